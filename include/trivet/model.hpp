@@ -1,0 +1,127 @@
+// Loading and running compiled models. All of this is in libtrivet_runtime, which has no compiler.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "trivet/error.hpp"
+#include "trivet/tensor.hpp"
+
+namespace trivet {
+
+/// The length of an axis: a number, or the name of a size that is known when the model runs.
+using Size = std::variant<int64_t, std::string>;
+
+/// Values for named sizes.
+using SizeValues = std::map<std::string, int64_t>;
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// An input or an output of a model.
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::F32;
+  std::vector<Size> shape;
+};
+
+enum class Executor : uint8_t {
+  Auto,
+  Graph,  ///< Plans once per input shape, then replays the launches on one arena.
+  VM,     ///< Interprets the program on every run.
+};
+
+struct LoadOptions {
+  Executor executor = Executor::Auto;
+};
+
+struct RunOptions {
+  /// Polled between kernels, on the calling thread. Whatever it throws ends the run.
+  std::function<void()> poll;
+};
+
+struct BenchmarkOptions {
+  int number = 1;  ///< The least runs per repeat; it grows until a repeat takes `min_repeat_ms`.
+  int repeat = 10;
+  double min_repeat_ms = 100;
+  int warmup = 3;
+  RunOptions run;
+};
+
+/// Times are in seconds per run.
+struct BenchmarkResult {
+  std::vector<double> results;  ///< One per repeat.
+  double mean = 0;
+  double median = 0;
+  double min = 0;
+  double std = 0;
+  int64_t peak_memory = 0;  ///< The process's peak resident bytes during the benchmark.
+};
+
+/// What one run needs, at given sizes.
+struct Cost {
+  int64_t flops = 0;
+  int64_t arena_bytes = 0;  ///< Intermediate values, and the threads' scratch memory.
+};
+
+/// What a model was compiled from, and for.
+struct ModelInfo {
+  std::string target;
+  std::vector<std::string> cpu_features;
+  std::map<std::string, int64_t> operators;  ///< The source's operators, with their counts.
+  int64_t kernels = 0;
+  int64_t launches = 0;
+  int64_t weight_bytes = 0;
+};
+
+/// A compiled model. It is immutable: copies share it, and threads may run it at once.
+class Model {
+ public:
+  struct State;
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  ModelInfo info() const;
+
+  /// Takes tensors in the order of `inputs()`, and returns new ones in the order of `outputs()`.
+  /// An integer input of another width is converted where no value changes, and float64 is taken
+  /// for float32.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const RunOptions& options = {}) const;
+
+  /// Puts named tensors in the order of `inputs()`. A missing or unknown name is an InputError.
+  std::vector<Tensor> order_inputs(const NamedTensors& inputs) const;
+
+  /// Seeded inputs that the model accepts. Every named size needs a value in `dims`.
+  std::vector<Tensor> sample_inputs(const SizeValues& dims = {}) const;
+
+  Cost cost(const SizeValues& dims = {}) const;
+
+  BenchmarkResult benchmark(const std::vector<Tensor>& inputs,
+                            const BenchmarkOptions& options = {}) const;
+
+  /// Writes the artifact whole, or not at all.
+  void save(const std::string& path) const;
+
+  /// The artifact, as `save` writes it. The bytes live as long as the model.
+  std::span<const std::byte> bytes() const;
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+/// Maps an artifact; never compiles. An artifact holds machine code: load only those you trust.
+Model load(const std::string& path, const LoadOptions& options = {});
+
+/// Loads a copy of an artifact's bytes.
+Model load(std::span<const std::byte> artifact, const LoadOptions& options = {});
+
+/// Sizes the process's one thread pool. The calling thread counts as one.
+void set_num_threads(int count);
+int get_num_threads();
+
+}  // namespace trivet

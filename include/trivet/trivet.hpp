@@ -1,0 +1,43 @@
+// Trivet's C++ interface: compile, load, run.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trivet/model.hpp"
+
+namespace trivet {
+
+struct CompileOptions {
+  /// Fixes or frees the sizes of inputs.
+  std::map<std::string, std::vector<Size>> shapes;
+  /// Fixes named sizes.
+  SizeValues dims;
+  /// Input types, for sources that store none.
+  std::map<std::string, DType> dtypes;
+  /// Replaces weights, or binds inputs to values.
+  NamedTensors params;
+  /// Weights that stay inputs, to be fed at run time.
+  std::vector<std::string> keep_inputs;
+  /// "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or "cpu:<LLVM name>".
+  std::string target = "cpu";
+  /// 0 to 3.
+  int opt_level = 3;
+  Executor executor = Executor::Auto;
+};
+
+/// Compiles an ONNX file, a file of Trivet's text IR, or "zoo:NAME".
+Model compile(const std::string& source, const CompileOptions& options = {});
+
+/// Compiles the content of such a file.
+Model compile(std::span<const std::byte> source, const CompileOptions& options = {});
+
+/// The names that may follow "zoo:".
+std::vector<std::string> zoo_names();
+
+std::string version();
+
+}  // namespace trivet

@@ -1,0 +1,53 @@
+# Each folder is a target. DEPENDS names the folders that it may include, along with all that
+# those may include; `make lint` holds the sources to that.
+function(trivet_folder folder)
+  cmake_parse_arguments(ARG "" "" "DEPENDS" ${ARGN})
+  string(REPLACE "/" "_" name "${folder}")
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(${name} OBJECT ${sources} ${PROJECT_BINARY_DIR}/empty.cpp)
+  list(TRANSFORM ARG_DEPENDS REPLACE "/" "_")
+  target_link_libraries(${name} PUBLIC ${ARG_DEPENDS})
+endfunction()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
+
+trivet_folder(support)
+trivet_folder(runtime DEPENDS support)
+trivet_folder(target DEPENDS support)
+trivet_folder(expr DEPENDS support)
+trivet_folder(graph DEPENDS expr)
+trivet_folder(ops DEPENDS graph)
+trivet_folder(frontend DEPENDS ops)
+trivet_folder(frontend/onnx DEPENDS frontend)
+trivet_folder(zoo DEPENDS frontend)
+trivet_folder(passes DEPENDS ops target)
+trivet_folder(loop DEPENDS expr)
+trivet_folder(backend DEPENDS ops loop target)
+trivet_folder(backend/cpu DEPENDS backend)
+trivet_folder(backend/cpu/llvm DEPENDS backend/cpu)
+trivet_folder(driver DEPENDS runtime frontend/onnx zoo passes backend/cpu)
+trivet_folder(cli DEPENDS driver)
+
+target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(support PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(driver PRIVATE TRIVET_VERSION="${PROJECT_VERSION}")
+target_include_directories(backend_cpu_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+
+add_library(trivet_runtime SHARED $<TARGET_OBJECTS:support> $<TARGET_OBJECTS:runtime>)
+target_include_directories(trivet_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(trivet_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(trivet SHARED)
+foreach(name target expr graph ops frontend frontend_onnx zoo passes loop backend backend_cpu driver)
+  target_sources(trivet PRIVATE $<TARGET_OBJECTS:${name}>)
+endforeach()
+target_link_libraries(trivet PUBLIC trivet_runtime PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
+
+# libtrivet opens this, from its own folder, at the first CPU compile. Nothing else needs LLVM.
+add_library(trivet_llvm MODULE $<TARGET_OBJECTS:backend_cpu_llvm>)
+target_link_libraries(trivet_llvm PRIVATE trivet fmt::fmt lldELF lldCommon LLVM)
+target_link_options(trivet_llvm PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+
+add_executable(trivet_cli $<TARGET_OBJECTS:cli>)
+set_target_properties(trivet_cli PROPERTIES OUTPUT_NAME trivet)
+target_link_libraries(trivet_cli PRIVATE trivet fmt::fmt)
+add_dependencies(trivet_cli trivet_llvm)

@@ -1,0 +1,36 @@
+// The artifact: one mappable file with a model's program, machine code and weights.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/program.h"
+#include "support/memory.h"
+#include "trivet/model.hpp"
+
+namespace trivet {
+
+/// A model, compiled for one target.
+struct Variant {
+  std::string target;                 ///< Such as "cpu:avx2".
+  std::string architecture;           ///< As `host_architecture` names it.
+  std::vector<std::string> features;  ///< As `host_features` names them.
+  Program program;
+};
+
+/// Lays out an artifact in memory. `code` is a shared object. `write_weights` fills the zeroed
+/// weights section in place, which starts on a page boundary.
+SharedBytes build_artifact(const Variant& variant, std::span<const std::byte> code,
+                           int64_t weight_bytes,
+                           const std::function<void(std::byte*)>& write_weights);
+
+/// Whether `bytes` start as an artifact does.
+bool is_artifact(std::span<const std::byte> bytes);
+
+/// Checks an artifact and wraps it, without copying. A model for another CPU opens, so that it can
+/// be saved and inspected; running it is a DeviceError.
+Model open_artifact(SharedBytes artifact, const LoadOptions& options);
+
+}  // namespace trivet

@@ -1,0 +1,111 @@
+// The program: what the compiler hands to the executors.
+//
+// It works on two register files. Size registers hold 64-bit integers; buffer registers hold
+// addresses. The inputs' shapes set the first size registers, and the instructions do the rest.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "trivet/tensor.hpp"
+
+namespace trivet {
+
+using SizeRegister = uint32_t;
+using BufferRegister = uint32_t;
+
+/// Division and modulo round down, and give 0 for a divisor of 0. Overflow is an error.
+enum class SizeOp : uint8_t { Add, Mul, Div, Mod, Min, Max };
+
+struct ComputeSize {
+  SizeOp op = SizeOp::Add;
+  SizeRegister result = 0;
+  SizeRegister left = 0;
+  SizeRegister right = 0;
+};
+
+/// Refuses the inputs where `condition` is negative. Each "{}" in `rule` stands for one of
+/// `values`.
+struct CheckSize {
+  SizeRegister condition = 0;
+  std::string source;
+  std::string rule;
+  std::vector<SizeRegister> values;
+};
+
+/// Starts the life of a temporary or an output. The memory is aligned to a cache line.
+struct Allocate {
+  BufferRegister buffer = 0;
+  SizeRegister bytes = 0;
+};
+
+/// Ends the life of a temporary.
+struct Release {
+  BufferRegister buffer = 0;
+};
+
+/// Runs a kernel's tasks, if it has any.
+struct Launch {
+  uint32_t kernel = 0;
+  std::vector<BufferRegister> buffers;
+  std::vector<SizeRegister> sizes;
+  SizeRegister tasks = 0;
+  SizeRegister scratch_bytes = 0;
+  SizeRegister flops = 0;
+  SizeRegister bytes = 0;            ///< Of the values read and written, each counted once.
+  std::vector<std::string> sources;  ///< The source nodes whose work this is.
+  std::vector<std::string> checks;   ///< The source node of each index check, in status order.
+};
+
+using Instruction = std::variant<ComputeSize, CheckSize, Allocate, Release, Launch>;
+
+struct Buffer {
+  enum class Kind : uint8_t { Input, Output, Weight, Temporary };
+  Kind kind = Kind::Temporary;
+  int64_t offset = 0;  ///< Of a weight, within the artifact's weights. They lie in launch order.
+  int64_t bytes = 0;   ///< Of a weight.
+};
+
+/// An input or an output: a dense tensor with a buffer of its own.
+struct Port {
+  std::string name;
+  DType dtype = DType::F32;
+  std::vector<SizeRegister> shape;  ///< An input's are symbols or constants.
+  BufferRegister buffer = 0;
+  int64_t index_limit =
+      0;  ///< For an input that indexes tables, the shortest one's length; else 0.
+};
+
+/// A size register's state before the first instruction.
+struct SizeSlot {
+  int64_t value = 0;
+  /// Empty for a constant. A symbol's name, or a formula such as "2*seq" for a computed size
+  /// that an output's shape shows.
+  std::string name;
+};
+
+struct Program {
+  /// The first this many size registers are symbols, set from the inputs' shapes.
+  uint32_t symbol_count = 0;
+  std::vector<SizeSlot> sizes;
+  std::vector<Buffer> buffers;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<std::string> kernels;  ///< Function names in the machine code.
+  std::vector<Instruction> instructions;
+
+  /// Weights that the source also lists as inputs, so that feeding one can be explained.
+  std::vector<std::string> frozen_inputs;
+  std::map<std::string, int64_t> operators;  ///< The source's operators, with their counts.
+};
+
+/// No input may give a symbol a larger value: the compiler's proofs assume it.
+inline constexpr int64_t max_symbol_value = int64_t{1} << 40;
+
+/// A listing, for `--emit program`.
+std::string to_text(const Program& program);
+
+}  // namespace trivet

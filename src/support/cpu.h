@@ -1,0 +1,16 @@
+// What this machine's processor can do. The compiler asks it for "cpu", and the runtime before it
+// runs an artifact.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace trivet {
+
+/// "x86_64" or "aarch64".
+std::string host_architecture();
+
+/// Those of the features that a target may need which this CPU has, under LLVM's names.
+const std::vector<std::string>& host_features();
+
+}  // namespace trivet

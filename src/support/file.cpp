@@ -1,0 +1,87 @@
+#include "support/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <system_error>
+
+#include "support/error.h"
+
+namespace trivet {
+namespace {
+
+[[noreturn]] void fail_on(std::string_view action, const std::string& path, int code = errno) {
+  throw FileError(
+      fmt::format("cannot {} {}: {}", action, quote(path), std::generic_category().message(code)),
+      code);
+}
+
+class Descriptor {
+ public:
+  Descriptor(const std::string& path, int flags)
+      : fd_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (fd_ >= 0) close(fd_);
+  }
+  int get() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+}  // namespace
+
+SharedBytes map_file(const std::string& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
+  struct stat status{};
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) fail_on("open", path);
+  if (!S_ISREG(status.st_mode)) fail_on("read", path, S_ISDIR(status.st_mode) ? EISDIR : ESPIPE);
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (data == MAP_FAILED) fail_on("map", path);
+  return {{static_cast<const std::byte*>(data), size},
+          std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); })};
+}
+
+void replace_file(const std::string& path, const std::function<void(const std::string&)>& write) {
+  // Renaming over a device or a pipe, such as /dev/null, would destroy it.
+  std::error_code ignored;
+  if (std::filesystem::is_other(path, ignored)) {
+    write(path);
+    return;
+  }
+  static std::atomic<int> serial;
+  const std::string temporary = fmt::format("{}.{}-{}.tmp", path, getpid(), serial++);
+  if (Descriptor(temporary, O_WRONLY | O_CREAT | O_EXCL).get() < 0) fail_on("write", path);
+  try {
+    write(temporary);
+    if (std::rename(temporary.c_str(), path.c_str()) != 0) fail_on("write", path);
+  } catch (...) {
+    unlink(temporary.c_str());
+    throw;
+  }
+}
+
+void write_file(const std::string& path, std::span<const std::byte> bytes) {
+  replace_file(path, [&](const std::string& temporary) {
+    const Descriptor file(temporary, O_WRONLY);
+    if (file.get() < 0) fail_on("write", path);
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) fail_on("write", path);
+      if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
+    }
+  });
+}
+
+}  // namespace trivet

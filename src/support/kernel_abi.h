@@ -1,0 +1,36 @@
+// The contract between generated code and the runtime. An artifact format freezes all of it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace trivet {
+
+/// What a kernel leaves behind when it meets an index that is out of range.
+struct IndexFault {
+  int64_t index;
+  int64_t extent;
+};
+
+/// A launch is cut into independent tasks. One call runs a range of them, and gives the same bits
+/// however the launch was cut into ranges. Every field is eight bytes.
+struct KernelArgs {
+  void* const* buffers;
+  const int64_t* sizes;
+  int64_t first_task;
+  int64_t task_count;
+  void* scratch;             ///< This thread's own, aligned to a cache line.
+  const void* next_weights;  ///< Only ever prefetched, so it may be null.
+  IndexFault* fault;
+};
+
+/// Returns 0, or the number (from 1) of the index check that failed.
+using KernelFunction = int32_t (*)(const KernelArgs*);
+
+/// All that generated code may take from libc and libm.
+inline constexpr std::array<std::string_view, 12> kernel_imports{
+    "memcpy", "memmove", "memset", "erf", "exp",  "fmod",
+    "fmodf",  "log",     "logf",   "pow", "powf", "tanh"};
+
+}  // namespace trivet

@@ -1,0 +1,31 @@
+#include "support/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <new>
+
+namespace trivet {
+
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  constexpr std::align_val_t alignment{cache_line};
+  return {static_cast<std::byte*>(::operator new(bytes, alignment)),
+          [](std::byte* memory) { ::operator delete(memory, alignment); }};
+}
+
+std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+  constexpr size_t huge_page = size_t{2} << 20;
+  const bool huge = bytes >= huge_page;
+  const size_t mapped = std::max<size_t>(bytes, 1) + (huge ? huge_page : 0);
+  void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) throw std::bad_alloc();
+  void* start = base;
+  if (huge) {
+    size_t space = mapped;
+    std::align(huge_page, bytes, start, space);
+    madvise(start, bytes, MADV_HUGEPAGE);  // Only a request: small pages work too.
+  }
+  return {static_cast<std::byte*>(start), [base, mapped](std::byte*) { munmap(base, mapped); }};
+}
+
+}  // namespace trivet

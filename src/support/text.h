@@ -1,0 +1,28 @@
+// Formatting. A type that has a `to_text` function can be given to fmt directly.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <concepts>
+#include <string>
+#include <string_view>
+
+namespace trivet {
+
+template <class T>
+concept HasText = requires(const T& value) {
+  { to_text(value) } -> std::same_as<std::string>;
+};
+
+/// `text` in double quotes, with quotes, backslashes, control characters and bytes that are not
+/// UTF-8 escaped. Names from a model go through this before they reach a message.
+std::string quote(std::string_view text);
+
+}  // namespace trivet
+
+template <trivet::HasText T>
+struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
+  auto format(const T& value, fmt::format_context& context) const {
+    return fmt::formatter<fmt::string_view>::format(to_text(value), context);
+  }
+};

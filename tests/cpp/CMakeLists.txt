@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+
+# One program per folder.
+function(trivet_tests folder library)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(test_${folder} ${sources} ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_include_directories(test_${folder} PRIVATE ${PROJECT_SOURCE_DIR}/src .)
+  target_link_libraries(test_${folder} PRIVATE ${library} fmt::fmt GTest::gmock GTest::gtest_main)
+  # Optimising the tests would only make them slower to build.
+  target_compile_options(test_${folder} PRIVATE -O0)
+  add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1)
+endfunction()
+
+trivet_tests(runtime trivet_runtime)
+trivet_tests(compiler trivet)
+trivet_tests(kernels trivet)
+add_dependencies(test_kernels trivet_llvm)
