@@ -1,0 +1,53 @@
+// The process's one pool of threads.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace trivet {
+
+/// Calls `body` with 0 to `count` - 1, on the pool. Indices are handed out one at a time and in
+/// order, so they may differ in cost. An exception stops the loop; the one from the lowest index
+/// reaches the caller.
+void parallel_for(int64_t count, const std::function<void(int64_t)>& body);
+
+namespace runtime {
+
+class ThreadPool;
+
+/// The calling thread, and the pool's workers if no other team has them. A team takes the workers
+/// when it first has work to share, and keeps them spinning until it ends.
+class Team {
+ public:
+  Team();
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  /// Threads are numbered below this. The caller is 0.
+  int size() const { return size_; }
+
+  /// Covers the tasks with calls of `body(thread, first_task, task_count)`, which must not throw.
+  template <class Body>
+  void run(int64_t tasks, const Body& body) {
+    const auto call = [](const void* context, int thread, int64_t first, int64_t count) {
+      (*static_cast<const Body*>(context))(thread, first, count);
+    };
+    run_job(tasks, {call, &body});
+  }
+
+  /// A borrowed callable: unlike std::function, it never allocates.
+  struct Job {
+    void (*call)(const void* context, int thread, int64_t first, int64_t count) = nullptr;
+    const void* context = nullptr;
+  };
+
+ private:
+  void run_job(int64_t tasks, Job job);
+
+  int size_;
+  ThreadPool* pool_ = nullptr;
+};
+
+}  // namespace runtime
+}  // namespace trivet
