@@ -20,6 +20,9 @@ struct Variant {
   Program program;
 };
 
+/// What `variant` needs that this machine lacks: its architecture, or some of its features.
+std::vector<std::string> missing_features(const Variant& variant);
+
 /// Lays out an artifact in memory. `code` is a shared object. `write_weights` fills the zeroed
 /// weights section in place, which starts on a page boundary.
 SharedBytes build_artifact(const Variant& variant, std::span<const std::byte> code,
@@ -28,6 +31,17 @@ SharedBytes build_artifact(const Variant& variant, std::span<const std::byte> co
 
 /// Whether `bytes` start as an artifact does.
 bool is_artifact(std::span<const std::byte> bytes);
+
+/// One variant of an artifact. The spans point into the artifact's bytes.
+struct ArtifactContents {
+  Variant variant;
+  std::span<const std::byte> code;
+  std::span<const std::byte> weights;
+};
+
+/// Checks and decodes the first variant that this machine can run, or else the first of all. It
+/// leaves the weights unread.
+ArtifactContents read_artifact(std::span<const std::byte> artifact);
 
 /// Checks an artifact and wraps it, without copying. A model for another CPU opens, so that it can
 /// be saved and inspected; running it is a DeviceError.

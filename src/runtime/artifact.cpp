@@ -1,0 +1,203 @@
+// Format 1, in the encoding of wire.h:
+//
+//     magic     8 bytes
+//     header    the format's version, and where the table lies
+//     table     per variant: its target, and where its three sections lie
+//     program
+//     code      a shared object
+//     weights   on a page boundary
+#include "runtime/artifact.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "runtime/thread_pool.h"
+#include "runtime/verify.h"
+#include "runtime/wire.h"
+#include "support/cpu.h"
+
+namespace trivet {
+
+using runtime::Is;
+
+namespace {
+
+constexpr std::string_view magic = "\x89TRIVET\n";
+constexpr uint32_t format_version = 1;
+constexpr int64_t weights_alignment = 4096;
+
+struct Section {
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+  uint64_t checksum = 0;
+};
+
+struct Header {
+  uint32_t version = format_version;
+  Section table;
+};
+
+struct TableEntry {
+  Variant variant;  ///< Without its program, which has a section.
+  Section program;
+  Section code;
+  Section weights;
+};
+
+auto fields(Is<Section> auto& x) { return std::tie(x.offset, x.bytes, x.checksum); }
+auto fields(Is<Header> auto& x) { return std::tie(x.version, x.table); }
+auto fields(Is<TableEntry> auto& x) {
+  return std::tie(x.variant.target, x.variant.architecture, x.variant.features, x.program, x.code,
+                  x.weights);
+}
+
+}  // namespace
+
+// These stand in the namespace of their records, where the reader and the writer look for them.
+// Changing one changes the format.
+auto fields(Is<ComputeSize> auto& x) { return std::tie(x.op, x.result, x.left, x.right); }
+auto fields(Is<CheckSize> auto& x) { return std::tie(x.condition, x.source, x.rule, x.values); }
+auto fields(Is<Allocate> auto& x) { return std::tie(x.buffer, x.bytes); }
+auto fields(Is<Release> auto& x) { return std::tie(x.buffer); }
+auto fields(Is<Launch> auto& x) {
+  return std::tie(x.kernel, x.buffers, x.sizes, x.tasks, x.scratch_bytes, x.flops, x.bytes,
+                  x.sources, x.checks);
+}
+auto fields(Is<Buffer> auto& x) { return std::tie(x.kind, x.offset, x.bytes); }
+auto fields(Is<Port> auto& x) {
+  return std::tie(x.name, x.dtype, x.shape, x.buffer, x.index_limit);
+}
+auto fields(Is<SizeSlot> auto& x) { return std::tie(x.value, x.name); }
+auto fields(Is<Program> auto& x) {
+  return std::tie(x.symbol_count, x.sizes, x.buffers, x.inputs, x.outputs, x.kernels,
+                  x.instructions, x.frozen_inputs, x.operators);
+}
+
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+template <class T>
+std::vector<std::byte> encode(const T& value) {
+  runtime::Writer writer;
+  writer.write(value);
+  return std::move(writer).bytes();
+}
+
+template <class T>
+T decode(Bytes bytes) {
+  T value;
+  runtime::Reader(bytes).read(value);
+  return value;
+}
+
+size_t header_end() { return magic.size() + encode(Header{}).size(); }
+
+/// XXH3 of the XXH3s of 4 MiB blocks, so that all threads can help with the weights.
+uint64_t checksum(Bytes bytes) {
+  constexpr size_t block = size_t{4} << 20;
+  std::vector<uint64_t> hashes((bytes.size() + block - 1) / block);
+  parallel_for(std::ssize(hashes), [&](int64_t i) {
+    const Bytes rest = bytes.subspan(i * block);
+    hashes[i] = XXH3_64bits(rest.data(), std::min(rest.size(), block));
+  });
+  return XXH3_64bits(hashes.data(), hashes.size() * sizeof(uint64_t));
+}
+
+Bytes locate(Bytes artifact, const Section& section, std::string_view name) {
+  require(section.offset <= artifact.size() && section.bytes <= artifact.size() - section.offset,
+          "the artifact is cut off: it has {} bytes, but its {} section takes {} from byte {}",
+          artifact.size(), name, section.bytes, section.offset);
+  return artifact.subspan(section.offset, section.bytes);
+}
+
+Bytes locate_intact(Bytes artifact, const Section& section, std::string_view name) {
+  const Bytes bytes = locate(artifact, section, name);
+  require(checksum(bytes) == section.checksum,
+          "the artifact is damaged: its {} section does not match its checksum", name);
+  return bytes;
+}
+
+std::vector<TableEntry> read_table(Bytes artifact) {
+  require(!artifact.empty(), "not a Trivet artifact: it is empty");
+  require(is_artifact(artifact), "not a Trivet artifact: compile the model to get one");
+  require(artifact.size() >= header_end(), "the artifact is cut off: it ends within its header");
+  const auto header = decode<Header>(artifact.subspan(magic.size()));
+  require(header.version == format_version,
+          "the artifact has format {}, and this Trivet reads format {}: compile the model again",
+          header.version, format_version);
+  auto table = decode<std::vector<TableEntry>>(locate_intact(artifact, header.table, "table"));
+  require(!table.empty(), "the artifact is damaged: it has no target");
+  return table;
+}
+
+}  // namespace
+
+std::vector<std::string> missing_features(const Variant& variant) {
+  if (variant.architecture != host_architecture()) return {variant.architecture};
+  std::vector<std::string> missing = variant.features;
+  std::erase_if(missing, [](const std::string& feature) {
+    return std::ranges::count(host_features(), feature) > 0;
+  });
+  return missing;
+}
+
+SharedBytes build_artifact(const Variant& variant, Bytes code, int64_t weight_bytes,
+                           const std::function<void(std::byte*)>& write_weights) {
+  const std::vector<std::byte> program = encode(variant.program);
+  std::vector<TableEntry> table{{{variant.target, variant.architecture, variant.features}}};
+  TableEntry& entry = table.front();
+  Header header;
+
+  size_t size = header_end();
+  const auto append = [&](size_t bytes, int64_t alignment = 1) {
+    const auto offset = static_cast<size_t>(round_up(static_cast<int64_t>(size), alignment));
+    size = offset + bytes;
+    return Section{offset, bytes};
+  };
+  header.table = append(encode(table).size());
+  entry.program = append(program.size());
+  entry.code = append(code.size());
+  entry.weights = append(weight_bytes, weights_alignment);
+
+  const std::shared_ptr<std::byte> memory = allocate_pages(size);
+  const auto fill = [&](Section& section, Bytes content) {
+    std::ranges::copy(content, memory.get() + section.offset);
+    section.checksum = checksum(content);
+  };
+  std::byte* weights = memory.get() + entry.weights.offset;
+  write_weights(weights);
+  entry.weights.checksum = checksum({weights, entry.weights.bytes});
+  fill(entry.code, code);
+  fill(entry.program, program);
+  fill(header.table, encode(table));
+  std::ranges::copy(std::as_bytes(std::span(magic)), memory.get());
+  std::ranges::copy(encode(header), memory.get() + magic.size());
+  return {{memory.get(), size}, memory};
+}
+
+bool is_artifact(Bytes bytes) {
+  return bytes.size() >= magic.size() &&
+         std::ranges::equal(bytes.first(magic.size()), std::as_bytes(std::span(magic)));
+}
+
+ArtifactContents read_artifact(Bytes artifact) {
+  const std::vector<TableEntry> table = read_table(artifact);
+  const auto runnable = std::ranges::find_if(
+      table, [](const TableEntry& entry) { return missing_features(entry.variant).empty(); });
+  const TableEntry& entry = runnable != table.end() ? *runnable : table.front();
+  require(entry.weights.offset % weights_alignment == 0,
+          "the artifact is damaged: its weights are not aligned");
+
+  ArtifactContents contents{entry.variant};
+  contents.variant.program = decode<Program>(locate_intact(artifact, entry.program, "program"));
+  contents.code = locate_intact(artifact, entry.code, "code");
+  contents.weights = locate(artifact, entry.weights, "weights");
+  runtime::verify(contents.variant.program, std::ssize(contents.weights));
+  return contents;
+}
+
+}  // namespace trivet

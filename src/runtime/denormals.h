@@ -1,0 +1,36 @@
+// Flushing denormal numbers, on which arithmetic can be a hundred times slower.
+#pragma once
+
+#include <cstdint>
+
+namespace trivet::runtime {
+
+/// While it lives, its thread takes denormals as zero, both as operands and as results.
+class FlushDenormals {
+ public:
+  FlushDenormals() : saved_(mode()) { set_mode(saved_ | flush); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals() { set_mode(saved_); }
+
+ private:
+#ifdef __x86_64__
+  using Mode = uint32_t;
+  static constexpr Mode flush = (1U << 15) | (1U << 6);  // MXCSR's FTZ and DAZ.
+  static Mode mode() { return __builtin_ia32_stmxcsr(); }
+  static void set_mode(Mode value) { __builtin_ia32_ldmxcsr(value); }
+#else
+  using Mode = uint64_t;
+  static constexpr Mode flush = 1U << 24;  // FPCR's FZ.
+  static Mode mode() {
+    Mode value = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(value));
+    return value;
+  }
+  static void set_mode(Mode value) { asm volatile("msr fpcr, %0" : : "r"(value) : "memory"); }
+#endif
+
+  Mode saved_;
+};
+
+}  // namespace trivet::runtime

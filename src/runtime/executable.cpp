@@ -1,0 +1,78 @@
+#include "runtime/executable.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "runtime/thread_pool.h"
+#include "support/error.h"
+
+namespace trivet::runtime {
+namespace {
+
+/// Above a bias or a norm's scale, which would distract the prefetch from the matrix after them.
+constexpr int64_t big_weight_bytes = 16 << 10;
+
+std::vector<const void*> find_next_weights(const Program& program, const std::byte* weights) {
+  std::vector<const void*> found(program.instructions.size());
+  const void* next = nullptr;
+  for (size_t position = found.size(); position-- > 0;) {
+    found[position] = next;
+    const auto* launch = std::get_if<Launch>(&program.instructions[position]);
+    if (launch == nullptr) continue;
+    int64_t largest = big_weight_bytes - 1;
+    for (const BufferRegister index : launch->buffers) {
+      const Buffer& buffer = program.buffers[index];
+      if (buffer.kind != Buffer::Kind::Weight || buffer.bytes <= largest) continue;
+      largest = buffer.bytes;
+      next = weights + buffer.offset;
+    }
+  }
+  return found;
+}
+
+/// Maps all pages now, on all threads. Left to the first run, they would fault in a few at a time,
+/// and the kernels' prefetches, which never fault, would be dropped. That is what happens before
+/// Linux 5.14, which refuses the request.
+void page_in(std::span<const std::byte> bytes) {
+  constexpr int64_t piece = 8 << 20;
+  const auto into_page = static_cast<int64_t>(reinterpret_cast<uintptr_t>(bytes.data()) %
+                                              static_cast<uintptr_t>(getpagesize()));
+  std::byte* start = const_cast<std::byte*>(bytes.data()) - into_page;
+  const int64_t size = into_page + std::ssize(bytes);
+  parallel_for(ceil_div(size, piece), [&](int64_t i) {
+    madvise(start + (i * piece), std::min(piece, size - (i * piece)), MADV_POPULATE_READ);
+  });
+}
+
+}  // namespace
+
+Executable::Executable(SharedBytes artifact)
+    : artifact_(std::move(artifact)),
+      contents_(read_artifact(artifact_.bytes)),
+      next_weights_(find_next_weights(program(), weights().data())) {}
+
+void Executable::prepare() const {
+  if (prepared_) return;
+  const std::scoped_lock lock(preparing_);
+  if (prepared_) return;
+  const std::vector<std::string> missing = missing_features(variant());
+  require<DeviceError>(missing.empty(),
+                       "the model was compiled for {} and needs {}, which this CPU lacks: compile "
+                       "it again for this machine",
+                       quote(variant().target), fmt::join(missing, ", "));
+  if (!program().kernels.empty()) load_code();
+  page_in(weights());
+  prepared_ = true;
+}
+
+void Executable::load_code() const {
+  const SharedObject& code = code_.emplace(contents_.code);
+  kernels_.clear();
+  for (const std::string& name : program().kernels) {
+    kernels_.push_back(reinterpret_cast<KernelFunction>(code.find(name)));
+  }
+}
+
+}  // namespace trivet::runtime

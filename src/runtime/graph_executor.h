@@ -1,0 +1,47 @@
+// The executor for programs without branches. It records the launches once per set of symbol
+// values, and replays them on one arena.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "runtime/memory_plan.h"
+#include "runtime/run.h"
+
+namespace trivet::runtime {
+
+/// All that a run does, for one set of symbol values.
+struct Plan {
+  std::vector<int64_t> sizes;  ///< The size registers at the end; the symbols come first.
+  std::vector<Step> steps;
+  std::vector<int64_t> buffer_bytes;  ///< Per buffer register, what the program allocates for it.
+  std::vector<BufferRegister> temporaries;
+  MemoryPlan memory;  ///< Of the temporaries. The threads' scratch follows them in the arena.
+  /// The same for all steps, so that a thread's scratch stays in its own cache.
+  int64_t scratch_stride = 0;
+
+  int64_t arena_bytes(int threads) const { return memory.bytes + (scratch_stride * threads); }
+};
+
+Plan make_plan(const Program& program, std::span<const int64_t> symbols);
+
+/// Allocates nothing but the outputs, once the workspace has seen a plan as large.
+std::vector<Tensor> replay(const Plan& plan, Run& run);
+
+/// The plans of one program that were used most recently.
+class PlanCache {
+ public:
+  static constexpr size_t capacity = 64;
+
+  std::shared_ptr<const Plan> get(const Program& program, std::span<const int64_t> symbols);
+
+ private:
+  std::shared_ptr<const Plan> find(std::span<const int64_t> symbols);
+
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<const Plan>> plans_;  ///< The most recent is first.
+};
+
+}  // namespace trivet::runtime

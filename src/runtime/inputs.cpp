@@ -1,0 +1,168 @@
+#include "runtime/inputs.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/signature.h"
+#include "support/dtype.h"
+
+namespace trivet::runtime {
+namespace {
+
+constexpr int64_t unset = -1;
+
+template <class T>
+concept Integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+
+std::vector<std::string> input_names(const Program& program) {
+  std::vector<std::string> names;
+  names.reserve(program.inputs.size());
+  for (const Port& port : program.inputs) names.push_back(port.name);
+  return names;
+}
+
+/// A tensor, and the input that it was given for.
+class Argument {
+ public:
+  Argument(const Program& program, const Port& port, const Tensor& tensor)
+      : program_(program), port_(port), tensor_(tensor) {}
+
+  void bind_shape(std::span<int64_t> symbols) const {
+    const std::vector<int64_t>& shape = tensor_.shape();
+    if (shape.size() != port_.shape.size()) {
+      refuse("the rank must be {}, not {}", port_.shape.size(), shape.size());
+    }
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const SizeRegister size = port_.shape[axis];
+      if (size < symbols.size()) {
+        bind_symbol(size, shape[axis], symbols[size]);
+      } else if (const int64_t fixed = program_.sizes[size].value; shape[axis] != fixed) {
+        refuse("axis {} must be {}, not {}", axis, fixed, shape[axis]);
+      }
+    }
+  }
+
+  /// A copy with the port's element type.
+  Tensor convert() const {
+    return dispatch(tensor_.dtype(), [this]<class From>(From) {
+      return dispatch(port_.dtype, [this]<class To>(To) { return this->convert<From, To>(); });
+    });
+  }
+
+ private:
+  void bind_symbol(SizeRegister symbol, int64_t length, int64_t& value) const {
+    const std::string& name = program_.sizes[symbol].name;
+    if (length > max_symbol_value) refuse("{} may be {} at most", quote(name), max_symbol_value);
+    if (value != unset && value != length) {
+      const auto first = std::ranges::find_if(program_.inputs, [&](const Port& port) {
+        return std::ranges::count(port.shape, symbol) > 0;
+      });
+      refuse("{} is {} here, but {} in input {}", quote(name), length, value, quote(first->name));
+    }
+    value = length;
+  }
+
+  template <class From, class To>
+  Tensor convert() const {
+    constexpr bool integers = Integer<From> && Integer<To>;
+    if constexpr (integers || (std::is_same_v<From, double> && std::is_same_v<To, float>)) {
+      Tensor copy(port_.dtype, tensor_.shape());
+      std::ranges::transform(tensor_.values<From>(), copy.values<To>().begin(), [&](From value) {
+        if constexpr (integers) {
+          if (!std::in_range<To>(value)) refuse_value(std::to_string(value));
+        }
+        return static_cast<To>(value);
+      });
+      return copy;
+    } else {
+      refuse("the element types differ");
+    }
+  }
+
+  [[noreturn]] void refuse_value(const std::string& value) const {
+    refuse("{} does not fit in {}", value, dtype_name(port_.dtype));
+  }
+
+  template <class... Args>
+  [[noreturn]] void refuse(fmt::format_string<Args...> reason, Args&&... args) const {
+    fail<InputError>("input {}: expected {}, got {}: {}", quote(port_.name),
+                     type_text(port_info(program_, port_)), type_text(tensor_),
+                     fmt::format(reason, std::forward<Args>(args)...));
+  }
+
+  const Program& program_;
+  const Port& port_;
+  const Tensor& tensor_;
+};
+
+}  // namespace
+
+std::vector<Tensor> bind_inputs(const Program& program, const std::vector<Tensor>& inputs,
+                                std::span<int64_t> symbols, std::span<void*> buffers) {
+  if (inputs.size() != program.inputs.size()) {
+    fail<InputError>("the model takes {} input{} ({}), but got {}", program.inputs.size(),
+                     program.inputs.size() == 1 ? "" : "s", name_list(input_names(program)),
+                     inputs.size());
+  }
+  std::ranges::fill(symbols, unset);
+  std::vector<Tensor> copies;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Port& port = program.inputs[i];
+    const Argument argument(program, port, inputs[i]);
+    argument.bind_shape(symbols);
+    const bool same_type = inputs[i].dtype() == port.dtype;
+    buffers[port.buffer] = (same_type ? inputs[i] : copies.emplace_back(argument.convert())).data();
+  }
+  return copies;
+}
+
+std::vector<Tensor> order_inputs(const Program& program, const NamedTensors& inputs) {
+  for (const auto& [name, tensor] : inputs) {
+    if (std::ranges::find(program.inputs, name, &Port::name) != program.inputs.end()) continue;
+    require<InputError>(std::ranges::count(program.frozen_inputs, name) == 0,
+                        "input {} is a weight, and was compiled in as a constant: to feed it, "
+                        "compile with it in keep_inputs (--keep-input)",
+                        quote(name));
+    fail<InputError>("the model has no input {}; its inputs are: {}", quote(name),
+                     name_list(input_names(program)));
+  }
+  std::vector<Tensor> ordered;
+  ordered.reserve(program.inputs.size());
+  for (const Port& port : program.inputs) {
+    const auto found = inputs.find(port.name);
+    if (found == inputs.end()) {
+      fail<InputError>("input {} is missing: expected {}", quote(port.name),
+                       type_text(port_info(program, port)));
+    }
+    ordered.push_back(found->second);
+  }
+  return ordered;
+}
+
+std::vector<int64_t> symbol_values(const Program& program, const SizeValues& dims) {
+  std::vector<std::string> names;
+  names.reserve(program.symbol_count);
+  for (SizeRegister i = 0; i < program.symbol_count; ++i) names.push_back(program.sizes[i].name);
+  for (const auto& [name, value] : dims) {
+    require<InputError>(std::ranges::count(names, name) > 0,
+                        "dims (--dim) names {}, but the model's symbolic sizes are: {}",
+                        quote(name), name_list(names));
+    require<InputError>(value >= 0 && value <= max_symbol_value,
+                        "dims (--dim) gives {} the value {}, but a size is from 0 to {}",
+                        quote(name), value, max_symbol_value);
+  }
+  std::vector<int64_t> values;
+  std::vector<std::string> missing;
+  for (const std::string& name : names) {
+    if (dims.contains(name)) {
+      values.push_back(dims.at(name));
+    } else {
+      missing.push_back(name);
+    }
+  }
+  if (missing.empty()) return values;
+  fail<InputError>("no value for the symbolic size{} {}: use dims, or --dim {}=N",
+                   missing.size() == 1 ? "" : "s", name_list(missing), printable(missing.front()));
+}
+
+}  // namespace trivet::runtime

@@ -1,0 +1,42 @@
+// What a program's instructions mean. Both executors go through this.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/program.h"
+
+namespace trivet::runtime {
+
+/// Asking for more is std::bad_alloc. It keeps arithmetic on offsets far from overflow.
+inline constexpr int64_t max_allocation = int64_t{1} << 47;
+
+/// A launch whose sizes are known. It has at least one task.
+struct Step {
+  const Launch* launch = nullptr;
+  size_t position = 0;  ///< Among the instructions.
+  std::vector<int64_t> sizes;
+  int64_t tasks = 0;
+  int64_t scratch_bytes = 0;
+  int64_t flops = 0;
+  int64_t bytes = 0;
+};
+
+/// Takes the instructions that touch memory. The VM carries them out, and the graph executor
+/// writes them down.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+  virtual void allocate(BufferRegister buffer, int64_t bytes) = 0;
+  virtual void release(BufferRegister buffer) = 0;
+  virtual void launch(Step step) = 0;
+};
+
+/// Runs a verified program on `machine`, and returns the size registers as it leaves them. Throws
+/// InputError for symbol values that the program refuses.
+std::vector<int64_t> interpret(const Program& program, std::span<const int64_t> symbols,
+                               Machine& machine);
+
+}  // namespace trivet::runtime

@@ -1,0 +1,104 @@
+#include "trivet/model.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "runtime/graph_executor.h"
+#include "runtime/inputs.h"
+#include "runtime/sample_inputs.h"
+#include "runtime/signature.h"
+#include "runtime/vm.h"
+#include "support/error.h"
+#include "support/file.h"
+
+namespace trivet {
+
+struct Model::State {
+  State(SharedBytes artifact, const LoadOptions& options)
+      : executable(std::move(artifact)), executor(options.executor) {
+    for (const Port& port : program.inputs) inputs.push_back(runtime::port_info(program, port));
+    for (const Port& port : program.outputs) outputs.push_back(runtime::port_info(program, port));
+  }
+
+  runtime::Executable executable;
+  const Program& program = executable.program();
+  Executor executor;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  mutable runtime::PlanCache plans;
+  mutable runtime::WorkspacePool workspaces;
+};
+
+const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; }
+
+ModelInfo Model::info() const {
+  const Variant& variant = state_->executable.variant();
+  const auto is_launch = [](const Instruction& it) { return std::holds_alternative<Launch>(it); };
+  return {.target = variant.target,
+          .cpu_features = variant.features,
+          .operators = variant.program.operators,
+          .kernels = std::ssize(variant.program.kernels),
+          .launches = std::ranges::count_if(variant.program.instructions, is_launch),
+          .weight_bytes = std::ssize(state_->executable.weights())};
+}
+
+std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptions& options) const {
+  const State& state = *state_;
+  state.executable.prepare();
+  runtime::WorkspacePool::Lease lease(state.workspaces, state.executable);
+  runtime::Workspace& workspace = lease.workspace();
+  const std::vector<Tensor> converted =
+      runtime::bind_inputs(state.program, inputs, workspace.symbols, workspace.buffers);
+  runtime::Run run{state.executable, workspace, options};
+  if (state.executor == Executor::VM) return runtime::run_on_vm(run);
+  return runtime::replay(*state.plans.get(state.program, workspace.symbols), run);
+}
+
+std::vector<Tensor> Model::order_inputs(const NamedTensors& inputs) const {
+  return runtime::order_inputs(state_->program, inputs);
+}
+
+std::vector<Tensor> Model::sample_inputs(const SizeValues& dims) const {
+  return runtime::sample_inputs(state_->program, runtime::symbol_values(state_->program, dims));
+}
+
+Cost Model::cost(const SizeValues& dims) const {
+  const Program& program = state_->program;
+  const runtime::Plan plan = runtime::make_plan(program, runtime::symbol_values(program, dims));
+  Cost cost{.arena_bytes = plan.arena_bytes(get_num_threads())};
+  for (const runtime::Step& step : plan.steps) {
+    require<InputError>(!__builtin_add_overflow(cost.flops, step.flops, &cost.flops),
+                        "the sizes are too large: the count of operations overflows 64 bits");
+  }
+  return cost;
+}
+
+void Model::save(const std::string& path) const { write_file(path, bytes()); }
+
+std::span<const std::byte> Model::bytes() const { return state_->executable.bytes(); }
+
+Model open_artifact(SharedBytes artifact, const LoadOptions& options) {
+  return Model(std::make_shared<const Model::State>(std::move(artifact), options));
+}
+
+Model load(const std::string& path, const LoadOptions& options) {
+  const SharedBytes file = map_file(path);
+  // Where the file system can, what comes from disk then arrives as huge pages, which are mapped
+  // at a stroke. The system lines up large mappings with the file, so no section needs to be.
+  madvise(const_cast<std::byte*>(file.bytes.data()), file.bytes.size(), MADV_HUGEPAGE);
+  try {
+    return open_artifact(file, options);
+  } catch (const ModelError& error) {
+    fail("{}: {}", quote(path), error.what());
+  }
+}
+
+Model load(std::span<const std::byte> artifact, const LoadOptions& options) {
+  const std::shared_ptr<std::byte> copy = allocate_pages(artifact.size());
+  std::ranges::copy(artifact, copy.get());
+  return open_artifact({{copy.get(), artifact.size()}, copy}, options);
+}
+
+}  // namespace trivet

@@ -1,0 +1,43 @@
+#include "runtime/sample_inputs.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <random>
+
+#include "support/dtype.h"
+
+namespace trivet::runtime {
+namespace {
+
+/// Takes raw bits from the generator: the standard's distributions differ between libraries.
+template <class T>
+void fill(std::span<T> values, const Port& port, std::mt19937_64& random) {
+  std::ranges::fill(values, T{1});
+  if constexpr (std::is_floating_point_v<T>) {
+    if (strcasestr(port.name.c_str(), "mask") != nullptr) return;
+    for (T& value : values) value = (static_cast<T>(random() >> 40) / (1 << 23)) - 1;
+  } else if (is_integer(port.dtype) && port.index_limit > 0) {
+    const uint64_t last = std::min<uint64_t>(port.index_limit - 1, std::numeric_limits<T>::max());
+    for (T& value : values) value = static_cast<T>(random() % (last + 1));
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> sample_inputs(const Program& program, std::span<const int64_t> symbols) {
+  std::mt19937_64 random;
+  std::vector<Tensor> inputs;
+  for (const Port& port : program.inputs) {
+    std::vector<int64_t> shape;
+    shape.reserve(port.shape.size());
+    for (const SizeRegister size : port.shape) {
+      shape.push_back(size < symbols.size() ? symbols[size] : program.sizes[size].value);
+    }
+    const Tensor& tensor = inputs.emplace_back(port.dtype, std::move(shape));
+    dispatch(port.dtype, [&]<class T>(T) { fill(tensor.values<T>(), port, random); });
+  }
+  return inputs;
+}
+
+}  // namespace trivet::runtime

@@ -1,0 +1,119 @@
+// The encoding of an artifact's structured parts.
+//
+// Numbers are little-endian and as wide as their type. A string, vector or map is a 32-bit count
+// and then its elements; a variant is a byte and then its value. A record is the tuple that its
+// `fields` function returns, so that one list serves both directions.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <span>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "support/error.h"
+
+namespace trivet::runtime {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// `Record`, constant or not.
+template <class T, class Record>
+concept Is = std::same_as<std::remove_const_t<T>, Record>;
+
+template <class T>
+concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+template <class T>
+concept Sequence = requires(T values) { values.resize(1); };
+
+class Writer {
+ public:
+  std::vector<std::byte> bytes() && { return std::move(bytes_); }
+
+  template <class T>
+  void write(const T& value) {
+    if constexpr (Number<T>) {
+      bytes_.resize(bytes_.size() + sizeof value);
+      std::memcpy(&bytes_[bytes_.size() - sizeof value], &value, sizeof value);
+    } else if constexpr (requires { value.begin(); }) {
+      write(static_cast<uint32_t>(value.size()));
+      for (const auto& element : value) write(element);
+    } else {
+      std::apply([this](const auto&... field) { (this->write(field), ...); }, fields(value));
+    }
+  }
+
+  template <class First, class Second>
+  void write(const std::pair<First, Second>& pair) {
+    write(pair.first);
+    write(pair.second);
+  }
+
+  template <class... Kinds>
+  void write(const std::variant<Kinds...>& variant) {
+    write(static_cast<uint8_t>(variant.index()));
+    std::visit([this](const auto& value) { this->write(value); }, variant);
+  }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+/// Throws ModelError rather than read past the end.
+class Reader {
+ public:
+  explicit Reader(std::span<const std::byte> bytes) : rest_(bytes) {}
+
+  template <class T>
+  void read(T& value) {
+    if constexpr (Number<T>) {
+      require(sizeof value <= rest_.size(), "the artifact is damaged: a record ends early");
+      std::memcpy(&value, rest_.data(), sizeof value);
+      rest_ = rest_.subspan(sizeof value);
+    } else if constexpr (Sequence<T>) {
+      for (uint32_t left = read_count(); left > 0; --left) {
+        value.resize(value.size() + 1);
+        read(value.back());
+      }
+    } else {
+      std::apply([this](auto&... field) { (this->read(field), ...); }, fields(value));
+    }
+  }
+
+  template <class Key, class Value>
+  void read(std::map<Key, Value>& map) {
+    for (uint32_t left = read_count(); left > 0; --left) {
+      Key key;
+      read(key);
+      read(map[key]);
+    }
+  }
+
+  template <class... Kinds>
+  void read(std::variant<Kinds...>& variant) {
+    uint8_t wanted = 0;
+    read(wanted);
+    require(wanted < sizeof...(Kinds), "the artifact is damaged: a record is of unknown kind {}",
+            wanted);
+    uint8_t index = 0;
+    ((index++ == wanted ? read(variant.template emplace<Kinds>()) : void()), ...);
+  }
+
+ private:
+  uint32_t read_count() {
+    uint32_t count = 0;
+    read(count);
+    require(count <= rest_.size(), "the artifact is damaged: it counts {} items in {} bytes", count,
+            rest_.size());
+    return count;
+  }
+
+  std::span<const std::byte> rest_;
+};
+
+}  // namespace trivet::runtime

@@ -1,0 +1,59 @@
+// The memory that one run has to itself, kept for the next so that warm runs need not allocate.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/executable.h"
+
+namespace trivet::runtime {
+
+/// One block of memory, as large as the largest request so far. Plans for all shapes share it.
+class Arena {
+ public:
+  /// The contents do not survive growth.
+  std::byte* reserve(int64_t bytes);
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  int64_t capacity_ = -1;
+};
+
+struct Workspace {
+  /// Points the weights' buffer registers at the weights.
+  explicit Workspace(const Executable& executable);
+
+  std::vector<int64_t> symbols;
+  std::vector<void*> buffers;    ///< The buffer registers.
+  std::vector<void*> arguments;  ///< The buffers of the launch under way.
+  Arena arena;
+};
+
+/// Holds as many workspaces as there have been runs at one time.
+class WorkspacePool {
+ public:
+  /// Has a workspace for as long as it lives.
+  class Lease {
+   public:
+    Lease(WorkspacePool& pool, const Executable& executable);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease();
+
+    Workspace& workspace() { return held_.front(); }
+
+   private:
+    WorkspacePool& pool_;
+    std::list<Workspace> held_;  // Moving between lists neither allocates nor throws.
+  };
+
+ private:
+  std::mutex mutex_;
+  std::list<Workspace> idle_;  ///< The warmest is first.
+};
+
+}  // namespace trivet::runtime
