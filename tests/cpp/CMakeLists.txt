@@ -12,6 +12,11 @@ function(trivet_tests folder library)
 endfunction()
 
 trivet_tests(runtime trivet_runtime)
+add_library(sample_kernels MODULE runtime/kernels/sample_kernels.cpp)
+target_include_directories(sample_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(test_runtime PRIVATE SAMPLE_KERNELS="$<TARGET_FILE:sample_kernels>")
+add_dependencies(test_runtime sample_kernels)
+
 trivet_tests(compiler trivet)
 trivet_tests(kernels trivet)
 add_dependencies(test_kernels trivet_llvm)

@@ -1,0 +1,52 @@
+// Replaces the program's operator new, to count its calls.
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "runtime/programs.h"
+
+namespace {
+
+std::atomic<int> allocations = 0;
+
+}  // namespace
+
+void* operator new(size_t bytes, std::align_val_t alignment) {
+  ++allocations;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, static_cast<size_t>(alignment), bytes) != 0) throw std::bad_alloc();
+  return memory;
+}
+void* operator new(size_t bytes) { return operator new(bytes, std::align_val_t{16}); }
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t, std::align_val_t) noexcept { std::free(memory); }
+
+namespace trivet::test {
+namespace {
+
+template <class Action>
+int count_allocations(const Action& action) {
+  const int before = allocations;
+  action();
+  return allocations - before;
+}
+
+TEST(Allocation, AWarmRunAllocatesOnlyItsOutputs) {
+  const UseThreads use(2);
+  const Model model = lookup_program().model();
+  const std::vector<Tensor> small = model.sample_inputs({{"n", 10}});
+  const std::vector<Tensor> large = model.sample_inputs({{"n", 1000}});
+  const int for_outputs = count_allocations([] {
+    std::vector<Tensor> outputs;
+    outputs.push_back(Tensor(DType::F32, {10}));
+  });
+  EXPECT_GT(count_allocations([&] { model.run(small); }), for_outputs);
+  model.run(large);
+  EXPECT_EQ(count_allocations([&] { model.run(small); }), for_outputs);
+  EXPECT_EQ(count_allocations([&] { model.run(large); }), for_outputs);
+}
+
+}  // namespace
+}  // namespace trivet::test

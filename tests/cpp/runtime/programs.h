@@ -1,0 +1,72 @@
+// Writing programs by hand, for the kernels in kernels/sample_kernels.cpp.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "runtime/artifact.h"
+
+/// Expects `statement` to throw a `Kind` whose message contains `text`.
+#define EXPECT_ERROR(statement, Kind, text) \
+  EXPECT_THAT([&] { (void)(statement); }, testing::ThrowsMessage<Kind>(testing::HasSubstr(text)))
+
+namespace trivet::test {
+
+struct ProgramBuilder {
+  /// The symbols are the first size registers.
+  explicit ProgramBuilder(const std::vector<std::string>& symbols = {});
+
+  SizeRegister constant(int64_t value);
+  SizeRegister compute(SizeOp op, SizeRegister left, SizeRegister right);
+
+  BufferRegister input(const std::string& name, DType dtype, std::vector<SizeRegister> shape);
+  BufferRegister weight(const std::vector<float>& values);
+  /// These two allocate a vector of floats.
+  BufferRegister temporary(SizeRegister length);
+  BufferRegister output(const std::string& name, SizeRegister length);
+  void release(BufferRegister buffer);
+
+  /// Each task claims enough work to be shared among threads.
+  Launch& launch(const std::string& kernel, std::vector<BufferRegister> buffers,
+                 SizeRegister tasks);
+
+  SharedBytes artifact() const;
+  Model model(Executor executor = Executor::Auto) const;
+
+  std::string architecture;
+  std::vector<std::string> features;
+  Program program;
+  std::vector<float> weights;
+};
+
+/// y = 8 * x + table[ids], for vectors of "n" <= 1000 elements and a table of 10, 20, 30.
+ProgramBuilder lookup_program();
+
+template <class T>
+Tensor vector_of(DType dtype, const std::vector<T>& values) {
+  Tensor tensor(dtype, {std::ssize(values)});
+  std::ranges::copy(values, tensor.values<T>().begin());
+  return tensor;
+}
+
+inline Tensor floats(const std::vector<float>& values) { return vector_of(DType::F32, values); }
+inline Tensor longs(const std::vector<int64_t>& values) { return vector_of(DType::I64, values); }
+
+std::vector<float> floats_in(const Tensor& tensor);
+
+/// Sets the number of threads for as long as it lives.
+class UseThreads {
+ public:
+  explicit UseThreads(int count) { set_num_threads(count); }
+  UseThreads(const UseThreads&) = delete;
+  UseThreads& operator=(const UseThreads&) = delete;
+  ~UseThreads() { set_num_threads(before_); }
+
+ private:
+  int before_ = get_num_threads();
+};
+
+}  // namespace trivet::test
