@@ -1,0 +1,26 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/trivet)
+
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_core PRIVATE trivet)
+add_dependencies(_core trivet_llvm)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}
+                                       INSTALL_RPATH $ORIGIN/lib)
+
+# The build tree holds a working package too. Its Python files are links, so edits show at once.
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/trivet trivet/*)
+list(REMOVE_ITEM entries __pycache__)
+file(MAKE_DIRECTORY ${package})
+foreach(entry ${entries})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/trivet/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()
+configure_file(trivet-compare.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/trivet-compare @ONLY)
+
+# A wheel's install prefix is the package's folder, so bin/ and lib/ end up beside this module.
+if(SKBUILD)
+  install(TARGETS _core DESTINATION .)
+endif()

@@ -1,0 +1,122 @@
+#include "arrays.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace trivet::python {
+namespace {
+
+using Kind = nb::dlpack::dtype_code;
+
+struct ElementType {
+  DType dtype;
+  Kind kind;
+  std::string_view formats;  ///< The buffer protocol's letters for that kind, of any width.
+};
+
+constexpr std::array<ElementType, 11> element_types{{
+    {DType::F32, Kind::Float, "f"},
+    {DType::F64, Kind::Float, "d"},
+    {DType::I64, Kind::Int, "lq"},
+    {DType::I32, Kind::Int, "il"},
+    {DType::I16, Kind::Int, "h"},
+    {DType::I8, Kind::Int, "b"},
+    {DType::U64, Kind::UInt, "LQ"},
+    {DType::U32, Kind::UInt, "IL"},
+    {DType::U16, Kind::UInt, "H"},
+    {DType::U8, Kind::UInt, "B"},
+    {DType::Bool, Kind::Bool, "?"},
+}};
+
+/// A format of more than one letter names a byte order, a packing or a record.
+std::optional<DType> element_type(const Py_buffer& view) {
+  if (std::strlen(view.format) != 1) return std::nullopt;
+  for (const ElementType& type : element_types) {
+    const bool same_kind = type.formats.find(view.format[0]) != std::string_view::npos;
+    if (same_kind && size_of(type.dtype) == view.itemsize) return type.dtype;
+  }
+  return std::nullopt;
+}
+
+/// Holds an object's memory in place.
+struct Buffer {
+  Py_buffer view{};
+
+  Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() {
+    const nb::gil_scoped_acquire gil;  // The last tensor may go while the GIL is released.
+    PyBuffer_Release(&view);
+  }
+};
+
+/// The buffer protocol costs a fraction of a DLPack exchange, and takes read-only arrays.
+std::optional<Tensor> share(nb::handle value) {
+  if (!PyObject_CheckBuffer(value.ptr())) return std::nullopt;
+  auto buffer = std::make_shared<Buffer>();
+  Py_buffer& view = buffer->view;
+  if (PyObject_GetBuffer(value.ptr(), &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::optional<DType> dtype = element_type(view);
+  if (!dtype || reinterpret_cast<uintptr_t>(view.buf) % view.itemsize != 0) return std::nullopt;
+  return Tensor(*dtype, {view.shape, view.shape + view.ndim}, view.buf, std::move(buffer));
+}
+
+nb::object to_numpy(Tensor tensor) {
+  auto held = std::make_unique<Tensor>(std::move(tensor));
+  const nb::capsule owner(held.get(),
+                          [](void* kept) noexcept { delete static_cast<Tensor*>(kept); });
+  const Tensor& kept = *held.release();
+  const Kind kind = std::ranges::find(element_types, kept.dtype(), &ElementType::dtype)->kind;
+  const nb::dlpack::dtype dtype{static_cast<uint8_t>(kind),
+                                static_cast<uint8_t>(size_of(kept.dtype()) * 8), 1};
+  const auto* shape = reinterpret_cast<const size_t*>(kept.shape().data());
+  return nb::ndarray<nb::numpy>(kept.data(), kept.shape().size(), shape, owner, nullptr, dtype)
+      .cast();
+}
+
+}  // namespace
+
+Tensor Arrays::to_tensor(const std::string& name, nb::handle value) {
+  if (std::optional<Tensor> tensor = share(value)) return *std::move(tensor);
+
+  const nb::module_ helpers = nb::module_::import_("trivet._arrays");
+  if (nb::object torch = helpers.attr("torch_of")(value); !torch.is_none()) torch_ = torch;
+  const nb::object array = helpers.attr("to_dense")(name, value);
+  if (std::optional<Tensor> tensor = share(array)) return *std::move(tensor);
+  throw InputError('"' + name + "\" has elements of type " + nb::str(array.attr("dtype")).c_str() +
+                   "; give bool, integers, float32 or float64");
+}
+
+NamedTensors Arrays::to_tensors(nb::handle mapping) {
+  if (!nb::isinstance<nb::dict>(mapping) && !nb::hasattr(mapping, "keys")) {
+    throw InputError(std::string("expected a dict of names and arrays, got ") +
+                     nb::inst_name(mapping).c_str());
+  }
+  NamedTensors tensors;
+  for (const nb::handle key : mapping) {
+    const std::string name = nb::str(key).c_str();
+    tensors.emplace(name, to_tensor(name, nb::object(mapping[key])));
+  }
+  return tensors;
+}
+
+nb::object Arrays::to_array(Tensor tensor) const {
+  nb::object array = to_numpy(std::move(tensor));
+  return torch_.is_valid() ? torch_.attr("from_numpy")(array) : array;
+}
+
+}  // namespace trivet::python

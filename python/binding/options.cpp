@@ -1,0 +1,57 @@
+#include "options.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <map>
+#include <string>
+
+namespace trivet::python {
+namespace {
+
+[[noreturn]] void refuse(const std::string& keyword, nb::handle value, const char* expected) {
+  throw InputError(keyword + " should be " + expected + ", not " + nb::repr(value).c_str());
+}
+
+/// None leaves `field` at its default.
+template <class T>
+void read(T& field, const char* keyword, nb::handle value, const char* expected) {
+  if (!value.is_none() && !nb::try_cast(value, field)) refuse(keyword, value, expected);
+}
+
+}  // namespace
+
+CompileOptions to_compile_options(const nb::dict& options) {
+  CompileOptions result;
+  const auto take = [&](auto& field, const char* keyword, const char* expected) {
+    read(field, keyword, options[keyword], expected);
+  };
+  std::map<std::string, std::string> dtypes;
+  take(dtypes, "dtypes", "a dict of input names and element types");
+  take(result.shapes, "shapes", "a dict of input names and tuples of numbers or size names");
+  take(result.keep_inputs, "keep_inputs", "a list of names");
+  take(result.target, "target", "a name such as 'cpu' or 'cpu:avx2'");
+  take(result.opt_level, "opt_level", "0, 1, 2 or 3");
+  for (const auto& [name, dtype] : dtypes) result.dtypes[name] = parse_dtype(dtype);
+  result.dims = to_dims(options["dims"]);
+  result.params = Arrays().to_tensors(options["params"]);
+  result.executor = to_executor(options["executor"]);
+  return result;
+}
+
+Executor to_executor(nb::handle name) {
+  if (name.equal(nb::str("auto"))) return Executor::Auto;
+  if (name.equal(nb::str("graph"))) return Executor::Graph;
+  if (name.equal(nb::str("vm"))) return Executor::VM;
+  refuse("executor", name, "'auto', 'graph' or 'vm'");
+}
+
+SizeValues to_dims(nb::handle dims) {
+  SizeValues values;
+  read(values, "dims", dims, "a dict of size names and integers");
+  return values;
+}
+
+}  // namespace trivet::python

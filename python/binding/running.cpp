@@ -1,0 +1,101 @@
+#include "running.h"
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <ctime>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace trivet::python {
+namespace {
+
+/// Lets Python's signal handlers run, and so raise KeyboardInterrupt. It is called between
+/// kernels, so it mostly just reads the cheapest clock there is.
+class SignalPoll {
+ public:
+  void operator()() {
+    if (now_ms() < due_ms_) return;
+    // Handlers run only on the main thread. Any other would wait for the GIL in vain.
+    if (gettid() == getpid()) {
+      const nb::gil_scoped_acquire gil;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    }
+    due_ms_ = now_ms() + interval_ms;
+  }
+
+ private:
+  static constexpr int64_t interval_ms = 100;
+
+  static int64_t now_ms() {
+    timespec time{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
+  }
+
+  int64_t due_ms_ = now_ms() + interval_ms;
+};
+
+std::vector<Tensor> run_without_gil(const Model& model, const std::vector<Tensor>& inputs) {
+  const nb::gil_scoped_release released;
+  return model.run(inputs, {.poll = SignalPoll()});
+}
+
+std::vector<Tensor> bind_arguments(const Model& model, const nb::args& args,
+                                   const nb::kwargs& kwargs, Arrays& arrays) {
+  const std::vector<TensorInfo>& declared = model.inputs();
+  if (args.size() > declared.size()) {
+    throw InputError("too many inputs: the model takes " + std::to_string(declared.size()) +
+                     ", and " + std::to_string(args.size()) + " were given");
+  }
+  std::vector<Tensor> inputs;
+  inputs.reserve(args.size());
+  for (size_t i = 0; i < args.size(); ++i) {
+    inputs.push_back(arrays.to_tensor(declared[i].name, args[i]));
+  }
+  if (inputs.size() == declared.size() && kwargs.empty()) return inputs;
+
+  NamedTensors named = arrays.to_tensors(kwargs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!named.emplace(declared[i].name, inputs[i]).second) {
+      throw InputError("input \"" + declared[i].name + "\" was given by position and by name");
+    }
+  }
+  return model.order_inputs(named);
+}
+
+}  // namespace
+
+nb::dict run(const Model& model, nb::handle inputs) {
+  Arrays arrays;
+  std::vector<Tensor> outputs =
+      run_without_gil(model, model.order_inputs(arrays.to_tensors(inputs)));
+  nb::dict named;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    named[model.outputs()[i].name.c_str()] = arrays.to_array(std::move(outputs[i]));
+  }
+  return named;
+}
+
+nb::object call(const Model& model, const nb::args& args, const nb::kwargs& kwargs) {
+  Arrays arrays;
+  std::vector<Tensor> outputs = run_without_gil(model, bind_arguments(model, args, kwargs, arrays));
+  if (outputs.size() == 1) return arrays.to_array(std::move(outputs[0]));
+  nb::list results;
+  for (Tensor& output : outputs) results.append(arrays.to_array(std::move(output)));
+  return nb::tuple(results);
+}
+
+BenchmarkResult benchmark(const Model& model, nb::handle inputs, int number, int repeat,
+                          double min_repeat_ms, int warmup) {
+  const std::vector<Tensor> tensors = model.order_inputs(Arrays().to_tensors(inputs));
+  const nb::gil_scoped_release released;
+  return model.benchmark(tensors, {.number = number,
+                                   .repeat = repeat,
+                                   .min_repeat_ms = min_repeat_ms,
+                                   .warmup = warmup,
+                                   .run = {.poll = SignalPoll()}});
+}
+
+}  // namespace trivet::python

@@ -1,0 +1,17 @@
+// Running a model from Python: without the GIL, and open to Ctrl-C.
+#pragma once
+
+#include "arrays.h"
+
+namespace trivet::python {
+
+/// `model.run(inputs)`: a dict of outputs, in the model's order.
+nb::dict run(const Model& model, nb::handle inputs);
+
+/// `model(*args, **kwargs)`: a tuple of outputs, or the only one.
+nb::object call(const Model& model, const nb::args& args, const nb::kwargs& kwargs);
+
+BenchmarkResult benchmark(const Model& model, nb::handle inputs, int number, int repeat,
+                          double min_repeat_ms, int warmup);
+
+}  // namespace trivet::python

@@ -1,0 +1,1 @@
+"""`trivet-compare`: races Trivet against other engines, on equal terms."""

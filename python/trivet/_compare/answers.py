@@ -1,0 +1,37 @@
+"""What it means for two engines to agree."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+TOLERANCE = 1e-4
+
+
+def disagreement(outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike]) -> str | None:
+    """Says how `outputs` differ from `expected`, or gives None if they agree.
+
+    Floats agree within TOLERANCE of their output's largest magnitude; all else must be equal.
+    """
+    if len(outputs) != len(expected):
+        return f"there are {len(outputs)} outputs, not {len(expected)}"
+    for index, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
+        if fault := _difference(np.asarray(got), np.asarray(wanted)):
+            return f"output {index} {fault}"
+    return None
+
+
+def _difference(got: NDArray[Any], wanted: NDArray[Any]) -> str | None:
+    if got.shape != wanted.shape:
+        return f"has shape {got.shape}, not {wanted.shape}"
+    if wanted.dtype.kind != "f":
+        return None if np.array_equal(got, wanted) else "has other values"
+    finite = np.isfinite(wanted)
+    if not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):
+        return "has its infinities or NaNs elsewhere"
+    error = np.abs(got[finite] - wanted[finite]).max(initial=0)
+    largest = np.abs(wanted[finite]).max(initial=0)
+    if error <= TOLERANCE * largest:
+        return None
+    return f"is off by {error:.3g}, and its largest value is {largest:.3g}"

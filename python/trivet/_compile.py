@@ -1,0 +1,98 @@
+"""`trivet.compile`: turns Python's kinds of sources and options into the compiler's."""
+
+import os
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from trivet import _core
+from trivet._errors import InputError
+from trivet._model import Executor, Model, StrPath
+
+
+@runtime_checkable
+class ModelProto(Protocol):
+    """`onnx.ModelProto`, known by its shape so that `onnx` need not be imported."""
+
+    @property
+    def opset_import(self) -> Any: ...
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+Source = StrPath | bytes | bytearray | memoryview | ModelProto
+
+
+def compile(
+    source: Source,
+    *,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    dtypes: Mapping[str, DTypeLike] | None = None,
+    params: Mapping[str, Any] | StrPath | None = None,
+    keep_inputs: Sequence[str] | None = None,
+    target: str = "cpu",
+    opt_level: int = 3,
+    executor: Executor = "auto",
+) -> Model:
+    """Compiles a model to native code. Sizes that the source names stay symbolic.
+
+    Args:
+        source: a model's file, that file's bytes, an `onnx.ModelProto`, or "zoo:NAME".
+        shapes: fixes or frees the sizes of inputs, as in `{"ids": ("batch", 128)}`.
+        dims: fixes named sizes, as in `{"batch": 1}`.
+        dtypes: the element types of inputs, for sources that store none.
+        params: a dict or an `.npz` file that replaces weights, or binds inputs to values.
+        keep_inputs: the names of weights that stay inputs, to be fed at run time.
+        target: "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or
+            "cpu:<LLVM's name for a CPU>".
+        opt_level: 0 to 3.
+        executor: "graph" plans once per input shape, and "vm" interprets on every run.
+    """
+    if isinstance(dtypes, Mapping):
+        dtypes = {name: _dtype_name(dtype) for name, dtype in dtypes.items()}
+    if isinstance(params, str | os.PathLike):
+        params = _read_npz(params)
+    options = {
+        "shapes": shapes,
+        "dims": dims,
+        "dtypes": dtypes,
+        "params": {} if params is None else params,
+        "keep_inputs": keep_inputs,
+        "target": target,
+        "opt_level": opt_level,
+        "executor": executor,
+    }
+    return Model(_core.compile(_path_or_content(source), options), executor)
+
+
+def _path_or_content(source: Source) -> str | bytes:
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, ModelProto):
+        return source.SerializeToString()
+    raise InputError(
+        'the source should be a path, "zoo:NAME", bytes or an onnx.ModelProto, '
+        f"not {type(source).__name__}"
+    )
+
+
+def _dtype_name(dtype: DTypeLike) -> str:
+    try:
+        return dtype if isinstance(dtype, str) else np.dtype(dtype).name
+    except TypeError as error:
+        raise InputError(f"dtypes: {error}") from error
+
+
+def _read_npz(path: StrPath) -> dict[str, Any]:
+    try:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            return dict(arrays)
+    except (ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f'params: "{path}" is not an .npz file of arrays: {error}') from error

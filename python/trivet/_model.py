@@ -1,0 +1,112 @@
+"""A compiled model. `run` and calling are inherited from the binding, where they cost least."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trivet import _core
+from trivet._errors import InputError
+
+Executor = Literal["auto", "graph", "vm"]
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or an output. A size that is known only when the model runs goes by its name."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+
+@dataclass(frozen=True)
+class BenchmarkResult:
+    """Seconds per run, with one of `results` per repeat, and the process's peak resident bytes."""
+
+    mean: float
+    median: float
+    min: float
+    std: float
+    peak_memory: int
+    results: list[float] = field(repr=False)
+
+
+class Model(_core.Model):
+    """What `compile` and `load` return. It is immutable, and threads may run it at once.
+
+    Inputs are NumPy arrays or anything that speaks DLPack. Outputs are new NumPy arrays, or PyTorch
+    tensors if any input was one.
+    """
+
+    def __init__(self, compiled: _core.Model, executor: Executor) -> None:
+        super().__init__(compiled)
+        self._executor = executor
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        """The inputs, in the order in which a call takes them."""
+        return _describe(self._inputs())
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        """The outputs, in the order in which a call returns them."""
+        return _describe(self._outputs())
+
+    def sample_inputs(self, dims: Mapping[str, int] | None = None) -> dict[str, NDArray[Any]]:
+        """Seeded inputs that the model accepts. Every named size needs a value in `dims`."""
+        return self._sample_inputs(dims)
+
+    def benchmark(
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        dims: Mapping[str, int] | None = None,
+        number: int = 1,
+        repeat: int = 10,
+        min_repeat_ms: float = 100,
+        warmup: int = 3,
+    ) -> BenchmarkResult:
+        """Times the model in C++, on `inputs` or else on `sample_inputs(dims)`.
+
+        Each repeat makes at least `number` runs, and as many as it takes to fill `min_repeat_ms`.
+        """
+        if inputs is None:
+            inputs = self.sample_inputs(dims)
+        elif dims:
+            raise InputError("give inputs or dims, not both: the inputs have their own sizes")
+        timed = self._benchmark(inputs, number, repeat, min_repeat_ms, warmup)
+        return BenchmarkResult(
+            timed.mean, timed.median, timed.min, timed.std, timed.peak_memory, timed.results
+        )
+
+    def save(self, path: StrPath) -> None:
+        """Writes the artifact whole, or not at all."""
+        self._save(os.fspath(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._bytes(), self._executor)
+
+    def __repr__(self) -> str:
+        return f"<trivet.Model ({_signature(self.inputs)}) -> ({_signature(self.outputs)})>"
+
+
+def load(path: StrPath, *, executor: Executor = "auto") -> Model:
+    """Maps an artifact; never compiles. It holds machine code: load only those that you trust."""
+    return Model(_core.load(os.fsdecode(path), executor), executor)
+
+
+def _unpickle(artifact: bytes, executor: Executor) -> Model:
+    return Model(_core.load(artifact, executor), executor)
+
+
+def _describe(rows: list[tuple[str, str, list[int | str]]]) -> list[TensorInfo]:
+    return [TensorInfo(name, np.dtype(dtype), tuple(shape)) for name, dtype, shape in rows]
+
+
+def _signature(tensors: list[TensorInfo]) -> str:
+    return ", ".join(f"{t.name}: {t.dtype}[{','.join(map(str, t.shape))}]" for t in tensors)
