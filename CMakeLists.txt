@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(trivet VERSION 0.1.0 LANGUAGES C CXX)
 
-option(TRIVET_TESTS "Build the C++ tests" OFF)
+option(TRIVET_TESTS "Build the C++ tests and benchmarks" OFF)
 option(TRIVET_PYTHON "Build the Python module" OFF)
 option(TRIVET_WERROR "Treat warnings as errors" OFF)
 
@@ -19,10 +19,12 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
+include(cmake/install.cmake)
 if(TRIVET_PYTHON)
   add_subdirectory(python)
 endif()
 if(TRIVET_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(benchmarks)
 endif()

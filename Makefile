@@ -1,0 +1,96 @@
+# Every target installs what it lacks. `make help` lists them.
+
+BUILD ?= build/default
+JOBS ?= $(shell nproc)
+
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trivet
+VENV := $(CACHE)/venv
+UV := $(CACHE)/uv/bin/uv
+PYTHON := $(VENV)/bin/python
+
+BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev zlib1g-dev libzstd-dev \
+  libfmt-dev libprotozero-dev nlohmann-json3-dev libcli11-dev libzip-dev libxxhash-dev \
+  libgtest-dev libgmock-dev pkg-config
+PYTHON_PACKAGES := python3-venv python3-dev ca-certificates
+LINT_PACKAGES := clang-format-22 clang-tidy-22
+
+CXX_FILES = $(shell find include src python tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
+CONFIGURE := cmake --preset default -B $(BUILD) --log-level=WARNING
+# The package and the commands come from the build tree, and are never installed.
+WITH_TRIVET := PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH="$(abspath $(BUILD))/python"
+
+# Both report their use over the network, unless told not to.
+export OPENVINO_TELEMETRY_OPTOUT := 1
+export ORT_DISABLE_TELEMETRY := 1
+
+# The steps share one build tree and one package manager. Each uses JOBS cores by itself.
+.NOTPARALLEL:
+.DEFAULT_GOAL := build
+.PHONY: demo build test test-models test-release bench lint format lock help \
+  configure environment build-packages lint-packages
+
+demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
+	$(CONFIGURE)
+	cmake --build $(BUILD) -j $(JOBS) --target trivet_cli
+	$(BUILD)/bin/trivet compile zoo:bert-base -o $(BUILD)/bert-base.trivet
+	$(BUILD)/bin/trivet bench $(BUILD)/bert-base.trivet --dim batch=1 --dim seq=128
+	$(BUILD)/bin/trivet compile zoo:resnet50 -o $(BUILD)/resnet50.trivet
+	$(BUILD)/bin/trivet bench $(BUILD)/resnet50.trivet
+
+build: configure  ## Build the libraries, the commands, the Python package and the tests
+	cmake --build $(BUILD) -j $(JOBS)
+
+test: build  ## Run the C++ and Python tests
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
+	$(WITH_TRIVET) $(PYTHON) -m pytest -q
+
+test-models: build  ## Check real models against ONNX Runtime; downloads them from Hugging Face
+	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models
+
+test-release: build-packages environment  ## Check `pip install .` in a new environment
+	$(PYTHON) -m pytest -v tests/release
+
+bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO and PyTorch
+	$(WITH_TRIVET) $(PYTHON) benchmarks/report.py hf:google-bert/bert-base-uncased hf:microsoft/resnet-50
+
+lint: configure lint-packages  ## Check layout, types, includes and likely faults
+	@clang-format-22 --dry-run --Werror $(CXX_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy --cache-dir $(CACHE)/mypy
+	$(PYTHON) scripts/check_includes.py
+	$(PYTHON) scripts/tidy.py $(BUILD) --cache $(CACHE)/tidy --jobs $(JOBS)
+
+format: environment lint-packages  ## Lay out all C++ and Python
+	@clang-format-22 -i $(CXX_FILES)
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+lock: $(UV)  ## Pin what pyproject.toml asks for in requirements.lock
+	$(UV) pip compile pyproject.toml --extra compare --group dev --python-version 3.11 \
+	  --no-header --no-annotate --quiet -o requirements.lock
+
+help:  ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+configure: build-packages environment
+	$(CONFIGURE) -DTRIVET_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
+
+# One environment serves all checkouts. It keeps a copy of the lock that it was last synced to.
+environment: $(UV)
+	@scripts/install_packages.sh $(PYTHON_PACKAGES)
+	@test -x $(PYTHON) || python3 -m venv $(VENV)
+	@cmp -s requirements.lock $(VENV)/requirements.lock || { \
+	  $(UV) pip sync --python $(PYTHON) requirements.lock && cp requirements.lock $(VENV); }
+
+# uv installs the lock in seconds, where pip takes minutes.
+$(UV):
+	@scripts/install_packages.sh $(PYTHON_PACKAGES)
+	python3 -m venv $(CACHE)/uv
+	$(CACHE)/uv/bin/pip install --quiet uv==0.13.15
+
+build-packages:
+	@scripts/install_packages.sh $(BUILD_PACKAGES)
+
+lint-packages:
+	@scripts/install_packages.sh $(LINT_PACKAGES)
