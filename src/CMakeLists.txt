@@ -29,12 +29,15 @@ trivet_folder(cli DEPENDS driver)
 
 target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(support PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(driver PRIVATE TRIVET_VERSION="${PROJECT_VERSION}")
 target_include_directories(backend_cpu_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
 add_library(trivet_runtime SHARED $<TARGET_OBJECTS:support> $<TARGET_OBJECTS:runtime>)
 target_include_directories(trivet_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(trivet_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+# The pool's threads outlive any dlclose, so their code must too.
+target_link_options(trivet_runtime PRIVATE LINKER:-z,nodelete)
 
 add_library(trivet SHARED)
 foreach(name target expr graph ops frontend frontend_onnx zoo passes loop backend backend_cpu driver)
@@ -49,5 +52,5 @@ target_link_options(trivet_llvm PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-un
 
 add_executable(trivet_cli $<TARGET_OBJECTS:cli>)
 set_target_properties(trivet_cli PROPERTIES OUTPUT_NAME trivet)
-target_link_libraries(trivet_cli PRIVATE trivet fmt::fmt)
+target_link_libraries(trivet_cli PRIVATE trivet fmt::fmt zip)
 add_dependencies(trivet_cli trivet_llvm)

@@ -1,5 +1,7 @@
 #include "runtime/signature.h"
 
+#include <algorithm>
+
 #include "support/text.h"
 
 namespace trivet::runtime {
@@ -15,6 +17,17 @@ TensorInfo port_info(const Program& program, const Port& port) {
     }
   }
   return info;
+}
+
+std::vector<std::string> symbol_names(const std::vector<TensorInfo>& tensors) {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : tensors) {
+    for (const Size& size : tensor.shape) {
+      const auto* name = std::get_if<std::string>(&size);
+      if (name != nullptr && std::ranges::count(names, *name) == 0) names.push_back(*name);
+    }
+  }
+  return names;
 }
 
 std::string type_text(const TensorInfo& info) {

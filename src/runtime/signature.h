@@ -12,6 +12,9 @@ namespace trivet::runtime {
 
 TensorInfo port_info(const Program& program, const Port& port);
 
+/// The named sizes in these shapes, once each, in the order that they appear.
+std::vector<std::string> symbol_names(const std::vector<TensorInfo>& tensors);
+
 /// Such as "float32[batch,512]".
 std::string type_text(const TensorInfo& info);
 std::string type_text(const Tensor& tensor);

@@ -1,0 +1,70 @@
+#include "cli/measurement.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <new>
+
+#include "support/text.h"
+
+namespace trivet::cli {
+namespace {
+
+/// What the child leaves in the memory that it shares with its parent.
+struct Mailbox {
+  Figures figures;
+  std::array<char, 2048> error{};
+
+  void fail(std::string_view reason) { reason.copy(error.data(), error.size() - 1); }
+};
+
+std::shared_ptr<Mailbox> make_mailbox() {
+  void* memory =
+      mmap(nullptr, sizeof(Mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return {new (memory) Mailbox, [](Mailbox* mailbox) { munmap(mailbox, sizeof(Mailbox)); }};
+}
+
+Figures time_case(const Model& model, const SizeValues& dims, const BenchmarkOptions& options) {
+  const auto flops = static_cast<double>(model.cost(dims).flops);
+  const BenchmarkResult result = model.benchmark(model.sample_inputs(dims), options);
+  return {.median = result.median,
+          .min = result.min,
+          .std = result.std,
+          .mebibytes = static_cast<double>(result.peak_memory) / (1 << 20),
+          .gflops = flops / result.median / 1e9};
+}
+
+}  // namespace
+
+Measurement measure(const Model& model, const SizeValues& dims, const BenchmarkOptions& options) {
+  const std::shared_ptr<Mailbox> mailbox = make_mailbox();
+  malloc_trim(0);                 // The child would inherit all that the compiler has freed.
+  std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, there would be no status to wait for.
+  const pid_t child = fork();
+  if (child == 0) {
+    try {
+      mailbox->figures = time_case(model, dims, options);
+    } catch (const std::bad_alloc&) {
+      mailbox->fail("out of memory");
+    } catch (const std::exception& error) {
+      mailbox->fail(error.what());
+    }
+    _exit(0);
+  }
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) < 0) {
+    return {.error = fmt::format("cannot start a process: {}", std::strerror(errno))};
+  }
+  if (WIFSIGNALED(status)) {
+    return {.error = fmt::format("ended by a signal: {}", strsignal(WTERMSIG(status)))};
+  }
+  return {mailbox->figures, mailbox->error.data()};
+}
+
+}  // namespace trivet::cli

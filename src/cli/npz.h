@@ -1,0 +1,18 @@
+// NumPy's .npz files: zip archives with an .npy file per array.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "trivet/model.hpp"
+
+namespace trivet::cli {
+
+/// Takes compressed archives too. Throws InputError or FileError.
+NamedTensors read_npz(const std::string& path);
+
+/// Writes the file whole, or not at all.
+void write_npz(const std::string& path, const std::vector<std::pair<std::string, Tensor>>& arrays);
+
+}  // namespace trivet::cli

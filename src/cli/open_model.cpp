@@ -1,0 +1,47 @@
+#include "cli/open_model.h"
+
+#include <filesystem>
+#include <utility>
+
+#include "cli/progress.h"
+#include "runtime/artifact.h"
+#include "support/error.h"
+#include "support/file.h"
+
+namespace trivet::cli {
+
+bool names_artifact(const std::string& model) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(model, ignored) && is_artifact(map_file(model).bytes);
+}
+
+void check_flags_apply(const std::string& model, const Arguments& arguments) {
+  if (!names_artifact(model)) return;
+  const auto refuse = [&](std::string_view flag, bool given) {
+    require<UsageError>(!given, "{} is for compiling, but {} is compiled already", flag,
+                        quote(model));
+  };
+  refuse("--shape", !arguments.shapes.empty());
+  refuse("--dtype", !arguments.dtypes.empty());
+  refuse("--keep-input", !arguments.keep_inputs.empty());
+  refuse("--params", arguments.params.has_value());
+  refuse("--target", arguments.target.has_value());
+  refuse("-O", arguments.opt_level.has_value());
+}
+
+Model open_model(const std::string& model, const CompileOptions& options) {
+  if (names_artifact(model)) return load(model, {options.executor});
+  const Progress progress("compiling");
+  return compile(model, options);
+}
+
+SizedModel open_sized_model(const Arguments& arguments) {
+  const std::string& model = arguments.models.front();
+  check_flags_apply(model, arguments);
+  SizeValues dims = parse_dims(arguments);
+  CompileOptions options = parse_compile_options(arguments);
+  if (!names_artifact(model)) options.dims = std::exchange(dims, {});
+  return {open_model(model, options), dims};
+}
+
+}  // namespace trivet::cli

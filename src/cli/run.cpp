@@ -1,0 +1,65 @@
+#include <algorithm>
+#include <cmath>
+
+#include "cli/commands.h"
+#include "cli/npz.h"
+#include "cli/open_model.h"
+#include "runtime/signature.h"
+#include "support/dtype.h"
+
+namespace trivet::cli {
+namespace {
+
+template <class T>
+std::string number_text(T value) {
+  if constexpr (std::is_floating_point_v<T>) return fmt::format("{:.6g}", value);
+  return fmt::format("{}", value);
+}
+
+/// The first few values; where those are not all, the range and mean too.
+template <class T>
+std::string summary(std::span<T> values) {
+  constexpr size_t shown = 6;
+  std::vector<std::string> head;
+  for (const T value : values.first(std::min(values.size(), shown))) {
+    head.push_back(number_text(value));
+  }
+  if (values.size() <= shown) return fmt::format("[{}]", fmt::join(head, ", "));
+
+  double sum = 0;
+  for (const T value : values) sum += static_cast<double>(value);
+  const auto nans = std::ranges::count_if(values, [](T value) { return std::isnan(value); });
+  if (nans > 0) return fmt::format("[{}, ...]  {} NaN", fmt::join(head, ", "), nans);
+  const auto [min, max] = std::ranges::minmax(values);
+  return fmt::format("[{}, ...]  min {}  max {}  mean {:.6g}", fmt::join(head, ", "),
+                     number_text(min), number_text(max), sum / static_cast<double>(values.size()));
+}
+
+void print_summary(const std::string& name, const Tensor& tensor) {
+  const std::string values =
+      dispatch(tensor.dtype(), [&]<class T>(T) { return summary(tensor.values<T>()); });
+  fmt::print("{}: {} = {}\n", runtime::printable(name), runtime::type_text(tensor), values);
+}
+
+}  // namespace
+
+void run_command(const Arguments& arguments) {
+  // Before compiling, so that a bad file fails at once.
+  const NamedTensors given = arguments.input ? read_npz(*arguments.input) : NamedTensors();
+  const auto [model, dims] = open_sized_model(arguments);
+  require<UsageError>(!arguments.input || dims.empty(),
+                      "--dim has no use here: an artifact takes its sizes from -i");
+  const std::vector<Tensor> outputs =
+      model.run(arguments.input ? model.order_inputs(given) : model.sample_inputs(dims));
+
+  std::vector<std::pair<std::string, Tensor>> named;
+  for (size_t i = 0; i < outputs.size(); ++i)
+    named.emplace_back(model.outputs()[i].name, outputs[i]);
+  if (arguments.output) {
+    write_npz(*arguments.output, named);
+  } else {
+    for (const auto& [name, tensor] : named) print_summary(name, tensor);
+  }
+}
+
+}  // namespace trivet::cli
