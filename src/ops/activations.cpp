@@ -1,0 +1,56 @@
+#include "ops/activations.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "ops/math.h"
+
+namespace trivet::ops {
+
+Value relu(Value x) { return maximum(x, scalar_like(x, 0)); }
+
+Value leaky_relu(Value x, Value slope) {
+  const Value negative = less(x, scalar_like(x, 0));
+  return select(negative, x * slope, x);
+}
+
+Value clip(Value x, Value low, Value high) {
+  if (low) x = maximum(x, low);
+  return high ? minimum(x, high) : x;
+}
+
+Value sigmoid(Value x) { return reciprocal(exp(-x) + 1); }
+
+Value hard_sigmoid(Value x, double slope, double offset) {
+  const Value positive = relu(x * slope + offset);
+  return minimum(positive, scalar_like(x, 1));
+}
+
+Value hard_swish(Value x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
+
+Value softplus(Value x) {
+  const Value excess = log(exp(-abs(x)) + 1);  // This exp cannot overflow.
+  return relu(x) + excess;
+}
+
+Value gelu(Value x) {
+  const Value gate = erf(x * (1 / std::numbers::sqrt2)) + 1;
+  return x * 0.5 * gate;
+}
+
+Value gelu_tanh(Value x) {
+  const Value gate = tanh((x * x * x * 0.044715 + x) * std::sqrt(2 / std::numbers::pi)) + 1;
+  return x * 0.5 * gate;
+}
+
+Value softmax(Value x, const Axes& axes) {
+  const Value e = exp(x - reduce(Op::Max, x, axes));
+  return e / sum(e, axes);
+}
+
+Value log_softmax(Value x, const Axes& axes) {
+  const Value shifted = x - reduce(Op::Max, x, axes);
+  return shifted - log(sum(exp(shifted), axes));
+}
+
+}  // namespace trivet::ops

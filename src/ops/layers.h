@@ -1,0 +1,53 @@
+// The layers of networks, as frameworks define them. Images are channels-first here:
+// [batch, channels, space...]. A bias may be null.
+#pragma once
+
+#include "ops/ops.h"
+
+namespace trivet::ops {
+
+/// `weights` is [out, in].
+Value dense(Value x, Value weights, Value bias);
+
+/// `weights` is [out, in / groups, window...], and gives `window.size`.
+Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups);
+
+/// What a pool does with a last window that hangs over the padded input. `Up` keeps it, provided
+/// that it starts before the input ends.
+enum class Rounding : uint8_t { Down, Up };
+
+Value max_pool(Value x, const Window& window, Rounding rounding);
+/// With `count_padding`, the window's own padding counts in the divisor. An overhang never does.
+Value average_pool(Value x, const Window& window, Rounding rounding, bool count_padding);
+
+/// These leave each spatial axis with size 1.
+Value global_max_pool(Value x);
+Value global_average_pool(Value x);
+
+/// Each has an element per channel.
+struct BatchNormWeights {
+  Value gamma;  ///< Null for no scale.
+  Value beta;
+  Value mean;
+  Value variance;
+};
+
+Value batch_norm(Value x, const BatchNormWeights& weights, double epsilon);
+
+struct LayerNorm {
+  Value result;
+  Value mean;
+  Value inverse_deviation;
+};
+
+/// Over `first_axis` and all after it.
+LayerNorm layer_norm(Value x, Value scale, Value bias, int64_t first_axis, double epsilon);
+
+/// [batch, length, width] as [batch, heads, length, width / heads], and back.
+Value split_heads(Value x, int64_t heads);
+Value merge_heads(Value x);
+
+/// Scaled dot-product attention over [batch, heads, length, width]. `bias` is added to the scores.
+Value attention(Value query, Value key, Value value, Value bias, double scale);
+
+}  // namespace trivet::ops

@@ -1,0 +1,83 @@
+#include "ops/math.h"
+
+#include <limits>
+
+namespace trivet::ops {
+namespace {
+
+/// By squaring and multiplying, since an int64 does not survive a trip through a float.
+Value integer_pow(Value base, Value exponent) {
+  const auto bit = [&](Value x, int i) { return apply(Op::And, {x, scalar_like(x, 1 << i)}); };
+  const Value one = scalar_like(base, 1);
+  Value square = select(less(exponent, scalar_like(exponent, 0)), one / base, base);
+  // Past 63, only powers of 0, 1 and -1 fit, and those depend on nothing but the lowest bit.
+  const Value steps = minimum(abs(exponent), bit(exponent, 0) + 62);
+  Value result = one;
+  for (int i = 0; i < 6; ++i) {
+    if (i > 0) square = square * square;
+    result = result * select(cast(bit(steps, i), DType::Bool), square, one);
+  }
+  return result;
+}
+
+}  // namespace
+
+Value reciprocal(Value x) { return scalar_like(x, 1) / x; }
+
+Value sign(Value x) {
+  const Value zero = scalar_like(x, 0);
+  const Value otherwise = select(less(x, zero), scalar_like(x, -1), x);
+  return select(less(zero, x), scalar_like(x, 1), otherwise);
+}
+
+Value is_nan(Value x) { return apply(Op::Not, {equal(x, x)}); }
+
+Value floor_mod(Value a, Value b) {
+  const Value zero = scalar_like(a, 0);
+  const Value rest = apply(Op::Rem, {a, b});
+  const Value negative = less(b, zero);
+  const Value result = select(select(negative, less(zero, rest), less(rest, zero)), rest + b, rest);
+  if (!is_float(a.dtype())) return result;
+  return select(negative, -abs(result), abs(result));  // A zero has a sign too.
+}
+
+Value pow(Value base, Value exponent) {
+  if (const std::optional<Scalar> known = known_scalar(exponent)) {
+    const double n = convert(*known, DType::F64).real;
+    if (n == 2 || n == 3) {
+      const Dims shape = broadcast_shapes(base.graph(), base.shape(), exponent.shape());
+      return broadcast_to(n == 2 ? base * base : base * base * base, shape);
+    }
+  }
+  if (is_float(base.dtype())) return apply(Op::Pow, {base, cast(exponent, base.dtype())});
+  if (!is_float(exponent.dtype())) return integer_pow(base, exponent);
+  return cast(pow(cast(base, DType::F64), exponent), base.dtype());
+}
+
+Value size_like(Value like, const Dim& size) {
+  if (size.is_constant()) return scalar(like.graph(), make_integer(like.dtype(), size.value()));
+  return cast(sizes(like.graph(), {size}, {}), like.dtype());
+}
+
+Axes axis_range(int64_t begin, int64_t end) {
+  Axes axes;
+  for (int64_t axis = begin; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+Value mean(Value x, const Axes& axes) {
+  const Value total = sum(x, axes);
+  Dim count = 1;
+  for (const int64_t axis : axes) count = count * x.size(axis);
+  return total / size_like(x, count);
+}
+
+Value log_sum_exp(Value x, const Axes& axes) {
+  const Value top = reduce(Op::Max, x, axes);
+  // Subtracting an infinite maximum from itself would give NaN.
+  const Value finite = less(abs(top), scalar_like(x, std::numeric_limits<double>::infinity()));
+  const Value shift = select(finite, top, scalar_like(x, 0));
+  return log(sum(exp(x - shift), axes)) + shift;
+}
+
+}  // namespace trivet::ops
