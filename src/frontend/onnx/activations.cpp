@@ -1,0 +1,74 @@
+// Activation functions.
+#include "ops/activations.h"
+
+#include "frontend/onnx/operators.h"
+#include "ops/math.h"
+
+namespace trivet::onnx {
+namespace {
+
+Values clip(NodeReader& node) {
+  const Value x = node.input(0);
+  const auto bound = [&](size_t index, std::string_view name) {
+    if (node.opset() >= 11) return node.optional_input(index);
+    const std::optional<double> value = node.real(name);
+    return value ? ops::scalar_like(x, *value) : Value();
+  };
+  const Value low = bound(1, "min");
+  return {ops::clip(x, low, bound(2, "max"))};
+}
+
+Values gelu(NodeReader& node) {
+  const std::string_view form = node.text("approximate").value_or("none");
+  require(form == "none" || form == "tanh", "approximate is {}, not \"none\" or \"tanh\"",
+          quote(form));
+  return {form == "tanh" ? ops::gelu_tanh(node.input(0)) : ops::gelu(node.input(0))};
+}
+
+Values hard_sigmoid(NodeReader& node) {
+  return {ops::hard_sigmoid(node.input(0), node.real("alpha").value_or(0.2),
+                            node.real("beta").value_or(0.5))};
+}
+
+Values leaky_relu(NodeReader& node) {
+  const Value x = node.input(0);
+  return {ops::leaky_relu(x, ops::scalar_like(x, node.real("alpha").value_or(0.01)))};
+}
+
+Values prelu(NodeReader& node) {
+  const Value x = node.input(0);
+  return {ops::leaky_relu(x, ops::broadcast_to(node.input(1), x.shape()))};
+}
+
+Values swish(NodeReader& node) {
+  const Value x = node.input(0);
+  return {x * ops::sigmoid(x * node.real("alpha").value_or(1))};
+}
+
+/// Before opset 13 these ran over `axis` and all after it together.
+template <Value (*normalise)(Value, const ops::Axes&)>
+Values softmax(NodeReader& node) {
+  const Value x = node.input(0);
+  if (node.opset() >= 13) return {normalise(x, {node.integer("axis").value_or(-1)})};
+  const int64_t first = ops::checked_axis(node.integer("axis").value_or(1), x.rank());
+  return {normalise(x, ops::axis_range(first, x.rank()))};
+}
+
+}  // namespace
+
+const OperatorTable activation_operators{
+    {"Clip", clip},
+    {"Gelu", gelu},
+    {"HardSigmoid", hard_sigmoid},
+    {"HardSwish", unary<ops::hard_swish>},
+    {"LeakyRelu", leaky_relu},
+    {"LogSoftmax", softmax<ops::log_softmax>},
+    {"PRelu", prelu},
+    {"Relu", unary<ops::relu>},
+    {"Sigmoid", unary<ops::sigmoid>},
+    {"Softmax", softmax<ops::softmax>},
+    {"Softplus", unary<ops::softplus>},
+    {"Swish", swish},
+};
+
+}  // namespace trivet::onnx

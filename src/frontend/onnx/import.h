@@ -1,0 +1,16 @@
+// The ONNX front end.
+#pragma once
+
+#include <string>
+
+#include "graph/graph.h"
+#include "support/memory.h"
+#include "trivet/trivet.hpp"
+
+namespace trivet {
+
+/// Large weights stay in `model`'s bytes, which the graph keeps alive. `path` is where the model
+/// came from, for its external data; it is empty for a model in memory.
+Graph import_onnx(const SharedBytes& model, const std::string& path, const CompileOptions& options);
+
+}  // namespace trivet

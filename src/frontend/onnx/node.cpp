@@ -1,0 +1,153 @@
+#include "frontend/onnx/node.h"
+
+#include "frontend/onnx/tensors.h"
+#include "ops/ops.h"
+
+namespace trivet::onnx {
+namespace {
+
+using Kind = AttributeProto::Kind;
+
+std::string_view describe(Kind kind) {
+  switch (kind) {
+    case Kind::Float: return "a float";
+    case Kind::Int: return "an integer";
+    case Kind::String: return "a string";
+    case Kind::Tensor: return "a tensor";
+    case Kind::Floats: return "a list of floats";
+    case Kind::Ints: return "a list of integers";
+  }
+  bug("unknown kind of attribute");
+}
+
+template <class T>
+std::optional<T> field(const AttributeProto* attribute, T AttributeProto::* member) {
+  return attribute != nullptr ? std::optional(attribute->*member) : std::nullopt;
+}
+
+}  // namespace
+
+NodeReader::NodeReader(const NodeProto& proto, Values inputs, int64_t opset, Graph& graph,
+                       TensorReader& tensors)
+    : proto_(proto),
+      inputs_(std::move(inputs)),
+      opset_(opset),
+      graph_(graph),
+      tensors_(tensors),
+      inputs_read_(inputs_.size()),
+      attributes_read_(proto.attributes.size()) {}
+
+Value NodeReader::input(size_t index) {
+  const Value value = optional_input(index);
+  require(static_cast<bool>(value), "input {} is missing", index);
+  return value;
+}
+
+Value NodeReader::optional_input(size_t index) {
+  if (index >= inputs_.size()) return {};
+  inputs_read_[index] = true;
+  return inputs_[index];
+}
+
+Values NodeReader::inputs() {
+  Values all{input(0)};
+  while (all.size() < inputs_.size()) all.push_back(input(all.size()));
+  return all;
+}
+
+void NodeReader::fail_unknown(size_t index, std::string_view what) const {
+  fail(
+      "its input {} ({}) must be known when compiling, but depends on values that come when the "
+      "model runs; params= can bind an input of the model to a value",
+      quote(proto_.inputs[index]), what);
+}
+
+Dims NodeReader::sizes(size_t index, std::string_view what) {
+  return required(optional_sizes(index, what), what);
+}
+
+std::optional<Dims> NodeReader::optional_sizes(size_t index, std::string_view what) {
+  const Value value = optional_input(index);
+  if (!value) return std::nullopt;
+  require(is_integer(value.dtype()), "{} must hold integers, but is {}", quote(what), value.type());
+  std::optional<Dims> known = ops::known_sizes(value);
+  if (!known) fail_unknown(index, what);
+  return known;
+}
+
+Scalar NodeReader::scalar(size_t index, std::string_view what) {
+  const Value value = input(index);
+  require(product(value.shape()) == 1, "{} must be a scalar, but is {}", quote(what), value.type());
+  const std::optional<Tensor> known = ops::known_value(value);
+  if (!known) fail_unknown(index, what);
+  return read_element(*known, 0);
+}
+
+std::optional<Dims> NodeReader::list(size_t index, std::string_view what, int64_t since) {
+  if (opset_ >= since) return optional_sizes(index, what);
+  const std::optional<Integers> values = integers(what);
+  return values ? std::optional(to_dims(*values)) : std::nullopt;
+}
+
+const AttributeProto* NodeReader::take(std::string_view name) {
+  for (size_t i = 0; i < proto_.attributes.size(); ++i) {
+    if (proto_.attributes[i].name != name) continue;
+    attributes_read_[i] = true;
+    return &proto_.attributes[i];
+  }
+  return nullptr;
+}
+
+const AttributeProto* NodeReader::take(std::string_view name, Kind kind) {
+  const AttributeProto* attribute = take(name);
+  require(attribute == nullptr || attribute->kind == kind, "attribute {} must be {}", quote(name),
+          describe(kind));
+  return attribute;
+}
+
+std::optional<int64_t> NodeReader::integer(std::string_view name) {
+  return field(take(name, Kind::Int), &AttributeProto::integer);
+}
+
+std::optional<double> NodeReader::real(std::string_view name) {
+  return field(take(name, Kind::Float), &AttributeProto::real);
+}
+
+std::optional<std::string_view> NodeReader::text(std::string_view name) {
+  return field(take(name, Kind::String), &AttributeProto::text);
+}
+
+std::optional<Integers> NodeReader::integers(std::string_view name) {
+  return field(take(name, Kind::Ints), &AttributeProto::integers);
+}
+
+std::optional<std::vector<float>> NodeReader::reals(std::string_view name) {
+  return field(take(name, Kind::Floats), &AttributeProto::reals);
+}
+
+std::optional<Constant> NodeReader::tensor(std::string_view name) {
+  const AttributeProto* attribute = take(name, Kind::Tensor);
+  if (attribute == nullptr) return std::nullopt;
+  require(attribute->tensor != nullptr, "attribute {} has no value", quote(name));
+  return tensors_.read(*attribute->tensor);
+}
+
+void NodeReader::finish() const {
+  for (size_t i = 0; i < proto_.attributes.size(); ++i) {
+    if (attributes_read_[i]) continue;
+    fail("attribute {} is not supported at opset {}", quote(proto_.attributes[i].name), opset_);
+  }
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_read_[i] || !inputs_[i]) continue;
+    fail("input {} ({}) is not supported at opset {}", i, quote(proto_.inputs[i]), opset_);
+  }
+}
+
+Integers numbers(const Dims& list, std::string_view what) {
+  std::optional<Integers> values = constants(list);
+  require(values.has_value(), "{} must be numbers, not {}; dims= can fix a named size", quote(what),
+          list);
+  return *std::move(values);
+}
+
+}  // namespace trivet::onnx

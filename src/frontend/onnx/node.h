@@ -1,0 +1,87 @@
+// One ONNX node, as the function that converts it sees it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frontend/onnx/proto.h"
+#include "graph/graph.h"
+
+namespace trivet::onnx {
+
+class TensorReader;
+
+using Integers = std::vector<int64_t>;
+
+/// Remembers which inputs and attributes were asked for. Any other is then refused, so that no
+/// part of a node is ever ignored by oversight. Everything here throws ModelError.
+class NodeReader {
+ public:
+  /// `inputs` has a null for each that the node leaves out.
+  NodeReader(const NodeProto& proto, Values inputs, int64_t opset, Graph& graph,
+             TensorReader& tensors);
+
+  Graph& graph() const { return graph_; }
+  int64_t opset() const { return opset_; }
+  int64_t output_count() const { return std::ssize(proto_.outputs); }
+
+  // Inputs.
+
+  Value input(size_t index);
+  /// Null if it is left out.
+  Value optional_input(size_t index);
+  /// All of them, of which there is at least one.
+  Values inputs();
+
+  // Inputs that decide shapes, and so must be known while compiling. `what` is ONNX's name for one.
+
+  /// The integers in an input, which may depend on the sizes of the model's inputs.
+  Dims sizes(size_t index, std::string_view what);
+  std::optional<Dims> optional_sizes(size_t index, std::string_view what);
+  /// The one element of an input that is constant.
+  Scalar scalar(size_t index, std::string_view what);
+  /// A list that was the attribute `what` until opset `since` made it input `index`.
+  std::optional<Dims> list(size_t index, std::string_view what, int64_t since);
+
+  // Attributes.
+
+  std::optional<int64_t> integer(std::string_view name);
+  std::optional<double> real(std::string_view name);
+  std::optional<std::string_view> text(std::string_view name);
+  std::optional<Integers> integers(std::string_view name);
+  std::optional<std::vector<float>> reals(std::string_view name);
+  std::optional<Constant> tensor(std::string_view name);
+  bool flag(std::string_view name) { return integer(name).value_or(0) != 0; }
+  /// Accepts an attribute that cannot change the result.
+  void ignore(std::string_view name) { take(name); }
+
+  /// Refuses the inputs and attributes that were not asked for.
+  void finish() const;
+
+ private:
+  const AttributeProto* take(std::string_view name);
+  const AttributeProto* take(std::string_view name, AttributeProto::Kind kind);
+  [[noreturn]] void fail_unknown(size_t index, std::string_view what) const;
+
+  const NodeProto& proto_;
+  Values inputs_;
+  int64_t opset_;
+  Graph& graph_;
+  TensorReader& tensors_;
+  std::vector<bool> inputs_read_;
+  std::vector<bool> attributes_read_;
+};
+
+/// An attribute or input that the operator cannot do without.
+template <class T>
+T required(std::optional<T> value, std::string_view name) {
+  require(value.has_value(), "{} is missing", quote(name));
+  return *std::move(value);
+}
+
+/// A list, such as axes, that cannot depend on symbolic sizes.
+Integers numbers(const Dims& list, std::string_view what);
+
+}  // namespace trivet::onnx

@@ -1,0 +1,42 @@
+// The supported operators. Each family's file ends in a table with a row for each of its operators.
+#pragma once
+
+#include <map>
+#include <string_view>
+
+#include "frontend/onnx/node.h"
+
+namespace trivet::onnx {
+
+inline constexpr int64_t oldest_opset = 7;
+inline constexpr int64_t newest_opset = 29;
+
+/// Builds a node's outputs, in any opset's form of its operator. It may leave out the last ones,
+/// and a node that names those is refused.
+using Converter = Values (*)(NodeReader&);
+
+using OperatorTable = std::map<std::string_view, Converter>;
+
+extern const OperatorTable activation_operators;
+extern const OperatorTable arithmetic_operators;
+extern const OperatorTable attention_operators;
+extern const OperatorTable indexing_operators;
+extern const OperatorTable layer_operators;
+extern const OperatorTable reduction_operators;
+extern const OperatorTable shape_operators;
+extern const OperatorTable source_operators;
+extern const OperatorTable window_operators;
+
+/// The row of a composite that takes one input and no attributes.
+template <Value (*composite)(Value)>
+Values unary(NodeReader& node) {
+  return {composite(node.input(0))};
+}
+
+/// The row of a composite that takes two inputs and no attributes.
+template <Value (*composite)(Value, Value)>
+Values binary(NodeReader& node) {
+  return {composite(node.input(0), node.input(1))};
+}
+
+}  // namespace trivet::onnx

@@ -1,0 +1,79 @@
+// The parts of onnx.proto that the importer reads. Every string_view points into the model's bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "trivet/model.hpp"
+
+namespace trivet::onnx {
+
+struct TensorProto {
+  std::string_view name;
+  int64_t element_type = 0;
+  std::vector<int64_t> shape;
+
+  // The elements are in one of these.
+  std::optional<std::string_view> raw;
+  std::vector<std::string_view> reals;  ///< Runs of `float_data` or `double_data`.
+  std::vector<int64_t> integers;
+  bool is_external = false;
+
+  // Where external elements are. The numbers are in decimal, and may be absent.
+  std::string_view location;
+  std::string_view offset;
+  std::string_view length;
+};
+
+struct AttributeProto {
+  /// With onnx.proto's numbers.
+  enum class Kind : int64_t { Float = 1, Int = 2, String = 3, Tensor = 4, Floats = 6, Ints = 7 };
+
+  std::string_view name;
+  Kind kind{};
+  float real = 0;
+  int64_t integer = 0;
+  std::string_view text;
+  std::unique_ptr<TensorProto> tensor;
+  std::vector<float> reals;
+  std::vector<int64_t> integers;
+};
+
+struct NodeProto {
+  std::string_view name;
+  std::string_view domain;  ///< Empty for the standard one.
+  std::string_view op;
+  std::vector<std::string_view> inputs;  ///< An empty name stands for one that is left out.
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct ValueInfoProto {
+  std::string_view name;
+  bool is_tensor = true;
+  int64_t element_type = 0;  ///< 0 if it is not given.
+  std::optional<std::vector<Size>> shape;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueInfoProto> inputs;
+  std::vector<ValueInfoProto> outputs;
+  bool has_sparse_initializers = false;
+};
+
+struct ModelProto {
+  std::optional<int64_t> opset;  ///< Of the standard domain.
+  GraphProto graph;
+};
+
+/// `what` names the content in a ModelError.
+ModelProto parse_model(std::span<const std::byte> content, std::string_view what);
+
+}  // namespace trivet::onnx

@@ -1,0 +1,47 @@
+// The Reduce operators.
+#include "frontend/onnx/operators.h"
+#include "ops/math.h"
+#include "ops/shaping.h"
+
+namespace trivet::onnx {
+namespace {
+
+using ops::Axes;
+
+/// `axes` became an input at opset `since`, and `noop_with_empty_axes` came with it.
+template <Value (*reduce)(Value, const Axes&), int64_t since = 18>
+Values reduction(NodeReader& node) {
+  const Value x = node.input(0);
+  Axes axes = numbers(node.list(1, "axes", since).value_or(Dims{}), "axes");
+  const bool empty_is_none = node.opset() >= since && node.flag("noop_with_empty_axes");
+  if (axes.empty() && !empty_is_none) axes = ops::axis_range(0, x.rank());
+  const Value result = reduce(x, axes);
+  return {node.integer("keepdims").value_or(1) != 0 ? result : ops::squeeze(result, axes)};
+}
+
+template <Op op>
+Value by(Value x, const Axes& axes) {
+  return ops::reduce(op, x, axes);
+}
+
+Value sum_square(Value x, const Axes& axes) { return ops::sum(x * x, axes); }
+Value l1(Value x, const Axes& axes) { return ops::sum(ops::abs(x), axes); }
+Value l2(Value x, const Axes& axes) { return ops::sqrt(sum_square(x, axes)); }
+Value log_sum(Value x, const Axes& axes) { return ops::log(ops::sum(x, axes)); }
+
+}  // namespace
+
+const OperatorTable reduction_operators{
+    {"ReduceL1", reduction<l1>},
+    {"ReduceL2", reduction<l2>},
+    {"ReduceLogSum", reduction<log_sum>},
+    {"ReduceLogSumExp", reduction<ops::log_sum_exp>},
+    {"ReduceMax", reduction<by<Op::Max>>},
+    {"ReduceMean", reduction<ops::mean>},
+    {"ReduceMin", reduction<by<Op::Min>>},
+    {"ReduceProd", reduction<by<Op::Mul>>},
+    {"ReduceSum", reduction<ops::sum, 13>},
+    {"ReduceSumSquare", reduction<sum_square>},
+};
+
+}  // namespace trivet::onnx

@@ -1,0 +1,80 @@
+// Operators that show the same elements in another shape.
+#include <algorithm>
+
+#include "frontend/onnx/operators.h"
+#include "ops/math.h"
+#include "ops/shaping.h"
+
+namespace trivet::onnx {
+namespace {
+
+Values identity(NodeReader& node) { return {node.input(0)}; }
+
+/// Only the number 0 copies the input's size, and only the number -1 is worked out. A symbolic
+/// entry stands for itself, which keeps shapes plain; where it turns out to be 0 or -1 and that
+/// matters, the count of elements is wrong, and the run is refused.
+Values reshape(NodeReader& node) {
+  const Value x = node.input(0);
+  Dims shape = node.sizes(1, "shape");
+  const bool zero_copies = !node.flag("allowzero");
+  for (int64_t axis = 0; zero_copies && axis < std::ssize(shape); ++axis) {
+    if (shape[axis] != 0) continue;
+    require(axis < x.rank(), "the shape {} copies axis {}, which {} lacks", shape, axis, x.type());
+    shape[axis] = x.size(axis);
+  }
+  return {ops::reshape_inferring(x, shape)};
+}
+
+Values flatten(NodeReader& node) {
+  return {ops::flatten(node.input(0), node.integer("axis").value_or(1))};
+}
+
+/// Rank is static, so a symbolic size stays, and must not turn out to be 1.
+ops::Axes unit_axes(Value x) {
+  ops::Axes axes;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const Dim& size = x.size(axis);
+    if (size == 1) {
+      axes.push_back(axis);
+    } else {
+      x.graph().check({max(size - 2, -size),
+                       "with no axes given, a size of 1 at axis {} would change the rank: fix that "
+                       "size with dims=",
+                       {axis}});
+    }
+  }
+  return axes;
+}
+
+Values squeeze(NodeReader& node) {
+  const Value x = node.input(0);
+  const std::optional<Dims> axes = node.list(1, "axes", 13);
+  return {ops::squeeze(x, axes ? numbers(*axes, "axes") : unit_axes(x))};
+}
+
+Values unsqueeze(NodeReader& node) {
+  const Dims axes = required(node.list(1, "axes", 13), "axes");
+  return {ops::unsqueeze(node.input(0), numbers(axes, "axes"))};
+}
+
+Values transpose(NodeReader& node) {
+  const Value x = node.input(0);
+  ops::Axes reversed = ops::axis_range(0, x.rank());
+  std::ranges::reverse(reversed);
+  return {ops::transpose(x, node.integers("perm").value_or(reversed))};
+}
+
+Values expand(NodeReader& node) {
+  const Value x = node.input(0);
+  const Dims shape = ops::broadcast_shapes(node.graph(), x.shape(), node.sizes(1, "shape"));
+  return {ops::broadcast_to(x, shape)};
+}
+
+}  // namespace
+
+const OperatorTable shape_operators{
+    {"Expand", expand},   {"Flatten", flatten},     {"Identity", identity},   {"Reshape", reshape},
+    {"Squeeze", squeeze}, {"Transpose", transpose}, {"Unsqueeze", unsqueeze},
+};
+
+}  // namespace trivet::onnx

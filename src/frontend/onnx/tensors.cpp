@@ -1,0 +1,122 @@
+#include "frontend/onnx/tensors.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <filesystem>
+
+#include "expr/shape.h"
+#include "graph/primitive.h"
+#include "support/file.h"
+
+namespace trivet::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// By onnx.proto's numbers. Those that we have go by NumPy's names here, as ours do.
+constexpr std::array<std::string_view, 29> type_names{
+    "undefined",      "float32",    "uint8",          "int8",       "uint16",    "int16",
+    "int32",          "int64",      "string",         "bool",       "float16",   "float64",
+    "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
+    "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
+    "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
+
+int64_t count_elements(const std::vector<int64_t>& shape) {
+  require(shape.size() <= max_rank, "rank {} is over the limit of {}", shape.size(), max_rank);
+  for (const int64_t size : shape) require(size >= 0, "a size cannot be {}", size);
+  return product(to_dims(shape)).value();
+}
+
+Tensor from_integers(const TensorProto& proto, DType dtype, int64_t count) {
+  require(std::ssize(proto.integers) == count, "its shape {} takes {} elements, but it has {}",
+          to_dims(proto.shape), count, proto.integers.size());
+  Tensor tensor(dtype, proto.shape);
+  for (int64_t i = 0; i < count; ++i) {
+    write_element(tensor, i, make_integer(dtype, proto.integers[i]));
+  }
+  return tensor;
+}
+
+uint64_t parse_count(std::string_view text, std::string_view what) {
+  uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  require(error == std::errc() && end == text.end(), "its external data has the {} {}", what,
+          quote(text));
+  return count;
+}
+
+bool is_inside(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+/// The file at `location`, which must not lead out of the model's folder, by name or by a link.
+fs::path external_file(const fs::path& model, std::string_view location) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  require(!location.empty() && location.find('\0') == std::string_view::npos,
+          "its external data has the location {}", quote(location));
+  std::error_code error;
+  const fs::path folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
+  const fs::path file = fs::weakly_canonical(folder / relative, error);
+  require(!error, "cannot find its external data {}: {}", quote(location), error.message());
+  // In a Hugging Face cache, the model and its data are both links into one folder of blobs.
+  const fs::path blobs = fs::canonical(model, error).parent_path();
+  require(relative.is_relative() && *relative.begin() != ".." &&
+              (is_inside(file, folder) || file.parent_path() == blobs),
+          "its external data {} is outside the model's folder", quote(location));
+  return file;
+}
+
+}  // namespace
+
+DType to_dtype(int64_t element_type) {
+  require(element_type >= 0 && element_type < std::ssize(type_names),
+          "element type number {} is not known", element_type);
+  for (int i = 0; i < dtype_count; ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (dtype_name(dtype) == type_names[element_type]) return dtype;
+  }
+  fail("element type {} is not supported", type_names[element_type]);
+}
+
+Constant TensorReader::read(const TensorProto& tensor) {
+  const DType dtype = to_dtype(tensor.element_type);
+  const int64_t count = count_elements(tensor.shape);
+  if (!tensor.is_external && !tensor.raw && !is_float(dtype)) {
+    return Constant(from_integers(tensor, dtype, count));
+  }
+  const int64_t size = (Dim(count) * size_of(dtype)).value();
+  const SharedBytes data = tensor.is_external ? external_bytes(tensor, size) : stored_bytes(tensor);
+  require(std::ssize(data.bytes) == size, "its type {} takes {} bytes, but it has {}",
+          TensorType{dtype, to_dims(tensor.shape)}, size, data.bytes.size());
+  // Nothing writes to a constant's elements.
+  return Constant({dtype, tensor.shape, const_cast<std::byte*>(data.bytes.data()), data.owner});
+}
+
+SharedBytes TensorReader::stored_bytes(const TensorProto& tensor) const {
+  if (tensor.raw || tensor.reals.size() == 1) {
+    return {std::as_bytes(std::span(tensor.raw ? *tensor.raw : tensor.reals[0])), model_.owner};
+  }
+  const auto joined = std::make_shared<std::string>();
+  for (const std::string_view run : tensor.reals) *joined += run;
+  return {std::as_bytes(std::span(*joined)), joined};
+}
+
+SharedBytes TensorReader::external_bytes(const TensorProto& tensor, int64_t size) {
+  require(!path_.empty(),
+          "its data is in the file {}, which a model in memory has no folder to look in: compile "
+          "the model from its path",
+          quote(tensor.location));
+  if (!files_.contains(tensor.location)) {
+    files_.emplace(tensor.location, map_file(external_file(path_, tensor.location)));
+  }
+  const SharedBytes& file = files_.at(tensor.location);
+  const uint64_t offset = tensor.offset.empty() ? 0 : parse_count(tensor.offset, "offset");
+  const uint64_t length = tensor.length.empty() ? size : parse_count(tensor.length, "length");
+  require(offset <= file.bytes.size() && length <= file.bytes.size() - offset,
+          "its {} bytes at offset {} run past the end of {}, which has {}: is that file cut off?",
+          length, offset, quote(tensor.location), file.bytes.size());
+  return {file.bytes.subspan(offset, length), file.owner};
+}
+
+}  // namespace trivet::onnx

@@ -1,0 +1,34 @@
+// From ONNX's element types and stored tensors to ours.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "frontend/onnx/proto.h"
+#include "graph/constant.h"
+#include "support/memory.h"
+
+namespace trivet::onnx {
+
+/// Throws a ModelError that names a type which is not supported.
+DType to_dtype(int64_t element_type);
+
+/// Makes constants that point into the model's bytes, or into the files of its external data.
+class TensorReader {
+ public:
+  /// `path` is the model's, or empty for a model in memory.
+  TensorReader(SharedBytes model, std::string path)
+      : model_(std::move(model)), path_(std::move(path)) {}
+
+  Constant read(const TensorProto& tensor);
+
+ private:
+  SharedBytes stored_bytes(const TensorProto& tensor) const;
+  SharedBytes external_bytes(const TensorProto& tensor, int64_t size);
+
+  SharedBytes model_;
+  std::string path_;
+  std::map<std::string_view, SharedBytes> files_;  ///< By location. Each is mapped once.
+};
+
+}  // namespace trivet::onnx
