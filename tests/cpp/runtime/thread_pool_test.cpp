@@ -75,7 +75,7 @@ TEST(ThreadPool, WakesSleepingWorkers) {
   }
 }
 
-TEST(ThreadPool, TheLowestIndexsExceptionReachesTheCaller) {
+TEST(ThreadPool, TheEarliestExceptionReachesTheCaller) {
   const UseThreads use(4);
   const auto body = [](int64_t i) {
     if (i >= 17) throw ModelError("failed at " + std::to_string(i));
