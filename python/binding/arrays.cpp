@@ -88,6 +88,8 @@ nb::object to_numpy(Tensor tensor) {
       .cast();
 }
 
+std::string text_of(nb::handle value) { return nb::cast<std::string>(nb::str(value)); }
+
 }  // namespace
 
 Tensor Arrays::to_tensor(const std::string& name, nb::handle value) {
@@ -97,7 +99,7 @@ Tensor Arrays::to_tensor(const std::string& name, nb::handle value) {
   if (nb::object torch = helpers.attr("torch_of")(value); !torch.is_none()) torch_ = torch;
   const nb::object array = helpers.attr("to_dense")(name, value);
   if (std::optional<Tensor> tensor = share(array)) return *std::move(tensor);
-  throw InputError('"' + name + "\" has elements of type " + nb::str(array.attr("dtype")).c_str() +
+  throw InputError('"' + name + "\" has elements of type " + text_of(array.attr("dtype")) +
                    "; give bool, integers, float32 or float64");
 }
 
@@ -108,7 +110,7 @@ NamedTensors Arrays::to_tensors(nb::handle mapping) {
   }
   NamedTensors tensors;
   for (const nb::handle key : mapping) {
-    const std::string name = nb::str(key).c_str();
+    const std::string name = text_of(key);
     tensors.emplace(name, to_tensor(name, nb::object(mapping[key])));
   }
   return tensors;
