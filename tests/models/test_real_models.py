@@ -1,0 +1,98 @@
+"""Published models against ONNX Runtime. The first run downloads and exports them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+
+import trivet
+from trivet._compare.answers import disagreement
+from trivet._compare.engines import Case, open_onnxruntime
+from trivet._compare.exports import exported
+
+BERT = "hf:google-bert/bert-base-uncased"
+VOCABULARY = 30522
+
+both_exporters = pytest.mark.parametrize("dynamo", [True, False], ids=["dynamo", "torchscript"])
+
+
+def tokens(batch, length):
+    """Row 0 is full, and each further row has more padding."""
+    ids = np.random.default_rng(length).integers(VOCABULARY, size=(batch, length))
+    mask = np.arange(length) < length / np.arange(1, batch + 1)[:, None]
+    return {"input_ids": ids * mask, "attention_mask": mask.astype(np.int64)}
+
+
+def images(batch, height, width):
+    shape = (batch, 3, height, width)
+    return {"images": np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}
+
+
+def assert_agrees(model, path, all_inputs):
+    case = Case(path.name, path, {}, trivet.get_num_threads())
+    oracle = open_onnxruntime(case)
+    for inputs in all_inputs:
+        case.inputs.update(inputs)
+        fault = disagreement(list(model.run(inputs).values()), oracle())
+        assert fault is None, f"{fault}, with inputs of {[x.shape for x in inputs.values()]}"
+
+
+@both_exporters
+@pytest.mark.parametrize("name", [BERT, "hf:distilbert/distilbert-base-uncased"])
+def test_text_encoders(name, dynamo):
+    path = exported(name, dynamo=dynamo)
+    assert_agrees(trivet.compile(path), path, [tokens(1, 128), tokens(3, 37)])
+
+
+def test_published_minilm():
+    path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    pairs = [tokens(1, 128), tokens(3, 37)]
+    for inputs in pairs:
+        inputs["token_type_ids"] = inputs["input_ids"] % 2
+    assert_agrees(trivet.compile(path), path, pairs)
+
+
+@both_exporters
+def test_resnet(dynamo):
+    path = exported("hf:microsoft/resnet-50", batch=1, dynamo=dynamo)
+    assert_agrees(trivet.compile(path), path, [images(1, 224, 224)])
+
+
+@both_exporters
+@pytest.mark.parametrize("name", ["mobilenet_v2", "mobilenet_v3_small"])
+def test_mobilenets(name, dynamo):
+    path = exported(f"torchvision:{name}", dynamo=dynamo)
+    assert_agrees(trivet.compile(path), path, [images(1, 224, 224), images(3, 97, 130)])
+
+
+@pytest.fixture(scope="module")
+def bert_artifact(tmp_path_factory):
+    path = tmp_path_factory.mktemp("bert") / "bert.trivet"
+    trivet.compile(exported(BERT)).save(path)
+    yield path
+    path.unlink()
+
+
+def check_every_size(artifact):
+    sizes = [(1, length) for length in range(1, 513)] + [(2, 1), (2, 512), (5, 33), (32, 16)]
+    assert_agrees(trivet.load(artifact), exported(BERT), (tokens(*size) for size in sizes))
+    assert "libLLVM" not in Path("/proc/self/maps").read_text()
+
+
+def test_one_artifact_serves_every_size_without_llvm(bert_artifact):
+    script = f"import {__name__} as tests; tests.check_every_size({str(bert_artifact)!r})"
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def test_bert_refuses_what_it_has_no_embedding_for(bert_artifact):
+    model = trivet.load(bert_artifact)
+    with pytest.raises(trivet.InputError, match=r"513|512"):
+        model.run(tokens(1, 513))
+    with pytest.raises(trivet.InputError, match=str(VOCABULARY)):
+        model([[101, VOCABULARY]], [[1, 1]])
