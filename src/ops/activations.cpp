@@ -29,7 +29,7 @@ Value hard_sigmoid(Value x, double slope, double offset) {
 Value hard_swish(Value x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 
 Value softplus(Value x) {
-  const Value excess = log(exp(-abs(x)) + 1);  // This exp cannot overflow.
+  const Value excess = log1p(exp(-abs(x)));  // This exp cannot overflow.
   return relu(x) + excess;
 }
 
@@ -50,7 +50,11 @@ Value softmax(Value x, const Axes& axes) {
 
 Value log_softmax(Value x, const Axes& axes) {
   const Value shifted = x - reduce(Op::Max, x, axes);
-  return shifted - log(sum(exp(shifted), axes));
+  // The maximum's term is 1, which would swamp the others in their sum. It is counted apart.
+  const Value zero = scalar_like(x, 0);
+  const Value is_top = equal(shifted, zero);
+  const Value ties = sum(cast(is_top, x.dtype()), axes) - 1;
+  return shifted - log1p(sum(select(is_top, zero, exp(shifted)), axes) + ties);
 }
 
 }  // namespace trivet::ops

@@ -24,6 +24,14 @@ Value integer_pow(Value base, Value exponent) {
 
 Value reciprocal(Value x) { return scalar_like(x, 1) / x; }
 
+Value log1p(Value x) {
+  const Value rounded = x + 1;
+  const Value kept = rounded - 1;
+  // `log(rounded) / kept` changes slowly, so scaling it by the true `x` undoes the rounding.
+  const Value scaled = log(rounded) / kept * x;
+  return select(equal(kept, scalar_like(x, 0)), x, scaled);
+}
+
 Value sign(Value x) {
   const Value zero = scalar_like(x, 0);
   const Value otherwise = select(less(x, zero), scalar_like(x, -1), x);

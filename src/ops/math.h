@@ -18,6 +18,8 @@ inline Value less(Value a, Value b) { return apply(Op::Less, {a, b}); }
 inline Value select(Value test, Value a, Value b) { return apply(Op::Select, {test, a, b}); }
 
 Value reciprocal(Value x);
+/// `log(1 + x)` for a finite `x`, accurate near 0.
+Value log1p(Value x);
 Value sign(Value x);
 Value is_nan(Value x);
 /// The remainder that has the divisor's sign, as Python's `%` does.
