@@ -13,6 +13,7 @@ namespace {
 constexpr double never = -std::numeric_limits<double>::infinity();
 
 void refuse_variants(NodeReader& node) {
+  require(!node.optional_input(4), "past_key is not supported");
   require(!node.flag("is_causal"), "is_causal=1 is not supported");
   require(node.real("softcap").value_or(0) == 0, "softcap is not supported");
   for (const char* name : {"left_window_size", "right_window_size"}) {

@@ -16,8 +16,8 @@ std::string_view describe(Kind kind) {
     case Kind::Tensor: return "a tensor";
     case Kind::Floats: return "a list of floats";
     case Kind::Ints: return "a list of integers";
+    default: bug("no operator reads this kind of attribute");
   }
-  bug("unknown kind of attribute");
 }
 
 template <class T>

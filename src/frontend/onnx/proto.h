@@ -32,10 +32,10 @@ struct TensorProto {
 
 struct AttributeProto {
   /// With onnx.proto's numbers.
-  enum class Kind : int64_t { Float = 1, Int = 2, String = 3, Tensor = 4, Floats = 6, Ints = 7 };
+  enum class Kind : int64_t { Undefined, Float, Int, String, Tensor, Graph, Floats, Ints };
 
   std::string_view name;
-  Kind kind{};
+  Kind kind = Kind::Undefined;
   float real = 0;
   int64_t integer = 0;
   std::string_view text;
