@@ -22,7 +22,7 @@ constexpr double epsilon = 1e-12;
 
 /// Of the layer that ends a branch. With a stronger one, random attention soon makes all tokens
 /// alike.
-constexpr double branch_gain = 0.25;
+constexpr double branch_gain = 0.1;
 
 Value norm(Network& net, const std::string& name, Value x) {
   net.layer(name, "LayerNorm");
