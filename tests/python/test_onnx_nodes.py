@@ -32,11 +32,12 @@ ELEMENT_TYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(code)) for code in "?b
 
 # The forms that are refused: a pattern for the cases' names, and one for the message.
 REFUSED = {
-    r"test_((edge|reflect|wrap)_pad|negative_pad_(axes|reflect|wrap))": r'mode "\w+" is not supported',
+    r"test_(edge|reflect|wrap)_pad": r'mode "\w+" is not supported',
+    r"test_negative_pad_(axes|reflect|wrap)": r'mode "\w+" is not supported',
     r"test_maxpool_with_argmax": r"output 1 .* is not supported",
     r"test_batchnorm_.*training_mode": r"training_mode=1 is not supported",
     r"test_training_dropout(_default)?(_mask)?$": r"training_mode is not supported",
-    r"test_attention_(?!.*(expanded|default)).*(causal|softcap|window|gqa|past|qk_mat|padded|nonpad)": (
+    r"test_attention_(?!.*(expanded|default)).*(causal|softcap|window|gqa|past|qk_|pad)": (
         r"\(Attention\): .* not supported"
     ),
 }
