@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 #include <system_error>
 
 #include "support/error.h"
@@ -37,6 +38,23 @@ class Descriptor {
   int fd_;
 };
 
+/// The name that a new file must be renamed to, so that symbolic links stay links. There is none
+/// for a device, a pipe or an open descriptor such as /dev/stdout: those can only be written to.
+std::optional<std::string> file_to_replace(const std::string& path) {
+  namespace fs = std::filesystem;
+  constexpr int max_links = 40;
+  std::error_code ignored;
+  if (fs::is_other(path, ignored)) return std::nullopt;
+  fs::path name = path;
+  for (int links = 0; fs::is_symlink(name, ignored); ++links) {
+    if (links == max_links) fail_on("write", path, ELOOP);
+    if (fs::canonical(name.parent_path(), ignored).string().starts_with("/proc/"))
+      return std::nullopt;
+    name = name.parent_path() / fs::read_symlink(name, ignored);
+  }
+  return name;
+}
+
 }  // namespace
 
 SharedBytes map_file(const std::string& path) {
@@ -54,18 +72,17 @@ SharedBytes map_file(const std::string& path) {
 }
 
 void replace_file(const std::string& path, const std::function<void(const std::string&)>& write) {
-  // Renaming over a device or a pipe, such as /dev/null, would destroy it.
-  std::error_code ignored;
-  if (std::filesystem::is_other(path, ignored)) {
+  const std::optional<std::string> target = file_to_replace(path);
+  if (!target) {
     write(path);
     return;
   }
   static std::atomic<int> serial;
-  const std::string temporary = fmt::format("{}.{}-{}.tmp", path, getpid(), serial++);
+  const std::string temporary = fmt::format("{}.{}-{}.tmp", *target, getpid(), serial++);
   if (Descriptor(temporary, O_WRONLY | O_CREAT | O_EXCL).get() < 0) fail_on("write", path);
   try {
     write(temporary);
-    if (std::rename(temporary.c_str(), path.c_str()) != 0) fail_on("write", path);
+    if (std::rename(temporary.c_str(), target->c_str()) != 0) fail_on("write", path);
   } catch (...) {
     unlink(temporary.c_str());
     throw;
@@ -74,7 +91,7 @@ void replace_file(const std::string& path, const std::function<void(const std::s
 
 void write_file(const std::string& path, std::span<const std::byte> bytes) {
   replace_file(path, [&](const std::string& temporary) {
-    const Descriptor file(temporary, O_WRONLY);
+    const Descriptor file(temporary, O_WRONLY | O_APPEND);
     if (file.get() < 0) fail_on("write", path);
     while (!bytes.empty()) {
       const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());

@@ -10,7 +10,7 @@
 namespace trivet {
 
 template <class T>
-concept HasText = requires(const T& value) {
+concept HasText = !std::is_arithmetic_v<T> && requires(const T& value) {
   { to_text(value) } -> std::same_as<std::string>;
 };
 

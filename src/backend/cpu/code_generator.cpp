@@ -1,0 +1,50 @@
+#include "backend/cpu/code_generator.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+namespace trivet::cpu {
+namespace {
+
+const CodeGenerator* open_module() {
+  Dl_info self{};
+  invariant(dladdr(reinterpret_cast<void*>(&open_module), &self) != 0,
+            "libtrivet cannot find itself");
+  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libtrivet_llvm.so");
+  void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  void* entry = module != nullptr ? dlsym(module, "trivet_code_generator") : nullptr;
+  if (entry == nullptr) {
+    fail<DeviceError>(
+        "compiling for a CPU needs LLVM 22 (on Debian: apt-get install libllvm22): {}", dlerror());
+  }
+  return reinterpret_cast<const CodeGenerator* (*)()>(entry)();
+}
+
+}  // namespace
+
+const CodeGenerator& code_generator() {
+  static const CodeGenerator* const generator = open_module();
+  return *generator;
+}
+
+Target resolve_target(const std::string& name) {
+  if (const std::optional<Target> known = find_target(name)) return *known;
+  require<DeviceError>(name != "cpu", "this CPU has neither SSE4.2 nor NEON");
+  if (name.starts_with("cpu:")) {
+    const std::string model = name.substr(4);
+    const auto features = code_generator().cpu_features(model);
+    if (std::optional<Target> target = features ? best_target(*features) : std::nullopt) {
+      target->name = name;
+      target->llvm_tuning = model;
+      return *target;
+    }
+  }
+  fail<InputError>(
+      "unknown target {}: use \"cpu\", \"cpu:sse\", \"cpu:avx2\", \"cpu:avx512\", \"cpu:neon\", or "
+      "\"cpu:\" and "
+      "LLVM's name for a CPU that has SSE4.2 or NEON",
+      quote(name));
+}
+
+}  // namespace trivet::cpu

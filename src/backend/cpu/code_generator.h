@@ -1,0 +1,37 @@
+// From the loop IR to machine code. The implementation is a module of its own, and is all that
+// needs LLVM.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "loop/ir.h"
+#include "target/target.h"
+
+namespace trivet::cpu {
+
+enum class CodeForm : uint8_t { LlvmText, Assembly, Object };
+
+/// Any thread may call any of these at any time.
+class CodeGenerator {
+ public:
+  virtual ~CodeGenerator() = default;
+
+  virtual std::string compile(const loop::Kernel& kernel, const Target& target,
+                              CodeForm form) const = 0;
+
+  /// Makes a shared object. Refuses code that needs a function outside `kernel_imports`.
+  virtual std::string link(const std::vector<std::string>& objects) const = 0;
+
+  /// The features of the CPU that LLVM knows by this name.
+  virtual std::optional<std::vector<std::string>> cpu_features(const std::string& name) const = 0;
+};
+
+/// Opens the module at the first call. Throws DeviceError if it or LLVM is missing.
+const CodeGenerator& code_generator();
+
+/// `find_target`, and also "cpu:<LLVM name>". Throws InputError for anything else.
+Target resolve_target(const std::string& name);
+
+}  // namespace trivet::cpu

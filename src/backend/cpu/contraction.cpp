@@ -1,0 +1,215 @@
+#include "backend/cpu/contraction.h"
+
+#include "backend/evaluator.h"
+#include "ops/ops.h"
+
+namespace trivet::cpu {
+
+Contraction::Contraction(Value anchor)
+    : anchor(anchor), columns(anchor.size(-1)), depth(product(anchor->definition->body->extents)) {
+  if (is_conv()) {
+    batch = {anchor.size(0), anchor->list("groups")[0]};
+    rows = part(anchor.shape(), 1, -1);
+    columns = columns / batch[1];
+    return;
+  }
+  const bool shared = anchor->attributes.contains("columns") || anchor->operands[1].rank() == 2;
+  batch = part(anchor.shape(), 0, shared ? 0 : -2);
+  rows = part(anchor.shape(), std::ssize(batch), -1);
+}
+
+bool Contraction::is_conv() const { return anchor->is(prim::conv); }
+
+Dims Contraction::point(const Dims& item, const Dim& row, const Dim& column) const {
+  return join(join(is_conv() ? Dims{item[0]} : item, unflatten(row, rows)),
+              {group(item) * columns + column});
+}
+
+Dims Contraction::weight_index(const Dims& item, const Dim& k, const Dim& column) const {
+  const Dims along = is_conv() ? unflatten(k, anchor->definition->body->extents) : join(item, {k});
+  return join(along, {group(item) * columns + column});
+}
+
+namespace {
+
+/// The first operand's index, where each row is a single run.
+Dims row_element(const Contraction& problem, const Dims& item, const Dim& row, const Dim& k) {
+  const Dims position = unflatten(row, problem.rows);
+  if (!problem.is_conv()) return join(join(item, position), {k});
+  const Dims at = Window::of(*problem.anchor).coordinates(position, Dims(position.size(), 0));
+  return join(join({item[0]}, at), {item[1] * problem.depth + k});
+}
+
+/// Rows that are already adjacent floats in a buffer.
+class DirectRows : public RowSource {
+ public:
+  DirectRows(KernelBuilder& b, const Contraction& problem) : b_(b), problem_(problem) {
+    run = problem.depth;
+  }
+
+  static bool serves(const KernelBuilder& b, const Contraction& problem) {
+    const Dim k = Dim::variable(problem.depth);
+    const Dims index =
+        row_element(problem, variables(problem.batch), Dim::variable(product(problem.rows)), k);
+    const std::optional<Location> at = b.locate(problem.anchor->operands[0], index);
+    return at && !depends_on(at->address - k, k);
+  }
+
+  void stage(const Dims& item, const Dim& /*first*/, const Dim& /*count*/) override {
+    item_ = item;
+  }
+
+  loop::Value row(const Dim& number) override {
+    const Location at =
+        *b_.locate(problem_.anchor->operands[0], row_element(problem_, item_, number, 0));
+    return b_.offset(at.buffer, at.address);
+  }
+
+ private:
+  KernelBuilder& b_;
+  const Contraction& problem_;
+  Dims item_;
+};
+
+/// Rows that have to be computed, or gathered.
+class StagedRows : public RowSource {
+ public:
+  StagedRows(KernelBuilder& b, const Contraction& problem, const Dim& most_rows, int lanes)
+      : b_(b),
+        problem_(problem),
+        most_rows_(most_rows),
+        lanes_(lanes),
+        // One more cache line keeps rows of a power of two apart in the cache.
+        stride_(ceil_div(problem.depth, 16) * 16 + 16),
+        scratch_(b.scratch(DType::F32, most_rows * stride_)) {
+    run = problem.depth;
+  }
+
+  void stage(const Dims& item, const Dim& first, const Dim& count) override {
+    first_ = first;
+    b_.loop(0, count, most_rows_, [&](const Dim& r) {
+      const Dim number = b_.let(first + r, product(problem_.rows));
+      b_.for_vectors(0, run, run, lanes_, [&](const Dim& k, const Lanes& lanes) {
+        const Dims index = row_element(problem_, item, number, k);
+        b_.write({scratch_, r * stride_ + k},
+                 Evaluator(b_, lanes).value(problem_.anchor->operands[0], index), lanes);
+      });
+    });
+  }
+
+  loop::Value row(const Dim& number) override {
+    return b_.offset(scratch_, (number - first_) * stride_);
+  }
+
+ private:
+  KernelBuilder& b_;
+  const Contraction& problem_;
+  Dim most_rows_;
+  int lanes_;
+  Dim stride_;
+  loop::Value scratch_;
+  Dim first_;
+};
+
+/// The band of a convolution's padded input that a block of output pixels sees. In it, the taps
+/// along the last axis are adjacent unless they are dilated, and so make one run.
+class StagedBand : public RowSource {
+ public:
+  StagedBand(KernelBuilder& b, const Contraction& problem, const Dim& most_rows, int lanes)
+      : b_(b),
+        problem_(problem),
+        window_(Window::of(*problem.anchor)),
+        lanes_(lanes),
+        channels_(problem.depth / product(window_.size)),
+        pixels_per_line_(product(part(problem.rows, 1))),
+        tap_shape_(window_.size) {
+    for (size_t axis = 0; axis < problem.rows.size(); ++axis)
+      shape_.push_back(reach(axis, problem.rows[axis]));
+    shape_[0] = reach(0, min(ceil_div(most_rows - 1, pixels_per_line_) + 1, problem.rows[0]));
+    strides_ = part(dense_strides(join(shape_, {channels_})), 0, -1);
+    scratch_ = b.scratch(DType::F32, shape_[0] * strides_[0]);
+    if (window_.dilations.back() == 1) tap_shape_.back() = 1;
+    taps = product(tap_shape_);
+    run = problem.depth / taps;
+  }
+
+  void stage(const Dims& item, const Dim& first, const Dim& count) override {
+    first_line_ = b_.let(first / pixels_per_line_, problem_.rows[0]);
+    const Dim lines = (first + count - 1) / pixels_per_line_ - first_line_ + 1;
+    b_.loop(0, reach(0, lines), shape_[0], [&](const Dim& line) {
+      b_.loops(part(shape_, 1), [&](const Dims& rest) { stage_pixel(item, join({line}, rest)); });
+    });
+  }
+
+  loop::Value row(const Dim& number) override {
+    Dims position = unflatten(number, problem_.rows);
+    position[0] = position[0] - first_line_;
+    return b_.offset(scratch_, scaled_offset(position, window_.strides));
+  }
+
+  Dim tap_offset(const Dim& tap) const override {
+    return scaled_offset(unflatten(tap, tap_shape_), window_.dilations);
+  }
+
+ private:
+  /// How much of the padded input `count` positions cover, along an axis.
+  Dim reach(size_t axis, const Dim& count) const {
+    return (count - 1) * window_.strides[axis] +
+           (window_.size[axis] - 1) * window_.dilations[axis] + 1;
+  }
+
+  Dim scaled_offset(Dims index, const Dims& steps) const {
+    for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] * steps[axis];
+    return dot(index, strides_);
+  }
+
+  void stage_pixel(const Dims& item, const Dims& pixel) {
+    const Value input = problem_.anchor->operands[0];
+    Dims at;
+    for (size_t axis = 0; axis < pixel.size(); ++axis)
+      at.push_back(pixel[axis] - window_.before[axis]);
+    at[0] = at[0] + first_line_ * window_.strides[0];
+    Dim margin = 0;
+    for (const Dim& condition : inside(at, part(input.shape(), 1, -1)))
+      margin = min(margin, condition);
+    const auto fill = [&](bool padding) {
+      b_.for_vectors(0, channels_, channels_, lanes_, [&](const Dim& c, const Lanes& lanes) {
+        const Dims index = join(join({item[0]}, at), {item[1] * channels_ + c});
+        const loop::Value x = padding ? b_.constant(make_scalar(DType::F32, 0))
+                                      : Evaluator(b_, lanes).value(input, index);
+        b_.write({scratch_, dot(pixel, strides_) + c}, x, lanes);
+      });
+    };
+    b_.when_holds(margin, [&] { fill(false); }, [&] { fill(true); });
+  }
+
+  KernelBuilder& b_;
+  const Contraction& problem_;
+  Window window_;
+  int lanes_;
+  Dim channels_;  ///< Of one group.
+  Dim pixels_per_line_;
+  Dims tap_shape_;
+  Dims shape_;  ///< Of the largest band, in pixels.
+  Dims strides_;
+  loop::Value scratch_;
+  Dim first_line_;
+};
+
+bool has_window(const Contraction& problem) {
+  if (!problem.is_conv()) return false;
+  const Window window = Window::of(*problem.anchor);
+  const Dims none(window.size.size(), 0);
+  return product(window.size) != 1 || window.before != none || window.after != none;
+}
+
+}  // namespace
+
+std::unique_ptr<RowSource> make_row_source(KernelBuilder& b, const Contraction& problem,
+                                           const Dim& most_rows, int lanes) {
+  if (has_window(problem)) return std::make_unique<StagedBand>(b, problem, most_rows, lanes);
+  if (DirectRows::serves(b, problem)) return std::make_unique<DirectRows>(b, problem);
+  return std::make_unique<StagedRows>(b, problem, most_rows, lanes);
+}
+
+}  // namespace trivet::cpu

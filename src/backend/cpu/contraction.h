@@ -1,0 +1,51 @@
+// Products and convolutions, seen as one thing: for each of a batch, a matrix of rows times a
+// matrix of weights. A convolution's rows are its output pixels, and its batch is its images and
+// groups.
+#pragma once
+
+#include <memory>
+
+#include "backend/kernel_builder.h"
+
+namespace trivet::cpu {
+
+struct Contraction {
+  explicit Contraction(Value anchor);
+
+  /// The anchor's own index.
+  Dims point(const Dims& item, const Dim& row, const Dim& column) const;
+  /// The second operand's index, before packing. `k` runs along the whole depth.
+  Dims weight_index(const Dims& item, const Dim& k, const Dim& column) const;
+  /// Which group of packed weights an item of the batch uses.
+  Dim group(const Dims& item) const { return is_conv() ? item[1] : 0; }
+  bool is_conv() const;
+
+  Value anchor;
+  Dims batch;
+  Dims rows;
+  Dim columns;  ///< Of one item.
+  Dim depth;
+};
+
+/// Gives a register tile its rows. A row's depth is `taps` runs of `run` adjacent floats.
+class RowSource {
+ public:
+  virtual ~RowSource() = default;
+
+  /// Makes `count` rows from `first` on ready, until it is called again.
+  virtual void stage(const Dims& item, const Dim& first, const Dim& count) = 0;
+  /// The start of one of those rows.
+  virtual loop::Value row(const Dim& number) = 0;
+  /// How far from a row's start a tap's run begins.
+  virtual Dim tap_offset(const Dim& /*tap*/) const { return 0; }
+
+  Dim taps = 1;
+  Dim run;
+};
+
+/// Reads the first operand where it lies, if it can. Otherwise each block of up to `most_rows` rows
+/// is first computed into scratch memory, with its padding. No element is stored once per tap.
+std::unique_ptr<RowSource> make_row_source(KernelBuilder& b, const Contraction& problem,
+                                           const Dim& most_rows, int lanes);
+
+}  // namespace trivet::cpu

@@ -1,0 +1,213 @@
+#include "backend/cpu/llvm/emit.h"
+
+#include <llvm/IR/Module.h>
+
+#include <cstddef>
+#include <numeric>
+
+#include "backend/cpu/llvm/operations.h"
+#include "support/kernel_abi.h"
+
+namespace trivet::cpu {
+namespace {
+
+using loop::Opcode;
+using loop::Stmt;
+
+class Emitter {
+ public:
+  Emitter(const loop::Kernel& kernel, llvm::Function* function)
+      : function_(function), b_(function->getContext()), values_(kernel.value_count) {}
+
+  void emit_body(const loop::Block& body) {
+    b_.SetInsertPoint(new_block());
+    emit(body);
+    b_.CreateRet(b_.getInt32(0));
+  }
+
+ private:
+  llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(b_.getContext(), "", function_); }
+  llvm::Type* type(const loop::Type& t) { return llvm_type(b_.getContext(), t); }
+  llvm::Type* stored_type(const loop::Type& t) {
+    return type({t.element == DType::Bool ? DType::U8 : t.element, t.lanes});
+  }
+  llvm::Value* arg(const Stmt& stmt, size_t i) { return values_[stmt.args[i].id]; }
+
+  llvm::Value* field(llvm::Type* type, llvm::Value* record, size_t offset) {
+    return b_.CreateLoad(type, b_.CreateConstGEP1_64(b_.getInt8Ty(), record, offset));
+  }
+  llvm::Value* pointer_argument(size_t offset) {
+    return field(b_.getPtrTy(), function_->getArg(0), offset);
+  }
+  llvm::Value* integer_argument(size_t offset) {
+    return field(b_.getInt64Ty(), function_->getArg(0), offset);
+  }
+
+  void emit(const loop::Block& block) {
+    for (const Stmt& stmt : block) {
+      llvm::Value* result = emit(stmt);
+      if (stmt.result) values_[stmt.result.id] = result;
+    }
+  }
+
+  llvm::Value* emit(const Stmt& stmt) {
+    const loop::Type& result = stmt.result.type;
+    switch (stmt.opcode) {
+      case Opcode::Buffer:
+        return field(b_.getPtrTy(), pointer_argument(offsetof(KernelArgs, buffers)),
+                     8 * stmt.number);
+      case Opcode::Size:
+        return field(b_.getInt64Ty(), pointer_argument(offsetof(KernelArgs, sizes)),
+                     8 * stmt.number);
+      case Opcode::FirstTask: return integer_argument(offsetof(KernelArgs, first_task));
+      case Opcode::TaskCount: return integer_argument(offsetof(KernelArgs, task_count));
+      case Opcode::Scratch: return pointer_argument(offsetof(KernelArgs, scratch));
+      case Opcode::NextWeights: return pointer_argument(offsetof(KernelArgs, next_weights));
+      case Opcode::Constant: return emit_constant(type(result), stmt.constant);
+      case Opcode::LaneIndex: return b_.CreateStepVector(type(result));
+      case Opcode::Apply: return apply(stmt);
+      case Opcode::MulAdd: return mul_add(stmt);
+      case Opcode::Convert:
+        return emit_conversion(b_, arg(stmt, 0), stmt.args[0].type.element, result);
+      case Opcode::Bitcast: return b_.CreateBitCast(arg(stmt, 0), type(result));
+      case Opcode::Broadcast: return b_.CreateVectorSplat(result.lanes, arg(stmt, 0));
+      case Opcode::Extract: return extract(stmt);
+      case Opcode::Insert: return b_.CreateInsertElement(arg(stmt, 0), arg(stmt, 1), stmt.number);
+      case Opcode::Offset:
+        return b_.CreateGEP(stored_type(result.with_lanes(1)), arg(stmt, 0), arg(stmt, 1));
+      case Opcode::Load: return load(stmt);
+      case Opcode::Store: return store(stmt);
+      case Opcode::Prefetch: return prefetch(arg(stmt, 0));
+      case Opcode::Variable: return variable(result);
+      case Opcode::Get: return b_.CreateLoad(type(result), arg(stmt, 0));
+      case Opcode::Set: return b_.CreateStore(arg(stmt, 1), arg(stmt, 0));
+      case Opcode::For: emit_for(stmt); break;
+      case Opcode::If: emit_if(stmt); break;
+      case Opcode::Fail: emit_fail(stmt); break;
+    }
+    return nullptr;
+  }
+
+  llvm::Value* apply(const Stmt& stmt) {
+    llvm::SmallVector<llvm::Value*> args;
+    for (const loop::Value& value : stmt.args) args.push_back(values_[value.id]);
+    return emit_operation(b_, stmt.op, stmt.args.back().type.element, args);
+  }
+
+  llvm::Value* mul_add(const Stmt& stmt) {
+    if (!is_float(stmt.result.type.element))
+      return b_.CreateAdd(b_.CreateMul(arg(stmt, 0), arg(stmt, 1)), arg(stmt, 2));
+    return b_.CreateIntrinsic(type(stmt.result.type), llvm::Intrinsic::fmuladd,
+                              {arg(stmt, 0), arg(stmt, 1), arg(stmt, 2)});
+  }
+
+  llvm::Value* extract(const Stmt& stmt) {
+    if (stmt.result.type.lanes == 1) return b_.CreateExtractElement(arg(stmt, 0), stmt.number);
+    llvm::SmallVector<int> lanes(stmt.result.type.lanes);
+    std::iota(lanes.begin(), lanes.end(), static_cast<int>(stmt.number));
+    return b_.CreateShuffleVector(arg(stmt, 0), lanes);
+  }
+
+  llvm::Value* load(const Stmt& stmt) {
+    const loop::Type& result = stmt.result.type;
+    llvm::Type* stored = stored_type(result);
+    const llvm::Align align(size_of(result.element));
+    llvm::Value* mask = stmt.args.size() > 1 ? arg(stmt, 1) : nullptr;
+    llvm::Value* zero = llvm::Constant::getNullValue(stored);
+    llvm::Value* value = nullptr;
+    if (stmt.args[0].type.lanes > 1) {
+      value = b_.CreateMaskedGather(stored, arg(stmt, 0), align, mask, zero);
+    } else if (mask != nullptr) {
+      value = b_.CreateMaskedLoad(stored, arg(stmt, 0), align, mask, zero);
+    } else {
+      value = b_.CreateAlignedLoad(stored, arg(stmt, 0), align);
+    }
+    return result.element == DType::Bool ? b_.CreateICmpNE(value, zero) : value;
+  }
+
+  llvm::Value* store(const Stmt& stmt) {
+    const loop::Type& data = stmt.args[1].type;
+    llvm::Value* value =
+        data.element == DType::Bool ? b_.CreateZExt(arg(stmt, 1), stored_type(data)) : arg(stmt, 1);
+    const llvm::Align align(size_of(data.element));
+    llvm::Value* mask = stmt.args.size() > 2 ? arg(stmt, 2) : nullptr;
+    if (stmt.args[0].type.lanes > 1)
+      return b_.CreateMaskedScatter(value, arg(stmt, 0), align, mask);
+    if (mask != nullptr) return b_.CreateMaskedStore(value, arg(stmt, 0), align, mask);
+    return b_.CreateAlignedStore(value, arg(stmt, 0), align);
+  }
+
+  llvm::Value* prefetch(llvm::Value* address) {
+    // For reading, into the second level, as data.
+    return b_.CreateIntrinsic(b_.getVoidTy(), llvm::Intrinsic::prefetch,
+                              {address, b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
+  }
+
+  llvm::Value* variable(const loop::Type& held) {
+    llvm::BasicBlock& entry = function_->getEntryBlock();
+    return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type(held));
+  }
+
+  /// The test is at the bottom, as the code generator wants it.
+  void emit_for(const Stmt& stmt) {
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* body = new_block();
+    llvm::BasicBlock* after = llvm::BasicBlock::Create(b_.getContext());
+    b_.CreateCondBr(b_.CreateICmpSLT(arg(stmt, 0), arg(stmt, 1)), body, after);
+    b_.SetInsertPoint(body);
+    llvm::PHINode* counter = b_.CreatePHI(b_.getInt64Ty(), 2);
+    counter->addIncoming(arg(stmt, 0), before);
+    values_[stmt.result.id] = counter;
+    emit(stmt.body);
+    llvm::Value* next = b_.CreateNSWAdd(counter, b_.getInt64(1));
+    counter->addIncoming(next, b_.GetInsertBlock());
+    b_.CreateCondBr(b_.CreateICmpNE(next, arg(stmt, 1)), body, after);
+    after->insertInto(function_);
+    b_.SetInsertPoint(after);
+  }
+
+  void emit_if(const Stmt& stmt) {
+    llvm::BasicBlock* then = new_block();
+    llvm::BasicBlock* otherwise = llvm::BasicBlock::Create(b_.getContext());
+    llvm::BasicBlock* after = llvm::BasicBlock::Create(b_.getContext());
+    b_.CreateCondBr(arg(stmt, 0), then, otherwise);
+    b_.SetInsertPoint(then);
+    emit(stmt.body);
+    b_.CreateBr(after);
+    otherwise->insertInto(function_);
+    b_.SetInsertPoint(otherwise);
+    emit(stmt.otherwise);
+    b_.CreateBr(after);
+    after->insertInto(function_);
+    b_.SetInsertPoint(after);
+  }
+
+  void emit_fail(const Stmt& stmt) {
+    llvm::Value* fault = pointer_argument(offsetof(KernelArgs, fault));
+    b_.CreateStore(arg(stmt, 0),
+                   b_.CreateConstGEP1_64(b_.getInt8Ty(), fault, offsetof(IndexFault, index)));
+    b_.CreateStore(arg(stmt, 1),
+                   b_.CreateConstGEP1_64(b_.getInt8Ty(), fault, offsetof(IndexFault, extent)));
+    b_.CreateRet(b_.getInt32(stmt.number));
+    b_.SetInsertPoint(new_block());  // For whatever follows, which is never reached.
+  }
+
+  llvm::Function* function_;
+  llvm::IRBuilder<> b_;
+  std::vector<llvm::Value*> values_;
+};
+
+}  // namespace
+
+llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module) {
+  llvm::LLVMContext& context = module.getContext();
+  auto* type = llvm::FunctionType::get(llvm::Type::getInt32Ty(context),
+                                       {llvm::PointerType::getUnqual(context)}, false);
+  auto* function =
+      llvm::Function::Create(type, llvm::Function::ExternalLinkage, kernel.name, module);
+  function->setDoesNotThrow();
+  Emitter(kernel, function).emit_body(kernel.body);
+  return function;
+}
+
+}  // namespace trivet::cpu

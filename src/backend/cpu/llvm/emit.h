@@ -1,0 +1,15 @@
+#pragma once
+
+#include "loop/ir.h"
+
+namespace llvm {
+class Function;
+class Module;
+}  // namespace llvm
+
+namespace trivet::cpu {
+
+/// Adds the kernel to the module, as a KernelFunction. Variables are left as stack slots.
+llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module);
+
+}  // namespace trivet::cpu

@@ -1,0 +1,131 @@
+#include "backend/cpu/llvm/operations.h"
+
+#include <llvm/IR/Module.h>
+
+namespace trivet::cpu {
+namespace {
+
+using Builder = llvm::IRBuilder<>;
+namespace intrinsic = llvm::Intrinsic;
+
+/// Calls libm's function of one double for each lane.
+llvm::Value* call_libm(Builder& b, const char* name, llvm::Value* x) {
+  const llvm::FunctionCallee function =
+      b.GetInsertBlock()->getModule()->getOrInsertFunction(name, b.getDoubleTy(), b.getDoubleTy());
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x->getType());
+  if (vector == nullptr) return b.CreateCall(function, {x});
+  for (unsigned i = 0; i < vector->getNumElements(); ++i) {
+    x = b.CreateInsertElement(x, b.CreateCall(function, {b.CreateExtractElement(x, i)}), i);
+  }
+  return x;
+}
+
+/// `y` where it wins or is a NaN. With a constant `y`, this is x86's single min or max instruction.
+llvm::Value* extreme(Builder& b, llvm::Value* wins, llvm::Value* x, llvm::Value* y) {
+  llvm::Value* chosen = b.CreateSelect(wins, y, x);
+  return b.CreateSelect(b.CreateFCmpUNO(y, y), y, chosen);
+}
+
+llvm::Value* float_operation(Builder& b, Op op, llvm::Value* x, llvm::Value* y) {
+  switch (op) {
+    case Op::Neg: return b.CreateFNeg(x);
+    case Op::Abs: return b.CreateUnaryIntrinsic(intrinsic::fabs, x);
+    case Op::Sqrt: return b.CreateUnaryIntrinsic(intrinsic::sqrt, x);
+    case Op::Log: return b.CreateUnaryIntrinsic(intrinsic::log, x);
+    case Op::Floor: return b.CreateUnaryIntrinsic(intrinsic::floor, x);
+    case Op::Ceil: return b.CreateUnaryIntrinsic(intrinsic::ceil, x);
+    case Op::Round: return b.CreateUnaryIntrinsic(intrinsic::roundeven, x);
+    // For float32, these three never get here: see backend/math.h.
+    case Op::Exp: return call_libm(b, "exp", x);
+    case Op::Erf: return call_libm(b, "erf", x);
+    case Op::Tanh: return call_libm(b, "tanh", x);
+    case Op::Add: return b.CreateFAdd(x, y);
+    case Op::Sub: return b.CreateFSub(x, y);
+    case Op::Mul: return b.CreateFMul(x, y);
+    case Op::Div: return b.CreateFDiv(x, y);
+    case Op::Rem: return b.CreateFRem(x, y);
+    case Op::Pow: return b.CreateBinaryIntrinsic(intrinsic::pow, x, y);
+    case Op::Min: return extreme(b, b.CreateFCmpOLT(y, x), x, y);
+    case Op::Max: return extreme(b, b.CreateFCmpOGT(y, x), x, y);
+    case Op::Equal: return b.CreateFCmpOEQ(x, y);
+    case Op::Less: return b.CreateFCmpOLT(x, y);
+    case Op::LessEqual: return b.CreateFCmpOLE(x, y);
+    default: bug("not an operation on floats");
+  }
+}
+
+/// The machine traps on a divisor of 0, and on the lowest number over -1. Neither reaches it.
+llvm::Value* divide(Builder& b, Op op, bool sign, llvm::Value* x, llvm::Value* y) {
+  llvm::Value* zero = llvm::Constant::getNullValue(y->getType());
+  llvm::Value* by_zero = b.CreateICmpEQ(y, zero);
+  llvm::Value* by_minus_one = sign
+                                  ? b.CreateICmpEQ(y, llvm::Constant::getAllOnesValue(y->getType()))
+                                  : llvm::Constant::getNullValue(by_zero->getType());
+  y = b.CreateSelect(b.CreateOr(by_zero, by_minus_one), llvm::ConstantInt::get(y->getType(), 1), y);
+  if (op == Op::Rem) return sign ? b.CreateSRem(x, y) : b.CreateURem(x, y);
+  llvm::Value* quotient =
+      sign ? b.CreateSelect(by_minus_one, b.CreateNeg(x), b.CreateSDiv(x, y)) : b.CreateUDiv(x, y);
+  return b.CreateSelect(by_zero, zero, quotient);
+}
+
+llvm::Value* integer_operation(Builder& b, Op op, bool sign, llvm::Value* x, llvm::Value* y) {
+  switch (op) {
+    case Op::Neg: return b.CreateNeg(x);
+    case Op::Abs: return sign ? b.CreateBinaryIntrinsic(intrinsic::abs, x, b.getFalse()) : x;
+    case Op::Not: return b.CreateNot(x);
+    case Op::Add: return b.CreateAdd(x, y);
+    case Op::Sub: return b.CreateSub(x, y);
+    case Op::Mul: return b.CreateMul(x, y);
+    case Op::Div:
+    case Op::Rem: return divide(b, op, sign, x, y);
+    case Op::Min: return b.CreateBinaryIntrinsic(sign ? intrinsic::smin : intrinsic::umin, x, y);
+    case Op::Max: return b.CreateBinaryIntrinsic(sign ? intrinsic::smax : intrinsic::umax, x, y);
+    case Op::And: return b.CreateAnd(x, y);
+    case Op::Or: return b.CreateOr(x, y);
+    case Op::Xor: return b.CreateXor(x, y);
+    case Op::Equal: return b.CreateICmpEQ(x, y);
+    case Op::Less: return sign ? b.CreateICmpSLT(x, y) : b.CreateICmpULT(x, y);
+    case Op::LessEqual: return sign ? b.CreateICmpSLE(x, y) : b.CreateICmpULE(x, y);
+    default: bug("not an operation on integers");
+  }
+}
+
+}  // namespace
+
+llvm::Type* llvm_type(llvm::LLVMContext& context, const loop::Type& type) {
+  llvm::Type* scalar =
+      llvm::Type::getIntNTy(context, type.element == DType::Bool ? 1 : 8 * size_of(type.element));
+  if (type.element == DType::F32) scalar = llvm::Type::getFloatTy(context);
+  if (type.element == DType::F64) scalar = llvm::Type::getDoubleTy(context);
+  if (type.pointer) scalar = llvm::PointerType::getUnqual(context);
+  return type.lanes == 1 ? scalar : llvm::FixedVectorType::get(scalar, type.lanes);
+}
+
+llvm::Constant* emit_constant(llvm::Type* type, const Scalar& value) {
+  if (is_float(value.dtype)) return llvm::ConstantFP::get(type, value.real);
+  return llvm::ConstantInt::get(type, value.integer, is_signed(value.dtype));
+}
+
+llvm::Value* emit_operation(Builder& b, Op op, DType element, llvm::ArrayRef<llvm::Value*> args) {
+  if (op == Op::Select) return b.CreateSelect(args[0], args[1], args[2]);
+  if (is_float(element)) return float_operation(b, op, args.front(), args.back());
+  return integer_operation(b, op, is_signed(element), args.front(), args.back());
+}
+
+llvm::Value* emit_conversion(Builder& b, llvm::Value* x, DType from, const loop::Type& to) {
+  llvm::Type* type = llvm_type(b.getContext(), to);
+  if (to.element == DType::Bool) {
+    llvm::Value* zero = llvm::Constant::getNullValue(x->getType());
+    return is_float(from) ? b.CreateFCmpUNE(x, zero) : b.CreateICmpNE(x, zero);
+  }
+  if (is_float(from) && is_float(to.element)) return b.CreateFPCast(x, type);
+  if (is_float(from)) {
+    return b.CreateIntrinsic(
+        type, is_signed(to.element) ? intrinsic::fptosi_sat : intrinsic::fptoui_sat, {x});
+  }
+  if (is_float(to.element))
+    return is_signed(from) ? b.CreateSIToFP(x, type) : b.CreateUIToFP(x, type);
+  return b.CreateIntCast(x, type, is_signed(from));
+}
+
+}  // namespace trivet::cpu

@@ -1,0 +1,44 @@
+#include "backend/cpu/lower.h"
+
+#include <algorithm>
+
+#include "backend/cpu/skeletons.h"
+#include "ops/ops.h"
+
+namespace trivet::cpu {
+namespace {
+
+Value find_role(const Graph& body, Role role) {
+  const auto found = std::ranges::find(body.nodes(), role, &Node::role);
+  return found == body.nodes().end() ? Value() : Value(&*found);
+}
+
+bool is_window(Value anchor) {
+  if (!anchor->is(prim::conv)) return !anchor->is(prim::matmul);
+  return !anchor->attributes.contains("columns") && anchor->operands[1].size(-2) == 1;
+}
+
+/// The skeleton's name, and the number of tasks.
+std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
+  if (product(b.group().domain) == 0) return {"empty", 0};
+  if (find_role(b.group().body, Role::Reduction)) return {"reduce", emit_reduce(b, target)};
+  if (const Value anchor = find_role(b.group().body, Role::Anchor)) {
+    if (can_contract(b, target, anchor)) return {"contract", emit_contract(b, target, anchor)};
+    if (is_window(anchor)) return {"window", emit_window(b, target, anchor)};
+  }
+  return {"map", emit_map(b, target)};
+}
+
+}  // namespace
+
+GroupKernel lower(const PlacedGroup& placed, const Target& target) {
+  KernelBuilder b(placed);
+  const auto [skeleton, tasks] = emit(b, target);
+  // An empty result has no tasks, whatever its other sizes are, so no skeleton has to think of it.
+  GroupKernel made = std::move(b).finish(tasks * min(product(placed.group.domain), 1));
+  made.kernel.name = skeleton;
+  loop::verify(made.kernel);
+  return made;
+}
+
+}  // namespace trivet::cpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backend/kernel_builder.h"
+#include "target/target.h"
+
+namespace trivet::cpu {
+
+/// Picks the skeleton for a group, and writes its kernel. Its buffers are the group's inputs, then
+/// its result.
+GroupKernel lower(const PlacedGroup& placed, const Target& target);
+
+}  // namespace trivet::cpu

@@ -1,0 +1,48 @@
+// The innermost loop of every contraction: a block of sums that stays in registers.
+#pragma once
+
+#include <vector>
+
+#include "loop/builder.h"
+
+namespace trivet::cpu {
+
+/// Memory for a tile to fetch into the cache at an even pace, while it multiplies.
+struct Lookahead {
+  loop::Value start;  ///< Null for none.
+  Dim pace;           ///< The floats to advance for each turn of the unrolled loop.
+  int requests = 1;   ///< The prefetches to spread over each such advance.
+};
+
+class TileSums {
+ public:
+  /// Steps of the depth per turn of the loop. More gains nothing, and invites spills.
+  static constexpr int unroll = 4;
+
+  /// Starts at zero.
+  TileSums(loop::Builder& b, int rows, int vectors, int lanes);
+
+  /// The sums as rows of `vectors * lanes` floats, one after another.
+  void load(const loop::Value& from);
+  void store(const loop::Value& to);
+
+  /// Adds the products of `depth` adjacent floats from each of `rows` with `depth` rows of weights.
+  void multiply(const std::vector<loop::Value>& rows, const loop::Value& weights, const Dim& depth,
+                const Lookahead& lookahead);
+
+ private:
+  void step(const std::vector<loop::Value>& rows, const loop::Value& weights, const Dim& k,
+            int way);
+  loop::Value& sum(int way, int row, int vector) {
+    return sums_[(way * rows_ + row) * vectors_ + vector];
+  }
+
+  loop::Builder& b_;
+  int rows_;
+  int vectors_;
+  int lanes_;
+  int ways_;  ///< How many sets of sums take turns along the depth.
+  std::vector<loop::Value> sums_;
+};
+
+}  // namespace trivet::cpu

@@ -1,0 +1,23 @@
+// The CPU's skeletons. Each writes the loops of one kind of kernel, has an Evaluator fill in the
+// loads and the epilogue, and returns the number of tasks.
+#pragma once
+
+#include "backend/kernel_builder.h"
+#include "target/target.h"
+
+namespace trivet::cpu {
+
+/// Any group: each point of the domain on its own, from the definitions alone.
+Dim emit_map(KernelBuilder& b, const Target& target);
+
+/// A group with reductions, which all run along the same rows.
+Dim emit_reduce(KernelBuilder& b, const Target& target);
+
+/// A pool, or a convolution that keeps its channels apart.
+Dim emit_window(KernelBuilder& b, const Target& target, Value anchor);
+
+/// A product or a convolution that `can_contract` accepts.
+Dim emit_contract(KernelBuilder& b, const Target& target, Value anchor);
+bool can_contract(const KernelBuilder& b, const Target& target, Value anchor);
+
+}  // namespace trivet::cpu

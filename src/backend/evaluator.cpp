@@ -1,0 +1,119 @@
+#include "backend/evaluator.h"
+
+#include <algorithm>
+
+#include "backend/math.h"
+#include "expr/shape.h"
+
+namespace trivet {
+
+using Kind = ExprNode::Kind;
+
+loop::Value Evaluator::value(Value x, const Dims& index) {
+  if (const auto found = provided_.find(x->id); found != provided_.end()) return found->second;
+  if (const auto found = memo_[x->id].find(index); found != memo_[x->id].end())
+    return found->second;
+  loop::Value result;
+  if (x->is(prim::constant)) {
+    result = b_.constant(read_element(x->constant.load(), 0));
+  } else if (const std::optional<Location> at = b_.locate(x, index)) {
+    result = b_.read(*at, lanes_);
+  } else {
+    const bool varies = std::ranges::any_of(index, [&](const Dim& d) { return b_.is_vector(d); });
+    const Definition& definition = *x->definition;
+    // A provided value can differ between lanes even where the index does not show it.
+    const int lanes = varies || !provided_.empty() ? lanes_.count : 1;
+    result = evaluate(*definition.body, {*x, pair_up(definition.index, index), lanes});
+  }
+  return memo_[x->id][index] = result;
+}
+
+loop::Value Evaluator::computed(Value x) const {
+  const auto found = memo_.find(x->id);
+  return found == memo_.end() || found->second.empty() ? loop::Value()
+                                                       : found->second.begin()->second;
+}
+
+void Evaluator::store_result(const Dims& point) {
+  const Group& group = b_.group();
+  const Dims index = substitute(group.result_index, pair_up(group.index, point));
+  b_.write(b_.locate_result(index), value(b_.result(), index), lanes_);
+}
+
+loop::Value Evaluator::evaluate(const ExprNode& e, const Context& context) {
+  switch (e.kind) {
+    case Kind::Constant: return b_.constant(e.constant);
+    case Kind::Size: return b_.index(substitute(e.dims[0], context.bindings));
+    case Kind::Load:
+      return value(context.node.operands[e.operand], substitute(e.dims, context.bindings));
+    case Kind::Cast: return b_.convert(evaluate(*e.args[0], context), e.dtype);
+    case Kind::Guard: return guard(e, context);
+    case Kind::Lookup: return lookup(e, context);
+    case Kind::Reduce: return reduce(e, context);
+    case Kind::Apply: break;
+  }
+  std::vector<loop::Value> args;
+  for (const Expr& arg : e.args) args.push_back(evaluate(*arg, context));
+  return apply_math(b_, e.op, args);
+}
+
+/// `condition`, in the lanes that are active.
+loop::Value Evaluator::active(const loop::Value& condition) {
+  return lanes_.mask && condition.type.lanes > 1 ? b_.apply(Op::And, {condition, lanes_.mask})
+                                                 : condition;
+}
+
+loop::Value Evaluator::guard(const ExprNode& e, const Context& context) {
+  loop::Value holds;
+  for (const Dim& condition : substitute(e.dims, context.bindings)) {
+    if (proves_le(condition, -1)) return evaluate(*e.args[1], context);
+    if (proves_le(0, condition)) continue;
+    holds = holds ? b_.apply(Op::And, {holds, b_.holds(condition)}) : b_.holds(condition);
+  }
+  if (!holds) return evaluate(*e.args[0], context);
+  const loop::Value result = b_.variable(b_.constant(make_scalar(e.dtype, 0), context.lanes));
+  const auto side = [&](const ExprNode& branch, const loop::Value& taken) {
+    // A side that no lane takes is skipped: even its scalar loads could be out of range.
+    b_.when(b_.fold_lanes(Op::Or, taken), [&] {
+      Evaluator inner = *this;
+      if (taken.type.lanes > 1) inner.lanes_.mask = taken;
+      b_.set(result,
+             b_.apply(Op::Select, {taken, inner.evaluate(branch, context), b_.get(result)}));
+    });
+  };
+  side(*e.args[0], active(holds));
+  side(*e.args[1], active(b_.apply(Op::Not, {holds})));
+  return b_.get(result);
+}
+
+loop::Value Evaluator::lookup(const ExprNode& e, const Context& context) {
+  const loop::Value position = evaluate(*e.args[0], context);
+  const loop::Value extent = b_.index(e.extents[0]);
+  const loop::Value negative = b_.apply(Op::Less, {position, b_.index(0)});
+  const loop::Value wrapped =
+      b_.apply(Op::Select, {negative, b_.apply(Op::Add, {position, extent}), position});
+  const loop::Value bad = active(
+      b_.apply(Op::LessEqual, {b_.convert(extent, DType::U64), b_.convert(wrapped, DType::U64)}));
+  b_.when(b_.fold_lanes(Op::Or, bad), [&] {
+    const loop::Value lowest = b_.constant(identity(Op::Max, DType::I64));
+    // Reading the position back keeps the search for it inside this branch.
+    const loop::Value culprits = b_.get(b_.variable(position));
+    b_.fail(b_.status_for(context.node),
+            b_.fold_lanes(Op::Max, b_.apply(Op::Select, {bad, culprits, lowest})), extent);
+  });
+  Context inner = context;
+  inner.bindings.emplace_back(e.dims[0], b_.bind(wrapped, e.extents[0]));
+  return evaluate(*e.args[1], inner);
+}
+
+loop::Value Evaluator::reduce(const ExprNode& e, const Context& context) {
+  const loop::Value total = b_.variable(b_.constant(identity(e.op, e.dtype), context.lanes));
+  b_.loops(e.extents, [&](const Dims& along) {
+    Context inner = context;
+    for (size_t i = 0; i < along.size(); ++i) inner.bindings.emplace_back(e.dims[i], along[i]);
+    b_.set(total, b_.apply(e.op, {b_.get(total), Evaluator(*this).evaluate(*e.args[0], inner)}));
+  });
+  return b_.get(total);
+}
+
+}  // namespace trivet

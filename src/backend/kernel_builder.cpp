@@ -1,0 +1,100 @@
+#include "backend/kernel_builder.h"
+
+#include <algorithm>
+
+#include "expr/shape.h"
+
+namespace trivet {
+
+KernelBuilder::KernelBuilder(const PlacedGroup& placed) : placed_(placed) {
+  for (const Value input : group().inputs)
+    buffers_.push_back(buffer(std::ssize(buffers_), input.dtype()));
+  buffers_.push_back(buffer(std::ssize(buffers_), result().dtype()));
+}
+
+GroupKernel KernelBuilder::finish(const Dim& tasks) && {
+  return {std::move(static_cast<Builder&>(*this)).finish(tasks), std::move(checks_)};
+}
+
+std::optional<Location> KernelBuilder::locate(Value x, Dims index) const {
+  while (x->role == Role::View && !x->operands.empty()) {
+    index = substitute(x->definition->body->dims, pair_up(x->definition->index, index));
+    x = x->operands[0];
+  }
+  const std::vector<NamedValue>& inputs = group().body.inputs();
+  const size_t number = std::ranges::find(inputs, x, &NamedValue::value) - inputs.begin();
+  if (number == inputs.size()) return std::nullopt;
+  return Location{buffers_[number], placed_.placements[number].address(index)};
+}
+
+Location KernelBuilder::locate_result(const Dims& index) const {
+  return {buffers_.back(), placed_.placements.back().address(index)};
+}
+
+std::optional<Dim> KernelBuilder::adjacent(const Dim& address, const Lanes& lanes) {
+  const Dim first = address - lane(lanes.count);
+  return is_vector(first) ? std::nullopt : std::optional(first);
+}
+
+std::optional<Dims> KernelBuilder::each_lane(const Dim& address, const Lanes& lanes) {
+  if (lanes.mask) return std::nullopt;
+  Dims addresses;
+  for (int i = 0; i < lanes.count; ++i)
+    addresses.push_back(substitute(address, {{lane(lanes.count), i}}));
+  const bool scalar = std::ranges::none_of(addresses, [&](const Dim& d) { return is_vector(d); });
+  return scalar ? std::optional(addresses) : std::nullopt;
+}
+
+loop::Value KernelBuilder::read(const Location& at, const Lanes& lanes) {
+  if (!is_vector(at.address)) return load(offset(at.buffer, at.address), 1);
+  if (const auto first = adjacent(at.address, lanes)) {
+    return load(offset(at.buffer, *first), lanes.count, lanes.mask);
+  }
+  // Scalar loads beat a gather instruction on many cores.
+  if (const auto addresses = each_lane(at.address, lanes)) {
+    loop::Value vector = constant(make_scalar(at.buffer.type.element, 0), lanes.count);
+    for (int i = 0; i < lanes.count; ++i) {
+      vector = insert(vector, i, load(offset(at.buffer, (*addresses)[i]), 1));
+    }
+    return vector;
+  }
+  return load(offset(at.buffer, at.address), lanes.count, lanes.mask);
+}
+
+void KernelBuilder::write(const Location& at, const loop::Value& x, const Lanes& lanes) {
+  const loop::Value vector = broadcast(x, lanes.count);
+  if (const auto first = adjacent(at.address, lanes)) {
+    store(offset(at.buffer, *first), vector, lanes.mask);
+  } else if (const auto addresses = each_lane(at.address, lanes)) {
+    for (int i = 0; i < lanes.count; ++i)
+      store(offset(at.buffer, (*addresses)[i]), extract(vector, i));
+  } else {
+    store(broadcast(offset(at.buffer, at.address), lanes.count), vector, lanes.mask);
+  }
+}
+
+int64_t KernelBuilder::status_for(const Node& node) {
+  if (std::ranges::count(checks_, node.id) == 0) checks_.push_back(node.id);
+  return std::ranges::find(checks_, node.id) - checks_.begin() + 1;
+}
+
+void KernelBuilder::for_vectors(const Dim& begin, const Dim& count, const Dim& most, int lanes,
+                                const VectorBody& body) {
+  // So few elements are quicker one by one than under a mask.
+  if (proves_le(most, lanes / 2)) lanes = 1;
+  const Dim whole = count / lanes;
+  const Dim rest = count % lanes;
+  loop(0, whole, most / lanes,
+       [&](const Dim& v) { body(begin + v * lanes + lane(lanes), {lanes}); });
+  when_holds(rest - 1, [&] {
+    const Dim last = let(whole, most / lanes + 1);
+    body(begin + last * lanes + lane(lanes), {lanes, holds(rest - 1 - lane(lanes))});
+  });
+}
+
+void KernelBuilder::for_tasks(const Dim& tasks, const LoopBody& body) {
+  const auto [first, end] = task_range(tasks);
+  if (tasks != 0) loop(first, end, tasks, body);
+}
+
+}  // namespace trivet

@@ -1,0 +1,68 @@
+// What a skeleton works with: the loop IR's builder, and the group that it is making a kernel for.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/group.h"
+#include "loop/builder.h"
+
+namespace trivet {
+
+struct GroupKernel {
+  loop::Kernel kernel;
+  std::vector<size_t> checks;  ///< For each index check, the id of its node in the group's body.
+};
+
+/// The lanes that are being computed together. At least one is always active.
+struct Lanes {
+  int count = 1;
+  loop::Value mask;  ///< Null if all are active.
+};
+
+/// An element in one of the kernel's buffers.
+struct Location {
+  loop::Value buffer;
+  Dim address;
+};
+
+class KernelBuilder : public loop::Builder {
+ public:
+  explicit KernelBuilder(const PlacedGroup& placed);
+  GroupKernel finish(const Dim& tasks) &&;
+
+  const Group& group() const { return placed_.group; }
+  Value result() const { return group().body.outputs()[0].value; }
+
+  /// Where `x` has its element `index`, if it is one of the group's inputs, or a view of one.
+  std::optional<Location> locate(Value x, Dims index) const;
+  Location locate_result(const Dims& index) const;
+
+  /// A scalar where all lanes have the same address.
+  loop::Value read(const Location& at, const Lanes& lanes);
+  void write(const Location& at, const loop::Value& x, const Lanes& lanes);
+
+  /// The status with which the kernel reports a bad index of `node`.
+  int64_t status_for(const Node& node);
+
+  /// Covers [begin, begin + count) with vectors, and the rest with a masked one. `body` gets the
+  /// position of each lane. `count` is at most `most`.
+  using VectorBody = std::function<void(const Dim&, const Lanes&)>;
+  void for_vectors(const Dim& begin, const Dim& count, const Dim& most, int lanes,
+                   const VectorBody& body);
+
+  /// Runs `body` for each of this call's tasks.
+  void for_tasks(const Dim& tasks, const LoopBody& body);
+
+ private:
+  /// The address of the first lane, if the lanes' elements are adjacent.
+  std::optional<Dim> adjacent(const Dim& address, const Lanes& lanes);
+  /// Each lane's address, if they are all active and can be told apart while compiling.
+  std::optional<Dims> each_lane(const Dim& address, const Lanes& lanes);
+
+  const PlacedGroup& placed_;
+  std::vector<loop::Value> buffers_;
+  std::vector<size_t> checks_;
+};
+
+}  // namespace trivet

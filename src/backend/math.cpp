@@ -1,0 +1,85 @@
+// The coefficients are minimax fits of the relative error, rounded to float32.
+#include "backend/math.h"
+
+#include <array>
+#include <numbers>
+#include <ranges>
+
+namespace trivet {
+namespace {
+
+using loop::Builder;
+using loop::Value;
+
+/// The constant term comes first.
+Value polynomial(Builder& b, const Value& x, std::span<const double> coefficients) {
+  Value sum;
+  for (const double c : std::views::reverse(coefficients)) {
+    sum = sum ? b.mul_add(sum, x, b.constant_like(x, c)) : b.constant_like(x, c);
+  }
+  return sum;
+}
+
+/// A NaN stays one.
+Value clamp(Builder& b, const Value& x, double low, double high) {
+  return b.apply(Op::Min,
+                 {b.apply(Op::Max, {x, b.constant_like(x, low)}), b.constant_like(x, high)});
+}
+
+/// e^x = 2^(n-1) * 2e^r, with n the integer nearest to x / ln 2. Taking n - 1 lets n reach 128, and
+/// makes the scale 0 at the lower clamp, where the result would be a denormal.
+Value exp(Builder& b, Value x) {
+  static constexpr std::array twice_exp{2.0,          2.0,          1.0,          0.333331556,
+                                        0.0833337084, 0.0167262815, 0.00278025702};
+  // ln 2 in two parts. The first has so few bits that its product with n is exact.
+  constexpr double ln2_high = 0.693359375;
+  constexpr double ln2_low = std::numbers::ln2 - ln2_high;
+  x = clamp(b, x, -87.5, 88.75);
+  // Adding 1.5 * 2^23 rounds to an integer, and leaves n + 126 in the low bits.
+  const Value rounder = b.constant_like(x, 0x1.8p23 + 126);
+  const Value shifted = b.mul_add(x, b.constant_like(x, std::numbers::log2e), rounder);
+  const Value n = b.apply(Op::Sub, {shifted, rounder});
+  const Value r =
+      b.mul_add(n, b.constant_like(x, -ln2_low), b.mul_add(n, b.constant_like(x, -ln2_high), x));
+  const Value bits = b.bitcast(shifted, DType::I32);
+  const Value scale =
+      b.bitcast(b.apply(Op::Mul, {bits, b.constant_like(bits, 0x1p23)}), DType::F32);
+  return b.apply(Op::Mul, {polynomial(b, r, twice_exp), scale});
+}
+
+/// x P(x^2) / Q(x^2), for an odd function that levels off at 1. The fit has passed 1 by `limit`, so
+/// that large arguments give exactly 1.
+Value saturating(Builder& b, Value x, double limit, std::span<const double> p,
+                 std::span<const double> q) {
+  x = clamp(b, x, -limit, limit);
+  const Value square = b.apply(Op::Mul, {x, x});
+  const Value above = b.apply(Op::Mul, {x, polynomial(b, square, p)});
+  return clamp(b, b.apply(Op::Div, {above, polynomial(b, square, q)}), -1, 1);
+}
+
+Value erf(Builder& b, const Value& x) {
+  static constexpr std::array p{1.12837911,    0.189667806,    0.0526682138,
+                                0.00373838912, 0.000285063288, 2.06646723e-06};
+  static constexpr std::array q{1.0,          0.501421511,   0.113819368,
+                                0.0149143627, 0.00115738693, 3.82700164e-05};
+  return saturating(b, x, 4.3, p, q);
+}
+
+Value tanh(Builder& b, const Value& x) {
+  static constexpr std::array p{1.0, 0.13394022, 0.0035110563, 2.08654383e-05, 1.37147396e-08};
+  static constexpr std::array q{1.0, 0.467273414, 0.0259357411, 0.000331100193, 7.92281583e-07};
+  return saturating(b, x, 9.7, p, q);
+}
+
+}  // namespace
+
+Value apply_math(Builder& b, Op op, const std::vector<Value>& args) {
+  if (args[0].type.element == DType::F32) {
+    if (op == Op::Exp) return exp(b, args[0]);
+    if (op == Op::Erf) return erf(b, args[0]);
+    if (op == Op::Tanh) return tanh(b, args[0]);
+  }
+  return b.apply(op, args);
+}
+
+}  // namespace trivet

@@ -1,0 +1,66 @@
+#include "driver/compile.h"
+
+#include "backend/cpu/code_generator.h"
+#include "driver/assemble.h"
+#include "driver/source.h"
+#include "runtime/artifact.h"
+#include "runtime/thread_pool.h"
+#include "support/log.h"
+
+namespace trivet {
+namespace {
+
+std::string generate_code(const Lowered& lowered, const Target& target) {
+  const StageTimer timer("machine code");
+  const cpu::CodeGenerator& generator = cpu::code_generator();
+  std::vector<std::string> objects(lowered.kernels.size());
+  parallel_for(std::ssize(objects), [&](int64_t i) {
+    const loop::Kernel& kernel = lowered.kernels[i].kernel;
+    objects[i] = generator.compile(kernel, target, cpu::CodeForm::Object);
+    if (debugging(Debug::Code))
+      debug_print(generator.compile(kernel, target, cpu::CodeForm::Assembly));
+  });
+  return generator.link(objects);
+}
+
+template <class Source>
+Model compile_source(const Source& source, const CompileOptions& options) {
+  const Target target = cpu::resolve_target(options.target);
+  Graph graph = [&] {
+    const StageTimer timer("import");
+    return read_source(source, options);
+  }();
+  const Lowered lowered = lower(std::move(graph), target, options.opt_level);
+  return open_artifact(make_artifact(lowered, target), {options.executor});
+}
+
+}  // namespace
+
+SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
+  const Variant variant{target.name, target.architecture, target.features, assemble(lowered)};
+  const std::string code = generate_code(lowered, target);
+  const StageTimer timer("weights");
+  const std::vector<Buffer>& buffers = variant.program.buffers;
+  int64_t weight_bytes = 0;
+  for (const Buffer& buffer : buffers)
+    weight_bytes = std::max(weight_bytes, buffer.offset + buffer.bytes);
+  return build_artifact(
+      variant, std::as_bytes(std::span(code)), weight_bytes, [&](std::byte* weights) {
+        parallel_for(std::ssize(buffers), [&](int64_t i) {
+          if (buffers[i].kind != Buffer::Kind::Weight) return;
+          lowered.layout.buffers[i].value->constant.write(weights + buffers[i].offset);
+        });
+      });
+}
+
+Model compile(const std::string& source, const CompileOptions& options) {
+  return compile_source(source, options);
+}
+
+Model compile(std::span<const std::byte> source, const CompileOptions& options) {
+  return compile_source(source, options);
+}
+
+std::string version() { return TRIVET_VERSION; }
+
+}  // namespace trivet

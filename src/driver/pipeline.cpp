@@ -1,0 +1,83 @@
+#include "driver/pipeline.h"
+
+#include <unordered_map>
+
+#include "backend/cpu/lower.h"
+#include "graph/rewrite.h"
+#include "graph/text.h"
+#include "graph/verify.h"
+#include "passes/fuse.h"
+#include "passes/passes.h"
+#include "runtime/thread_pool.h"
+#include "support/log.h"
+
+namespace trivet {
+namespace {
+
+void write_kernels(Lowered& lowered, const Target& target) {
+  const StageTimer timer("kernels");
+  std::unordered_map<std::string, size_t> numbers;
+  std::vector<PlacedGroup> distinct;
+  for (const Group& group : lowered.groups) {
+    PlacedGroup placed = lowered.layout.of(group);
+    const auto [found, is_new] = numbers.emplace(signature(placed), distinct.size());
+    if (is_new) distinct.push_back(std::move(placed));
+    lowered.kernel_of.push_back(found->second);
+  }
+  lowered.kernels.resize(distinct.size());
+  parallel_for(std::ssize(distinct), [&](int64_t i) {
+    lowered.kernels[i] = cpu::lower(distinct[i], target);
+    lowered.kernels[i].kernel.name += fmt::format("_{}", i);
+  });
+  for (size_t i = 0; i < distinct.size() && debugging(Debug::Kernels); ++i) {
+    const loop::Kernel& kernel = lowered.kernels[i].kernel;
+    const Group& group = distinct[i].group;
+    debug_print(fmt::format("{:<14} {:<28} {} tasks, for {}", kernel.name, group.result.type(),
+                            kernel.tasks, group.result->source));
+    if (debugging(Debug::IR)) debug_print(to_text(group) + to_text(kernel));
+  }
+}
+
+}  // namespace
+
+StageTimer::~StageTimer() {
+  if (!debugging(Debug::Passes)) return;
+  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start_;
+  debug_print(fmt::format("{:<18} {:8.1f} ms", name_, time.count()));
+}
+
+Graph optimise(Graph graph, const Target& target, int level) {
+  require<InputError>(level >= 0 && level <= 3, "opt_level is {}, and must be 0, 1, 2 or 3", level);
+  const auto run = [&](int from_level, std::string_view name, const auto& pass) {
+    if (level < from_level) return;
+    const StageTimer timer(name);
+    graph = remove_dead_nodes(pass(graph));
+    verify(graph);
+    if (debugging(Debug::IR)) debug_print(to_text(graph));
+  };
+  // First, since an export's shape arithmetic is most of its nodes, and is all dead by now.
+  run(0, "remove_dead_nodes", remove_dead_nodes);
+  run(2, "choose_layouts", choose_layouts);
+  run(1, "simplify", simplify);  // After layouts, so that their transposes cancel.
+  run(1, "fold_constants", fold_constants);
+  run(2, "fold_scales", fold_scales);  // Before packing, while a column is still an axis.
+  run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
+  run(1, "merge_duplicates",
+      merge_duplicates);  // Before folding, so that shared weights pack once.
+  run(2, "fold_constants", fold_constants);
+  run(0, "separate_outputs", separate_outputs);
+  return graph;
+}
+
+Lowered lower(Graph graph, const Target& target, int level) {
+  Lowered lowered{optimise(std::move(graph), target, level)};
+  {
+    const StageTimer timer("fuse and place");
+    lowered.groups = fuse(lowered.graph, level >= 1);
+    lowered.layout = place(lowered.graph, lowered.groups);
+  }
+  write_kernels(lowered, target);
+  return lowered;
+}
+
+}  // namespace trivet

@@ -1,0 +1,41 @@
+// The compiler, from a graph to kernels in the loop IR.
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include "backend/kernel_builder.h"
+#include "passes/place.h"
+#include "target/target.h"
+
+namespace trivet {
+
+/// Runs the graph passes of `level`, which is 0 to 3.
+Graph optimise(Graph graph, const Target& target, int level);
+
+/// A graph, cut into groups that each have a kernel.
+struct Lowered {
+  Graph graph;
+  std::vector<Group> groups;  ///< In the order that they run.
+  Layout layout;
+  std::vector<GroupKernel> kernels;
+  std::vector<size_t> kernel_of;  ///< For each group. Groups of equal structure share one.
+};
+
+/// Optimises, fuses, places, and writes the kernels.
+Lowered lower(Graph graph, const Target& target, int level);
+
+/// Reports how long a stage of the compiler took, under TRIVET_DEBUG.
+class StageTimer {
+ public:
+  explicit StageTimer(std::string_view name) : name_(name) {}
+  StageTimer(const StageTimer&) = delete;
+  StageTimer& operator=(const StageTimer&) = delete;
+  ~StageTimer();
+
+ private:
+  std::string_view name_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace trivet

@@ -1,0 +1,54 @@
+#include "driver/source.h"
+
+#include <algorithm>
+
+#include "frontend/onnx/import.h"
+#include "graph/text.h"
+#include "ops/primitives.h"
+#include "runtime/artifact.h"
+#include "support/file.h"
+#include "zoo/zoo.h"
+
+namespace trivet {
+namespace {
+
+constexpr std::string_view zoo_prefix = "zoo:";
+
+Graph read_text(std::string_view text, const CompileOptions& options) {
+  require<InputError>(options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
+                          options.keep_inputs.empty(),
+                      "Trivet's text IR takes dims, but not shapes, dtypes, params or keep_inputs");
+  Graph graph = parse_graph(text, find_primitive);
+  if (options.dims.empty()) return graph;
+  for (const auto& [name, value] : options.dims) {
+    const auto has_it = [symbol = Dim::symbol(name)](const NamedValue& input) {
+      return std::ranges::count(input.value.shape(), symbol) > 0;
+    };
+    require<InputError>(std::ranges::any_of(graph.inputs(), has_it), "no input has a size named {}",
+                        quote(name));
+  }
+  return parse_graph(text, find_primitive, options.dims);
+}
+
+Graph read_content(const SharedBytes& content, const std::string& path,
+                   const CompileOptions& options) {
+  require(!is_artifact(content.bytes), "{} is already compiled: load it instead",
+          path.empty() ? "this model" : quote(path));
+  const std::string_view text(reinterpret_cast<const char*>(content.bytes.data()),
+                              content.bytes.size());
+  return is_graph_text(text) ? read_text(text, options) : import_onnx(content, path, options);
+}
+
+}  // namespace
+
+Graph read_source(const std::string& source, const CompileOptions& options) {
+  if (source.starts_with(zoo_prefix))
+    return build_zoo_network(source.substr(zoo_prefix.size()), options);
+  return read_content(map_file(source), source, options);
+}
+
+Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options) {
+  return read_content({bytes, nullptr}, "", options);
+}
+
+}  // namespace trivet

@@ -1,0 +1,52 @@
+// The value of a constant node. Large ones are lazy: they are recipes over the mapped source file,
+// carried out once, when the weights are written to their final place.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "trivet/tensor.hpp"
+
+namespace trivet {
+
+class Constant {
+ public:
+  /// Writes all the elements, row-major, to aligned memory. Any thread may call it.
+  using Fill = std::function<void(std::byte*)>;
+
+  Constant() = default;
+  /// The tensor may be misaligned, as one in a mapped file often is.
+  explicit Constant(const Tensor& tensor);
+  Constant(DType dtype, std::vector<int64_t> shape, Fill fill);
+
+  DType dtype() const { return dtype_; }
+  const std::vector<int64_t>& shape() const { return shape_; }
+  int64_t size() const;
+
+  /// The elements, dense and aligned. They are computed anew on each call, if they need computing.
+  Tensor load() const;
+  void write(std::byte* destination) const;
+
+  // Streaming transformations. None touches an element until it is loaded or written.
+
+  Constant transposed(const std::vector<int64_t>& order) const;
+  Constant reshaped(std::vector<int64_t> shape) const;
+  /// A float32 constant, times one factor for each position along `axis`.
+  Constant scaled(int64_t axis, const Constant& factors) const;
+  /// A float32 constant, as the `pack` primitive arranges it.
+  Constant packed(int64_t groups, int64_t width) const;
+
+ private:
+  /// The elements in the order that `strides_` describes.
+  Tensor storage() const;
+  bool is_dense() const;
+
+  DType dtype_ = DType::F32;
+  std::vector<int64_t> shape_;
+  std::vector<int64_t> strides_;
+  Tensor ready_;
+  std::shared_ptr<const Fill> fill_;
+};
+
+}  // namespace trivet

@@ -1,0 +1,141 @@
+// The graph IR: pure SSA, typed as it is built, with its nodes in an order that can be run.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/constant.h"
+#include "graph/primitive.h"
+
+namespace trivet {
+
+class Graph;
+struct Node;
+
+inline constexpr size_t max_nodes = 1'000'000;
+
+/// The node of the user's model that a node stems from.
+struct Source {
+  std::string name;
+  std::string op;
+
+  bool operator==(const Source&) const = default;
+};
+
+/// Such as `node "fc2" (Gemm)`.
+std::string to_text(const Source& source);
+
+/// A node's result. It is a plain pointer, valid for as long as the node's graph.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(const Node* node) : node_(node) {}
+
+  explicit operator bool() const { return node_ != nullptr; }
+  const Node* operator->() const { return node_; }
+  const Node& operator*() const { return *node_; }
+  bool operator==(const Value&) const = default;
+
+  const TensorType& type() const;
+  DType dtype() const { return type().dtype; }
+  const Dims& shape() const { return type().shape; }
+  int64_t rank() const { return std::ssize(shape()); }
+  /// A negative axis counts from the end.
+  const Dim& size(int64_t axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
+  Graph& graph() const;
+
+ private:
+  const Node* node_ = nullptr;
+};
+
+using Values = std::vector<Value>;
+
+namespace prim {
+extern const Primitive input;
+extern const Primitive constant;
+}  // namespace prim
+
+struct Node {
+  Graph* graph;
+  size_t id;  ///< Its position in the graph.
+  const Primitive* primitive;
+  Values operands;
+  Attributes attributes;
+  std::shared_ptr<const Definition> definition;
+  Role role;
+  Source source;
+  Constant constant;  ///< Of a constant.
+
+  bool is(const Primitive& p) const { return primitive == &p; }
+  const Dims& list(const std::string& name) const { return attributes.at(name); }
+  std::vector<int64_t> integers(const std::string& name) const;
+};
+
+inline const TensorType& Value::type() const { return node_->definition->type; }
+inline Graph& Value::graph() const { return *node_->graph; }
+
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+/// A rule on sizes that could not be proved, and so is checked when the model runs.
+struct SizeCheck {
+  SizeRule rule;
+  Source source;
+};
+
+/// What a front end knows of its model besides the nodes. Passes carry it along.
+struct Origin {
+  std::map<std::string, int64_t> operators;  ///< The source's operators, with their counts.
+  std::vector<std::string> frozen_inputs;    ///< Weights that the source also lists as inputs.
+};
+
+/// Everything that adds to a graph throws ModelError if the result would be ill-formed.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(Graph&& other) noexcept { *this = std::move(other); }
+  Graph& operator=(Graph&& other) noexcept;
+
+  Value input(std::string name, TensorType type);
+  Value constant(Constant value);
+  Value add(const Primitive& primitive, Values operands, Attributes attributes = {});
+  /// Adds the like of `node`, which may be another graph's, with new operands. Not for inputs.
+  Value copy(const Node& node, Values operands);
+  void output(std::string name, Value value);
+  void replace_output(size_t position, Value value) { outputs_.at(position).value = value; }
+
+  /// Does nothing if the rule is proved, and throws if it is disproved.
+  void check(SizeRule rule);
+  void check_equal(const Dim& a, const Dim& b, std::string rule, Dims values);
+
+  /// Nodes and checks that are added from now on stem from `source`.
+  void set_source(Source source) { source_ = std::move(source); }
+
+  const std::deque<Node>& nodes() const { return nodes_; }
+  const std::vector<NamedValue>& inputs() const { return inputs_; }
+  const std::vector<NamedValue>& outputs() const { return outputs_; }
+  const std::vector<SizeCheck>& checks() const { return checks_; }
+
+  Origin origin;
+
+ private:
+  Value append(Node node);
+
+  std::deque<Node> nodes_;
+  std::vector<NamedValue> inputs_;
+  std::vector<NamedValue> outputs_;
+  std::vector<SizeCheck> checks_;
+  Source source_;
+};
+
+/// How many times each node is an operand or an output, by id.
+std::vector<int> count_uses(const Graph& graph);
+
+/// The rule's text, with its values filled in.
+std::string to_text(const SizeRule& rule);
+
+}  // namespace trivet

@@ -1,0 +1,46 @@
+// What fusion and placement hand to a back end.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace trivet {
+
+/// The nodes that make one kernel. It holds at most one anchor, or else any number of reductions
+/// over the same rows. Each node but a view has one value for each point of the domain.
+struct Group {
+  Graph body;     ///< Has an input for each of `inputs`, and one output.
+  Values inputs;  ///< The stored values of the outer graph that it reads.
+  Value result;   ///< The value of the outer graph that it stores.
+
+  /// The kernel runs over `domain`, which is the shape of its anchor, of its reductions' operands
+  /// or results, or of its result. The element for the point `index` belongs at `result_index`.
+  Dims domain;
+  Dims index;
+  Dims result_index;
+};
+
+/// Where a stored value's elements are. The offset and the strides count elements.
+struct Placement {
+  size_t buffer = 0;
+  Dim offset;
+  Dims strides;
+
+  Dim address(const Dims& index) const;
+};
+
+/// A group, with the placements of its inputs and then of its result.
+struct PlacedGroup {
+  const Group& group;
+  std::vector<Placement> placements;
+};
+
+/// The same for two groups exactly when one kernel can serve both.
+std::string signature(const PlacedGroup& placed);
+
+/// For `--emit fused`.
+std::string to_text(const Group& group);
+
+}  // namespace trivet

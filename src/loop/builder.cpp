@@ -1,0 +1,208 @@
+#include "loop/builder.h"
+
+#include <algorithm>
+
+#include "expr/shape.h"
+#include "support/memory.h"
+
+namespace trivet::loop {
+
+Builder::Builder() : scopes_(1) {}
+
+Kernel Builder::finish(const Dim& tasks) && {
+  kernel_.body = std::move(scopes_.front().block);
+  kernel_.tasks = tasks;
+  return std::move(kernel_);
+}
+
+Value Builder::emit(Stmt stmt, int depth) {
+  stmt.result.id = kernel_.value_count++;
+  stmt.result.depth = depth;
+  // The blocks that are still open join this one when they close, so they come after the statement.
+  return scopes_[depth].block.emplace_back(std::move(stmt)).result;
+}
+
+Value Builder::pure(Stmt stmt, const Type& type) {
+  int outermost = 0;
+  for (const Value& arg : stmt.args) outermost = std::max(outermost, arg.depth);
+  stmt.result.type = type;
+  return emit(std::move(stmt), outermost);
+}
+
+Value Builder::effect(Stmt stmt, const Type& type) {
+  stmt.result.type = type;
+  return emit(std::move(stmt), depth());
+}
+
+Block Builder::nested(const Body& body) {
+  scopes_.emplace_back();
+  if (body) body();
+  Block block = std::move(scopes_.back().block);
+  scopes_.pop_back();
+  return block;
+}
+
+std::vector<Value> Builder::match_lanes(std::vector<Value> values) {
+  int lanes = 1;
+  for (const Value& value : values) lanes = std::max(lanes, value.type.lanes);
+  for (Value& value : values) value = broadcast(value, lanes);
+  return values;
+}
+
+Value Builder::buffer(int64_t number, DType element) {
+  return pure({.opcode = Opcode::Buffer, .number = number}, {element, 1, true});
+}
+
+Value Builder::next_weights() { return pure({Opcode::NextWeights}, {DType::F32, 1, true}); }
+
+Value Builder::scratch(DType element, const Dim& count) {
+  const auto size = static_cast<int64_t>(size_of(element));
+  const Value start =
+      offset(pure({Opcode::Scratch}, {element, 1, true}), kernel_.scratch_bytes / size);
+  kernel_.scratch_bytes = kernel_.scratch_bytes + ceil_div(count * size, cache_line) * cache_line;
+  return start;
+}
+
+std::pair<Dim, Dim> Builder::task_range(const Dim& tasks) {
+  const Value first = pure({Opcode::FirstTask}, {});
+  const Value last =
+      apply(Op::Add, {first, apply(Op::Sub, {pure({Opcode::TaskCount}, {}), index(1)})});
+  return {bind(first, tasks), bind(last, tasks) + 1};
+}
+
+Value Builder::constant(const Scalar& value, int lanes) {
+  return pure({.opcode = Opcode::Constant, .constant = value}, {value.dtype, lanes});
+}
+
+Value Builder::constant_like(const Value& like, double value) {
+  return constant(make_scalar(like.type.element, value), like.type.lanes);
+}
+
+Value Builder::apply(Op op, std::vector<Value> args) {
+  args = match_lanes(std::move(args));
+  Type type = args.back().type;
+  type.element = result_type(op, type.element);
+  return pure({.opcode = Opcode::Apply, .args = std::move(args), .op = op}, type);
+}
+
+Value Builder::mul_add(const Value& a, const Value& b, const Value& c) {
+  const std::vector<Value> args = match_lanes({a, b, c});
+  return pure({Opcode::MulAdd, args}, args[0].type);
+}
+
+Value Builder::convert(const Value& x, DType to) {
+  return x.type.element == to ? x : pure({Opcode::Convert, {x}}, {to, x.type.lanes});
+}
+
+Value Builder::bitcast(const Value& x, DType to) {
+  return pure({Opcode::Bitcast, {x}}, {to, x.type.lanes});
+}
+
+Value Builder::broadcast(const Value& x, int lanes) {
+  return x.type.lanes == lanes ? x : pure({Opcode::Broadcast, {x}}, x.type.with_lanes(lanes));
+}
+
+Value Builder::extract(const Value& x, int first, int lanes) {
+  return pure({.opcode = Opcode::Extract, .args = {x}, .number = first}, x.type.with_lanes(lanes));
+}
+
+Value Builder::insert(const Value& vector, int lane, const Value& x) {
+  return pure({.opcode = Opcode::Insert, .args = {vector, x}, .number = lane}, vector.type);
+}
+
+Value Builder::fold_lanes(Op op, Value x) {
+  for (int half = x.type.lanes / 2; half >= 1; half /= 2) {
+    x = apply(op, {extract(x, 0, half), extract(x, half, half)});
+  }
+  return x;
+}
+
+Value Builder::offset(const Value& pointer, const Dim& elements) {
+  // The constant goes last, where it can become part of an instruction's address.
+  Value result = pointer;
+  for (const Dim& step : {elements - elements.offset(), Dim(elements.offset())}) {
+    if (step == 0) continue;
+    const Value amount = index(step);
+    result = pure({Opcode::Offset, {result, amount}},
+                  result.type.with_lanes(std::max(result.type.lanes, amount.type.lanes)));
+  }
+  return result;
+}
+
+Value Builder::load(const Value& pointer, int lanes, const Value& mask) {
+  Stmt stmt{Opcode::Load, {pointer}};
+  if (mask) stmt.args.push_back(mask);
+  return effect(std::move(stmt), {pointer.type.element, lanes});
+}
+
+void Builder::store(const Value& pointer, const Value& x, const Value& mask) {
+  Stmt stmt{Opcode::Store, {pointer, x}};
+  if (mask) stmt.args.push_back(mask);
+  scopes_.back().block.push_back(std::move(stmt));
+}
+
+void Builder::prefetch(const Value& pointer) {
+  scopes_.back().block.push_back({Opcode::Prefetch, {pointer}});
+}
+
+Value Builder::variable(const Value& initial) {
+  const Value made = effect({Opcode::Variable}, initial.type);
+  set(made, initial);
+  return made;
+}
+
+Value Builder::get(const Value& variable) {
+  return effect({Opcode::Get, {variable}}, variable.type);
+}
+
+void Builder::set(const Value& variable, const Value& x) {
+  const Value wide = broadcast(x, variable.type.lanes);
+  scopes_.back().block.push_back({Opcode::Set, {variable, wide}});
+}
+
+void Builder::loop(const Dim& extent, const LoopBody& body) { loop(0, extent, extent, body); }
+
+void Builder::loop(const Dim& begin, const Dim& end, const Dim& extent, const LoopBody& body) {
+  if (proves_le(end, begin)) return;
+  if (end - begin == 1) {
+    body(begin);
+    return;
+  }
+  Stmt stmt{Opcode::For, {index(begin), index(end)}, {kernel_.value_count++, {}, depth() + 1}};
+  stmt.body = nested([&] { body(bind(stmt.result, extent)); });
+  scopes_.back().block.push_back(std::move(stmt));
+}
+
+void Builder::loops(const Dims& shape, const std::function<void(const Dims&)>& body) {
+  if (shape.empty()) {
+    body({});
+    return;
+  }
+  loop(shape[0], [&](const Dim& i) {
+    loops(part(shape, 1), [&](const Dims& rest) { body(join({i}, rest)); });
+  });
+}
+
+void Builder::when(const Value& condition, const Body& then, const Body& otherwise) {
+  Stmt stmt{Opcode::If, {condition}};
+  stmt.body = nested(then);
+  stmt.otherwise = nested(otherwise);
+  scopes_.back().block.push_back(std::move(stmt));
+}
+
+void Builder::when_holds(const Dim& d, const Body& then, const Body& otherwise) {
+  if (proves_le(0, d)) {
+    then();
+  } else if (!proves_le(d, -1)) {
+    when(holds(d), then, otherwise);
+  } else if (otherwise) {
+    otherwise();
+  }
+}
+
+void Builder::fail(int64_t status, const Value& index, const Value& extent) {
+  scopes_.back().block.push_back(
+      {.opcode = Opcode::Fail, .args = {index, extent}, .number = status});
+}
+
+}  // namespace trivet::loop

@@ -1,0 +1,95 @@
+// The loop IR: structured statements over explicit vectors, in SSA form. A statement's result can
+// be used by the later statements of its block, and by the blocks inside those.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "expr/dim.h"
+#include "expr/scalar.h"
+
+namespace trivet::loop {
+
+struct Type {
+  DType element = DType::I64;
+  int lanes = 1;
+  bool pointer = false;  ///< Each lane is the address of an `element`.
+
+  bool operator==(const Type&) const = default;
+  Type with_lanes(int count) const { return {element, count, pointer}; }
+};
+
+struct Value {
+  int id = -1;
+  Type type;
+  int depth = 0;  ///< How many blocks enclose its definition.
+
+  explicit operator bool() const { return id >= 0; }
+};
+
+enum class Opcode : uint8_t {
+  // What a kernel is given. See KernelArgs.
+  Buffer,  ///< Number `number`.
+  Size,    ///< Number `number`.
+  FirstTask,
+  TaskCount,
+  Scratch,
+  NextWeights,
+
+  // Pure operations.
+  Constant,
+  LaneIndex,  ///< 0, 1, 2 and so on.
+  Apply,      ///< `op`, on operands with equal numbers of lanes.
+  MulAdd,     ///< a*b + c, rounded once or twice.
+  Convert,    ///< As `trivet::convert`.
+  Bitcast,
+  Broadcast,
+  Extract,  ///< The lanes from `number` on, as many as the result has.
+  Insert,   ///< (vector, scalar), at lane `number`.
+  Offset,   ///< (pointer, elements)
+
+  // Memory. A scalar pointer means adjacent elements; a vector of them, a gather or a scatter.
+  Load,      ///< (pointer, [mask]). Lanes that are masked off are 0.
+  Store,     ///< (pointer, value, [mask])
+  Prefetch,  ///< (pointer), into the second-level cache. It never faults.
+
+  // Mutable variables, which end up in registers.
+  Variable,
+  Get,  ///< (variable)
+  Set,  ///< (variable, value)
+
+  For,   ///< (begin, end). The result is the counter, and is seen only by `body`.
+  If,    ///< (condition)
+  Fail,  ///< (index, extent). Returns the status `number`.
+};
+
+struct Stmt;
+using Block = std::vector<Stmt>;
+
+struct Stmt {
+  Opcode opcode;
+  std::vector<Value> args;
+  Value result;
+  int64_t number = 0;
+  Op op = Op::Add;
+  Scalar constant;
+  Block body;
+  Block otherwise;
+};
+
+struct Kernel {
+  std::string name;
+  Block body;
+  int value_count = 0;
+  Dims sizes;  ///< What the launch must pass as each size.
+  Dim tasks;
+  Dim scratch_bytes;
+};
+
+std::string to_text(const Type& type);
+std::string to_text(const Kernel& kernel);
+
+/// Throws InternalError unless every value is in scope where it is used, and the types agree.
+void verify(const Kernel& kernel);
+
+}  // namespace trivet::loop

@@ -1,0 +1,23 @@
+// The reference interpreter. It walks each primitive's definition for each element: slow, and
+// plainly right. It is the oracle for passes and back ends, and it folds small constants.
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace trivet {
+
+/// The most elements that a tensor may have for the interpreter to compute it while compiling.
+inline constexpr int64_t max_folded_elements = 4096;
+
+/// One node's result. `sizes` gives each symbol its value.
+Tensor interpret(const Node& node, const std::vector<Tensor>& operands, const Bindings& sizes = {});
+
+/// Inputs and outputs are in the graph's order. Throws InputError as a compiled model would.
+std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs);
+
+/// Whether `interpret` can compute `node` quickly and with no sizes, given its operands.
+bool is_small_and_static(const Node& node);
+
+}  // namespace trivet

@@ -1,0 +1,89 @@
+#include <array>
+#include <cmath>
+
+#include "graph/rewrite.h"
+#include "ops/ops.h"
+#include "passes/passes.h"
+
+namespace trivet {
+namespace {
+
+/// The finite number that `x` holds in each column, if it is constant and varies along no other
+/// axis.
+std::optional<Tensor> column_values(Value x) {
+  const Dim& columns = x.size(-1);
+  if (x->is(prim::broadcast)) x = x->operands[0];
+  if (!x->is(prim::constant) || !columns.is_constant()) return std::nullopt;
+  if (x.rank() > 0 && x.size(-1) != x->constant.size()) return std::nullopt;
+  const Tensor given = x->constant.load();
+  const Tensor values(DType::F32, {columns.value()});
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const float value = given.values<float>()[given.size() == 1 ? 0 : i];
+    if (!std::isfinite(value)) return std::nullopt;
+    values.values<float>()[i] = value;
+  }
+  return values;
+}
+
+Tensor combine(Op op, const Tensor& a, const Tensor& b) {
+  const Tensor result(DType::F32, a.shape());
+  for (int64_t i = 0; i < a.size(); ++i) {
+    write_element(result, i, compute(op, std::array{read_element(a, i), read_element(b, i)}));
+  }
+  return result;
+}
+
+/// A product or convolution with constant weights, plus a bias for each column.
+struct Layer {
+  Value anchor;
+  std::optional<Tensor> bias;
+};
+
+class ScaleFolder {
+ public:
+  explicit ScaleFolder(const Graph& graph) : uses_(count_uses(graph)) {}
+
+  Value operator()(Graph& out, const Node& node, const Values& operands) {
+    const std::optional<Layer> layer =
+        node.role == Role::Anchor ? start(out, node, operands) : extend(out, node, operands);
+    if (!layer) return {};
+    // A layer that has other users must stay as it is for them.
+    if (uses_[node.id] == 1) layers_[node.id] = *layer;
+    return layer->bias ? layer->anchor + ops::constant(out, *layer->bias) : layer->anchor;
+  }
+
+ private:
+  static std::optional<Layer> start(Graph& out, const Node& node, const Values& operands) {
+    const bool linear = node.is(prim::matmul) || node.is(prim::conv);
+    if (!linear || node.attributes.contains("columns")) return std::nullopt;
+    if (!operands[1]->is(prim::constant) || operands[1].dtype() != DType::F32) return std::nullopt;
+    return Layer{out.copy(node, operands)};
+  }
+
+  std::optional<Layer> extend(Graph& out, const Node& node, const Values& operands) const {
+    const std::optional<Op> op = pointwise_op(node);
+    if (op != Op::Add && op != Op::Mul) return std::nullopt;
+    const size_t side = layers_.contains(node.operands[0]->id) ? 0 : 1;
+    const auto found = layers_.find(node.operands[side]->id);
+    if (found == layers_.end()) return std::nullopt;
+    const std::optional<Tensor> values = column_values(operands[1 - side]);
+    if (!values) return std::nullopt;
+    const auto& [anchor, bias] = found->second;
+    if (op == Op::Add) return Layer{anchor, bias ? combine(Op::Add, *bias, *values) : *values};
+    const Value weights = anchor->operands[1];
+    const Value scaled =
+        out.constant(weights->constant.scaled(weights.rank() - 1, Constant(*values)));
+    out.set_source(anchor->source);
+    return Layer{out.copy(*anchor, {anchor->operands[0], scaled}),
+                 bias ? std::optional(combine(Op::Mul, *bias, *values)) : std::nullopt};
+  }
+
+  std::vector<int> uses_;
+  std::map<size_t, Layer> layers_;  ///< By the id of the old node whose value each is.
+};
+
+}  // namespace
+
+Graph fold_scales(const Graph& graph) { return rewrite(graph, ScaleFolder(graph)); }
+
+}  // namespace trivet

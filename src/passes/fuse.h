@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/group.h"
+
+namespace trivet {
+
+/// Decides which values are stored, and gives each a group that computes it from other stored
+/// values, in an order that can be run. Needs a graph without dead nodes. Unless `enabled`, every
+/// node is a group of its own.
+std::vector<Group> fuse(const Graph& graph, bool enabled);
+
+}  // namespace trivet

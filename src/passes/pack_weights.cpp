@@ -1,0 +1,22 @@
+#include "graph/rewrite.h"
+#include "ops/ops.h"
+#include "passes/passes.h"
+
+namespace trivet {
+
+Graph pack_weights(const Graph& graph, const Target& target) {
+  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
+    if (!is_contraction(node) || node.attributes.contains("columns")) return {};
+    const Value weights = operands[1];
+    if (!weights->is(prim::constant) || (node.is(prim::matmul) && weights.rank() != 2)) return {};
+    const int64_t groups = node.is(prim::conv) ? node.integers("groups")[0] : 1;
+    const int64_t columns = weights.size(-1).value();
+    const int64_t width = int64_t{best_tile(target, columns / groups).vectors} * target.lanes;
+    const Value packed = out.add(prim::pack, {weights}, {{"groups", {groups}}, {"width", {width}}});
+    Attributes attributes = node.attributes;
+    attributes["columns"] = {columns};
+    return out.add(*node.primitive, {operands[0], packed}, std::move(attributes));
+  });
+}
+
+}  // namespace trivet

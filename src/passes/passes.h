@@ -1,0 +1,34 @@
+// The graph passes, one to a file. Each takes a graph without dead nodes, and may leave some.
+#pragma once
+
+#include "graph/graph.h"
+#include "target/target.h"
+
+namespace trivet {
+
+/// Replaces what depends only on constants. Small values are computed now. Large ones become lazy
+/// constants where a streaming routine can make them, and are otherwise left to run with the model.
+Graph fold_constants(const Graph& graph);
+
+/// Composes views, and applies the algebra that changes no bit of any result.
+Graph simplify(const Graph& graph);
+
+/// Merges equal nodes, and small constants of equal value.
+Graph merge_duplicates(const Graph& graph);
+
+/// Moves the transposes that follow convolutions and pools down the graph, so that images stay
+/// channels-last. `simplify` then cancels them against those before the next convolution.
+Graph choose_layouts(const Graph& graph);
+
+/// Needs folded constants. Moves a constant scale per column, such as a batch norm's, into the
+/// weights of the product or convolution before it, and merges the biases around it.
+Graph fold_scales(const Graph& graph);
+
+/// Needs folded constants. Packs the constant weights of contractions for the target's tile.
+Graph pack_weights(const Graph& graph, const Target& target);
+
+/// Copies each output that is an input, a constant or an earlier output, since every output is
+/// stored in a buffer of its own.
+Graph separate_outputs(const Graph& graph);
+
+}  // namespace trivet

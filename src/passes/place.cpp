@@ -1,0 +1,62 @@
+#include "passes/place.h"
+
+#include <ranges>
+
+#include "ops/ops.h"
+#include "support/memory.h"
+
+namespace trivet {
+namespace {
+
+/// Rows that lie a multiple of this many bytes apart fall into the same few sets of a cache.
+constexpr int64_t aliasing_stride = 2048;
+
+/// The values whose rows must follow each other without a gap, by id: those that the caller sees,
+/// and those that some view reads across the ends of rows.
+std::vector<bool> must_be_dense(const Graph& graph) {
+  std::vector<bool> dense(graph.nodes().size());
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (node.role == Role::Leaf) dense[node.id] = true;
+    if (node.role != Role::View || node.operands.empty()) continue;
+    const Value operand = node.operands[0];
+    const Value result(&node);
+    const bool keeps_rows =
+        operand.rank() > 0 && result.rank() > 0 && operand.size(-1) == result.size(-1);
+    if (dense[node.id] || (node.is(prim::reshape) && !keeps_rows)) dense[operand->id] = true;
+  }
+  for (const NamedValue& output : graph.outputs()) dense[output.value->id] = true;
+  return dense;
+}
+
+void add_buffer(Layout& layout, Value value, bool dense) {
+  if (layout.placements.contains(value->id)) return;
+  const auto element = static_cast<int64_t>(size_of(value.dtype()));
+  Dims padded = value.shape();
+  if (!dense && value.rank() >= 2 && value.size(-1) * element % aliasing_stride == 0) {
+    padded.back() = padded.back() + cache_line / element;
+  }
+  layout.placements[value->id] = {layout.buffers.size(), 0, dense_strides(padded)};
+  layout.buffers.push_back({value, product(padded) * element});
+}
+
+}  // namespace
+
+PlacedGroup Layout::of(const Group& group) const {
+  PlacedGroup placed{group, {}};
+  for (const Value input : group.inputs) placed.placements.push_back(placements.at(input->id));
+  placed.placements.push_back(placements.at(group.result->id));
+  return placed;
+}
+
+Layout place(const Graph& graph, const std::vector<Group>& groups) {
+  const std::vector<bool> dense = must_be_dense(graph);
+  Layout layout;
+  for (const NamedValue& input : graph.inputs()) add_buffer(layout, input.value, true);
+  for (const Group& group : groups) {
+    for (const Value input : group.inputs) add_buffer(layout, input, dense[input->id]);
+    add_buffer(layout, group.result, dense[group.result->id]);
+  }
+  return layout;
+}
+
+}  // namespace trivet

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "graph/group.h"
+
+namespace trivet {
+
+/// Where all stored values are.
+struct Layout {
+  struct Buffer {
+    Value value;
+    Dim bytes;
+  };
+  std::vector<Buffer> buffers;             ///< The inputs', then the others in order of first use.
+  std::map<size_t, Placement> placements;  ///< By node id.
+
+  PlacedGroup of(const Group& group) const;
+};
+
+/// Gives a placement to each input, and to each value that a group reads or stores. Inputs, outputs
+/// and constants are dense.
+Layout place(const Graph& graph, const std::vector<Group>& groups);
+
+}  // namespace trivet

@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <cmath>
+
+#include "graph/rewrite.h"
+#include "ops/ops.h"
+#include "passes/passes.h"
+
+namespace trivet {
+namespace {
+
+/// `x` with leading axes of 1, up to `rank`.
+Value with_rank(Value x, int64_t rank) {
+  return ops::reshape(x, join(Dims(rank - x.rank(), 1), x.shape()));
+}
+
+Value reshape(Value x, const Dims& shape) {
+  return ops::reshape(x->is(prim::reshape) ? x->operands[0] : x, shape);
+}
+
+Value transpose(Value x, const ops::Axes& order) {
+  if (x->is(prim::transpose))
+    return transpose(x->operands[0], permute(x->integers("order"), order));
+  const Dims shape = permute(x.shape(), order);
+  if (x->is(prim::broadcast)) {
+    return ops::broadcast_to(transpose(with_rank(x->operands[0], x.rank()), order), shape);
+  }
+  // Moving only axes of 1 leaves the elements in their order.
+  ops::Axes moved = order;
+  std::erase_if(moved, [&](int64_t axis) { return x.size(axis) == 1; });
+  return std::ranges::is_sorted(moved) ? reshape(x, shape) : ops::transpose(x, order);
+}
+
+Value broadcast(Value x, const Dims& shape) {
+  if (x->is(prim::broadcast)) x = x->operands[0];
+  const bool stretches = join(Dims(shape.size() - x.rank(), 1), x.shape()) != shape;
+  return stretches ? ops::broadcast_to(x, shape) : reshape(x, shape);
+}
+
+/// A pointwise operation on broadcasts alone can be done before them, on fewer elements.
+Value broadcast_later(Graph& out, const Node& node, const Values& operands) {
+  const Dims& full = node.definition->type.shape;
+  Dims shape(full.size(), 1);
+  for (const Value operand : operands) {
+    if (!operand->is(prim::broadcast)) return {};
+    const Value small = operand->operands[0];
+    for (int64_t i = 1; i <= small.rank(); ++i) {
+      if (small.size(-i) != 1) shape.end()[-i] = full.end()[-i];
+    }
+  }
+  if (shape == full) return {};
+  Values smaller;
+  for (const Value operand : operands) smaller.push_back(broadcast(operand->operands[0], shape));
+  return ops::broadcast_to(out.copy(node, smaller), full);
+}
+
+bool is_exactly(Value x, double number) {
+  const std::optional<Scalar> value = ops::known_scalar(x);
+  if (!value) return false;
+  const double known = convert(*value, DType::F64).real;
+  return known == number && std::signbit(known) == std::signbit(number);
+}
+
+Value algebra(Op op, const Values& operands) {
+  const Value a = operands.front();
+  const Value b = operands.back();
+  // Adding a float 0 is not neutral: it turns -0 into 0.
+  const double zero = is_float(a.dtype()) ? -0.0 : 0.0;
+  switch (op) {
+    case Op::Neg:
+    case Op::Not: return pointwise_op(*a) == op ? a->operands[0] : Value();
+    case Op::Add: return is_exactly(b, zero) ? a : (is_exactly(a, zero) ? b : Value());
+    case Op::Mul: return is_exactly(b, 1) ? a : (is_exactly(a, 1) ? b : Value());
+    case Op::Sub: return is_exactly(b, 0) ? a : Value();
+    case Op::Div: return is_exactly(b, 1) ? a : Value();
+    case Op::Select: return is_exactly(a, 1) ? operands[1] : (is_exactly(a, 0) ? b : Value());
+    default: return {};
+  }
+}
+
+Value simplify_node(Graph& out, const Node& node, const Values& operands) {
+  if (node.is(prim::reshape)) return reshape(operands[0], node.list("shape"));
+  if (node.is(prim::transpose)) return transpose(operands[0], node.integers("order"));
+  if (node.is(prim::broadcast)) return broadcast(operands[0], node.list("shape"));
+  if (node.role != Role::Pointwise) return {};
+  const std::optional<Op> op = pointwise_op(node);
+  const Value simpler = op ? algebra(*op, operands) : Value();
+  return simpler ? simpler : broadcast_later(out, node, operands);
+}
+
+}  // namespace
+
+Graph simplify(const Graph& graph) { return rewrite(graph, simplify_node); }
+
+}  // namespace trivet

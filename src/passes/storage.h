@@ -1,0 +1,21 @@
+// The half of fusion that decides which values are stored, and which are computed where they are
+// read.
+#pragma once
+
+#include <map>
+
+#include "graph/graph.h"
+
+namespace trivet {
+
+/// A shape that a group can run over, since it covers the group's result once and only once.
+struct Frame {
+  Dims shape;
+  Dims index;                      ///< In terms of the variables of the group's result.
+  std::vector<const Node*> views;  ///< The invertible views on the way, from the result's end.
+};
+
+/// The nodes to store, by id, each with the frame that its kernel runs over.
+std::map<size_t, Frame> choose_stored(const Graph& graph);
+
+}  // namespace trivet

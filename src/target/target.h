@@ -1,0 +1,42 @@
+// What a processor is like, as far as the compiler cares.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trivet {
+
+struct Target {
+  std::string name;                   ///< Such as "cpu:avx2".
+  std::string architecture;           ///< As `host_architecture` names it.
+  std::string llvm_cpu;               ///< Decides which instructions may be used.
+  std::string llvm_tuning;            ///< Decides how they are scheduled; "native" is this machine.
+  std::vector<std::string> features;  ///< What a CPU needs to run the code.
+  int lanes = 0;                      ///< The floats in a vector register.
+  int registers = 0;
+  bool has_fma = false;
+  int64_t l1_bytes = 0;
+  int64_t l2_bytes = 0;
+};
+
+/// "cpu", "cpu:sse", "cpu:avx2", "cpu:avx512" or "cpu:neon".
+std::optional<Target> find_target(const std::string& name);
+
+/// The widest target that a CPU with these features can run.
+std::optional<Target> best_target(const std::vector<std::string>& features);
+
+/// The block of results that a contraction keeps in registers.
+struct RegisterTile {
+  int rows;
+  int vectors;
+};
+
+/// The tallest tile that is `vectors` wide.
+RegisterTile register_tile(const Target& target, int vectors);
+
+/// The fastest tile for a result with this many columns. Its width is that of packed weights.
+RegisterTile best_tile(const Target& target, std::optional<int64_t> columns);
+
+}  // namespace trivet
