@@ -35,8 +35,7 @@ loop::Value Evaluator::computed(Value x) const {
 }
 
 void Evaluator::store_result(const Dims& point) {
-  const Group& group = b_.group();
-  const Dims index = substitute(group.result_index, pair_up(group.index, point));
+  const Dims index = b_.result_index(point);
   b_.write(b_.locate_result(index), value(b_.result(), index), lanes_);
 }
 

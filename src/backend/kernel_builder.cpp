@@ -16,6 +16,10 @@ GroupKernel KernelBuilder::finish(const Dim& tasks) && {
   return {std::move(static_cast<Builder&>(*this)).finish(tasks), std::move(checks_)};
 }
 
+Dims KernelBuilder::result_index(const Dims& point) const {
+  return substitute(group().result_index, pair_up(group().index, point));
+}
+
 std::optional<Location> KernelBuilder::locate(Value x, Dims index) const {
   while (x->role == Role::View && !x->operands.empty()) {
     index = substitute(x->definition->body->dims, pair_up(x->definition->index, index));

@@ -34,6 +34,9 @@ class KernelBuilder : public loop::Builder {
   const Group& group() const { return placed_.group; }
   Value result() const { return group().body.outputs()[0].value; }
 
+  /// The index into the result for a point of the domain.
+  Dims result_index(const Dims& point) const;
+
   /// Where `x` has its element `index`, if it is one of the group's inputs, or a view of one.
   std::optional<Location> locate(Value x, Dims index) const;
   Location locate_result(const Dims& index) const;

@@ -23,7 +23,6 @@ std::vector<Target> known_targets() {
        16,
        32,
        true,
-       32 * kib,
        1024 * kib},
       {"cpu:avx2",
        "x86_64",
@@ -33,24 +32,17 @@ std::vector<Target> known_targets() {
        8,
        16,
        true,
-       32 * kib,
        512 * kib},
-      {"cpu:sse", "x86_64", "x86-64-v2", "generic", {"sse4.2"}, 4, 16, false, 32 * kib, 256 * kib},
-      {"cpu:neon", "aarch64", "generic", "generic", {"neon"}, 4, 32, true, 32 * kib, 512 * kib},
+      {"cpu:sse", "x86_64", "x86-64-v2", "generic", {"sse4.2"}, 4, 16, false, 256 * kib},
+      {"cpu:neon", "aarch64", "generic", "generic", {"neon"}, 4, 32, true, 512 * kib},
   };
-}
-
-int64_t cache_bytes(int name, int64_t fallback) {
-  const int64_t bytes = sysconf(name);
-  return bytes > 0 ? bytes : fallback;
 }
 
 std::optional<Target> host_target() {
   std::optional<Target> target = best_target(host_features());
   if (target) {
     target->llvm_tuning = "native";
-    target->l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, target->l1_bytes);
-    target->l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, target->l2_bytes);
+    if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target->l2_bytes = bytes;
   }
   return target;
 }

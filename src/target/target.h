@@ -17,8 +17,7 @@ struct Target {
   int lanes = 0;                      ///< The floats in a vector register.
   int registers = 0;
   bool has_fma = false;
-  int64_t l1_bytes = 0;
-  int64_t l2_bytes = 0;
+  int64_t l2_bytes = 0;  ///< The cache that contractions are blocked for.
 };
 
 /// "cpu", "cpu:sse", "cpu:avx2", "cpu:avx512" or "cpu:neon".

@@ -13,12 +13,19 @@ Contraction::Contraction(Value anchor)
     columns = columns / batch[1];
     return;
   }
-  const bool shared = anchor->attributes.contains("columns") || anchor->operands[1].rank() == 2;
+  const bool shared = is_packed() || weights().rank() == 2;
   batch = part(anchor.shape(), 0, shared ? 0 : -2);
   rows = part(anchor.shape(), std::ssize(batch), -1);
 }
 
 bool Contraction::is_conv() const { return anchor->is(prim::conv); }
+
+bool Contraction::has_window() const {
+  if (!is_conv()) return false;
+  const Window window = Window::of(*anchor);
+  const Dims none(window.size.size(), 0);
+  return product(window.size) != 1 || window.before != none || window.after != none;
+}
 
 Dims Contraction::point(const Dims& item, const Dim& row, const Dim& column) const {
   return join(join(is_conv() ? Dims{item[0]} : item, unflatten(row, rows)),
@@ -51,7 +58,7 @@ class DirectRows : public RowSource {
     const Dim k = Dim::variable(problem.depth);
     const Dims index =
         row_element(problem, variables(problem.batch), Dim::variable(product(problem.rows)), k);
-    const std::optional<Location> at = b.locate(problem.anchor->operands[0], index);
+    const std::optional<Location> at = b.locate(problem.input(), index);
     return at && !depends_on(at->address - k, k);
   }
 
@@ -60,8 +67,7 @@ class DirectRows : public RowSource {
   }
 
   loop::Value row(const Dim& number) override {
-    const Location at =
-        *b_.locate(problem_.anchor->operands[0], row_element(problem_, item_, number, 0));
+    const Location at = *b_.locate(problem_.input(), row_element(problem_, item_, number, 0));
     return b_.offset(at.buffer, at.address);
   }
 
@@ -80,7 +86,7 @@ class StagedRows : public RowSource {
         most_rows_(most_rows),
         lanes_(lanes),
         // One more cache line keeps rows of a power of two apart in the cache.
-        stride_(ceil_div(problem.depth, 16) * 16 + 16),
+        stride_((ceil_div(problem.depth, floats_per_line) + 1) * floats_per_line),
         scratch_(b.scratch(DType::F32, most_rows * stride_)) {
     run = problem.depth;
   }
@@ -91,8 +97,8 @@ class StagedRows : public RowSource {
       const Dim number = b_.let(first + r, product(problem_.rows));
       b_.for_vectors(0, run, run, lanes_, [&](const Dim& k, const Lanes& lanes) {
         const Dims index = row_element(problem_, item, number, k);
-        b_.write({scratch_, r * stride_ + k},
-                 Evaluator(b_, lanes).value(problem_.anchor->operands[0], index), lanes);
+        b_.write({scratch_, r * stride_ + k}, Evaluator(b_, lanes).value(problem_.input(), index),
+                 lanes);
       });
     });
   }
@@ -164,7 +170,7 @@ class StagedBand : public RowSource {
   }
 
   void stage_pixel(const Dims& item, const Dims& pixel) {
-    const Value input = problem_.anchor->operands[0];
+    const Value input = problem_.input();
     Dims at;
     for (size_t axis = 0; axis < pixel.size(); ++axis)
       at.push_back(pixel[axis] - window_.before[axis]);
@@ -196,18 +202,11 @@ class StagedBand : public RowSource {
   Dim first_line_;
 };
 
-bool has_window(const Contraction& problem) {
-  if (!problem.is_conv()) return false;
-  const Window window = Window::of(*problem.anchor);
-  const Dims none(window.size.size(), 0);
-  return product(window.size) != 1 || window.before != none || window.after != none;
-}
-
 }  // namespace
 
 std::unique_ptr<RowSource> make_row_source(KernelBuilder& b, const Contraction& problem,
                                            const Dim& most_rows, int lanes) {
-  if (has_window(problem)) return std::make_unique<StagedBand>(b, problem, most_rows, lanes);
+  if (problem.has_window()) return std::make_unique<StagedBand>(b, problem, most_rows, lanes);
   if (DirectRows::serves(b, problem)) return std::make_unique<DirectRows>(b, problem);
   return std::make_unique<StagedRows>(b, problem, most_rows, lanes);
 }

@@ -6,8 +6,11 @@
 #include <memory>
 
 #include "backend/kernel_builder.h"
+#include "support/memory.h"
 
 namespace trivet::cpu {
+
+inline constexpr int64_t floats_per_line = cache_line / sizeof(float);
 
 struct Contraction {
   explicit Contraction(Value anchor);
@@ -18,7 +21,12 @@ struct Contraction {
   Dims weight_index(const Dims& item, const Dim& k, const Dim& column) const;
   /// Which group of packed weights an item of the batch uses.
   Dim group(const Dims& item) const { return is_conv() ? item[1] : 0; }
+  Value input() const { return anchor->operands[0]; }
+  Value weights() const { return anchor->operands[1]; }
+  bool is_packed() const { return anchor->attributes.contains("columns"); }
   bool is_conv() const;
+  /// Whether a row is more than one pixel of the input, or may lie in its padding.
+  bool has_window() const;
 
   Value anchor;
   Dims batch;

@@ -17,7 +17,7 @@ bool can_merge(const KernelBuilder& b, int64_t first) {
   const Dims inner = part(group.domain, first);
   const Dim position = Dim::variable(product(inner));
   const Dims point = join(variables(part(group.domain, 0, first)), unflatten(position, inner));
-  const Dims index = substitute(group.result_index, pair_up(group.index, point));
+  const Dims index = b.result_index(point);
   const auto plain = [&](const Dim& address) {
     return !depends_on(address, position) || !depends_on(address - position, position);
   };

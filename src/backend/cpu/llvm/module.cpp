@@ -40,6 +40,17 @@ void describe_target(llvm::Function& function, const Target& target) {
   function.addFnAttr("min-legal-vector-width", "512");
 }
 
+/// LLVM's loop strength reduction gives each load of an unrolled register tile its own base
+/// address, and then spills them, which costs a third of the speed. Its switch is global, and so
+/// not ours.
+class PassesWithoutStrengthReduction : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    if (pass->getPassName() != "Loop Strength Reduction") PassManager::add(owned.release());
+  }
+};
+
 class LlvmGenerator : public CodeGenerator {
  public:
   LlvmGenerator() {
@@ -69,7 +80,7 @@ class LlvmGenerator : public CodeGenerator {
     if (llvm::verifyModule(module, &stream))
       bug("a kernel is not valid LLVM IR: " + std::string(code));
     // The skeletons have already vectorised, unrolled and hoisted, so little is left to do.
-    llvm::legacy::PassManager passes;
+    PassesWithoutStrengthReduction passes;
     passes.add(llvm::createPromoteMemoryToRegisterPass());
     passes.add(llvm::createEarlyCSEPass());
     passes.add(llvm::createCFGSimplificationPass());

@@ -1,0 +1,79 @@
+#include "backend/cpu/blocking.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ops/ops.h"
+#include "support/memory.h"
+
+namespace trivet::cpu {
+namespace {
+
+constexpr int64_t float_bytes = sizeof(float);
+
+/// The longest block of the depth. A block of weights and the next, which is being fetched, take a
+/// fifth of the second-level cache: 768 steps of 16 columns in 512 KiB. Longer blocks would save
+/// loading and storing the sums, but by then that is under 1% of a tile's time.
+int64_t depth_limit(const Target& target, const RegisterTile& tile) {
+  const int64_t steps = target.l2_bytes * 3 / 32 / (tile.vectors * target.lanes * float_bytes);
+  return std::clamp<int64_t>(steps / floats_per_line * floats_per_line, floats_per_line, 768);
+}
+
+int64_t row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile) {
+  const auto rows_within = [&](int64_t bytes, int64_t row_floats, int64_t least, int64_t most) {
+    const int64_t rows = bytes / float_bytes / std::max<int64_t>(row_floats, 1);
+    return round_up(std::clamp(rows, least, most), tile.rows);
+  };
+  if (problem.has_window()) {
+    // Each band repeats the edge of the one before, so tall ones stage less in all.
+    const Window window = Window::of(*problem.anchor);
+    const Dim new_floats = problem.depth / product(window.size) * product(window.strides);
+    return rows_within(target.l2_bytes / 2, new_floats.range().max, 96, 1024);
+  }
+  // Small weights stay in the cache whatever happens. Eight tiles at a time then keep the rows, and
+  // the lines of the result that each panel adds to, close at hand.
+  if (proves_le(problem.depth * problem.columns * float_bytes, target.l2_bytes / 2))
+    return int64_t{8} * tile.rows;
+  // Large weights are read again for each block, so the rows get what those leave of the cache.
+  const int64_t steps = std::min(problem.depth.range().max, depth_limit(target, tile));
+  return rows_within(target.l2_bytes * 3 / 4, steps, 48, 256);
+}
+
+}  // namespace
+
+RegisterTile choose_tile(const Target& target, const Contraction& problem) {
+  if (problem.is_packed())
+    return register_tile(target, problem.weights().size(-1).value() / target.lanes);
+  const Dim& columns = problem.columns;
+  return best_tile(target, columns.is_constant() ? std::optional(columns.value()) : std::nullopt);
+}
+
+RowBlocks::RowBlocks(const Target& target, const Contraction& problem, const RegisterTile& tile)
+    : rows(product(problem.rows)), longest(row_limit(target, problem, tile)) {
+  count = ceil_div(rows, longest);
+  if (rows.is_constant()) longest = ceil_div(rows, count).value();
+  std::set<int> heights;
+  for (int64_t length = rows.is_constant() ? (rows / count).value() : 1; length <= longest;
+       ++length) {
+    const int64_t tiles = ceil_div(length, int64_t{tile.rows});
+    heights.insert({static_cast<int>(length / tiles), static_cast<int>(ceil_div(length, tiles))});
+  }
+  tile_heights.assign(heights.rbegin(), heights.rend());
+}
+
+DepthBlocks::DepthBlocks(const Target& target, const RegisterTile& tile, const RowSource& source)
+    : count(1), taps(source.taps), run(source.run), chunks(1), chunk(run) {
+  const int64_t limit = depth_limit(target, tile);
+  if (proves_le(taps * run, limit)) return;
+  if (!run.is_constant()) {
+    chunk = limit;
+  } else if (run.value() > limit) {
+    chunk = round_up(ceil_div(run.value(), ceil_div(run.value(), limit)), floats_per_line);
+  }
+  // A depth of 0 still takes one block, to store its zeros.
+  chunks = max(ceil_div(run, chunk), 1);
+  count = taps * chunks;
+  taps = 1;
+}
+
+}  // namespace trivet::cpu
