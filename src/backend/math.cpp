@@ -47,28 +47,33 @@ Value exp(Builder& b, Value x) {
   return b.apply(Op::Mul, {polynomial(b, r, twice_exp), scale});
 }
 
-/// x P(x^2) / Q(x^2), for an odd function that levels off at 1. The fit has passed 1 by `limit`, so
-/// that large arguments give exactly 1.
-Value saturating(Builder& b, Value x, double limit, std::span<const double> p,
-                 std::span<const double> q) {
-  x = clamp(b, x, -limit, limit);
+/// x P(x^2) / Q(x^2): one division and no exp, since every GELU pays for this. The fit has passed 1
+/// by the clamp, so that large arguments give exactly 1.
+Value erf(Builder& b, Value x) {
+  static constexpr std::array p{1.12837911,    0.189667806,    0.0526682138,
+                                0.00373838912, 0.000285063288, 2.06646723e-06};
+  static constexpr std::array q{1.0,          0.501421511,   0.113819368,
+                                0.0149143627, 0.00115738693, 3.82700164e-05};
+  x = clamp(b, x, -4.3, 4.3);
   const Value square = b.apply(Op::Mul, {x, x});
   const Value above = b.apply(Op::Mul, {x, polynomial(b, square, p)});
   return clamp(b, b.apply(Op::Div, {above, polynomial(b, square, q)}), -1, 1);
 }
 
-Value erf(Builder& b, const Value& x) {
-  static constexpr std::array p{1.12837911,    0.189667806,    0.0526682138,
-                                0.00373838912, 0.000285063288, 2.06646723e-06};
-  static constexpr std::array q{1.0,          0.501421511,   0.113819368,
-                                0.0149143627, 0.00115738693, 3.82700164e-05};
-  return saturating(b, x, 4.3, p, q);
-}
-
+/// x P(x^2) near 0, and 1 - 2 / (e^2|x| + 1) elsewhere. That form is right to the last place near
+/// 1, where models go on to compute 1 + tanh(x).
 Value tanh(Builder& b, const Value& x) {
-  static constexpr std::array p{1.0, 0.13394022, 0.0035110563, 2.08654383e-05, 1.37147396e-08};
-  static constexpr std::array q{1.0, 0.467273414, 0.0259357411, 0.000331100193, 7.92281583e-07};
-  return saturating(b, x, 9.7, p, q);
+  static constexpr std::array p{1.0,           -0.333333403, 0.133332253,
+                                -0.0538965836, 0.0211601965, -0.00628734054};
+  const Value one = b.constant_like(x, 1);
+  const Value size = b.apply(Op::Abs, {x});
+  const Value near = b.apply(Op::Mul, {x, polynomial(b, b.apply(Op::Mul, {x, x}), p)});
+  const Value below = b.apply(Op::Add, {exp(b, b.apply(Op::Add, {size, size})), one});
+  const Value far = b.apply(Op::Sub, {one, b.apply(Op::Div, {b.constant_like(x, 2), below})});
+  const Value negative = b.apply(Op::Less, {x, b.constant_like(x, 0)});
+  const Value signed_far = b.apply(Op::Select, {negative, b.apply(Op::Neg, {far}), far});
+  return b.apply(Op::Select,
+                 {b.apply(Op::Less, {size, b.constant_like(x, 0.625)}), near, signed_far});
 }
 
 }  // namespace
