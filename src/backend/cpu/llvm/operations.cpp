@@ -26,6 +26,10 @@ llvm::Value* extreme(Builder& b, llvm::Value* wins, llvm::Value* x, llvm::Value*
   return b.CreateSelect(b.CreateFCmpUNO(y, y), y, chosen);
 }
 
+/// Where both operands of a division have a lane of 0, as masked loads do, LLVM takes the result's
+/// to be 0 too, and drops the blend that would have hidden its NaN. The fence costs no instruction.
+llvm::Value* opaque(Builder& b, llvm::Value* x) { return b.CreateArithmeticFence(x, x->getType()); }
+
 llvm::Value* float_operation(Builder& b, Op op, llvm::Value* x, llvm::Value* y) {
   switch (op) {
     case Op::Neg: return b.CreateFNeg(x);
@@ -42,8 +46,8 @@ llvm::Value* float_operation(Builder& b, Op op, llvm::Value* x, llvm::Value* y) 
     case Op::Add: return b.CreateFAdd(x, y);
     case Op::Sub: return b.CreateFSub(x, y);
     case Op::Mul: return b.CreateFMul(x, y);
-    case Op::Div: return b.CreateFDiv(x, y);
-    case Op::Rem: return b.CreateFRem(x, y);
+    case Op::Div: return opaque(b, b.CreateFDiv(x, y));
+    case Op::Rem: return opaque(b, b.CreateFRem(x, y));
     case Op::Pow: return b.CreateBinaryIntrinsic(intrinsic::pow, x, y);
     case Op::Min: return extreme(b, b.CreateFCmpOLT(y, x), x, y);
     case Op::Max: return extreme(b, b.CreateFCmpOGT(y, x), x, y);
