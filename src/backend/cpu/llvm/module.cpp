@@ -40,15 +40,22 @@ void describe_target(llvm::Function& function, const Target& target) {
   function.addFnAttr("min-legal-vector-width", "512");
 }
 
-/// LLVM's loop strength reduction gives each load of an unrolled register tile its own base
-/// address, and then spills them, which costs a third of the speed. Its switch is global, and so
-/// not ours.
-class PassesWithoutStrengthReduction : public llvm::legacy::PassManager {
+/// Leaves out the passes that make a register tile spill. Their switches are global, so not ours.
+class KernelPasses : public llvm::legacy::PassManager {
  public:
+  explicit KernelPasses(const llvm::Triple& triple) : is_arm_(triple.isAArch64()) {}
+
   void add(llvm::Pass* pass) override {
     std::unique_ptr<llvm::Pass> owned(pass);
-    if (pass->getPassName() != "Loop Strength Reduction") PassManager::add(owned.release());
+    // This gives each load of an unrolled tile its own base address, at a third of the speed.
+    if (pass->getPassName() == "Loop Strength Reduction") return;
+    // On ARM this clusters the loads, which takes more registers than the tile leaves free.
+    if (is_arm_ && pass->getPassName() == "Machine Instruction Scheduler") return;
+    PassManager::add(owned.release());
   }
+
+ private:
+  bool is_arm_;
 };
 
 class LlvmGenerator : public CodeGenerator {
@@ -80,7 +87,7 @@ class LlvmGenerator : public CodeGenerator {
     if (llvm::verifyModule(module, &stream))
       bug("a kernel is not valid LLVM IR: " + std::string(code));
     // The skeletons have already vectorised, unrolled and hoisted, so little is left to do.
-    PassesWithoutStrengthReduction passes;
+    KernelPasses passes(triple);
     passes.add(llvm::createPromoteMemoryToRegisterPass());
     passes.add(llvm::createEarlyCSEPass());
     passes.add(llvm::createCFGSimplificationPass());
