@@ -20,6 +20,14 @@ Value polynomial(Builder& b, const Value& x, std::span<const double> coefficient
   return sum;
 }
 
+/// The same, two terms at a time. It takes one more product, but rounds each term less often.
+Value paired_polynomial(Builder& b, const Value& x, std::span<const double> coefficients) {
+  const Value low = polynomial(b, x, coefficients.first(2));
+  if (coefficients.size() == 2) return low;
+  const Value high = paired_polynomial(b, x, coefficients.subspan(2));
+  return b.mul_add(high, b.apply(Op::Mul, {x, x}), low);
+}
+
 /// A NaN stays one.
 Value clamp(Builder& b, const Value& x, double low, double high) {
   return b.apply(Op::Min,
@@ -27,7 +35,7 @@ Value clamp(Builder& b, const Value& x, double low, double high) {
 }
 
 /// e^x = 2^(n-1) * 2e^r, with n the integer nearest to x / ln 2. Taking n - 1 lets n reach 128, and
-/// makes the scale 0 at the lower clamp, where the result would be a denormal.
+/// makes the scale 0 at the lower clamp, where the result is a denormal or nearly one.
 Value exp(Builder& b, Value x) {
   static constexpr std::array twice_exp{2.0,          2.0,          1.0,          0.333331556,
                                         0.0833337084, 0.0167262815, 0.00278025702};
@@ -50,14 +58,14 @@ Value exp(Builder& b, Value x) {
 /// x P(x^2) / Q(x^2): one division and no exp, since every GELU pays for this. The fit has passed 1
 /// by the clamp, so that large arguments give exactly 1.
 Value erf(Builder& b, Value x) {
-  static constexpr std::array p{1.12837911,    0.189667806,    0.0526682138,
-                                0.00373838912, 0.000285063288, 2.06646723e-06};
-  static constexpr std::array q{1.0,          0.501421511,   0.113819368,
-                                0.0149143627, 0.00115738693, 3.82700164e-05};
+  static constexpr std::array p{1.12837911,    0.189667821,   0.0526682138,
+                                0.00373838935, 0.00028506323, 2.06646655e-06};
+  static constexpr std::array q{1.0,          0.501421571,   0.113819368,
+                                0.0149143627, 0.00115738669, 3.82700055e-05};
   x = clamp(b, x, -4.3, 4.3);
   const Value square = b.apply(Op::Mul, {x, x});
-  const Value above = b.apply(Op::Mul, {x, polynomial(b, square, p)});
-  return clamp(b, b.apply(Op::Div, {above, polynomial(b, square, q)}), -1, 1);
+  const Value above = b.apply(Op::Mul, {x, paired_polynomial(b, square, p)});
+  return clamp(b, b.apply(Op::Div, {above, paired_polynomial(b, square, q)}), -1, 1);
 }
 
 /// x P(x^2) near 0, and 1 - 2 / (e^2|x| + 1) elsewhere. That form is right to the last place near
