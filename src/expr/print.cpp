@@ -16,7 +16,8 @@ std::string size_name(const std::string& name) {
 }
 
 std::string operand(const Dim& d) {
-  const bool simple = d.is_constant() || (d.atom() != nullptr && d.atom()->is_leaf());
+  // Without parentheses, -2/n would read as -(2/n), which rounds the other way.
+  const bool simple = d.is_constant() ? d.value() >= 0 : d.atom() != nullptr && d.atom()->is_leaf();
   return simple ? to_text(d) : "(" + to_text(d) + ")";
 }
 
