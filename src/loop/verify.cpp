@@ -26,13 +26,18 @@ bool types_agree(const Stmt& stmt) {
     case Opcode::Apply:
       return std::ssize(args) == arity(stmt.op) && accepts(stmt.op, args.back().type.element) &&
              all_are(args.back().type, stmt.op == Op::Select ? 1 : 0) &&
-             args[0].type.lanes == result.lanes;
+             args[0].type.lanes == result.lanes &&
+             (stmt.op != Op::Select || args[0].type == Type{DType::Bool, result.lanes});
     case Opcode::MulAdd: return all_are(result, 0);
-    case Opcode::Convert:
-    case Opcode::Bitcast: return args[0].type.lanes == result.lanes;
+    case Opcode::Convert: return args[0].type.lanes == result.lanes;
+    case Opcode::Bitcast:
+      return args[0].type.lanes == result.lanes &&
+             size_of(args[0].type.element) == size_of(result.element);
     case Opcode::Broadcast: return args[0].type == result.with_lanes(1);
     case Opcode::Extract: return stmt.number + result.lanes <= args[0].type.lanes;
-    case Opcode::Insert: return args[0].type == result && args[1].type == result.with_lanes(1);
+    case Opcode::Insert:
+      return args[0].type == result && args[1].type == result.with_lanes(1) &&
+             stmt.number < result.lanes;
     case Opcode::Offset: return args[0].type.pointer && args[1].type.element == DType::I64;
     case Opcode::Load: return access_fits(stmt, result, 1);
     case Opcode::Store: return access_fits(stmt, args[1].type, 2);
