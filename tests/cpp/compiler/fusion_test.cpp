@@ -1,0 +1,151 @@
+// Which values are stored, and where.
+#include "compiler/helpers.h"
+#include "driver/pipeline.h"
+#include "graph/rewrite.h"
+#include "ops/activations.h"
+#include "ops/layers.h"
+#include "ops/math.h"
+#include "ops/shaping.h"
+#include "passes/fuse.h"
+
+namespace trivet::test {
+namespace {
+
+using testing::ElementsAre;
+
+class Fusion : public testing::Test {
+ protected:
+  Value input(const Dims& shape) {
+    return graph.input(std::to_string(graph.inputs().size()), {DType::F32, shape});
+  }
+  Value weights(const Ints& shape) {
+    return ops::constant(graph, Random().tensor(DType::F32, shape));
+  }
+  const Graph& with_outputs(const Values& outputs) {
+    for (const Value y : outputs) graph.output(std::to_string(graph.outputs().size()), y);
+    return graph;
+  }
+
+  /// Lowers the graph, and names the skeleton of each launch.
+  std::vector<std::string> launches(const Values& outputs, int level = 3) {
+    lowered = lower(remove_dead_nodes(with_outputs(outputs)), *find_target("cpu:avx2"), level);
+    std::vector<std::string> names;
+    for (const size_t i : lowered.kernel_of) {
+      const std::string& name = lowered.kernels[i].kernel.name;
+      names.push_back(name.substr(0, name.find('_')));
+    }
+    return names;
+  }
+
+  const Dims& result_strides(size_t group) const {
+    return lowered.layout.placements.at(lowered.groups.at(group).result->id).strides;
+  }
+
+  Graph graph;
+  Lowered lowered;
+  const Dim batch = Dim::symbol("batch");
+  const Dim seq = Dim::symbol("seq");
+};
+
+TEST_F(Fusion, MakesOneKernelOfASoftmax) {
+  const Value masked = input({batch, seq, seq}) * 0.125 + input({batch, 1, seq});
+  EXPECT_THAT(launches({ops::softmax(masked, {-1})}), ElementsAre("reduce"));
+}
+
+TEST_F(Fusion, MakesOneKernelOfAResidualLayerNorm) {
+  const Value x = input({batch, seq, 48}) + input({batch, seq, 48});
+  EXPECT_THAT(launches({ops::layer_norm(x, weights({48}), weights({48}), -1, 1e-5).result}),
+              ElementsAre("reduce"));
+}
+
+TEST_F(Fusion, SeparatesReductionsAlongDifferentAxes) {
+  const Value x = input({8, 8});
+  EXPECT_THAT(launches({x - ops::sum(x, {0}) - ops::sum(x, {1})}), ElementsAre("reduce", "reduce"));
+}
+
+TEST_F(Fusion, MakesAnEpilogueOfBiasGeluAndATransposedStore) {
+  const Value y = ops::gelu(ops::dense(input({batch, seq, 8}), weights({32, 8}), weights({32})));
+  EXPECT_THAT(launches({ops::split_heads(y, 2)}), ElementsAre("contract"));
+  EXPECT_EQ(lowered.groups[0].domain, (Dims{batch, seq, 32}));
+}
+
+TEST_F(Fusion, KeepsImagesChannelsLastWithoutAKernelForIt) {
+  const Window window{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+  const Value a =
+      ops::relu(ops::convolution(input({1, 3, 6, 6}), weights({8, 3, 3, 3}), {}, window, 1));
+  const Value b = ops::convolution(a, weights({8, 8, 3, 3}), weights({8}), window, 1) + a;
+  EXPECT_THAT(launches({ops::max_pool(ops::relu(b), window, ops::Rounding::Down)}),
+              ElementsAre("contract", "contract", "window"));
+  EXPECT_EQ(lowered.groups[0].result.shape(), (Dims{1, 6, 6, 8}));
+}
+
+TEST_F(Fusion, GivesEachAnchorItsOwnKernel) {
+  const Value x = input({4, 4});
+  EXPECT_THAT(launches({ops::matmul(x, x) + ops::matmul(x, input({4, 4}))}),
+              ElementsAre("contract", "contract"));
+}
+
+TEST_F(Fusion, ReadsBackAnIntermediateThatIsAlsoAnOutput) {
+  const Value middle = ops::exp(input({seq}));
+  EXPECT_THAT(launches({middle, middle + 1}), ElementsAre("map", "map"));
+  EXPECT_THAT(lowered.groups[1].inputs, ElementsAre(lowered.groups[0].result));
+}
+
+TEST_F(Fusion, DoesNotRecomputeAValueThatIsBroadcast) {
+  EXPECT_THAT(launches({input({64, 64}) * ops::exp(input({64}))}), ElementsAre("map", "map"));
+}
+
+TEST_F(Fusion, IsOffAtLevelZero) {
+  EXPECT_THAT(launches({-ops::exp(input({seq}))}, 0), ElementsAre("map", "map"));
+}
+
+TEST_F(Fusion, WritesOneKernelForEqualLayers) {
+  Value x = input({batch, 16});
+  for (int i = 0; i < 3; ++i) x = ops::tanh(ops::matmul(x, weights({16, 16})));
+  EXPECT_EQ(launches({x}).size(), 3);
+  EXPECT_EQ(lowered.kernels.size(), 1);
+}
+
+TEST_F(Fusion, StaysLinearOnDeepDiamonds) {
+  const Value start = input({4, 4});
+  Value plain = start;
+  Value crossed = start;
+  Value viewed = start;
+  for (int i = 0; i < 500; ++i) {
+    plain = ops::abs(plain) + -plain;
+    crossed = crossed + ops::transpose_matrix(crossed);
+    viewed = ops::reshape(ops::transpose_matrix(ops::reshape(viewed, {2, 8})), {4, 4});
+  }
+  size_t nodes = 0;
+  for (const Group& group : fuse(with_outputs({plain, crossed, viewed}), true)) {
+    EXPECT_LT(group.body.nodes().size(), 200);
+    nodes += group.body.nodes().size();
+  }
+  EXPECT_LT(nodes, 2 * graph.nodes().size());
+}
+
+using Placing = Fusion;
+
+TEST_F(Placing, PadsRowsThatWouldShareCacheSetsButNotThoseOfAnOutput) {
+  const Value hidden = ops::matmul(input({seq, 4}), weights({4, 512}));
+  ASSERT_EQ(launches({ops::softmax(hidden, {1})}).size(), 2);
+  EXPECT_EQ(result_strides(0), (Dims{528, 1}));
+  EXPECT_EQ(result_strides(1), (Dims{512, 1}));
+  const Placement& placement = lowered.layout.placements.at(lowered.groups[0].result->id);
+  EXPECT_EQ(lowered.layout.buffers[placement.buffer].bytes, seq * 528 * 4);
+}
+
+TEST_F(Placing, LeavesOtherRowsDense) {
+  const Value hidden = ops::matmul(input({seq, 4}), weights({4, 500}));
+  ASSERT_EQ(launches({ops::softmax(hidden, {1})}).size(), 2);
+  EXPECT_EQ(result_strides(0), (Dims{500, 1}));
+}
+
+TEST_F(Placing, LeavesRowsDenseWhereAViewReadsAcrossThem) {
+  const Value e = ops::exp(input({seq, 512}));
+  ASSERT_EQ(launches({ops::flatten(e, 0), -e}).size(), 3);
+  EXPECT_EQ(result_strides(0), (Dims{512, 1}));
+}
+
+}  // namespace
+}  // namespace trivet::test

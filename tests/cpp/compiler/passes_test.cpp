@@ -1,0 +1,243 @@
+// Each graph pass, text in and text out.
+#include "passes/passes.h"
+
+#include "compiler/helpers.h"
+#include "graph/rewrite.h"
+#include "graph/verify.h"
+#include "ops/interpreter.h"
+
+namespace trivet::test {
+namespace {
+
+using Pass = std::function<Graph(const Graph&)>;
+
+/// What the outputs need, in an order that does not depend on the order of the nodes.
+std::string canonical_text(const Graph& graph) {
+  Graph out;
+  Values copies(graph.nodes().size());
+  for (const auto& [name, value] : graph.inputs())
+    copies[value->id] = out.input(name, value.type());
+  const std::function<Value(Value)> copy = [&](Value x) {
+    if (copies[x->id]) return copies[x->id];
+    Values operands;
+    for (const Value operand : x->operands) operands.push_back(copy(operand));
+    return copies[x->id] = out.copy(*x, operands);
+  };
+  for (const auto& [name, value] : graph.outputs()) out.output(name, copy(value));
+  return to_text(out, {.sources = false, .max_elements = 64});
+}
+
+/// Both texts follow `shared`, and define the output `y`.
+void expect_pass(const Pass& pass, const std::string& shared, const std::string& before,
+                 const std::string& after) {
+  const auto read = [&](const std::string& text) {
+    return remove_dead_nodes(parse(shared + "\n" + text + "\noutput \"y\" y"));
+  };
+  const Graph original = read(before);
+  const Graph result = pass(original);
+  verify(result);
+  EXPECT_EQ(canonical_text(result), canonical_text(read(after)));
+
+  Random random;
+  std::vector<Tensor> inputs;
+  for (const auto& [name, x] : original.inputs()) {
+    inputs.push_back(random.tensor(x.dtype(), shape_at(x.shape(), {{Dim::symbol("n"), 3}})));
+  }
+  EXPECT_TRUE(agree(interpret(result, inputs).back(), interpret(original, inputs).back(), 1e-6));
+}
+
+void expect_unchanged(const Pass& pass, const std::string& shared, const std::string& text) {
+  expect_pass(pass, shared, text, text);
+}
+
+const std::string cube = "x = input f32[n,2,4]";
+
+TEST(Simplify, ComposesViews) {
+  expect_pass(simplify, cube, "a = reshape(x, shape=[8*n])  y = reshape(a, shape=[n,8])",
+              "y = reshape(x, shape=[n,8])");
+  expect_pass(simplify, cube, "a = transpose(x, order=[1,2,0])  y = transpose(a, order=[0,2,1])",
+              "y = transpose(x, order=[1,0,2])");
+  expect_pass(simplify, cube,
+              "a = transpose(x, order=[1,2,0])  b = transpose(a, order=[2,0,1])  y = exp(b)",
+              "y = exp(x)");
+  expect_pass(simplify, "x = input f32[4]",
+              "a = broadcast(x, shape=[2,4])  y = broadcast(a, shape=[3,2,4])",
+              "y = broadcast(x, shape=[3,2,4])");
+}
+
+TEST(Simplify, TurnsViewsThatMoveNothingIntoReshapes) {
+  const std::string x = "x = input f32[n,1,4]";
+  expect_pass(simplify, x, "y = transpose(x, order=[0,2,1])", "y = reshape(x, shape=[n,4,1])");
+  expect_pass(simplify, x, "y = broadcast(x, shape=[1,n,1,4])", "y = reshape(x, shape=[1,n,1,4])");
+  expect_unchanged(simplify, x, "y = transpose(x, order=[2,1,0])");
+}
+
+TEST(Simplify, ComputesBeforeItBroadcasts) {
+  const std::string wide = "x = input f32[1,4]  wide = broadcast(x, shape=[3,4])";
+  expect_pass(simplify, wide, "y = exp(wide)", "e = exp(x)  y = broadcast(e, shape=[3,4])");
+  expect_unchanged(simplify, wide,
+                   "c = input f32[3,1]  tall = broadcast(c, shape=[3,4])  y = add(wide, tall)");
+}
+
+TEST(Simplify, DropsOnlyArithmeticThatChangesNoBit) {
+  const auto given = [](const std::string& type, const std::string& value) {
+    return fmt::format(
+        "x = input {0}[4]  a = abs(x)  s = constant {0}[] {{{1}}}"
+        "c = broadcast(s, shape=[4])",
+        type, value);
+  };
+  expect_pass(simplify, given("f32", "1"), "b = mul(c, a)  y = div(b, c)", "y = abs(x)");
+  expect_pass(simplify, given("f32", "0"), "b = neg(a)  d = neg(b)  y = sub(d, c)", "y = abs(x)");
+  expect_pass(simplify, given("f32", "-0"), "y = add(a, c)", "y = abs(x)");
+  expect_pass(simplify, given("i32", "0"), "y = add(c, a)", "y = abs(x)");
+  expect_unchanged(simplify, given("f32", "0"), "y = add(x, c)");   // -0 + 0 is 0.
+  expect_unchanged(simplify, given("f32", "-0"), "y = sub(x, c)");  // So is -0 - -0.
+  expect_unchanged(simplify, given("f32", "0"), "y = mul(x, c)");   // NaN * 0 is NaN.
+  expect_unchanged(simplify, given("f32", "1"), "y = div(c, x)");
+}
+
+TEST(FoldConstants, ComputesWhatIsSmall) {
+  expect_pass(fold_constants, "c = constant f32[2,2] {1, 2, 3, 4}",
+              "t = transpose(c, order=[1,0])  p = matmul(c, t)  y = reduce_max(p, axes=[0])",
+              "y = constant f32[1,2] {11, 25}");
+  expect_pass(fold_constants, "", "i = iota(length=[3])  y = to_f32(i)",
+              "y = constant f32[3] {0, 1, 2}");
+}
+
+TEST(FoldConstants, LeavesWhatIsLargeOrDependsOnSizes) {
+  const std::string c = "x = input f32[n]  c = constant f32[1] {2}";
+  expect_unchanged(fold_constants, c, "y = broadcast(c, shape=[3])");
+  expect_unchanged(fold_constants, c, "b = broadcast(c, shape=[5000])  y = neg(b)");
+  expect_unchanged(fold_constants, c, "b = broadcast(c, shape=[n])  y = reduce_add(b, axes=[0])");
+  expect_unchanged(fold_constants, c, "s = sizes(values=[n], shape=[1])  y = neg(s)");
+}
+
+TEST(MergeDuplicates, MergesWholeChains) {
+  expect_pass(merge_duplicates, "x = input f32[2]  c = constant f32[2] {1, 2}  a = mul(x, c)",
+              "d = constant f32[2] {1, 2}  b = mul(x, d)  y = sub(a, b)", "y = sub(a, a)");
+}
+
+TEST(MergeDuplicates, TellsNearTwinsApart) {
+  expect_unchanged(merge_duplicates, "x = input f32[2,2]",
+                   "a = reduce_add(x, axes=[0])  b = reduce_add(x, axes=[1])"
+                   "y = matmul(b, a)");
+  expect_unchanged(merge_duplicates, "",
+                   "a = constant f32[] {0}  b = constant f32[] {-0}  y = add(a, b)");
+  expect_unchanged(merge_duplicates, "",
+                   "a = constant i8[] {1}  b = constant bool[] {1}  y = select(b, a, a)");
+}
+
+/// A channels-last image, and the same as [batch, channels, width].
+const std::string image = R"(
+  x = input f32[n,5,3]
+  last = pool_max(x, size=[2], strides=[1], dilations=[1], before=[0], after=[0])
+  first = transpose(last, order=[0,2,1]))";
+
+TEST(ChooseLayouts, SinksTransposesAndPermutesAttributes) {
+  const std::string back = "  y = transpose(r, order=[0,2,1])";
+  const Pass pass = [](const Graph& graph) { return simplify(choose_layouts(graph)); };
+  expect_pass(pass, image, "e = exp(first)  y = add(e, first)",
+              "e = exp(last)  r = add(e, last)" + back);
+  expect_pass(pass, image, "y = concat(first, first, axis=[1])",
+              "r = concat(last, last, axis=[2])" + back);
+  expect_pass(pass, image, "y = slice(first, starts=[0,1,3], steps=[1,1,-1], shape=[n,2,4])",
+              "r = slice(last, starts=[0,3,1], steps=[1,-1,1], shape=[n,4,2])" + back);
+  expect_pass(pass, image + " z = constant f32[] {0}",
+              "y = pad(first, z, before=[0,1,2], after=[0,0,3])",
+              "r = pad(last, z, before=[0,2,1], after=[0,3,0])" + back);
+  expect_pass(choose_layouts, image, "y = reduce_add(first, axes=[2])",
+              "t = transpose(first, order=[0,2,1])  r = reduce_add(t, axes=[1])" + back);
+}
+
+TEST(ChooseLayouts, LeavesWhatIsNotAnImage) {
+  expect_unchanged(choose_layouts, cube, "t = transpose(x, order=[0,2,1])  y = exp(t)");
+  expect_unchanged(choose_layouts, image, "r = reshape(first, shape=[n,12])  y = exp(r)");
+  expect_unchanged(choose_layouts, image, "y = broadcast(first, shape=[2,n,3,4])");
+}
+
+/// A square product, so that a scale of its rows has the size of a scale of its columns.
+const std::string layer = R"(
+  x = input f32[2,2]
+  w = constant f32[2,2] {1, 2, 3, 4}
+  p = matmul(x, w)
+  s = constant f32[2] {10, 100}
+  scale = broadcast(s, shape=[2,2]))";
+const std::string scaled_product = "v = constant f32[2,2] {10, 200, 30, 400}  q = matmul(x, v)";
+
+TEST(FoldScales, MovesAScaleIntoTheWeightsAndMergesBiases) {
+  expect_pass(fold_scales, layer, "a = add(p, scale)  b = mul(scale, a)  y = add(b, scale)",
+              scaled_product +
+                  "c = constant f32[2] {110, 10100}  d = broadcast(c, shape=[2,2])  y = add(q, d)");
+}
+
+TEST(FoldScales, ScalesTheFiltersOfAConvolution) {
+  const std::string window =
+      "groups=[2], size=[2], strides=[1], dilations=[1], before=[1], after=[0])";
+  expect_pass(fold_scales, "x = input f32[n,3,2]",
+              "w = constant f32[2,1,2] {1, 2, 3, 4}  c = conv(x, w, " + window +
+                  "s = constant f32[2] {2, -1}  b = broadcast(s, shape=[n,3,2])  y = mul(c, b)",
+              "w = constant f32[2,1,2] {2, -2, 6, -4}  y = conv(x, w, " + window);
+}
+
+TEST(FoldScales, LeavesSharedWeightsAsTheyAreForTheirOtherUsers) {
+  expect_pass(fold_scales, layer, "a = mul(p, scale)  y = matmul(a, w)",
+              scaled_product + "y = matmul(q, w)");
+}
+
+TEST(FoldScales, LeavesWhatItWouldChangeOrComputeTwice) {
+  expect_unchanged(fold_scales, layer, "a = mul(p, scale)  y = sub(a, p)");
+  expect_unchanged(fold_scales, layer, "output \"p\" p  y = mul(p, scale)");
+  expect_unchanged(fold_scales, layer, "a = abs(p)  y = mul(a, scale)");
+  expect_unchanged(fold_scales, layer, "q = matmul(w, x)  y = mul(q, scale)");
+  expect_unchanged(fold_scales, layer, "y = mul(p, w)");
+  expect_unchanged(
+      fold_scales, layer,
+      "r = constant f32[2,1] {2, 3}  rows = broadcast(r, shape=[2,2])  y = mul(p, rows)");
+  expect_unchanged(
+      fold_scales, layer,
+      "r = constant f32[2] {2, inf}  big = broadcast(r, shape=[2,2])  y = mul(p, big)");
+}
+
+Graph pack_for_sse(const Graph& graph) { return pack_weights(graph, *find_target("cpu:sse")); }
+
+TEST(PackWeights, AddsANodeThatFoldsAway) {
+  expect_pass(pack_for_sse, layer, "y = matmul(x, w)",
+              "k = pack(w, groups=[1], width=[4])  y = matmul(x, k, columns=[2])");
+  expect_pass([](const Graph& graph) { return fold_constants(pack_for_sse(graph)); }, layer,
+              "y = matmul(x, w)",
+              "k = constant f32[1,1,2,4] {1, 2, 0, 0, 3, 4, 0, 0}  y = matmul(x, k, columns=[2])");
+}
+
+TEST(PackWeights, LeavesWhatNoRegisterTileWouldRead) {
+  expect_unchanged(pack_for_sse, layer, "y = matmul(w, x)");
+  expect_unchanged(pack_for_sse, layer,
+                   "k = pack(w, groups=[1], width=[8])  y = matmul(x, k, columns=[2])");
+  expect_unchanged(pack_for_sse, "x = input i32[2,1]",
+                   "w = constant i32[1,1] {3}  y = matmul(x, w)");
+  expect_unchanged(pack_for_sse, "x = input f32[1,3,2]  w = constant f32[1,1,2] {1, 2}",
+                   "y = conv(x, w, groups=[2], size=[1], strides=[1], dilations=[1], before=[0], "
+                   "after=[0])");
+}
+
+TEST(SeparateOutputs, CopiesInputsAndRepeats) {
+  expect_pass(separate_outputs, "x = input f32[2]  a = neg(x)  output \"a\" a",
+              "output \"x\" x  output \"again\" a  y = abs(x)",
+              "b = reshape(x, shape=[2])  c = reshape(a, shape=[2])"
+              "output \"x\" b  output \"again\" c  y = abs(x)");
+}
+
+TEST(RemoveDeadNodes, KeepsInputsChecksAndSources) {
+  const Graph graph = remove_dead_nodes(parse(R"(
+    x = input f32[n]
+    unused = input f32[1]
+    dead = reshape(x, shape=[6])
+    y = neg(x) from "Neg" "flip"
+    output "y" y)"));
+  EXPECT_EQ(graph.nodes().size(), 3);
+  EXPECT_EQ(graph.inputs().size(), 2);
+  EXPECT_EQ(graph.checks().size(), 1);
+  EXPECT_EQ(to_text(graph.outputs()[0].value->source), "node \"flip\" (Neg)");
+}
+
+}  // namespace
+}  // namespace trivet::test

@@ -1,0 +1,317 @@
+#include "kernels/harness.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <csetjmp>
+#include <csignal>
+#include <cstring>
+#include <cwchar>
+#include <set>
+
+#include "driver/compile.h"
+#include "graph/rewrite.h"
+#include "ops/interpreter.h"
+#include "runtime/denormals.h"
+#include "runtime/executable.h"
+#include "runtime/interpreter.h"
+
+namespace trivet::test {
+namespace {
+
+/// One way to run a program. They must all give the same bits.
+struct Trial {
+  bool guard_at_end;
+  int64_t tasks_per_call;  ///< The ranges run last to first.
+  wchar_t poison;          ///< A NaN, as a float and as half of a double.
+};
+
+constexpr std::array<Trial, 3> trials{
+    {{true, max_size, -1}, {false, 1, 0x7ff77ff7}, {true, 3, 0x7ffa7ffa}}};
+
+/// Poisoned memory between two guard pages, flush against one of them.
+class GuardedBuffer {
+ public:
+  GuardedBuffer(int64_t bytes, const Trial& trial)
+      : usable_(round_up(bytes, page)), poison_(trial.poison) {
+    const int64_t mapped = usable_ + 2 * page;
+    void* start = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) throw std::bad_alloc();
+    mapping_.reset(static_cast<std::byte*>(start), [mapped](void* p) { munmap(p, mapped); });
+    data_ = first_page() + (trial.guard_at_end ? usable_ - bytes : 0);
+    protect(PROT_READ | PROT_WRITE);
+    poison();
+  }
+
+  /// A read-only copy.
+  GuardedBuffer(const void* source, int64_t bytes, const Trial& trial)
+      : GuardedBuffer(bytes, trial) {
+    std::memcpy(data_, source, bytes);
+    protect(PROT_READ);
+  }
+
+  void poison() const {
+    std::wmemset(reinterpret_cast<wchar_t*>(first_page()), poison_, usable_ / sizeof(wchar_t));
+  }
+  void protect(int access) const {
+    invariant(mprotect(first_page(), usable_, access) == 0, "mprotect failed");
+  }
+  std::byte* data() const { return data_; }
+
+ private:
+  static inline const int64_t page = getpagesize();
+  std::byte* first_page() const { return mapping_.get() + page; }
+
+  int64_t usable_;
+  wchar_t poison_;
+  std::shared_ptr<std::byte> mapping_;
+  std::byte* data_;
+};
+
+/// The kernel's status, or nothing if it faults. Kernels own nothing, so one can be abandoned.
+std::optional<int32_t> call_guarded(KernelFunction kernel, const KernelArgs& args) {
+  static sigjmp_buf escape;
+  const runtime::FlushDenormals flush;
+  const auto before = std::signal(SIGSEGV, [](int) { siglongjmp(escape, 1); });
+  std::optional<int32_t> status;
+  if (sigsetjmp(escape, 1) == 0) status = kernel(&args);
+  std::signal(SIGSEGV, before);
+  return status;
+}
+
+class GuardedMachine final : public runtime::Machine {
+ public:
+  GuardedMachine(const runtime::Executable& executable, const Trial& trial)
+      : executable_(executable), program_(executable.program()), trial_(trial) {
+    for (BufferRegister i = 0; i < program_.buffers.size(); ++i) {
+      const Buffer& buffer = program_.buffers[i];
+      if (buffer.kind != Buffer::Kind::Weight) continue;
+      buffers_.try_emplace(i, executable.weights().data() + buffer.offset, buffer.bytes, trial);
+    }
+  }
+
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) {
+    Ints symbols(program_.symbol_count);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Port& port = program_.inputs.at(i);
+      buffers_.try_emplace(port.buffer, inputs[i].data(), inputs[i].bytes(), trial_);
+      for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+        if (port.shape[axis] < symbols.size()) symbols[port.shape[axis]] = inputs[i].shape()[axis];
+      }
+    }
+    const Ints sizes = runtime::interpret(program_, symbols, *this);
+    std::vector<Tensor> outputs;
+    for (const Port& port : program_.outputs) {
+      Ints shape;
+      for (const SizeRegister size : port.shape) shape.push_back(sizes[size]);
+      const auto buffer = std::make_shared<GuardedBuffer>(buffers_.at(port.buffer));
+      outputs.emplace_back(port.dtype, shape, buffer->data(), buffer);
+    }
+    return outputs;
+  }
+
+  void allocate(BufferRegister buffer, int64_t bytes) override {
+    buffers_.try_emplace(buffer, bytes, trial_);
+  }
+  void release(BufferRegister buffer) override { buffers_.erase(buffer); }
+
+  void launch(runtime::Step step) override {
+    const Launch& launch = *step.launch;
+    std::vector<void*> pointers;
+    for (const BufferRegister i : launch.buffers) pointers.push_back(buffers_.at(i).data());
+    const GuardedBuffer scratch(round_up(step.scratch_bytes, cache_line), trial_);
+    for (int64_t end = step.tasks; end > 0; end -= trial_.tasks_per_call) {
+      const int64_t count = std::min(end, trial_.tasks_per_call);
+      IndexFault fault{};
+      scratch.poison();
+      const std::optional<int32_t> status = call_guarded(
+          executable_.kernel(launch.kernel), {pointers.data(), step.sizes.data(), end - count,
+                                              count, scratch.data(), nullptr, &fault});
+      require<InternalError>(status.has_value(), "{} strays {} a buffer",
+                             program_.kernels[launch.kernel],
+                             trial_.guard_at_end ? "past the end of" : "before the start of");
+      if (status == 0) continue;
+      fail<InputError>("{}: index {} is out of range for an axis of {}",
+                       launch.checks.at(*status - 1), fault.index, fault.extent);
+    }
+    buffers_.at(launch.buffers.back()).protect(PROT_READ);
+  }
+
+ private:
+  const runtime::Executable& executable_;
+  const Program& program_;
+  const Trial& trial_;
+  std::map<BufferRegister, GuardedBuffer> buffers_;
+};
+
+bool same_bits(const Tensor& a, const Tensor& b) {
+  return std::memcmp(a.data(), b.data(), a.bytes()) == 0;
+}
+
+Compiled compile(const Net& net, Target target, int level, const Options& options) {
+  if (options.l2_bytes != 0) target.l2_bytes = options.l2_bytes;
+  Compiled compiled(net.graph, target, level);
+  EXPECT_TRUE(compiled.uses(options.skeleton) || compiled.uses("empty"))
+      << "no kernel for " << target.name << " at level " << level << " is a " << options.skeleton;
+  return compiled;
+}
+
+/// Stops at the first that is wrong, since the others would mostly repeat it.
+bool all_agree(Net& net, const std::vector<Compiled>& variants, const Bindings& sizes,
+               const Ints& point, const Options& options) {
+  const std::vector<Tensor> inputs = net.sample_inputs(sizes);
+  const std::vector<Tensor> expected = interpret(net.graph, inputs);
+  return std::ranges::all_of(variants, [&](const Compiled& compiled) {
+    const testing::AssertionResult result = compiled.gives(inputs, expected, options.tolerance);
+    EXPECT_TRUE(result) << "at the sizes " << to_text(to_dims(point)) << " of "
+                        << to_text(net.graph, {.sources = false, .max_elements = 1});
+    return static_cast<bool>(result);
+  });
+}
+
+}  // namespace
+
+const std::vector<Target>& targets() {
+  static const std::vector<Target> all = [] {
+    const Target host = find_target("cpu").value();
+    std::vector<Target> list;
+    for (const char* name : {"cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon"}) {
+      Target& target = list.emplace_back(find_target(name).value());
+      if (missing_features({name, target.architecture, target.features}).empty()) continue;
+      target.architecture = host.architecture;
+      target.llvm_cpu = host.llvm_cpu;
+      target.llvm_tuning = "generic";
+      target.features = host.features;
+    }
+    return list;
+  }();
+  return all;
+}
+
+Compiled::Compiled(const Graph& graph, const Target& target, int level)
+    : name_(fmt::format("{} at level {}", target.name, level)),
+      executable_(std::make_shared<runtime::Executable>(
+          make_artifact(lower(remove_dead_nodes(graph), target, level), target))) {
+  executable_->prepare();
+}
+
+std::vector<Tensor> Compiled::run(const std::vector<Tensor>& inputs) const {
+  std::vector<Tensor> outputs = GuardedMachine(*executable_, trials[0]).run(inputs);
+  for (const Trial& trial : std::span(trials).subspan(1)) {
+    require<InternalError>(
+        std::ranges::equal(GuardedMachine(*executable_, trial).run(inputs), outputs, same_bits),
+        "the result depends on how the tasks are cut, or on memory that was never written");
+  }
+  return outputs;
+}
+
+testing::AssertionResult Compiled::gives(const std::vector<Tensor>& inputs,
+                                         const std::vector<Tensor>& expected,
+                                         double tolerance) const try {
+  const std::vector<Tensor> outputs = run(inputs);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    testing::AssertionResult result = agree(outputs.at(i), expected[i], tolerance);
+    if (!result) return result << ", in output " << i << " on " << name_;
+  }
+  return testing::AssertionSuccess();
+} catch (const Error& error) {
+  return testing::AssertionFailure() << error.what() << ", on " << name_;
+}
+
+bool Compiled::uses(const std::string& skeleton) const {
+  return std::ranges::any_of(executable_->program().kernels,
+                             [&](const std::string& name) { return name.starts_with(skeleton); });
+}
+
+Value Net::add_input(const TensorType& type, Sampler sampler) {
+  samplers_.push_back(std::move(sampler));
+  return graph.input(fmt::format("x{}", graph.inputs().size()), type);
+}
+
+Value Net::input(const Dims& shape, DType type) {
+  return add_input({type, shape}, [=](Random& random, const Bindings& sizes) {
+    return random.tensor(type, shape_at(shape, sizes));
+  });
+}
+
+Value Net::input(const Tensor& value) {
+  return add_input({value.dtype(), to_dims(value.shape())},
+                   [=](Random&, const Bindings&) { return value; });
+}
+
+Value Net::indices(const Dims& shape, const Dim& extent, DType type) {
+  return add_input({type, shape}, [=](Random& random, const Bindings& sizes) {
+    Tensor result(type, shape_at(shape, sizes));
+    const int64_t length = evaluate(extent, sizes);
+    for (int64_t i = 0; i < result.size(); ++i) {
+      write_element(result, i, make_integer(type, random.between(-length, length - 1)));
+    }
+    return result;
+  });
+}
+
+Value Net::weights(const Dims& shape, DType type) {
+  return ops::constant(graph, random_.tensor(type, shape_at(shape, {})));
+}
+
+void Net::output(Value value) { graph.output(fmt::format("y{}", graph.outputs().size()), value); }
+
+std::vector<Tensor> Net::sample_inputs(const Bindings& sizes) {
+  std::vector<Tensor> inputs;
+  for (const Sampler& sampler : samplers_) inputs.push_back(sampler(random_, sizes));
+  return inputs;
+}
+
+void check_symbolic(const Case& build, const std::vector<Ints>& points, const Options& options) {
+  Dims symbols;
+  while (symbols.size() < points.at(0).size()) {
+    symbols.push_back(Dim::symbol(fmt::format("s{}", symbols.size())));
+  }
+  Net net;
+  net.output(build(net, symbols));
+  std::vector<Compiled> variants;
+  for (const Target& target : targets()) {
+    for (const int level : {0, 3}) variants.push_back(compile(net, target, level, options));
+  }
+  for (const Ints& point : points) {
+    if (!all_agree(net, variants, pair_up(symbols, to_dims(point)), point, options)) return;
+  }
+}
+
+void check_static(const Case& build, const std::vector<Ints>& points, const Options& options) {
+  for (size_t i = 0; i < points.size(); ++i) {
+    Net net;
+    net.output(build(net, to_dims(points[i])));
+    std::vector variants{compile(net, targets()[i % targets().size()], 0, options)};
+    for (const Target& target : targets()) variants.push_back(compile(net, target, 3, options));
+    if (!all_agree(net, variants, {}, points[i], options)) return;
+  }
+}
+
+std::vector<Ints> grid(const std::vector<Ints>& axes) {
+  std::vector<Ints> points{{}};
+  for (const Ints& axis : axes) {
+    std::vector<Ints> longer;
+    for (const Ints& point : points) {
+      for (const int64_t value : axis) longer.emplace_back(point).push_back(value);
+    }
+    points = std::move(longer);
+  }
+  return points;
+}
+
+Ints around(const Ints& edges) {
+  std::set<int64_t> sizes{0, 1};
+  for (const int64_t edge : edges) sizes.insert({edge - 1, edge, edge + 1});
+  return {sizes.begin(), sizes.end()};
+}
+
+Ints around_vectors(const Ints& multiples) {
+  Ints edges;
+  for (const Target& target : targets()) {
+    for (const int64_t multiple : multiples) edges.push_back(multiple * target.lanes);
+  }
+  return around(edges);
+}
+
+}  // namespace trivet::test

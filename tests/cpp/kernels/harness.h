@@ -1,0 +1,90 @@
+// Runs generated code where any stray access faults, and compares it with the interpreter.
+#pragma once
+
+#include "compiler/helpers.h"
+#include "target/target.h"
+
+namespace trivet::runtime {
+class Executable;
+}
+
+namespace trivet::test {
+
+/// Every instruction set. One that this machine lacks keeps its lanes, registers and caches, and so
+/// its schedules, but has LLVM express them in the host's instructions.
+const std::vector<Target>& targets();
+
+/// A graph as machine code.
+class Compiled {
+ public:
+  Compiled(const Graph& graph, const Target& target, int level);
+
+  /// Runs three times, with the tasks cut into ranges in three ways. Each buffer lies against a
+  /// guard page, now at its end and now at its start, and what is writable starts as NaNs. Throws
+  /// if a kernel faults or the runs differ in a bit, and throws InputError as the runtime would.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+
+  testing::AssertionResult gives(const std::vector<Tensor>& inputs,
+                                 const std::vector<Tensor>& expected, double tolerance) const;
+
+  /// Whether some kernel was made by this skeleton.
+  bool uses(const std::string& skeleton) const;
+
+ private:
+  std::string name_;
+  std::shared_ptr<const runtime::Executable> executable_;
+};
+
+/// A graph under construction, which knows how to make up its own inputs.
+class Net {
+ public:
+  Value input(const Dims& shape, DType type = DType::F32);
+  /// An input that is always given `value`.
+  Value input(const Tensor& value);
+  /// An input of valid indices into an axis of `extent`, negative ones included.
+  Value indices(const Dims& shape, const Dim& extent, DType type = DType::I64);
+  Value weights(const Dims& shape, DType type = DType::F32);
+  void output(Value value);
+
+  std::vector<Tensor> sample_inputs(const Bindings& sizes = {});
+
+  Graph graph;
+
+ private:
+  using Sampler = std::function<Tensor(Random&, const Bindings&)>;
+  Value add_input(const TensorType& type, Sampler sampler);
+
+  Random random_;
+  std::vector<Sampler> samplers_;
+};
+
+/// Enough for float32 to sum a few thousand terms in any order, and far less than one term.
+inline constexpr double rounding = 5e-5;
+
+struct Options {
+  std::string skeleton;  ///< If given, it must make one of the kernels.
+  double tolerance = rounding;
+  int64_t l2_bytes = 0;  ///< If given, it replaces each target's own.
+};
+
+/// Builds a case from its sizes, and returns its last output.
+using Case = std::function<Value(Net& net, const Dims& sizes)>;
+
+/// Compiles once for every target at levels 0 and 3, with symbolic sizes, and runs at each point.
+void check_symbolic(const Case& build, const std::vector<Ints>& points,
+                    const Options& options = {});
+
+/// Compiles anew for each point: for every target at level 3, and for each in turn at level 0.
+void check_static(const Case& build, const std::vector<Ints>& points = {{}},
+                  const Options& options = {});
+
+/// Every way to take one value from each list.
+std::vector<Ints> grid(const std::vector<Ints>& axes);
+
+/// 0, 1, and the sizes within one of each of `edges`.
+Ints around(const Ints& edges);
+
+/// The sizes around these multiples of every target's vector.
+Ints around_vectors(const Ints& multiples = {1, 2});
+
+}  // namespace trivet::test
