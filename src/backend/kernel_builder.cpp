@@ -12,7 +12,7 @@ KernelBuilder::KernelBuilder(const PlacedGroup& placed) : placed_(placed) {
   buffers_.push_back(buffer(std::ssize(buffers_), result().dtype()));
 }
 
-GroupKernel KernelBuilder::finish(const Dim& tasks) && {
+GroupKernel KernelBuilder::finish_group(const Dim& tasks) && {
   return {std::move(static_cast<Builder&>(*this)).finish(tasks), std::move(checks_)};
 }
 

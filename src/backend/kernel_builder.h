@@ -29,7 +29,7 @@ struct Location {
 class KernelBuilder : public loop::Builder {
  public:
   explicit KernelBuilder(const PlacedGroup& placed);
-  GroupKernel finish(const Dim& tasks) &&;
+  GroupKernel finish_group(const Dim& tasks) &&;
 
   const Group& group() const { return placed_.group; }
   Value result() const { return group().body.outputs()[0].value; }

@@ -35,7 +35,7 @@ GroupKernel lower(const PlacedGroup& placed, const Target& target) {
   KernelBuilder b(placed);
   const auto [skeleton, tasks] = emit(b, target);
   // An empty result has no tasks, whatever its other sizes are, so no skeleton has to think of it.
-  GroupKernel made = std::move(b).finish(tasks * min(product(placed.group.domain), 1));
+  GroupKernel made = std::move(b).finish_group(tasks * min(product(placed.group.domain), 1));
   made.kernel.name = skeleton;
   loop::verify(made.kernel);
   return made;
