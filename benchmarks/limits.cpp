@@ -1,5 +1,6 @@
-// Measures what no kernel can beat on this machine: the FMA peak, and the rate of reads from
-// memory. `limits THREADS` prints both as JSON, per second.
+// Measures what no kernel can beat on this machine: the FMA peak, the rate of a bare register tile
+// whose operands are in L1, and the rate of reads from memory. `limits THREADS` prints them as
+// JSON, per second.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -45,6 +46,24 @@ void multiply_and_add() {
   for (Vector sum : sums) obscure(sum);
 }
 
+/// The same sums as a tile of six rows, which also has to load its operands.
+void multiply_tile() {
+  constexpr int rows = 6, vectors = chains / rows, depth = 64;
+  std::array<std::array<float, depth>, rows> inputs{};
+  std::array<std::array<Vector, vectors>, depth> weights{};
+  std::array<Vector, chains> sums{};
+  for (int64_t pass = 0; pass < fma_steps / depth; ++pass) {
+    asm volatile("" : "+m"(inputs), "+m"(weights));
+#pragma GCC unroll 4
+    for (int k = 0; k < depth; ++k) {
+#pragma GCC unroll 24
+      for (int i = 0; i < chains; ++i) sums[i] += inputs[i / vectors][k] * weights[k][i % vectors];
+    }
+  }
+#pragma GCC unroll 24
+  for (Vector sum : sums) obscure(sum);
+}
+
 void read_all(const std::vector<Vector>& memory) {
   const size_t length = memory.size() / streams;
   std::array<Vector, streams> sums{};
@@ -76,7 +95,8 @@ int main(int argc, char** argv) {
   const int threads = std::max(1, argc > 1 ? std::stoi(argv[1]) : 1);
   const double flops = 2.0 * lanes * chains * fma_steps * threads;
   const std::vector shares(threads, std::vector<Vector>(memory_bytes / threads / sizeof(Vector)));
-  fmt::print("{{\"flops\": {}, \"bytes\": {}}}\n",
+  fmt::print("{{\"flops\": {}, \"tile_flops\": {}, \"bytes\": {}}}\n",
              flops / best_seconds(threads, [](int) { multiply_and_add(); }),
+             flops / best_seconds(threads, [](int) { multiply_tile(); }),
              memory_bytes / best_seconds(threads, [&](int thread) { read_all(shares[thread]); }));
 }

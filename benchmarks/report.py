@@ -24,7 +24,7 @@ from trivet._compare.tables import table
 from trivet._compare.worker import in_fresh_process
 
 SIZES = Sizes(batch=1, seq=128)
-START_ROUNDS = 5
+START_ROUNDS = 9
 
 
 def compile_artifact(case: Case, artifact: Path) -> dict[str, int]:
@@ -47,12 +47,13 @@ def report_speed(case: Case, cost: dict[str, int]) -> None:
     print(table(title(case), results))
     if any(result.failure for result in results):
         sys.exit("an engine has failed")
-    for what, amount, unit, limit in (
-        ("arithmetic", cost["flops"], "GFLOP/s", max(before["flops"], after["flops"])),
-        ("weights read", cost["weight_bytes"], "GB/s", max(before["bytes"], after["bytes"])),
+    for amount, unit, key, what in (
+        (cost["flops"], "GFLOP/s", "flops", "the FMA peak"),
+        (cost["flops"], "GFLOP/s", "tile_flops", "a bare tile's rate"),
+        (cost["weight_bytes"], "GB/s of weights", "bytes", "the memory's rate"),
     ):
-        rate = amount / results[0].latency
-        print(f"  {what}: {rate / 1e9:.1f} {unit}, {rate / limit:.0%} of {limit / 1e9:.1f}")
+        rate, limit = amount / results[0].latency, max(before[key], after[key])
+        print(f"  {rate / 1e9:.1f} {unit}: {rate / limit:.0%} of {what}, {limit / 1e9:.1f}")
 
 
 def first_answer(engine: str, case: Case) -> float:
