@@ -36,7 +36,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
     out.set_source(node.source);
     const Value replacement = rule(out, node, operands);
     invariant(!replacement || replacement.type() == node.definition->type, "a rule changed a type");
-    values[node.id] = replacement ? replacement : out.copy(node, std::move(operands));
+    values[node.id] = replacement ? replacement : out.copy(node, operands);
   }
   for (const auto& [name, value] : graph.outputs()) out.output(name, values[value->id]);
   return out;

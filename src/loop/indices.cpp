@@ -1,5 +1,6 @@
 // The part of the builder that turns Dims into code.
 #include <algorithm>
+#include <tuple>
 
 #include "loop/builder.h"
 
@@ -21,8 +22,8 @@ bool any_variable(const Dim& d, const std::function<bool(const Dim&)>& test) {
 }
 
 void sort_outermost_first(std::vector<Value>& values) {
-  std::ranges::stable_sort(values, {},
-                           [](const Value& v) { return std::pair(v.type.lanes, v.depth); });
+  std::ranges::sort(values, {},
+                    [](const Value& v) { return std::tuple(v.type.lanes, v.depth, v.id); });
 }
 
 }  // namespace

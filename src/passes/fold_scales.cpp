@@ -16,7 +16,7 @@ std::optional<Tensor> column_values(Value x) {
   if (!x->is(prim::constant) || !columns.is_constant()) return std::nullopt;
   if (x.rank() > 0 && x.size(-1) != x->constant.size()) return std::nullopt;
   const Tensor given = x->constant.load();
-  const Tensor values(DType::F32, {columns.value()});
+  Tensor values(DType::F32, {columns.value()});
   for (int64_t i = 0; i < values.size(); ++i) {
     const float value = given.values<float>()[given.size() == 1 ? 0 : i];
     if (!std::isfinite(value)) return std::nullopt;

@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 # One program per folder.
 function(trivet_tests folder library)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_executable(test_${folder} ${sources} ${PROJECT_BINARY_DIR}/empty.cpp)
+  add_executable(test_${folder} ${sources})
   target_include_directories(test_${folder} PRIVATE ${PROJECT_SOURCE_DIR}/src .)
   target_link_libraries(test_${folder} PRIVATE ${library} fmt::fmt GTest::gmock GTest::gtest_main)
   # Optimising the tests would only make them slower to build.
