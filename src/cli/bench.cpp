@@ -154,6 +154,7 @@ void write_text(const std::string& path, const std::string& text) {
 }  // namespace
 
 void bench_command(const Arguments& arguments) {
+  refuse_to_overwrite_model(arguments);
   const std::vector<Case> cases = Bench(arguments).run();
   if (arguments.csv) write_text(*arguments.csv, to_csv(cases));
   if (arguments.json) write_text(*arguments.json, to_json(cases));

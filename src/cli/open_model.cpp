@@ -10,6 +10,16 @@
 
 namespace trivet::cli {
 
+void refuse_to_overwrite_model(const Arguments& arguments) {
+  for (const std::string& model : arguments.models) {
+    for (const auto& written : {arguments.output, arguments.csv, arguments.json}) {
+      std::error_code ignored;
+      require<UsageError>(!written || !std::filesystem::equivalent(model, *written, ignored),
+                          "{} is the model itself: give the output another name", quote(model));
+    }
+  }
+}
+
 bool names_artifact(const std::string& model) {
   std::error_code ignored;
   return std::filesystem::is_regular_file(model, ignored) && is_artifact(map_file(model).bytes);

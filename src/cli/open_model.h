@@ -11,6 +11,9 @@ bool names_artifact(const std::string& model);
 /// Throws UsageError if `model` is an artifact and there are flags for the compiler.
 void check_flags_apply(const std::string& model, const Arguments& arguments);
 
+/// Throws UsageError if a file that the command would write is one of its models.
+void refuse_to_overwrite_model(const Arguments& arguments);
+
 /// Loads an artifact, or compiles a source.
 Model open_model(const std::string& model, const CompileOptions& options);
 

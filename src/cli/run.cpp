@@ -44,6 +44,7 @@ void print_summary(const std::string& name, const Tensor& tensor) {
 }  // namespace
 
 void run_command(const Arguments& arguments) {
+  refuse_to_overwrite_model(arguments);
   // Before compiling, so that a bad file fails at once.
   const NamedTensors given = arguments.input ? read_npz(*arguments.input) : NamedTensors();
   const auto [model, dims] = open_sized_model(arguments);

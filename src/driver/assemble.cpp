@@ -88,10 +88,9 @@ class Assembler {
     const auto& [name, value] = named;
     program_.buffers[buffer_of(value)].kind = kind;
     for (const Dim& size : value.shape()) {
-      if (!size.is_constant() && (size.atom() == nullptr || !size.atom()->is_leaf())) {
-        const SizeRegister computed = size_(size);
-        program_.sizes[computed].name = to_text(size);
-      }
+      const SizeRegister slot = size_(size);
+      if (slot >= program_.symbol_count && !size.is_constant())
+        program_.sizes[slot].name = to_text(size);
     }
     return {name, value.dtype(), size_(value.shape()), buffer_of(value)};
   }

@@ -59,11 +59,12 @@ Graph optimise(Graph graph, const Target& target, int level) {
   run(0, "remove_dead_nodes", remove_dead_nodes);
   run(2, "choose_layouts", choose_layouts);
   run(1, "simplify", simplify);  // After layouts, so that their transposes cancel.
+  run(1, "merge_duplicates",
+      merge_duplicates);  // Before each folding, so that weights stay shared.
   run(1, "fold_constants", fold_constants);
   run(2, "fold_scales", fold_scales);  // Before packing, while a column is still an axis.
   run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
-  run(1, "merge_duplicates",
-      merge_duplicates);  // Before folding, so that shared weights pack once.
+  run(2, "merge_duplicates", merge_duplicates);
   run(2, "fold_constants", fold_constants);
   run(0, "separate_outputs", separate_outputs);
   return graph;

@@ -59,7 +59,10 @@ SizeRegister SizeCode::lower(const Dim& d) {
     const SizeRegister first = (*this)(left);
     return compute(op, first, (*this)(right));
   };
-  if (const Atom* atom = d.atom()) return binary(op_of(*atom), atom->left, atom->right);
+  if (const Atom* atom = d.atom()) {
+    return atom->is_abbreviation() ? (*this)(atom->left)
+                                   : binary(op_of(*atom), atom->left, atom->right);
+  }
   Term last = d.terms().back();
   const Dim rest = d - Dim({last}, 0);
   if (rest != 0) return binary(SizeOp::Add, rest, Dim({last}, 0));

@@ -75,6 +75,7 @@ int64_t evaluate(const Atom& atom, const Bindings& bindings) {
   if (!atom.is_leaf()) {
     return rebuild(atom, evaluate(atom.left, bindings), evaluate(atom.right, bindings)).value();
   }
+  if (atom.is_abbreviation()) return evaluate(atom.left, bindings);
   const Dim* found = find(bindings, atom);
   invariant(found != nullptr, "a symbol has no value");
   return found->value();
@@ -224,6 +225,17 @@ bool depends_on(const Dim& d, const Dim& symbol) {
               : depends_on(factor->left, symbol) || depends_on(factor->right, symbol)) {
         return true;
       }
+    }
+  }
+  return false;
+}
+
+bool any_variable(const Dim& d, const std::function<bool(const Dim&)>& test) {
+  for (const Term& term : d.terms()) {
+    for (const auto& atom : term.factors) {
+      if (atom->kind == Atom::Kind::Variable && (!test || test(Dim(atom)))) return true;
+      if (!atom->is_leaf() && (any_variable(atom->left, test) || any_variable(atom->right, test)))
+        return true;
     }
   }
   return false;

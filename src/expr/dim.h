@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -60,10 +61,11 @@ struct Atom {
   Range range;
   std::string name;  ///< Of a size.
   uint64_t id = 0;   ///< Of a variable.
-  Dim left;          ///< The first operand, or a variable's extent.
+  Dim left;          ///< The first operand, a variable's extent, or what a size abbreviates.
   Dim right;
   int64_t weight = 0;  ///< How many operations it takes, those in its operands included.
 
+  bool is_abbreviation() const { return kind == Kind::Size && !left.is_constant(); }
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Variable; }
 };
 
@@ -112,9 +114,13 @@ int64_t weight(const Dim& d);
 /// Whether the size or variable `symbol` occurs in `d`. A constant occurs nowhere.
 bool depends_on(const Dim& d, const Dim& symbol);
 
+/// Whether `d` has a variable, or one that passes `test` if that is given.
+bool any_variable(const Dim& d, const std::function<bool(const Dim&)>& test = {});
+
 /// Pairs of a symbol and its replacement. A pair whose first is a constant does nothing.
 using Bindings = std::vector<std::pair<Dim, Dim>>;
 
+/// This, like `depends_on`, does not look into abbreviated sizes.
 Dim substitute(const Dim& d, const Bindings& bindings);
 Dims substitute(const Dims& dims, const Bindings& bindings);
 

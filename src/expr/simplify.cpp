@@ -16,10 +16,20 @@ using Kind = Atom::Kind;
 
 constexpr auto by_atom = [](const auto& a, const auto& b) { return compare(*a, *b) < 0; };
 
+/// Each clamped slice or uncertain broadcast repeats the size before it several times, so formulas
+/// would grow exponentially with a model's depth. A heavy one gets a name instead, which depends
+/// only on the formula, so that equal sizes stay equal.
+Dim abbreviate(const Dim& size) {
+  constexpr int64_t max_weight = 24;
+  if (weight(size) <= max_weight || any_variable(size)) return size;
+  const std::string name = fmt::format("size_{:016x}", std::hash<std::string>()(to_text(size)));
+  return Dim(std::make_shared<Atom>(Atom{Kind::Size, size.range(), name, 0, size}));
+}
+
 Dim make_atom(Kind kind, const Dim& left, const Dim& right, Range range) {
   if (range.min == range.max && range.max != unbounded.max) return range.min;
-  return Dim(std::make_shared<Atom>(
-      Atom{kind, range, "", 0, left, right, 1 + weight(left) + weight(right)}));
+  return abbreviate(Dim(std::make_shared<Atom>(
+      Atom{kind, range, "", 0, left, right, 1 + weight(left) + weight(right)})));
 }
 
 Term leading_term(const Dim& d) { return d.is_constant() ? Term{d.value(), {}} : d.terms()[0]; }

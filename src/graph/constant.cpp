@@ -32,13 +32,24 @@ Ints row_offsets(const Ints& shape, const Ints& strides) {
 }
 
 /// The strided copy that every transformation comes down to.
-void copy_row(std::byte* to, const std::byte* from, int64_t count, int64_t stride, size_t size) {
+void copy_row(std::byte* to, const std::byte* from, int64_t count, int64_t stride, int64_t size) {
   if (stride == 1) {
     std::memcpy(to, from, count * size);
   } else if (size == 4) {  // A size that the compiler can see makes each copy one move.
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * 4, from + i * stride * 4, 4);
   } else {
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * size, from + i * stride * size, size);
+  }
+}
+
+/// Writes densely the elements of `source` that start at `first` and lie `strides` apart.
+void copy_strided(std::byte* to, const Tensor& source, int64_t first, const Ints& shape,
+                  const Ints& strides) {
+  const auto size = static_cast<int64_t>(size_of(source.dtype()));
+  for (const int64_t row : row_offsets(shape, strides)) {
+    copy_row(to, static_cast<const std::byte*>(source.data()) + (first + row) * size, shape.back(),
+             strides.back(), size);
+    to += shape.back() * size;
   }
 }
 
@@ -88,7 +99,7 @@ bool Constant::is_dense() const {
 Tensor Constant::storage() const {
   if (!fill_) return ready_;
   Tensor tensor(dtype_, {size()});
-  (*fill_)(static_cast<std::byte*>(tensor.data()));
+  if (size() > 0) (*fill_)(static_cast<std::byte*>(tensor.data()));
   return tensor;
 }
 
@@ -112,13 +123,22 @@ void Constant::write(std::byte* destination) const {
     }
     return;
   }
-  const Tensor source = storage();
-  const size_t element = size_of(dtype_);
-  for (const int64_t row : row_offsets(shape_, strides_)) {
-    copy_row(destination, static_cast<const std::byte*>(source.data()) + row * element,
-             shape_.back(), strides_.back(), element);
-    destination += shape_.back() * element;
+  copy_strided(destination, storage(), 0, shape_, strides_);
+}
+
+Constant Constant::derive(Ints shape,
+                          const std::function<void(const Constant&, std::byte*)>& fill) const {
+  // Recipes run recursively, so a long chain of them is cut by carrying out what it has so far.
+  constexpr int max_depth = 16;
+  Constant source = *this;
+  if (depth_ == max_depth) {
+    source.ready_ = storage();
+    source.fill_ = nullptr;
+    source.depth_ = 0;
   }
+  Constant result(dtype_, std::move(shape), [source, fill](std::byte* to) { fill(source, to); });
+  result.depth_ = source.depth_ + 1;
+  return result;
 }
 
 Constant Constant::transposed(const Ints& order) const {
@@ -129,21 +149,34 @@ Constant Constant::transposed(const Ints& order) const {
 }
 
 Constant Constant::reshaped(Ints shape) const {
-  if (!is_dense())
-    return {dtype_, std::move(shape), [self = *this](std::byte* to) { self.write(to); }};
+  if (!is_dense()) return derive(std::move(shape), &Constant::write);
   Constant result = *this;
   result.strides_ = strides_of(shape);
   result.shape_ = std::move(shape);
   return result;
 }
 
+Constant Constant::sliced(const Ints& starts, const Ints& steps, Ints shape) const {
+  if (shape.empty()) return *this;
+  int64_t first = 0;
+  Ints strides;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    first += starts[axis] * strides_[axis];
+    strides.push_back(shape[axis] > 1 ? steps[axis] * strides_[axis] : 0);
+  }
+  const auto fill = [=](const Constant& self, std::byte* to) {
+    copy_strided(to, self.storage(), first, shape, strides);
+  };
+  return derive(std::move(shape), fill);
+}
+
 Constant Constant::scaled(int64_t axis, const Constant& factors) const {
   // The elements keep the order that they are stored in, so this is one pass from front to back.
-  Constant result(dtype_, shape_, [self = *this, axis, factors](std::byte* destination) {
+  Constant result = derive(shape_, [axis, factors](const Constant& self, std::byte* to) {
     const Tensor source = self.storage();
     const Tensor scales = factors.load();
-    std::memcpy(destination, source.data(), source.bytes());
-    auto* next = reinterpret_cast<float*>(destination);
+    std::memcpy(to, source.data(), source.bytes());
+    auto* next = reinterpret_cast<float*>(to);
     for (const float* end = next + source.size(); next != end;) {
       for (const float scale : scales.values<float>()) {
         for (int64_t i = 0; i < self.strides_[axis]; ++i) *next++ *= scale;
@@ -159,18 +192,17 @@ Constant Constant::packed(int64_t groups, int64_t width) const {
   Ints shape{groups, ceil_div(columns, width)};
   shape.insert(shape.end(), shape_.begin(), shape_.end() - 1);
   shape.push_back(width);
-  return {
-      dtype_, shape, [self = *this, groups, columns, width](std::byte* destination) {
-        const Tensor source = self.storage();
-        const Ints rows = row_offsets(self.shape_, self.strides_);
-        const int64_t stride = self.strides_.back();
-        for (int64_t g = 0; g < groups; ++g) {
-          pack_panels(
-              reinterpret_cast<float*>(destination) + g * round_up(columns, width) * rows.size(),
-              static_cast<const std::byte*>(source.data()) + g * columns * stride * sizeof(float),
-              rows, columns, stride, width);
-        }
-      }};
+  return derive(shape, [groups, columns, width](const Constant& self, std::byte* to) {
+    const Tensor source = self.storage();
+    const Ints rows = row_offsets(self.shape_, self.strides_);
+    const int64_t stride = self.strides_.back();
+    for (int64_t g = 0; g < groups; ++g) {
+      pack_panels(
+          reinterpret_cast<float*>(to) + g * round_up(columns, width) * rows.size(),
+          static_cast<const std::byte*>(source.data()) + g * columns * stride * sizeof(float), rows,
+          columns, stride, width);
+    }
+  });
 }
 
 }  // namespace trivet

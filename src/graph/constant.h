@@ -32,12 +32,17 @@ class Constant {
 
   Constant transposed(const std::vector<int64_t>& order) const;
   Constant reshaped(std::vector<int64_t> shape) const;
+  Constant sliced(const std::vector<int64_t>& starts, const std::vector<int64_t>& steps,
+                  std::vector<int64_t> shape) const;
   /// A float32 constant, times one factor for each position along `axis`.
   Constant scaled(int64_t axis, const Constant& factors) const;
   /// A float32 constant, as the `pack` primitive arranges it.
   Constant packed(int64_t groups, int64_t width) const;
 
  private:
+  /// A constant that `fill` makes from this one. It is given that as its first argument.
+  Constant derive(std::vector<int64_t> shape,
+                  const std::function<void(const Constant&, std::byte*)>& fill) const;
   /// The elements in the order that `strides_` describes.
   Tensor storage() const;
   bool is_dense() const;
@@ -47,6 +52,7 @@ class Constant {
   std::vector<int64_t> strides_;
   Tensor ready_;
   std::shared_ptr<const Fill> fill_;
+  int depth_ = 0;  ///< How many recipes lie inside `fill_`.
 };
 
 }  // namespace trivet

@@ -7,20 +7,6 @@
 namespace trivet::loop {
 namespace {
 
-/// Whether some variable in `d` satisfies `test`.
-bool any_variable(const Dim& d, const std::function<bool(const Dim&)>& test) {
-  for (const Term& term : d.terms()) {
-    for (const auto& atom : term.factors) {
-      if (atom->kind == Atom::Kind::Variable
-              ? test(Dim(atom))
-              : any_variable(atom->left, test) || any_variable(atom->right, test)) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
 void sort_outermost_first(std::vector<Value>& values) {
   std::ranges::sort(values, {},
                     [](const Value& v) { return std::tuple(v.type.lanes, v.depth, v.id); });
@@ -67,7 +53,7 @@ Value Builder::index(const Dim& d) {
   Value value;
   if (d.is_constant()) {
     value = constant(make_integer(DType::I64, d.value()));
-  } else if (!any_variable(d, [](const Dim&) { return true; })) {
+  } else if (!any_variable(d)) {
     // What depends only on sizes is computed once, by the program.
     value = pure({.opcode = Opcode::Size, .number = std::ssize(kernel_.sizes)}, {});
     kernel_.sizes.push_back(d);

@@ -230,6 +230,8 @@ Value ops::matmul(Value a, Value b) {
 Value ops::conv(Value x, Value weights, const Window& window, int64_t groups) {
   require(x.rank() >= 3 && weights.rank() == x.rank(), "the weights {} do not fit the input {}",
           weights.type(), x.type());
+  require(constants(part(weights.shape(), 0, -2)).has_value(),
+          "the kernel's size must be constant, but is {}", part(weights.shape(), 0, -2));
   const Dim channels = weights.size(-2) * groups;
   x.graph().check_equal(x.size(-1), channels, "the input has {} channels, but the weights take {}",
                         {x.size(-1), channels});

@@ -120,7 +120,9 @@ Bindings bind_sizes(const Graph& graph, const std::vector<Tensor>& inputs) {
   }
   for (const auto& [rule, source] : graph.checks()) {
     if (evaluate(rule.condition, sizes) >= 0) continue;
-    fail<InputError>("{}: {}", source, SizeRule{0, rule.rule, substitute(rule.values, sizes)});
+    SizeRule broken{0, rule.rule};
+    for (const Dim& value : rule.values) broken.values.emplace_back(evaluate(value, sizes));
+    fail<InputError>("{}: {}", source, broken);
   }
   return sizes;
 }

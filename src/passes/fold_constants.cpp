@@ -19,6 +19,11 @@ std::optional<Constant> stream(const Node& node, const Values& operands) {
   const auto shape = constants(node.definition->type.shape);
   if (node.is(prim::transpose)) return x.transposed(node.integers("order"));
   if (node.is(prim::reshape) && shape) return x.reshaped(*shape);
+  if (node.is(prim::slice) && shape) {
+    const auto starts = constants(node.list("starts"));
+    const auto steps = constants(node.list("steps"));
+    if (starts && steps) return x.sliced(*starts, *steps, *shape);
+  }
   if (node.is(prim::pack) && x.dtype() == DType::F32) {
     return x.packed(node.integers("groups")[0], node.integers("width")[0]);
   }

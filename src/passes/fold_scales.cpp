@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -7,6 +8,9 @@
 
 namespace trivet {
 namespace {
+
+/// Beyond this, a scaled weight might overflow where the scaled result would not.
+constexpr float max_scale = 1e6F;
 
 /// The finite number that `x` holds in each column, if it is constant and varies along no other
 /// axis.
@@ -53,10 +57,12 @@ class ScaleFolder {
   }
 
  private:
-  static std::optional<Layer> start(Graph& out, const Node& node, const Values& operands) {
+  std::optional<Layer> start(Graph& out, const Node& node, const Values& operands) const {
     const bool linear = node.is(prim::matmul) || node.is(prim::conv);
     if (!linear || node.attributes.contains("columns")) return std::nullopt;
     if (!operands[1]->is(prim::constant) || operands[1].dtype() != DType::F32) return std::nullopt;
+    // Each layer that shares these weights would get a scaled copy of its own.
+    if (uses_[node.operands[1]->id] != 1) return std::nullopt;
     return Layer{out.copy(node, operands)};
   }
 
@@ -70,6 +76,8 @@ class ScaleFolder {
     if (!values) return std::nullopt;
     const auto& [anchor, bias] = found->second;
     if (op == Op::Add) return Layer{anchor, bias ? combine(Op::Add, *bias, *values) : *values};
+    const auto too_large = [](float scale) { return std::abs(scale) > max_scale; };
+    if (std::ranges::any_of(values->values<float>(), too_large)) return std::nullopt;
     const Value weights = anchor->operands[1];
     const Value scaled =
         out.constant(weights->constant.scaled(weights.rank() - 1, Constant(*values)));

@@ -290,3 +290,12 @@ def test_a_bad_npz(artifact):
     assert "within its header" in reason(zipped(array[:20]))
     assert "47 bytes for int64[2,3]" in reason(zipped(array[:-1]))
     assert "shape is damaged" in reason(zipped(array.replace(b"(2, 3)", b"(2,-3)")))
+
+
+@pytest.mark.parametrize("call", ["compile -o", "run -o", "bench --csv", "bench --json"])
+def test_the_model_is_never_overwritten(call):
+    command, flag = call.split()
+    model = Path(save_unary("relu.onnx", "Relu", shape=(2,)))
+    before = model.read_bytes()
+    assert "is the model itself" in refusal(command, model, flag, "./relu.onnx", status=2)
+    assert model.read_bytes() == before

@@ -3,8 +3,10 @@
 import re
 
 import numpy as np
+import onnxruntime
 import pytest
 from numpy.testing import assert_array_equal
+from onnx_cases import assert_same, f32, make_model, noise
 from small_models import B, W, X, linear, run_python
 
 import trivet
@@ -96,3 +98,17 @@ def test_no_framework_is_imported(onnx_file):
         print({"onnx", "torch"} & sys.modules.keys())
     """
     assert run_python(script, onnx_file) == "set()"
+
+
+def test_a_split_weight_that_is_shared_is_stored_once():
+    layers = " ".join(
+        f"p{i} = Gemm<transB=1>(v{i}, upper) v{i + 1} = Mul(p{i}, half)" for i in range(6)
+    )
+    weights = {"w": noise(256, 128) / 8, "half": f32(0.5)}
+    nodes = f"upper, lower = Split<num_outputs=2>(w) {layers}"
+    x = noise(3, 128)
+    source = make_model(nodes, {"v0": x}, weights, outputs=["v6"])
+    model = trivet.compile(source)
+    assert model._cost({})["weight_bytes"] == 128 * 128 * 4
+    expected = onnxruntime.InferenceSession(source.SerializeToString()).run(None, {"v0": x})
+    assert_same(model(x), expected[0], atol=1e-5)

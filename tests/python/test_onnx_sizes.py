@@ -65,6 +65,7 @@ def test_agrees_with_onnx_runtime_at_every_length(nodes):
     ("nodes", "good", "bad", "message"),
     [
         ("y = Gather<axis=2>(x, three)", 4, 3, "index 3 is out of range for a size of 3"),
+        ("m = Sub(n, one) s = Concat<axis=0>(m, back) y = Reshape(x, s)", 2, 1, "entry 0 .* is 0"),
         ("y = Squeeze(x, two)", 1, 2, "cannot squeeze axis 2, whose size is 2"),
         ("y = Squeeze(x)", 2, 1, "a size of 1 at axis 2 would change the rank"),
         ("s = Concat<axis=0>(three, back) y = Reshape(x, s)", 3, 4, "cannot be reshaped"),
@@ -75,3 +76,19 @@ def test_what_cannot_be_proved_is_checked_when_running(nodes, good, bad, message
     assert model(noise(1, 2, good)).size > 0
     with pytest.raises(trivet.InputError, match=message):
         model(noise(1, 2, bad))
+
+
+def test_sizes_stay_small_through_many_uncertain_broadcasts():
+    """Each block's length is a formula that repeats the one before it a dozen times."""
+    blocks = " ".join(
+        f"c{i} = Conv(v{i}, taps) d{i} = Tanh(c{i}) s{i} = Slice(v{i}, one, back, two) "
+        f"v{i + 1} = Add(d{i}, s{i})"
+        for i in range(12)
+    )
+    source = symbolic_model(f"v0 = Identity(x) {blocks} y = Identity(v12)")
+    model = trivet.compile(source)
+    assert len(model.outputs[0].shape[2]) < 2000
+    peer = onnxruntime.InferenceSession(source.SerializeToString())
+    for length in (25, 26, 40):
+        x = noise(1, 2, length)
+        assert_same(model(x), peer.run(None, {"x": x})[0], atol=1e-4)

@@ -58,7 +58,9 @@ Values NodeReader::inputs() {
 void NodeReader::fail_unknown(size_t index, std::string_view what) const {
   fail(
       "its input {} ({}) must be known when compiling, but depends on values that come when the "
-      "model runs; params= can bind an input of the model to a value",
+      "model runs; params= can bind an input of the model to a value, and dims= can fix a size "
+      "that "
+      "is used as a float",
       quote(proto_.inputs[index]), what);
 }
 

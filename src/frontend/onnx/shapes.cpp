@@ -11,16 +11,25 @@ namespace {
 Values identity(NodeReader& node) { return {node.input(0)}; }
 
 /// Only the number 0 copies the input's size, and only the number -1 is worked out. A symbolic
-/// entry stands for itself, which keeps shapes plain; where it turns out to be 0 or -1 and that
-/// matters, the count of elements is wrong, and the run is refused.
+/// entry stands for itself, which keeps shapes plain. A run in which that is not so is refused.
 Values reshape(NodeReader& node) {
   const Value x = node.input(0);
   Dims shape = node.sizes(1, "shape");
   const bool zero_copies = !node.flag("allowzero");
-  for (int64_t axis = 0; zero_copies && axis < std::ssize(shape); ++axis) {
-    if (shape[axis] != 0) continue;
-    require(axis < x.rank(), "the shape {} copies axis {}, which {} lacks", shape, axis, x.type());
-    shape[axis] = x.size(axis);
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    Dim& size = shape[axis];
+    if (zero_copies && size == 0) {
+      require(axis < x.rank(), "the shape {} copies axis {}, which {} lacks", shape, axis,
+              x.type());
+      size = x.size(axis);
+    } else if (!size.is_constant()) {
+      const bool zero_differs = zero_copies && axis < x.rank() && size != x.size(axis);
+      node.graph().check(
+          {zero_differs ? max(size - 1, min(size, -x.size(axis))) : size,
+           "entry {} of the shape is {}, whose special meaning is supported only for a "
+           "constant: fix the sizes with dims=",
+           {axis, size}});
+    }
   }
   return {ops::reshape_inferring(x, shape)};
 }

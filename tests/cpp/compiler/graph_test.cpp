@@ -222,6 +222,10 @@ struct Twins {
   Twins reshaped(const Ints& shape) const {
     return {lazy.reshaped(shape), ops::reshape(eager, to_dims(shape))};
   }
+  Twins sliced(const Ints& starts, const Ints& steps, const Ints& shape) const {
+    return {lazy.sliced(starts, steps, shape),
+            ops::slice(eager, to_dims(starts), to_dims(steps), to_dims(shape))};
+  }
   Twins scaled(int64_t axis) const {
     const Tensor factors = Random(1).tensor(F32, {lazy.shape()[axis]});
     const Dims shape = join({factors.size()}, Dims(eager.rank() - 1 - axis, 1));
@@ -268,6 +272,23 @@ TEST_F(LazyConstants, ScaleAlongEachAxisInEachOrder) {
       }
     } while (std::ranges::next_permutation(order).found);
   }
+}
+
+TEST_F(LazyConstants, Slice) {
+  for (const DType type : {U8, F32}) {
+    const Twins x = misaligned(type, {5, 7});
+    EXPECT_TRUE(x.sliced({1, 2}, {1, 1}, {3, 4}).match());
+    EXPECT_TRUE(x.sliced({5, 0}, {1, 1}, {0, 7}).match());
+    EXPECT_TRUE(x.transposed({1, 0}).sliced({6, 0}, {-2, 3}, {4, 2}).match());
+    EXPECT_TRUE(x.sliced({0, 6}, {2, -1}, {3, 7}).transposed({1, 0}).match());
+  }
+}
+
+TEST_F(LazyConstants, ChainWithoutDeepRecursion) {
+  const Constant first = misaligned(I64, {2, 3}).lazy;
+  Constant last = first;
+  for (int i = 0; i < 200'000; ++i) last = last.sliced({1, 0}, {-1, 1}, {2, 3});
+  EXPECT_TRUE(std::ranges::equal(last.load().values<int64_t>(), first.load().values<int64_t>()));
 }
 
 TEST_F(LazyConstants, Pack) {

@@ -179,9 +179,8 @@ TEST(FoldScales, ScalesTheFiltersOfAConvolution) {
               "w = constant f32[2,1,2] {2, -2, 6, -4}  y = conv(x, w, " + window);
 }
 
-TEST(FoldScales, LeavesSharedWeightsAsTheyAreForTheirOtherUsers) {
-  expect_pass(fold_scales, layer, "a = mul(p, scale)  y = matmul(a, w)",
-              scaled_product + "y = matmul(q, w)");
+TEST(FoldScales, NeverCopiesSharedWeights) {
+  expect_unchanged(fold_scales, layer, "a = mul(p, scale)  y = matmul(a, w)");
 }
 
 TEST(FoldScales, LeavesWhatItWouldChangeOrComputeTwice) {
@@ -196,6 +195,9 @@ TEST(FoldScales, LeavesWhatItWouldChangeOrComputeTwice) {
   expect_unchanged(
       fold_scales, layer,
       "r = constant f32[2] {2, inf}  big = broadcast(r, shape=[2,2])  y = mul(p, big)");
+  expect_unchanged(
+      fold_scales, layer,
+      "r = constant f32[2] {2, 1e30}  big = broadcast(r, shape=[2,2])  y = mul(p, big)");
 }
 
 Graph pack_for_sse(const Graph& graph) { return pack_weights(graph, *find_target("cpu:sse")); }
