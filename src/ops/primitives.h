@@ -48,6 +48,9 @@ const Primitive* find_primitive(std::string_view name);
 /// The operation of a pointwise node that is not a cast.
 std::optional<Op> pointwise_op(const Node& node);
 
+/// Whether the weights of a product or a convolution are packed.
+inline bool has_packed_weights(const Node& node) { return node.attributes.contains("columns"); }
+
 /// Whether `node` sums over enough for a register tile: a float32 product, or a float32 convolution
 /// whose channels are not each on their own.
 bool is_contraction(const Node& node);

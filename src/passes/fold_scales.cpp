@@ -59,7 +59,7 @@ class ScaleFolder {
  private:
   std::optional<Layer> start(Graph& out, const Node& node, const Values& operands) const {
     const bool linear = node.is(prim::matmul) || node.is(prim::conv);
-    if (!linear || node.attributes.contains("columns")) return std::nullopt;
+    if (!linear || has_packed_weights(node)) return std::nullopt;
     if (!operands[1]->is(prim::constant) || operands[1].dtype() != DType::F32) return std::nullopt;
     // Each layer that shares these weights would get a scaled copy of its own.
     if (uses_[node.operands[1]->id] != 1) return std::nullopt;

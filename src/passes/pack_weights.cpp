@@ -6,7 +6,7 @@ namespace trivet {
 
 Graph pack_weights(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    if (!is_contraction(node) || node.attributes.contains("columns")) return {};
+    if (!is_contraction(node) || has_packed_weights(node)) return {};
     const Value weights = operands[1];
     if (!weights->is(prim::constant) || (node.is(prim::matmul) && weights.rank() != 2)) return {};
     const int64_t groups = node.is(prim::conv) ? node.integers("groups")[0] : 1;

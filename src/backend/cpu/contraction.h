@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "backend/kernel_builder.h"
+#include "ops/primitives.h"
 #include "support/memory.h"
 
 namespace trivet::cpu {
@@ -23,7 +24,7 @@ struct Contraction {
   Dim group(const Dims& item) const { return is_conv() ? item[1] : 0; }
   Value input() const { return anchor->operands[0]; }
   Value weights() const { return anchor->operands[1]; }
-  bool is_packed() const { return anchor->attributes.contains("columns"); }
+  bool is_packed() const { return has_packed_weights(*anchor); }
   bool is_conv() const;
   /// Whether a row is more than one pixel of the input, or may lie in its padding.
   bool has_window() const;

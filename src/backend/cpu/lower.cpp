@@ -15,7 +15,7 @@ Value find_role(const Graph& body, Role role) {
 
 bool is_window(Value anchor) {
   if (!anchor->is(prim::conv)) return !anchor->is(prim::matmul);
-  return !anchor->attributes.contains("columns") && anchor->operands[1].size(-2) == 1;
+  return !has_packed_weights(*anchor) && anchor->operands[1].size(-2) == 1;
 }
 
 /// The skeleton's name, and the number of tasks.
