@@ -13,13 +13,8 @@ namespace {
 
 Converter find_converter(const NodeProto& node) {
   if (!node.domain.empty()) return nullptr;
-  for (const OperatorTable* family :
-       {&activation_operators, &arithmetic_operators, &attention_operators, &indexing_operators,
-        &layer_operators, &reduction_operators, &shape_operators, &source_operators,
-        &window_operators}) {
-    if (const auto row = family->find(node.op); row != family->end()) return row->second;
-  }
-  return nullptr;
+  const auto row = all_operators().find(node.op);
+  return row == all_operators().end() ? nullptr : row->second.convert;
 }
 
 /// A node need not have a name, but its outputs do.

@@ -77,12 +77,16 @@ std::optional<Dims> NodeReader::optional_sizes(size_t index, std::string_view wh
   return known;
 }
 
+Tensor NodeReader::known(size_t index, std::string_view what) {
+  const std::optional<Tensor> value = ops::known_value(input(index));
+  if (!value) fail_unknown(index, what);
+  return *value;
+}
+
 Scalar NodeReader::scalar(size_t index, std::string_view what) {
   const Value value = input(index);
   require(product(value.shape()) == 1, "{} must be a scalar, but is {}", quote(what), value.type());
-  const std::optional<Tensor> known = ops::known_value(value);
-  if (!known) fail_unknown(index, what);
-  return read_element(*known, 0);
+  return read_element(known(index, what), 0);
 }
 
 std::optional<Dims> NodeReader::list(size_t index, std::string_view what, int64_t since) {

@@ -40,6 +40,8 @@ class NodeReader {
   /// The integers in an input, which may depend on the sizes of the model's inputs.
   Dims sizes(size_t index, std::string_view what);
   std::optional<Dims> optional_sizes(size_t index, std::string_view what);
+  /// An input that is constant.
+  Tensor known(size_t index, std::string_view what);
   /// The one element of an input that is constant.
   Scalar scalar(size_t index, std::string_view what);
   /// A list that was the attribute `what` until opset `since` made it input `index`.

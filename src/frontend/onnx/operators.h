@@ -15,7 +15,18 @@ inline constexpr int64_t newest_opset = 29;
 /// and a node that names those is refused.
 using Converter = Values (*)(NodeReader&);
 
-using OperatorTable = std::map<std::string_view, Converter>;
+struct Operator {
+  /// `limits` tells users which forms are refused. docs/operators.md is made from these.
+  Operator(Converter convert, std::string_view limits = {}) : convert(convert), limits(limits) {}
+
+  Converter convert;
+  std::string_view limits;
+};
+
+using OperatorTable = std::map<std::string_view, Operator>;
+
+/// The rows of all families.
+const OperatorTable& all_operators();
 
 extern const OperatorTable activation_operators;
 extern const OperatorTable arithmetic_operators;
