@@ -1,7 +1,9 @@
 #include "ops/interpreter.h"
 
+#include <algorithm>
 #include <array>
 
+#include "expr/formula.h"
 #include "expr/shape.h"
 
 namespace trivet {
@@ -9,45 +11,48 @@ namespace {
 
 using Kind = ExprNode::Kind;
 
+/// An expression at given sizes, with its Dims made into formulas.
+struct Resolved {
+  Resolved(const ExprNode& e, const Bindings& sizes, Slots& slots) : node(&e) {
+    const bool binds = e.kind == Kind::Lookup || e.kind == Kind::Reduce;
+    for (const Dim& d : e.dims) {
+      if (binds) {
+        variables.push_back(slots.of(d));
+      } else {
+        dims.emplace_back(d, sizes, slots);
+      }
+    }
+    for (const Dim& extent : e.extents) extents.emplace_back(extent, sizes, slots);
+    for (const Expr& arg : e.args) args.emplace_back(*arg, sizes, slots);
+  }
+
+  const ExprNode* node;
+  std::vector<size_t> variables;  ///< The slots of those that it binds.
+  std::vector<Formula> dims;
+  std::vector<Formula> extents;
+  std::vector<Resolved> args;
+};
+
+/// Computes elements, one at a time. Each thread has its own.
 class Interpreter {
  public:
-  Interpreter(const Node& node, const std::vector<Tensor>& operands, Bindings sizes)
-      : node_(node), operands_(operands), bindings_(std::move(sizes)) {}
+  Interpreter(const Node& node, const std::vector<Tensor>& operands, const Slots& slots)
+      : node_(node), operands_(operands), slots_(slots.count()) {}
 
-  Tensor run() {
-    const Definition& definition = *node_.definition;
-    std::vector<int64_t> shape;
-    for (const Dim& size : definition.type.shape) shape.push_back(evaluate(size, bindings_));
-    Tensor result(definition.type.dtype, shape);
-    int64_t position = 0;
-    for_each(definition.index, definition.type.shape, 0,
-             [&] { write_element(result, position++, value(*definition.body)); });
-    return result;
+  /// Sets the variables `index` to those of element number `position`.
+  void move_to(int64_t position, const std::vector<size_t>& index,
+               const std::vector<int64_t>& shape) {
+    for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
+      slots_[index[axis]] = position % shape[axis];
   }
 
- private:
-  /// Calls `body` for each value of the variables from `first` on, in row-major order.
-  void for_each(const Dims& variables, const Dims& extents, size_t first,
-                const std::function<void()>& body) {
-    if (first == variables.size()) {
-      body();
-      return;
-    }
-    const int64_t extent = evaluate(extents[first], bindings_);
-    for (int64_t i = 0; i < extent; ++i) {
-      bindings_.emplace_back(variables[first], i);
-      for_each(variables, extents, first + 1, body);
-      bindings_.pop_back();
-    }
-  }
-
-  Scalar value(const ExprNode& e) {
-    switch (e.kind) {
-      case Kind::Constant: return e.constant;
-      case Kind::Size: return {DType::I64, evaluate(e.dims[0], bindings_), 0};
+  Scalar value(const Resolved& e) {
+    switch (e.node->kind) {
+      case Kind::Constant: return e.node->constant;
+      case Kind::Size: return {DType::I64, e.dims[0](slots_), 0};
       case Kind::Load: return load(e);
       case Kind::Apply: return apply(e);
-      case Kind::Cast: return convert(value(*e.args[0]), e.dtype);
+      case Kind::Cast: return convert(value(e.args[0]), e.node->dtype);
       case Kind::Guard: return guard(e);
       case Kind::Lookup: return lookup(e);
       case Kind::Reduce: return reduce(e);
@@ -55,54 +60,86 @@ class Interpreter {
     bug("unknown expression");
   }
 
-  Scalar load(const ExprNode& e) {
-    const Tensor& tensor = operands_[e.operand];
+ private:
+  Scalar load(const Resolved& e) {
+    const Tensor& tensor = operands_[e.node->operand];
     int64_t position = 0;
     for (size_t axis = 0; axis < e.dims.size(); ++axis) {
-      const int64_t i = evaluate(e.dims[axis], bindings_);
+      const int64_t i = e.dims[axis](slots_);
       invariant(i >= 0 && i < tensor.shape()[axis], "a definition reads outside its operand");
       position = position * tensor.shape()[axis] + i;
     }
     return read_element(tensor, position);
   }
 
-  Scalar apply(const ExprNode& e) {
-    std::array<Scalar, 3> args;
-    for (size_t i = 0; i < e.args.size(); ++i) args.at(i) = value(*e.args[i]);
-    return compute(e.op, std::span(args).first(e.args.size()));
+  Scalar apply(const Resolved& e) {
+    const Op op = e.node->op;
+    const std::vector<Resolved>& args = e.args;
+    if (args.size() == 1) return compute(op, std::array{value(args[0])});
+    if (args.size() == 2) return compute(op, std::array{value(args[0]), value(args[1])});
+    return compute(op, std::array{value(args[0]), value(args[1]), value(args[2])});
   }
 
-  Scalar guard(const ExprNode& e) {
-    for (const Dim& condition : e.dims) {
-      if (evaluate(condition, bindings_) < 0) return value(*e.args[1]);
+  Scalar guard(const Resolved& e) {
+    for (const Formula& condition : e.dims) {
+      if (condition(slots_) < 0) return value(e.args[1]);
     }
-    return value(*e.args[0]);
+    return value(e.args[0]);
   }
 
-  Scalar lookup(const ExprNode& e) {
-    const int64_t i = value(*e.args[0]).integer;
-    const int64_t extent = evaluate(e.extents[0], bindings_);
+  Scalar lookup(const Resolved& e) {
+    const int64_t i = value(e.args[0]).integer;
+    const int64_t extent = e.extents[0](slots_);
     require<InputError>(i >= -extent && i < extent,
                         "{}: index {} is out of range for an axis of {}", node_.source, i, extent);
-    bindings_.emplace_back(e.dims[0], i < 0 ? i + extent : i);
-    const Scalar result = value(*e.args[1]);
-    bindings_.pop_back();
-    return result;
+    slots_[e.variables[0]] = i < 0 ? i + extent : i;
+    return value(e.args[1]);
   }
 
-  Scalar reduce(const ExprNode& e) {
+  Scalar reduce(const Resolved& e) {
     // Totals are kept in double, so that the oracle's own rounding does not matter.
-    const DType wide = is_float(e.dtype) ? DType::F64 : e.dtype;
-    Scalar total = identity(e.op, wide);
-    for_each(e.dims, e.extents, 0,
-             [&] { total = compute(e.op, std::array{total, convert(value(*e.args[0]), wide)}); });
-    return convert(total, e.dtype);
+    const DType dtype = e.node->dtype;
+    return convert(accumulate(e, 0, identity(e.node->op, is_float(dtype) ? DType::F64 : dtype)),
+                   dtype);
+  }
+
+  /// Adds to `total` a term for each value of the variables from `first` on, in row-major order.
+  Scalar accumulate(const Resolved& e, size_t first, Scalar total) {
+    if (first == e.variables.size())
+      return compute(e.node->op, std::array{total, convert(value(e.args[0]), total.dtype)});
+    const int64_t extent = e.extents[first](slots_);
+    for (int64_t i = 0; i < extent; ++i) {
+      slots_[e.variables[first]] = i;
+      total = accumulate(e, first + 1, total);
+    }
+    return total;
   }
 
   const Node& node_;
   const std::vector<Tensor>& operands_;
-  Bindings bindings_;
+  std::vector<int64_t> slots_;
 };
+
+Tensor compute_elements(const Node& node, const std::vector<Tensor>& operands,
+                        const Bindings& sizes, ForEach for_each) {
+  const Definition& definition = *node.definition;
+  std::vector<int64_t> shape;
+  for (const Dim& size : definition.type.shape) shape.push_back(evaluate(size, sizes));
+  Tensor result(definition.type.dtype, shape);
+  Slots slots;
+  std::vector<size_t> index;
+  for (const Dim& variable : definition.index) index.push_back(slots.of(variable));
+  const Resolved body(*definition.body, sizes, slots);
+  constexpr int64_t run = 256;  // Elements: enough to pay for handing them out.
+  for_each((result.size() + run - 1) / run, [&](int64_t i) {
+    Interpreter interpreter(node, operands, slots);
+    for (int64_t at = i * run; at < std::min((i + 1) * run, result.size()); ++at) {
+      interpreter.move_to(at, index, shape);
+      write_element(result, at, interpreter.value(body));
+    }
+  });
+  return result;
+}
 
 Bindings bind_sizes(const Graph& graph, const std::vector<Tensor>& inputs) {
   require<InputError>(inputs.size() == graph.inputs().size(), "the model takes {} inputs, not {}",
@@ -129,9 +166,14 @@ Bindings bind_sizes(const Graph& graph, const std::vector<Tensor>& inputs) {
 
 }  // namespace
 
-Tensor interpret(const Node& node, const std::vector<Tensor>& operands, const Bindings& sizes) {
+void in_turn(int64_t count, const std::function<void(int64_t)>& body) {
+  for (int64_t i = 0; i < count; ++i) body(i);
+}
+
+Tensor interpret(const Node& node, const std::vector<Tensor>& operands, const Bindings& sizes,
+                 ForEach for_each) {
   if (node.is(prim::constant)) return node.constant.load();
-  return Interpreter(node, operands, sizes).run();
+  return compute_elements(node, operands, sizes, for_each);
 }
 
 std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs) {

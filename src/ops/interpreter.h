@@ -2,6 +2,7 @@
 // plainly right. It is the oracle for passes and back ends, and it folds small constants.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "graph/graph.h"
@@ -11,8 +12,13 @@ namespace trivet {
 /// The most elements that a tensor may have for the interpreter to compute it while compiling.
 inline constexpr int64_t max_folded_elements = 4096;
 
+/// Calls `body` with 0 to `count` - 1. The driver has one that shares them among threads.
+using ForEach = void (*)(int64_t count, const std::function<void(int64_t)>& body);
+void in_turn(int64_t count, const std::function<void(int64_t)>& body);
+
 /// One node's result. `sizes` gives each symbol its value.
-Tensor interpret(const Node& node, const std::vector<Tensor>& operands, const Bindings& sizes = {});
+Tensor interpret(const Node& node, const std::vector<Tensor>& operands, const Bindings& sizes = {},
+                 ForEach for_each = in_turn);
 
 /// Inputs and outputs are in the graph's order. Throws InputError as a compiled model would.
 std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs);

@@ -1,5 +1,6 @@
 // The simplifier of sizes and indices, against plain integer arithmetic.
 #include "compiler/helpers.h"
+#include "expr/formula.h"
 #include "graph/scanner.h"
 
 namespace trivet::test {
@@ -133,6 +134,20 @@ TEST(RandomDims, KeepTheirValues) {
   for_random_formulas([](Formulas& formulas, const Formula& f) {
     expect_values(f.dim, formulas, f);
     expect_values(recombine(f.dim), formulas, f);
+  });
+}
+
+TEST(RandomDims, KeepTheirValuesAsFormulas) {
+  for_random_formulas([](Formulas& formulas, const Formula& f) {
+    Ints results;
+    for (const Bindings& point : formulas.points) {
+      Slots slots;
+      const trivet::Formula formula(f.dim, point, slots);
+      Ints values(1 + point.size());
+      for (const auto& [leaf, value] : point) values[slots.of(leaf)] = value.value();
+      results.push_back(formula(values));
+    }
+    EXPECT_EQ(results, f.values);
   });
 }
 
