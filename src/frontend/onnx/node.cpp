@@ -16,6 +16,7 @@ std::string_view describe(Kind kind) {
     case Kind::Tensor: return "a tensor";
     case Kind::Floats: return "a list of floats";
     case Kind::Ints: return "a list of integers";
+    case Kind::Strings: return "a list of strings";
     default: bug("no operator reads this kind of attribute");
   }
 }
@@ -129,6 +130,10 @@ std::optional<Integers> NodeReader::integers(std::string_view name) {
 
 std::optional<std::vector<float>> NodeReader::reals(std::string_view name) {
   return field(take(name, Kind::Floats), &AttributeProto::reals);
+}
+
+std::optional<std::vector<std::string_view>> NodeReader::texts(std::string_view name) {
+  return field(take(name, Kind::Strings), &AttributeProto::texts);
 }
 
 std::optional<Constant> NodeReader::tensor(std::string_view name) {

@@ -54,6 +54,7 @@ class NodeReader {
   std::optional<std::string_view> text(std::string_view name);
   std::optional<Integers> integers(std::string_view name);
   std::optional<std::vector<float>> reals(std::string_view name);
+  std::optional<std::vector<std::string_view>> texts(std::string_view name);
   std::optional<Constant> tensor(std::string_view name);
   bool flag(std::string_view name) { return integer(name).value_or(0) != 0; }
   /// Accepts an attribute that cannot change the result.

@@ -98,6 +98,7 @@ AttributeProto read_attribute(Reader field) {
       case bytes(7): append(attribute.reals, field.get_packed_float()); break;
       case varint(8): attribute.integers.push_back(field.get_int64()); break;
       case bytes(8): append(attribute.integers, field.get_packed_int64()); break;
+      case bytes(9): attribute.texts.push_back(read_view(field)); break;
       case varint(20): attribute.kind = AttributeProto::Kind{field.get_int64()}; break;
       default: field.skip();
     }

@@ -32,7 +32,7 @@ struct TensorProto {
 
 struct AttributeProto {
   /// With onnx.proto's numbers.
-  enum class Kind : int64_t { Undefined, Float, Int, String, Tensor, Graph, Floats, Ints };
+  enum class Kind : int64_t { Undefined, Float, Int, String, Tensor, Graph, Floats, Ints, Strings };
 
   std::string_view name;
   Kind kind = Kind::Undefined;
@@ -42,6 +42,7 @@ struct AttributeProto {
   std::unique_ptr<TensorProto> tensor;
   std::vector<float> reals;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> texts;
 };
 
 struct NodeProto {
