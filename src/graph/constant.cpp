@@ -11,6 +11,8 @@ namespace {
 
 using Ints = std::vector<int64_t>;
 
+constexpr int max_chain = 16;
+
 Ints strides_of(const Ints& shape) {
   Ints strides;
   for (const Dim& stride : dense_strides(to_dims(shape))) strides.push_back(stride.value());
@@ -72,6 +74,20 @@ void pack_panels(float* to, const std::byte* from, const Ints& rows, int64_t col
   }
 }
 
+/// Multiplies the first elements of each row by `factors`.
+void scale_rows(float* row, int64_t rows, int64_t width, std::span<const float> factors) {
+  for (int64_t i = 0; i < rows; ++i, row += width) {
+    for (size_t column = 0; column < factors.size(); ++column) row[column] *= factors[column];
+  }
+}
+
+void scale_panels(float* panels, int64_t depth, int64_t width, std::span<const float> factors) {
+  for (int64_t column = 0; column < std::ssize(factors); column += width) {
+    const int64_t count = std::min(width, std::ssize(factors) - column);
+    scale_rows(panels + column * depth, depth, width, factors.subspan(column, count));
+  }
+}
+
 }  // namespace
 
 Constant::Constant(const Tensor& tensor)
@@ -105,7 +121,7 @@ Tensor Constant::storage() const {
 
 Tensor Constant::load() const {
   const bool aligned = reinterpret_cast<uintptr_t>(ready_.data()) % size_of(dtype_) == 0;
-  if (!fill_ && aligned && is_dense()) {
+  if (!fill_ && scales_.empty() && aligned && is_dense()) {
     return {dtype_, shape_, ready_.data(), std::make_shared<Tensor>(ready_)};
   }
   Tensor tensor(dtype_, shape_);
@@ -115,23 +131,28 @@ Tensor Constant::load() const {
 
 void Constant::write(std::byte* destination) const {
   if (size() == 0) return;
-  if (is_dense()) {
-    if (fill_) {
-      (*fill_)(destination);
-    } else {
-      std::memcpy(destination, ready_.data(), ready_.bytes());
-    }
-    return;
+  if (!is_dense()) {
+    copy_strided(destination, storage(), 0, shape_, strides_);
+  } else if (fill_) {
+    (*fill_)(destination);
+  } else {
+    std::memcpy(destination, ready_.data(), ready_.bytes());
   }
-  copy_strided(destination, storage(), 0, shape_, strides_);
+  for (const Tensor& factors : scales_) {
+    scale_rows(reinterpret_cast<float*>(destination), size() / shape_.back(), shape_.back(),
+               factors.values<float>());
+  }
+}
+
+Constant Constant::settled() const {
+  return scales_.empty() ? *this : derive(shape_, &Constant::write);
 }
 
 Constant Constant::derive(Ints shape,
                           const std::function<void(const Constant&, std::byte*)>& fill) const {
   // Recipes run recursively, so a long chain of them is cut by carrying out what it has so far.
-  constexpr int max_depth = 16;
   Constant source = *this;
-  if (depth_ == max_depth) {
+  if (depth_ == max_chain) {
     source.ready_ = storage();
     source.fill_ = nullptr;
     source.depth_ = 0;
@@ -142,14 +163,14 @@ Constant Constant::derive(Ints shape,
 }
 
 Constant Constant::transposed(const Ints& order) const {
-  Constant result = *this;
-  result.shape_ = permute(shape_, order);
-  result.strides_ = permute(strides_, order);
+  Constant result = settled();
+  result.shape_ = permute(result.shape_, order);
+  result.strides_ = permute(result.strides_, order);
   return result;
 }
 
 Constant Constant::reshaped(Ints shape) const {
-  if (!is_dense()) return derive(std::move(shape), &Constant::write);
+  if (!is_dense() || !scales_.empty()) return derive(std::move(shape), &Constant::write);
   Constant result = *this;
   result.strides_ = strides_of(shape);
   result.shape_ = std::move(shape);
@@ -158,6 +179,7 @@ Constant Constant::reshaped(Ints shape) const {
 
 Constant Constant::sliced(const Ints& starts, const Ints& steps, Ints shape) const {
   if (shape.empty()) return *this;
+  if (!scales_.empty()) return settled().sliced(starts, steps, std::move(shape));
   int64_t first = 0;
   Ints strides;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -170,20 +192,9 @@ Constant Constant::sliced(const Ints& starts, const Ints& steps, Ints shape) con
   return derive(std::move(shape), fill);
 }
 
-Constant Constant::scaled(int64_t axis, const Constant& factors) const {
-  // The elements keep the order that they are stored in, so this is one pass from front to back.
-  Constant result = derive(shape_, [axis, factors](const Constant& self, std::byte* to) {
-    const Tensor source = self.storage();
-    const Tensor scales = factors.load();
-    std::memcpy(to, source.data(), source.bytes());
-    auto* next = reinterpret_cast<float*>(to);
-    for (const float* end = next + source.size(); next != end;) {
-      for (const float scale : scales.values<float>()) {
-        for (int64_t i = 0; i < self.strides_[axis]; ++i) *next++ *= scale;
-      }
-    }
-  });
-  result.strides_ = strides_;
+Constant Constant::scaled(const Tensor& factors) const {
+  Constant result = scales_.size() < max_chain ? *this : settled();
+  result.scales_.push_back(factors);
   return result;
 }
 
@@ -197,10 +208,15 @@ Constant Constant::packed(int64_t groups, int64_t width) const {
     const Ints rows = row_offsets(self.shape_, self.strides_);
     const int64_t stride = self.strides_.back();
     for (int64_t g = 0; g < groups; ++g) {
+      float* panels = reinterpret_cast<float*>(to) + g * round_up(columns, width) * rows.size();
       pack_panels(
-          reinterpret_cast<float*>(to) + g * round_up(columns, width) * rows.size(),
+          panels,
           static_cast<const std::byte*>(source.data()) + g * columns * stride * sizeof(float), rows,
           columns, stride, width);
+      for (const Tensor& factors : self.scales_) {
+        scale_panels(panels, std::ssize(rows), width,
+                     factors.values<float>().subspan(g * columns, columns));
+      }
     }
   });
 }

@@ -34,8 +34,8 @@ class Constant {
   Constant reshaped(std::vector<int64_t> shape) const;
   Constant sliced(const std::vector<int64_t>& starts, const std::vector<int64_t>& steps,
                   std::vector<int64_t> shape) const;
-  /// A float32 constant, times one factor for each position along `axis`.
-  Constant scaled(int64_t axis, const Constant& factors) const;
+  /// A float32 constant, times one factor for each position along the last axis.
+  Constant scaled(const Tensor& factors) const;
   /// A float32 constant, as the `pack` primitive arranges it.
   Constant packed(int64_t groups, int64_t width) const;
 
@@ -43,15 +43,20 @@ class Constant {
   /// A constant that `fill` makes from this one. It is given that as its first argument.
   Constant derive(std::vector<int64_t> shape,
                   const std::function<void(const Constant&, std::byte*)>& fill) const;
-  /// The elements in the order that `strides_` describes.
+  /// The elements in the order that `strides_` describes, before `scales_`.
   Tensor storage() const;
   bool is_dense() const;
+  /// The same elements, by a recipe that leaves no `scales_` to apply.
+  Constant settled() const;
 
   DType dtype_ = DType::F32;
   std::vector<int64_t> shape_;
   std::vector<int64_t> strides_;
   Tensor ready_;
   std::shared_ptr<const Fill> fill_;
+  /// Factors for the columns. They are applied in the elements' final place, so that scaling and
+  /// packing a matrix takes no copy of it.
+  std::vector<Tensor> scales_;
   int depth_ = 0;  ///< How many recipes lie inside `fill_`.
 };
 

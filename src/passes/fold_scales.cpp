@@ -79,8 +79,7 @@ class ScaleFolder {
     const auto too_large = [](float scale) { return std::abs(scale) > max_scale; };
     if (std::ranges::any_of(values->values<float>(), too_large)) return std::nullopt;
     const Value weights = anchor->operands[1];
-    const Value scaled =
-        out.constant(weights->constant.scaled(weights.rank() - 1, Constant(*values)));
+    const Value scaled = out.constant(weights->constant.scaled(*values));
     out.set_source(anchor->source);
     return Layer{out.copy(*anchor, {anchor->operands[0], scaled}),
                  bias ? std::optional(combine(Op::Mul, *bias, *values)) : std::nullopt};

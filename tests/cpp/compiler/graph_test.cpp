@@ -226,11 +226,9 @@ struct Twins {
     return {lazy.sliced(starts, steps, shape),
             ops::slice(eager, to_dims(starts), to_dims(steps), to_dims(shape))};
   }
-  Twins scaled(int64_t axis) const {
-    const Tensor factors = Random(1).tensor(F32, {lazy.shape()[axis]});
-    const Dims shape = join({factors.size()}, Dims(eager.rank() - 1 - axis, 1));
-    return {lazy.scaled(axis, Constant(factors)),
-            eager * ops::reshape(ops::constant(eager.graph(), factors), shape)};
+  Twins scaled() const {
+    const Tensor factors = Random(1).tensor(F32, {lazy.shape().back()});
+    return {lazy.scaled(factors), eager * ops::constant(eager.graph(), factors)};
   }
   Twins packed(int64_t groups, int64_t width) const {
     return {lazy.packed(groups, width),
@@ -263,13 +261,15 @@ TEST_F(LazyConstants, TransposeAndReshapeEachSizeOfElement) {
   }
 }
 
-TEST_F(LazyConstants, ScaleAlongEachAxisInEachOrder) {
+TEST_F(LazyConstants, ScaleBeforeAndAfterViews) {
   for (const Ints& shape : {Ints{3, 4, 5}, Ints{4, 1, 3}, Ints{2, 0, 3}}) {
     Ints order{0, 1, 2};
     do {
-      for (const int64_t axis : {0, 1, 2}) {
-        EXPECT_TRUE(misaligned(F32, shape).transposed(order).scaled(axis).scaled(2).match());
-      }
+      const Twins x = misaligned(F32, shape).transposed(order).scaled();
+      EXPECT_TRUE(x.scaled().match());
+      EXPECT_TRUE(x.transposed(order).scaled().match());
+      EXPECT_TRUE(x.reshaped({x.lazy.size()}).match());
+      EXPECT_TRUE(x.sliced({0, 0, 0}, {1, 1, 1}, x.lazy.shape()).match());
     } while (std::ranges::next_permutation(order).found);
   }
 }
@@ -296,7 +296,7 @@ TEST_F(LazyConstants, Pack) {
     for (const int64_t groups : {1, 2}) {
       EXPECT_TRUE(misaligned(F32, {70, columns}).packed(groups, 8).match());
       const Twins filters = misaligned(F32, {columns, 5, 3, 2}).transposed({2, 3, 1, 0});
-      EXPECT_TRUE(filters.scaled(3).packed(groups, 8).match());
+      EXPECT_TRUE(filters.scaled().scaled().packed(groups, 8).match());
     }
   }
 }
