@@ -86,23 +86,27 @@ loop::Value Evaluator::guard(const ExprNode& e, const Context& context) {
 }
 
 loop::Value Evaluator::lookup(const ExprNode& e, const Context& context) {
-  const loop::Value position = evaluate(*e.args[0], context);
-  const loop::Value extent = b_.index(e.extents[0]);
+  Context inner = context;
+  inner.bindings.emplace_back(
+      e.dims[0], checked_index(context.node, evaluate(*e.args[0], context), e.extents[0]));
+  return evaluate(*e.args[1], inner);
+}
+
+Dim Evaluator::checked_index(const Node& node, const loop::Value& position, const Dim& extent) {
+  const loop::Value size = b_.index(extent);
   const loop::Value negative = b_.apply(Op::Less, {position, b_.index(0)});
   const loop::Value wrapped =
-      b_.apply(Op::Select, {negative, b_.apply(Op::Add, {position, extent}), position});
+      b_.apply(Op::Select, {negative, b_.apply(Op::Add, {position, size}), position});
   const loop::Value bad = active(
-      b_.apply(Op::LessEqual, {b_.convert(extent, DType::U64), b_.convert(wrapped, DType::U64)}));
+      b_.apply(Op::LessEqual, {b_.convert(size, DType::U64), b_.convert(wrapped, DType::U64)}));
   b_.when(b_.fold_lanes(Op::Or, bad), [&] {
     const loop::Value lowest = b_.constant(identity(Op::Max, DType::I64));
     // Reading the position back keeps the search for it inside this branch.
     const loop::Value culprits = b_.get(b_.variable(position));
-    b_.fail(b_.status_for(context.node),
-            b_.fold_lanes(Op::Max, b_.apply(Op::Select, {bad, culprits, lowest})), extent);
+    b_.fail(b_.status_for(node),
+            b_.fold_lanes(Op::Max, b_.apply(Op::Select, {bad, culprits, lowest})), size);
   });
-  Context inner = context;
-  inner.bindings.emplace_back(e.dims[0], b_.bind(wrapped, e.extents[0]));
-  return evaluate(*e.args[1], inner);
+  return b_.bind(wrapped, extent);
 }
 
 loop::Value Evaluator::reduce(const ExprNode& e, const Context& context) {

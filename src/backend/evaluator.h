@@ -25,6 +25,10 @@ class Evaluator {
   /// Computes and stores the group's result for the point `point` of its domain.
   void store_result(const Dims& point);
 
+  /// `position` as an index into an axis of `extent`, from the end if it is negative. If it is out
+  /// of range, the kernel fails and blames `node`.
+  Dim checked_index(const Node& node, const loop::Value& position, const Dim& extent);
+
  private:
   /// A node's definition, with values for its variables.
   struct Context {

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "driver/size_code.h"
-#include "ops/ops.h"
+#include "ops/ordering.h"
 #include "support/memory.h"
 
 namespace trivet {
@@ -21,7 +21,8 @@ Dim count_flops(const Graph& body) {
         node.role == Role::Indexing)
       continue;
     const int64_t per_term = node.is(prim::matmul) || node.is(prim::conv) ? 2 : 1;
-    flops = flops + product(type.shape) * product(node.definition->body->extents) * per_term;
+    const Dim terms = is_ordering(node) ? 1 : product(node.definition->body->extents);
+    flops = flops + product(type.shape) * terms * per_term;
   }
   return flops;
 }

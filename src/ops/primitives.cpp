@@ -1,5 +1,7 @@
 #include "ops/primitives.h"
 
+#include "ops/ordering.h"
+
 namespace trivet {
 
 const Primitive* find_primitive(std::string_view name) {
@@ -8,7 +10,10 @@ const Primitive* find_primitive(std::string_view name) {
                      &prim::broadcast,     &prim::slice,        &prim::pad,     &prim::concat,
                      &prim::gather,        &prim::matmul,       &prim::conv,    &prim::pack,
                      &prim::pool(Op::Add), &prim::pool(Op::Max)};
-    for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) list.push_back(&prim::reduce(op));
+    list.insert(list.end(), {&prim::sorted_places, &prim::scatter({})});
+    for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
+      list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});
+    }
     for (int i = 0; i < op_count; ++i) list.push_back(&prim::pointwise(static_cast<Op>(i)));
     for (int i = 0; i < dtype_count; ++i) list.push_back(&prim::cast(static_cast<DType>(i)));
     return list;

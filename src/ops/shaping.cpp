@@ -32,12 +32,6 @@ Dim clamp_bound(const Dim& bound, const Dim& size, const Dim& low, const Dim& hi
   return min(max(from_start(bound, size), low), high);
 }
 
-/// A step beyond any size takes one element, as any larger one would.
-int64_t clamp_step(int64_t step) {
-  require(step != 0, "a step cannot be 0");
-  return std::clamp(step, -max_size, max_size);
-}
-
 Dim count_steps(const Dim& start, const Dim& end, int64_t step) {
   return max(step > 0 ? ceil_div(end - start, step) : ceil_div(start - end, -Dim(step)), 0);
 }
@@ -117,14 +111,25 @@ Value narrow(Value x, int64_t axis, const Dim& start, const Dim& length) {
   return slice_axis(x, checked_axis(axis, x.rank()), start, 1, length);
 }
 
-Value slice_clamped(Value x, int64_t axis, const Dim& start, const Dim& end, int64_t step) {
+Value slice_clamped(Value x, int64_t axis, const Dim& start, const Dim& end, const Dim& step) {
   axis = checked_axis(axis, x.rank());
-  step = clamp_step(step);
   const Dim& size = x.size(axis);
-  const Dim high = step > 0 ? size : size - 1;
-  const Dim first = clamp_bound(start, size, 0, high);
-  const Dim stop = clamp_bound(end, size, step > 0 ? 0 : -1, high);
-  return slice_axis(x, axis, first, step, count_steps(first, stop, step));
+  // A step beyond any size takes one element, as any larger one would.
+  const Dim stride = min(max(step, -max_size), max_size);
+  const Dim magnitude = max(stride, -stride);
+  x.graph().check({magnitude - 1, "a step cannot be 0"});
+  const Dim backward = min(max(-stride, 0), 1);
+  const Dim first = clamp_bound(start, size, 0, size - backward);
+  const Dim stop = clamp_bound(end, size, -backward, size - backward);
+  const Dim count = max(ceil_div((stop - first) * (1 - 2 * backward), max(magnitude, 1)), 0);
+  if (stride.is_constant()) return slice_axis(x, axis, first, stride, count);
+  const Value steps = iota(x.graph(), count);
+  return take(x, steps * size_like(steps, stride) + size_like(steps, first), axis);
+}
+
+Value reverse(Value x, int64_t axis) {
+  axis = checked_axis(axis, x.rank());
+  return slice_axis(x, axis, x.size(axis) - 1, -1, x.size(axis));
 }
 
 Values split(Value x, int64_t axis, const Dims& lengths) {
@@ -146,6 +151,13 @@ Value range(Graph& graph, const Dim& start, const Dim& limit, int64_t step) {
   Value values = iota(graph, count_steps(start, limit, step));
   if (step != 1) values = values * size_like(values, step);
   return start == 0 ? values : values + size_like(values, start);
+}
+
+Value coordinate(Value x, int64_t axis) {
+  axis = checked_axis(axis, x.rank());
+  Dims shape(x.rank(), 1);
+  shape[axis] = x.size(axis);
+  return reshape(iota(x.graph(), x.size(axis)), shape);
 }
 
 Value take(Value table, Value indices, int64_t axis) {

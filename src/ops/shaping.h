@@ -19,12 +19,16 @@ Value transpose_matrix(Value x);
 /// `length` elements along `axis`, from `start`. All of them must exist.
 Value narrow(Value x, int64_t axis, const Dim& start, const Dim& length);
 /// `x[start:end:step]` along `axis`. Negative bounds count from the end, and then are clamped.
-Value slice_clamped(Value x, int64_t axis, const Dim& start, const Dim& end, int64_t step);
+Value slice_clamped(Value x, int64_t axis, const Dim& start, const Dim& end, const Dim& step);
+/// `x[::-1]` along `axis`.
+Value reverse(Value x, int64_t axis);
 /// Consecutive pieces along `axis`, whose lengths add up to its size.
 Values split(Value x, int64_t axis, const Dims& lengths);
 
 /// The int64 vector from `start` up to, or down to, `limit`, which it does not include.
 Value range(Graph& graph, const Dim& start, const Dim& limit, int64_t step);
+/// Each element's int64 position along `axis` of `x`. The result's other axes have size 1.
+Value coordinate(Value x, int64_t axis);
 
 // In these three, a negative index counts from the end.
 

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "graph/rewrite.h"
-#include "ops/ops.h"
+#include "ops/ordering.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -30,7 +30,8 @@ Attributes untransposed(Attributes attributes, const ops::Axes& order) {
 class TransposeSinker {
  public:
   Value operator()(Graph& out, const Node& node, const Values& operands) {
-    if (node.role == Role::Anchor && !node.is(prim::matmul)) return image(out.copy(node, operands));
+    if (node.role == Role::Anchor && !node.is(prim::matmul) && !is_ordering(node))
+      return image(out.copy(node, operands));
     if (!commutes_with_transpose(node)) return {};
     const auto found = std::ranges::find_if(operands, [&](Value operand) {
       return operand->is(prim::transpose) && images_.contains(operand->operands[0]->id) &&

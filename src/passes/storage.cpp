@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "ops/ops.h"
+#include "ops/ordering.h"
 
 namespace trivet {
 namespace {
@@ -99,6 +99,7 @@ class Planner {
     if (reads.size() != 1) return true;
     const Read& read = reads[0];
     const GroupState& group = groups_[read.group];
+    if (works_in_its_result(node) && !group.only_views) return true;
     if (node.role == Role::Anchor) return !read.exact || group.has_anchor || group.rows;
     if (node.role != Role::Reduction && !read.repeated) return false;
     // A value that is read many times can be kept in a register only if it sums up the row at hand.

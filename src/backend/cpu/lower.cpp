@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/skeletons.h"
-#include "ops/ops.h"
+#include "ops/ordering.h"
 
 namespace trivet::cpu {
 namespace {
@@ -23,6 +23,8 @@ std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
   if (product(b.group().domain) == 0) return {"empty", 0};
   if (find_role(b.group().body, Role::Reduction)) return {"reduce", emit_reduce(b, target)};
   if (const Value anchor = find_role(b.group().body, Role::Anchor)) {
+    if (anchor->is(prim::sorted_places)) return {"sort", emit_sort(b, anchor)};
+    if (is_ordering(*anchor)) return {"lines", emit_lines(b, target, anchor)};
     if (can_contract(b, target, anchor)) return {"contract", emit_contract(b, target, anchor)};
     if (is_window(anchor)) return {"window", emit_window(b, target, anchor)};
   }

@@ -16,6 +16,12 @@ Dim emit_reduce(KernelBuilder& b, const Target& target);
 /// A pool, or a convolution that keeps its channels apart.
 Dim emit_window(KernelBuilder& b, const Target& target, Value anchor);
 
+/// A scan or a scatter.
+Dim emit_lines(KernelBuilder& b, const Target& target, Value anchor);
+
+/// The places of elements in sorted order.
+Dim emit_sort(KernelBuilder& b, Value anchor);
+
 /// A product or a convolution that `can_contract` accepts.
 Dim emit_contract(KernelBuilder& b, const Target& target, Value anchor);
 bool can_contract(const KernelBuilder& b, const Target& target, Value anchor);
