@@ -3,6 +3,7 @@
 
 #include "frontend/onnx/operators.h"
 #include "ops/math.h"
+#include "ops/patterns.h"
 #include "ops/shaping.h"
 
 namespace trivet::onnx {
@@ -25,7 +26,7 @@ Values slice(NodeReader& node) {
   const Dims ends = required(node.list(2, "ends", 10), "ends");
   const size_t count = starts.size();
   const ops::Axes axes = axes_or_first(node.list(3, "axes", 10), count, x.rank());
-  const Integers steps = numbers(node.optional_sizes(4, "steps").value_or(Dims(count, 1)), "steps");
+  const Dims steps = node.optional_sizes(4, "steps").value_or(Dims(count, 1));
   require(ends.size() == count && axes.size() == count && steps.size() == count,
           "it has {} starts, {} ends, {} axes and {} steps", count, ends.size(), axes.size(),
           steps.size());
@@ -66,10 +67,16 @@ Value pad_value(NodeReader& node, Value x) {
   return given ? ops::reshape(given, {}) : ops::scalar_like(x, 0);
 }
 
+ops::Border border_of(std::string_view mode) {
+  if (mode == "edge") return ops::Border::Edge;
+  if (mode == "reflect") return ops::Border::Reflect;
+  require(mode == "wrap", "mode cannot be {}", quote(mode));
+  return ops::Border::Wrap;
+}
+
 Values pad(NodeReader& node) {
   const Value x = node.input(0);
   const std::string_view mode = node.text("mode").value_or("constant");
-  require(mode == "constant", "mode {} is not supported", quote(mode));
   const Dims pads = required(node.list(1, "pads", 11), "pads");
   const ops::Axes axes = axes_or_first(node.optional_sizes(3, "axes"), x.rank(), x.rank());
   require(pads.size() == 2 * axes.size(), "pads needs {} entries, but is {}", 2 * axes.size(),
@@ -80,7 +87,9 @@ Values pad(NodeReader& node) {
     before[axes[i]] = pads[i];
     after[axes[i]] = pads[axes.size() + i];
   }
-  return {ops::pad(x, before, after, pad_value(node, x))};
+  const Value fill = pad_value(node, x);
+  if (mode == "constant") return {ops::pad(x, before, after, fill)};
+  return {ops::pad_with_copies(x, before, after, border_of(mode))};
 }
 
 Values gather(NodeReader& node) {

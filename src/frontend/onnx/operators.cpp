@@ -13,7 +13,11 @@ const OperatorTable& all_operators() {
     add(attention_operators);
     add(indexing_operators);
     add(layer_operators);
+    add(loss_operators);
+    add(ordering_operators);
+    add(pattern_operators);
     add(reduction_operators);
+    add(scatter_operators);
     add(shape_operators);
     add(source_operators);
     add(window_operators);

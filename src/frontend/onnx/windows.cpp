@@ -1,6 +1,7 @@
 // Convolution and pooling.
 #include "frontend/onnx/operators.h"
 #include "ops/layers.h"
+#include "ops/pool_indices.h"
 
 namespace trivet::onnx {
 namespace {
@@ -72,8 +73,27 @@ Values conv(NodeReader& node) {
 }
 
 Values max_pool(NodeReader& node) {
-  node.ignore("storage_order");  // It bears only on the indices, which are not supported.
-  return {ops::max_pool(node.input(0), read_pool_window(node), read_rounding(node))};
+  const Value x = node.input(0);
+  const Window window = read_pool_window(node);
+  const Value pooled = ops::max_pool(x, window, read_rounding(node));
+  const ops::SpaceOrder order =
+      node.flag("storage_order") ? ops::SpaceOrder::ColumnMajor : ops::SpaceOrder::RowMajor;
+  if (node.output_count() < 2) return {pooled};
+  return {pooled, ops::max_pool_indices(x, pooled, window, order)};
+}
+
+Values max_unpool(NodeReader& node) {
+  const Value x = node.input(0);
+  const Window window = read_pool_window(node);
+  Dims shape = x.shape();
+  for (size_t i = 0; i < window.size.size(); ++i) {
+    const Dim reach = (window.size[i] - 1) * window.dilations[i] + 1;
+    shape[2 + i] =
+        (shape[2 + i] - 1) * window.strides[i] + reach - window.before[i] - window.after[i];
+  }
+  shape = node.optional_sizes(2, "output_shape").value_or(shape);
+  require(std::ssize(shape) == x.rank(), "output_shape {} does not fit {}", shape, x.type());
+  return {ops::max_unpool(x, node.input(1), shape)};
 }
 
 Values average_pool(NodeReader& node) {
@@ -89,6 +109,7 @@ const OperatorTable window_operators{
     {"GlobalAveragePool", unary<ops::global_average_pool>},
     {"GlobalMaxPool", unary<ops::global_max_pool>},
     {"MaxPool", max_pool},
+    {"MaxUnpool", max_unpool},
 };
 
 }  // namespace trivet::onnx
