@@ -12,7 +12,7 @@
 namespace trivet {
 
 /// Artifacts store these numbers: new types go at the end.
-enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64 };
+enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64, F16, BF16 };
 
 size_t size_of(DType type);
 
@@ -39,7 +39,7 @@ class Tensor {
   size_t bytes() const { return static_cast<size_t>(size_) * size_of(dtype_); }
   void* data() const { return data_; }
 
-  /// The elements, as the C++ type that matches `dtype()`.
+  /// The elements, as the C++ type that matches `dtype()`; uint16_t gives a 16-bit float's bits.
   template <class T>
   std::span<T> values() const {
     return {static_cast<T*>(data_), static_cast<size_t>(size_)};

@@ -24,9 +24,10 @@ struct ElementType {
   std::string_view formats;  ///< The buffer protocol's letters for that kind, of any width.
 };
 
-constexpr std::array<ElementType, 11> element_types{{
+constexpr std::array<ElementType, 12> element_types{{
     {DType::F32, Kind::Float, "f"},
     {DType::F64, Kind::Float, "d"},
+    {DType::F16, Kind::Float, "e"},
     {DType::I64, Kind::Int, "lq"},
     {DType::I32, Kind::Int, "il"},
     {DType::I16, Kind::Int, "h"},
@@ -75,6 +76,13 @@ std::optional<Tensor> share(nb::handle value) {
   return Tensor(*dtype, {view.shape, view.shape + view.ndim}, view.buf, std::move(buffer));
 }
 
+/// The same memory as another type. NumPy's buffers have no bfloat16, so it travels as its bits.
+Tensor retyped(const Tensor& tensor, DType dtype) {
+  return {dtype, tensor.shape(), tensor.data(), std::make_shared<Tensor>(tensor)};
+}
+
+nb::module_ array_helpers() { return nb::module_::import_("trivet._arrays"); }
+
 nb::object to_numpy(Tensor tensor) {
   auto held = std::make_unique<Tensor>(std::move(tensor));
   const nb::capsule owner(held.get(),
@@ -95,12 +103,15 @@ std::string text_of(nb::handle value) { return nb::cast<std::string>(nb::str(val
 Tensor Arrays::to_tensor(const std::string& name, nb::handle value) {
   if (std::optional<Tensor> tensor = share(value)) return *std::move(tensor);
 
-  const nb::module_ helpers = nb::module_::import_("trivet._arrays");
+  const nb::module_ helpers = array_helpers();
   if (nb::object torch = helpers.attr("torch_of")(value); !torch.is_none()) torch_ = torch;
   const nb::object array = helpers.attr("to_dense")(name, value);
-  if (std::optional<Tensor> tensor = share(array)) return *std::move(tensor);
+  if (std::optional<Tensor> tensor = share(array)) {
+    const bool is_bits = nb::cast<bool>(helpers.attr("is_bfloat16")(value));
+    return is_bits ? retyped(*tensor, DType::BF16) : *std::move(tensor);
+  }
   throw InputError('"' + name + "\" has elements of type " + text_of(array.attr("dtype")) +
-                   "; give bool, integers, float32 or float64");
+                   "; give bool, integers or floats of up to 64 bits");
 }
 
 NamedTensors Arrays::to_tensors(nb::handle mapping) {
@@ -117,6 +128,10 @@ NamedTensors Arrays::to_tensors(nb::handle mapping) {
 }
 
 nb::object Arrays::to_array(Tensor tensor) const {
+  if (tensor.dtype() == DType::BF16) {
+    return array_helpers().attr("to_bfloat16")(to_numpy(retyped(tensor, DType::U16)),
+                                               torch_.is_valid() ? torch_ : nb::none());
+  }
   nb::object array = to_numpy(std::move(tensor));
   return torch_.is_valid() ? torch_.attr("from_numpy")(array) : array;
 }

@@ -1,5 +1,6 @@
 """The binding's slow path, for inputs whose memory it cannot read as it is."""
 
+import importlib
 import sys
 from types import ModuleType
 from typing import Any
@@ -16,8 +17,29 @@ def torch_of(value: object) -> ModuleType | None:
     return torch if torch and isinstance(value, torch.Tensor) else None
 
 
+def is_bfloat16(value: object) -> bool:
+    """Whether `value` holds bfloat16, which is PyTorch's type or ml_dtypes', and not NumPy's."""
+    return str(getattr(value, "dtype", "")) in ("bfloat16", "torch.bfloat16")
+
+
+def to_bfloat16(bits: NDArray[np.uint16], torch: ModuleType | None) -> Any:
+    """The bfloat16 array that has these bits, or the tensor if `torch` is given."""
+    if torch:
+        return torch.from_numpy(bits.view(np.int16)).view(torch.bfloat16)
+    try:
+        return bits.view(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError as error:
+        raise ImportError(
+            "an output is bfloat16, which NumPy lacks: pip install ml_dtypes, or give PyTorch "
+            "tensors as inputs"
+        ) from error
+
+
 def to_dense(name: str, value: Any) -> NDArray[Any]:
-    """`value` as an aligned, row-major array in the machine's byte order; a copy only if needed."""
+    """`value` as an aligned, row-major array in the machine's byte order; a copy only if needed.
+
+    Of bfloat16, it holds the bits.
+    """
     try:
         array = _to_numpy(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -29,8 +51,11 @@ def to_dense(name: str, value: Any) -> NDArray[Any]:
 
 
 def _to_numpy(value: Any) -> NDArray[Any]:
-    if torch_of(value):
-        return np.asarray(value.detach().resolve_neg().numpy())
+    if torch := torch_of(value):
+        plain = value.detach().resolve_neg()
+        return np.asarray((plain.view(torch.int16) if is_bfloat16(value) else plain).numpy())
+    if is_bfloat16(value):
+        return np.asarray(value).view(np.int16)
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         return np.from_dlpack(value)
     return np.asarray(value)

@@ -46,6 +46,7 @@ loop::Value Evaluator::evaluate(const ExprNode& e, const Context& context) {
     case Kind::Load:
       return value(context.node.operands[e.operand], substitute(e.dims, context.bindings));
     case Kind::Cast: return b_.convert(evaluate(*e.args[0], context), e.dtype);
+    case Kind::Bitcast: return b_.bitcast(evaluate(*e.args[0], context), e.dtype);
     case Kind::Guard: return guard(e, context);
     case Kind::Lookup: return lookup(e, context);
     case Kind::Reduce: return reduce(e, context);

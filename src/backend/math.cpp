@@ -2,6 +2,7 @@
 #include "backend/math.h"
 
 #include <array>
+#include <limits>
 #include <numbers>
 #include <ranges>
 
@@ -10,6 +11,14 @@ namespace {
 
 using loop::Builder;
 using loop::Value;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+constexpr double reducible = 0x1p24;
+
+// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+constexpr double ln2_high = 0.693359375;
+constexpr double ln2_low = std::numbers::ln2 - ln2_high;
 
 /// The constant term comes first.
 Value polynomial(Builder& b, const Value& x, std::span<const double> coefficients) {
@@ -39,9 +48,6 @@ Value clamp(Builder& b, const Value& x, double low, double high) {
 Value exp(Builder& b, Value x) {
   static constexpr std::array twice_exp{2.0,          2.0,          1.0,          0.333331556,
                                         0.0833337084, 0.0167262815, 0.00278025702};
-  // ln 2 in two parts. The first has so few bits that its product with n is exact.
-  constexpr double ln2_high = 0.693359375;
-  constexpr double ln2_low = std::numbers::ln2 - ln2_high;
   x = clamp(b, x, -87.5, 88.75);
   // Adding 1.5 * 2^23 rounds to an integer, and leaves n + 126 in the low bits.
   const Value rounder = b.constant_like(x, 0x1.8p23 + 126);
@@ -53,6 +59,81 @@ Value exp(Builder& b, Value x) {
   const Value scale =
       b.bitcast(b.apply(Op::Mul, {bits, b.constant_like(bits, 0x1p23)}), DType::F32);
   return b.apply(Op::Mul, {polynomial(b, r, twice_exp), scale});
+}
+
+/// n ln 2 + ln(1 + f), where x = 2^n (1 + f), and 1 + f lies between sqrt(1/2) and sqrt(2).
+Value log(Builder& b, const Value& x) {
+  static constexpr std::array p{-0.499999881, 0.333333254,  -0.250015855,
+                                0.200019836,  -0.166090608, 0.141816571,
+                                -0.132429704, 0.129053727,  -0.0762293041};
+  const Value bits = b.bitcast(x, DType::I32);
+  const Value lowest = b.bitcast(b.constant_like(x, std::numbers::sqrt2 / 2), DType::I32);
+  const Value width = b.constant_like(bits, 23);
+  const Value exponent = b.apply(Op::ShiftRight, {b.apply(Op::Sub, {bits, lowest}), width});
+  const Value scaled = b.apply(Op::Sub, {bits, b.apply(Op::ShiftLeft, {exponent, width})});
+  const Value f = b.apply(Op::Sub, {b.bitcast(scaled, DType::F32), b.constant_like(x, 1)});
+  const Value n = b.convert(exponent, DType::F32);
+  const Value small = b.mul_add(b.apply(Op::Mul, {f, f}), polynomial(b, f, p),
+                                b.apply(Op::Mul, {n, b.constant_like(x, ln2_low)}));
+  const Value sum = b.mul_add(n, b.constant_like(x, ln2_high), b.apply(Op::Add, {f, small}));
+
+  const auto where = [&](Op test, double bound, const Value& then, const Value& otherwise) {
+    return b.apply(Op::Select, {b.apply(test, {x, b.constant_like(x, bound)}), then, otherwise});
+  };
+  const Value nan = b.constant_like(x, std::numeric_limits<double>::quiet_NaN());
+  const Value not_positive = where(Op::Equal, 0, b.constant_like(x, -infinity), nan);
+  return where(Op::LessEqual, 0, not_positive, where(Op::Less, infinity, sum, x));
+}
+
+/// (-1)^n sin r, where x + phase pi = n pi + r. It is all in float64, since nearly all of x can
+/// cancel. That is enough for arguments up to `reducible`.
+Value shifted_sine(Builder& b, const Value& narrow, double phase) {
+  static constexpr std::array p{1.0, -0.166666597, 0.00833306462, -0.000198094742, 2.60548131e-06};
+  // pi in two parts. The first has 27 bits, so its product with n - phase is exact.
+  constexpr double pi_high = 0x1.921fb54p1;
+  constexpr double pi_low = 0x1.10b4611a62633p-29;
+  const Value x = b.convert(narrow, DType::F64);
+  const Value offset = b.constant_like(x, phase);
+  // Adding 1.5 * 2^52 rounds to an integer, and leaves it in the low bits.
+  const Value rounder = b.constant_like(x, 0x1.8p52);
+  const Value shifted =
+      b.apply(Op::Add, {b.mul_add(x, b.constant_like(x, std::numbers::inv_pi), offset), rounder});
+  const Value turns = b.apply(Op::Sub, {b.apply(Op::Sub, {shifted, rounder}), offset});
+  const Value r = b.mul_add(turns, b.constant_like(x, -pi_low),
+                            b.mul_add(turns, b.constant_like(x, -pi_high), x));
+  const Value sine = b.apply(Op::Mul, {r, polynomial(b, b.apply(Op::Mul, {r, r}), p)});
+  const Value n = b.bitcast(shifted, DType::U64);
+  const Value sign = b.apply(Op::ShiftLeft, {n, b.constant_like(n, 63)});
+  const Value bits = b.apply(Op::Xor, {b.bitcast(sine, DType::U64), sign});
+  return b.convert(b.bitcast(bits, DType::F64), DType::F32);
+}
+
+/// The rare argument that is not reducible takes a branch to the float64 function.
+Value sin_or_cos(Builder& b, Op op, const Value& x) {
+  const Value result = b.variable(shifted_sine(b, x, op == Op::Cos ? 0.5 : 0));
+  const Value huge = b.apply(Op::Less, {b.constant_like(x, reducible), b.apply(Op::Abs, {x})});
+  b.when(b.fold_lanes(Op::Or, huge), [&] {
+    // Reading the argument back keeps the calls inside this branch.
+    const Value exact = b.apply(op, {b.convert(b.get(b.variable(x)), DType::F64)});
+    b.set(result, b.apply(Op::Select, {huge, b.convert(exact, DType::F32), b.get(result)}));
+  });
+  return b.get(result);
+}
+
+/// t + t^3 P(t^2) with t = |x| up to 1. Beyond, it is pi / 2 less that of t = 1 / |x|.
+Value atan(Builder& b, const Value& x) {
+  static constexpr std::array p{-0.333331525,  0.199937731,  -0.142110541,  0.106659979,
+                                -0.0755220056, 0.0432116948, -0.0163678247, 0.00292066648};
+  const Value one = b.constant_like(x, 1);
+  const Value size = b.apply(Op::Abs, {x});
+  const Value is_far = b.apply(Op::Less, {one, size});
+  const Value t = b.apply(Op::Select, {is_far, b.apply(Op::Div, {one, size}), size});
+  const Value square = b.apply(Op::Mul, {t, t});
+  const Value near = b.mul_add(t, b.apply(Op::Mul, {square, polynomial(b, square, p)}), t);
+  const Value far = b.apply(Op::Sub, {b.constant_like(x, std::numbers::pi / 2), near});
+  const Value angle = b.bitcast(b.apply(Op::Select, {is_far, far, near}), DType::U32);
+  const Value sign = b.apply(Op::And, {b.bitcast(x, DType::U32), b.constant_like(angle, 0x1p31)});
+  return b.bitcast(b.apply(Op::Or, {angle, sign}), DType::F32);
 }
 
 /// x P(x^2) / Q(x^2): one division and no exp, since every GELU pays for this. The fit has passed 1
@@ -89,6 +170,9 @@ Value tanh(Builder& b, const Value& x) {
 Value apply_math(Builder& b, Op op, const std::vector<Value>& args) {
   if (args[0].type.element == DType::F32) {
     if (op == Op::Exp) return exp(b, args[0]);
+    if (op == Op::Log) return log(b, args[0]);
+    if (op == Op::Sin || op == Op::Cos) return sin_or_cos(b, op, args[0]);
+    if (op == Op::Atan) return atan(b, args[0]);
     if (op == Op::Erf) return erf(b, args[0]);
     if (op == Op::Tanh) return tanh(b, args[0]);
   }

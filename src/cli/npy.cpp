@@ -11,8 +11,10 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 
-/// Without its mark of byte order: "f4" for float32.
-std::string type_code(DType type) { return dtype_name(type)[0] + std::to_string(size_of(type)); }
+/// Without its mark of byte order: "f4" for float32. NumPy saves bfloat16 as two opaque bytes.
+std::string type_code(DType type) {
+  return (type == DType::BF16 ? 'V' : dtype_name(type)[0]) + std::to_string(size_of(type));
+}
 
 /// As in {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 class Header {
@@ -25,9 +27,8 @@ class Header {
       const auto type = static_cast<DType>(i);
       if (code == "<" + type_code(type) || code == "|" + type_code(type)) return type;
     }
-    fail<InputError>(
-        "its element type is {}, not a little-endian bool, integer, float32 or float64",
-        quote(code));
+    fail<InputError>("its element type is {}, not a little-endian bool, integer or float",
+                     quote(code));
   }
 
   std::vector<int64_t> shape() const {

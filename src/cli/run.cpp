@@ -18,7 +18,7 @@ std::string number_text(T value) {
 
 /// The first few values; where those are not all, the range and mean too.
 template <class T>
-std::string summary(std::span<T> values) {
+std::string summary(std::span<const T> values) {
   constexpr size_t shown = 6;
   std::vector<std::string> head;
   for (const T value : values.first(std::min(values.size(), shown))) {
@@ -36,8 +36,14 @@ std::string summary(std::span<T> values) {
 }
 
 void print_summary(const std::string& name, const Tensor& tensor) {
-  const std::string values =
-      dispatch(tensor.dtype(), [&]<class T>(T) { return summary(tensor.values<T>()); });
+  const std::string values = dispatch(tensor.dtype(), [&]<class T>(T) {
+    const std::span stored = tensor.values<const T>();
+    if constexpr (HalfFloat<T>) {
+      return summary<float>(std::vector<float>(stored.begin(), stored.end()));
+    } else {
+      return summary(stored);
+    }
+  });
   fmt::print("{}: {} = {}\n", runtime::printable(name), runtime::type_text(tensor), values);
 }
 

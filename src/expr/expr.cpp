@@ -28,6 +28,8 @@ Expr apply(Op op, std::vector<Expr> args) {
 
 Expr cast(Expr value, DType dtype) { return make({Kind::Cast, dtype, {std::move(value)}}); }
 
+Expr bitcast(Expr value, DType dtype) { return make({Kind::Bitcast, dtype, {std::move(value)}}); }
+
 Expr guard(Dims nonnegative, Expr then, Expr otherwise) {
   std::erase_if(nonnegative, [](const Dim& d) { return proves_le(0, d); });
   if (nonnegative.empty()) return then;

@@ -8,7 +8,14 @@
 namespace trivet {
 namespace {
 
-enum Domain : uint8_t { Bools = 1, Integers = 2, Floats = 4, Numbers = 6, Anything = 7 };
+enum Domain : uint8_t {
+  Bools = 1,
+  Integers = 2,
+  Floats = 4,
+  Halves = 8,
+  Numbers = Integers | Floats,
+  Ordered = Bools | Numbers,
+};
 
 struct Facts {
   std::string_view name;
@@ -17,25 +24,61 @@ struct Facts {
 };
 
 constexpr std::array<Facts, op_count> facts{{
-    {"neg", 1, Numbers},          {"abs", 1, Numbers},          {"sqrt", 1, Floats},
-    {"exp", 1, Floats},           {"log", 1, Floats},           {"erf", 1, Floats},
-    {"tanh", 1, Floats},          {"floor", 1, Floats},         {"ceil", 1, Floats},
-    {"round", 1, Floats},         {"not", 1, Bools | Integers}, {"add", 2, Numbers},
-    {"sub", 2, Numbers},          {"mul", 2, Numbers},          {"div", 2, Numbers},
-    {"rem", 2, Numbers},          {"pow", 2, Floats},           {"min", 2, Anything},
-    {"max", 2, Anything},         {"and", 2, Bools | Integers}, {"or", 2, Bools | Integers},
-    {"xor", 2, Bools | Integers}, {"equal", 2, Anything},       {"less", 2, Numbers},
-    {"less_equal", 2, Numbers},   {"select", 3, Anything},
+    {"neg", 1, Numbers},
+    {"abs", 1, Numbers},
+    {"sqrt", 1, Floats},
+    {"exp", 1, Floats},
+    {"log", 1, Floats},
+    {"erf", 1, Floats},
+    {"tanh", 1, Floats},
+    {"sin", 1, Floats},
+    {"cos", 1, Floats},
+    {"atan", 1, Floats},
+    {"floor", 1, Floats},
+    {"ceil", 1, Floats},
+    {"round", 1, Floats},
+    {"not", 1, Bools | Integers},
+    {"add", 2, Numbers},
+    {"sub", 2, Numbers},
+    {"mul", 2, Numbers},
+    {"div", 2, Numbers},
+    {"rem", 2, Numbers},
+    {"pow", 2, Floats},
+    {"min", 2, Ordered},
+    {"max", 2, Ordered},
+    {"and", 2, Bools | Integers},
+    {"or", 2, Bools | Integers},
+    {"xor", 2, Bools | Integers},
+    {"shift_left", 2, Integers},
+    {"shift_right", 2, Integers},
+    {"equal", 2, Ordered},
+    {"less", 2, Numbers},
+    {"less_equal", 2, Numbers},
+    {"select", 3, Ordered | Halves},
 }};
 
 const Facts& facts_of(Op op) { return facts.at(static_cast<size_t>(op)); }
 
 template <class T>
 Scalar wrap(DType type, T value) {
-  if constexpr (std::is_floating_point_v<T>) {
-    return {type, 0, value};
-  } else {
+  if constexpr (std::is_integral_v<T>) {
     return {type, static_cast<int64_t>(value), 0};
+  } else {
+    return {type, 0, static_cast<Widened<T>>(value)};
+  }
+}
+
+/// An integer as a `T`, rounded only once.
+template <class T>
+T from_integer(auto value) {
+  if constexpr (HalfFloat<T>) {
+    // Where a double cannot hold the low bits, one that it does hold stands for them all.
+    constexpr decltype(value) low = 0x7FF;
+    if (std::abs(static_cast<double>(value)) >= 0x1p53)
+      value = (value | ((value & low) + low)) & ~low;
+    return T(static_cast<double>(value));
+  } else {
+    return static_cast<T>(value);
   }
 }
 
@@ -57,6 +100,9 @@ double compute_real(Op op, double a, double b) {
     case Op::Log: return std::log(a);
     case Op::Erf: return std::erf(a);
     case Op::Tanh: return std::tanh(a);
+    case Op::Sin: return std::sin(a);
+    case Op::Cos: return std::cos(a);
+    case Op::Atan: return std::atan(a);
     case Op::Floor: return std::floor(a);
     case Op::Ceil: return std::ceil(a);
     case Op::Round: return std::nearbyint(a);
@@ -91,6 +137,8 @@ __int128 compute_integer(Op op, __int128 a, __int128 b) {
     case Op::And: return a & b;
     case Op::Or: return a | b;
     case Op::Xor: return a ^ b;
+    case Op::ShiftLeft: return b < 0 || b >= 64 ? 0 : static_cast<uint64_t>(a) << b;
+    case Op::ShiftRight: return a >> (b < 0 || b >= 64 ? 64 : b);
     case Op::Equal: return a == b ? 1 : 0;
     case Op::Less: return a < b ? 1 : 0;
     case Op::LessEqual: return a <= b ? 1 : 0;
@@ -108,6 +156,7 @@ std::string to_text(Op op) { return std::string(facts_of(op).name); }
 int arity(Op op) { return facts_of(op).arity; }
 
 bool accepts(Op op, DType type) {
+  if (is_half(type)) return (facts_of(op).domain & Halves) != 0;
   const int domain = type == DType::Bool ? Bools : (is_float(type) ? Floats : Integers);
   return (facts_of(op).domain & domain) != 0;
 }
@@ -118,21 +167,28 @@ DType result_type(Op op, DType operand) {
 
 bool is_costly(Op op) {
   return op == Op::Sqrt || op == Op::Exp || op == Op::Log || op == Op::Erf || op == Op::Tanh ||
-         op == Op::Div || op == Op::Rem || op == Op::Pow;
+         op == Op::Sin || op == Op::Cos || op == Op::Atan || op == Op::Div || op == Op::Rem ||
+         op == Op::Pow;
 }
 
 Scalar convert(const Scalar& value, DType type) {
   return dispatch(type, [&]<class T>(T) {
     if (value.dtype == DType::U64) {
-      return wrap(type, static_cast<T>(static_cast<uint64_t>(value.integer)));
+      return wrap(type, from_integer<T>(static_cast<uint64_t>(value.integer)));
     }
-    if (!is_float(value.dtype)) return wrap(type, static_cast<T>(value.integer));
+    if (!is_float(value.dtype)) return wrap(type, from_integer<T>(value.integer));
     if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
       return wrap(type, saturate<T>(value.real));
     } else {
       return wrap(type, static_cast<T>(value.real));
     }
   });
+}
+
+Scalar reinterpret(const Scalar& value, DType type) {
+  uint64_t bits = 0;
+  write_element({value.dtype, {}, &bits, nullptr}, 0, value);
+  return read_element({type, {}, &bits, nullptr}, 0);
 }
 
 Scalar make_scalar(DType type, double value) { return convert({DType::F64, 0, value}, type); }
@@ -160,20 +216,22 @@ Scalar read_element(const Tensor& tensor, int64_t position) {
   const std::byte* at = static_cast<const std::byte*>(tensor.data()) + position * size_of(type);
   if (type == DType::Bool) return {type, *at != std::byte{0} ? 1 : 0, 0};
   return dispatch(type, [&](auto value) {
-    std::memcpy(&value, at, sizeof value);  // A tensor in a mapped file may be misaligned.
+    // A tensor in a mapped file may be misaligned.
+    std::memcpy(static_cast<void*>(&value), at, sizeof value);
     return wrap(type, value);
   });
 }
 
 void write_element(const Tensor& tensor, int64_t position, const Scalar& value) {
   dispatch(tensor.dtype(), [&]<class T>(T) {
-    tensor.values<T>()[position] =
-        std::is_floating_point_v<T> ? static_cast<T>(value.real) : static_cast<T>(value.integer);
+    const T element =
+        std::is_integral_v<T> ? from_integer<T>(value.integer) : static_cast<T>(value.real);
+    std::memcpy(static_cast<T*>(tensor.data()) + position, &element, sizeof element);
   });
 }
 
 std::string to_text(const Scalar& value) {
-  if (value.dtype == DType::F32) return fmt::format("{}", static_cast<float>(value.real));
+  if (widened(value.dtype) == DType::F32) return fmt::format("{}", static_cast<float>(value.real));
   if (value.dtype == DType::F64) return fmt::format("{}", value.real);
   if (value.dtype == DType::U64) return std::to_string(static_cast<uint64_t>(value.integer));
   return std::to_string(value.integer);

@@ -11,7 +11,8 @@
 namespace trivet {
 
 /// Integer arithmetic wraps. `Div` and `Rem` round toward zero, and give 0 for an integer divisor
-/// of 0. `Min` and `Max` pass on a NaN. `Round` rounds halves to even.
+/// of 0. `Min` and `Max` pass on a NaN. `Round` rounds halves to even. `ShiftRight` keeps the
+/// sign, and a shift by a negative amount, or by the width or more, moves all the bits out.
 enum class Op : uint8_t {
   Neg,
   Abs,
@@ -20,6 +21,9 @@ enum class Op : uint8_t {
   Log,
   Erf,
   Tanh,
+  Sin,
+  Cos,
+  Atan,
   Floor,
   Ceil,
   Round,
@@ -35,6 +39,8 @@ enum class Op : uint8_t {
   And,
   Or,
   Xor,
+  ShiftLeft,
+  ShiftRight,
   Equal,
   Less,
   LessEqual,
@@ -47,6 +53,7 @@ std::string to_text(Op op);
 int arity(Op op);
 
 /// Whether `op` is defined on operands of `type`. For `Select`, that is the type of its choices.
+/// No other is defined on 16-bit floats.
 bool accepts(Op op, DType type);
 DType result_type(Op op, DType operand);
 
@@ -61,6 +68,9 @@ struct Scalar {
 
 /// A float becomes an integer by rounding toward zero; it saturates, and NaN becomes 0.
 Scalar convert(const Scalar& value, DType type);
+
+/// The value of `type` that has the same bits. The two types are equally wide.
+Scalar reinterpret(const Scalar& value, DType type);
 
 Scalar make_scalar(DType type, double value);
 Scalar make_integer(DType type, int64_t value);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "expr/shape.h"
+#include "support/coerce.h"
 
 namespace trivet {
 namespace {
@@ -33,25 +34,13 @@ void check_names(std::string_view option, const auto& given, std::string_view ki
   }
 }
 
-/// As for inputs at run time: float64 is taken for float32, and an integer of another width if no
-/// value changes.
 Tensor convert_param(const std::string& name, const Tensor& given, DType dtype) {
-  if (given.dtype() == dtype) return given;
-  const bool integers = is_integer(given.dtype()) && is_integer(dtype);
-  require<InputError>(integers || (given.dtype() == DType::F64 && dtype == DType::F32),
-                      "params gives {} the type {}, but the model has {}", quote(name),
-                      dtype_name(given.dtype()), dtype_name(dtype));
-  Tensor result(dtype, given.shape());
-  for (int64_t i = 0; i < given.size(); ++i) {
-    const Scalar before = read_element(given, i);
-    const Scalar after = convert(before, dtype);
-    if (integers && convert(before, DType::F64).real != convert(after, DType::F64).real) {
-      fail<InputError>("params gives {} the value {}, which does not fit in {}", quote(name),
-                       before, dtype_name(dtype));
-    }
-    write_element(result, i, after);
+  try {
+    return coerce(given, dtype);
+  } catch (const InputError& error) {
+    fail<InputError>("params gives {} the type {}, but the model has {}: {}", quote(name),
+                     dtype_name(given.dtype()), dtype_name(dtype), error.what());
   }
-  return result;
 }
 
 Constant checked_param(const std::string& name, const Tensor& given, const TensorType& type) {

@@ -39,7 +39,7 @@ class Weights {
 void expect_numbers(const Call& call) {
   call.expect_operands(2);
   const DType type = call.operands[0].dtype;
-  require(type == call.operands[1].dtype && type != DType::Bool, "{} cannot be multiplied by {}",
+  require(type == call.operands[1].dtype && accepts(Op::Mul, type), "{} cannot be multiplied by {}",
           call.operands[0], call.operands[1]);
 }
 
@@ -149,6 +149,8 @@ Definition define_pack(const Call& call) {
                       expr::constant(make_scalar(w.dtype, 0)))};
 }
 
+bool are_halves(Value a, Value b) { return is_half(a.dtype()) && a.dtype() == b.dtype(); }
+
 Attributes attributes_of(const Window& window) {
   return {{"size", window.size},
           {"strides", window.strides},
@@ -200,6 +202,7 @@ Dims Window::coordinates(const Dims& position, const Dims& tap) const {
 }
 
 Value ops::matmul(Value a, Value b) {
+  if (are_halves(a, b)) return cast(matmul(widen(a), widen(b)), a.dtype());
   require(a.rank() >= 1 && b.rank() >= 1, "a scalar has no matrix product: {} times {}", a.type(),
           b.type());
   if (b.rank() == 1) {
@@ -228,6 +231,8 @@ Value ops::matmul(Value a, Value b) {
 }
 
 Value ops::conv(Value x, Value weights, const Window& window, int64_t groups) {
+  if (are_halves(x, weights))
+    return cast(conv(widen(x), widen(weights), window, groups), x.dtype());
   require(x.rank() >= 3 && weights.rank() == x.rank(), "the weights {} do not fit the input {}",
           weights.type(), x.type());
   require(constants(part(weights.shape(), 0, -2)).has_value(),
@@ -243,7 +248,7 @@ Value ops::conv(Value x, Value weights, const Window& window, int64_t groups) {
 }
 
 Value ops::pool(Op op, Value x, const Window& window) {
-  return x.graph().add(prim::pool(op), {x}, attributes_of(window));
+  return cast(x.graph().add(prim::pool(op), {widen(x)}, attributes_of(window)), x.dtype());
 }
 
 }  // namespace trivet

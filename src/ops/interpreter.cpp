@@ -53,6 +53,7 @@ class Interpreter {
       case Kind::Load: return load(e);
       case Kind::Apply: return apply(e);
       case Kind::Cast: return convert(value(e.args[0]), e.node->dtype);
+      case Kind::Bitcast: return reinterpret(value(e.args[0]), e.node->dtype);
       case Kind::Guard: return guard(e);
       case Kind::Lookup: return lookup(e);
       case Kind::Reduce: return reduce(e);

@@ -126,8 +126,9 @@ class SizeInterpreter {
       if (!found) return std::nullopt;
       args.push_back(*found);
     }
-    return e.kind == Kind::Cast ? cast_size(args[0], e.dtype)
-                                : apply_to_sizes(e.op, e.args.back()->dtype, args);
+    // Between integers of one width, a bitcast is a cast.
+    return e.kind == Kind::Apply ? apply_to_sizes(e.op, e.args.back()->dtype, args)
+                                 : cast_size(args[0], e.dtype);
   }
 
   MaybeDim load(Value operand, const Dims& index) {

@@ -29,8 +29,12 @@ Value log1p(Value x) {
   const Value kept = rounded - 1;
   // `log(rounded) / kept` changes slowly, so scaling it by the true `x` undoes the rounding.
   const Value scaled = log(rounded) / kept * x;
-  return select(equal(kept, scalar_like(x, 0)), x, scaled);
+  const Value infinite = equal(x, scalar_like(x, std::numeric_limits<double>::infinity()));
+  return select(apply(Op::Or, {equal(kept, scalar_like(x, 0)), infinite}), x, scaled);
 }
+
+// tanh(x / 2) is (e^x - 1) / (e^x + 1), and nothing cancels in this product.
+Value expm1(Value x) { return tanh(x * 0.5) * (exp(x) + 1); }
 
 Value sign(Value x) {
   const Value zero = scalar_like(x, 0);

@@ -11,6 +11,9 @@ inline Value exp(Value x) { return apply(Op::Exp, {x}); }
 inline Value log(Value x) { return apply(Op::Log, {x}); }
 inline Value erf(Value x) { return apply(Op::Erf, {x}); }
 inline Value tanh(Value x) { return apply(Op::Tanh, {x}); }
+inline Value sin(Value x) { return apply(Op::Sin, {x}); }
+inline Value cos(Value x) { return apply(Op::Cos, {x}); }
+inline Value atan(Value x) { return apply(Op::Atan, {x}); }
 inline Value minimum(Value a, Value b) { return apply(Op::Min, {a, b}); }
 inline Value maximum(Value a, Value b) { return apply(Op::Max, {a, b}); }
 inline Value equal(Value a, Value b) { return apply(Op::Equal, {a, b}); }
@@ -18,8 +21,10 @@ inline Value less(Value a, Value b) { return apply(Op::Less, {a, b}); }
 inline Value select(Value test, Value a, Value b) { return apply(Op::Select, {test, a, b}); }
 
 Value reciprocal(Value x);
-/// `log(1 + x)` for a finite `x`, accurate near 0.
+/// `log(1 + x)`, accurate near 0.
 Value log1p(Value x);
+/// `exp(x) - 1`, accurate near 0.
+Value expm1(Value x);
 Value sign(Value x);
 Value is_nan(Value x);
 /// The remainder that has the divisor's sign, as Python's `%` does.

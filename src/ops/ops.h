@@ -1,5 +1,6 @@
 // The builder: functions that add primitives to a graph, broadcasting and checking as users expect.
 // Each throws ModelError for operands that do not fit. Axes may be negative, counting from the end.
+// Arithmetic on 16-bit floats is done in float32, and its result is rounded to their type.
 #pragma once
 
 #include <optional>
@@ -39,6 +40,10 @@ std::optional<Scalar> known_scalar(Value x);
 
 Value apply(Op op, const Values& operands);
 Value cast(Value x, DType to);
+/// The same bits, as another type of the same width.
+Value bitcast(Value x, DType to);
+/// A 16-bit float as float32. Any other value, and null, stay as they are.
+Value widen(Value x);
 
 inline Value operator-(Value x) { return apply(Op::Neg, {x}); }
 inline Value operator+(Value a, Value b) { return apply(Op::Add, {a, b}); }

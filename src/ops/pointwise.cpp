@@ -1,4 +1,6 @@
 // Operations on each element alone.
+#include <algorithm>
+
 #include "ops/ops.h"
 
 namespace trivet {
@@ -25,6 +27,28 @@ Definition define_cast(DType to, const Call& call) {
   return {{to, call.operands[0].shape}, index, expr::cast(call.load(0, index), to)};
 }
 
+Definition define_bitcast(DType to, const Call& call) {
+  call.expect_operands(1);
+  const TensorType& x = call.operands[0];
+  require(size_of(x.dtype) == size_of(to), "{} and {} are not equally wide", x.dtype, to);
+  const Dims index = variables(x.shape);
+  // A bool has no bits but its value.
+  const auto reread = x.dtype == DType::Bool || to == DType::Bool ? expr::cast : expr::bitcast;
+  return {{to, x.shape}, index, reread(call.load(0, index), to)};
+}
+
+/// A primitive for each type of result.
+std::vector<Primitive> conversions(const std::string& prefix,
+                                   Definition (*define)(DType, const Call&)) {
+  std::vector<Primitive> made;
+  made.reserve(dtype_count);
+  for (int i = 0; i < dtype_count; ++i) {
+    const auto type = static_cast<DType>(i);
+    made.push_back({prefix + to_text(type), std::bind_front(define, type)});
+  }
+  return made;
+}
+
 const std::vector<Primitive>& operations() {
   static const std::vector<Primitive> all = [] {
     std::vector<Primitive> made;
@@ -43,15 +67,12 @@ const std::vector<Primitive>& operations() {
 const Primitive& prim::pointwise(Op op) { return operations()[static_cast<size_t>(op)]; }
 
 const Primitive& prim::cast(DType to) {
-  static const std::vector<Primitive> all = [] {
-    std::vector<Primitive> made;
-    made.reserve(dtype_count);
-    for (int i = 0; i < dtype_count; ++i) {
-      const auto type = static_cast<DType>(i);
-      made.push_back({"to_" + to_text(type), std::bind_front(define_cast, type)});
-    }
-    return made;
-  }();
+  static const std::vector<Primitive> all = conversions("to_", define_cast);
+  return all[static_cast<size_t>(to)];
+}
+
+const Primitive& prim::bitcast(DType to) {
+  static const std::vector<Primitive> all = conversions("as_", define_bitcast);
   return all[static_cast<size_t>(to)];
 }
 
@@ -63,6 +84,12 @@ std::optional<Op> pointwise_op(const Node& node) {
 
 Value ops::apply(Op op, const Values& operands) {
   Graph& graph = operands.at(0).graph();
+  const DType type = operands[0].dtype();
+  if (is_half(type) && operands.back().dtype() == type && op != Op::Select) {
+    Values wide = operands;
+    std::ranges::transform(wide, wide.begin(), widen);
+    return cast(ops::apply(op, wide), result_type(op, type));
+  }
   Dims shape;
   for (const Value operand : operands) shape = broadcast_shapes(graph, shape, operand.shape());
   Values stretched;
@@ -73,5 +100,11 @@ Value ops::apply(Op op, const Values& operands) {
 Value ops::cast(Value x, DType to) {
   return x.dtype() == to ? x : x.graph().add(prim::cast(to), {x});
 }
+
+Value ops::bitcast(Value x, DType to) {
+  return x.dtype() == to ? x : x.graph().add(prim::bitcast(to), {x});
+}
+
+Value ops::widen(Value x) { return x ? cast(x, widened(x.dtype())) : x; }
 
 }  // namespace trivet

@@ -11,6 +11,7 @@ namespace prim {
 // pointwise.cpp. Operands have equal shapes.
 const Primitive& pointwise(Op op);
 const Primitive& cast(DType to);
+const Primitive& bitcast(DType to);
 
 // views.cpp
 extern const Primitive sizes;      ///< values, shape: a small int64 tensor of symbolic values.

@@ -41,6 +41,7 @@ const Primitive& prim::reduce(Op op) {
 }
 
 Value ops::reduce(Op op, Value x, const Axes& axes) {
+  if (is_half(x.dtype())) return cast(reduce(op, widen(x), axes), x.dtype());
   Axes sorted;
   for (const int64_t axis : axes) sorted.push_back(checked_axis(axis, x.rank()));
   std::ranges::sort(sorted);

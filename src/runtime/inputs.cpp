@@ -4,15 +4,13 @@
 #include <utility>
 
 #include "runtime/signature.h"
+#include "support/coerce.h"
 #include "support/dtype.h"
 
 namespace trivet::runtime {
 namespace {
 
 constexpr int64_t unset = -1;
-
-template <class T>
-concept Integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
 
 std::vector<std::string> input_names(const Program& program) {
   std::vector<std::string> names;
@@ -44,9 +42,11 @@ class Argument {
 
   /// A copy with the port's element type.
   Tensor convert() const {
-    return dispatch(tensor_.dtype(), [this]<class From>(From) {
-      return dispatch(port_.dtype, [this]<class To>(To) { return this->convert<From, To>(); });
-    });
+    try {
+      return coerce(tensor_, port_.dtype);
+    } catch (const InputError& error) {
+      refuse("{}", error.what());
+    }
   }
 
  private:
@@ -60,27 +60,6 @@ class Argument {
       refuse("{} is {} here, but {} in input {}", quote(name), length, value, quote(first->name));
     }
     value = length;
-  }
-
-  template <class From, class To>
-  Tensor convert() const {
-    constexpr bool integers = Integer<From> && Integer<To>;
-    if constexpr (integers || (std::is_same_v<From, double> && std::is_same_v<To, float>)) {
-      Tensor copy(port_.dtype, tensor_.shape());
-      std::ranges::transform(tensor_.values<From>(), copy.values<To>().begin(), [&](From value) {
-        if constexpr (integers) {
-          if (!std::in_range<To>(value)) refuse_value(std::to_string(value));
-        }
-        return static_cast<To>(value);
-      });
-      return copy;
-    } else {
-      refuse("the element types differ");
-    }
-  }
-
-  [[noreturn]] void refuse_value(const std::string& value) const {
-    refuse("{} does not fit in {}", value, dtype_name(port_.dtype));
   }
 
   template <class... Args>

@@ -13,10 +13,11 @@ namespace {
 /// Takes raw bits from the generator: the standard's distributions differ between libraries.
 template <class T>
 void fill(std::span<T> values, const Port& port, std::mt19937_64& random) {
-  std::ranges::fill(values, T{1});
-  if constexpr (std::is_floating_point_v<T>) {
+  std::ranges::fill(values, static_cast<T>(1));
+  if constexpr (!std::is_integral_v<T>) {
     if (strcasestr(port.name.c_str(), "mask") != nullptr) return;
-    for (T& value : values) value = (static_cast<T>(random() >> 40) / (1 << 23)) - 1;
+    for (T& value : values)
+      value = static_cast<T>((static_cast<double>(random() >> 40) / (1 << 23)) - 1);
   } else if (is_integer(port.dtype) && port.index_limit > 0) {
     const uint64_t last = std::min<uint64_t>(port.index_limit - 1, std::numeric_limits<T>::max());
     for (T& value : values) value = static_cast<T>(random() % (last + 1));

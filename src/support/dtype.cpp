@@ -23,6 +23,8 @@ constexpr std::array<Facts, dtype_count> facts{{
     {"u64", "uint64", 8},
     {"f32", "float32", 4},
     {"f64", "float64", 8},
+    {"f16", "float16", 2},
+    {"bf16", "bfloat16", 2},
 }};
 
 const Facts& facts_of(DType type) { return facts.at(static_cast<size_t>(type)); }
@@ -38,8 +40,8 @@ DType parse_dtype(std::string_view name) {
     if (name == facts[i].name || name == facts[i].short_name) return static_cast<DType>(i);
   }
   fail<InputError>(
-      "element type {} is not one of bool, int8 to int64, uint8 to uint64, float32 "
-      "and float64",
+      "element type {} is not one of bool, int8 to int64, uint8 to uint64, float16, "
+      "bfloat16, float32 and float64",
       quote(name));
 }
 

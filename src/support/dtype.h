@@ -5,15 +5,20 @@
 #include <string>
 
 #include "support/error.h"
+#include "support/half.h"
 #include "trivet/tensor.hpp"
 
 namespace trivet {
 
-inline constexpr int dtype_count = static_cast<int>(DType::F64) + 1;
+inline constexpr int dtype_count = static_cast<int>(DType::BF16) + 1;
 
-inline bool is_float(DType type) { return type == DType::F32 || type == DType::F64; }
+inline bool is_float(DType type) { return type >= DType::F32 && type <= DType::BF16; }
+inline bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
 inline bool is_signed(DType type) { return type >= DType::I8 && type <= DType::I64; }
 inline bool is_integer(DType type) { return type >= DType::I8 && type <= DType::U64; }
+
+/// The type in which to compute with elements of `type`.
+inline DType widened(DType type) { return is_half(type) ? DType::F32 : type; }
 
 /// The short name, such as "f32".
 std::string to_text(DType type);
@@ -33,6 +38,8 @@ decltype(auto) dispatch(DType type, Visitor visit) {
     case DType::U64: return visit(uint64_t{});
     case DType::F32: return visit(float{});
     case DType::F64: return visit(double{});
+    case DType::F16: return visit(Float16{});
+    case DType::BF16: return visit(BFloat16{});
   }
   bug("unknown element type");
 }

@@ -29,8 +29,8 @@ struct KernelArgs {
 using KernelFunction = int32_t (*)(const KernelArgs*);
 
 /// All that generated code may take from libc and libm.
-inline constexpr std::array<std::string_view, 12> kernel_imports{
-    "memcpy", "memmove", "memset", "erf", "exp",  "fmod",
-    "fmodf",  "log",     "logf",   "pow", "powf", "tanh"};
+inline constexpr auto kernel_imports =
+    std::to_array<std::string_view>({"memcpy", "memmove", "memset", "atan", "cos", "erf", "exp",
+                                     "fmod", "fmodf", "log", "pow", "powf", "sin", "tanh"});
 
 }  // namespace trivet

@@ -48,6 +48,7 @@ Values is_inf(NodeReader& node) {
 }
 
 Values cast_to(NodeReader& node, DType dtype) {
+  node.keep_halves();
   node.ignore("saturate");  // These two bear only on 8-bit floats.
   node.ignore("round_mode");
   return {ops::cast(node.input(0), dtype)};
@@ -56,7 +57,11 @@ Values cast_to(NodeReader& node, DType dtype) {
 Values cast(NodeReader& node) {
   return cast_to(node, to_dtype(required(node.integer("to"), "to")));
 }
-Values cast_like(NodeReader& node) { return cast_to(node, node.input(1).dtype()); }
+
+Values cast_like(NodeReader& node) {
+  node.keep_halves();
+  return cast_to(node, node.input(1).dtype());
+}
 
 }  // namespace
 
@@ -64,6 +69,7 @@ const OperatorTable arithmetic_operators{
     {"Abs", pointwise<Op::Abs>},
     {"Add", pointwise<Op::Add>},
     {"And", pointwise<Op::And>},
+    {"Atan", pointwise<Op::Atan>},
     {"BitwiseAnd", pointwise<Op::And>},
     {"BitwiseNot", pointwise<Op::Not>},
     {"BitwiseOr", pointwise<Op::Or>},
@@ -71,6 +77,7 @@ const OperatorTable arithmetic_operators{
     {"Cast", cast},
     {"CastLike", cast_like},
     {"Ceil", pointwise<Op::Ceil>},
+    {"Cos", pointwise<Op::Cos>},
     {"Div", pointwise<Op::Div>},
     {"Equal", pointwise<Op::Equal>},
     {"Erf", pointwise<Op::Erf>},
@@ -95,6 +102,7 @@ const OperatorTable arithmetic_operators{
     {"Reciprocal", unary<ops::reciprocal>},
     {"Round", pointwise<Op::Round>},
     {"Sign", unary<ops::sign>},
+    {"Sin", pointwise<Op::Sin>},
     {"Sqrt", pointwise<Op::Sqrt>},
     {"Sub", pointwise<Op::Sub>},
     {"Sum", variadic<Op::Add>},

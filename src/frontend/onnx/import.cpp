@@ -125,7 +125,7 @@ class Importer {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
       require(i < results.size(), "output {} ({}) is not supported", i, quote(node.outputs[i]));
-      define(node.outputs[i], results[i]);
+      define(node.outputs[i], reader.rounded(results[i]));
     }
   }
 

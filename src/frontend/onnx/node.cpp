@@ -38,6 +38,15 @@ NodeReader::NodeReader(const NodeProto& proto, Values inputs, int64_t opset, Gra
       inputs_read_(inputs_.size()),
       attributes_read_(proto.attributes.size()) {}
 
+Value NodeReader::rounded(Value result) const {
+  if (keeps_halves_ || !result || result.dtype() != DType::F32) return result;
+  for (const Value input : inputs_) {
+    if (!input || !is_float(input.dtype())) continue;
+    return is_half(input.dtype()) ? ops::cast(result, input.dtype()) : result;
+  }
+  return result;
+}
+
 Value NodeReader::input(size_t index) {
   const Value value = optional_input(index);
   require(static_cast<bool>(value), "input {} is missing", index);
@@ -47,7 +56,7 @@ Value NodeReader::input(size_t index) {
 Value NodeReader::optional_input(size_t index) {
   if (index >= inputs_.size()) return {};
   inputs_read_[index] = true;
-  return inputs_[index];
+  return keeps_halves_ ? inputs_[index] : ops::widen(inputs_[index]);
 }
 
 Values NodeReader::inputs() {

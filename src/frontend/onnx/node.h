@@ -27,6 +27,15 @@ class NodeReader {
   int64_t opset() const { return opset_; }
   int64_t output_count() const { return std::ssize(proto_.outputs); }
 
+  // A node rounds once: its 16-bit float inputs come as float32, and its float32 outputs are
+  // rounded to the type of its first float input.
+
+  /// Turns both off, for an operator that only moves elements or that chooses its outputs' types.
+  /// Call it before taking any input.
+  void keep_halves() { keeps_halves_ = true; }
+  /// What the converter gave for an output, in the type that the node gives it.
+  Value rounded(Value result) const;
+
   // Inputs.
 
   Value input(size_t index);
@@ -75,6 +84,7 @@ class NodeReader {
   TensorReader& tensors_;
   std::vector<bool> inputs_read_;
   std::vector<bool> attributes_read_;
+  bool keeps_halves_ = false;
 };
 
 /// An attribute or input that the operator cannot do without.

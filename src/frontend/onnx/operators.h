@@ -36,9 +36,11 @@ extern const OperatorTable layer_operators;
 extern const OperatorTable loss_operators;
 extern const OperatorTable ordering_operators;
 extern const OperatorTable pattern_operators;
+extern const OperatorTable random_operators;
 extern const OperatorTable reduction_operators;
 extern const OperatorTable scatter_operators;
 extern const OperatorTable shape_operators;
+extern const OperatorTable signal_operators;
 extern const OperatorTable source_operators;
 extern const OperatorTable window_operators;
 

@@ -32,8 +32,10 @@ Tensor from_integers(const TensorProto& proto, DType dtype, int64_t count) {
   require(std::ssize(proto.integers) == count, "its shape {} takes {} elements, but it has {}",
           to_dims(proto.shape), count, proto.integers.size());
   Tensor tensor(dtype, proto.shape);
+  const DType stored = is_half(dtype) ? DType::U16 : dtype;  // Of a half, they are the bits.
+  const Tensor elements(stored, proto.shape, tensor.data(), nullptr);
   for (int64_t i = 0; i < count; ++i) {
-    write_element(tensor, i, make_integer(dtype, proto.integers[i]));
+    write_element(elements, i, make_integer(stored, proto.integers[i]));
   }
   return tensor;
 }
@@ -82,7 +84,7 @@ DType to_dtype(int64_t element_type) {
 Constant TensorReader::read(const TensorProto& tensor) {
   const DType dtype = to_dtype(tensor.element_type);
   const int64_t count = count_elements(tensor.shape);
-  if (!tensor.is_external && !tensor.raw && !is_float(dtype)) {
+  if (!tensor.is_external && !tensor.raw && (!is_float(dtype) || is_half(dtype))) {
     return Constant(from_integers(tensor, dtype, count));
   }
   const int64_t size = (Dim(count) * size_of(dtype)).value();

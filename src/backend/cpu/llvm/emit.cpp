@@ -16,8 +16,11 @@ using loop::Stmt;
 
 class Emitter {
  public:
-  Emitter(const loop::Kernel& kernel, llvm::Function* function)
-      : function_(function), b_(function->getContext()), values_(kernel.value_count) {}
+  Emitter(const loop::Kernel& kernel, llvm::Function* function, const Target& target)
+      : target_(target),
+        function_(function),
+        b_(function->getContext()),
+        values_(kernel.value_count) {}
 
   void emit_body(const loop::Block& body) {
     b_.SetInsertPoint(new_block());
@@ -68,7 +71,7 @@ class Emitter {
       case Opcode::Apply: return apply(stmt);
       case Opcode::MulAdd: return mul_add(stmt);
       case Opcode::Convert:
-        return emit_conversion(b_, arg(stmt, 0), stmt.args[0].type.element, result);
+        return emit_conversion(b_, arg(stmt, 0), stmt.args[0].type.element, result, target_);
       case Opcode::Bitcast: return b_.CreateBitCast(arg(stmt, 0), type(result));
       case Opcode::Broadcast: return b_.CreateVectorSplat(result.lanes, arg(stmt, 0));
       case Opcode::Extract: return extract(stmt);
@@ -192,6 +195,7 @@ class Emitter {
     b_.SetInsertPoint(new_block());  // For whatever follows, which is never reached.
   }
 
+  const Target& target_;
   llvm::Function* function_;
   llvm::IRBuilder<> b_;
   std::vector<llvm::Value*> values_;
@@ -199,14 +203,15 @@ class Emitter {
 
 }  // namespace
 
-llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module) {
+llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module,
+                              const Target& target) {
   llvm::LLVMContext& context = module.getContext();
   auto* type = llvm::FunctionType::get(llvm::Type::getInt32Ty(context),
                                        {llvm::PointerType::getUnqual(context)}, false);
   auto* function =
       llvm::Function::Create(type, llvm::Function::ExternalLinkage, kernel.name, module);
   function->setDoesNotThrow();
-  Emitter(kernel, function).emit_body(kernel.body);
+  Emitter(kernel, function, target).emit_body(kernel.body);
   return function;
 }
 

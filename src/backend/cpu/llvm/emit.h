@@ -1,6 +1,7 @@
 #pragma once
 
 #include "loop/ir.h"
+#include "target/target.h"
 
 namespace llvm {
 class Function;
@@ -10,6 +11,7 @@ class Module;
 namespace trivet::cpu {
 
 /// Adds the kernel to the module, as a KernelFunction. Variables are left as stack slots.
-llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module);
+llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module,
+                              const Target& target);
 
 }  // namespace trivet::cpu

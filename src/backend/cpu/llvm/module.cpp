@@ -80,7 +80,7 @@ class LlvmGenerator : public CodeGenerator {
     llvm::Module module(kernel.name, context);
     module.setTargetTriple(triple);
     module.setDataLayout(machine->createDataLayout());
-    describe_target(*emit_function(kernel, module), target);
+    describe_target(*emit_function(kernel, module, target), target);
 
     llvm::SmallString<0> code;
     llvm::raw_svector_ostream stream(code);

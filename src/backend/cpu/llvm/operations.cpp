@@ -2,6 +2,8 @@
 
 #include <llvm/IR/Module.h>
 
+#include "backend/cpu/llvm/halves.h"
+
 namespace trivet::cpu {
 namespace {
 
@@ -35,14 +37,17 @@ llvm::Value* float_operation(Builder& b, Op op, llvm::Value* x, llvm::Value* y) 
     case Op::Neg: return b.CreateFNeg(x);
     case Op::Abs: return b.CreateUnaryIntrinsic(intrinsic::fabs, x);
     case Op::Sqrt: return b.CreateUnaryIntrinsic(intrinsic::sqrt, x);
-    case Op::Log: return b.CreateUnaryIntrinsic(intrinsic::log, x);
     case Op::Floor: return b.CreateUnaryIntrinsic(intrinsic::floor, x);
     case Op::Ceil: return b.CreateUnaryIntrinsic(intrinsic::ceil, x);
     case Op::Round: return b.CreateUnaryIntrinsic(intrinsic::roundeven, x);
-    // For float32, these three never get here: see backend/math.h.
+    // For float32, these never get here: see backend/math.h.
     case Op::Exp: return call_libm(b, "exp", x);
+    case Op::Log: return call_libm(b, "log", x);
     case Op::Erf: return call_libm(b, "erf", x);
     case Op::Tanh: return call_libm(b, "tanh", x);
+    case Op::Sin: return call_libm(b, "sin", x);
+    case Op::Cos: return call_libm(b, "cos", x);
+    case Op::Atan: return call_libm(b, "atan", x);
     case Op::Add: return b.CreateFAdd(x, y);
     case Op::Sub: return b.CreateFSub(x, y);
     case Op::Mul: return b.CreateFMul(x, y);
@@ -72,6 +77,15 @@ llvm::Value* divide(Builder& b, Op op, bool sign, llvm::Value* x, llvm::Value* y
   return b.CreateSelect(by_zero, zero, quotient);
 }
 
+/// LLVM leaves a shift by the width or more undefined.
+llvm::Value* shift(Builder& b, Op op, bool sign, llvm::Value* x, llvm::Value* y) {
+  llvm::Value* most = llvm::ConstantInt::get(y->getType(), y->getType()->getScalarSizeInBits() - 1);
+  llvm::Value* fits = b.CreateICmpULE(y, most);
+  if (op == Op::ShiftRight && sign) return b.CreateAShr(x, b.CreateSelect(fits, y, most));
+  llvm::Value* shifted = op == Op::ShiftLeft ? b.CreateShl(x, y) : b.CreateLShr(x, y);
+  return b.CreateSelect(fits, shifted, llvm::Constant::getNullValue(x->getType()));
+}
+
 llvm::Value* integer_operation(Builder& b, Op op, bool sign, llvm::Value* x, llvm::Value* y) {
   switch (op) {
     case Op::Neg: return b.CreateNeg(x);
@@ -87,6 +101,8 @@ llvm::Value* integer_operation(Builder& b, Op op, bool sign, llvm::Value* x, llv
     case Op::And: return b.CreateAnd(x, y);
     case Op::Or: return b.CreateOr(x, y);
     case Op::Xor: return b.CreateXor(x, y);
+    case Op::ShiftLeft:
+    case Op::ShiftRight: return shift(b, op, sign, x, y);
     case Op::Equal: return b.CreateICmpEQ(x, y);
     case Op::Less: return sign ? b.CreateICmpSLT(x, y) : b.CreateICmpULT(x, y);
     case Op::LessEqual: return sign ? b.CreateICmpSLE(x, y) : b.CreateICmpULE(x, y);
@@ -106,6 +122,7 @@ llvm::Type* llvm_type(llvm::LLVMContext& context, const loop::Type& type) {
 }
 
 llvm::Constant* emit_constant(llvm::Type* type, const Scalar& value) {
+  if (is_half(value.dtype)) return emit_constant(type, reinterpret(value, DType::U16));
   if (is_float(value.dtype)) return llvm::ConstantFP::get(type, value.real);
   return llvm::ConstantInt::get(type, value.integer, is_signed(value.dtype));
 }
@@ -116,7 +133,13 @@ llvm::Value* emit_operation(Builder& b, Op op, DType element, llvm::ArrayRef<llv
   return integer_operation(b, op, is_signed(element), args.front(), args.back());
 }
 
-llvm::Value* emit_conversion(Builder& b, llvm::Value* x, DType from, const loop::Type& to) {
+llvm::Value* emit_conversion(Builder& b, llvm::Value* x, DType from, const loop::Type& to,
+                             const Target& target) {
+  if (is_half(from))
+    return emit_conversion(b, widen_half(b, x, from, target), DType::F32, to, target);
+  if (is_half(to.element)) {
+    return narrow_to_half(b, from == DType::F32 ? x : round_to_odd(b, x, from), to.element, target);
+  }
   llvm::Type* type = llvm_type(b.getContext(), to);
   if (to.element == DType::Bool) {
     llvm::Value* zero = llvm::Constant::getNullValue(x->getType());

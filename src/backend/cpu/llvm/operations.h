@@ -5,10 +5,11 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "loop/ir.h"
+#include "target/target.h"
 
 namespace trivet::cpu {
 
-/// A bool is one bit here, and a byte in memory.
+/// A bool is one bit here, and a byte in memory. A 16-bit float is an integer.
 llvm::Type* llvm_type(llvm::LLVMContext& context, const loop::Type& type);
 
 llvm::Constant* emit_constant(llvm::Type* type, const Scalar& value);
@@ -17,7 +18,7 @@ llvm::Constant* emit_constant(llvm::Type* type, const Scalar& value);
 llvm::Value* emit_operation(llvm::IRBuilder<>& b, Op op, DType element,
                             llvm::ArrayRef<llvm::Value*> args);
 
-llvm::Value* emit_conversion(llvm::IRBuilder<>& b, llvm::Value* x, DType from,
-                             const loop::Type& to);
+llvm::Value* emit_conversion(llvm::IRBuilder<>& b, llvm::Value* x, DType from, const loop::Type& to,
+                             const Target& target);
 
 }  // namespace trivet::cpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "trivet/tensor.hpp"
+
+namespace trivet {
+
+/// What a user gave, with the element type that the model has. A float is rounded to a narrower
+/// one, and an integer changes its width if it keeps its value. For all else this throws an
+/// InputError that gives only the reason.
+Tensor coerce(const Tensor& given, DType dtype);
+
+}  // namespace trivet
