@@ -1,6 +1,5 @@
 #include "ops/layers.h"
 
-#include "ops/activations.h"
 #include "ops/math.h"
 #include "ops/shaping.h"
 
@@ -103,22 +102,6 @@ LayerNorm layer_norm(Value x, Value scale, Value bias, int64_t first_axis, doubl
   const Value normal = centred * inverse_deviation;
   const Value scaled = normal * broadcast_to(scale, x.shape());
   return {bias ? scaled + broadcast_to(bias, x.shape()) : scaled, centre, inverse_deviation};
-}
-
-Value split_heads(Value x, int64_t heads) {
-  require(x.rank() == 3 && heads > 0, "cannot split {} into {} heads", x.type(), heads);
-  return transpose(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), {0, 2, 1, 3});
-}
-
-Value merge_heads(Value x) {
-  const Value by_position = transpose(x, {0, 2, 1, 3});
-  return reshape(by_position, {x.size(0), x.size(2), x.size(1) * x.size(3)});
-}
-
-Value attention(Value query, Value key, Value value, Value bias, double scale) {
-  Value scores = matmul(query, transpose_matrix(key)) * scale;
-  if (bias) scores = scores + broadcast_to(bias, scores.shape());
-  return matmul(softmax(scores, {-1}), value);
 }
 
 }  // namespace trivet::ops

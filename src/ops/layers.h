@@ -43,11 +43,4 @@ struct LayerNorm {
 /// Over `first_axis` and all after it.
 LayerNorm layer_norm(Value x, Value scale, Value bias, int64_t first_axis, double epsilon);
 
-/// [batch, length, width] as [batch, heads, length, width / heads], and back.
-Value split_heads(Value x, int64_t heads);
-Value merge_heads(Value x);
-
-/// Scaled dot-product attention over [batch, heads, length, width]. `bias` is added to the scores.
-Value attention(Value query, Value key, Value value, Value bias, double scale);
-
 }  // namespace trivet::ops

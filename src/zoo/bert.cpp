@@ -1,8 +1,8 @@
 // BERT-base, with the parameter names and layouts of `transformers.BertModel`.
-#include <cmath>
 #include <limits>
 
 #include "ops/activations.h"
+#include "ops/attention.h"
 #include "ops/layers.h"
 #include "ops/math.h"
 #include "ops/shaping.h"
@@ -65,8 +65,7 @@ Value self_attention(Network& net, const std::string& name, Value x, Value bias)
   const Value key = project(".key.");
   const Value value = project(".value.");
   net.layer(name, "Attention");
-  const double scale = 1 / std::sqrt(double{width} / heads);
-  return ops::merge_heads(ops::attention(query, key, value, bias, scale));
+  return ops::merge_heads(ops::attention(query, key, value, {.bias = bias}).result);
 }
 
 /// Projects a branch back to the model's width, adds the branch's input and normalises.

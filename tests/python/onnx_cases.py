@@ -1,5 +1,7 @@
 """Writes ONNX models in a line or two, and compares results."""
 
+import subprocess
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -50,3 +52,10 @@ def assert_networks_agree(actual, expected):
         largest = np.abs(theirs).max()
         assert 0 < largest < np.inf
         assert_same(ours, theirs, rtol=0, atol=1e-4 * largest)
+
+
+def emit(model, stage, folder):
+    """What `trivet compile --emit STAGE` prints."""
+    path = folder / "model.onnx"
+    onnx.save(model, path)
+    return subprocess.check_output(["trivet", "compile", path, "--emit", stage], text=True)

@@ -16,6 +16,7 @@ const OperatorTable& all_operators() {
     add(loss_operators);
     add(ordering_operators);
     add(pattern_operators);
+    add(product_operators);
     add(reduction_operators);
     add(scatter_operators);
     add(shape_operators);

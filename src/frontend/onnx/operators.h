@@ -36,6 +36,7 @@ extern const OperatorTable layer_operators;
 extern const OperatorTable loss_operators;
 extern const OperatorTable ordering_operators;
 extern const OperatorTable pattern_operators;
+extern const OperatorTable product_operators;
 extern const OperatorTable random_operators;
 extern const OperatorTable reduction_operators;
 extern const OperatorTable scatter_operators;

@@ -3,6 +3,7 @@
 #include "driver/pipeline.h"
 #include "graph/rewrite.h"
 #include "ops/activations.h"
+#include "ops/attention.h"
 #include "ops/layers.h"
 #include "ops/math.h"
 #include "ops/shaping.h"

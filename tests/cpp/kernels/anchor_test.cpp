@@ -7,6 +7,7 @@
 #include "graph/rewrite.h"
 #include "kernels/harness.h"
 #include "ops/activations.h"
+#include "ops/attention.h"
 #include "ops/interpreter.h"
 #include "ops/layers.h"
 #include "ops/math.h"
@@ -246,7 +247,7 @@ TEST(Product, MakesUpAttention) {
         };
         const Values qkv{heads(), heads(), heads()};
         const Value mask = net.input({s[0], 1, 1, s[1]});
-        return ops::merge_heads(ops::attention(qkv[0], qkv[1], qkv[2], mask, 0.35));
+        return ops::merge_heads(ops::attention(qkv[0], qkv[1], qkv[2], {.bias = mask}).result);
       },
       grid({{0, 1, 2}, {0, 1, 7, 17}}), contract);
 }
