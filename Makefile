@@ -26,7 +26,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # The steps share one build tree and one package manager. Each uses JOBS cores by itself.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
-.PHONY: demo build test test-models test-release bench lint format lock help \
+.PHONY: demo build test test-models test-release bench bench-models lint format lock help \
   configure environment build-packages lint-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
@@ -52,6 +52,9 @@ test-release: build-packages environment  ## Check `pip install .` in a new envi
 
 bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO and PyTorch
 	$(WITH_TRIVET) $(PYTHON) benchmarks/report.py hf:google-bert/bert-base-uncased hf:microsoft/resnet-50
+
+bench-models: build  ## Measure models of many kinds against ONNX Runtime; MODELS="vit detr" picks some
+	$(WITH_TRIVET) $(PYTHON) benchmarks/models.py $(MODELS)
 
 lint: configure lint-packages  ## Check layout, types, includes and likely faults
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)

@@ -61,6 +61,12 @@ def test_resnet(dynamo):
     assert_agrees(trivet.compile(path), path, [images(1, 224, 224)])
 
 
+def test_the_vm_gives_the_graph_executors_bits():
+    path, inputs = exported("hf:microsoft/resnet-50", batch=1), images(1, 224, 224)
+    planned, interpreted = (trivet.compile(path, executor=x)(**inputs) for x in ("graph", "vm"))
+    assert planned.tobytes() == interpreted.tobytes()
+
+
 @both_exporters
 @pytest.mark.parametrize("name", ["mobilenet_v2", "mobilenet_v3_small"])
 def test_mobilenets(name, dynamo):

@@ -1,6 +1,6 @@
 """What it means for two engines to agree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,21 +8,26 @@ from numpy.typing import ArrayLike, NDArray
 
 TOLERANCE = 1e-4
 
+# Says how outputs differ from the expected ones, or gives None if they agree.
+Criterion = Callable[[Sequence[ArrayLike], Sequence[ArrayLike]], str | None]
 
-def disagreement(outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike]) -> str | None:
+
+def disagreement(
+    outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike], tolerance: float = TOLERANCE
+) -> str | None:
     """Says how `outputs` differ from `expected`, or gives None if they agree.
 
-    Floats agree within TOLERANCE of their output's largest magnitude; all else must be equal.
+    Floats agree within `tolerance` of their output's largest magnitude; all else must be equal.
     """
     if len(outputs) != len(expected):
         return f"there are {len(outputs)} outputs, not {len(expected)}"
     for index, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
-        if fault := _difference(np.asarray(got), np.asarray(wanted)):
+        if fault := _difference(np.asarray(got), np.asarray(wanted), tolerance):
             return f"output {index} {fault}"
     return None
 
 
-def _difference(got: NDArray[Any], wanted: NDArray[Any]) -> str | None:
+def _difference(got: NDArray[Any], wanted: NDArray[Any], tolerance: float) -> str | None:
     if got.shape != wanted.shape:
         return f"has shape {got.shape}, not {wanted.shape}"
     if wanted.dtype.kind != "f":
@@ -32,6 +37,6 @@ def _difference(got: NDArray[Any], wanted: NDArray[Any]) -> str | None:
         return "has its infinities or NaNs elsewhere"
     error = np.abs(got[finite] - wanted[finite]).max(initial=0)
     largest = np.abs(wanted[finite]).max(initial=0)
-    if error <= TOLERANCE * largest:
+    if error <= tolerance * largest:
         return None
     return f"is off by {error:.3g}, and its largest value is {largest:.3g}"

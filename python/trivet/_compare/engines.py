@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import trivet
 from trivet._compare.exports import is_named
+from trivet._model import Executor
 
 # Both report their use over the network, unless they find this when they are imported.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -30,12 +32,12 @@ class Case:
     target: str = "cpu"
 
 
-def open_trivet(case: Case) -> Run:
+def open_trivet(case: Case, executor: Executor = "auto") -> Run:
     trivet.set_num_threads(case.threads)
     if case.path.suffix == ".trivet":
-        model = trivet.load(case.path)
+        model = trivet.load(case.path, executor=executor)
     else:
-        model = trivet.compile(case.path, target=case.target)
+        model = trivet.compile(case.path, target=case.target, executor=executor)
     return lambda: list(model.run(case.inputs).values())
 
 
@@ -45,6 +47,8 @@ def open_onnxruntime(case: Case) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = case.threads
     options.inter_op_num_threads = 1
+    # On a CPU without VNNI, its int8 products would saturate.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(case.path, options, ["CPUExecutionProvider"])
     return lambda: session.run(None, case.inputs)
 
@@ -77,11 +81,12 @@ def open_torch(case: Case) -> Run:
     return lambda: [output.numpy() for output in network(**tensors)]
 
 
-# Each engine goes by the name of its Python module.
+# But for Trivet's VM, each engine goes by the name of its Python module.
 ENGINES: dict[str, Callable[[Case], Run]] = {
     "trivet": open_trivet,
+    "trivet-vm": partial(open_trivet, executor="vm"),
     "onnxruntime": open_onnxruntime,
     "openvino": open_openvino,
     "torch": open_torch,
 }
-PEERS = [name for name in ENGINES if name != "trivet"]
+PEERS = [name for name in ENGINES if not name.startswith("trivet")]

@@ -3,11 +3,13 @@
 import importlib.metadata
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from trivet._compare.worker import in_fresh_process
 
-_FILE = "model.onnx"
+MODEL_FILE = "model.onnx"
 
 
 def is_named(model: str) -> bool:
@@ -21,19 +23,29 @@ def exported(name: str, batch: int | None = None, *, dynamo: bool = True) -> Pat
     other engines do best with; without a `batch`, its batch, height and width are symbolic.
     `dynamo=False` picks PyTorch's older exporter.
     """
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trivet" / "models"
-    exporter = f"{'dynamo' if dynamo else 'torchscript'}-{importlib.metadata.version('torch')}"
-    folder = cache / name.replace(":", "--").replace("/", "--") / exporter
+    folder = export_folder(name, dynamo=dynamo)
     text, images = folder / "text", folder / f"images-{batch or 'any'}"
     if not text.exists() and not images.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        # An export is a file and its external data. They appear together, or not at all.
-        with tempfile.TemporaryDirectory(dir=folder) as temporary:
-            draft = Path(temporary) / "draft"
-            draft.mkdir()
-            reads_text = in_fresh_process(_export, name, draft / _FILE, batch, dynamo)
+        with draft_in(folder) as draft:
+            reads_text = in_fresh_process(_export, name, draft / MODEL_FILE, batch, dynamo)
             draft.rename(text if reads_text else images)
-    return (text if text.exists() else images) / _FILE
+    return (text if text.exists() else images) / MODEL_FILE
+
+
+def export_folder(name: str, *, dynamo: bool = True) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trivet" / "models"
+    exporter = f"{'dynamo' if dynamo else 'torchscript'}-{importlib.metadata.version('torch')}"
+    return cache / name.replace(":", "--").replace("/", "--") / exporter
+
+
+@contextmanager
+def draft_in(folder: Path) -> Iterator[Path]:
+    """A folder to fill and rename: a file and its external data appear together, or not at all."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        draft = Path(temporary) / "draft"
+        draft.mkdir()
+        yield draft
 
 
 def _export(name: str, path: Path, batch: int | None, dynamo: bool) -> bool:

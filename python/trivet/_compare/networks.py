@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from trivet._compare.answers import disagreement
+from trivet._compare.answers import Criterion, disagreement
 from trivet._compare.engines import Case, open_onnxruntime
 
 IMAGE_SIZE = 224
@@ -69,30 +69,36 @@ def _from_torchvision(name: str) -> Any:
 
 
 def export_network(name: str, path: Path, batch: int | None, dynamo: bool) -> bool:
-    """Writes an ONNX file that agrees with PyTorch. Returns whether the model reads text."""
+    """Writes the named model as an ONNX file. Returns whether it reads text."""
     network = load_network(name)
     inputs, axes = _example(network, batch)
-    sizes: dict[str, Any] = {}
+    options: dict[str, Any] = {"dynamo": dynamo}
     if axes:
-        sizes["dynamic_shapes" if dynamo else "dynamic_axes"] = dict.fromkeys(inputs, axes)
+        options["dynamic_shapes" if dynamo else "dynamic_axes"] = dict.fromkeys(inputs, axes)
+    export_and_check(name, network, inputs, path, disagreement, **options)
+    return isinstance(network, TextEncoder)
+
+
+def export_and_check(
+    name: str,
+    network: Any,
+    inputs: dict[str, Any],
+    path: Path,
+    criterion: Criterion,
+    **options: Any,
+) -> None:
+    """Writes an ONNX file that agrees with PyTorch. `options` are those of `torch.onnx.export`."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            network,
-            tuple(inputs.values()),
-            path,
-            input_names=list(inputs),
-            dynamo=dynamo,
-            verbose=False,
-            **sizes,
+            network, (), path, kwargs=inputs, input_names=list(inputs), verbose=False, **options
         )
     with torch.inference_mode():
         expected = network(**inputs)
     arrays = {key: tensor.numpy() for key, tensor in inputs.items()}
     run = open_onnxruntime(Case(name, path, arrays, threads=1))
-    if fault := disagreement(run(), expected):
+    if fault := criterion(run(), expected):
         raise ValueError(f"the export of {name} disagrees with PyTorch: {fault}")
-    return isinstance(network, TextEncoder)
 
 
 def _example(network: Any, batch: int | None) -> tuple[dict[str, Any], dict[int, str]]:

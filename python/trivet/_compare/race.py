@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from trivet._compare.answers import disagreement
+from trivet._compare.answers import Criterion, disagreement
 from trivet._compare.engines import ENGINES, Case
 from trivet._compare.worker import Worker, WorkerError
 
@@ -42,7 +42,9 @@ class Slice(NamedTuple):
     memory: float
 
 
-def race(case: Case, peers: Sequence[str], rounds: int = ROUNDS) -> list[Result]:
+def race(
+    case: Case, peers: Sequence[str], rounds: int = ROUNDS, criterion: Criterion = disagreement
+) -> list[Result]:
     """The results of Trivet and its peers. An engine that answers wrongly is not timed."""
     engines = ["trivet", *peers]
     failures: dict[str, str] = {}
@@ -58,7 +60,7 @@ def race(case: Case, peers: Sequence[str], rounds: int = ROUNDS) -> list[Result]
                     except WorkerError as error:
                         failures[name] = str(error)
 
-        failures.update(_wrong_answers(dict(step(engines))))
+        failures.update(_wrong_answers(dict(step(engines)), criterion))
         slices: dict[str, list[Slice]] = {name: [] for name in engines}
         for name, timed in step(turns(engines, rounds)):
             slices[name].append(timed)
@@ -89,12 +91,12 @@ def median_ratio(times: Sequence[float], others: Sequence[float]) -> float:
     return statistics.median(time / other for time, other in zip(times, others, strict=True))
 
 
-def _wrong_answers(answers: dict[str, Any]) -> dict[str, str]:
+def _wrong_answers(answers: dict[str, Any], criterion: Criterion) -> dict[str, str]:
     """The first peer that gave an answer judges the other engines."""
     judge = next((name for name in answers if name != "trivet"), None)
     if judge is None:
         return dict.fromkeys(answers, "no peer has run, so its answer cannot be checked")
-    faults = {name: disagreement(answer, answers[judge]) for name, answer in answers.items()}
+    faults = {name: criterion(answer, answers[judge]) for name, answer in answers.items()}
     return {name: f"it disagrees with {judge}: {fault}" for name, fault in faults.items() if fault}
 
 
