@@ -6,7 +6,12 @@
 
 namespace trivet {
 
-/// The program's buffers are those of `lowered.layout`, in their order.
-Program assemble(const Lowered& lowered);
+struct Assembly {
+  Program program;
+  std::vector<std::pair<int64_t, Constant>> weights;  ///< Each with its offset.
+  int64_t weight_bytes = 0;
+};
+
+Assembly assemble(const Lowered& lowered);
 
 }  // namespace trivet

@@ -37,18 +37,16 @@ Model compile_source(const Source& source, const CompileOptions& options) {
 }  // namespace
 
 SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
-  const Variant variant{target.name, target.architecture, target.features, assemble(lowered)};
+  Assembly assembly = assemble(lowered);
+  const Variant variant{target.name, target.architecture, target.features,
+                        std::move(assembly.program)};
   const std::string code = generate_code(lowered, target);
   const StageTimer timer("weights");
-  const std::vector<Buffer>& buffers = variant.program.buffers;
-  int64_t weight_bytes = 0;
-  for (const Buffer& buffer : buffers)
-    weight_bytes = std::max(weight_bytes, buffer.offset + buffer.bytes);
   return build_artifact(
-      variant, std::as_bytes(std::span(code)), weight_bytes, [&](std::byte* weights) {
-        parallel_for(std::ssize(buffers), [&](int64_t i) {
-          if (buffers[i].kind != Buffer::Kind::Weight) return;
-          lowered.layout.buffers[i].value->constant.write(weights + buffers[i].offset);
+      variant, std::as_bytes(std::span(code)), assembly.weight_bytes, [&](std::byte* weights) {
+        parallel_for(std::ssize(assembly.weights), [&](int64_t i) {
+          const auto& [offset, constant] = assembly.weights[i];
+          constant.write(weights + offset);
         });
       });
 }

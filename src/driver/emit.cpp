@@ -21,6 +21,17 @@ std::string kernel_text(const loop::Kernel& kernel, const Target& target,
       kernel, target, stage == "llvm" ? cpu::CodeForm::LlvmText : cpu::CodeForm::Assembly);
 }
 
+std::string groups_text(const Schedule& schedule) {
+  std::string text;
+  for (const Group& group : schedule.groups) text += to_text(group);
+  for (const auto& [id, regions] : schedule.regions) {
+    for (const Schedule& region : regions) {
+      text += fmt::format("region of v{} {{\n{}}}\n", id, groups_text(region));
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string emit(const std::string& source, const CompileOptions& options,
@@ -30,14 +41,11 @@ std::string emit(const std::string& source, const CompileOptions& options,
   const Target target = cpu::resolve_target(options.target);
   const Lowered lowered = lower(read_source(source, options), target, options.opt_level);
   if (stage == "graph") return to_text(lowered.graph);
-  if (stage == "program") return to_text(assemble(lowered));
+  if (stage == "program") return to_text(assemble(lowered).program);
+  if (stage == "fused") return groups_text(lowered);
   std::string text;
-  if (stage == "fused") {
-    for (const Group& group : lowered.groups) text += to_text(group);
-  } else {
-    for (const GroupKernel& kernel : lowered.kernels)
-      text += kernel_text(kernel.kernel, target, stage);
-  }
+  for (const GroupKernel& kernel : lowered.kernels)
+    text += kernel_text(kernel.kernel, target, stage);
   return text;
 }
 

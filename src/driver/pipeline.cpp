@@ -14,16 +14,48 @@
 namespace trivet {
 namespace {
 
+/// Runs `pass` on the graph and on each region in it, and removes the nodes that it leaves dead.
+Graph apply_everywhere(const Graph& graph, const std::function<Graph(const Graph&)>& pass) {
+  Graph result = rewrite(pass(graph), [&](Graph& out, const Node& node, const Values& operands) {
+    if (node.regions.empty()) return Value();
+    Regions regions;
+    for (const auto& region : node.regions) {
+      regions.push_back(std::make_shared<Graph>(apply_everywhere(*region, pass)));
+    }
+    return out.add(*node.primitive, operands, node.attributes, regions);
+  });
+  verify(result);
+  return result;
+}
+
+Schedule schedule(const Graph& graph, bool fusing) {
+  Schedule made{fuse(graph, fusing)};
+  made.layout = place(graph, made.groups);
+  for (const Node& node : graph.nodes()) {
+    for (const auto& region : node.regions) made.regions[node.id].push_back(schedule(*region, fusing));
+  }
+  return made;
+}
+
+/// Numbers the groups so that those of equal structure are alike, and collects one of each.
+void number_kernels(Schedule& schedule, std::unordered_map<std::string, size_t>& numbers,
+                    std::vector<PlacedGroup>& distinct) {
+  for (const Group& group : schedule.groups) {
+    PlacedGroup placed = schedule.layout.of(group);
+    const auto [found, is_new] = numbers.emplace(signature(placed), distinct.size());
+    if (is_new) distinct.push_back(std::move(placed));
+    schedule.kernel_of.push_back(found->second);
+  }
+  for (auto& [id, regions] : schedule.regions) {
+    for (Schedule& region : regions) number_kernels(region, numbers, distinct);
+  }
+}
+
 void write_kernels(Lowered& lowered, const Target& target) {
   const StageTimer timer("kernels");
   std::unordered_map<std::string, size_t> numbers;
   std::vector<PlacedGroup> distinct;
-  for (const Group& group : lowered.groups) {
-    PlacedGroup placed = lowered.layout.of(group);
-    const auto [found, is_new] = numbers.emplace(signature(placed), distinct.size());
-    if (is_new) distinct.push_back(std::move(placed));
-    lowered.kernel_of.push_back(found->second);
-  }
+  number_kernels(lowered, numbers, distinct);
   lowered.kernels.resize(distinct.size());
   parallel_for(std::ssize(distinct), [&](int64_t i) {
     lowered.kernels[i] = cpu::lower(distinct[i], target);
@@ -51,8 +83,7 @@ Graph optimise(Graph graph, const Target& target, int level) {
   const auto run = [&](int from_level, std::string_view name, const auto& pass) {
     if (level < from_level) return;
     const StageTimer timer(name);
-    graph = remove_dead_nodes(pass(graph));
-    verify(graph);
+    graph = apply_everywhere(graph, pass);
     if (debugging(Debug::IR)) debug_print(to_text(graph));
   };
   // First, since an export's shape arithmetic is most of its nodes, and is all dead by now.
@@ -66,17 +97,16 @@ Graph optimise(Graph graph, const Target& target, int level) {
   run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
   run(2, "merge_duplicates", merge_duplicates);
   run(2, "fold_constants", fold_constants);
-  run(0, "separate_outputs", separate_outputs);
-  return graph;
+  return separate_outputs(graph);  // Not in regions, whose results can share memory.
 }
 
 Lowered lower(Graph graph, const Target& target, int level) {
-  Lowered lowered{optimise(std::move(graph), target, level)};
-  {
+  graph = optimise(std::move(graph), target, level);
+  Schedule scheduled = [&] {
     const StageTimer timer("fuse and place");
-    lowered.groups = fuse(lowered.graph, level >= 1);
-    lowered.layout = place(lowered.graph, lowered.groups);
-  }
+    return schedule(graph, level >= 1);
+  }();
+  Lowered lowered{std::move(scheduled), std::move(graph)};
   write_kernels(lowered, target);
   return lowered;
 }

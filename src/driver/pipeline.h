@@ -13,13 +13,17 @@ namespace trivet {
 /// Runs the graph passes of `level`, which is 0 to 3.
 Graph optimise(Graph graph, const Target& target, int level);
 
-/// A graph, cut into groups that each have a kernel.
-struct Lowered {
-  Graph graph;
+/// One graph, cut into groups that each have a kernel.
+struct Schedule {
   std::vector<Group> groups;  ///< In the order that they run.
   Layout layout;
-  std::vector<GroupKernel> kernels;
   std::vector<size_t> kernel_of;  ///< For each group. Groups of equal structure share one.
+  std::map<size_t, std::vector<Schedule>> regions;  ///< By the id of their branch or loop.
+};
+
+struct Lowered : Schedule {
+  Graph graph;
+  std::vector<GroupKernel> kernels;  ///< Those of the regions too.
 };
 
 /// Optimises, fuses, places, and writes the kernels.

@@ -41,6 +41,26 @@ SizeRegister SizeCode::compute(SizeOp op, SizeRegister left, SizeRegister right)
   return result;
 }
 
+void SizeCode::enforce(const SizeCheck& check) {
+  const auto& [rule, source] = check;
+  CheckSize made{(*this)(rule.condition), to_text(source), rule.rule, (*this)(rule.values)};
+  program_.instructions.emplace_back(std::move(made));
+}
+
+void SizeCode::copy(SizeRegister to, SizeRegister from) {
+  program_.instructions.emplace_back(ComputeSize{SizeOp::Add, to, from, (*this)(0)});
+}
+
+void SizeCode::define(const Dim& symbol, SizeRegister where) {
+  require(known_.emplace(symbol, where).second, "the size {} is defined twice", symbol);
+}
+
+void SizeCode::in_region(const std::function<void()>& emit) {
+  auto outside = known_;
+  emit();
+  known_ = std::move(outside);
+}
+
 SizeRegister SizeCode::operator()(const Dim& d) {
   if (const auto found = known_.find(d); found != known_.end()) return found->second;
   const SizeRegister made = lower(d);

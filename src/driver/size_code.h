@@ -16,10 +16,21 @@ class SizeCode {
   /// Appends the instructions that compute `d`, if it is new.
   SizeRegister operator()(const Dim& d);
   std::vector<SizeRegister> operator()(const Dims& dims);
+  SizeRegister compute(SizeOp op, SizeRegister left, SizeRegister right);
+  void enforce(const SizeCheck& check);
+
+  // For control flow, whose registers are written more than once.
+
+  /// A register that nothing has written yet.
+  SizeRegister fresh() { return slot({}); }
+  void copy(SizeRegister to, SizeRegister from);
+  /// Says where the size `symbol` is from now on.
+  void define(const Dim& symbol, SizeRegister where);
+  /// What `emit` computes is forgotten after it, since those instructions may not have run.
+  void in_region(const std::function<void()>& emit);
 
  private:
   SizeRegister slot(SizeSlot initial);
-  SizeRegister compute(SizeOp op, SizeRegister left, SizeRegister right);
   SizeRegister lower(const Dim& d);
 
   Program& program_;

@@ -8,6 +8,12 @@ namespace trivet {
 
 const Primitive prim::input{"input"};
 const Primitive prim::constant{"constant"};
+const Primitive prim::result{"result", [](const Call& call) {
+                               const int64_t index = call.integer("index");
+                               require(index >= 0 && index < std::ssize(call.operands),
+                                       "there is no result {}", index);
+                               return Definition{call.operands[index]};
+                             }};
 
 namespace {
 
@@ -19,6 +25,19 @@ Node leaf(const Primitive& primitive, TensorType type) {
 
 bool has_name(const std::vector<NamedValue>& values, const std::string& name) {
   return std::ranges::find(values, name, &NamedValue::name) != values.end();
+}
+
+void add_size_names(const Dim& d, std::set<std::string>& names, std::set<std::string>& opened) {
+  for (const Term& term : d.terms()) {
+    for (const auto& atom : term.factors) {
+      if (atom->kind == Atom::Kind::Size && !atom->is_abbreviation()) {
+        names.insert(atom->name);
+      } else if (!atom->is_abbreviation() || opened.insert(atom->name).second) {
+        add_size_names(atom->left, names, opened);
+        add_size_names(atom->right, names, opened);
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -51,6 +70,8 @@ Graph& Graph::operator=(Graph&& other) noexcept {
   outputs_ = std::move(other.outputs_);
   checks_ = std::move(other.checks_);
   source_ = std::move(other.source_);
+  size_names_ = other.size_names_;
+  depth_ = other.depth_;
   origin = std::move(other.origin);
   for (Node& node : nodes_) node.graph = this;
   return *this;
@@ -75,6 +96,7 @@ Value Graph::append(Node node) {
 
 Value Graph::input(std::string name, TensorType type) {
   require(!has_name(inputs_, name), "two inputs are named {}", quote(name));
+  size_names_->merge(size_names(type.shape));
   const Value value = append(leaf(prim::input, std::move(type)));
   inputs_.push_back({std::move(name), value});
   return value;
@@ -86,21 +108,28 @@ Value Graph::constant(Constant value) {
   return append(std::move(node));
 }
 
-Value Graph::add(const Primitive& primitive, Values operands, Attributes attributes) {
-  Call call{primitive, {}, attributes};
-  for (const Value operand : operands) call.operands.push_back(operand.type());
+Value Graph::add(const Primitive& primitive, Values operands, Attributes attributes, Regions regions) {
+  for (const Value operand : operands) {
+    require(operand->is_control() == (&primitive == &prim::result),
+            "control flow is read by result, and result reads nothing else");
+  }
+  const Call call{primitive, operand_types(operands), attributes, regions};
   const auto definition = std::make_shared<Definition>(primitive.define(call));
+  require(attributes.contains("defines") == (!definition->body && &primitive != &prim::result) &&
+              (regions.empty() || !definition->body),
+          "only control flow has regions, or defines sizes");
   for (const SizeRule& rule : definition->rules) check(rule);
   return append({.primitive = &primitive,
                  .operands = std::move(operands),
                  .attributes = std::move(attributes),
                  .definition = definition,
-                 .role = role_of(primitive, *definition)});
+                 .role = role_of(primitive, *definition),
+                 .regions = std::move(regions)});
 }
 
 Value Graph::copy(const Node& node, Values operands) {
   if (!std::ranges::equal(operands, node.operands, {}, &Value::type, &Value::type)) {
-    return add(*node.primitive, std::move(operands), node.attributes);
+    return add(*node.primitive, std::move(operands), node.attributes, node.regions);
   }
   Node same = node;
   same.operands = std::move(operands);
@@ -108,8 +137,26 @@ Value Graph::copy(const Node& node, Values operands) {
 }
 
 void Graph::output(std::string name, Value value) {
+  require(!value->is_control(), "control flow is read by result, and cannot be an output");
   require(!has_name(outputs_, name), "two outputs are named {}", quote(name));
   outputs_.push_back({std::move(name), value});
+}
+
+Graph Graph::region() const {
+  require(depth_ < max_region_depth, "branches and loops are nested more than {} deep",
+          max_region_depth);
+  Graph inner;
+  inner.source_ = source_;
+  inner.size_names_ = size_names_;
+  inner.depth_ = depth_ + 1;
+  return inner;
+}
+
+Dim Graph::new_size() {
+  for (size_t number = size_names_->size();; ++number) {
+    const auto [name, is_new] = size_names_->insert(fmt::format("dynamic_{}", number));
+    if (is_new) return Dim::symbol(*name);
+  }
 }
 
 void Graph::check(SizeRule rule) {
@@ -122,6 +169,22 @@ void Graph::check(SizeRule rule) {
 
 void Graph::check_equal(const Dim& a, const Dim& b, std::string rule, Dims values) {
   check({equality(a, b), std::move(rule), std::move(values)});
+}
+
+std::vector<TensorType> operand_types(const Values& operands) {
+  std::vector<TensorType> types;
+  for (const Value operand : operands) {
+    if (operand->is_control()) return operand->definition->results;
+    types.push_back(operand.type());
+  }
+  return types;
+}
+
+std::set<std::string> size_names(const Dims& dims) {
+  std::set<std::string> names;
+  std::set<std::string> opened;
+  for (const Dim& d : dims) add_size_names(d, names, opened);
+  return names;
 }
 
 std::vector<int> count_uses(const Graph& graph) {

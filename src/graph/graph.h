@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,6 @@
 
 namespace trivet {
 
-class Graph;
 struct Node;
 
 inline constexpr size_t max_nodes = 1'000'000;
@@ -55,6 +55,8 @@ using Values = std::vector<Value>;
 namespace prim {
 extern const Primitive input;
 extern const Primitive constant;
+/// index: one of the results of a branch or a loop.
+extern const Primitive result;
 }  // namespace prim
 
 struct Node {
@@ -67,8 +69,13 @@ struct Node {
   Role role;
   Source source;
   Constant constant;  ///< Of a constant.
+  Regions regions;
 
   bool is(const Primitive& p) const { return primitive == &p; }
+  /// Whether the program carries this node out itself. Its attribute "defines" lists the sizes that
+  /// it gives values to. Nothing refers to the node for those, so it is never dead, and it keeps its
+  /// place before all nodes that use them.
+  bool is_control() const { return attributes.contains("defines"); }
   const Dims& list(const std::string& name) const { return attributes.at(name); }
   std::vector<int64_t> integers(const std::string& name) const;
 };
@@ -102,11 +109,17 @@ class Graph {
 
   Value input(std::string name, TensorType type);
   Value constant(Constant value);
-  Value add(const Primitive& primitive, Values operands, Attributes attributes = {});
+  Value add(const Primitive& primitive, Values operands, Attributes attributes = {},
+            Regions regions = {});
   /// Adds the like of `node`, which may be another graph's, with new operands. Not for inputs.
   Value copy(const Node& node, Values operands);
   void output(std::string name, Value value);
   void replace_output(size_t position, Value value) { outputs_.at(position).value = value; }
+
+  /// An empty graph for a region of this one.
+  Graph region() const;
+  /// A size whose name no other has, in this graph or in those around and inside it.
+  Dim new_size();
 
   /// Does nothing if the rule is proved, and throws if it is disproved.
   void check(SizeRule rule);
@@ -130,7 +143,15 @@ class Graph {
   std::vector<NamedValue> outputs_;
   std::vector<SizeCheck> checks_;
   Source source_;
+  std::shared_ptr<std::set<std::string>> size_names_ = std::make_shared<std::set<std::string>>();
+  int depth_ = 0;
 };
+
+/// What a primitive's definition sees of these operands: a branch or a loop shows its results.
+std::vector<TensorType> operand_types(const Values& operands);
+
+/// The names of the sizes that `dims` depend on, behind abbreviations too.
+std::set<std::string> size_names(const Dims& dims);
 
 /// How many times each node is an operand or an output, by id.
 std::vector<int> count_uses(const Graph& graph);

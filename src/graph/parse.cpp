@@ -7,13 +7,13 @@ namespace {
 
 class Parser {
  public:
-  Parser(Scanner& in, const PrimitiveTable& table) : in_(in), table_(table) {}
+  Parser(Scanner& in, const PrimitiveTable& table, Graph graph)
+      : in_(in), table_(table), graph_(std::move(graph)) {}
 
+  /// What follows the word "graph".
   Graph parse() {
-    require(in_.accept_keyword("graph"), "expected \"graph\"");
     in_.expect('{');
     while (!in_.accept('}')) statement();
-    require(in_.peek() == 0, "there is text after the graph");
     return std::move(graph_);
   }
 
@@ -78,7 +78,12 @@ class Parser {
     const std::optional<TensorType> stated =
         in_.accept(':') ? std::optional(in_.type()) : std::nullopt;
     source({name, op});
-    const Value value = graph_.add(*primitive, std::move(operands), std::move(attributes));
+    Regions regions;
+    while (in_.accept_keyword("graph")) {
+      regions.push_back(std::make_shared<Graph>(Parser(in_, table_, graph_.region()).parse()));
+    }
+    const Value value =
+        graph_.add(*primitive, std::move(operands), std::move(attributes), std::move(regions));
     if (stated && *stated != value.type()) fail("the type is {}, not {}", value.type(), *stated);
     ++graph_.origin.operators[op];
     return value;
@@ -110,7 +115,10 @@ Graph parse_graph(std::string_view text, const PrimitiveTable& table,
                   const std::map<std::string, int64_t>& fixed) {
   Scanner in(text, fixed);
   try {
-    return Parser(in, table).parse();
+    require(in.accept_keyword("graph"), "expected \"graph\"");
+    Graph graph = Parser(in, table, {}).parse();
+    require(in.peek() == 0, "there is text after the graph");
+    return graph;
   } catch (const InternalError&) {
     throw;
   } catch (const Error& error) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,12 @@
 namespace trivet {
 
 inline constexpr int max_rank = 16;
+inline constexpr int max_region_depth = 64;
+
+class Graph;
+
+/// The graphs inside a branch or a loop. They see the sizes around them, but only their own values.
+using Regions = std::vector<std::shared_ptr<const Graph>>;
 
 struct TensorType {
   DType dtype = DType::F32;
@@ -41,7 +48,7 @@ std::string placeholders(const Dims& shape);
 struct Definition {
   TensorType type;
   Dims index;  ///< A variable for each axis of the result.
-  Expr body;   ///< The element at `index`. Inputs and constants have none.
+  Expr body;   ///< The element at `index`. A leaf has none.
 
   /// Set for a view that shows each element of its operand exactly once.
   struct Inverse {
@@ -52,6 +59,9 @@ struct Definition {
 
   /// What must hold for `body` to stay inside its operands.
   std::vector<SizeRule> rules;
+
+  /// Of a branch or a loop, which has no value itself: a `result` node stands for each of these.
+  std::vector<TensorType> results;
 };
 
 struct Primitive;
@@ -61,6 +71,7 @@ struct Call {
   const Primitive& primitive;
   std::vector<TensorType> operands;
   const Attributes& attributes;
+  Regions regions;
 
   void expect_operands(size_t count) const;
   const Dims& list(std::string_view name) const;
@@ -79,7 +90,7 @@ struct Primitive {
 
 /// How a node takes part in fusion. It follows from the definition.
 enum class Role : uint8_t {
-  Leaf,       ///< An input or a constant.
+  Leaf,       ///< Computed by no kernel: an input, a constant, or control flow.
   View,       ///< One element of its operand, or something that its index alone decides.
   Pointwise,  ///< Computed from its operands' elements at its own index.
   Indexing,   ///< Picks elements under conditions, or at indices that are data.

@@ -18,13 +18,23 @@ std::string call_text(const Node& node) {
   std::vector<std::string> args;
   for (const Value operand : node.operands) args.push_back(name_of(operand));
   for (const auto& [name, values] : node.attributes) args.push_back(name + "=" + to_text(values));
-  return fmt::format("{}({}) : {}", node.primitive->name, fmt::join(args, ", "),
-                     node.definition->type);
+  const std::string call = fmt::format("{}({})", node.primitive->name, fmt::join(args, ", "));
+  return node.is_control() ? call : fmt::format("{} : {}", call, node.definition->type);
 }
 
 std::string source_text(const Source& source, const PrintOptions& options) {
   if (!options.sources || source.op.empty()) return "";
   return fmt::format(" from {} {}", quote(source.op), quote(source.name));
+}
+
+std::string regions_text(const Node& node, const PrintOptions& options) {
+  std::string text;
+  for (const auto& region : node.regions) {
+    text += ' ';
+    for (const char c : to_text(*region, options)) text += c == '\n' ? "\n  " : std::string(1, c);
+    text.erase(text.rfind('\n'));
+  }
+  return text;
 }
 
 }  // namespace
@@ -40,7 +50,7 @@ std::string to_text(const Graph& graph, const PrintOptions& options) {
       text += fmt::format("constant {} {}\n", node.definition->type,
                           elements(node.constant, options.max_elements));
     } else {
-      text += call_text(node) + source_text(node.source, options) + "\n";
+      text += call_text(node) + source_text(node.source, options) + regions_text(node, options) + "\n";
     }
   }
   for (const auto& [rule, source] : graph.checks()) {

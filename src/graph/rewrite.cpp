@@ -9,6 +9,7 @@ std::vector<bool> live_nodes(const Graph& graph) {
   std::vector<bool> live(graph.nodes().size());
   for (const NamedValue& output : graph.outputs()) live[output.value->id] = true;
   for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (node.is_control()) live[node.id] = true;
     if (!live[node.id]) continue;
     for (const Value operand : node.operands) live[operand->id] = true;
   }

@@ -6,11 +6,10 @@ namespace trivet {
 namespace {
 
 void verify_node(const Graph& graph, const Node& node) {
-  Call call{*node.primitive, {}, node.attributes};
   for (const Value operand : node.operands) {
     invariant(operand->graph == &graph && operand->id < node.id, "an operand comes after its user");
-    call.operands.push_back(operand.type());
   }
+  const Call call{*node.primitive, operand_types(node.operands), node.attributes, node.regions};
   const TensorType& type = node.definition->type;
   if (node.is(prim::constant)) {
     invariant(type == TensorType{node.constant.dtype(), to_dims(node.constant.shape())},

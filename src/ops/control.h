@@ -14,12 +14,18 @@ namespace trivet::ops {
 /// runs. All are clamped to `max_size` in magnitude, which no real size reaches.
 enum class Sign : uint8_t { NotNegative, Any };
 
-/// The elements of an integer tensor of a static shape, in row-major order. Those that are not
+/// The elements of an integer or bool tensor of a static shape, where they are known by now.
+std::vector<std::optional<Dim>> partly_known_sizes(Value x);
+
+/// The elements of an integer or bool tensor of a static shape, in row-major order. Those that are not
 /// known while compiling become new symbols.
 Dims read_sizes(Value x, Sign sign = Sign::NotNegative);
 
 /// The same for a tensor of one element.
 Dim read_size(Value x, Sign sign = Sign::NotNegative);
+
+/// The same, but 0 in place of a negative number.
+Dim read_count(Value x);
 
 /// The graph of a branch or of a loop's body, while it is being built. Sizes from outside can be
 /// used in it as they are, but a value from outside must be captured.

@@ -142,29 +142,6 @@ Tensor compute_elements(const Node& node, const std::vector<Tensor>& operands,
   return result;
 }
 
-Bindings bind_sizes(const Graph& graph, const std::vector<Tensor>& inputs) {
-  require<InputError>(inputs.size() == graph.inputs().size(), "the model takes {} inputs, not {}",
-                      graph.inputs().size(), inputs.size());
-  Bindings sizes;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto& [name, value] = graph.inputs()[i];
-    const TensorType given{inputs[i].dtype(), to_dims(inputs[i].shape())};
-    if (given.shape.size() == value.shape().size()) {
-      const Bindings found = pair_up(value.shape(), given.shape);
-      sizes.insert(sizes.begin(), found.begin(), found.end());
-    }
-    require<InputError>(given == TensorType{value.dtype(), substitute(value.shape(), sizes)},
-                        "input {} must be {}, not {}", quote(name), value.type(), given);
-  }
-  for (const auto& [rule, source] : graph.checks()) {
-    if (evaluate(rule.condition, sizes) >= 0) continue;
-    SizeRule broken{0, rule.rule};
-    for (const Dim& value : rule.values) broken.values.emplace_back(evaluate(value, sizes));
-    fail<InputError>("{}: {}", source, broken);
-  }
-  return sizes;
-}
-
 }  // namespace
 
 void in_turn(int64_t count, const std::function<void(int64_t)>& body) {
@@ -175,21 +152,6 @@ Tensor interpret(const Node& node, const std::vector<Tensor>& operands, const Bi
                  ForEach for_each) {
   if (node.is(prim::constant)) return node.constant.load();
   return compute_elements(node, operands, sizes, for_each);
-}
-
-std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs) {
-  const Bindings sizes = bind_sizes(graph, inputs);
-  std::vector<Tensor> values(graph.nodes().size());
-  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i].value->id] = inputs[i];
-  for (const Node& node : graph.nodes()) {
-    if (node.is(prim::input)) continue;
-    std::vector<Tensor> operands;
-    for (const Value operand : node.operands) operands.push_back(values[operand->id]);
-    values[node.id] = interpret(node, operands, sizes);
-  }
-  std::vector<Tensor> outputs;
-  for (const NamedValue& output : graph.outputs()) outputs.push_back(values[output.value->id]);
-  return outputs;
 }
 
 bool is_small_and_static(const Node& node) {

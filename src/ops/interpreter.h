@@ -20,8 +20,11 @@ void in_turn(int64_t count, const std::function<void(int64_t)>& body);
 Tensor interpret(const Node& node, const std::vector<Tensor>& operands, const Bindings& sizes = {},
                  ForEach for_each = in_turn);
 
+/// Sees each value of a graph as it is computed, apart from those inside regions.
+using Observer = std::function<void(const Node&, const Tensor&)>;
+
 /// Inputs and outputs are in the graph's order. Throws InputError as a compiled model would.
-std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs);
+std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs, const Observer& observe = {}, ForEach for_each = in_turn);
 
 /// Whether `interpret` can compute `node` quickly and with no sizes, given its operands.
 bool is_small_and_static(const Node& node);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/control.h"
 #include "ops/interpreter.h"
 #include "ops/ops.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 using Kind = ExprNode::Kind;
 using MaybeDim = std::optional<Dim>;
+using Elements = std::vector<MaybeDim>;
 
 constexpr int64_t max_symbolic_elements = 256;
 
@@ -41,10 +43,7 @@ Dim truncated_div(const Dim& a, const Dim& b) { return max(a, 0) / b - max(-a, 0
 MaybeDim apply_to_sizes(Op op, DType type, const Dims& args) {
   const Dim& a = args.front();
   const Dim& b = args.back();
-  if (op == Op::Select) {
-    if (a.is_constant()) return a != 0 ? args[1] : b;
-    return b + a * (args[1] - b);
-  }
+  if (op == Op::Select) return b + a * (args[1] - b);
   if (a.is_constant() && b.is_constant()) {
     std::vector<Scalar> values;
     for (const Dim& arg : args) values.push_back(make_integer(type, arg.value()));
@@ -79,28 +78,35 @@ MaybeDim cast_size(const Dim& value, DType to) {
   return to == DType::I64 || to == DType::I32 ? MaybeDim(value) : std::nullopt;
 }
 
+std::optional<Dims> if_all_known(const Elements& elements) {
+  Dims values;
+  for (const MaybeDim& element : elements) {
+    if (!element) return std::nullopt;
+    values.push_back(*element);
+  }
+  return values;
+}
+
 /// The interpreter's counterpart for elements that are Dims.
 class SizeInterpreter {
  public:
-  SizeInterpreter(const Node& node, const std::map<size_t, Dims>& known)
+  SizeInterpreter(const Node& node, const std::map<size_t, Elements>& known)
       : node_(node), known_(known) {}
 
-  std::optional<Dims> run() {
+  Elements run() {
     const Definition& definition = *node_.definition;
     return all(*definition.body, definition.index, definition.type.shape, {});
   }
 
  private:
   /// `e` for each value of `variables`, in row-major order.
-  std::optional<Dims> all(const ExprNode& e, const Dims& variables, const Dims& extents,
+  Elements all(const ExprNode& e, const Dims& variables, const Dims& extents,
                           const Bindings& outer) {
-    Dims values;
+    Elements values;
     for (int64_t i = 0; i < product(extents).value(); ++i) {
       Bindings bindings = pair_up(variables, unflatten(i, extents));
       bindings.insert(bindings.end(), outer.begin(), outer.end());
-      const MaybeDim element = value(e, bindings);
-      if (!element) return std::nullopt;
-      values.push_back(*element);
+      values.push_back(value(e, bindings));
     }
     return values;
   }
@@ -119,6 +125,10 @@ class SizeInterpreter {
       case Kind::Lookup: return lookup(e, bindings);
       case Kind::Reduce: return reduce(e, bindings);
       default: break;
+    }
+    if (e.kind == Kind::Apply && e.op == Op::Select) {
+      const MaybeDim test = value(*e.args[0], bindings);
+      if (test && test->is_constant()) return value(*e.args[*test != 0 ? 1 : 2], bindings);
     }
     Dims args;
     for (const Expr& arg : e.args) {
@@ -148,7 +158,7 @@ class SizeInterpreter {
   }
 
   MaybeDim reduce(const ExprNode& e, const Bindings& bindings) {
-    const std::optional<Dims> terms = all(*e.args[0], e.dims, e.extents, bindings);
+    const std::optional<Dims> terms = if_all_known(all(*e.args[0], e.dims, e.extents, bindings));
     if (!terms) return std::nullopt;
     MaybeDim total = terms->empty() ? Dim(identity(e.op, e.dtype).integer) : terms->front();
     for (size_t i = 1; total && i < terms->size(); ++i) {
@@ -158,7 +168,7 @@ class SizeInterpreter {
   }
 
   const Node& node_;
-  const std::map<size_t, Dims>& known_;
+  const std::map<size_t, Elements>& known_;
 };
 
 bool holds_sizes(Value x) {
@@ -168,6 +178,26 @@ bool holds_sizes(Value x) {
 
 bool computes_sizes(const Node& node) {
   return node.role != Role::Leaf && std::ranges::all_of(node.operands, holds_sizes);
+}
+
+/// The elements of an integer tensor of static shape: all known, or none.
+Elements constant_elements(Value x) {
+  Elements elements(product(x.shape()).value());
+  if (const std::optional<Tensor> tensor = known_value(x)) {
+    for (int64_t i = 0; i < tensor->size(); ++i) elements[i] = read_element(*tensor, i).integer;
+  }
+  return elements;
+}
+
+/// With `all_or_nothing`, gives up at the first sign of data, which spares the work on large masks.
+Elements trace_sizes(Value x, bool all_or_nothing) {
+  std::map<size_t, Elements> known;
+  for (const Node* node : ancestors(x, computes_sizes)) {
+    known[node->id] =
+        computes_sizes(*node) ? SizeInterpreter(*node, known).run() : constant_elements(Value(node));
+    if (all_or_nothing && !if_all_known(known[node->id])) return {std::nullopt};
+  }
+  return known.at(x->id);
 }
 
 }  // namespace
@@ -184,22 +214,11 @@ std::optional<Tensor> known_value(Value x) {
 }
 
 std::optional<Dims> known_sizes(Value x) {
-  if (!holds_sizes(x)) return std::nullopt;
-  std::map<size_t, Dims> known;
-  for (const Node* node : ancestors(x, computes_sizes)) {
-    if (computes_sizes(*node)) {
-      std::optional<Dims> values = SizeInterpreter(*node, known).run();
-      if (!values) return std::nullopt;
-      known[node->id] = *std::move(values);
-      continue;
-    }
-    const std::optional<Tensor> tensor = known_value(Value(node));
-    if (!tensor) return std::nullopt;
-    Dims& values = known[node->id];
-    for (int64_t i = 0; i < tensor->size(); ++i)
-      values.emplace_back(read_element(*tensor, i).integer);
-  }
-  return known.at(x->id);
+  return holds_sizes(x) ? if_all_known(trace_sizes(x, true)) : std::nullopt;
+}
+
+Elements partly_known_sizes(Value x) {
+  return holds_sizes(x) ? trace_sizes(x, false) : constant_elements(x);
 }
 
 std::optional<Scalar> known_scalar(Value x) {

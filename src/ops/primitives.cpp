@@ -1,6 +1,7 @@
 #include "ops/primitives.h"
 
 #include "ops/ordering.h"
+#include "ops/control_primitives.h"
 
 namespace trivet {
 
@@ -14,6 +15,7 @@ const Primitive* find_primitive(std::string_view name) {
     for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
       list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});
     }
+    list.insert(list.end(), {&prim::read_size, &prim::branch, &prim::loop, &prim::result});
     for (int i = 0; i < op_count; ++i) list.push_back(&prim::pointwise(static_cast<Op>(i)));
     for (int i = 0; i < dtype_count; ++i) {
       list.push_back(&prim::cast(static_cast<DType>(i)));

@@ -21,7 +21,7 @@ Stored store_everything(const Graph& graph) {
 /// One-element constants become part of the code.
 bool is_read_from_memory(const Node& node, const Stored& stored) {
   return node.is(prim::constant) ? node.constant.size() != 1
-                                 : node.is(prim::input) || stored.contains(node.id);
+                                 : node.role == Role::Leaf || stored.contains(node.id);
 }
 
 /// Copies `node` into the group, after all that it needs. A group's size bounds the recursion.

@@ -26,6 +26,7 @@ std::string key_of(const Node& node, const Values& operands) {
 Graph merge_duplicates(const Graph& graph) {
   std::unordered_map<std::string, Value> seen;
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
+    if (node.is_control()) return {};
     if (node.is(prim::constant) && node.constant.size() > max_compared_elements) return {};
     Value& first = seen[key_of(node, operands)];
     if (!first) first = out.copy(node, operands);

@@ -11,12 +11,15 @@ namespace {
 /// Rows that lie a multiple of this many bytes apart fall into the same few sets of a cache.
 constexpr int64_t aliasing_stride = 2048;
 
-/// The values whose rows must follow each other without a gap, by id: those that the caller sees,
-/// and those that some view reads across the ends of rows.
+/// The values whose rows must follow each other without a gap, by id: those that the caller or
+/// control flow sees, and those that some view reads across the ends of rows.
 std::vector<bool> must_be_dense(const Graph& graph) {
   std::vector<bool> dense(graph.nodes().size());
   for (const Node& node : std::views::reverse(graph.nodes())) {
     if (node.role == Role::Leaf) dense[node.id] = true;
+    if (node.is_control()) {
+      for (const Value operand : node.operands) dense[operand->id] = true;
+    }
     if (node.role != Role::View || node.operands.empty()) continue;
     const Value operand = node.operands[0];
     const Value result(&node);
@@ -56,6 +59,12 @@ Layout place(const Graph& graph, const std::vector<Group>& groups) {
     for (const Value input : group.inputs) add_buffer(layout, input, dense[input->id]);
     add_buffer(layout, group.result, dense[group.result->id]);
   }
+  for (const Node& node : graph.nodes()) {
+    if (node.is(prim::result)) add_buffer(layout, Value(&node), true);
+    if (!node.is_control()) continue;
+    for (const Value operand : node.operands) add_buffer(layout, operand, true);
+  }
+  for (const NamedValue& output : graph.outputs()) add_buffer(layout, output.value, true);
   return layout;
 }
 

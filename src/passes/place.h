@@ -19,7 +19,8 @@ struct Layout {
   PlacedGroup of(const Group& group) const;
 };
 
-/// Gives a placement to each input, and to each value that a group reads or stores. Inputs, outputs
+/// Gives a placement to each input and output, and to each value that a group or control flow reads
+/// or stores. Inputs, outputs
 /// and constants are dense.
 Layout place(const Graph& graph, const std::vector<Group>& groups);
 

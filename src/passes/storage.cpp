@@ -49,7 +49,11 @@ class Planner {
         anchor_of_(graph.nodes().size()),
         summarises_(graph.nodes().size()) {
     for (const NamedValue& output : graph.outputs()) is_output_[output.value->id] = true;
-    for (const Node& node : graph.nodes()) note_summary(node);
+    for (const Node& node : graph.nodes()) {
+      note_summary(node);
+      if (!node.is_control()) continue;
+      for (const Value operand : node.operands) is_output_[operand->id] = true;
+    }
   }
 
   std::map<size_t, Frame> plan() {
@@ -193,7 +197,7 @@ class Planner {
 
   const Graph& graph_;
   std::vector<std::vector<Read>> reads_;
-  std::vector<bool> is_output_;
+  std::vector<bool> is_output_;  ///< Or else an operand of control flow: it leaves the kernels.
   std::vector<const Node*> anchor_of_;  ///< An anchor that has the node as an operand.
   std::vector<const Node*> summarises_;
   std::map<size_t, GroupState> groups_;

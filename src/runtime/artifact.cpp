@@ -66,6 +66,13 @@ auto fields(Is<Launch> auto& x) {
   return std::tie(x.kernel, x.buffers, x.sizes, x.tasks, x.scratch_bytes, x.flops, x.bytes,
                   x.sources, x.checks);
 }
+auto fields(Is<ReadSize> auto& x) {
+  return std::tie(x.result, x.buffer, x.dtype, x.position, x.source);
+}
+auto fields(Is<Branch> auto& x) { return std::tie(x.condition, x.target, x.source); }
+auto fields(Is<Jump> auto& x) { return std::tie(x.target); }
+auto fields(Is<Share> auto& x) { return std::tie(x.buffer, x.from); }
+auto fields(Is<Append> auto& x) { return std::tie(x.buffer, x.from, x.bytes); }
 auto fields(Is<Buffer> auto& x) { return std::tie(x.kind, x.offset, x.bytes); }
 auto fields(Is<Port> auto& x) {
   return std::tie(x.name, x.dtype, x.shape, x.buffer, x.index_limit);

@@ -23,9 +23,9 @@ class Recorder final : public Machine {
 
   void release(BufferRegister buffer) override { lifetimes_[lifetime_of_[buffer]].end = clock_++; }
 
-  void launch(Step step) override {
+  void launch(const Step& step) override {
     plan_.scratch_stride = std::max(plan_.scratch_stride, Scratch::stride_for(step.scratch_bytes));
-    plan_.steps.push_back(std::move(step));
+    plan_.steps.push_back(step);
   }
 
   Plan record(std::span<const int64_t> symbols) && {

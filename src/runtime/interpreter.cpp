@@ -1,11 +1,12 @@
 #include "runtime/interpreter.h"
 
 #include <algorithm>
+#include <cstring>
 #include <new>
 #include <optional>
 
 #include "runtime/signature.h"
-#include "support/error.h"
+#include "support/dtype.h"
 
 namespace trivet::runtime {
 namespace {
@@ -32,6 +33,19 @@ std::optional<int64_t> apply(SizeOp op, int64_t a, int64_t b) {
   bug("unknown size operation");
 }
 
+int64_t read_integer(const void* elements, DType dtype, int64_t position) {
+  const auto* at = static_cast<const std::byte*>(elements) + (position * size_of(dtype));
+  if (dtype == DType::Bool) return *at != std::byte{0} ? 1 : 0;
+  uint64_t bits = 0;
+  std::memcpy(&bits, at, size_of(dtype));
+  if (!is_signed(dtype)) return static_cast<int64_t>(std::min<uint64_t>(bits, max_symbol_value));
+  const size_t unused = 64 - (8 * size_of(dtype));
+  return std::clamp(static_cast<int64_t>(bits << unused) >> unused, -max_symbol_value,
+                    max_symbol_value);
+}
+
+[[noreturn]] void needs_vm() { fail("the program has control flow, which only the VM can run"); }
+
 class Interpreter {
  public:
   Interpreter(const Program& program, std::span<const int64_t> symbols, Machine& machine)
@@ -42,9 +56,9 @@ class Interpreter {
   }
 
   std::vector<int64_t> run() && {
-    for (; position_ < program_.instructions.size(); ++position_) {
+    while (next_ < program_.instructions.size()) {
       std::visit([this](const auto& known) { this->execute(known); },
-                 program_.instructions[position_]);
+                 program_.instructions[next_++]);
     }
     return std::move(sizes_);
   }
@@ -74,15 +88,35 @@ class Interpreter {
 
   void execute(const Launch& launch) {
     if (sizes_[launch.tasks] <= 0) return;
-    Step step{.launch = &launch,
-              .position = position_,
-              .tasks = sizes_[launch.tasks],
-              .scratch_bytes = byte_count(launch.scratch_bytes),
-              .flops = sizes_[launch.flops],
-              .bytes = sizes_[launch.bytes]};
-    step.sizes.reserve(launch.sizes.size());
-    for (const SizeRegister size : launch.sizes) step.sizes.push_back(sizes_[size]);
-    machine_.launch(std::move(step));
+    step_.sizes.clear();
+    step_ = {.launch = &launch,
+             .position = next_ - 1,
+             .sizes = std::move(step_.sizes),
+             .tasks = sizes_[launch.tasks],
+             .scratch_bytes = byte_count(launch.scratch_bytes),
+             .flops = sizes_[launch.flops],
+             .bytes = sizes_[launch.bytes]};
+    for (const SizeRegister size : launch.sizes) step_.sizes.push_back(sizes_[size]);
+    machine_.launch(step_);
+  }
+
+  void execute(const ReadSize& read) {
+    sizes_[read.result] = read_integer(machine_.contents(read.buffer), read.dtype, read.position);
+  }
+
+  void execute(const Branch& branch) {
+    if (sizes_[branch.condition] <= 0) execute(Jump{branch.target});
+  }
+
+  void execute(const Jump& jump) {
+    machine_.poll();
+    next_ = jump.target;
+  }
+
+  void execute(const Share& share) { machine_.share(share.buffer, share.from); }
+
+  void execute(const Append& append) {
+    machine_.append(append.buffer, append.from, byte_count(append.bytes));
   }
 
   int64_t byte_count(SizeRegister size) const {
@@ -104,10 +138,18 @@ class Interpreter {
   const Program& program_;
   Machine& machine_;
   std::vector<int64_t> sizes_;
-  size_t position_ = 0;
+  size_t next_ = 0;
+  Step step_;  ///< Kept, so that its list of sizes is allocated once.
 };
 
 }  // namespace
+
+const void* Machine::contents(BufferRegister /*buffer*/) { needs_vm(); }
+void Machine::share(BufferRegister /*buffer*/, BufferRegister /*from*/) { needs_vm(); }
+void Machine::append(BufferRegister /*buffer*/, BufferRegister /*from*/, int64_t /*bytes*/) {
+  needs_vm();
+}
+void Machine::poll() { needs_vm(); }
 
 std::vector<int64_t> interpret(const Program& program, std::span<const int64_t> symbols,
                                Machine& machine) {

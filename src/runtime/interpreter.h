@@ -31,7 +31,15 @@ class Machine {
   virtual ~Machine() = default;
   virtual void allocate(BufferRegister buffer, int64_t bytes) = 0;
   virtual void release(BufferRegister buffer) = 0;
-  virtual void launch(Step step) = 0;
+  virtual void launch(const Step& step) = 0;
+
+  // Only a machine that runs its launches at once can do these. By default they refuse the program.
+
+  virtual const void* contents(BufferRegister buffer);
+  virtual void share(BufferRegister buffer, BufferRegister from);
+  virtual void append(BufferRegister buffer, BufferRegister from, int64_t bytes);
+  /// Is called at each jump, so that even a loop without launches can be cancelled.
+  virtual void poll();
 };
 
 /// Runs a verified program on `machine`, and returns the size registers as it leaves them. Throws

@@ -17,18 +17,40 @@ namespace trivet {
 struct Model::State {
   State(SharedBytes artifact, const LoadOptions& options)
       : executable(std::move(artifact)), executor(options.executor) {
+    require<InputError>(executor != Executor::Graph || needs_vm.empty(),
+                        "the graph executor cannot run this model, since {}: use the executor "
+                        "\"vm\" or \"auto\"",
+                        needs_vm);
+    if (!needs_vm.empty()) executor = Executor::VM;
     for (const Port& port : program.inputs) inputs.push_back(runtime::port_info(program, port));
     for (const Port& port : program.outputs) outputs.push_back(runtime::port_info(program, port));
   }
 
   runtime::Executable executable;
   const Program& program = executable.program();
+  std::string needs_vm = why_vm_is_needed(program);
   Executor executor;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   mutable runtime::PlanCache plans;
   mutable runtime::WorkspacePool workspaces;
 };
+
+namespace {
+
+/// Calls `execute` with a run whose inputs are bound.
+auto with_run(const Model::State& state, const std::vector<Tensor>& inputs,
+              const RunOptions& options, const auto& execute) {
+  state.executable.prepare();
+  runtime::WorkspacePool::Lease lease(state.workspaces, state.executable);
+  runtime::Workspace& workspace = lease.workspace();
+  const std::vector<Tensor> converted =
+      runtime::bind_inputs(state.program, inputs, workspace.symbols, workspace.buffers);
+  runtime::Run run{state.executable, workspace, options};
+  return execute(run);
+}
+
+}  // namespace
 
 const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; }
@@ -45,15 +67,10 @@ ModelInfo Model::info() const {
 }
 
 std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptions& options) const {
-  const State& state = *state_;
-  state.executable.prepare();
-  runtime::WorkspacePool::Lease lease(state.workspaces, state.executable);
-  runtime::Workspace& workspace = lease.workspace();
-  const std::vector<Tensor> converted =
-      runtime::bind_inputs(state.program, inputs, workspace.symbols, workspace.buffers);
-  runtime::Run run{state.executable, workspace, options};
-  if (state.executor == Executor::VM) return runtime::run_on_vm(run);
-  return runtime::replay(*state.plans.get(state.program, workspace.symbols), run);
+  return with_run(*state_, inputs, options, [&](runtime::Run& run) {
+    if (state_->executor == Executor::VM) return runtime::run_on_vm(run);
+    return runtime::replay(*state_->plans.get(state_->program, run.workspace.symbols), run);
+  });
 }
 
 std::vector<Tensor> Model::order_inputs(const NamedTensors& inputs) const {
@@ -66,6 +83,12 @@ std::vector<Tensor> Model::sample_inputs(const SizeValues& dims) const {
 
 Cost Model::cost(const SizeValues& dims) const {
   const Program& program = state_->program;
+  if (!state_->needs_vm.empty()) {
+    return with_run(*state_, sample_inputs(dims), {}, [](runtime::Run& run) {
+      runtime::run_on_vm(run);
+      return Cost{run.flops, run.workspace.pool.peak_bytes()};
+    });
+  }
   const runtime::Plan plan = runtime::make_plan(program, runtime::symbol_values(program, dims));
   Cost cost{.arena_bytes = plan.arena_bytes(get_num_threads())};
   for (const runtime::Step& step : plan.steps) {

@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include <array>
+#include <set>
 
 #include "support/dtype.h"
 #include "support/text.h"
@@ -15,6 +16,9 @@ class Printer {
       if (const auto* compute = std::get_if<ComputeSize>(&instruction)) {
         computed_.at(compute->result) = true;
       }
+      if (const auto* read = std::get_if<ReadSize>(&instruction)) computed_.at(read->result) = true;
+      if (const auto* branch = std::get_if<Branch>(&instruction)) targets_.insert(branch->target);
+      if (const auto* jump = std::get_if<Jump>(&instruction)) targets_.insert(jump->target);
     }
   }
 
@@ -29,8 +33,11 @@ class Printer {
       if (buffer.kind != Buffer::Kind::Weight) continue;
       text += fmt::format("weight b{}: {} bytes at {}\n", i, buffer.bytes, buffer.offset);
     }
-    for (const Instruction& instruction : program_.instructions) {
-      text += std::visit([this](const auto& known) { return this->line(known); }, instruction);
+    for (size_t i = 0; i <= program_.instructions.size(); ++i) {
+      if (targets_.contains(i)) text += fmt::format("L{}:\n", i);
+      if (i == program_.instructions.size()) break;
+      text += std::visit([this](const auto& known) { return this->line(known); },
+                         program_.instructions[i]);
       text += '\n';
     }
     for (const Port& port : program_.outputs) text += fmt::format("output {}\n", line(port));
@@ -84,11 +91,44 @@ class Printer {
                        launch.sources.empty() ? "" : "  # ", fmt::join(launch.sources, ", "));
   }
 
+  static std::string line(const ReadSize& read) {
+    return fmt::format("s{} = read {} b{}[{}]  # {}", read.result, read.dtype, read.buffer,
+                       read.position, read.source);
+  }
+
+  std::string line(const Branch& branch) const {
+    return fmt::format("unless {} > 0 goto L{}  # {}", size(branch.condition), branch.target,
+                       branch.source);
+  }
+
+  static std::string line(const Jump& jump) { return fmt::format("goto L{}", jump.target); }
+
+  static std::string line(const Share& share) {
+    return fmt::format("b{} = share b{}", share.buffer, share.from);
+  }
+
+  std::string line(const Append& append) const {
+    return fmt::format("append {} of b{} to b{}", size(append.bytes), append.from, append.buffer);
+  }
+
   const Program& program_;
   std::vector<bool> computed_;
+  std::set<size_t> targets_;
 };
 
 }  // namespace
+
+std::string why_vm_is_needed(const Program& program) {
+  std::string reason;
+  for (const Instruction& instruction : program.instructions) {
+    if (const auto* branch = std::get_if<Branch>(&instruction)) {
+      return branch->source + " branches or loops";
+    }
+    const auto* read = std::get_if<ReadSize>(&instruction);
+    if (read != nullptr && reason.empty()) reason = read->source + " has a size that depends on data";
+  }
+  return reason;
+}
 
 std::string to_text(const Program& program) { return Printer(program).listing(); }
 

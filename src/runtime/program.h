@@ -60,7 +60,44 @@ struct Launch {
   std::vector<std::string> checks;   ///< The source node of each index check, in status order.
 };
 
-using Instruction = std::variant<ComputeSize, CheckSize, Allocate, Release, Launch>;
+// The instructions below need the VM.
+
+/// Sets a size to an integer or a bool in a buffer, clamped to `max_symbol_value` in magnitude.
+struct ReadSize {
+  SizeRegister result = 0;
+  BufferRegister buffer = 0;
+  DType dtype = DType::I64;
+  int64_t position = 0;  ///< In elements.
+  std::string source;
+};
+
+/// Goes on at the instruction `target`, unless `condition` is positive.
+struct Branch {
+  SizeRegister condition = 0;
+  uint32_t target = 0;
+  std::string source;
+};
+
+struct Jump {
+  uint32_t target = 0;
+};
+
+/// Starts the life of the temporary `buffer` as a second name for the memory of `from`, which is
+/// free once all its names are released. No kernel writes to memory that is shared.
+struct Share {
+  BufferRegister buffer = 0;
+  BufferRegister from = 0;
+};
+
+/// Lengthens the temporary `buffer` by a copy of the first `bytes` of `from`. It may move.
+struct Append {
+  BufferRegister buffer = 0;
+  BufferRegister from = 0;
+  SizeRegister bytes = 0;
+};
+
+using Instruction = std::variant<ComputeSize, CheckSize, Allocate, Release, Launch, ReadSize,
+                                 Branch, Jump, Share, Append>;
 
 struct Buffer {
   enum class Kind : uint8_t { Input, Output, Weight, Temporary };
@@ -104,6 +141,9 @@ struct Program {
 
 /// No input may give a symbol a larger value: the compiler's proofs assume it.
 inline constexpr int64_t max_symbol_value = int64_t{1} << 40;
+
+/// Why the program's launches cannot be recorded ahead of a run. Empty if they can.
+std::string why_vm_is_needed(const Program& program);
 
 /// A listing, for `--emit program`.
 std::string to_text(const Program& program);

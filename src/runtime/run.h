@@ -25,6 +25,7 @@ struct Run {
   Workspace& workspace;          ///< With the symbols and the inputs' buffers set.
   const RunOptions& options;
   Team team;
+  int64_t flops = 0;  ///< Of the VM's launches so far.
 };
 
 /// Polls, then runs the step's kernel on the workspace's buffers. Throws InputError for an index

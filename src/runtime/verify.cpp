@@ -1,6 +1,7 @@
 #include "runtime/verify.h"
 
 #include <algorithm>
+#include <set>
 
 #include "support/dtype.h"
 #include "support/error.h"
@@ -18,7 +19,8 @@ class Verifier {
  public:
   explicit Verifier(const Program& program)
       : program_(program),
-        lives_(program.buffers.size(), Life::Unborn),
+        has_jumps_(!why_vm_is_needed(program).empty()),
+        born_(program.buffers.size()),
         from_inputs_(program.sizes.size()) {}
 
   void run(int64_t weight_bytes) {
@@ -28,17 +30,40 @@ class Verifier {
     for (SizeRegister i = 0; i < program_.symbol_count; ++i) {
       expect(from_inputs_[i], "no input sets symbol s{}", i);
     }
-    for (const Instruction& instruction : program_.instructions) {
-      std::visit([this](const auto& known) { this->check(known); }, instruction);
-    }
+    check_instructions();
     for (const Port& port : program_.outputs) {
       check_port(port, Buffer::Kind::Output);
-      advance(port.buffer, Life::Alive, Life::Over);
+      end_life(port.buffer);
     }
   }
 
  private:
-  enum class Life : uint8_t { Unborn, Alive, Over };
+  /// Every way to an instruction must come with the same buffers alive.
+  void check_instructions() {
+    const std::vector<Instruction>& instructions = program_.instructions;
+    std::set<size_t> loop_heads;
+    for (const Instruction& instruction : instructions) {
+      if (const auto* jump = std::get_if<Jump>(&instruction)) loop_heads.insert(jump->target);
+    }
+    for (; position_ <= instructions.size(); ++position_) {
+      const bool after_jump =
+          position_ > 0 && std::holds_alternative<Jump>(instructions[position_ - 1]);
+      if (after_jump) {
+        expect(alive_at_.contains(position_), "nothing leads to instruction {}", position_);
+        alive_ = alive_at_[position_];
+      } else if (loop_heads.contains(position_) || alive_at_.contains(position_)) {
+        arrive(position_);
+      }
+      if (position_ == instructions.size()) break;
+      std::visit([this](const auto& known) { this->check(known); }, instructions[position_]);
+    }
+  }
+
+  void arrive(size_t target) {
+    expect(target <= program_.instructions.size(), "there is no instruction {}", target);
+    expect(alive_at_.try_emplace(target, alive_).first->second == alive_,
+           "the ways to instruction {} leave different buffers alive", target);
+  }
 
   void check_sizes(const std::vector<SizeRegister>& sizes) const {
     for (const SizeRegister size : sizes) {
@@ -51,11 +76,26 @@ class Verifier {
     return program_.buffers[buffer].kind;
   }
 
-  void advance(BufferRegister buffer, Life from, Life to) {
-    expect(buffer < lives_.size(), "there is no buffer b{}", buffer);
-    expect(lives_[buffer] == from, "buffer b{} is {}", buffer,
-           from == Life::Alive ? "used outside its life" : "given memory twice");
-    lives_[buffer] = to;
+  void expect_temporary(BufferRegister buffer) const {
+    expect(kind_of(buffer) == Buffer::Kind::Temporary, "it changes b{}, which is not a temporary",
+           buffer);
+  }
+
+  void use(BufferRegister buffer) const {
+    expect(kind_of(buffer) == Buffer::Kind::Weight || alive_.contains(buffer),
+           "buffer b{} is used outside its life", buffer);
+  }
+
+  /// A plan has one place for each buffer, so a program that can be planned gives each one life.
+  void begin_life(BufferRegister buffer) {
+    expect(alive_.insert(buffer).second && (has_jumps_ || !born_[buffer]),
+           "buffer b{} is given memory twice", buffer);
+    born_[buffer] = true;
+  }
+
+  void end_life(BufferRegister buffer) {
+    use(buffer);
+    alive_.erase(buffer);
   }
 
   void check_buffer(BufferRegister index, int64_t weight_bytes) {
@@ -64,7 +104,6 @@ class Verifier {
     if (buffer.kind != Buffer::Kind::Weight) return;
     expect(buffer.offset >= 0 && buffer.bytes >= 0 && buffer.bytes <= weight_bytes - buffer.offset,
            "weight b{} lies outside the weights", index);
-    lives_[index] = Life::Alive;
   }
 
   void check_port(const Port& port, Buffer::Kind kind) const {
@@ -75,7 +114,7 @@ class Verifier {
 
   void check_input(const Port& port) {
     check_port(port, Buffer::Kind::Input);
-    advance(port.buffer, Life::Unborn, Life::Alive);
+    begin_life(port.buffer);
     for (const SizeRegister size : port.shape) from_inputs_[size] = true;
   }
 
@@ -95,20 +134,48 @@ class Verifier {
     const Buffer::Kind kind = kind_of(allocate.buffer);
     expect(kind == Buffer::Kind::Temporary || is_output(allocate.buffer),
            "it allocates b{}, which is neither a temporary nor an output", allocate.buffer);
-    advance(allocate.buffer, Life::Unborn, Life::Alive);
+    begin_life(allocate.buffer);
   }
 
   void check(const Release& release) {
-    expect(kind_of(release.buffer) == Buffer::Kind::Temporary,
-           "it releases b{}, which is not a temporary", release.buffer);
-    advance(release.buffer, Life::Alive, Life::Over);
+    expect_temporary(release.buffer);
+    end_life(release.buffer);
   }
 
   void check(const Launch& launch) {
     expect(launch.kernel < program_.kernels.size(), "there is no kernel {}", launch.kernel);
     check_sizes({launch.tasks, launch.scratch_bytes, launch.flops, launch.bytes});
     check_sizes(launch.sizes);
-    for (const BufferRegister buffer : launch.buffers) advance(buffer, Life::Alive, Life::Alive);
+    for (const BufferRegister buffer : launch.buffers) use(buffer);
+  }
+
+  void check(const ReadSize& read) const {
+    check_sizes({read.result});
+    expect(!from_inputs_[read.result], "it overwrites s{}, an input's size", read.result);
+    expect((is_integer(read.dtype) || read.dtype == DType::Bool) && read.position >= 0,
+           "s{} is read from no integer", read.result);
+    use(read.buffer);
+  }
+
+  void check(const Branch& branch) {
+    check_sizes({branch.condition});
+    expect(branch.target > position_, "instruction {} branches backward", position_);
+    arrive(branch.target);
+  }
+
+  void check(const Jump& jump) { arrive(jump.target); }
+
+  void check(const Share& share) {
+    expect_temporary(share.buffer);
+    use(share.from);
+    begin_life(share.buffer);
+  }
+
+  void check(const Append& append) const {
+    check_sizes({append.bytes});
+    expect_temporary(append.buffer);
+    use(append.buffer);
+    use(append.from);
   }
 
   bool is_output(BufferRegister buffer) const {
@@ -116,7 +183,11 @@ class Verifier {
   }
 
   const Program& program_;
-  std::vector<Life> lives_;
+  bool has_jumps_;
+  size_t position_ = 0;
+  std::set<BufferRegister> alive_;  ///< Apart from the weights, which always are.
+  std::map<size_t, std::set<BufferRegister>> alive_at_;  ///< By the target of a jump.
+  std::vector<bool> born_;
   std::vector<bool> from_inputs_;  ///< Per size: whether an input's shape shows it.
 };
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/executable.h"
+#include "runtime/memory_pool.h"
 
 namespace trivet::runtime {
 
@@ -31,6 +32,7 @@ struct Workspace {
   std::vector<void*> buffers;    ///< The buffer registers.
   std::vector<void*> arguments;  ///< The buffers of the launch under way.
   Arena arena;
+  MemoryPool pool;  ///< For the VM's temporaries.
 };
 
 /// Holds as many workspaces as there have been runs at one time.

@@ -115,7 +115,7 @@ class GuardedMachine final : public runtime::Machine {
   }
   void release(BufferRegister buffer) override { buffers_.erase(buffer); }
 
-  void launch(runtime::Step step) override {
+  void launch(const runtime::Step& step) override {
     const Launch& launch = *step.launch;
     std::vector<void*> pointers;
     for (const BufferRegister i : launch.buffers) pointers.push_back(buffers_.at(i).data());
