@@ -60,7 +60,8 @@ Assembly assemble(const Lowered& lowered) {
   for (const NamedValue& input : graph.inputs()) {
     program.inputs.push_back(port(input, code.buffer_of(input.value), program, size));
     program.buffers[program.inputs.back().buffer].kind = Buffer::Kind::Input;
-    if (is_integer(input.value.dtype())) program.inputs.back().index_limit = limits[input.value->id];
+    if (is_integer(input.value.dtype()))
+      program.inputs.back().index_limit = limits[input.value->id];
   }
   code.emit();
   for (const NamedValue& output : graph.outputs()) {

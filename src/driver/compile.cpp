@@ -42,13 +42,13 @@ SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
                         std::move(assembly.program)};
   const std::string code = generate_code(lowered, target);
   const StageTimer timer("weights");
-  return build_artifact(
-      variant, std::as_bytes(std::span(code)), assembly.weight_bytes, [&](std::byte* weights) {
-        parallel_for(std::ssize(assembly.weights), [&](int64_t i) {
-          const auto& [offset, constant] = assembly.weights[i];
-          constant.write(weights + offset);
-        });
-      });
+  return build_artifact(variant, std::as_bytes(std::span(code)), assembly.weight_bytes,
+                        [&](std::byte* weights) {
+                          parallel_for(std::ssize(assembly.weights), [&](int64_t i) {
+                            const auto& [offset, constant] = assembly.weights[i];
+                            constant.write(weights + offset);
+                          });
+                        });
 }
 
 Model compile(const std::string& source, const CompileOptions& options) {

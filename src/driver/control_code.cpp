@@ -1,5 +1,5 @@
-// The part of GraphCode that writes control flow. Values pass in and out of regions by sharing their
-// memory, and only a loop's rows are copied.
+// The part of GraphCode that writes control flow. Values pass in and out of regions by sharing
+// their memory, and only a loop's rows are copied.
 #include <set>
 
 #include "driver/graph_code.h"
@@ -118,7 +118,8 @@ void GraphCode::emit_region(const Node& node, size_t number, const Buffers& argu
     }
     code.emit();
     Buffers outputs;
-    for (const NamedValue& output : region.outputs()) outputs.push_back(code.buffer_of(output.value));
+    for (const NamedValue& output : region.outputs())
+      outputs.push_back(code.buffer_of(output.value));
     finish(outputs);
     for (const BufferRegister output : std::set(outputs.begin(), outputs.end())) release(output);
   });

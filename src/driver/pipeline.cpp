@@ -32,7 +32,8 @@ Schedule schedule(const Graph& graph, bool fusing) {
   Schedule made{fuse(graph, fusing)};
   made.layout = place(graph, made.groups);
   for (const Node& node : graph.nodes()) {
-    for (const auto& region : node.regions) made.regions[node.id].push_back(schedule(*region, fusing));
+    for (const auto& region : node.regions)
+      made.regions[node.id].push_back(schedule(*region, fusing));
   }
   return made;
 }

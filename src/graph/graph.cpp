@@ -108,7 +108,8 @@ Value Graph::constant(Constant value) {
   return append(std::move(node));
 }
 
-Value Graph::add(const Primitive& primitive, Values operands, Attributes attributes, Regions regions) {
+Value Graph::add(const Primitive& primitive, Values operands, Attributes attributes,
+                 Regions regions) {
   for (const Value operand : operands) {
     require(operand->is_control() == (&primitive == &prim::result),
             "control flow is read by result, and result reads nothing else");

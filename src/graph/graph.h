@@ -73,8 +73,8 @@ struct Node {
 
   bool is(const Primitive& p) const { return primitive == &p; }
   /// Whether the program carries this node out itself. Its attribute "defines" lists the sizes that
-  /// it gives values to. Nothing refers to the node for those, so it is never dead, and it keeps its
-  /// place before all nodes that use them.
+  /// it gives values to. Nothing refers to the node for those, so it is never dead, and it keeps
+  /// its place before all nodes that use them.
   bool is_control() const { return attributes.contains("defines"); }
   const Dims& list(const std::string& name) const { return attributes.at(name); }
   std::vector<int64_t> integers(const std::string& name) const;
@@ -127,6 +127,7 @@ class Graph {
 
   /// Nodes and checks that are added from now on stem from `source`.
   void set_source(Source source) { source_ = std::move(source); }
+  const Source& source() const { return source_; }
 
   const std::deque<Node>& nodes() const { return nodes_; }
   const std::vector<NamedValue>& inputs() const { return inputs_; }

@@ -50,7 +50,8 @@ std::string to_text(const Graph& graph, const PrintOptions& options) {
       text += fmt::format("constant {} {}\n", node.definition->type,
                           elements(node.constant, options.max_elements));
     } else {
-      text += call_text(node) + source_text(node.source, options) + regions_text(node, options) + "\n";
+      text +=
+          call_text(node) + source_text(node.source, options) + regions_text(node, options) + "\n";
     }
   }
   for (const auto& [rule, source] : graph.checks()) {

@@ -17,8 +17,8 @@ enum class Sign : uint8_t { NotNegative, Any };
 /// The elements of an integer or bool tensor of a static shape, where they are known by now.
 std::vector<std::optional<Dim>> partly_known_sizes(Value x);
 
-/// The elements of an integer or bool tensor of a static shape, in row-major order. Those that are not
-/// known while compiling become new symbols.
+/// The elements of an integer or bool tensor of a static shape, in row-major order. Those that are
+/// not known while compiling become new symbols.
 Dims read_sizes(Value x, Sign sign = Sign::NotNegative);
 
 /// The same for a tensor of one element.

@@ -23,8 +23,8 @@ void expect_instance(const Call& call, const TensorType& actual, TensorType gene
     Dim& size = general.shape[axis];
     if (std::ranges::count(call.list("defines"), size) > 0) size = actual.shape[axis];
   }
-  require(actual == general, "{} has a value of {}, where {} is needed", call.primitive.name, actual,
-          general);
+  require(actual == general, "{} has a value of {}, where {} is needed", call.primitive.name,
+          actual, general);
 }
 
 /// The types of a region's outputs as `shapes` has them. Those from `first_row` on gain an axis.
@@ -84,8 +84,9 @@ Definition define_loop(const Call& call) {
   call.list("count", 1);
   call.list("again", 1);
   require(!call.list("defines").empty(), "a loop must define the number of its iterations");
-  require(carried >= 0 && carried <= std::min(std::ssize(body.inputs()), std::ssize(body.outputs())),
-          "the body cannot carry {} values", carried);
+  require(
+      carried >= 0 && carried <= std::min(std::ssize(body.inputs()), std::ssize(body.outputs())),
+      "the body cannot carry {} values", carried);
   expect_inputs(call);
   definition.results = result_types(call, body, carried);
   for (int64_t i = 0; i < std::ssize(definition.results); ++i) {

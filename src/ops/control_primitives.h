@@ -18,9 +18,9 @@ extern const Primitive branch;
 
 /// (the first state, the body's other inputs); carried, count, again, shapes, defines. The body's
 /// first `carried` outputs are the next state, and each of the others is stacked. `again` is a size
-/// of the body's, which ends the loop unless it is positive. The first size defined is the number of
-/// iterations done; the others are the sizes of the state that change, and those of the rows that
-/// only the body knows.
+/// of the body's, which ends the loop unless it is positive. The first size defined is the number
+/// of iterations done; the others are the sizes of the state that change, and those of the rows
+/// that only the body knows.
 extern const Primitive loop;
 
 }  // namespace prim

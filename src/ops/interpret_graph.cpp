@@ -29,7 +29,8 @@ Bindings bind_sizes(const Graph& graph, const std::vector<Tensor>& inputs) {
 
 class GraphInterpreter {
  public:
-  GraphInterpreter(Bindings sizes, ForEach for_each) : sizes_(std::move(sizes)), for_each_(for_each) {}
+  GraphInterpreter(Bindings sizes, ForEach for_each)
+      : sizes_(std::move(sizes)), for_each_(for_each) {}
 
   Tensors run(const Graph& graph, const Tensors& inputs, const Observer& observe = {}) {
     std::map<size_t, std::vector<SizeCheck>> checks = checks_by_place(graph);

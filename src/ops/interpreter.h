@@ -24,7 +24,8 @@ Tensor interpret(const Node& node, const std::vector<Tensor>& operands, const Bi
 using Observer = std::function<void(const Node&, const Tensor&)>;
 
 /// Inputs and outputs are in the graph's order. Throws InputError as a compiled model would.
-std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs, const Observer& observe = {}, ForEach for_each = in_turn);
+std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs,
+                              const Observer& observe = {}, ForEach for_each = in_turn);
 
 /// Whether `interpret` can compute `node` quickly and with no sizes, given its operands.
 bool is_small_and_static(const Node& node);

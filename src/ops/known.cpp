@@ -101,7 +101,7 @@ class SizeInterpreter {
  private:
   /// `e` for each value of `variables`, in row-major order.
   Elements all(const ExprNode& e, const Dims& variables, const Dims& extents,
-                          const Bindings& outer) {
+               const Bindings& outer) {
     Elements values;
     for (int64_t i = 0; i < product(extents).value(); ++i) {
       Bindings bindings = pair_up(variables, unflatten(i, extents));
@@ -193,8 +193,8 @@ Elements constant_elements(Value x) {
 Elements trace_sizes(Value x, bool all_or_nothing) {
   std::map<size_t, Elements> known;
   for (const Node* node : ancestors(x, computes_sizes)) {
-    known[node->id] =
-        computes_sizes(*node) ? SizeInterpreter(*node, known).run() : constant_elements(Value(node));
+    known[node->id] = computes_sizes(*node) ? SizeInterpreter(*node, known).run()
+                                            : constant_elements(Value(node));
     if (all_or_nothing && !if_all_known(known[node->id])) return {std::nullopt};
   }
   return known.at(x->id);

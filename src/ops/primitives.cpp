@@ -1,7 +1,7 @@
 #include "ops/primitives.h"
 
-#include "ops/ordering.h"
 #include "ops/control_primitives.h"
+#include "ops/ordering.h"
 
 namespace trivet {
 

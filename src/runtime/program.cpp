@@ -125,7 +125,8 @@ std::string why_vm_is_needed(const Program& program) {
       return branch->source + " branches or loops";
     }
     const auto* read = std::get_if<ReadSize>(&instruction);
-    if (read != nullptr && reason.empty()) reason = read->source + " has a size that depends on data";
+    if (read != nullptr && reason.empty())
+      reason = read->source + " has a size that depends on data";
   }
   return reason;
 }

@@ -2,59 +2,14 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 
 #include "frontend/declarations.h"
 #include "frontend/onnx/operators.h"
-#include "frontend/onnx/tensors.h"
+#include "frontend/onnx/refusals.h"
+#include "frontend/onnx/scope.h"
 
 namespace trivet::onnx {
 namespace {
-
-Converter find_converter(const NodeProto& node) {
-  if (!node.domain.empty()) return nullptr;
-  const auto row = all_operators().find(node.op);
-  return row == all_operators().end() ? nullptr : row->second.convert;
-}
-
-/// A node need not have a name, but its outputs do.
-std::string name_of(const NodeProto& node) {
-  return std::string(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
-}
-
-void check_operators(const GraphProto& graph) {
-  std::map<std::string, std::vector<std::string>> nodes_by_operator;
-  for (const NodeProto& node : graph.nodes) {
-    if (find_converter(node) != nullptr) continue;
-    const std::string op =
-        fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op);
-    nodes_by_operator[op].push_back(name_of(node));
-  }
-  std::string lines;
-  for (const auto& [op, nodes] : nodes_by_operator) {
-    lines += fmt::format("\n  {} in node{} {}", quote(op), nodes.size() == 1 ? "" : "s",
-                         list_names(nodes));
-  }
-  require(lines.empty(), "the model uses operators that are not supported:{}", lines);
-}
-
-int64_t checked_opset(const ModelProto& model) {
-  require(model.opset.has_value(), "the model names no ONNX opset: it is cut off or damaged");
-  require(*model.opset >= oldest_opset && *model.opset <= newest_opset,
-          "the model has opset {}, and only {} to {} are supported; onnx.version_converter can "
-          "convert it",
-          *model.opset, oldest_opset, newest_opset);
-  return *model.opset;
-}
-
-/// Does `work`, and puts `place` before the message of a ModelError that it throws.
-void at(const std::string& place, const auto& work) {
-  try {
-    work();
-  } catch (const ModelError& error) {
-    fail("{}: {}", place, error.what());
-  }
-}
 
 /// The element type of an input or output, if the model gives it.
 std::optional<DType> declared_dtype(const ValueInfoProto& info) {
@@ -64,18 +19,20 @@ std::optional<DType> declared_dtype(const ValueInfoProto& info) {
 
 class Importer {
  public:
-  Importer(int64_t opset, TensorReader tensors) : opset_(opset), tensors_(std::move(tensors)) {}
+  Importer(const ModelProto& proto, int64_t opset, TensorReader tensors)
+      : model_{proto, std::move(tensors)}, scope_(model_, graph_, opset) {}
 
-  Graph import(const GraphProto& proto, const CompileOptions& options) && {
+  Graph import(const CompileOptions& options) && {
+    const GraphProto& proto = model_.proto.graph;
     require(!proto.has_sparse_initializers, "sparse initializers are not supported");
     require(!proto.outputs.empty(), "the model has no outputs");
-    declare(proto, options);
+    Refusals refusals(model_.proto);
+    refusals.attempt([&] { declare(proto, options); });
     for (const NodeProto& node : proto.nodes) {
-      const Source source{name_of(node), std::string(node.op)};
-      graph_.set_source(source);
-      ++graph_.origin.operators[source.op];
-      at(to_text(source), [&] { convert(node); });
+      ++graph_.origin.operators[std::string(node.op)];
+      refusals.attempt(node, [&] { scope_.convert(node); });
     }
+    refusals.throw_if_any();
     graph_.set_source({});
     for (const ValueInfoProto& output : proto.outputs) {
       at("output " + quote(output.name), [&] { add_output(output); });
@@ -104,55 +61,30 @@ class Importer {
   void declare(const GraphProto& proto, const CompileOptions& options) {
     const std::vector<DeclaredInput> inputs = true_inputs(proto, options);
     Declarations declarations(graph_, options, inputs);
-    for (const DeclaredInput& input : inputs) define(input.name, declarations.input(input.name));
+    for (const DeclaredInput& input : inputs)
+      scope_.define(input.name, declarations.input(input.name));
     for (const TensorProto& initializer : proto.initializers) {
       const std::string name(initializer.name);
       graph_.set_source({name, "initializer"});
       at("initializer " + quote(name),
-         [&] { define(name, declarations.weight(name, tensors_.read(initializer))); });
+         [&] { scope_.define(name, declarations.weight(name, model_.tensors.read(initializer))); });
     }
     declarations.finish();
   }
 
-  void convert(const NodeProto& node) {
-    Values inputs;
-    for (const std::string_view name : node.inputs) {
-      inputs.push_back(name.empty() ? Value() : find(name));
-    }
-    NodeReader reader(node, std::move(inputs), opset_, graph_, tensors_);
-    const Values results = find_converter(node)(reader);
-    reader.finish();
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i].empty()) continue;
-      require(i < results.size(), "output {} ({}) is not supported", i, quote(node.outputs[i]));
-      define(node.outputs[i], reader.rounded(results[i]));
-    }
-  }
-
   /// A declared shape is not checked: the options may have changed it, and exporters get it wrong.
   void add_output(const ValueInfoProto& info) {
-    const Value value = find(info.name);
-    const DType dtype = declared_dtype(info).value_or(value.dtype());
+    const std::optional<DType> declared = declared_dtype(info);
+    const Value value = scope_.find(info.name).tensor();
+    const DType dtype = declared.value_or(value.dtype());
     require(dtype == value.dtype(), "it is declared as {}, but comes out as {}", dtype,
             value.type());
     graph_.output(std::string(info.name), value);
   }
 
-  void define(std::string_view name, Value value) {
-    require(values_.emplace(name, value).second, "{} is defined twice", quote(name));
-  }
-
-  Value find(std::string_view name) const {
-    const auto found = values_.find(std::string(name));
-    require(found != values_.end(),
-            "{} is not an input, an initializer or an earlier node's output", quote(name));
-    return found->second;
-  }
-
-  int64_t opset_;
-  TensorReader tensors_;
+  ModelState model_;
   Graph graph_;
-  std::unordered_map<std::string, Value> values_;
+  Scope scope_;
 };
 
 }  // namespace
@@ -164,8 +96,10 @@ Graph import_onnx(const SharedBytes& model, const std::string& path,
                   const CompileOptions& options) {
   const onnx::ModelProto proto =
       onnx::parse_model(model.bytes, path.empty() ? "the given data" : quote(path));
-  onnx::check_operators(proto.graph);
-  return onnx::Importer(onnx::checked_opset(proto), {model, path}).import(proto.graph, options);
+  // A model of another domain alone names no opset, and its operators are what to report.
+  if (!proto.opset) onnx::Refusals(proto).throw_if_any();
+  require(proto.opset.has_value(), "the model names no ONNX opset: it is cut off or damaged");
+  return onnx::Importer(proto, onnx::checked_opset(*proto.opset), {model, path}).import(options);
 }
 
 }  // namespace trivet

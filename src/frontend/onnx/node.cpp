@@ -1,6 +1,6 @@
 #include "frontend/onnx/node.h"
 
-#include "frontend/onnx/tensors.h"
+#include "frontend/onnx/scope.h"
 #include "ops/ops.h"
 
 namespace trivet::onnx {
@@ -14,6 +14,7 @@ std::string_view describe(Kind kind) {
     case Kind::Int: return "an integer";
     case Kind::String: return "a string";
     case Kind::Tensor: return "a tensor";
+    case Kind::Graph: return "a graph";
     case Kind::Floats: return "a list of floats";
     case Kind::Ints: return "a list of integers";
     case Kind::Strings: return "a list of strings";
@@ -28,21 +29,21 @@ std::optional<T> field(const AttributeProto* attribute, T AttributeProto::* memb
 
 }  // namespace
 
-NodeReader::NodeReader(const NodeProto& proto, Values inputs, int64_t opset, Graph& graph,
-                       TensorReader& tensors)
+NodeReader::NodeReader(const NodeProto& proto, Items inputs, Scope& scope)
     : proto_(proto),
       inputs_(std::move(inputs)),
-      opset_(opset),
-      graph_(graph),
-      tensors_(tensors),
+      opset_(scope.opset()),
+      graph_(scope.graph()),
+      scope_(scope),
       inputs_read_(inputs_.size()),
       attributes_read_(proto.attributes.size()) {}
 
 Value NodeReader::rounded(Value result) const {
   if (keeps_halves_ || !result || result.dtype() != DType::F32) return result;
-  for (const Value input : inputs_) {
-    if (!input || !is_float(input.dtype())) continue;
-    return is_half(input.dtype()) ? ops::cast(result, input.dtype()) : result;
+  for (const Item& input : inputs_) {
+    if (input.kind != Item::Kind::Tensor) continue;
+    const DType dtype = input.tensor().dtype();
+    if (is_float(dtype)) return is_half(dtype) ? ops::cast(result, dtype) : result;
   }
   return result;
 }
@@ -54,9 +55,9 @@ Value NodeReader::input(size_t index) {
 }
 
 Value NodeReader::optional_input(size_t index) {
-  if (index >= inputs_.size()) return {};
-  inputs_read_[index] = true;
-  return keeps_halves_ ? inputs_[index] : ops::widen(inputs_[index]);
+  const Item given = item(index);
+  if (given.kind == Item::Kind::Nothing) return {};
+  return keeps_halves_ ? given.tensor() : ops::widen(given.tensor());
 }
 
 Values NodeReader::inputs() {
@@ -65,32 +66,38 @@ Values NodeReader::inputs() {
   return all;
 }
 
-void NodeReader::fail_unknown(size_t index, std::string_view what) const {
-  fail(
-      "its input {} ({}) must be known when compiling, but depends on values that come when the "
-      "model runs; params= can bind an input of the model to a value, and dims= can fix a size "
-      "that "
-      "is used as a float",
-      quote(proto_.inputs[index]), what);
+Item NodeReader::item(size_t index) {
+  if (index >= inputs_.size()) return {};
+  inputs_read_[index] = true;
+  return inputs_[index];
 }
 
-Dims NodeReader::sizes(size_t index, std::string_view what) {
-  return required(optional_sizes(index, what), what);
+Items NodeReader::items(size_t first) {
+  Items all;
+  for (size_t i = first; i < inputs_.size(); ++i) all.push_back(item(i));
+  return all;
 }
 
-std::optional<Dims> NodeReader::optional_sizes(size_t index, std::string_view what) {
+Dims NodeReader::sizes(size_t index, std::string_view what, ops::Sign sign) {
+  return required(optional_sizes(index, what, sign), what);
+}
+
+std::optional<Dims> NodeReader::optional_sizes(size_t index, std::string_view what,
+                                               ops::Sign sign) {
   const Value value = optional_input(index);
   if (!value) return std::nullopt;
   require(is_integer(value.dtype()), "{} must hold integers, but is {}", quote(what), value.type());
-  std::optional<Dims> known = ops::known_sizes(value);
-  if (!known) fail_unknown(index, what);
-  return known;
+  if (!constants(value.shape())) {
+    throw Unknown(fmt::format("the length of {} must be known when compiling", quote(what)),
+                  value.shape());
+  }
+  return ops::read_sizes(value, sign);
 }
 
 Tensor NodeReader::known(size_t index, std::string_view what) {
   const std::optional<Tensor> value = ops::known_value(input(index));
-  if (!value) fail_unknown(index, what);
-  return *value;
+  if (value) return *value;
+  throw Unknown(fmt::format("{} must be known when compiling", quote(what)), {}, input(index));
 }
 
 Scalar NodeReader::scalar(size_t index, std::string_view what) {
@@ -149,7 +156,13 @@ std::optional<Constant> NodeReader::tensor(std::string_view name) {
   const AttributeProto* attribute = take(name, Kind::Tensor);
   if (attribute == nullptr) return std::nullopt;
   require(attribute->tensor != nullptr, "attribute {} has no value", quote(name));
-  return tensors_.read(*attribute->tensor);
+  return scope_.tensors().read(*attribute->tensor);
+}
+
+const GraphProto& NodeReader::subgraph(std::string_view name) {
+  const AttributeProto* attribute = take(name, Kind::Graph);
+  require(attribute != nullptr && attribute->graph != nullptr, "{} is missing", quote(name));
+  return *attribute->graph;
 }
 
 void NodeReader::finish() const {
@@ -158,16 +171,15 @@ void NodeReader::finish() const {
     fail("attribute {} is not supported at opset {}", quote(proto_.attributes[i].name), opset_);
   }
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (inputs_read_[i] || !inputs_[i]) continue;
+    if (inputs_read_[i] || inputs_[i].kind == Item::Kind::Nothing) continue;
     fail("input {} ({}) is not supported at opset {}", i, quote(proto_.inputs[i]), opset_);
   }
 }
 
 Integers numbers(const Dims& list, std::string_view what) {
   std::optional<Integers> values = constants(list);
-  require(values.has_value(), "{} must be numbers, not {}; dims= can fix a named size", quote(what),
-          list);
-  return *std::move(values);
+  if (values) return *std::move(values);
+  throw Unknown(fmt::format("{} must be known when compiling", quote(what)), list);
 }
 
 }  // namespace trivet::onnx

@@ -6,12 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "frontend/onnx/item.h"
 #include "frontend/onnx/proto.h"
-#include "graph/graph.h"
+#include "ops/control.h"
 
 namespace trivet::onnx {
 
-class TensorReader;
+class Scope;
 
 using Integers = std::vector<int64_t>;
 
@@ -19,12 +20,12 @@ using Integers = std::vector<int64_t>;
 /// part of a node is ever ignored by oversight. Everything here throws ModelError.
 class NodeReader {
  public:
-  /// `inputs` has a null for each that the node leaves out.
-  NodeReader(const NodeProto& proto, Values inputs, int64_t opset, Graph& graph,
-             TensorReader& tensors);
+  NodeReader(const NodeProto& proto, Items inputs, Scope& scope);
 
+  Scope& scope() const { return scope_; }
   Graph& graph() const { return graph_; }
   int64_t opset() const { return opset_; }
+  int64_t input_count() const { return std::ssize(proto_.inputs); }
   int64_t output_count() const { return std::ssize(proto_.outputs); }
 
   // A node rounds once: its 16-bit float inputs come as float32, and its float32 outputs are
@@ -43,12 +44,16 @@ class NodeReader {
   Value optional_input(size_t index);
   /// All of them, of which there is at least one.
   Values inputs();
+  /// An input of any kind, just as it is.
+  Item item(size_t index);
+  Items items(size_t first);
 
-  // Inputs that decide shapes, and so must be known while compiling. `what` is ONNX's name for one.
+  // Inputs that decide shapes. `what` is ONNX's name for one.
 
-  /// The integers in an input, which may depend on the sizes of the model's inputs.
-  Dims sizes(size_t index, std::string_view what);
-  std::optional<Dims> optional_sizes(size_t index, std::string_view what);
+  /// The integers in an input. They may depend on named sizes, or be read when the model runs.
+  Dims sizes(size_t index, std::string_view what, ops::Sign sign = ops::Sign::Any);
+  std::optional<Dims> optional_sizes(size_t index, std::string_view what,
+                                     ops::Sign sign = ops::Sign::Any);
   /// An input that is constant.
   Tensor known(size_t index, std::string_view what);
   /// The one element of an input that is constant.
@@ -65,6 +70,8 @@ class NodeReader {
   std::optional<std::vector<float>> reals(std::string_view name);
   std::optional<std::vector<std::string_view>> texts(std::string_view name);
   std::optional<Constant> tensor(std::string_view name);
+  /// One that must be there.
+  const GraphProto& subgraph(std::string_view name);
   bool flag(std::string_view name) { return integer(name).value_or(0) != 0; }
   /// Accepts an attribute that cannot change the result.
   void ignore(std::string_view name) { take(name); }
@@ -75,16 +82,24 @@ class NodeReader {
  private:
   const AttributeProto* take(std::string_view name);
   const AttributeProto* take(std::string_view name, AttributeProto::Kind kind);
-  [[noreturn]] void fail_unknown(size_t index, std::string_view what) const;
 
   const NodeProto& proto_;
-  Values inputs_;
+  Items inputs_;
   int64_t opset_;
   Graph& graph_;
-  TensorReader& tensors_;
+  Scope& scope_;
   std::vector<bool> inputs_read_;
   std::vector<bool> attributes_read_;
   bool keeps_halves_ = false;
+};
+
+/// Some sizes, or a value, must be known while compiling. The scope finds out what they depend on.
+struct Unknown : ModelError {
+  Unknown(const std::string& message, Dims sizes, Value value = {})
+      : ModelError(message), sizes(std::move(sizes)), value(value) {}
+
+  Dims sizes;
+  Value value;
 };
 
 /// An attribute or input that the operator cannot do without.

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string_view>
+#include <variant>
 
 #include "frontend/onnx/node.h"
 
@@ -15,11 +16,18 @@ inline constexpr int64_t newest_opset = 29;
 /// and a node that names those is refused.
 using Converter = Values (*)(NodeReader&);
 
+/// The same, for an operator whose outputs may be sequences or optionals.
+using ItemConverter = Items (*)(NodeReader&);
+
 struct Operator {
   /// `limits` tells users which forms are refused. docs/operators.md is made from these.
   Operator(Converter convert, std::string_view limits = {}) : convert(convert), limits(limits) {}
+  Operator(ItemConverter convert, std::string_view limits = {})
+      : convert(convert), limits(limits) {}
 
-  Converter convert;
+  Items build(NodeReader& node) const;
+
+  std::variant<Converter, ItemConverter> convert;
   std::string_view limits;
 };
 
@@ -27,10 +35,16 @@ using OperatorTable = std::map<std::string_view, Operator>;
 
 /// The rows of all families.
 const OperatorTable& all_operators();
+/// Null if there is none.
+const Operator* find_operator(const NodeProto& node);
+
+/// Throws ModelError for one that is not supported.
+int64_t checked_opset(int64_t opset);
 
 extern const OperatorTable activation_operators;
 extern const OperatorTable arithmetic_operators;
 extern const OperatorTable attention_operators;
+extern const OperatorTable control_operators;
 extern const OperatorTable indexing_operators;
 extern const OperatorTable layer_operators;
 extern const OperatorTable loss_operators;
@@ -40,6 +54,7 @@ extern const OperatorTable product_operators;
 extern const OperatorTable random_operators;
 extern const OperatorTable reduction_operators;
 extern const OperatorTable scatter_operators;
+extern const OperatorTable sequence_operators;
 extern const OperatorTable shape_operators;
 extern const OperatorTable signal_operators;
 extern const OperatorTable source_operators;

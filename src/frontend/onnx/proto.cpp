@@ -83,7 +83,10 @@ TensorProto read_tensor(Reader field) {
   return tensor;
 }
 
-AttributeProto read_attribute(Reader field) {
+/// `depth` counts the graphs around it.
+GraphProto read_graph(Reader field, int depth);
+
+AttributeProto read_attribute(Reader field, int depth) {
   AttributeProto attribute;
   while (field.next()) {
     switch (field.tag_and_type()) {
@@ -92,7 +95,10 @@ AttributeProto read_attribute(Reader field) {
       case varint(3): attribute.integer = field.get_int64(); break;
       case bytes(4): attribute.text = read_view(field); break;
       case bytes(5):
-        attribute.tensor = std::make_unique<TensorProto>(read_tensor(field.get_message()));
+        attribute.tensor = std::make_shared<TensorProto>(read_tensor(field.get_message()));
+        break;
+      case bytes(6):
+        attribute.graph = std::make_shared<GraphProto>(read_graph(field.get_message(), depth + 1));
         break;
       case fixed32(7): attribute.reals.push_back(field.get_float()); break;
       case bytes(7): append(attribute.reals, field.get_packed_float()); break;
@@ -100,13 +106,14 @@ AttributeProto read_attribute(Reader field) {
       case bytes(8): append(attribute.integers, field.get_packed_int64()); break;
       case bytes(9): attribute.texts.push_back(read_view(field)); break;
       case varint(20): attribute.kind = AttributeProto::Kind{field.get_int64()}; break;
+      case bytes(21): attribute.reference = read_view(field); break;
       default: field.skip();
     }
   }
   return attribute;
 }
 
-NodeProto read_node(Reader field) {
+NodeProto read_node(Reader field, int depth) {
   NodeProto node;
   while (field.next()) {
     switch (field.tag_and_type()) {
@@ -114,8 +121,9 @@ NodeProto read_node(Reader field) {
       case bytes(2): node.outputs.push_back(read_view(field)); break;
       case bytes(3): node.name = read_view(field); break;
       case bytes(4): node.op = read_view(field); break;
-      case bytes(5): node.attributes.push_back(read_attribute(field.get_message())); break;
+      case bytes(5): node.attributes.push_back(read_attribute(field.get_message(), depth)); break;
       case bytes(7): node.domain = read_domain(field); break;
+      case bytes(8): node.overload = read_view(field); break;
       default: field.skip();
     }
   }
@@ -180,11 +188,12 @@ ValueInfoProto read_value_info(Reader field) {
   return info;
 }
 
-GraphProto read_graph(Reader field) {
+GraphProto read_graph(Reader field, int depth) {
+  require(depth <= max_region_depth, "subgraphs are nested more than {} deep", max_region_depth);
   GraphProto graph;
   while (field.next()) {
     switch (field.tag_and_type()) {
-      case bytes(1): graph.nodes.push_back(read_node(field.get_message())); break;
+      case bytes(1): graph.nodes.push_back(read_node(field.get_message(), depth)); break;
       case bytes(5): graph.initializers.push_back(read_tensor(field.get_message())); break;
       case bytes(11): graph.inputs.push_back(read_value_info(field.get_message())); break;
       case bytes(12): graph.outputs.push_back(read_value_info(field.get_message())); break;
@@ -197,7 +206,7 @@ GraphProto read_graph(Reader field) {
   return graph;
 }
 
-void read_opset(Reader field, ModelProto& model) {
+void read_opset(Reader field, std::optional<int64_t>& opset) {
   std::string_view domain;
   int64_t version = 0;
   while (field.next()) {
@@ -207,7 +216,28 @@ void read_opset(Reader field, ModelProto& model) {
       default: field.skip();
     }
   }
-  if (domain.empty()) model.opset = version;
+  if (domain.empty()) opset = version;
+}
+
+void read_function(Reader field, ModelProto& model) {
+  FunctionProto function;
+  FunctionName name;
+  while (field.next()) {
+    switch (field.tag_and_type()) {
+      case bytes(1): std::get<1>(name) = read_view(field); break;
+      case bytes(4): function.inputs.push_back(read_view(field)); break;
+      case bytes(5): function.outputs.push_back(read_view(field)); break;
+      case bytes(6): function.attributes.push_back(read_view(field)); break;
+      case bytes(7): function.nodes.push_back(read_node(field.get_message(), 0)); break;
+      case bytes(9): read_opset(field.get_message(), function.opset); break;
+      case bytes(10): std::get<0>(name) = read_domain(field); break;
+      case bytes(11): function.defaults.push_back(read_attribute(field.get_message(), 0)); break;
+      case bytes(13): std::get<2>(name) = read_view(field); break;
+      default: field.skip();
+    }
+  }
+  require(model.functions.emplace(name, std::move(function)).second,
+          "the function {} is defined twice", quote(std::get<1>(name)));
 }
 
 std::optional<ModelProto> read_model(Reader field) {
@@ -216,10 +246,11 @@ std::optional<ModelProto> read_model(Reader field) {
   while (field.next()) {
     switch (field.tag_and_type()) {
       case bytes(7):
-        model.graph = read_graph(field.get_message());
+        model.graph = read_graph(field.get_message(), 0);
         has_graph = true;
         break;
-      case bytes(8): read_opset(field.get_message(), model); break;
+      case bytes(8): read_opset(field.get_message(), model.opset); break;
+      case bytes(25): read_function(field.get_message(), model); break;
       default: field.skip();
     }
   }

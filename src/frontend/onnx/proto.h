@@ -3,10 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "trivet/model.hpp"
@@ -30,16 +32,20 @@ struct TensorProto {
   std::string_view length;
 };
 
+struct GraphProto;
+
 struct AttributeProto {
   /// With onnx.proto's numbers.
   enum class Kind : int64_t { Undefined, Float, Int, String, Tensor, Graph, Floats, Ints, Strings };
 
   std::string_view name;
+  std::string_view reference;  ///< In a function: the attribute of the call that gives the value.
   Kind kind = Kind::Undefined;
   float real = 0;
   int64_t integer = 0;
   std::string_view text;
-  std::unique_ptr<TensorProto> tensor;
+  std::shared_ptr<const TensorProto> tensor;
+  std::shared_ptr<const GraphProto> graph;
   std::vector<float> reals;
   std::vector<int64_t> integers;
   std::vector<std::string_view> texts;
@@ -49,6 +55,7 @@ struct NodeProto {
   std::string_view name;
   std::string_view domain;  ///< Empty for the standard one.
   std::string_view op;
+  std::string_view overload;
   std::vector<std::string_view> inputs;  ///< An empty name stands for one that is left out.
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;
@@ -69,9 +76,22 @@ struct GraphProto {
   bool has_sparse_initializers = false;
 };
 
+struct FunctionProto {
+  std::optional<int64_t> opset;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<std::string_view> attributes;  ///< Those without a default.
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+};
+
+/// The domain, the name and the overload.
+using FunctionName = std::tuple<std::string_view, std::string_view, std::string_view>;
+
 struct ModelProto {
   std::optional<int64_t> opset;  ///< Of the standard domain.
   GraphProto graph;
+  std::map<FunctionName, FunctionProto> functions;
 };
 
 /// `what` names the content in a ModelError.

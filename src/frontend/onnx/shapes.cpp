@@ -8,14 +8,38 @@
 namespace trivet::onnx {
 namespace {
 
-Values identity(NodeReader& node) { return {node.input(0)}; }
+/// The shape's entries. Where one is data, what 0 and -1 stand for is worked out as data too.
+Dims target_shape(NodeReader& node, Value x, bool zero_copies) {
+  Value shape = node.input(1);
+  if (shape.dtype() != DType::I64 || shape.rank() != 1 || !shape.size(0).is_constant() ||
+      ops::known_sizes(shape)) {
+    return node.sizes(1, "shape");
+  }
+  require(shape.size(0).value() <= max_rank, "rank {} is over the limit of {}", shape.size(0),
+          max_rank);
+  const std::vector<std::optional<Dim>> known = ops::partly_known_sizes(shape);
+  const auto is = [&](double number) { return ops::equal(shape, ops::scalar_like(shape, number)); };
+  if (zero_copies) {
+    Dims copied = x.shape();
+    copied.resize(known.size());
+    shape = ops::select(is(0), ops::sizes(x.graph(), copied, shape.shape()), shape);
+  }
+  const Value given = ops::reduce(Op::Mul, ops::abs(shape), {0});
+  shape = ops::select(is(-1), ops::size_like(shape, product(x.shape())) / given, shape);
+  Dims entries;
+  for (const std::optional<Dim>& entry : known) {
+    entries.push_back(entry ? *entry
+                            : ops::read_size(ops::narrow(shape, 0, std::ssize(entries), 1)));
+  }
+  return entries;
+}
 
 /// Only the number 0 copies the input's size, and only the number -1 is worked out. A symbolic
 /// entry stands for itself, which keeps shapes plain. A run in which that is not so is refused.
 Values reshape(NodeReader& node) {
   const Value x = node.input(0);
-  Dims shape = node.sizes(1, "shape");
   const bool zero_copies = !node.flag("allowzero");
+  Dims shape = target_shape(node, x, zero_copies);
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     Dim& size = shape[axis];
     if (zero_copies && size == 0) {
@@ -75,14 +99,15 @@ Values transpose(NodeReader& node) {
 
 Values expand(NodeReader& node) {
   const Value x = node.input(0);
-  const Dims shape = ops::broadcast_shapes(node.graph(), x.shape(), node.sizes(1, "shape"));
+  const Dims shape = ops::broadcast_shapes(node.graph(), x.shape(),
+                                           node.sizes(1, "shape", ops::Sign::NotNegative));
   return {ops::broadcast_to(x, shape)};
 }
 
 }  // namespace
 
 const OperatorTable shape_operators{
-    {"Expand", expand},   {"Flatten", flatten},     {"Identity", identity},   {"Reshape", reshape},
+    {"Expand", expand},   {"Flatten", flatten},     {"Reshape", reshape},
     {"Squeeze", squeeze}, {"Transpose", transpose}, {"Unsqueeze", unsqueeze},
 };
 

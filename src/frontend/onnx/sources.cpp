@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "frontend/onnx/operators.h"
+#include "ops/math.h"
 #include "ops/shaping.h"
 
 namespace trivet::onnx {
@@ -37,32 +38,45 @@ Values constant_of_shape(NodeReader& node) {
     require(value->size() == 1, "value must have one element, but has {}", value->size());
     fill = read_element(value->load(), 0);
   }
-  return {ops::broadcast_to(ops::scalar(node.graph(), fill), node.sizes(0, "shape"))};
+  return {ops::broadcast_to(ops::scalar(node.graph(), fill),
+                            node.sizes(0, "shape", ops::Sign::NotNegative))};
 }
 
-Value real_range(NodeReader& node) {
-  const Scalar start = node.scalar(0, "start");
-  const Scalar limit = node.scalar(1, "limit");
-  const Scalar delta = node.scalar(2, "delta");
-  const double length = std::ceil((limit.real - start.real) / delta.real);
-  require(std::isfinite(length) && length <= max_size, "cannot go from {} to {} in steps of {}",
-          start, limit, delta);
-  const Value steps = ops::iota(node.graph(), static_cast<int64_t>(std::max(length, 0.0)));
-  return ops::cast(steps, start.dtype) * delta.real + start.real;
+/// How many steps of `delta` start between `start` and `limit`. It may be negative.
+Value count_steps(Value start, Value limit, Value delta) {
+  if (is_float(start.dtype())) {
+    const Value steps = (ops::cast(limit, DType::F64) - ops::cast(start, DType::F64)) /
+                        ops::cast(delta, DType::F64);
+    return ops::cast(ops::apply(Op::Ceil, {steps}), DType::I64);
+  }
+  const Value step = ops::cast(delta, DType::I64);
+  return (ops::cast(limit, DType::I64) - ops::cast(start, DType::I64) + step - ops::sign(step)) /
+         step;
 }
 
 Values range(NodeReader& node) {
-  node.ignore("stash_type");  // It bears only on 16-bit floats.
-  const DType dtype = node.input(0).dtype();
-  require(node.input(1).dtype() == dtype && node.input(2).dtype() == dtype,
-          "start, limit and delta differ in element type");
-  if (is_float(dtype)) return {real_range(node)};
-  const Dims start = node.sizes(0, "start");
-  const Dims limit = node.sizes(1, "limit");
-  const Integers delta = numbers(node.sizes(2, "delta"), "delta");
-  require(start.size() == 1 && limit.size() == 1 && delta.size() == 1,
-          "start, limit and delta must be scalars");
-  return {ops::cast(ops::range(node.graph(), start[0], limit[0], delta[0]), dtype)};
+  node.ignore("stash_type");  // 16-bit floats are always counted in float32.
+  const Value start = node.input(0);
+  const Value limit = node.input(1);
+  const Value delta = node.input(2);
+  const DType dtype = start.dtype();
+  for (const Value x : {start, limit, delta}) {
+    require(x.dtype() == dtype && product(x.shape()) == 1 && x.rank() <= 1,
+            "start, limit and delta must be scalars of one type");
+  }
+  const std::optional<Dims> first = ops::known_sizes(start);
+  const std::optional<Dims> last = ops::known_sizes(limit);
+  const std::optional<Dims> step = ops::known_sizes(delta);
+  if (first && last && step && step->front().is_constant()) {
+    return {ops::cast(
+        ops::range(node.graph(), first->front(), last->front(), step->front().value()), dtype)};
+  }
+  const Value moves = ops::cast(delta, DType::Bool);
+  node.graph().check({ops::read_size(moves) - 1, "a step cannot be 0"});
+  // Counting from 0 to a number must give the size that other shapes read from that number.
+  const bool counts = first == Dims{0} && step == Dims{1};
+  const Dim length = ops::read_count(counts ? limit : count_steps(start, limit, delta));
+  return {ops::cast(ops::iota(node.graph(), length), dtype) * delta + start};
 }
 
 Values shape(NodeReader& node) {

@@ -1,0 +1,106 @@
+#include "frontend/onnx/refusals.h"
+
+#include <algorithm>
+
+#include "frontend/declarations.h"
+#include "frontend/onnx/functions.h"
+#include "frontend/onnx/operators.h"
+#include "frontend/onnx/scope.h"
+#include "frontend/unbound.h"
+
+namespace trivet::onnx {
+namespace {
+
+constexpr size_t max_listed_errors = 20;
+
+}  // namespace
+
+Refusals::Refusals(const ModelProto& model) : model_(model) {
+  for (const NodeProto& node : model.graph.nodes) {
+    if (survey(node, 0)) hopeless_.insert(&node);
+  }
+}
+
+bool Refusals::survey(const NodeProto& node, int depth) {
+  require(depth <= max_region_depth, "subgraphs and functions are nested more than {} deep",
+          max_region_depth);
+  bool found = false;
+  const auto survey_all = [&](const std::vector<NodeProto>& nodes) {
+    for (const NodeProto& inner : nodes) found |= survey(inner, depth + 1);
+    return found;
+  };
+  if (find_operator(node) == nullptr) {
+    const FunctionProto* function = find_function(model_, node);
+    if (function == nullptr) {
+      const char* dot = node.domain.empty() ? "" : ".";
+      unknown_[fmt::format("{}{}{}", node.domain, dot, node.op)].push_back(name_of(node));
+      found = true;
+    } else {
+      if (functions_.emplace(function, false).second)
+        functions_[function] = survey_all(function->nodes);
+      found = functions_[function];
+    }
+  }
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.graph != nullptr) survey_all(attribute.graph->nodes);
+  }
+  return found;
+}
+
+bool Refusals::reads_lost(const NodeProto& node) const {
+  const auto is_lost = [&](std::string_view name) { return !name.empty() && lost_.contains(name); };
+  const auto in_subgraph = [&](const AttributeProto& attribute) {
+    return attribute.graph != nullptr &&
+           (std::ranges::any_of(attribute.graph->outputs, is_lost, &ValueInfoProto::name) ||
+            std::ranges::any_of(attribute.graph->nodes,
+                                [&](const NodeProto& inner) { return reads_lost(inner); }));
+  };
+  return std::ranges::any_of(node.inputs, is_lost) ||
+         std::ranges::any_of(node.attributes, in_subgraph);
+}
+
+void Refusals::attempt(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const ModelError& error) {
+    if (unknown_.empty()) throw;
+    errors_.emplace_back(error.what());
+    throw_if_any();
+  }
+}
+
+void Refusals::attempt(const NodeProto& node, const std::function<void()>& convert) {
+  try {
+    if (!hopeless_.contains(&node) && (lost_.empty() || !reads_lost(node))) {
+      convert();
+      return;
+    }
+  } catch (const UnboundError& error) {
+    errors_.emplace_back(error.what());
+    ++unbound_;
+    inputs_.insert(error.inputs.begin(), error.inputs.end());
+    sizes_.insert(error.sizes.begin(), error.sizes.end());
+  } catch (const ModelError& error) {
+    errors_.emplace_back(error.what());
+  }
+  lost_.insert(node.outputs.begin(), node.outputs.end());
+}
+
+void Refusals::throw_if_any() const {
+  std::vector<std::string> lines;
+  for (const auto& [op, nodes] : unknown_) {
+    lines.push_back(fmt::format("  {} in node{} {}", quote(op), nodes.size() == 1 ? "" : "s",
+                                list_names(nodes)));
+  }
+  if (!lines.empty())
+    lines.insert(lines.begin(), "the model uses operators that are not supported:");
+  const size_t listed = std::min(errors_.size(), max_listed_errors);
+  lines.insert(lines.end(), errors_.begin(), errors_.begin() + listed);
+  if (listed < errors_.size()) lines.push_back(fmt::format("and {} more", errors_.size() - listed));
+  if (lines.empty()) return;
+  const std::string message = fmt::to_string(fmt::join(lines, "\n"));
+  if (!unknown_.empty() || unbound_ < errors_.size()) throw ModelError(message);
+  throw UnboundError(message, {inputs_.begin(), inputs_.end()}, {sizes_.begin(), sizes_.end()});
+}
+
+}  // namespace trivet::onnx
