@@ -63,11 +63,17 @@ loop::Value Evaluator::active(const loop::Value& condition) {
                                                  : condition;
 }
 
+bool Evaluator::is_known(const Dim& nonnegative) const {
+  return std::ranges::any_of(facts_,
+                             [&](const Dim& fact) { return proves_le(fact, nonnegative); }) ||
+         proves_le(0, nonnegative);
+}
+
 loop::Value Evaluator::guard(const ExprNode& e, const Context& context) {
   loop::Value holds;
   for (const Dim& condition : substitute(e.dims, context.bindings)) {
-    if (proves_le(condition, -1)) return evaluate(*e.args[1], context);
-    if (proves_le(0, condition)) continue;
+    if (is_known(-1 - condition)) return evaluate(*e.args[1], context);
+    if (is_known(condition)) continue;
     holds = holds ? b_.apply(Op::And, {holds, b_.holds(condition)}) : b_.holds(condition);
   }
   if (!holds) return evaluate(*e.args[0], context);

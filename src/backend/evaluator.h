@@ -11,7 +11,9 @@ namespace trivet {
 /// Computes values for one set of lanes, in the builder's current block, each at most once.
 class Evaluator {
  public:
-  Evaluator(KernelBuilder& builder, Lanes lanes) : b_(builder), lanes_(lanes) {}
+  /// None of `facts` is negative in any active lane. The guards that they decide are left out.
+  Evaluator(KernelBuilder& builder, Lanes lanes, Dims facts = {})
+      : b_(builder), lanes_(lanes), facts_(std::move(facts)) {}
 
   /// Says what `x` is at this point of the domain, because the skeleton has computed it.
   void provide(Value x, const loop::Value& value) { provided_[x->id] = value; }
@@ -42,9 +44,11 @@ class Evaluator {
   loop::Value lookup(const ExprNode& e, const Context& context);
   loop::Value reduce(const ExprNode& e, const Context& context);
   loop::Value active(const loop::Value& condition);
+  bool is_known(const Dim& nonnegative) const;
 
   KernelBuilder& b_;
   Lanes lanes_;
+  Dims facts_;
   std::map<size_t, loop::Value> provided_;
   std::map<size_t, std::map<Dims, loop::Value, DimOrder>> memo_;
 };

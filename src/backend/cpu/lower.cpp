@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/skeletons.h"
+#include "backend/cuts.h"
 #include "ops/ordering.h"
 
 namespace trivet::cpu {
@@ -28,6 +29,9 @@ std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
     if (can_contract(b, target, anchor)) return {"contract", emit_contract(b, target, anchor)};
     if (is_window(anchor)) return {"window", emit_window(b, target, anchor)};
   }
+  const std::vector<Dims> cuts = find_cuts(b.group());
+  if (std::ranges::any_of(cuts, [](const Dims& along) { return along.size() > 2; }))
+    return {"pieces", emit_pieces(b, target, cuts)};
   return {"map", emit_map(b, target)};
 }
 

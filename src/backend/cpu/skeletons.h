@@ -10,6 +10,9 @@ namespace trivet::cpu {
 /// Any group: each point of the domain on its own, from the definitions alone.
 Dim emit_map(KernelBuilder& b, const Target& target);
 
+/// The same, where `find_cuts` has found where to cut the domain.
+Dim emit_pieces(KernelBuilder& b, const Target& target, const std::vector<Dims>& cuts);
+
 /// A group with reductions, which all run along the same rows.
 Dim emit_reduce(KernelBuilder& b, const Target& target);
 

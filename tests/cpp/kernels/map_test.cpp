@@ -9,6 +9,7 @@ namespace trivet::test {
 namespace {
 
 const Options exact{.skeleton = "map", .tolerance = 0};
+const Options pieces{.skeleton = "pieces", .tolerance = 0};
 
 /// An integer type saturates these, which gives its lowest and its highest value.
 const std::vector<double> edge_values{0,    -0.0, 1,    -1,   2,    -7,    0.5, -1.5,
@@ -152,8 +153,8 @@ TEST(Map, PadsAndCrops) {
     net.output(padded);
     return ops::pad(padded, {-2, -1}, {1, 1}, net.input(Dims{}));
   };
-  check_symbolic(pads, grid({{0, 1, 2}, around_vectors()}), exact);
-  check_static(pads, {{2, 0}, {1, 1}, {3, 13}}, exact);
+  check_symbolic(pads, grid({{0, 1, 2}, around_vectors()}), pieces);
+  check_static(pads, {{2, 0}, {1, 1}, {3, 13}}, pieces);
 }
 
 TEST(Map, Concatenates) {
@@ -164,8 +165,8 @@ TEST(Map, Concatenates) {
     net.output(wide);
     return ops::concat({b, b * b}, 0);
   };
-  check_symbolic(joins, grid({around_vectors({1}), {0, 1, 8, 21}}), exact);
-  check_static(joins, {{0, 3}, {1, 1}, {16, 7}}, exact);
+  check_symbolic(joins, grid({around_vectors({1}), {0, 1, 8, 21}}), pieces);
+  check_static(joins, {{0, 3}, {1, 1}, {16, 7}}, pieces);
 }
 
 TEST(Map, ConcatenatesMorePartsThanOneNodeTakes) {
@@ -174,6 +175,21 @@ TEST(Map, ConcatenatesMorePartsThanOneNodeTakes) {
     for (int i = 0; i < 19; ++i) parts.push_back(net.input({i % 3}, DType::I16));
     return ops::concat(parts, 0);
   });
+}
+
+TEST(Map, CutsItsLoopsWhereGuardsChange) {
+  // A part may start and end anywhere in a task's block, or span several.
+  const Case cache = [](Net& net, const Dims& s) {
+    const Value fresh = ops::transpose(net.input({s[1], 2, 130}), {1, 0, 2});
+    return -ops::concat({net.input({2, s[0], 130}), fresh}, 1);
+  };
+  check_symbolic(cache, {{0, 1}, {1, 0}, {30, 1}, {31, 1}, {40, 33}}, pieces);
+  const Case framed = [](Net& net, const Dims& s) {
+    const Value row = ops::concat({net.input({2, s[0]}), net.input({2, s[1]})}, 1);
+    return ops::pad(row, {1, 3}, {1, 0}, ops::scalar_like(row, 7));
+  };
+  check_symbolic(framed, {{0, 0}, {4093, 5}, {4090, 4200}}, pieces);
+  check_static(framed, {{1, 1}, {4090, 17}}, pieces);
 }
 
 TEST(Map, ComputesWithSizes) {
@@ -211,7 +227,7 @@ TEST(Map, GathersAlongTwoAxesUnderPadding) {
         const Value picked = ops::gather(table, {net.indices(s, 5), net.indices(s, 7)}, {-1, -1});
         return ops::pad(picked, {3}, {2}, ops::scalar_like(table, 0));
       },
-      grid({around_vectors({1})}), exact);
+      grid({around_vectors({1})}), pieces);
 }
 
 TEST(Map, ReportsABadIndexInAnyLane) {
