@@ -88,6 +88,32 @@ void scale_panels(float* panels, int64_t depth, int64_t width, std::span<const f
   }
 }
 
+/// Converts each element by way of a float32. `from` may be misaligned.
+template <class From, class To>
+void convert_elements(std::byte* to, const Tensor& from) {
+  // Any byte but 0 is true, and only two of them are a C++ bool.
+  using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+  for (int64_t i = 0; i < from.size(); ++i) {
+    Stored element{};
+    std::memcpy(static_cast<void*>(&element),
+                static_cast<const std::byte*>(from.data()) + i * sizeof element, sizeof element);
+    reinterpret_cast<To*>(to)[i] = static_cast<To>(static_cast<float>(static_cast<From>(element)));
+  }
+}
+
+/// Combines each element of `x`, which has `shape`, with the one of `other` that broadcasts to it.
+void combine_elements(float* x, const Ints& shape, const Tensor& other, const auto& operation) {
+  Ints strides = strides_of(other.shape());
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    if (other.shape()[axis] == 1) strides[axis] = 0;
+  }
+  strides.insert(strides.begin(), shape.size() - strides.size(), 0);
+  for (const int64_t row : row_offsets(shape, strides)) {
+    const float* y = other.values<float>().data() + row;
+    for (int64_t i = 0; i < shape.back(); ++i, ++x) *x = operation(*x, y[i * strides.back()]);
+  }
+}
+
 }  // namespace
 
 Constant::Constant(const Tensor& tensor)
@@ -190,6 +216,37 @@ Constant Constant::sliced(const Ints& starts, const Ints& steps, Ints shape) con
     copy_strided(to, self.storage(), first, shape, strides);
   };
   return derive(std::move(shape), fill);
+}
+
+Constant Constant::cast(DType to) const {
+  const Constant source = settled();
+  // The elements keep the order that they are stored in, so this is one pass from front to back.
+  Constant result = source.derive(shape_, [to](const Constant& self, std::byte* destination) {
+    if (to == DType::F16) return convert_elements<float, Float16>(destination, self.storage());
+    if (to == DType::BF16) return convert_elements<float, BFloat16>(destination, self.storage());
+    dispatch(self.dtype_,
+             [&]<class T>(T) { convert_elements<T, float>(destination, self.storage()); });
+  });
+  result.dtype_ = to;
+  result.strides_ = source.strides_;
+  return result;
+}
+
+Constant Constant::combined(Op op, const Constant& other) const {
+  // Loading `other` now keeps a recipe a chain. As a tree, its work could grow exponentially.
+  return derive(shape_, [op, values = other.load()](const Constant& self, std::byte* to) {
+    self.write(to);
+    const auto by = [&](const auto& operation) {
+      combine_elements(reinterpret_cast<float*>(to), self.shape_, values, operation);
+    };
+    switch (op) {
+      case Op::Add: return by(std::plus());
+      case Op::Sub: return by(std::minus());
+      case Op::Mul: return by(std::multiplies());
+      case Op::Div: return by(std::divides());
+      default: bug("constants do not combine by this operation");
+    }
+  });
 }
 
 Constant Constant::scaled(const Tensor& factors) const {

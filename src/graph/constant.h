@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "expr/scalar.h"
 #include "trivet/tensor.hpp"
 
 namespace trivet {
@@ -34,6 +35,10 @@ class Constant {
   Constant reshaped(std::vector<int64_t> shape) const;
   Constant sliced(const std::vector<int64_t>& starts, const std::vector<int64_t>& steps,
                   std::vector<int64_t> shape) const;
+  /// From any type to float32, or from float32 to a 16-bit float.
+  Constant cast(DType to) const;
+  /// Two float32 constants under Add, Sub, Mul or Div. `other` broadcasts to this one's shape.
+  Constant combined(Op op, const Constant& other) const;
   /// A float32 constant, times one factor for each position along the last axis.
   Constant scaled(const Tensor& factors) const;
   /// A float32 constant, as the `pack` primitive arranges it.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "graph/rewrite.h"
 #include "ops/interpreter.h"
@@ -30,11 +31,42 @@ std::optional<Constant> stream(const Node& node, const Values& operands) {
   return std::nullopt;
 }
 
-Value fold(Graph& out, const Node& node, const Values& operands) {
+/// What turns stored weights into float32 ones: casts, zero points and scales.
+std::optional<Constant> stream_arithmetic(const Node& node, const Values& operands) {
+  const DType type = node.definition->type.dtype;
+  if (node.is(prim::cast(type)) && operands[0]->is(prim::constant)) {
+    const bool streams = type == DType::F32 || (is_half(type) && operands[0].dtype() == DType::F32);
+    return streams ? std::optional(operands[0]->constant.cast(type)) : std::nullopt;
+  }
+  const std::optional<Op> op = pointwise_op(node);
+  const bool commutes = op == Op::Add || op == Op::Mul;
+  if (type != DType::F32 || (!commutes && op != Op::Sub && op != Op::Div)) return std::nullopt;
+  const size_t side = commutes && operands[0]->is(prim::broadcast) ? 1 : 0;
+  const Value stretched = operands[1 - side];
+  if (!operands[side]->is(prim::constant) || !stretched->is(prim::broadcast)) return std::nullopt;
+  return operands[side]->constant.combined(*op, stretched->operands[0]->constant);
+}
+
+/// The nodes that the weights of a product or a convolution are made from, element by element.
+std::vector<bool> weight_nodes(const Graph& graph) {
+  std::vector<bool> found(graph.nodes().size());
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (node.is(prim::matmul) || node.is(prim::conv)) found[node.operands[1]->id] = true;
+    if (!found[node.id] || (node.role != Role::View && node.role != Role::Pointwise)) continue;
+    for (const Value operand : node.operands) found[operand->id] = true;
+  }
+  return found;
+}
+
+Value fold(Graph& out, const Node& node, const Values& operands, bool is_weight) {
   if (node.role == Role::Leaf || node.is(prim::broadcast)) return {};
   if (!std::ranges::all_of(operands, is_constant)) return {};
   if (const auto lazy = stream(node, operands)) return out.constant(*lazy);
-  if (!is_small_and_static(node)) return {};
+  if (!is_small_and_static(node)) {
+    // Only weights gain by being widened now, since they get packed. A table would merely grow.
+    const auto lazy = is_weight ? stream_arithmetic(node, operands) : std::nullopt;
+    return lazy ? out.constant(*lazy) : Value();
+  }
   const Value same = out.copy(node, operands);
   const std::optional<Tensor> value = ops::known_value(same);
   return value ? ops::constant(out, *value) : same;
@@ -42,6 +74,11 @@ Value fold(Graph& out, const Node& node, const Values& operands) {
 
 }  // namespace
 
-Graph fold_constants(const Graph& graph) { return rewrite(graph, fold); }
+Graph fold_constants(const Graph& graph) {
+  const std::vector<bool> weights = weight_nodes(graph);
+  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) {
+    return fold(out, node, operands, weights[node.id]);
+  });
+}
 
 }  // namespace trivet

@@ -77,11 +77,19 @@ Value algebra(Op op, const Values& operands) {
   }
 }
 
+/// A 16-bit float that is widened and then rounded again is what it was.
+bool undoes_widening(const Node& node, Value x) {
+  const DType type = node.definition->type.dtype;
+  return is_half(type) && node.is(prim::cast(type)) && x->is(prim::cast(DType::F32)) &&
+         x->operands[0].dtype() == type;
+}
+
 Value simplify_node(Graph& out, const Node& node, const Values& operands) {
   if (node.is(prim::reshape)) return reshape(operands[0], node.list("shape"));
   if (node.is(prim::transpose)) return transpose(operands[0], node.integers("order"));
   if (node.is(prim::broadcast)) return broadcast(operands[0], node.list("shape"));
   if (node.role != Role::Pointwise) return {};
+  if (undoes_widening(node, operands[0])) return operands[0]->operands[0];
   const std::optional<Op> op = pointwise_op(node);
   const Value simpler = op ? algebra(*op, operands) : Value();
   return simpler ? simpler : broadcast_later(out, node, operands);

@@ -72,6 +72,12 @@ TEST(Simplify, TurnsViewsThatMoveNothingIntoReshapes) {
   expect_unchanged(simplify, x, "y = transpose(x, order=[2,1,0])");
 }
 
+TEST(Simplify, DropsAWideningThatIsUndone) {
+  expect_pass(simplify, "x = input f16[n]", "a = to_f32(x)  b = to_f16(a)  y = to_i8(b)",
+              "y = to_i8(x)");
+  expect_unchanged(simplify, "x = input f32[n]", "a = to_f16(x)  y = to_f32(a)");
+}
+
 TEST(Simplify, ComputesBeforeItBroadcasts) {
   const std::string wide = "x = input f32[1,4]  wide = broadcast(x, shape=[3,4])";
   expect_pass(simplify, wide, "y = exp(wide)", "e = exp(x)  y = broadcast(e, shape=[3,4])");
@@ -110,6 +116,38 @@ TEST(FoldConstants, LeavesWhatIsLargeOrDependsOnSizes) {
   expect_unchanged(fold_constants, c, "b = broadcast(c, shape=[5000])  y = neg(b)");
   expect_unchanged(fold_constants, c, "b = broadcast(c, shape=[n])  y = reduce_add(b, axes=[0])");
   expect_unchanged(fold_constants, c, "s = sizes(values=[n], shape=[1])  y = neg(s)");
+}
+
+/// How many nodes `fold_constants` leaves of the last one that `build` makes. Its value must stay.
+size_t nodes_after_folding(const std::function<Value(Value x, Value table)>& build, DType stored) {
+  Graph graph;
+  Random random;
+  const Value x = graph.input("x", {DType::F32, {1, 70}});
+  graph.output("y", build(x, ops::constant(graph, random.tensor(stored, {70, 70}))));
+  const Graph folded = remove_dead_nodes(fold_constants(graph));
+  const std::vector inputs{random.tensor(DType::F32, {1, 70})};
+  EXPECT_TRUE(agree(interpret(folded, inputs)[0], interpret(graph, inputs)[0]));
+  return folded.nodes().size();
+}
+
+TEST(FoldConstants, WidensAndDequantisesLargeWeights) {
+  const auto product = [](Value x, Value stored) {
+    const auto some = [&](const Ints& shape) {
+      return ops::constant(x.graph(), Random().tensor(DType::F32, shape));
+    };
+    const Value steps = ops::cast(ops::transpose(stored, {1, 0}), DType::F32) - some({70, 1});
+    return ops::matmul(x, ops::widen(ops::cast(some({70}) * steps / 3, DType::F16)));
+  };
+  for (const DType stored : {DType::F16, DType::BF16, DType::I8, DType::U8}) {
+    EXPECT_EQ(nodes_after_folding(product, stored), 3);
+  }
+}
+
+TEST(FoldConstants, LeavesATableNarrow) {
+  const auto lookup = [](Value x, Value table) {
+    return ops::gather(ops::widen(table), {ops::cast(x, DType::I64)}, {-1, 1});
+  };
+  EXPECT_EQ(nodes_after_folding(lookup, DType::F16), 5);
 }
 
 TEST(MergeDuplicates, MergesWholeChains) {
