@@ -19,7 +19,29 @@ Value clip(Value x, Value low, Value high) {
   return high ? minimum(x, high) : x;
 }
 
+Value elu(Value x, double alpha) { return select(less(x, scalar_like(x, 0)), expm1(x) * alpha, x); }
+
+Value celu(Value x, double alpha) {
+  return select(less(x, scalar_like(x, 0)), expm1(x / alpha) * alpha, x);
+}
+
+Value thresholded_relu(Value x, double threshold) {
+  return select(less(scalar_like(x, threshold), x), x, scalar_like(x, 0));
+}
+
+Value shrink(Value x, double threshold, double bias) {
+  const Value real = is_float(x.dtype()) ? x : cast(x, DType::F64);
+  // A large integer would not survive a trip through a float, so it takes one only if it must.
+  const Value start = bias == std::trunc(bias) ? x : real;
+  const auto moved = [&](double by) { return cast(by < 0 ? start - -by : start + by, x.dtype()); };
+  const Value upper =
+      select(less(scalar_like(real, threshold), real), moved(-bias), scalar_like(x, 0));
+  return select(less(real, scalar_like(real, -threshold)), moved(bias), upper);
+}
+
 Value sigmoid(Value x) { return reciprocal(exp(-x) + 1); }
+
+Value swish(Value x, double alpha) { return x * sigmoid(x * alpha); }
 
 Value hard_sigmoid(Value x, double slope, double offset) {
   const Value positive = relu(x * slope + offset);
@@ -32,6 +54,10 @@ Value softplus(Value x) {
   const Value excess = log1p(exp(-abs(x)));  // This exp cannot overflow.
   return relu(x) + excess;
 }
+
+Value softsign(Value x) { return x / (abs(x) + 1); }
+
+Value mish(Value x) { return x * tanh(softplus(x)); }
 
 Value gelu(Value x) {
   const Value gate = erf(x * (1 / std::numbers::sqrt2)) + 1;

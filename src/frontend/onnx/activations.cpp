@@ -40,9 +40,28 @@ Values prelu(NodeReader& node) {
   return {ops::leaky_relu(x, ops::broadcast_to(node.input(1), x.shape()))};
 }
 
-Values swish(NodeReader& node) {
-  const Value x = node.input(0);
-  return {x * ops::sigmoid(x * node.real("alpha").value_or(1))};
+Values selu(NodeReader& node) {
+  const Value unscaled =
+      ops::elu(node.input(0), node.real("alpha").value_or(1.67326319217681884765625));
+  return {unscaled * node.real("gamma").value_or(1.05070102214813232421875)};
+}
+
+Values shrink(NodeReader& node) {
+  return {
+      ops::shrink(node.input(0), node.real("lambd").value_or(0.5), node.real("bias").value_or(0))};
+}
+
+/// The row of an activation whose one attribute is `alpha`, which is 1 unless it is given.
+template <Value (*activation)(Value, double)>
+Values with_alpha(NodeReader& node) {
+  return {activation(node.input(0), node.real("alpha").value_or(1))};
+}
+
+/// The first input's activation, times the second input.
+template <Converter activation>
+Values gated(NodeReader& node) {
+  const Value gate = activation(node)[0];
+  return {gate * ops::conform(node.input(1), gate.shape(), "the second input")};
 }
 
 /// Before opset 13 these ran over `axis` and all after it together.
@@ -57,18 +76,27 @@ Values softmax(NodeReader& node) {
 }  // namespace
 
 const OperatorTable activation_operators{
+    {"Celu", with_alpha<ops::celu>},
     {"Clip", clip},
+    {"Elu", with_alpha<ops::elu>},
+    {"GeGLU", gated<gelu>},
     {"Gelu", gelu},
     {"HardSigmoid", hard_sigmoid},
     {"HardSwish", unary<ops::hard_swish>},
     {"LeakyRelu", leaky_relu},
     {"LogSoftmax", softmax<ops::log_softmax>},
+    {"Mish", unary<ops::mish>},
     {"PRelu", prelu},
     {"Relu", unary<ops::relu>},
+    {"Selu", selu},
+    {"Shrink", shrink},
     {"Sigmoid", unary<ops::sigmoid>},
     {"Softmax", softmax<ops::softmax>},
     {"Softplus", unary<ops::softplus>},
-    {"Swish", swish},
+    {"Softsign", unary<ops::softsign>},
+    {"SwiGLU", gated<with_alpha<ops::swish>>},
+    {"Swish", with_alpha<ops::swish>},
+    {"ThresholdedRelu", with_alpha<ops::thresholded_relu>},
 };
 
 }  // namespace trivet::onnx

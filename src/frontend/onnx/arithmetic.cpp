@@ -4,6 +4,7 @@
 #include "frontend/onnx/operators.h"
 #include "frontend/onnx/tensors.h"
 #include "ops/math.h"
+#include "ops/trigonometry.h"
 
 namespace trivet::onnx {
 namespace {
@@ -37,6 +38,24 @@ Values mod(NodeReader& node) {
   return node.flag("fmod") ? pointwise<Op::Rem>(node) : binary<ops::floor_mod>(node);
 }
 
+Values bit_shift(NodeReader& node) {
+  const std::string_view direction = required(node.text("direction"), "direction");
+  require(direction == "LEFT" || direction == "RIGHT", R"(direction is {}, not "LEFT" or "RIGHT")",
+          quote(direction));
+  return direction == "LEFT" ? pointwise<Op::ShiftLeft>(node) : pointwise<Op::ShiftRight>(node);
+}
+
+/// Before opset 13 it also took integers.
+Values erf(NodeReader& node) {
+  const Value x = node.input(0);
+  return {ops::cast(ops::erf(is_integer(x.dtype()) ? ops::cast(x, DType::F64) : x), x.dtype())};
+}
+
+Values where(NodeReader& node) {
+  node.keep_halves();
+  return pointwise<Op::Select>(node);
+}
+
 Values is_inf(NodeReader& node) {
   const Value x = node.input(0);
   const bool negative = node.integer("detect_negative").value_or(1) != 0;
@@ -63,13 +82,25 @@ Values cast_like(NodeReader& node) {
   return cast_to(node, node.input(1).dtype());
 }
 
+Values bit_cast(NodeReader& node) {
+  node.keep_halves();
+  return {ops::bitcast(node.input(0), to_dtype(required(node.integer("to"), "to")))};
+}
+
 }  // namespace
 
 const OperatorTable arithmetic_operators{
     {"Abs", pointwise<Op::Abs>},
+    {"Acos", unary<ops::acos>},
+    {"Acosh", unary<ops::acosh>},
     {"Add", pointwise<Op::Add>},
     {"And", pointwise<Op::And>},
+    {"Asin", unary<ops::asin>},
+    {"Asinh", unary<ops::asinh>},
     {"Atan", pointwise<Op::Atan>},
+    {"Atanh", unary<ops::atanh>},
+    {"BitCast", bit_cast},
+    {"BitShift", bit_shift},
     {"BitwiseAnd", pointwise<Op::And>},
     {"BitwiseNot", pointwise<Op::Not>},
     {"BitwiseOr", pointwise<Op::Or>},
@@ -78,10 +109,12 @@ const OperatorTable arithmetic_operators{
     {"CastLike", cast_like},
     {"Ceil", pointwise<Op::Ceil>},
     {"Cos", pointwise<Op::Cos>},
+    {"Cosh", unary<ops::cosh>},
     {"Div", pointwise<Op::Div>},
     {"Equal", pointwise<Op::Equal>},
-    {"Erf", pointwise<Op::Erf>},
+    {"Erf", erf},
     {"Exp", pointwise<Op::Exp>},
+    {"Expm1", unary<ops::expm1>},
     {"Floor", pointwise<Op::Floor>},
     {"Greater", mirrored<Op::Less>},
     {"GreaterOrEqual", mirrored<Op::LessEqual>},
@@ -90,6 +123,7 @@ const OperatorTable arithmetic_operators{
     {"Less", pointwise<Op::Less>},
     {"LessOrEqual", pointwise<Op::LessEqual>},
     {"Log", pointwise<Op::Log>},
+    {"Log1p", unary<ops::log1p>},
     {"Max", variadic<Op::Max>},
     {"Mean", mean},
     {"Min", variadic<Op::Min>},
@@ -103,11 +137,13 @@ const OperatorTable arithmetic_operators{
     {"Round", pointwise<Op::Round>},
     {"Sign", unary<ops::sign>},
     {"Sin", pointwise<Op::Sin>},
+    {"Sinh", unary<ops::sinh>},
     {"Sqrt", pointwise<Op::Sqrt>},
     {"Sub", pointwise<Op::Sub>},
     {"Sum", variadic<Op::Add>},
+    {"Tan", unary<ops::tan>},
     {"Tanh", pointwise<Op::Tanh>},
-    {"Where", pointwise<Op::Select>},
+    {"Where", where},
     {"Xor", pointwise<Op::Xor>},
 };
 

@@ -1,5 +1,6 @@
-// The Reduce operators.
+// The Reduce operators, and LogCumSumExp.
 #include "frontend/onnx/operators.h"
+#include "ops/log_cum_sum_exp.h"
 #include "ops/math.h"
 #include "ops/shaping.h"
 
@@ -29,13 +30,24 @@ Value l1(Value x, const Axes& axes) { return ops::sum(ops::abs(x), axes); }
 Value l2(Value x, const Axes& axes) { return ops::sqrt(sum_square(x, axes)); }
 Value log_sum(Value x, const Axes& axes) { return ops::log(ops::sum(x, axes)); }
 
+/// A reduction that only floats have. On integers, its result is rounded toward zero.
+template <Value (*reduce)(Value, const Axes&)>
+Value as_reals(Value x, const Axes& axes) {
+  return ops::cast(reduce(is_integer(x.dtype()) ? ops::cast(x, DType::F64) : x, axes), x.dtype());
+}
+
+Values log_cum_sum_exp(NodeReader& node) {
+  return {ops::log_cum_sum_exp(node.input(0), node.integer("axis").value_or(0))};
+}
+
 }  // namespace
 
 const OperatorTable reduction_operators{
+    {"LogCumSumExp", log_cum_sum_exp},
     {"ReduceL1", reduction<l1>},
-    {"ReduceL2", reduction<l2>},
-    {"ReduceLogSum", reduction<log_sum>},
-    {"ReduceLogSumExp", reduction<ops::log_sum_exp>},
+    {"ReduceL2", reduction<as_reals<l2>>},
+    {"ReduceLogSum", reduction<as_reals<log_sum>>},
+    {"ReduceLogSumExp", reduction<as_reals<ops::log_sum_exp>>},
     {"ReduceMax", reduction<by<Op::Max>>},
     {"ReduceMean", reduction<ops::mean>},
     {"ReduceMin", reduction<by<Op::Min>>},

@@ -28,7 +28,8 @@ Values edge_pairs(Net& net, DType type) {
 }
 
 bool is_transcendental(Op op) {
-  return op == Op::Exp || op == Op::Log || op == Op::Erf || op == Op::Tanh || op == Op::Pow;
+  return op == Op::Exp || op == Op::Log || op == Op::Erf || op == Op::Tanh || op == Op::Sin ||
+         op == Op::Cos || op == Op::Atan || op == Op::Pow;
 }
 
 class MapOfType : public testing::TestWithParam<int> {
@@ -63,6 +64,33 @@ TEST_P(MapOfType, CastsToEachType) {
       {{}}, exact);
 }
 
+TEST(Map, ReadsBitsAsAnotherType) {
+  check_static(
+      [](Net& net, const Dims&) {
+        for (const auto& [from, to] : {std::pair{DType::F16, DType::BF16},
+                                       {DType::I8, DType::Bool},
+                                       {DType::I64, DType::F64}}) {
+          net.output(ops::bitcast(net.input({19}, from), to));
+        }
+        return ops::bitcast(net.input({19}), DType::U32);
+      },
+      {{}}, exact);
+}
+
+TEST(Map, ComputesOnHalvesInFloat32) {
+  for (const DType type : {DType::F16, DType::BF16}) {
+    check_static(
+        [&](Net& net, const Dims&) {
+          const Values pair = edge_pairs(net, type);
+          net.output(ops::less(pair[0], pair[1]));
+          const Value product = pair[0] * pair[1];  // Some of float16's are denormal.
+          return ops::pad(product - 3, {2}, {1}, ops::scalar_like(product, 0.1));
+        },
+        {{}}, exact);
+  }
+  EXPECT_THAT([] { parse("x = input f16[2]  y = neg(x)"); }, fails_with("not defined on f16"));
+}
+
 TEST(Harness, CatchesAReadOfOneElementTooMany) {
   const Compiled compiled(parse("x = input f32[9]  y = neg(x)  output \"y\" y"), targets()[0], 3);
   EXPECT_THAT([&] { compiled.run({Random().tensor(DType::F32, {8})}); },
@@ -74,7 +102,7 @@ TEST(Map, ComputesTranscendentalsAtTheEdges) {
     check_static(
         [&](Net& net, const Dims&) {
           const Values pair = edge_pairs(net, type);
-          for (const Op op : {Op::Exp, Op::Log, Op::Erf, Op::Tanh}) {
+          for (const Op op : {Op::Exp, Op::Log, Op::Erf, Op::Tanh, Op::Sin, Op::Cos, Op::Atan}) {
             net.output(ops::apply(op, {pair[1]}));
           }
           return ops::apply(Op::Pow, pair);
@@ -258,6 +286,7 @@ TEST(Map, ReportsABadIndexInAnyLane) {
 
 /// The error of `actual`, in units of the last place that a float32 has at `exact`.
 double ulps(float actual, double exact) {
+  if (std::isnan(exact)) return std::isnan(actual) ? 0 : inf;
   if (std::isinf(static_cast<float>(exact))) return actual == static_cast<float>(exact) ? 0 : inf;
   return std::isnan(actual) ? inf
                             : std::abs(actual - exact) / std::ldexp(1, std::ilogb(exact) - 23);
@@ -273,6 +302,13 @@ struct MathFunction {
 const std::vector<double> special_values{0, -0.0, 200, -200, inf, -inf, nan};
 const std::vector<MathFunction> math_functions{
     {Op::Exp, std::exp, 2, {1, 1, inf, 0, inf, 0, nan}},
+    {Op::Log, std::log, 2, {-inf, -inf, std::log(200), nan, inf, nan, nan}},
+    {Op::Sin, std::sin, 1, {0, -0.0, std::sin(200), -std::sin(200), nan, nan, nan}},
+    {Op::Cos, std::cos, 1, {1, 1, std::cos(200), std::cos(200), nan, nan, nan}},
+    {Op::Atan,
+     std::atan,
+     2,
+     {0, -0.0, std::atan(200), -std::atan(200), std::atan(inf), -std::atan(inf), nan}},
     {Op::Erf, std::erf, 6, {0, -0.0, 1, -1, 1, -1, nan}},
     {Op::Tanh, std::tanh, 6, {0, -0.0, 1, -1, 1, -1, nan}}};
 

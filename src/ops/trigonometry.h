@@ -1,0 +1,18 @@
+// The circular and hyperbolic functions that are not primitives. Each is within a few units in the
+// last place, near 0 and up to where its result overflows.
+#pragma once
+
+#include "ops/ops.h"
+
+namespace trivet::ops {
+
+Value tan(Value x);
+Value asin(Value x);
+Value acos(Value x);
+Value sinh(Value x);
+Value cosh(Value x);
+Value asinh(Value x);
+Value acosh(Value x);
+Value atanh(Value x);
+
+}  // namespace trivet::ops
