@@ -1,4 +1,4 @@
-// Matrix products, normalisation and dropout.
+// Matrix products and normalisation.
 #include "ops/layers.h"
 
 #include <cmath>
@@ -46,23 +46,10 @@ Values layer_normalization(NodeReader& node) {
   return {norm.result, ops::cast(norm.mean, stash), ops::cast(norm.inverse_deviation, stash)};
 }
 
-Values dropout(NodeReader& node) {
-  const Value x = node.input(0);
-  node.ignore("ratio");
-  node.ignore("seed");
-  const bool has_ratio = static_cast<bool>(node.optional_input(1));
-  if (node.optional_input(2) && node.scalar(2, "training_mode").integer != 0) {
-    require(has_ratio && node.scalar(1, "ratio").real == 0, "training_mode is not supported");
-  }
-  const Scalar kept = make_scalar(node.opset() >= 10 ? DType::Bool : x.dtype(), 1);
-  return {x, ops::broadcast_to(ops::scalar(node.graph(), kept), x.shape())};
-}
-
 }  // namespace
 
 const OperatorTable layer_operators{
     {"BatchNormalization", batch_normalization},
-    {"Dropout", dropout},
     {"Gemm", gemm},
     {"LayerNormalization", layer_normalization},
     {"MatMul", binary<ops::matmul>},

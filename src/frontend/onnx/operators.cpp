@@ -18,10 +18,12 @@ const OperatorTable& all_operators() {
     add(ordering_operators);
     add(pattern_operators);
     add(product_operators);
+    add(random_operators);
     add(reduction_operators);
     add(scatter_operators);
     add(sequence_operators);
     add(shape_operators);
+    add(signal_operators);
     add(source_operators);
     add(window_operators);
     return rows;
