@@ -26,13 +26,17 @@ def to_bfloat16(bits: NDArray[np.uint16], torch: ModuleType | None) -> Any:
     """The bfloat16 array that has these bits, or the tensor if `torch` is given."""
     if torch:
         return torch.from_numpy(bits.view(np.int16)).view(torch.bfloat16)
-    try:
-        return bits.view(importlib.import_module("ml_dtypes").bfloat16)
-    except ImportError as error:
-        raise ImportError(
-            "an output is bfloat16, which NumPy lacks: pip install ml_dtypes, or give PyTorch "
-            "tensors as inputs"
-        ) from error
+    return bits.view(numpy_dtype("bfloat16"))
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """The element type of that name. Only bfloat16 needs another package."""
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")  # This teaches NumPy the name.
+        except ImportError as error:
+            raise ImportError("NumPy has no bfloat16 of its own: pip install ml_dtypes") from error
+    return np.dtype(name)
 
 
 def to_dense(name: str, value: Any) -> NDArray[Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trivet import _core
+from trivet._arrays import numpy_dtype
 from trivet._errors import InputError
 
 Executor = Literal["auto", "graph", "vm"]
@@ -92,7 +93,7 @@ class Model(_core.Model):
         return _unpickle, (self._bytes(), self._executor)
 
     def __repr__(self) -> str:
-        return f"<trivet.Model ({_signature(self.inputs)}) -> ({_signature(self.outputs)})>"
+        return f"<trivet.Model ({_signature(self._inputs())}) -> ({_signature(self._outputs())})>"
 
 
 def load(path: StrPath, *, executor: Executor = "auto") -> Model:
@@ -105,8 +106,8 @@ def _unpickle(artifact: bytes, executor: Executor) -> Model:
 
 
 def _describe(rows: list[tuple[str, str, list[int | str]]]) -> list[TensorInfo]:
-    return [TensorInfo(name, np.dtype(dtype), tuple(shape)) for name, dtype, shape in rows]
+    return [TensorInfo(name, numpy_dtype(dtype), tuple(shape)) for name, dtype, shape in rows]
 
 
-def _signature(tensors: list[TensorInfo]) -> str:
-    return ", ".join(f"{t.name}: {t.dtype}[{','.join(map(str, t.shape))}]" for t in tensors)
+def _signature(rows: list[tuple[str, str, list[int | str]]]) -> str:
+    return ", ".join(f"{name}: {dtype}[{','.join(map(str, shape))}]" for name, dtype, shape in rows)

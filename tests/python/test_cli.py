@@ -256,7 +256,7 @@ def test_a_size_without_a_value(artifact):
         ({"ids": IDS.astype(np.float32)}, "expected int64[batch,seq], got float32[2,3]"),
         ({"ids": IDS[0]}, "the rank must be 2, not 1"),
         ({"ids": IDS + 1}, 'node "emb" (Gather): index 10 is out of range for an axis of 10'),
-        ({"ids": IDS.astype(np.float16)}, 'array "ids": its element type is "<f2"'),
+        ({"ids": IDS.astype(np.complex64)}, 'array "ids": its element type is "<c8"'),
         ({"ids": IDS.astype(">i8")}, "little-endian"),
     ],
 )

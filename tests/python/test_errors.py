@@ -98,7 +98,7 @@ def test_wrong_option(options, words):
         ({"x": X.astype(np.int32)}, '"x".*32.*32'),
         ({"x": X.astype(np.float16)}, '"x".*float16'),
         ({"x": X.astype(np.complex64)}, '"x".*complex64'),
-        ({"x": torch.zeros(2, 4, dtype=torch.bfloat16)}, '"x".*BFloat16'),
+        ({"x": torch.zeros(2, 4, dtype=torch.bfloat16)}, '"x".*bfloat16'),
         ({"x": "text"}, '"x"'),
         ({"x": None}, '"x"'),
         ({"x": [[1.0], [1.0, 2.0]]}, '"x"'),

@@ -76,7 +76,7 @@ def test_unsupported_nodes_are_listed_together():
         ("y = Relu(t) t = Relu(x)", '"t" is not an input, an initializer or an earlier'),
         ("y = Relu(x) y = Neg(x)", '"y" is defined twice'),
         ("z = Relu(x)", 'output "y": "y" is not an input'),
-        ("y = Cast<to=10>(x)", "element type float16 is not supported"),
+        ("y = Cast<to=17>(x)", "element type float8e4m3fn is not supported"),
         ('y = Constant<value_string="a">()', 'attribute "value_string" is not supported'),
         ("y = Reshape(x, n)", r'input "n" \(shape\) must be known when compiling.*params='),
         ("y = Reshape(x, twice)", "more than one -1"),
@@ -91,7 +91,7 @@ def test_invalid_node(nodes, message):
     assert_refused(make_model(nodes, {"x": X, "n": i64([3, 2])}, weights), message)
 
 
-@pytest.mark.parametrize(("dtype", "name"), [(np.float16, "float16"), (object, "string")])
+@pytest.mark.parametrize(("dtype", "name"), [(np.complex64, "complex64"), (object, "string")])
 def test_unsupported_input_type(dtype, name):
     model = make_model("y = Identity(x)", {"x": (dtype, [2])})
     assert_refused(model, f'input "x": element type {name} is not supported')

@@ -64,7 +64,7 @@ def test_params_replace_weights_and_bind_inputs():
 def test_params_of_another_integer_width():
     source = make_model("y = Neg(n)", {"n": (np.int32, [1])})
     assert_same(trivet.compile(source, params={"n": i64([5])})(), np.array([-5], np.int32))
-    with pytest.raises(trivet.InputError, match="4294967296, which does not fit in int32"):
+    with pytest.raises(trivet.InputError, match="4294967296 does not fit in int32"):
         trivet.compile(source, params={"n": i64([2**32])})
 
 

@@ -21,6 +21,7 @@ ops::Axes axes_or_first(const std::optional<Dims>& given, int64_t count, int64_t
 }
 
 Values slice(NodeReader& node) {
+  node.keep_halves();
   Value x = node.input(0);
   const Dims starts = required(node.list(1, "starts", 10), "starts");
   const Dims ends = required(node.list(2, "ends", 10), "ends");
@@ -48,6 +49,7 @@ Dims even_pieces(NodeReader& node, const Dim& size) {
 }
 
 Values split(NodeReader& node) {
+  node.keep_halves();
   const Value x = node.input(0);
   const int64_t axis = ops::checked_axis(node.integer("axis").value_or(0), x.rank());
   const std::optional<Dims> given = node.list(1, "split", 13);
@@ -58,6 +60,7 @@ Values split(NodeReader& node) {
 }
 
 Values concat(NodeReader& node) {
+  node.keep_halves();
   return {ops::concat(node.inputs(), required(node.integer("axis"), "axis"))};
 }
 
@@ -75,6 +78,7 @@ ops::Border border_of(std::string_view mode) {
 }
 
 Values pad(NodeReader& node) {
+  node.keep_halves();
   const Value x = node.input(0);
   const std::string_view mode = node.text("mode").value_or("constant");
   const Dims pads = required(node.list(1, "pads", 11), "pads");
@@ -93,14 +97,17 @@ Values pad(NodeReader& node) {
 }
 
 Values gather(NodeReader& node) {
+  node.keep_halves();
   return {ops::take(node.input(0), node.input(1), node.integer("axis").value_or(0))};
 }
 
 Values gather_elements(NodeReader& node) {
+  node.keep_halves();
   return {ops::gather_elements(node.input(0), node.input(1), node.integer("axis").value_or(0))};
 }
 
 Values gather_nd(NodeReader& node) {
+  node.keep_halves();
   return {ops::gather_nd(node.input(0), node.input(1), node.integer("batch_dims").value_or(0))};
 }
 

@@ -37,6 +37,7 @@ Dims target_shape(NodeReader& node, Value x, bool zero_copies) {
 /// Only the number 0 copies the input's size, and only the number -1 is worked out. A symbolic
 /// entry stands for itself, which keeps shapes plain. A run in which that is not so is refused.
 Values reshape(NodeReader& node) {
+  node.keep_halves();
   const Value x = node.input(0);
   const bool zero_copies = !node.flag("allowzero");
   Dims shape = target_shape(node, x, zero_copies);
@@ -59,6 +60,7 @@ Values reshape(NodeReader& node) {
 }
 
 Values flatten(NodeReader& node) {
+  node.keep_halves();
   return {ops::flatten(node.input(0), node.integer("axis").value_or(1))};
 }
 
@@ -80,17 +82,20 @@ ops::Axes unit_axes(Value x) {
 }
 
 Values squeeze(NodeReader& node) {
+  node.keep_halves();
   const Value x = node.input(0);
   const std::optional<Dims> axes = node.list(1, "axes", 13);
   return {ops::squeeze(x, axes ? numbers(*axes, "axes") : unit_axes(x))};
 }
 
 Values unsqueeze(NodeReader& node) {
+  node.keep_halves();
   const Dims axes = required(node.list(1, "axes", 13), "axes");
   return {ops::unsqueeze(node.input(0), numbers(axes, "axes"))};
 }
 
 Values transpose(NodeReader& node) {
+  node.keep_halves();
   const Value x = node.input(0);
   ops::Axes reversed = ops::axis_range(0, x.rank());
   std::ranges::reverse(reversed);
@@ -98,6 +103,7 @@ Values transpose(NodeReader& node) {
 }
 
 Values expand(NodeReader& node) {
+  node.keep_halves();
   const Value x = node.input(0);
   const Dims shape = ops::broadcast_shapes(node.graph(), x.shape(),
                                            node.sizes(1, "shape", ops::Sign::NotNegative));
