@@ -59,11 +59,11 @@ Dim read_part(Element element, int64_t sign) {
 }
 
 Dim read(const Element& element, Sign sign) {
-  Dim positive = read_part(element, 1);
+  // This part is first, so that its check comes before those that use the size.
   const Dim negative = read_part(element, -1);
-  if (sign == Sign::Any) return positive - negative;
+  if (sign == Sign::Any) return read_part(element, 1) - negative;
   element.x.graph().check({-negative, "a size cannot be {}", {-negative}});
-  return positive;
+  return read_part(element, 1);
 }
 
 void expect_one_integer(Value x) {

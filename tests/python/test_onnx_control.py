@@ -322,7 +322,7 @@ def test_the_error_names_the_size_that_decides_a_rank():
       y = If(c) <then_branch = p () => (float[3] u) { u = Squeeze(x, zero) },
                  else_branch = q () => (float[n,3] u) { u = Identity(x) }>
     }""")
-    with pytest.raises(trivet.ModelError, match=r'rank 1.* rank 2.*fix the size "n" with dims='):
+    with pytest.raises(trivet.ModelError, match=r'rank 1.*rank 2.*fix the size "n" with dims='):
         trivet.compile(model)
     assert trivet.compile(model, dims={"n": 1})(noise(1, 3)).shape == (3,)
 
