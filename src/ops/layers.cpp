@@ -6,26 +6,11 @@
 namespace trivet::ops {
 namespace {
 
-Axes spatial_axes(Value x) {
-  require(x.rank() >= 3, "an image needs a batch, channels and a spatial axis, but is {}",
-          x.type());
-  return axis_range(2, x.rank());
-}
-
 /// The spatial axes, between `before` and `after`.
 Axes around_space(Axes before, Value x, const Axes& after) {
   for (const int64_t axis : spatial_axes(x)) before.push_back(axis);
   before.insert(before.end(), after.begin(), after.end());
   return before;
-}
-
-// The primitives are channels-last. The layout pass cancels these between one layer and the next.
-Value channels_last(Value x) { return transpose(x, around_space({0}, x, {1})); }
-Value channels_first(Value x) { return transpose(x, inverse_order(around_space({0}, x, {1}))); }
-
-/// A vector, shaped to broadcast along the channels of `x`.
-Value per_channel(Value vector, Value x) {
-  return reshape(vector, join(vector.shape(), Dims(x.rank() - 2, 1)));
 }
 
 /// Rounding up is rounding down with more padding at the end.
@@ -45,7 +30,34 @@ Value count_taps(Value like, const Dims& space, const Window& window) {
   return pool(Op::Add, broadcast_to(scalar_like(like, 1), join(join({1}, space), {1})), window);
 }
 
+/// The p-norm of the elements that `add` sums.
+Value lp_norm(Value x, int64_t p, const std::function<Value(Value)>& add) {
+  require(p >= 1 && is_float(x.dtype()), "{} has no norm of order {}", x.type(), p);
+  if (p == 1) return add(abs(x));
+  if (p == 2) return sqrt(add(x * x));
+  const Value order = size_like(x, p);
+  return pow(add(pow(abs(x), order)), reciprocal(order));
+}
+
 }  // namespace
+
+Axes spatial_axes(Value x) {
+  require(x.rank() >= 3, "an image needs a batch, channels and a spatial axis, but is {}",
+          x.type());
+  return axis_range(2, x.rank());
+}
+
+Value channels_last(Value x) { return transpose(x, around_space({0}, x, {1})); }
+Value channels_first(Value x) { return transpose(x, inverse_order(around_space({0}, x, {1}))); }
+Value taps_first(Value weights) { return transpose(weights, around_space({}, weights, {1, 0})); }
+
+Value per_channel(Value vector, Value x) {
+  return reshape(vector, join(vector.shape(), Dims(x.rank() - 2, 1)));
+}
+
+Value add_bias(Value x, Value bias) {
+  return bias ? x + per_channel(conform(bias, {x.size(1)}, "the bias"), x) : x;
+}
 
 Value dense(Value x, Value weights, Value bias) {
   const Value y = matmul(x, transpose(weights, {1, 0}));
@@ -55,9 +67,8 @@ Value dense(Value x, Value weights, Value bias) {
 Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
   require(weights.rank() == x.rank(), "the input {} and the weights {} differ in rank", x.type(),
           weights.type());
-  const Value taps = transpose(weights, around_space({}, weights, {1, 0}));
-  const Value y = channels_first(conv(channels_last(x), taps, window, groups));
-  return bias ? y + per_channel(conform(bias, {y.size(1)}, "the bias"), y) : y;
+  const Value y = conv(channels_last(x), taps_first(weights), window, groups);
+  return add_bias(channels_first(y), bias);
 }
 
 Value max_pool(Value x, const Window& window, Rounding rounding) {
@@ -74,6 +85,15 @@ Value average_pool(Value x, const Window& window, Rounding rounding, bool count_
     counted.after[i] = counted.after[i] - window.after[i];
   }
   return channels_first(total / count_taps(x, space, counted));
+}
+
+Value lp_pool(Value x, const Window& window, Rounding rounding, int64_t p) {
+  const auto add = [&](Value powers) { return pool(Op::Add, powers, rounded(window, rounding)); };
+  return channels_first(lp_norm(channels_last(x), p, add));
+}
+
+Value global_lp_pool(Value x, int64_t p) {
+  return lp_norm(x, p, [](Value powers) { return sum(powers, spatial_axes(powers)); });
 }
 
 Value global_max_pool(Value x) { return reduce(Op::Max, x, spatial_axes(x)); }

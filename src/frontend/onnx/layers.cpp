@@ -1,10 +1,9 @@
-// Matrix products and normalisation.
+// Matrix products.
 #include "ops/layers.h"
 
 #include <cmath>
 
 #include "frontend/onnx/operators.h"
-#include "frontend/onnx/tensors.h"
 #include "ops/shaping.h"
 
 namespace trivet::onnx {
@@ -29,29 +28,10 @@ Values gemm(NodeReader& node) {
   return {c && beta != 0 ? y + ops::broadcast_to(scaled(c, beta), y.shape()) : y};
 }
 
-Values batch_normalization(NodeReader& node) {
-  require(!node.flag("training_mode"), "training_mode=1 is not supported");
-  require(node.integer("spatial").value_or(1) != 0, "spatial=0 is not supported");
-  node.ignore("momentum");
-  return {ops::batch_norm(node.input(0),
-                          {node.input(1), node.input(2), node.input(3), node.input(4)},
-                          node.real("epsilon").value_or(1e-5))};
-}
-
-Values layer_normalization(NodeReader& node) {
-  const DType stash = to_dtype(node.integer("stash_type").value_or(1));
-  const ops::LayerNorm norm =
-      ops::layer_norm(node.input(0), node.input(1), node.optional_input(2),
-                      node.integer("axis").value_or(-1), node.real("epsilon").value_or(1e-5));
-  return {norm.result, ops::cast(norm.mean, stash), ops::cast(norm.inverse_deviation, stash)};
-}
-
 }  // namespace
 
 const OperatorTable layer_operators{
-    {"BatchNormalization", batch_normalization},
     {"Gemm", gemm},
-    {"LayerNormalization", layer_normalization},
     {"MatMul", binary<ops::matmul>},
 };
 

@@ -15,11 +15,14 @@ const OperatorTable& all_operators() {
     add(indexing_operators);
     add(layer_operators);
     add(loss_operators);
+    add(normalisation_operators);
     add(ordering_operators);
     add(pattern_operators);
     add(product_operators);
+    add(quantised_operators);
     add(random_operators);
     add(reduction_operators);
+    add(resampling_operators);
     add(scatter_operators);
     add(sequence_operators);
     add(shape_operators);

@@ -1,6 +1,10 @@
-// Convolution and pooling.
+// Convolution, pooling, and the operators that lay patches out in an image.
+#include "frontend/onnx/windows.h"
+
+#include "frontend/onnx/choice.h"
 #include "frontend/onnx/operators.h"
 #include "ops/layers.h"
+#include "ops/patches.h"
 #include "ops/pool_indices.h"
 
 namespace trivet::onnx {
@@ -60,16 +64,74 @@ ops::Rounding read_rounding(NodeReader& node) {
   return node.flag("ceil_mode") && !pads_same(node) ? ops::Rounding::Up : ops::Rounding::Down;
 }
 
+ops::BlockOrder read_block_order(NodeReader& node) {
+  using enum ops::BlockOrder;
+  return read_choice<ops::BlockOrder>(node, "mode",
+                                      {{"DCR", ChannelsLast}, {"CRD", ChannelsFirst}});
+}
+
 Values conv(NodeReader& node) {
   const Value x = node.input(0);
   const Value weights = node.input(1);
-  const Window window = read_window(node, space_of(x), space_of(weights));
-  if (const std::optional<Integers> size = node.integers("kernel_shape")) {
-    const Dims shape = join(part(weights.shape(), 0, 2), to_dims(*size));
-    ops::conform(weights, shape, "the weights, going by kernel_shape,");
-  }
-  return {ops::convolution(x, weights, node.optional_input(2), window,
+  return {ops::convolution(x, weights, node.optional_input(2), read_conv_window(node, x, weights),
                            node.integer("group").value_or(1))};
+}
+
+/// The spatial sizes that a transposed convolution is told to have, if any.
+std::optional<Dims> read_output_space(NodeReader& node, Dims space, const Dims& strides) {
+  if (const std::optional<Integers> given = node.integers("output_shape")) {
+    // Some exporters put the batch and the channels first.
+    const size_t skipped = given->size() == space.size() + 2 ? 2 : 0;
+    return part(read_list(node, "output_shape", skipped + space.size(), 0), skipped);
+  }
+  if (!pads_same(node)) return std::nullopt;
+  for (size_t i = 0; i < space.size(); ++i) space[i] = space[i] * strides[i];
+  return space;
+}
+
+Values conv_transpose(NodeReader& node) {
+  const Value x = node.input(0);
+  const Value weights = node.input(1);
+  const Dims space = space_of(x);
+  Window window = read_conv_window(node, x, weights);
+  const Dims extra = read_list(node, "output_padding", space.size(), 0);
+  const std::optional<Dims> wanted = read_output_space(node, space, window.strides);
+  for (size_t i = 0; i < space.size(); ++i) {
+    if (wanted) {
+      const Dim excess = ops::covered_length(window, i, space[i]) + extra[i] - (*wanted)[i];
+      const bool upper = node.text("auto_pad") == "SAME_UPPER";
+      window.before[i] = max(upper ? excess : excess + 1, 0) / 2;
+      window.after[i] = excess - window.before[i];
+    }
+    window.after[i] = window.after[i] - extra[i];
+  }
+  return {ops::transposed_convolution(x, weights, node.optional_input(2), window,
+                                      node.integer("group").value_or(1))};
+}
+
+Values col2im(NodeReader& node) {
+  const Dims space = node.sizes(1, "image_shape");
+  const Dims block = to_dims(numbers(node.sizes(2, "block_shape"), "block_shape"));
+  return {ops::add_patches(node.input(0), space, read_window(node, space, block))};
+}
+
+Values lp_pool(NodeReader& node) {
+  return {ops::lp_pool(node.input(0), read_pool_window(node), read_rounding(node),
+                       node.integer("p").value_or(2))};
+}
+
+Values global_lp_pool(NodeReader& node) {
+  return {ops::global_lp_pool(node.input(0), node.integer("p").value_or(2))};
+}
+
+Values depth_to_space(NodeReader& node) {
+  const int64_t block = required(node.integer("blocksize"), "blocksize");
+  return {ops::depth_to_space(node.input(0), block, read_block_order(node))};
+}
+
+Values space_to_depth(NodeReader& node) {
+  const int64_t block = required(node.integer("blocksize"), "blocksize");
+  return {ops::space_to_depth(node.input(0), block, read_block_order(node))};
 }
 
 Values max_pool(NodeReader& node) {
@@ -87,9 +149,7 @@ Values max_unpool(NodeReader& node) {
   const Window window = read_pool_window(node);
   Dims shape = x.shape();
   for (size_t i = 0; i < window.size.size(); ++i) {
-    const Dim reach = (window.size[i] - 1) * window.dilations[i] + 1;
-    shape[2 + i] =
-        (shape[2 + i] - 1) * window.strides[i] + reach - window.before[i] - window.after[i];
+    shape[2 + i] = ops::covered_length(window, i, x.size(2 + i)) - window.before[i] - window.after[i];
   }
   shape = node.optional_sizes(2, "output_shape").value_or(shape);
   require(std::ssize(shape) == x.rank(), "output_shape {} does not fit {}", shape, x.type());
@@ -103,13 +163,28 @@ Values average_pool(NodeReader& node) {
 
 }  // namespace
 
+Window read_conv_window(NodeReader& node, Value x, Value weights) {
+  Window window = read_window(node, space_of(x), space_of(weights));
+  if (const std::optional<Integers> size = node.integers("kernel_shape")) {
+    const Dims shape = join(part(weights.shape(), 0, 2), to_dims(*size));
+    ops::conform(weights, shape, "the weights, going by kernel_shape,");
+  }
+  return window;
+}
+
 const OperatorTable window_operators{
     {"AveragePool", average_pool},
+    {"Col2Im", col2im},
     {"Conv", conv},
+    {"ConvTranspose", conv_transpose},
+    {"DepthToSpace", depth_to_space},
     {"GlobalAveragePool", unary<ops::global_average_pool>},
+    {"GlobalLpPool", global_lp_pool},
     {"GlobalMaxPool", unary<ops::global_max_pool>},
+    {"LpPool", lp_pool},
     {"MaxPool", max_pool},
     {"MaxUnpool", max_unpool},
+    {"SpaceToDepth", space_to_depth},
 };
 
 }  // namespace trivet::onnx

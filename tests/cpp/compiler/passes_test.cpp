@@ -187,6 +187,19 @@ TEST(ChooseLayouts, SinksTransposesAndPermutesAttributes) {
               "t = transpose(first, order=[0,2,1])  r = reduce_add(t, axes=[1])" + back);
 }
 
+TEST(ChooseLayouts, SinksATransposeThroughAGather) {
+  expect_pass(choose_layouts, image + " i = input i64[n,3,9]", "y = gather(first, i, axes=[0,1,-1])",
+              "t = transpose(first, order=[0,2,1])  j = transpose(i, order=[0,2,1])"
+              "r = gather(t, j, axes=[0,-1,2])  y = transpose(r, order=[0,2,1])");
+}
+
+TEST(ChooseLayouts, FollowsAnImageWhileItsChannelsStayLast) {
+  const Pass pass = [](const Graph& graph) { return simplify(choose_layouts(graph)); };
+  expect_pass(pass, image + " wide = reshape(last, shape=[n,6,2])",
+              "t = transpose(wide, order=[0,2,1])  y = exp(t)",
+              "e = exp(wide)  y = transpose(e, order=[0,2,1])");
+}
+
 TEST(ChooseLayouts, LeavesWhatIsNotAnImage) {
   expect_unchanged(choose_layouts, cube, "t = transpose(x, order=[0,2,1])  y = exp(t)");
   expect_unchanged(choose_layouts, image, "r = reshape(first, shape=[n,12])  y = exp(r)");
