@@ -115,7 +115,7 @@ FILTERS = [
 def test_resize_on_symbolic_sizes(number, how):
     alignment = f'coordinate_transformation_mode="{ALIGNMENTS[number % len(ALIGNMENTS)]}"'
     nodes = f"y = Resize<{how}, {alignment}>(x, , s)"
-    shapes = [(1, 2, 4, 3), (2, 2, 7, 16)]
+    shapes = [(1, 2, 4, 3), (2, 2, 6, 17)]
     check(nodes, shapes, {"s": f32([1, 1, 1.5, 0.375])}, reference=True)
 
 

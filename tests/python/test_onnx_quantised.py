@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 from onnx_cases import assert_same, f32, make_model, noise
 
 import trivet
@@ -88,12 +89,51 @@ def test_dynamic_quantisation_of_symbolic_sizes():
     assert model.run({"x": noise(0, 600)})["y"].shape == (0, 40)
 
 
+def test_a_half_scale_sets_the_precision():
+    # 1000.4 is 1000.5 as a float16, and a third of that is 333.5, which rounds up.
+    feed, weights = {"x": f32([1000.4])}, {"s": np.float16(3), "z": np.int16(0)}
+    assert run("y = QuantizeLinear(x, s, z)", feed, weights) == 334
+    assert run("y = QuantizeLinear<precision=1>(x, s, z)", feed, weights) == 333
+    for attributes in ["", "<output_dtype=1>"]:
+        check(f"y = DequantizeLinear{attributes}(x, s, z)", {"x": integers(np.int16, 9) // 2}, weights)
+
+
+@pytest.mark.parametrize(
+    ("packing", "radix", "word"),
+    [("bits=4", 16, 2), ("bits=7", 128, 12), ("radix=5, group_size=27", 5, 12)],
+)
+def test_packing_symbolic_lengths(packing, radix, word):
+    nodes = f"""p = Pack<{packing}, axis=0, output_type={word}>(x)  s = Shape<end=1>(x)
+                n = Squeeze(s)  y = Unpack<{packing}, axis=0>(p, n)"""
+    source = make_model(nodes, {"x": (np.uint8, ["n", 3])}, outputs=["p", "y"], opset=29)
+    model = trivet.compile(source)
+    for length in [0, 1, 61]:
+        feed = {"x": integers(np.uint8, length, 3) % radix}
+        results = model.run(feed)
+        assert_same(results["p"], ReferenceEvaluator(source).run(["p"], feed)[0])
+        assert_same(results["y"], feed["x"])
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in GGUF_FORMATS if not name.startswith(("gguf:iq1", "gguf:iq2", "gguf:iq3"))]
+)
+def test_gguf_formats(name):
+    elements, size = GGUF_BLOCK_SIZES[GGUF_FORMATS[name]]
+    nodes = f'y = DequantizePacked<format="{name}", shape=[3, {2 * elements}]>(x)'
+    feed = {"x": integers(np.uint8, 6 * size)}
+    with np.errstate(all="ignore"):
+        expected = ReferenceEvaluator(make_model(nodes, feed, opset=29)).run(None, feed)[0]
+    assert_same(run(nodes, feed, opset=29), expected, rtol=0, atol=1e-36)
+
+
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
         ("y = MatMulInteger(x, x)", "does not hold 8-bit integers"),
         ("y = QuantizeLinear<axis=0>(x, s)", "a scale or zero point has the shape"),
         ("y = QuantizeLinear<output_dtype=1>(x, s)", "integer type"),
+        ("y = Pack<bits=3, radix=8>(x)", "either bits, or radix and group_size"),
+        ('y = DequantizePacked<format="gguf:iq2_s", shape=[256]>(x)', "is not supported"),
         ("y = DequantizeLinear(x, s)", "does not hold integers"),
     ],
 )

@@ -16,7 +16,7 @@ DType read_stash_type(NodeReader& node) { return to_dtype(node.integer("stash_ty
 
 /// The first input, in at least the precision that `stash_type` asks for.
 Value stashed_input(NodeReader& node) {
-  const Value x = node.input(0);
+  const Value x = ops::widen(node.input(0));
   return read_stash_type(node) == DType::F64 ? ops::cast(x, DType::F64) : x;
 }
 
@@ -29,14 +29,16 @@ Values train_batch_norm(Value x, const ops::BatchNormWeights& weights, double ep
   const Value mean = ops::squeeze(moments.mean, axes);
   const Value variance = ops::squeeze(moments.variance, axes);
   const auto update = [&](Value running, Value current) {
-    return ops::conform(running, current.shape(), "a running statistic") * momentum +
-           ops::cast(current, running.dtype()) * (1 - momentum);
+    const Value kept = ops::widen(ops::conform(running, current.shape(), "a running statistic"));
+    return ops::cast(kept * momentum + ops::cast(current, kept.dtype()) * (1 - momentum),
+                     running.dtype());
   };
   return {ops::batch_norm(x, {weights.gamma, weights.beta, mean, variance}, epsilon),
           update(weights.mean, mean), update(weights.variance, variance)};
 }
 
 Values batch_normalization(NodeReader& node) {
+  node.keep_halves();
   const Value x = node.input(0);
   require(x.rank() >= 1, "the input needs a batch, but is {}", x.type());
   // With spatial=0, each element of an image is a channel. A vector is one channel.
@@ -45,22 +47,25 @@ Values batch_normalization(NodeReader& node) {
     const Value given = node.input(index);
     return flat ? ops::reshape(given, {product(given.shape())}) : given;
   };
-  const Value image = flat ? ops::flatten(x, 1) : x;
+  const Value image = ops::widen(flat ? ops::flatten(x, 1) : x);
   const ops::BatchNormWeights weights{weight(1), weight(2), weight(3), weight(4)};
   const double momentum = node.real("momentum").value_or(0.9);
   Values results = node.flag("training_mode")
                        ? train_batch_norm(image, weights, read_epsilon(node), momentum)
                        : Values{ops::batch_norm(image, weights, read_epsilon(node))};
-  results[0] = ops::reshape(results[0], x.shape());
+  results[0] = ops::cast(ops::reshape(results[0], x.shape()), x.dtype());
   return results;
 }
 
 Values layer_normalization(NodeReader& node) {
+  node.keep_halves();
+  const Value x = node.input(0);
   const DType stash = read_stash_type(node);
   const ops::LayerNorm norm =
-      ops::layer_norm(node.input(0), node.input(1), node.optional_input(2),
+      ops::layer_norm(ops::widen(x), ops::widen(node.input(1)), ops::widen(node.optional_input(2)),
                       node.integer("axis").value_or(-1), read_epsilon(node));
-  return {norm.result, ops::cast(norm.mean, stash), ops::cast(norm.inverse_deviation, stash)};
+  return {ops::cast(norm.result, x.dtype()), ops::cast(norm.mean, stash),
+          ops::cast(norm.inverse_deviation, stash)};
 }
 
 Values instance_normalization(NodeReader& node) {
@@ -82,6 +87,7 @@ Values group_normalization(NodeReader& node) {
 }
 
 Values rms_normalization(NodeReader& node) {
+  node.keep_halves();
   const Value scale = node.input(1);
   const Value normal =
       ops::rms_norm(stashed_input(node), node.integer("axis").value_or(-1), read_epsilon(node));

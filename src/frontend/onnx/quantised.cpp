@@ -4,8 +4,9 @@
 #include "frontend/onnx/operators.h"
 #include "frontend/onnx/tensors.h"
 #include "frontend/onnx/windows.h"
+#include "ops/gguf.h"
 #include "ops/layers.h"
-#include "ops/math.h"
+#include "ops/packed_codes.h"
 #include "ops/shaping.h"
 
 namespace trivet::onnx {
@@ -60,7 +61,14 @@ DType read_type(NodeReader& node, std::string_view name, DType otherwise) {
   return code == 0 ? otherwise : to_dtype(code);
 }
 
+DType read_real_type(NodeReader& node, DType otherwise) {
+  const DType type = read_type(node, "output_dtype", otherwise);
+  require(is_float(type), "the result must hold floats, not {}", type);
+  return type;
+}
+
 Values quantize_linear(NodeReader& node) {
+  node.keep_halves();
   node.ignore("saturate");  // It bears only on float8.
   const Value x = node.input(0);
   const DType precision = read_type(node, "precision", node.input(1).dtype());
@@ -70,15 +78,15 @@ Values quantize_linear(NodeReader& node) {
   require(is_integer(type) && (!zero || zero.dtype() == type),
           "the result must have the zero point's integer type, not {}", type);
   const Value steps = ops::cast(x, real) / ops::cast(read_parameter(node, 1, x), real);
-  return {ops::quantise(steps, zero, type)};
+  return {ops::quantise(ops::widen(steps), zero, type)};
 }
 
 Values dequantize_linear(NodeReader& node) {
+  node.keep_halves();
   const Value x = node.input(0);
-  const DType type = read_type(node, "output_dtype", node.input(1).dtype());
-  require(is_float(type), "the result must hold floats, not {}", type);
-  const Value steps = ops::centred({x, read_parameter(node, 2, x)}, type);
-  return {steps * ops::cast(read_parameter(node, 1, x), type)};
+  const DType type = read_real_type(node, node.input(1).dtype());
+  const Value steps = ops::centred({x, read_parameter(node, 2, x)}, widened(type));
+  return {ops::cast(steps * ops::cast(read_parameter(node, 1, x), steps.dtype()), type)};
 }
 
 Values dynamic_quantize_linear(NodeReader& node) {
@@ -131,16 +139,51 @@ Values qlinear_conv(NodeReader& node) {
       requantise(node, ops::add_bias(sums, node.optional_input(8)), ops::per_channel(scale, sums))};
 }
 
+ops::Packing read_packing(NodeReader& node) {
+  const std::optional<int64_t> bits = node.integer("bits");
+  const std::optional<int64_t> radix = node.integer("radix");
+  const std::optional<int64_t> group = node.integer("group_size");
+  require(bits ? !radix && !group : radix && group,
+          "it needs either bits, or radix and group_size");
+  if (!bits) return {required(radix, "radix"), required(group, "group_size")};
+  require(*bits >= 1 && *bits <= 8, "bits must be from 1 to 8, not {}", *bits);
+  return {int64_t{1} << *bits, 1};
+}
+
+Values pack(NodeReader& node) {
+  return {ops::pack_codes(node.input(0), node.integer("axis").value_or(-1), read_packing(node),
+                          read_type(node, "output_type", DType::U8))};
+}
+
+Values unpack(NodeReader& node) {
+  const Dims count = node.sizes(1, "count");
+  require(count.size() == 1, "count must be one number, but is {}", count);
+  return {ops::unpack_codes(node.input(0), node.integer("axis").value_or(-1), read_packing(node),
+                            count[0])};
+}
+
+Values dequantize_packed(NodeReader& node) {
+  constexpr std::string_view family = "gguf:";
+  const std::string_view format = required(node.text("format"), "format");
+  require(format.starts_with(family), "format {} is not supported", quote(format));
+  const Value y = ops::decode_gguf(node.input(0), format.substr(family.size()),
+                                   to_dims(required(node.integers("shape"), "shape")));
+  return {ops::cast(y, read_real_type(node, DType::F32))};
+}
+
 }  // namespace
 
 const OperatorTable quantised_operators{
     {"ConvInteger", conv_integer},
     {"DequantizeLinear", dequantize_linear},
+    {"DequantizePacked", {dequantize_packed, "No iq1, iq2 or iq3 formats."}},
     {"DynamicQuantizeLinear", dynamic_quantize_linear},
     {"MatMulInteger", matmul_integer},
+    {"Pack", pack},
     {"QLinearConv", qlinear_conv},
     {"QLinearMatMul", qlinear_matmul},
     {"QuantizeLinear", quantize_linear},
+    {"Unpack", unpack},
 };
 
 }  // namespace trivet::onnx
