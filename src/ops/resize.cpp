@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "ops/control.h"
 #include "ops/math.h"
 #include "ops/shaping.h"
 
@@ -182,6 +183,12 @@ Axes distinct_axes(Axes axes, Value x) {
   return axes;
 }
 
+void check_sizes(Graph& graph, const Axes& axes, const Dims& sizes) {
+  require(sizes.size() == axes.size(), "the sizes {} are not one for each of {} axes", sizes,
+          axes.size());
+  for (const Dim& size : sizes) graph.check({size, "a size cannot be {}", {size}});
+}
+
 /// `length * scale`, rounded down. The product is a float32's, so that 10 times 0.7 is 7.
 Dim scaled_size(const Dim& length, Value scale) {
   if (const std::optional<double> known = known_real(scale)) {
@@ -189,11 +196,7 @@ Dim scaled_size(const Dim& length, Value scale) {
     const double parts = *known * scale_parts;
     if (parts == std::floor(parts)) return length * static_cast<int64_t>(parts) / scale_parts;
   }
-  const Value size = cast(apply(Op::Floor, {size_like(scale, length) * scale}), DType::I64);
-  const std::optional<Dims> known = known_sizes(size);
-  require(known.has_value(),
-          "the result's size must be known when compiling; params= can bind the scales");
-  return known->front();
+  return read_size(cast(apply(Op::Floor, {size_like(scale, length) * scale}), DType::I64));
 }
 
 /// Gives all axes the least or the greatest of their scales.
@@ -219,13 +222,11 @@ void scale_alike(Value x, std::vector<Stretch>& stretches, Fit fit) {
 }  // namespace
 
 Value resize_to(Value x, const Axes& axes, const Dims& sizes, Fit fit, const Resampling& how) {
-  require(sizes.size() == axes.size(), "the sizes {} are not one for each of {} axes", sizes,
-          axes.size());
+  check_sizes(x.graph(), axes, sizes);
   Graph& graph = x.graph();
   std::vector<Stretch> stretches;
   for (const int64_t axis : distinct_axes(axes, x)) {
     const Dim& size = sizes[stretches.size()];
-    graph.check({size, "a size cannot be {}", {size}});
     stretches.push_back(
         {axis, size, real(graph, size), real(graph, x.size(axis)), size == x.size(axis)});
   }
@@ -243,6 +244,19 @@ Value resize_by(Value x, const Axes& axes, Value scales, const Resampling& how) 
                          real(x.graph(), 1), known_real(scale) == 1});
   }
   return resize(x, stretches, how);
+}
+
+Value crop_or_pad_centred(Value x, const Axes& axes, const Dims& sizes) {
+  check_sizes(x.graph(), axes, sizes);
+  Dims before(x.rank(), 0);
+  Dims after(x.rank(), 0);
+  auto size = sizes.begin();
+  for (const int64_t axis : distinct_axes(axes, x)) {
+    const Dim growth = *size++ - x.size(axis);
+    before[axis] = max(growth, 0) / 2 - max(-growth, 0) / 2;
+    after[axis] = growth - before[axis];
+  }
+  return pad(x, before, after, scalar_like(x, 0));
 }
 
 }  // namespace trivet::ops
