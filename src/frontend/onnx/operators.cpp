@@ -25,6 +25,7 @@ const OperatorTable& all_operators() {
     add(resampling_operators);
     add(scatter_operators);
     add(sequence_operators);
+    add(selection_operators);
     add(shape_operators);
     add(signal_operators);
     add(source_operators);

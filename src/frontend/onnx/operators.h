@@ -58,6 +58,7 @@ extern const OperatorTable reduction_operators;
 extern const OperatorTable resampling_operators;
 extern const OperatorTable scatter_operators;
 extern const OperatorTable sequence_operators;
+extern const OperatorTable selection_operators;
 extern const OperatorTable shape_operators;
 extern const OperatorTable signal_operators;
 extern const OperatorTable source_operators;

@@ -49,8 +49,8 @@ Values hardmax(NodeReader& node) {
 Values top_k(NodeReader& node) {
   const Value x = node.input(0);
   const int64_t axis = node.integer("axis").value_or(-1);
-  const Dim k =
-      node.opset() < 10 ? required(node.integer("k"), "k") : only(node.sizes(1, "K"), "K");
+  const Dim k = node.opset() < 10 ? required(node.integer("k"), "k")
+                                  : only(node.sizes(1, "K", ops::Sign::NotNegative), "K");
   const bool largest = node.integer("largest").value_or(1) != 0;
   node.ignore("sorted");  // Without it, any order will do.
   const Value positions =

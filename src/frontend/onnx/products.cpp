@@ -1,5 +1,6 @@
 // Products that are more than one matrix times another.
 #include "frontend/onnx/operators.h"
+#include "ops/determinant.h"
 #include "ops/einsum.h"
 #include "ops/math.h"
 #include "ops/shaping.h"
@@ -31,6 +32,7 @@ Values grouped_matmul(NodeReader& node) {
 }  // namespace
 
 const OperatorTable product_operators{
+    {"Det", unary<ops::determinant>},
     {"Einsum", einsum},
     {"GroupedMatMul", grouped_matmul},
 };

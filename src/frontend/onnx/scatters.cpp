@@ -52,6 +52,7 @@ Values scatter_nd(NodeReader& node) {
 }
 
 Values tensor_scatter(NodeReader& node) {
+  node.keep_halves();
   const Value cache = node.input(0);
   Value update = node.input(1);
   const int64_t axis = ops::checked_axis(node.integer("axis").value_or(-2), cache.rank());
