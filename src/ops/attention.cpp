@@ -82,14 +82,14 @@ Value rotate_pairs(Value x, Value cos, Value sin, bool interleaved) {
   const int64_t within = interleaved ? -1 : -2;
   const Value pairs =
       reshape(narrow(x, -1, 0, 2 * half), join(rows, interleaved ? Dims{half, 2} : Dims{2, half}));
-  const Values parts = split(pairs, within, {1, 1});
-  cos = broadcast_to(unsqueeze(cos, {within}), parts[0].shape());
-  sin = broadcast_to(unsqueeze(sin, {within}), parts[0].shape());
-  const auto mix = [&](Op op, Value first, Value second) {
-    const Value term = parts[0] * first;
-    return apply(op, {term, parts[1] * second});
+  // (a, b) becomes (a, b) * cos + (b, a) * sin * (-1, 1), which needs no concat and is one kernel.
+  const auto each = [&](Value factor) {
+    return broadcast_to(unsqueeze(factor, {within}), pairs.shape());
   };
-  const Value turned = reshape(concat({mix(Op::Sub, cos, sin), mix(Op::Add, sin, cos)}, within),
+  const Value signs = cast(range(x.graph(), -1, 2, 2), x.dtype());
+  const Value straight = pairs * each(cos);
+  const Value crossed = slice_clamped(pairs, within, -1, -max_size, -1) * each(sin);
+  const Value turned = reshape(straight + crossed * (interleaved ? signs : unsqueeze(signs, {1})),
                                join(rows, {2 * half}));
   return rest == 0 ? turned : concat({turned, narrow(x, -1, 2 * half, rest)}, -1);
 }

@@ -4,6 +4,7 @@
 
 #include "ops/control_primitives.h"
 #include "ops/interpreter.h"
+#include "ops/shaping.h"
 
 namespace trivet::ops {
 namespace {
@@ -182,6 +183,13 @@ Values loop(Graph& graph, const Dim& count, const Values& state, const LoopBody&
                                  {"defines", sizes.defined()}},
                                 {finish(inner, joined(next.state, next.rows))}));
   }
+}
+
+Value row_of(Value x, int64_t axis, const Dim& position) {
+  axis = checked_axis(axis, x.rank());
+  if (x.size(axis) != 0) return squeeze(narrow(x, axis, position, 1), {axis});
+  const Dims shape = join(part(x.shape(), 0, axis), part(x.shape(), axis + 1));
+  return broadcast_to(scalar_like(x, 0), shape);  // Only its type matters.
 }
 
 }  // namespace trivet::ops

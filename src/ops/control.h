@@ -68,4 +68,8 @@ using LoopBody = std::function<Iteration(Region&, const Dim&, const Values&)>;
 /// the last state, and then the stacked rows.
 Values loop(Graph& graph, const Dim& count, const Values& state, const LoopBody& body);
 
+/// What a loop along `axis` sees of `x` at `position`, without that axis. The axis may be empty,
+/// since the loop then never runs.
+Value row_of(Value x, int64_t axis, const Dim& position);
+
 }  // namespace trivet::ops

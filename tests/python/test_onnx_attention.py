@@ -85,6 +85,13 @@ def test_symbolic_heads_and_widths():
         trivet.compile(model).run(feed(3, 2, 4))
 
 
+def test_the_cache_of_values_keeps_its_own_type():
+    feed = qkv(1, 3, 4)
+    feed["v"] = feed["v"].astype(np.float16)
+    model = make_model("y, pk, pv = Attention(q, k, v)", feed, outputs=("y", "pv"), opset=23)
+    check(model, [feed])
+
+
 def test_the_raw_products_come_before_the_cap():
     node = 'y, "", "", s = Attention<softcap=0.5, scale=1.0>(q, k, v)'
     feed = qkv(1, 3, 4)

@@ -37,7 +37,7 @@ void restrict_to(ops::AttentionOptions& options, Value allowed) {
 
 void apply_mask(NodeReader& node, Value mask, Value key, ops::AttentionOptions& options) {
   const bool is_bias = mask.dtype() != DType::Bool;
-  if (is_bias) mask = ops::cast(mask, key.dtype());
+  if (is_bias) mask = ops::cast(mask, widened(key.dtype()));
   const Value hidden = ops::scalar_like(mask, is_bias ? never : 0);
   // From opset 24 on, a mask that is too short does not broadcast: it hides the keys past its end.
   if (node.opset() >= 24 && mask.rank() > 0) {
@@ -78,16 +78,16 @@ void apply_positions(NodeReader& node, Value query, Value key, const Dim& past,
   if (right) restrict_to(options, ops::less(ahead, ops::size_like(keys, *right + 1)));
 }
 
-/// Arithmetic in half precision is float32 here, as everywhere.
 std::optional<DType> softmax_precision(NodeReader& node) {
   const std::optional<int64_t> code = node.integer("softmax_precision");
   if (!code) return std::nullopt;
   const DType type = to_dtype(*code);
   require(is_float(type), "softmax_precision is {}, which is not a float", type);
-  return type == DType::F64 ? type : DType::F32;
+  return widened(type);
 }
 
 Values attention(NodeReader& node) {
+  node.keep_halves();  // The values may have a type of their own, which their cache keeps.
   const Value past_key = node.optional_input(4);
   const Value past_value = node.optional_input(5);
   require(!past_key == !past_value, "past_key and past_value must come together");
@@ -100,12 +100,13 @@ Values attention(NodeReader& node) {
   if (const Value mask = node.optional_input(3)) apply_mask(node, mask, key, options);
   apply_positions(node, query, key, past_key ? past_key.size(2) : 0, options);
 
-  const ops::Attention done = ops::attention(query, key, ops::cast(value, query.dtype()), options);
+  const ops::Attention done = ops::attention(ops::widen(query), ops::widen(key),
+                                             ops::cast(value, widened(query.dtype())), options);
   const Values stages{done.products, done.capped, done.scores, done.weights};
   const int64_t stage = node.integer("qk_matmul_output_mode").value_or(0);
   require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode is {}", stage);
   const Value y = node.input(0).rank() == 4 ? done.result : ops::merge_heads(done.result);
-  return {y, key, value, stages[stage]};
+  return {ops::cast(y, query.dtype()), key, value, ops::cast(stages[stage], query.dtype())};
 }
 
 Values rotary_embedding(NodeReader& node) {

@@ -123,10 +123,6 @@ Items loop(NodeReader& node) {
   return items_of(ops::loop(node.graph(), count, tensors_of(state, 0, state.size()), body));
 }
 
-Value row_of(Value x, int64_t axis, const Dim& position) {
-  return ops::squeeze(ops::narrow(x, axis, position, 1), {axis});
-}
-
 /// An attribute with an entry for each of `count` values, all 0 by default.
 Integers per_value(NodeReader& node, std::string_view name, size_t count) {
   Integers values = node.integers(name).value_or(Integers(count));
@@ -164,8 +160,8 @@ Values scan_rows(Scope& scope, const GraphProto& proto, const Scanned& scanned) 
   const auto body = [&](ops::Region& region, const Dim& step, const Values& carried) {
     Items arguments = items_of(carried);
     for (size_t i = 0; i < scanned.inputs.size(); ++i) {
-      arguments.emplace_back(row_of(region.capture(scanned.inputs[i]), scanned.axes[i],
-                                    scanned.backward[i] != 0 ? length - 1 - step : step));
+      arguments.emplace_back(ops::row_of(region.capture(scanned.inputs[i]), scanned.axes[i],
+                                         scanned.backward[i] != 0 ? length - 1 - step : step));
     }
     const Items results = scope.run(proto, arguments, region);
     require(results.size() >= carried.size(), "its body has {} outputs, but needs at least {}",
@@ -185,10 +181,12 @@ Values batched_scan(NodeReader& node) {
   require(all.inputs[0].rank() >= 2, "{} has no batch and sequence axes", all.inputs[0].type());
   const Dim longest = all.inputs[0].size(1);
   const auto body = [&](ops::Region& region, const Dim& item, const Values&) {
-    const Dim length = lengths ? ops::read_size(row_of(region.capture(lengths), 0, item)) : longest;
+    const Dim length =
+        lengths ? ops::read_size(ops::row_of(region.capture(lengths), 0, item)) : longest;
     Scanned one = all;
-    for (Value& x : one.state) x = row_of(region.capture(x), 0, item);
-    for (Value& x : one.inputs) x = ops::narrow(row_of(region.capture(x), 0, item), 0, 0, length);
+    for (Value& x : one.state) x = ops::row_of(region.capture(x), 0, item);
+    for (Value& x : one.inputs)
+      x = ops::narrow(ops::row_of(region.capture(x), 0, item), 0, 0, length);
     Scope scope(node.scope(), region);
     Values rows = scan_rows(scope, proto, one);
     for (size_t i = one.state.size(); i < rows.size(); ++i) {

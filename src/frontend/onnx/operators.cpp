@@ -21,6 +21,7 @@ const OperatorTable& all_operators() {
     add(product_operators);
     add(quantised_operators);
     add(random_operators);
+    add(recurrent_operators);
     add(reduction_operators);
     add(resampling_operators);
     add(scatter_operators);
@@ -29,6 +30,7 @@ const OperatorTable& all_operators() {
     add(shape_operators);
     add(signal_operators);
     add(source_operators);
+    add(streaming_operators);
     add(window_operators);
     return rows;
   }();

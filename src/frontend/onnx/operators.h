@@ -54,6 +54,7 @@ extern const OperatorTable pattern_operators;
 extern const OperatorTable product_operators;
 extern const OperatorTable quantised_operators;
 extern const OperatorTable random_operators;
+extern const OperatorTable recurrent_operators;
 extern const OperatorTable reduction_operators;
 extern const OperatorTable resampling_operators;
 extern const OperatorTable scatter_operators;
@@ -62,6 +63,7 @@ extern const OperatorTable selection_operators;
 extern const OperatorTable shape_operators;
 extern const OperatorTable signal_operators;
 extern const OperatorTable source_operators;
+extern const OperatorTable streaming_operators;
 extern const OperatorTable window_operators;
 
 /// The row of a composite that takes one input and no attributes.

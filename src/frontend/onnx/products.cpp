@@ -2,7 +2,7 @@
 #include "frontend/onnx/operators.h"
 #include "ops/determinant.h"
 #include "ops/einsum.h"
-#include "ops/math.h"
+#include "ops/grouped_matmul.h"
 #include "ops/shaping.h"
 
 namespace trivet::onnx {
@@ -13,17 +13,10 @@ Values einsum(NodeReader& node) {
 }
 
 Values grouped_matmul(NodeReader& node) {
-  Value x = node.input(0);
-  Value weights = node.input(1);
-  Value groups = node.input(2);
-  require(x.rank() == 2 && weights.rank() == 3 && groups.rank() == 2,
-          "it takes a matrix, a stack of matrices and a matrix of indices, not {}, {} and {}",
-          x.type(), weights.type(), groups.type());
-  if (node.flag("transB")) weights = ops::transpose_matrix(weights);
-  x = ops::conform(x, {x.size(0), weights.size(1)}, "the input");
-  groups = ops::conform(groups, {x.size(0), groups.size(1)}, "group_indices");
-  const Value chosen = ops::take(weights, groups, 0);
-  const Value y = ops::squeeze(ops::sum(ops::unsqueeze(x, {1, 3}) * chosen, {2}), {2});
+  const Value weights = node.input(1);
+  const Value groups = node.input(2);
+  const Value y = ops::grouped_matmul(
+      node.input(0), node.flag("transB") ? ops::transpose_matrix(weights) : weights, groups);
   const Value bias = node.optional_input(3);
   if (!bias) return {y};
   return {y + ops::take(ops::conform(bias, {weights.size(0), y.size(2)}, "the bias"), groups, 0)};
