@@ -2,6 +2,8 @@
 
 #include <llvm/IR/Module.h>
 
+#include <cmath>
+
 #include "backend/cpu/llvm/halves.h"
 
 namespace trivet::cpu {
@@ -110,6 +112,22 @@ llvm::Value* integer_operation(Builder& b, Op op, bool sign, llvm::Value* x, llv
   }
 }
 
+/// LLVM has intrinsics for this, but for x86 it converts their vectors one lane at a time.
+llvm::Value* saturate_to_integer(Builder& b, llvm::Value* x, llvm::Type* type, bool is_signed) {
+  const unsigned width = type->getScalarSizeInBits();
+  // Every float holds the least integer exactly, and the power of two above the greatest.
+  const double beyond = std::ldexp(1.0, static_cast<int>(is_signed ? width - 1 : width));
+  llvm::Value* least = llvm::ConstantFP::get(x->getType(), is_signed ? -beyond : 0.0);
+  llvm::Value* raised = b.CreateSelect(b.CreateFCmpOGT(x, least), x, least);
+  llvm::Value* whole = is_signed ? b.CreateFPToSI(raised, type) : b.CreateFPToUI(raised, type);
+  llvm::Value* greatest = llvm::ConstantInt::get(
+      type, is_signed ? llvm::APInt::getSignedMaxValue(width) : llvm::APInt::getMaxValue(width));
+  llvm::Value* too_large = b.CreateFCmpOGE(x, llvm::ConstantFP::get(x->getType(), beyond));
+  llvm::Value* result = b.CreateSelect(too_large, greatest, whole);
+  if (!is_signed) return result;  // NaN has become the least value, which is 0 already.
+  return b.CreateSelect(b.CreateFCmpUNO(x, x), llvm::Constant::getNullValue(type), result);
+}
+
 }  // namespace
 
 llvm::Type* llvm_type(llvm::LLVMContext& context, const loop::Type& type) {
@@ -146,10 +164,7 @@ llvm::Value* emit_conversion(Builder& b, llvm::Value* x, DType from, const loop:
     return is_float(from) ? b.CreateFCmpUNE(x, zero) : b.CreateICmpNE(x, zero);
   }
   if (is_float(from) && is_float(to.element)) return b.CreateFPCast(x, type);
-  if (is_float(from)) {
-    return b.CreateIntrinsic(
-        type, is_signed(to.element) ? intrinsic::fptosi_sat : intrinsic::fptoui_sat, {x});
-  }
+  if (is_float(from)) return saturate_to_integer(b, x, type, is_signed(to.element));
   if (is_float(to.element))
     return is_signed(from) ? b.CreateSIToFP(x, type) : b.CreateUIToFP(x, type);
   return b.CreateIntCast(x, type, is_signed(from));
