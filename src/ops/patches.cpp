@@ -69,18 +69,14 @@ Value unfold_patches(Value x, const Dim& groups, const Dims& patch, const Dim& c
 Value patch_weights(Value weights, const Dims& patch, const Dims& size, int64_t groups) {
   const int64_t rank = std::ssize(patch);
   const Dim in = weights.size(0) / groups;
-  const Dims shape = join({groups, in, weights.size(1)}, alternate(size, patch));
-  Dims starts(shape.size(), 0);
-  Dims steps(shape.size(), 1);
+  Value reversed = reshape(weights, join({groups, in, weights.size(1)}, alternate(size, patch)));
   Axes taps;
   Axes within;
   for (int64_t axis = 3; axis < 3 + 2 * rank; axis += 2) {
-    starts[axis] = shape[axis] - 1;
-    steps[axis] = shape[axis] == 1 ? 1 : -1;
+    if (reversed.size(axis) != 1) reversed = reverse(reversed, axis);
     taps.push_back(axis);
     within.push_back(axis + 1);
   }
-  const Value reversed = slice(reshape(weights, shape), starts, steps, shape);
   return reshape(transpose(reversed, chain({taps, {1, 0}, within, {2}})),
                  join(size, {in, groups * product(patch) * weights.size(1)}));
 }

@@ -2,6 +2,7 @@
 // sizes are static. The image itself is only gathered and summed.
 #include "ops/resize.h"
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -156,6 +157,17 @@ class AxisResizer {
   Value end_;
 };
 
+/// Gathering along an inner axis costs most, so that is done while the image is smallest: the
+/// axes that shrink come first, from the outside in, and then the others from the inside out.
+std::vector<int64_t> cheapest_order(Value x, const std::vector<Stretch>& stretches) {
+  std::vector<int64_t> order = axis_range(0, std::ssize(stretches));
+  std::ranges::sort(order, {}, [&](int64_t i) {
+    const int64_t axis = stretches[i].axis;
+    return proves_le(stretches[i].size, x.size(axis)) ? axis : 2 * x.rank() - axis;
+  });
+  return order;
+}
+
 Value resize(Value x, const std::vector<Stretch>& stretches, const Resampling& how) {
   const int64_t count = std::ssize(stretches);
   const bool crops = how.alignment == Alignment::Region;
@@ -165,7 +177,7 @@ Value resize(Value x, const std::vector<Stretch>& stretches, const Resampling& h
   };
   Value y = how.filter.kind == Interpolation::Nearest ? x : to_real(x);
   Value inside = scalar(x.graph(), make_scalar(DType::Bool, 1));
-  for (int64_t i = 0; i < count; ++i) {
+  for (const int64_t i : cheapest_order(x, stretches)) {
     const AxisResizer resizer(y, stretches[i], how, bound(i), bound(count + i));
     y = resizer.resize();
     if (!crops) continue;

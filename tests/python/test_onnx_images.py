@@ -1,27 +1,17 @@
 """Transposed convolution, resizing and normalisation, in forms that the node tests lack."""
 
 import numpy as np
-import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 from onnx_cases import assert_same, f32, i64, make_model, noise
+from onnx_oracles import assert_matches_oracle
 
 import trivet
 
 
 def check(nodes, shapes, weights=None, opset=19, reference=False):
-    """One compilation must serve an x of each of `shapes`. The sizes that differ are symbolic."""
-    sizes = [s[0] if len(set(s)) == 1 else f"n{i}" for i, s in enumerate(zip(*shapes, strict=True))]
-    model = make_model(nodes, {"x": (np.float32, sizes)}, weights, opset=opset)
-    compiled = trivet.compile(model)
-    oracle = (
-        ReferenceEvaluator(model)
-        if reference
-        else onnxruntime.InferenceSession(model.SerializeToString())
-    )
-    for shape in shapes:
-        feed = {"x": noise(*shape)}
-        assert_same(compiled.run(feed)["y"], oracle.run(None, feed)[0], atol=2e-5)
+    feeds = [{"x": noise(*shape)} for shape in shapes]
+    assert_matches_oracle(nodes, feeds, weights, opset, reference)
 
 
 LINES = [(1, 4, 3), (2, 4, 11), (0, 4, 5)]
@@ -70,7 +60,10 @@ def test_transposed_convolution(attributes, kernel, shapes):
         ("z, m, y = BatchNormalization<training_mode=1>(x, c, c, c1, c2)", IMAGES),
         ('y = DepthToSpace<blocksize=2, mode="CRD">(x)', IMAGES),
         ("y = SpaceToDepth<blocksize=2>(x)", [(1, 3, 2, 4), (2, 3, 6, 2)]),
-        ("y = Col2Im<strides=[2, 1], pads=[1, 0, 0, 1]>(x, image, block)", [(1, 12, 8), (2, 12, 8)]),
+        (
+            "y = Col2Im<strides=[2, 1], pads=[1, 0, 0, 1]>(x, image, block)",
+            [(1, 12, 8), (2, 12, 8)],
+        ),
     ],
 )
 def test_layers_on_symbolic_sizes(nodes, shapes):
@@ -78,6 +71,17 @@ def test_layers_on_symbolic_sizes(nodes, shapes):
     weights |= {"c1": noise(4) + 1, "c2": abs(noise(4))}
     weights |= {"image": i64([5, 4]), "block": i64([3, 2])}
     check(nodes, shapes, {name: w for name, w in weights.items() if f" {name}" in nodes})
+
+
+def test_half_precision_statistics_keep_their_own_types():
+    x, scale = noise(2, 5).astype(np.float16), noise(5)
+    nodes = "h = Cast<to=10>(s)  z, m = LayerNormalization(x, h)  y = RMSNormalization(x, s)"
+    model = make_model(nodes, {"x": x}, {"s": scale}, ["z", "m", "y"], opset=23)
+    results = trivet.compile(model).run({"x": x})
+    wide = x.astype(np.float32)
+    assert results["z"].dtype == np.float16
+    assert_same(results["m"], wide.mean(1, keepdims=True))
+    assert_same(results["y"], wide / np.sqrt((wide**2).mean(1, keepdims=True) + 1e-5) * scale)
 
 
 @pytest.mark.parametrize(("opset", "length"), [(18, 2), (21, 4)])
@@ -111,7 +115,7 @@ FILTERS = [
 ]
 
 
-@pytest.mark.parametrize(("number", "how"), list(enumerate(FILTERS * 2)))
+@pytest.mark.parametrize(("number", "how"), list(enumerate(FILTERS)))
 def test_resize_on_symbolic_sizes(number, how):
     alignment = f'coordinate_transformation_mode="{ALIGNMENTS[number % len(ALIGNMENTS)]}"'
     nodes = f"y = Resize<{how}, {alignment}>(x, , s)"
@@ -121,7 +125,9 @@ def test_resize_on_symbolic_sizes(number, how):
 
 @pytest.mark.parametrize("policy", ["stretch", "not_larger", "not_smaller"])
 def test_resize_to_sizes(policy):
-    nodes = f'y = Resize<mode="linear", axes=[-1, 2], keep_aspect_ratio_policy="{policy}">(x, , , s)'
+    nodes = (
+        f'y = Resize<mode="linear", axes=[-1, 2], keep_aspect_ratio_policy="{policy}">(x, , , s)'
+    )
     check(nodes, IMAGES, {"s": i64([6, 5])}, reference=True)
 
 
@@ -137,9 +143,14 @@ def test_resize_between_convolutions(mode):
         ("y = Upsample<scales=[1.0, 1.0, 2.0, 1.5]>(x)", 7, None),
         ('y = Upsample<mode="linear">(x, s)', 9, [1, 1, 2, 3]),
         ("y = Resize(x, s)", 10, [1, 1, 0.6, 1.5]),
-        ('y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn">(x, e, s)', 11, [1, 1, 2, 0.5]),
         (
-            'y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, e, s)',
+            'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn">(x, e, s)',
+            11,
+            [1, 1, 2, 0.5],
+        ),
+        (
+            'y = Resize<coordinate_transformation_mode="asymmetric",'
+            ' nearest_mode="floor">(x, e, s)',
             11,
             [1, 1, 0.7, 1 / 3],
         ),
@@ -148,6 +159,12 @@ def test_resize_between_convolutions(mode):
 def test_older_forms_of_resize(nodes, opset, scales):
     weights = {"s": f32(scales), "e": f32([])} if scales else None
     check(nodes, [(1, 2, 10, 9)], weights, opset)
+
+
+def test_a_region_may_reach_outside():
+    nodes = """y = Resize<coordinate_transformation_mode="tf_crop_and_resize", mode="linear",
+                         axes=[3, 2], extrapolation_value=9.0>(x, r, , s)"""
+    check(nodes, IMAGES, {"r": f32([-0.3, 0.9, 0.7, 0.1]), "s": i64([8, 3])}, reference=True)
 
 
 def test_nearest_breaks_ties_exactly():

@@ -95,7 +95,9 @@ def test_a_half_scale_sets_the_precision():
     assert run("y = QuantizeLinear(x, s, z)", feed, weights) == 334
     assert run("y = QuantizeLinear<precision=1>(x, s, z)", feed, weights) == 333
     for attributes in ["", "<output_dtype=1>"]:
-        check(f"y = DequantizeLinear{attributes}(x, s, z)", {"x": integers(np.int16, 9) // 2}, weights)
+        check(
+            f"y = DequantizeLinear{attributes}(x, s, z)", {"x": integers(np.int16, 9) // 2}, weights
+        )
 
 
 @pytest.mark.parametrize(
@@ -115,7 +117,8 @@ def test_packing_symbolic_lengths(packing, radix, word):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in GGUF_FORMATS if not name.startswith(("gguf:iq1", "gguf:iq2", "gguf:iq3"))]
+    "name",
+    [name for name in GGUF_FORMATS if not name.startswith(("gguf:iq1", "gguf:iq2", "gguf:iq3"))],
 )
 def test_gguf_formats(name):
     elements, size = GGUF_BLOCK_SIZES[GGUF_FORMATS[name]]

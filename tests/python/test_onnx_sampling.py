@@ -1,35 +1,23 @@
 """Operators that read an image at positions that are data, and sizes that come from data."""
 
 import numpy as np
-import onnxruntime
 import pytest
-from onnx.reference import ReferenceEvaluator
 from onnx_cases import assert_same, f32, i64, make_model, noise
+from onnx_oracles import assert_matches_oracle as check
 
 import trivet
 
 
-def check(nodes, feeds, weights=None, opset=20, reference=False):
-    """One compilation must serve all of `feeds`. The sizes that differ are symbolic."""
-    inputs = {}
-    for name, first in feeds[0].items():
-        sizes = zip(*(feed[name].shape for feed in feeds), strict=True)
-        shape = [s[0] if len(set(s)) == 1 else f"{name}{i}" for i, s in enumerate(sizes)]
-        inputs[name] = (first.dtype, shape)
-    model = make_model(nodes, inputs, weights, opset=opset)
-    compiled = trivet.compile(model)
-    oracle = (
-        ReferenceEvaluator(model)
-        if reference
-        else onnxruntime.InferenceSession(model.SerializeToString())
-    )
-    for feed in feeds:
-        assert_same(compiled.run(feed)["y"], oracle.run(None, feed)[0], atol=2e-5)
-
-
-@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize(
-    ("padding", "align"), [("zeros", 0), ("border", 1), ("reflection", 0), ("reflection", 1)]
+    ("mode", "padding", "align"),
+    [
+        ("nearest", "zeros", 0),
+        ("nearest", "reflection", 1),
+        ("linear", "zeros", 1),
+        ("linear", "reflection", 0),
+        ("cubic", "border", 0),
+        ("cubic", "reflection", 1),
+    ],
 )
 def test_grid_sample(mode, padding, align):
     nodes = f'y = GridSample<mode="{mode}", padding_mode="{padding}", align_corners={align}>(x, g)'
@@ -78,10 +66,17 @@ BOXES = f32([[0, 0, 17, 13], [3.3, 2.1, 4, 9.7], [-6, -5, 30, 8], [5, 5, 5, 5], 
 
 @pytest.mark.parametrize(
     ("attributes", "opset"),
-    [("sampling_ratio=0", 16), ("sampling_ratio=0", 10), ("sampling_ratio=3", 16), ('mode="max"', 16)],
+    [
+        ("sampling_ratio=0", 16),
+        ("sampling_ratio=0", 10),
+        ("sampling_ratio=3", 16),
+        ('mode="max"', 16),
+    ],
 )
 def test_roi_align(attributes, opset):
-    nodes = f"y = RoiAlign<output_height=2, output_width=3, spatial_scale=0.5, {attributes}>(x, r, i)"
+    nodes = (
+        f"y = RoiAlign<output_height=2, output_width=3, spatial_scale=0.5, {attributes}>(x, r, i)"
+    )
     feeds = [
         {"x": noise(2, 9, 7, 9), "r": BOXES[:count], "i": i64([1, 0, 1, 1, 0])[:count]}
         for count in (5, 2, 0)

@@ -156,7 +156,7 @@ Values pack(NodeReader& node) {
 }
 
 Values unpack(NodeReader& node) {
-  const Dims count = node.sizes(1, "count");
+  const Dims count = node.sizes(1, "count", ops::Sign::NotNegative);
   require(count.size() == 1, "count must be one number, but is {}", count);
   return {ops::unpack_codes(node.input(0), node.integer("axis").value_or(-1), read_packing(node),
                             count[0])};

@@ -76,13 +76,14 @@ Values resize(NodeReader& node) {
   };
   require(given(2) != given(3), "it needs either scales or sizes");
   if (given(2)) return {ops::resize_by(x, axes, node.input(2), read_resampling(node))};
-  return {ops::resize_to(x, axes, node.sizes(3, "sizes"), fit, read_resampling(node))};
+  return {ops::resize_to(x, axes, node.sizes(3, "sizes", ops::Sign::NotNegative), fit,
+                         read_resampling(node))};
 }
 
 Values center_crop_pad(NodeReader& node) {
   const Value x = node.input(0);
   const ops::Axes axes = node.integers("axes").value_or(ops::axis_range(0, x.rank()));
-  return {ops::crop_or_pad_centred(x, axes, node.sizes(1, "shape"))};
+  return {ops::crop_or_pad_centred(x, axes, node.sizes(1, "shape", ops::Sign::NotNegative))};
 }
 
 ops::GridEnds read_grid_ends(NodeReader& node) {
@@ -104,7 +105,7 @@ Values grid_sample(NodeReader& node) {
 }
 
 Values affine_grid(NodeReader& node) {
-  const Dims size = node.sizes(1, "size");
+  const Dims size = node.sizes(1, "size", ops::Sign::NotNegative);
   require(size.size() >= 3, "the size {} has no spatial axis", size);
   const Value grid = ops::affine_grid(node.input(0), part(size, 2), read_grid_ends(node));
   node.graph().check_equal(grid.size(0), size[0], "there are {} affine maps for a batch of {}",

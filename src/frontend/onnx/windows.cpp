@@ -110,7 +110,7 @@ Values conv_transpose(NodeReader& node) {
 }
 
 Values col2im(NodeReader& node) {
-  const Dims space = node.sizes(1, "image_shape");
+  const Dims space = node.sizes(1, "image_shape", ops::Sign::NotNegative);
   const Dims block = to_dims(numbers(node.sizes(2, "block_shape"), "block_shape"));
   return {ops::add_patches(node.input(0), space, read_window(node, space, block))};
 }
