@@ -47,10 +47,10 @@ def test_every_cut_is_noticed():
         assert_refused(content[:length], "cut off")
 
 
-@pytest.mark.parametrize("opset", [6, onnx.defs.onnx_opset_version() + 1])
+@pytest.mark.parametrize("opset", [0, onnx.defs.onnx_opset_version() + 1])
 def test_opset_out_of_range(opset):
     model = make_model("y = Relu(x)", {"x": X}, opset=opset)
-    assert_refused(model, f"has opset {opset}, and only 7 to {onnx.defs.onnx_opset_version()}")
+    assert_refused(model, f"has opset {opset}, and only 1 to {onnx.defs.onnx_opset_version()}")
 
 
 def test_unsupported_nodes_are_listed_together():

@@ -1,5 +1,7 @@
 #include "frontend/onnx/node.h"
 
+#include <algorithm>
+
 #include "frontend/onnx/scope.h"
 #include "ops/ops.h"
 
@@ -112,7 +114,15 @@ std::optional<Dims> NodeReader::list(size_t index, std::string_view what, int64_
   return values ? std::optional(to_dims(*values)) : std::nullopt;
 }
 
+void NodeReader::restate(size_t index, Value input) {
+  inputs_.resize(std::max(inputs_.size(), index + 1));
+  inputs_read_.resize(inputs_.size());
+  inputs_[index] = input;
+}
+
 const AttributeProto* NodeReader::take(std::string_view name) {
+  const auto restated = std::ranges::find(restated_, name, &AttributeProto::name);
+  if (restated != restated_.end()) return &*restated;
   for (size_t i = 0; i < proto_.attributes.size(); ++i) {
     if (proto_.attributes[i].name != name) continue;
     attributes_read_[i] = true;

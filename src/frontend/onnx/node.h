@@ -76,6 +76,11 @@ class NodeReader {
   /// Accepts an attribute that cannot change the result.
   void ignore(std::string_view name) { take(name); }
 
+  // For old forms: what is read from now on, in place of what the node has.
+
+  void restate(size_t index, Value input);
+  void restate(AttributeProto attribute) { restated_.push_back(std::move(attribute)); }
+
   /// Refuses the inputs and attributes that were not asked for.
   void finish() const;
 
@@ -90,6 +95,7 @@ class NodeReader {
   Scope& scope_;
   std::vector<bool> inputs_read_;
   std::vector<bool> attributes_read_;
+  std::vector<AttributeProto> restated_;
   bool keeps_halves_ = false;
 };
 

@@ -9,7 +9,7 @@
 
 namespace trivet::onnx {
 
-inline constexpr int64_t oldest_opset = 7;
+inline constexpr int64_t oldest_opset = 1;
 inline constexpr int64_t newest_opset = 29;
 
 /// Builds a node's outputs, in any opset's form of its operator. It may leave out the last ones,

@@ -5,6 +5,7 @@
 
 #include "frontend/declarations.h"
 #include "frontend/onnx/functions.h"
+#include "frontend/onnx/old_forms.h"
 #include "frontend/onnx/operators.h"
 #include "frontend/unbound.h"
 
@@ -109,6 +110,7 @@ Items Scope::build(const NodeProto& node, const Items& inputs, const Source& sou
   }
   try {
     NodeReader reader(node, inputs, *this);
+    upgrade_old_form(node.op, reader);
     Items results = row->build(reader);
     reader.finish();
     return results;
