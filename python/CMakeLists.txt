@@ -6,7 +6,8 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/trivet)
 
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE trivet)
+target_link_libraries(_core PRIVATE trivet fmt::fmt)
+target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 add_dependencies(_core trivet_llvm)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}
                                        INSTALL_RPATH $ORIGIN/lib)

@@ -14,12 +14,13 @@ PUBLIC_FOLDER = "include/trivet"
 
 def visible_folders(root: Path) -> dict[str, set[str]]:
     """For each folder, those whose headers it may include."""
-    visible = {PUBLIC_FOLDER: {PUBLIC_FOLDER}, "python/binding": {"python/binding", PUBLIC_FOLDER}}
+    visible = {PUBLIC_FOLDER: {PUBLIC_FOLDER}}
     rules = (root / "src" / "CMakeLists.txt").read_text()
     # A folder is declared after those that it depends on.
     for arguments in re.findall(r"^trivet_folder\((.*?)\)", rules, re.MULTILINE | re.DOTALL):
         folder, *depends = (f"src/{word}" for word in arguments.split() if word != "DEPENDS")
         visible[folder] = {folder, PUBLIC_FOLDER}.union(*(visible[other] for other in depends))
+    visible["python/binding"] = {"python/binding", *visible.get("src/driver", ())}
     return visible
 
 

@@ -100,6 +100,11 @@ std::string text_of(nb::handle value) { return nb::cast<std::string>(nb::str(val
 
 }  // namespace
 
+nb::str to_str(std::string_view text) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
 Tensor Arrays::to_tensor(const std::string& name, nb::handle value) {
   if (std::optional<Tensor> tensor = share(value)) return *std::move(tensor);
 

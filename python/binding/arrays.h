@@ -4,12 +4,16 @@
 #include <nanobind/nanobind.h>
 
 #include <string>
+#include <string_view>
 
 #include "trivet/model.hpp"
 
 namespace trivet::python {
 
 namespace nb = nanobind;
+
+/// Text from a model's file need not be UTF-8. Bytes that are not are escaped.
+nb::str to_str(std::string_view text);
 
 /// Turns the arguments of one call into tensors, and its results into arrays of the same kind.
 class Arrays {

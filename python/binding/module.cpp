@@ -4,11 +4,12 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
 #include <exception>
 #include <filesystem>
 #include <span>
 
+#include "frontend/unbound.h"
+#include "onnx_files.h"
 #include "options.h"
 #include "running.h"
 
@@ -18,15 +19,18 @@ namespace {
 using namespace nb::literals;
 using Path = std::filesystem::path;
 
-/// A message may quote a damaged file, so it need not be UTF-8.
-nb::object message_of(const Error& error) {
-  const char* text = error.what();
-  return nb::steal(PyUnicode_DecodeUTF8(text, std::strlen(text), "backslashreplace"));
+nb::object to_exception(const char* type, const Error& error) {
+  return nb::module_::import_("trivet._errors").attr(type)(to_str(error.what()));
 }
 
-void raise_as(const char* name, const Error& error) {
-  const nb::object type = nb::module_::import_("trivet._errors").attr(name);
-  PyErr_SetObject(type.ptr(), message_of(error).ptr());
+void set_error(const nb::object& exception) {
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
+}
+
+nb::tuple to_tuple(const std::vector<std::string>& names) {
+  nb::list list;
+  for (const std::string& name : names) list.append(to_str(name));
+  return nb::tuple(list);
 }
 
 /// What this lets through goes to nanobind, which makes std::bad_alloc a MemoryError.
@@ -35,15 +39,20 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const FileError& error) {
     // OSError picks its subclass by the code.
-    PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.code(), message_of(error)).ptr());
+    PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.code(), to_str(error.what())).ptr());
+  } catch (const UnboundError& error) {
+    const nb::object exception = to_exception("ModelError", error);
+    exception.attr("_unbound_inputs") = to_tuple(error.inputs);
+    exception.attr("_unbound_sizes") = to_tuple(error.sizes);
+    set_error(exception);
   } catch (const ModelError& error) {
-    raise_as("ModelError", error);
+    set_error(to_exception("ModelError", error));
   } catch (const InputError& error) {
-    raise_as("InputError", error);
+    set_error(to_exception("InputError", error));
   } catch (const DeviceError& error) {
-    raise_as("DeviceError", error);
+    set_error(to_exception("DeviceError", error));
   } catch (const Error& error) {
-    raise_as("InternalError", error);
+    set_error(to_exception("InternalError", error));
   }
 }
 
@@ -67,6 +76,23 @@ Model load_from(const Source& source, nb::handle executor) {
   const auto where = to_source(source);
   const nb::gil_scoped_release released;
   return load(where, options);
+}
+
+/// Each value's name, error and verdict; the first node that differs; and the report.
+template <class Source>
+nb::tuple verify_from(const Source& source, const nb::dict& keywords, const nb::dict& checks) {
+  const CompileOptions options = to_compile_options(keywords);
+  VerifyOptions check = to_verify_options(checks);
+  check.run = interruptible();
+  const Verification found = [&, where = to_source(source)] {
+    const nb::gil_scoped_release released;
+    return verify_model(where, options, check);
+  }();
+  nb::list values;
+  for (const Comparison& value : found.values)
+    values.append(nb::make_tuple(to_str(value.name), value.error, value.agrees));
+  const nb::object node = found.node ? nb::object(to_str(found.node->name)) : nb::none();
+  return nb::make_tuple(values, node, to_str(to_text(found)));
 }
 
 nb::list describe(const std::vector<TensorInfo>& tensors) {
@@ -129,11 +155,14 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // A model that is alive at exit is no leak.
   nb::register_exception_translator(translate);
   bind_model(module);
+  bind_onnx(module);
   // Bytes come first, since they would also pass for a path.
   module.def("compile", &compile_from<nb::bytes>);
   module.def("compile", &compile_from<Path>);
   module.def("load", &load_from<nb::bytes>, "source"_a, "executor"_a.none());
   module.def("load", &load_from<Path>, "source"_a, "executor"_a.none());
+  module.def("verify", &verify_from<nb::bytes>);
+  module.def("verify", &verify_from<Path>);
   module.def("set_num_threads", &set_num_threads, "count"_a,
              "Sizes the process's one thread pool. The calling thread counts as one.",
              nb::call_guard<nb::gil_scoped_release>());

@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -38,6 +39,15 @@ CompileOptions to_compile_options(const nb::dict& options) {
   result.dims = to_dims(options["dims"]);
   result.params = Arrays().to_tensors(options["params"]);
   result.executor = to_executor(options["executor"]);
+  return result;
+}
+
+VerifyOptions to_verify_options(const nb::dict& options) {
+  VerifyOptions result;
+  if (!options["inputs"].is_none()) result.inputs = Arrays().to_tensors(options["inputs"]);
+  if (!options["expected"].is_none()) result.expected = Arrays().to_tensors(options["expected"]);
+  read(result.tolerance.rtol, "rtol", options["rtol"], "a number");
+  read(result.tolerance.atol, "atol", options["atol"], "a number");
   return result;
 }
 

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "arrays.h"
-#include "trivet/trivet.hpp"
+#include "driver/verification.h"
 
 namespace trivet::python {
 
-/// `options` has a key for every field.
+/// For both, `options` has a key for every keyword.
 CompileOptions to_compile_options(const nb::dict& options);
+VerifyOptions to_verify_options(const nb::dict& options);
 
 Executor to_executor(nb::handle name);
 

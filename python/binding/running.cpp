@@ -39,7 +39,7 @@ class SignalPoll {
 
 std::vector<Tensor> run_without_gil(const Model& model, const std::vector<Tensor>& inputs) {
   const nb::gil_scoped_release released;
-  return model.run(inputs, {.poll = SignalPoll()});
+  return model.run(inputs, interruptible());
 }
 
 std::vector<Tensor> bind_arguments(const Model& model, const nb::args& args,
@@ -66,6 +66,8 @@ std::vector<Tensor> bind_arguments(const Model& model, const nb::args& args,
 }
 
 }  // namespace
+
+RunOptions interruptible() { return {.poll = SignalPoll()}; }
 
 nb::dict run(const Model& model, nb::handle inputs) {
   Arrays arrays;
@@ -95,7 +97,7 @@ BenchmarkResult benchmark(const Model& model, nb::handle inputs, int number, int
                                    .repeat = repeat,
                                    .min_repeat_ms = min_repeat_ms,
                                    .warmup = warmup,
-                                   .run = {.poll = SignalPoll()}});
+                                   .run = interruptible()});
 }
 
 }  // namespace trivet::python

@@ -5,6 +5,9 @@
 
 namespace trivet::python {
 
+/// Lets Python's signal handlers run between kernels. The GIL must be released by then.
+RunOptions interruptible();
+
 /// `model.run(inputs)`: a dict of outputs, in the model's order.
 nb::dict run(const Model& model, nb::handle inputs);
 

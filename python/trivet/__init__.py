@@ -1,10 +1,14 @@
 """Trivet compiles a trained neural network to native code, and runs it."""
 
+import importlib as _importlib
+
 from trivet import _core
 from trivet._compile import compile
 from trivet._core import get_num_threads, set_num_threads
 from trivet._errors import DeviceError, Error, InputError, InternalError, ModelError
 from trivet._model import BenchmarkResult, Model, TensorInfo, load
+from trivet._session import InferenceSession
+from trivet._verify import Verification, verify
 
 __version__ = _core.version()
 
@@ -12,13 +16,22 @@ __all__ = [
     "BenchmarkResult",
     "DeviceError",
     "Error",
+    "InferenceSession",
     "InputError",
     "InternalError",
     "Model",
     "ModelError",
     "TensorInfo",
+    "Verification",
     "compile",
     "get_num_threads",
     "load",
     "set_num_threads",
+    "verify",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name == "onnx_backend":  # It imports onnx, so it waits until it is asked for.
+        return _importlib.import_module("trivet.onnx_backend")
+    raise AttributeError(f"module 'trivet' has no attribute '{name}'")

@@ -1,5 +1,6 @@
 """`trivet.compile`: turns Python's kinds of sources and options into the compiler's."""
 
+import inspect
 import os
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,7 @@ class ModelProto(Protocol):
 
 
 Source = StrPath | bytes | bytearray | memoryview | ModelProto
+Arrays = Mapping[str, Any] | StrPath
 
 
 def compile(
@@ -33,7 +35,7 @@ def compile(
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     dims: Mapping[str, int] | None = None,
     dtypes: Mapping[str, DTypeLike] | None = None,
-    params: Mapping[str, Any] | StrPath | None = None,
+    params: Arrays | None = None,
     keep_inputs: Sequence[str] | None = None,
     target: str = "cpu",
     opt_level: int = 3,
@@ -53,24 +55,31 @@ def compile(
         opt_level: 0 to 3.
         executor: "graph" plans once per input shape, and "vm" interprets on every run.
     """
-    if isinstance(dtypes, Mapping):
-        dtypes = {name: _dtype_name(dtype) for name, dtype in dtypes.items()}
-    if isinstance(params, str | os.PathLike):
-        params = _read_npz(params)
-    options = {
-        "shapes": shapes,
-        "dims": dims,
-        "dtypes": dtypes,
-        "params": {} if params is None else params,
-        "keep_inputs": keep_inputs,
-        "target": target,
-        "opt_level": opt_level,
-        "executor": executor,
-    }
-    return Model(_core.compile(_path_or_content(source), options), executor)
+    options = compile_options(
+        shapes=shapes,
+        dims=dims,
+        dtypes=dtypes,
+        params=params,
+        keep_inputs=keep_inputs,
+        target=target,
+        opt_level=opt_level,
+        executor=executor,
+    )
+    return Model(_core.compile(path_or_content(source), options), executor)
 
 
-def _path_or_content(source: Source) -> str | bytes:
+def compile_options(**keywords: Any) -> dict[str, Any]:
+    """Some of the keywords of `compile`, as the binding takes them: all there, and plain."""
+    arguments = inspect.signature(compile).bind_partial(**keywords)
+    arguments.apply_defaults()
+    options = arguments.kwargs
+    if isinstance(options["dtypes"], Mapping):
+        options["dtypes"] = {name: _dtype_name(dtype) for name, dtype in options["dtypes"].items()}
+    params = read_if_path("params", options["params"])
+    return {**options, "params": {} if params is None else params}
+
+
+def path_or_content(source: Source) -> str | bytes:
     if isinstance(source, str | os.PathLike):
         return os.fsdecode(source)
     if isinstance(source, bytes | bytearray | memoryview):
@@ -90,9 +99,11 @@ def _dtype_name(dtype: DTypeLike) -> str:
         raise InputError(f"dtypes: {error}") from error
 
 
-def _read_npz(path: StrPath) -> dict[str, Any]:
+def read_if_path(keyword: str, arrays: Arrays | None) -> Mapping[str, Any] | None:
+    if not isinstance(arrays, str | os.PathLike):
+        return arrays
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            return dict(arrays)
+        with Path(arrays).open("rb") as file, np.lib.npyio.NpzFile(file) as content:
+            return dict(content)
     except (ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f'params: "{path}" is not an .npz file of arrays: {error}') from error
+        raise InputError(f'{keyword}: "{arrays}" is not an .npz file of arrays: {error}') from error

@@ -12,6 +12,10 @@ class ModelError(Error):
 
     __module__ = "trivet"
 
+    # The inputs to bind with `params`, and the sizes to fix with `dims`, if that would help.
+    _unbound_inputs: tuple[str, ...] = ()
+    _unbound_sizes: tuple[str, ...] = ()
+
 
 class InputError(Error):
     """A wrong name, type, size, index or option."""

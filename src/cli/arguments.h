@@ -34,6 +34,9 @@ struct Arguments {
   std::optional<std::string> emit;
   std::optional<std::string> input;
   std::optional<std::string> output;
+  std::optional<std::string> expect;
+  std::optional<double> rtol;
+  std::optional<double> atol;
   std::optional<std::string> csv;
   std::optional<std::string> json;
   BenchmarkOptions timing;

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/open_model.h"
 #include "driver/emit.h"
+#include "driver/source.h"
 #include "support/error.h"
 
 namespace trivet::cli {

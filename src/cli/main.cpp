@@ -24,6 +24,7 @@ class CommandLine {
     add_compile();
     add_run();
     add_bench();
+    add_verify();
     add_model_flags(add("inspect", "Describe a model", inspect_command), "NAME=N");
     add("zoo", "List the built-in models", zoo_command);
   }
@@ -127,6 +128,21 @@ class CommandLine {
         ->capture_default_str()
         ->check(from_to(0, 1'000'000));
     add_model_flags(app, "NAME=N[,N...]", true);
+    add_executor_flag(app);
+  }
+
+  void add_verify() {
+    CLI::App& app = add("verify", "Check a model's outputs, or an artifact", verify_command);
+    add_text(app, "-i,--input", "FILE.npz", arguments_.input,
+             "The inputs, by name; seeded random ones by default");
+    add_text(app, "--expect", "FILE.npz", arguments_.expect,
+             "Outputs or inner values, by name; the interpreter's outputs by default");
+    const CLI::Validator not_negative = CLI::Validator(CLI::NonNegativeNumber).description("");
+    app.add_option("--rtol", arguments_.rtol, "The error allowed, relative to a value; 1e-3")
+        ->check(not_negative);
+    app.add_option("--atol", arguments_.atol, "The error allowed besides; 1e-4")
+        ->check(not_negative);
+    add_model_flags(app, "NAME=N");
     add_executor_flag(app);
   }
 

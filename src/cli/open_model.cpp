@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "cli/progress.h"
-#include "runtime/artifact.h"
+#include "driver/source.h"
 #include "support/error.h"
-#include "support/file.h"
 
 namespace trivet::cli {
 
@@ -18,11 +17,6 @@ void refuse_to_overwrite_model(const Arguments& arguments) {
                           "{} is the model itself: give the output another name", quote(model));
     }
   }
-}
-
-bool names_artifact(const std::string& model) {
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(model, ignored) && is_artifact(map_file(model).bytes);
 }
 
 void check_flags_apply(const std::string& model, const Arguments& arguments) {

@@ -5,9 +5,6 @@
 
 namespace trivet::cli {
 
-/// Whether MODEL is an artifact, going by its content.
-bool names_artifact(const std::string& model);
-
 /// Throws UsageError if `model` is an artifact and there are flags for the compiler.
 void check_flags_apply(const std::string& model, const Arguments& arguments);
 

@@ -24,14 +24,9 @@ std::string generate_code(const Lowered& lowered, const Target& target) {
 }
 
 template <class Source>
-Model compile_source(const Source& source, const CompileOptions& options) {
-  const Target target = cpu::resolve_target(options.target);
-  Graph graph = [&] {
-    const StageTimer timer("import");
-    return read_source(source, options);
-  }();
-  const Lowered lowered = lower(std::move(graph), target, options.opt_level);
-  return open_artifact(make_artifact(lowered, target), {options.executor});
+Graph timed_import(const Source& source, const CompileOptions& options) {
+  const StageTimer timer("import");
+  return read_source(source, options);
 }
 
 }  // namespace
@@ -51,12 +46,18 @@ SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
                         });
 }
 
+Model compile(Graph graph, const CompileOptions& options) {
+  const Target target = cpu::resolve_target(options.target);
+  const Lowered lowered = lower(std::move(graph), target, options.opt_level);
+  return open_artifact(make_artifact(lowered, target), {options.executor});
+}
+
 Model compile(const std::string& source, const CompileOptions& options) {
-  return compile_source(source, options);
+  return compile(timed_import(source, options), options);
 }
 
 Model compile(std::span<const std::byte> source, const CompileOptions& options) {
-  return compile_source(source, options);
+  return compile(timed_import(source, options), options);
 }
 
 std::string version() { return TRIVET_VERSION; }

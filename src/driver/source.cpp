@@ -1,6 +1,7 @@
 #include "driver/source.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "frontend/onnx/import.h"
 #include "graph/text.h"
@@ -31,24 +32,32 @@ Graph read_text(std::string_view text, const CompileOptions& options) {
 }
 
 Graph read_content(const SharedBytes& content, const std::string& path,
-                   const CompileOptions& options) {
+                   const CompileOptions& options, const std::vector<std::string>& inner_values) {
   require(!is_artifact(content.bytes), "{} is already compiled: load it instead",
           path.empty() ? "this model" : quote(path));
   const std::string_view text(reinterpret_cast<const char*>(content.bytes.data()),
                               content.bytes.size());
-  return is_graph_text(text) ? read_text(text, options) : import_onnx(content, path, options);
+  return is_graph_text(text) ? read_text(text, options)
+                             : import_onnx(content, path, options, inner_values);
 }
 
 }  // namespace
 
-Graph read_source(const std::string& source, const CompileOptions& options) {
-  if (source.starts_with(zoo_prefix))
-    return build_zoo_network(source.substr(zoo_prefix.size()), options);
-  return read_content(map_file(source), source, options);
+bool names_artifact(const std::string& source) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(source, ignored) && is_artifact(map_file(source).bytes);
 }
 
-Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options) {
-  return read_content({bytes, nullptr}, "", options);
+Graph read_source(const std::string& source, const CompileOptions& options,
+                  const std::vector<std::string>& inner_values) {
+  if (source.starts_with(zoo_prefix))
+    return build_zoo_network(source.substr(zoo_prefix.size()), options);
+  return read_content(map_file(source), source, options, inner_values);
+}
+
+Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options,
+                  const std::vector<std::string>& inner_values) {
+  return read_content({bytes, nullptr}, "", options, inner_values);
 }
 
 }  // namespace trivet

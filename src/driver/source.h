@@ -2,16 +2,23 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "graph/graph.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet {
 
-/// A file's kind is told from its content.
-Graph read_source(const std::string& source, const CompileOptions& options);
+/// Whether `source` is an artifact, going by its content.
+bool names_artifact(const std::string& source);
+
+/// A file's kind is told from its content. Those of `inner_values` that an ONNX model has become
+/// outputs, after its own.
+Graph read_source(const std::string& source, const CompileOptions& options,
+                  const std::vector<std::string>& inner_values = {});
 
 /// The graph refers to `bytes`, which must outlive it.
-Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options);
+Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options,
+                  const std::vector<std::string>& inner_values = {});
 
 }  // namespace trivet

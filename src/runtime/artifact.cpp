@@ -191,6 +191,14 @@ bool is_artifact(Bytes bytes) {
          std::ranges::equal(bytes.first(magic.size()), std::as_bytes(std::span(magic)));
 }
 
+void check_all_sections(Bytes artifact) {
+  for (const TableEntry& entry : read_table(artifact)) {
+    locate_intact(artifact, entry.program, "program");
+    locate_intact(artifact, entry.code, "code");
+    locate_intact(artifact, entry.weights, "weights");
+  }
+}
+
 ArtifactContents read_artifact(Bytes artifact) {
   const std::vector<TableEntry> table = read_table(artifact);
   const auto runnable = std::ranges::find_if(

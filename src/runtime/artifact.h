@@ -43,6 +43,9 @@ struct ArtifactContents {
 /// leaves the weights unread.
 ArtifactContents read_artifact(std::span<const std::byte> artifact);
 
+/// Compares every section of every variant with its checksum, which reads all the weights.
+void check_all_sections(std::span<const std::byte> artifact);
+
 /// Checks an artifact and wraps it, without copying. A model for another CPU opens, so that it can
 /// be saved and inspected; running it is a DeviceError.
 Model open_artifact(SharedBytes artifact, const LoadOptions& options);

@@ -299,3 +299,28 @@ def test_the_model_is_never_overwritten(call):
     before = model.read_bytes()
     assert "is the model itself" in refusal(command, model, flag, "./relu.onnx", status=2)
     assert model.read_bytes() == before
+
+
+def test_verifies_a_source_and_an_artifact(source, artifact):
+    np.savez("in.npz", ids=IDS)
+    np.savez("good.npz", y=expected(IDS))
+    np.savez("bad.npz", y=expected(IDS) + 1)
+    assert '"y": agrees' in trivet("verify", source, "--dim", "batch=2", "--dim", "seq=3").stdout
+    assert trivet("verify", source, "-i", "in.npz").stdout.startswith("Against the interpreter")
+    assert trivet("verify", artifact).stdout == "All checksums match.\n"
+    for model in (source, artifact):
+        call = ("verify", model, "-i", "in.npz", "--expect")
+        trivet(*call, "good.npz", "--rtol", "0", "--atol", "0")
+        trivet(*call, "bad.npz", "--atol", "1")
+        assert (
+            '"y": differs, with a largest error of 1:' in trivet(*call, "bad.npz", status=1).stdout
+        )
+    assert "--rtol" in refusal("verify", source, "--rtol", "-1", status=2)
+    assert "compiled already" in refusal("verify", artifact, "-O1", status=2)
+    assert "--dim" in refusal("verify", source)
+
+
+def test_verify_names_the_node_that_differs():
+    np.savez("in.npz", x=np.float32([5e-39]))  # A denormal, which kernels take for 0.
+    done = trivet("verify", save_unary("m.onnx", "Reciprocal"), "-i", "in.npz", status=1)
+    assert done.stdout.endswith('The first to differ is node "only" (Reciprocal).\n')

@@ -22,7 +22,7 @@ class Importer {
   Importer(const ModelProto& proto, int64_t opset, TensorReader tensors)
       : model_{proto, std::move(tensors)}, scope_(model_, graph_, opset) {}
 
-  Graph import(const CompileOptions& options) && {
+  Graph import(const CompileOptions& options, const std::vector<std::string>& inner_values) && {
     const GraphProto& proto = model_.proto.graph;
     require(!proto.has_sparse_initializers, "sparse initializers are not supported");
     require(!proto.outputs.empty(), "the model has no outputs");
@@ -36,6 +36,9 @@ class Importer {
     graph_.set_source({});
     for (const ValueInfoProto& output : proto.outputs) {
       at("output " + quote(output.name), [&] { add_output(output); });
+    }
+    for (const std::string& name : inner_values) {
+      if (scope_.defines(name)) at(quote(name), [&] { add_output({name}); });
     }
     return std::move(graph_);
   }
@@ -92,14 +95,15 @@ class Importer {
 
 namespace trivet {
 
-Graph import_onnx(const SharedBytes& model, const std::string& path,
-                  const CompileOptions& options) {
+Graph import_onnx(const SharedBytes& model, const std::string& path, const CompileOptions& options,
+                  const std::vector<std::string>& inner_values) {
   const onnx::ModelProto proto =
       onnx::parse_model(model.bytes, path.empty() ? "the given data" : quote(path));
   // A model of another domain alone names no opset, and its operators are what to report.
   if (!proto.opset) onnx::Refusals(proto).throw_if_any();
   require(proto.opset.has_value(), "the model names no ONNX opset: it is cut off or damaged");
-  return onnx::Importer(proto, onnx::checked_opset(*proto.opset), {model, path}).import(options);
+  return onnx::Importer(proto, onnx::checked_opset(*proto.opset), {model, path})
+      .import(options, inner_values);
 }
 
 }  // namespace trivet

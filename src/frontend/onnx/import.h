@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "graph/graph.h"
 #include "support/memory.h"
@@ -10,7 +11,9 @@
 namespace trivet {
 
 /// Large weights stay in `model`'s bytes, which the graph keeps alive. `path` is where the model
-/// came from, for its external data; it is empty for a model in memory.
-Graph import_onnx(const SharedBytes& model, const std::string& path, const CompileOptions& options);
+/// came from, for its external data; it is empty for a model in memory. Those of `inner_values`
+/// that the main graph has become outputs, after its own.
+Graph import_onnx(const SharedBytes& model, const std::string& path, const CompileOptions& options,
+                  const std::vector<std::string>& inner_values);
 
 }  // namespace trivet

@@ -41,7 +41,7 @@ std::string_view read_domain(Reader& field) {
   return domain == "ai.onnx" ? "" : domain;
 }
 
-void read_external_entry(Reader field, TensorProto& tensor) {
+std::pair<std::string_view, std::string_view> read_entry(Reader field) {
   std::string_view key;
   std::string_view value;
   while (field.next()) {
@@ -51,6 +51,11 @@ void read_external_entry(Reader field, TensorProto& tensor) {
       default: field.skip();
     }
   }
+  return {key, value};
+}
+
+void read_external_entry(Reader field, TensorProto& tensor) {
+  const auto [key, value] = read_entry(field);
   if (key == "location") tensor.location = value;
   if (key == "offset") tensor.offset = value;
   if (key == "length") tensor.length = value;
@@ -194,7 +199,9 @@ GraphProto read_graph(Reader field, int depth) {
   while (field.next()) {
     switch (field.tag_and_type()) {
       case bytes(1): graph.nodes.push_back(read_node(field.get_message(), depth)); break;
+      case bytes(2): graph.name = read_view(field); break;
       case bytes(5): graph.initializers.push_back(read_tensor(field.get_message())); break;
+      case bytes(10): graph.description = read_view(field); break;
       case bytes(11): graph.inputs.push_back(read_value_info(field.get_message())); break;
       case bytes(12): graph.outputs.push_back(read_value_info(field.get_message())); break;
       case bytes(15): graph.has_sparse_initializers = true; [[fallthrough]];
@@ -245,6 +252,11 @@ std::optional<ModelProto> read_model(Reader field) {
   bool has_graph = false;
   while (field.next()) {
     switch (field.tag_and_type()) {
+      case bytes(2): model.about.producer = read_view(field); break;
+      case bytes(4): model.about.domain = read_view(field); break;
+      case varint(5): model.about.version = field.get_int64(); break;
+      case bytes(6): model.about.description = read_view(field); break;
+      case bytes(14): model.about.properties.push_back(read_entry(field.get_message())); break;
       case bytes(7):
         model.graph = read_graph(field.get_message(), 0);
         has_graph = true;

@@ -69,6 +69,8 @@ struct ValueInfoProto {
 };
 
 struct GraphProto {
+  std::string_view name;
+  std::string_view description;
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
@@ -88,7 +90,17 @@ struct FunctionProto {
 /// The domain, the name and the overload.
 using FunctionName = std::tuple<std::string_view, std::string_view, std::string_view>;
 
+/// What has no bearing on the results.
+struct Metadata {
+  std::string_view producer;
+  std::string_view domain;
+  std::string_view description;
+  int64_t version = 0;
+  std::vector<std::pair<std::string_view, std::string_view>> properties;
+};
+
 struct ModelProto {
+  Metadata about;
   std::optional<int64_t> opset;  ///< Of the standard domain.
   GraphProto graph;
   std::map<FunctionName, FunctionProto> functions;

@@ -66,6 +66,9 @@ void Refusals::attempt(const std::function<void()>& work) {
     if (unknown_.empty()) throw;
     errors_.emplace_back(error.what());
     throw_if_any();
+  } catch (const InputError&) {
+    throw_if_any();  // No option would make up for an operator that is missing.
+    throw;
   }
 }
 

@@ -32,6 +32,7 @@ class Scope {
   TensorReader& tensors() const { return model_.tensors; }
 
   void define(std::string_view name, Item item);
+  bool defines(const std::string& name) const { return names_.contains(name); }
   /// Captures what is defined further out.
   Item find(std::string_view name);
 

@@ -1,0 +1,121 @@
+"""`trivet.InferenceSession`: ONNX Runtime's interface to a model."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trivet._compile import Source
+from trivet._errors import InputError
+from trivet._model import Executor
+from trivet._specialise import Declared, Specialiser
+
+PROVIDER = "CPUExecutionProvider"
+
+# By ONNX's numbers.
+TYPE_NAMES = {
+    1: "float",
+    2: "uint8",
+    3: "int8",
+    4: "uint16",
+    5: "int16",
+    6: "int32",
+    7: "int64",
+    9: "bool",
+    10: "float16",
+    11: "double",
+    12: "uint32",
+    13: "uint64",
+    16: "bfloat16",
+}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or an output. A size is a number, a name, or None if it has neither."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    custom_metadata_map: dict[str, str]
+    description: str
+    domain: str
+    graph_description: str
+    graph_name: str
+    producer_name: str
+    version: int
+
+
+class InferenceSession:
+    """Stands in for `onnxruntime.InferenceSession`. Threads may run it at once.
+
+    `sess_options` and `provider_options` are accepted and have no effect: the threads are the
+    process's (see `set_num_threads`). The keywords after them are those of `compile`.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Source,
+        sess_options: Any = None,
+        providers: Sequence[str | tuple[str, Any]] | None = None,
+        provider_options: Any = None,
+        *,
+        target: str = "cpu",
+        opt_level: int = 3,
+        executor: Executor = "auto",
+    ) -> None:
+        names = [entry if isinstance(entry, str) else entry[0] for entry in providers or ()]
+        if names and PROVIDER not in names:
+            warnings.warn(f"Trivet has none of {names}, and runs this on the CPU", stacklevel=2)
+        self._model = Specialiser(
+            path_or_bytes, target=target, opt_level=opt_level, executor=executor
+        )
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[Any]:
+        """The outputs that are named, or else all of them."""
+        known = [output.name for output in self._model.outputs]
+        for name in output_names or ():
+            if name not in known:
+                raise InputError(f'the model has no output "{name}"; its outputs are {known}')
+        outputs = self._model.run(input_feed)
+        return [outputs[name] for name in output_names or known]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_describe(value) for value in self._model.inputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The weights that a feed may replace. Doing so first compiles the model again."""
+        return [_describe(value) for value in self._model.weights]
+
+    def get_outputs(self) -> list[NodeArg]:
+        """As the file declares them. What it leaves out comes from the compiled model, if any."""
+        described = [_describe(value) for value in self._model.outputs]
+        compiled = self._model.general_model
+        for i, found in enumerate(compiled.outputs if compiled else ()):
+            if self._model.outputs[i].shape is None:
+                name = {"float32": "float", "float64": "double"}.get(found.dtype.name, found.dtype)
+                described[i] = NodeArg(found.name, f"tensor({name})", list(found.shape))
+        return described
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(**self._model.metadata)
+
+    def get_providers(self) -> list[str]:
+        return [PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {PROVIDER: {}}
+
+
+def _describe(value: Declared) -> NodeArg:
+    shape = [None if size == "" else size for size in value.shape or ()]
+    return NodeArg(value.name, f"tensor({TYPE_NAMES.get(value.element_type, 'undefined')})", shape)

@@ -1,0 +1,61 @@
+"""`trivet.verify`: checks a model's outputs, and says where they go wrong."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from trivet import _core
+from trivet._compile import Arrays, Source, compile_options, path_or_content, read_if_path
+from trivet._model import Model
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` found. It is true if all values agree, and prints as a report."""
+
+    errors: dict[str, float]
+    """The largest absolute error of each value that was compared."""
+    differing: list[str]
+    """The values that are outside the tolerance."""
+    node: str | None
+    """The name of the first source node that differs."""
+    report: str = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return not self.differing
+
+    def __str__(self) -> str:
+        return self.report
+
+
+def verify(
+    source: Source | Model,
+    inputs: Arrays | None = None,
+    *,
+    expected: Arrays | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    **options: Any,
+) -> Verification:
+    """Compiles and runs a model, and compares its outputs with `expected` or the interpreter's.
+
+    Args:
+        source: what `compile` takes, an artifact, or a `Model`. Of the last two, all checksums are
+            checked, and one that is wrong is a `ModelError`. They cannot be interpreted.
+        inputs: a dict or an `.npz` file. Seeded ones by default, for which `dims` gives the sizes.
+        expected: a dict or an `.npz` file with outputs, or with values inside an ONNX model.
+        rtol, atol: a float may be off by `atol + rtol * abs(expected)`. They are 1e-3 and 1e-4 by
+            default, or both 2e-2 for a 16-bit float. Integers must be equal.
+        options: the keywords of `compile`.
+    """
+    if isinstance(source, Model):
+        options.setdefault("executor", source._executor)
+        source = source._bytes()
+    check = {
+        "inputs": read_if_path("inputs", inputs),
+        "expected": read_if_path("expected", expected),
+        "rtol": rtol,
+        "atol": atol,
+    }
+    values, node, report = _core.verify(path_or_content(source), compile_options(**options), check)
+    errors = {name: error for name, error, _ in values}
+    return Verification(errors, [name for name, _, agrees in values if not agrees], node, report)

@@ -1,0 +1,33 @@
+// Comparing a tensor with what it should be.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "trivet/tensor.hpp"
+
+namespace trivet {
+
+/// A float may be off by `atol + rtol * |expected|`, as in NumPy. What is left out follows from the
+/// element type. Integers must be equal, and so must infinities; a NaN equals a NaN.
+struct Tolerance {
+  std::optional<double> rtol;
+  std::optional<double> atol;
+};
+
+struct Comparison {
+  std::string name;
+  bool agrees = true;
+  double error = 0;    ///< The largest absolute difference. Unequal shapes make it infinite.
+  std::string detail;  ///< Where the tensors differ, if they do.
+};
+
+/// The element types may differ: only the values count.
+Comparison compare(std::string name, const Tensor& actual, const Tensor& expected,
+                   const Tolerance& tolerance);
+
+/// Such as `"y": agrees, with a largest error of 2.4e-07`.
+std::string to_text(const Comparison& comparison);
+
+}  // namespace trivet

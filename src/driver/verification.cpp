@@ -1,0 +1,248 @@
+#include "driver/verification.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "driver/compile.h"
+#include "driver/source.h"
+#include "graph/rewrite.h"
+#include "ops/interpreter.h"
+#include "runtime/artifact.h"
+#include "runtime/signature.h"
+#include "runtime/thread_pool.h"
+
+namespace trivet {
+namespace {
+
+using Reference = Verification::Reference;
+using Tensors = std::vector<Tensor>;
+using Names = std::vector<std::string>;
+
+/// A run converts some inputs to the declared type. The interpreter does not.
+Tensor converted(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  Tensor result(dtype, tensor.shape());
+  for (int64_t i = 0; i < tensor.size(); ++i)
+    write_element(result, i, convert(read_element(tensor, i), dtype));
+  return result;
+}
+
+/// One run of the model under test.
+struct Trial {
+  Trial(const Model& model, const SizeValues& dims, const VerifyOptions& check)
+      : inputs(check.inputs ? model.order_inputs(*check.inputs) : model.sample_inputs(dims)),
+        outputs(model.run(inputs, check.run)) {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      inputs[i] = converted(inputs[i], model.inputs()[i].dtype);
+    for (const TensorInfo& output : model.outputs()) names.push_back(output.name);
+  }
+
+  Tensors inputs;
+  Tensors outputs;
+  Names names;
+};
+
+/// The names in `expected` that are not among `outputs`.
+Names unmatched(const NamedTensors& expected, const Names& outputs) {
+  Names names;
+  for (const std::string& name : std::views::keys(expected)) {
+    if (std::ranges::count(outputs, name) == 0) names.push_back(name);
+  }
+  return names;
+}
+
+std::vector<Comparison> compare_with_expected(const Trial& trial, const VerifyOptions& check) {
+  const Names unknown = unmatched(*check.expected, trial.names);
+  require<InputError>(unknown.empty(), "expected (--expect) names {}, but the outputs are {}",
+                      runtime::name_list(unknown), runtime::name_list(trial.names));
+  std::vector<Comparison> values;
+  for (size_t i = 0; i < trial.names.size(); ++i) {
+    const auto found = check.expected->find(trial.names[i]);
+    if (found == check.expected->end()) continue;
+    values.push_back(compare(found->first, trial.outputs[i], found->second, check.tolerance));
+  }
+  return values;
+}
+
+Verification verify_artifact(const Model& model, const CompileOptions& options,
+                             const VerifyOptions& check) {
+  const CompileOptions usual;
+  require<InputError>(options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
+                          options.keep_inputs.empty() && options.target == usual.target &&
+                          options.opt_level == usual.opt_level,
+                      "the model is compiled already: its only options are dims and executor");
+  require<InputError>(check.expected || !check.inputs,
+                      "an artifact has no graph to interpret, so inputs need expected (--expect)");
+  check_all_sections(model.bytes());
+  if (!check.expected) return {.is_artifact = true};
+  return {true, Reference::Expected, compare_with_expected({model, options.dims, check}, check)};
+}
+
+template <class Input>
+Verification against_expected(const Input& source, const CompileOptions& options,
+                              const VerifyOptions& check) {
+  Trial trial(compile(source, options), {}, check);
+  const Names inner = unmatched(*check.expected, trial.names);
+  const Graph graph = read_source(source, options, inner);
+  if (graph.outputs().size() > trial.outputs.size()) {
+    // More outputs mean less fusion, so the model's own are still those of the first run.
+    const Tensors more = compile(remove_dead_nodes(graph), options).run(trial.inputs, check.run);
+    for (size_t i = trial.outputs.size(); i < more.size(); ++i) {
+      trial.names.push_back(graph.outputs()[i].name);
+      trial.outputs.push_back(more[i]);
+    }
+  }
+  Verification result{false, Reference::Expected, compare_with_expected(trial, check)};
+  Value first;
+  for (const Comparison& comparison : result.values) {
+    const Value value =
+        std::ranges::find(graph.outputs(), comparison.name, &NamedValue::name)->value;
+    if (!comparison.agrees && (!first || value->id < first->id)) first = value;
+  }
+  if (first && !first->source.op.empty()) result.node = first->source;
+  return result;
+}
+
+/// A graph, with the interpreter's value for the result of each of its source nodes.
+class Oracle {
+ public:
+  /// `graph` has no dead nodes, so that its copies number their nodes as it does.
+  Oracle(const Graph& graph, const Tensors& inputs, const CompileOptions& options,
+         const VerifyOptions& check)
+      : graph_(graph), inputs_(inputs), options_(options), check_(check), probes_(results(graph)) {
+    Tensors probed;
+    const auto observe = [&](const Node& node, const Tensor& value) {
+      if (check.run.poll) check.run.poll();
+      if (std::ranges::binary_search(probes_, node.id)) probed.push_back(value);
+    };
+    truth_ = interpret(graph, inputs, observe, parallel_for);
+    truth_.insert(truth_.end(), probed.begin(), probed.end());
+  }
+
+  Comparison judge(const Tensors& outputs, size_t i) const {
+    const std::string name = i < output_count() ? graph_.outputs()[i].name : "";
+    return compare(name, outputs[i], truth_[i], check_.tolerance);
+  }
+
+  /// Given that the outputs differ.
+  void find_node(Verification& result) const {
+    const Tensors all = run_exposing(probes_.size());
+    result.only_when_fused = outputs_agree(all);
+    const size_t probe = result.only_when_fused ? first_curing_probe() : first_wrong_probe(all);
+    if (probe < probes_.size()) result.node = graph_.nodes()[probes_[probe]].source;
+  }
+
+ private:
+  /// The ids of the computed values that leave their source node, in order.
+  static std::vector<size_t> results(const Graph& graph) {
+    std::set<size_t> ids;
+    const auto add = [&](Value value) {
+      if (!value->is(prim::input) && !value->is(prim::constant)) ids.insert(value->id);
+    };
+    for (const NamedValue& output : graph.outputs()) add(output.value);
+    for (const Node& node : graph.nodes()) {
+      for (const Value operand : node.operands) {
+        if (operand->source != node.source && !operand->is_control()) add(operand);
+      }
+    }
+    return {ids.begin(), ids.end()};
+  }
+
+  size_t output_count() const { return graph_.outputs().size(); }
+
+  /// The graph, with the first `count` probes as further outputs.
+  Graph exposing(size_t count) const {
+    Graph graph = remove_dead_nodes(graph_);
+    for (const size_t id : std::span(probes_).first(count))
+      graph.output(fmt::format("<probe {}>", id), Value(&graph.nodes()[id]));
+    return graph;
+  }
+
+  Tensors run_exposing(size_t count) const {
+    return compile(exposing(count), options_).run(inputs_, check_.run);
+  }
+
+  bool outputs_agree(const Tensors& outputs) const {
+    return std::ranges::all_of(std::views::iota(size_t{0}, output_count()),
+                               [&](size_t i) { return judge(outputs, i).agrees; });
+  }
+
+  size_t first_wrong_probe(const Tensors& all) const {
+    size_t probe = 0;
+    while (probe < probes_.size() && judge(all, output_count() + probe).agrees) ++probe;
+    return probe;
+  }
+
+  /// An output is stored, which keeps passes and fusion from working across it. Bisects for a
+  /// probe that, added to those before it, makes the difference vanish.
+  size_t first_curing_probe() const {
+    const auto probes = std::views::iota(size_t{0}, probes_.size());
+    const auto persists = [&](size_t probe) { return !outputs_agree(run_exposing(probe + 1)); };
+    return std::ranges::partition_point(probes, persists) - probes.begin();
+  }
+
+  const Graph& graph_;
+  const Tensors& inputs_;
+  const CompileOptions& options_;
+  const VerifyOptions& check_;
+  std::vector<size_t> probes_;
+  Tensors truth_;  ///< The outputs, and then the probes.
+};
+
+Verification against_interpreter(const Graph& graph, const CompileOptions& options,
+                                 const VerifyOptions& check) {
+  const Trial trial(compile(remove_dead_nodes(graph), options), {}, check);
+  const Oracle oracle(graph, trial.inputs, options, check);
+  Verification result{false, Reference::Interpreter};
+  for (size_t i = 0; i < trial.outputs.size(); ++i)
+    result.values.push_back(oracle.judge(trial.outputs, i));
+  if (!result.passed()) oracle.find_node(result);
+  return result;
+}
+
+bool is_compiled(const std::string& source) { return names_artifact(source); }
+bool is_compiled(std::span<const std::byte> source) { return is_artifact(source); }
+
+template <class Input>
+Verification verify_input(const Input& source, const CompileOptions& options,
+                          const VerifyOptions& check) {
+  for (const std::optional<double> bound : {check.tolerance.rtol, check.tolerance.atol})
+    require<InputError>(bound.value_or(0) >= 0, "a tolerance cannot be {}", bound.value_or(0));
+  require<InputError>(!check.expected || !check.expected->empty(), "expected (--expect) is empty");
+  if (is_compiled(source)) return verify_artifact(load(source, {options.executor}), options, check);
+  if (check.expected) return against_expected(source, options, check);
+  return against_interpreter(remove_dead_nodes(read_source(source, options)), options, check);
+}
+
+}  // namespace
+
+bool Verification::passed() const { return std::ranges::all_of(values, &Comparison::agrees); }
+
+Verification verify_model(const std::string& source, const CompileOptions& options,
+                          const VerifyOptions& check) {
+  return verify_input(source, options, check);
+}
+
+Verification verify_model(std::span<const std::byte> source, const CompileOptions& options,
+                          const VerifyOptions& check) {
+  return verify_input(source, options, check);
+}
+
+std::string to_text(const Verification& verification) {
+  const auto& [is_artifact, reference, values, node, only_when_fused] = verification;
+  const bool expected = reference == Reference::Expected;
+  Names lines;
+  if (is_artifact) lines.emplace_back("All checksums match.");
+  if (reference != Reference::None)
+    lines.emplace_back(expected ? "Against the expected values:" : "Against the interpreter:");
+  for (const Comparison& value : values) lines.push_back("  " + to_text(value));
+  if (node) {
+    lines.push_back(fmt::format("The first to differ{} is {}{}.",
+                                expected ? ", of the nodes with an expected value," : "", *node,
+                                only_when_fused ? ", when it is merged with what follows it" : ""));
+  }
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+}  // namespace trivet
