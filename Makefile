@@ -7,6 +7,9 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trivet
 VENV := $(CACHE)/venv
 UV := $(CACHE)/uv/bin/uv
 PYTHON := $(VENV)/bin/python
+# The last onnx that ships tests of models converted from PyTorch. Only their data is read.
+OLD_ONNX_VERSION := 1.21.0
+export OLD_ONNX := $(CACHE)/onnx-$(OLD_ONNX_VERSION)
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev zlib1g-dev libzstd-dev \
   libfmt-dev libprotozero-dev nlohmann-json3-dev libcli11-dev libzip-dev libxxhash-dev \
@@ -26,7 +29,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # The steps share one build tree and one package manager. Each uses JOBS cores by itself.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
-.PHONY: demo build test test-models test-release bench bench-models lint format lock help \
+.PHONY: demo build test test-models test-release bench bench-models lint format docs lock help \
   configure environment build-packages lint-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
@@ -40,7 +43,7 @@ demo: build-packages  ## Build the command; compile and time the built-in BERT-b
 build: configure  ## Build the libraries, the commands, the Python package and the tests
 	cmake --build $(BUILD) -j $(JOBS)
 
-test: build  ## Run the C++ and Python tests
+test: build $(OLD_ONNX)  ## Run the C++ and Python tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	$(WITH_TRIVET) $(PYTHON) -m pytest -q
 
@@ -69,6 +72,9 @@ format: environment lint-packages  ## Lay out all C++ and Python
 	$(VENV)/bin/ruff check --select I --fix
 	$(VENV)/bin/ruff format
 
+docs: build  ## Write docs/operators.md from the importer's table
+	$(WITH_TRIVET) $(PYTHON) scripts/operators_page.py
+
 lock: $(UV)  ## Pin what pyproject.toml asks for in requirements.lock
 	$(UV) pip compile pyproject.toml --extra compare --group dev --python-version 3.11 \
 	  --no-header --no-annotate --quiet -o requirements.lock
@@ -85,6 +91,10 @@ environment: $(UV)
 	@test -x $(PYTHON) || python3 -m venv $(VENV)
 	@cmp -s requirements.lock $(VENV)/requirements.lock || { \
 	  $(UV) pip sync --python $(PYTHON) requirements.lock && cp requirements.lock $(VENV); }
+
+$(OLD_ONNX): | environment
+	$(UV) pip install --quiet --python $(PYTHON) --no-deps --target $@.part onnx==$(OLD_ONNX_VERSION)
+	mv $@.part $@
 
 # uv installs the lock in seconds, where pip takes minutes.
 $(UV):

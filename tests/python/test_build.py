@@ -1,4 +1,4 @@
-"""Configuring, installing, and the check of includes."""
+"""Configuring, installing, the check of includes, and the generated docs."""
 
 import shutil
 import subprocess
@@ -76,3 +76,9 @@ def test_include_rules(tmp_path, file, header, fault):
     result = run(sys.executable, ROOT / "scripts" / "check_includes.py", tmp_path)
     assert result.returncode == (1 if fault else 0)
     assert (fault or "") in result.stderr
+
+
+def test_the_page_of_operators_is_current(tmp_path):
+    succeed(sys.executable, ROOT / "scripts" / "operators_page.py", tmp_path / "page.md")
+    page = (ROOT / "docs" / "operators.md").read_text()
+    assert page == (tmp_path / "page.md").read_text(), "run `make docs`"

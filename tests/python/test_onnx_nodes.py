@@ -1,126 +1,145 @@
-"""ONNX's own node tests: every one whose operators and element types are supported."""
+"""ONNX's own tests of nodes and of small models, judged by its stored outputs and tolerances."""
 
-import re
+import os
+import unittest
 import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime
+import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
-from onnx.backend.test.loader import load_model_tests
-from onnx_cases import assert_same
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.loader import DATA_DIR, load_model_tests
+from onnx.backend.test.runner import Runner
 
 import trivet
 
-OPERATORS = set(
-    re.findall(
-        r"\w+",
-        """
-        Abs Add And Attention AveragePool BatchNormalization BitwiseAnd BitwiseNot BitwiseOr
-        BitwiseXor Cast CastLike Ceil Clip Concat Constant ConstantOfShape Conv Div Dropout Equal
-        Erf Exp Expand Flatten Floor Gather GatherElements GatherND Gelu Gemm GlobalAveragePool
-        GlobalMaxPool Greater GreaterOrEqual HardSigmoid HardSwish Identity IsInf IsNaN
-        LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax MatMul Max MaxPool Mean Min Mod
-        Mul Neg Not Or PRelu Pad Pow Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp
-        ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Round Shape
-        Sigmoid Sign Size Slice Softmax Softplus Split Sqrt Squeeze Sub Sum Swish Tanh Transpose
-        Unsqueeze Where Xor
-        """,
-    )
-)
-ELEMENT_TYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(code)) for code in "?bhilBHILfd"}
-
-# The forms that are refused: a pattern for the cases' names, and one for the message.
-REFUSED = {
-    r"test_(edge|reflect|wrap)_pad": r'mode "\w+" is not supported',
-    r"test_negative_pad_(axes|reflect|wrap)": r'mode "\w+" is not supported',
-    r"test_maxpool_with_argmax": r"output 1 .* is not supported",
-    r"test_batchnorm_.*training_mode": r"training_mode=1 is not supported",
-    r"test_training_dropout(_default)?(_mask)?$": r"training_mode is not supported",
-    r"test_attention_(?!.*(expanded|default)).*(causal|softcap|window|gqa|past|qk_|pad)": (
-        r"\(Attention\): .* not supported"
+# The cases that fail, and why. One that starts to pass must be taken out, so this can only shrink.
+KNOWN_FAILURES = {
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "The stored output counts ceil_mode's overhang as padding. ONNX Runtime does not either."
     ),
 }
 
-# Cases whose stored outputs do not follow from the specification, so that ONNX Runtime judges them.
-# The first counts ceil_mode's overhang as padding. The others spell out a plain log of a sum, yet
-# expect the digits that only log1p keeps.
-MISTAKEN = (
-    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-    r"|test_logsoftmax_small_log_probability_.*_expanded"
-)
-
-# The positions of the inputs that must be known when compiling.
-DECIDE_SHAPES = {
-    "ConstantOfShape": [0],
-    "Dropout": [1, 2],
-    "Pad": [1, 3],
-    "Range": [0, 1, 2],
-    "Slice": [1, 2, 3, 4],
-    **{op: [1] for op in ("Expand", "Reshape", "Split", "Squeeze", "Unsqueeze")},
-    **{op: [1] for op in OPERATORS if op.startswith("Reduce")},
+# The element types that are in scope, by ONNX's numbers.
+ELEMENT_TYPES = {
+    TensorProto.DataType.Value(name)
+    for name in (
+        *("BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"),
+        *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
+    )
 }
 
 
-def in_scope(model):
-    graph = model.graph
-    types = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
-    opset = max((entry.version for entry in model.opset_import if not entry.domain), default=0)
-    return (
-        opset >= 7
-        and types <= ELEMENT_TYPES
-        and all(not node.domain and node.op_type in OPERATORS for node in graph.node)
-    )
+class Case(NamedTuple):
+    model: onnx.ModelProto
+    data_sets: list[Any]  # Pairs of a list of inputs and a list of outputs.
+    rtol: float
+    atol: float
 
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")  # Making the cases overflows on purpose.
-    CASES = {case.name: case for case in load_model_tests(kind="node") if in_scope(case.model)}
+def node_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Making the cases overflows on purpose.
+        cases = load_model_tests(kind="node")
+    return {case.name: Case(case.model, case.data_sets, case.rtol, case.atol) for case in cases}
 
 
-def refusal(name):
-    return next((message for names, message in REFUSED.items() if re.match(names, name)), None)
+def stored_cases(data, kind):
+    def tensors(folder, role):
+        count = len(list(folder.glob(f"{role}_*.pb")))
+        return [onnx.load_tensor(folder / f"{role}_{i}.pb") for i in range(count)]
+
+    cases = {}
+    for case in sorted(load_model_tests(data, kind), key=lambda case: case.name):
+        folder = Path(case.model_dir)
+        runs = [(tensors(f, "input"), tensors(f, "output")) for f in folder.glob("test_data_set_*")]
+        cases[case.name] = Case(onnx.load(folder / "model.onnx"), runs, case.rtol, case.atol)
+    return cases
 
 
-def shape_deciding_values(graph):
-    needed = set()
-    for node in reversed(graph.node):
-        if needed & set(node.output) and node.op_type not in ("Shape", "Size"):
-            needed.update(node.input[:1] if node.op_type == "CastLike" else node.input)
-        positions = DECIDE_SHAPES.get(node.op_type, [])
-        needed.update(name for i, name in enumerate(node.input) if i in positions)
-    return needed
+def converted_cases():
+    """They are at opset 6, mostly. `make test` installs the last onnx that has them."""
+    if "OLD_ONNX" not in os.environ:
+        return {}
+    data = Path(os.environ["OLD_ONNX"]) / "onnx" / "backend" / "test" / "data"
+    return stored_cases(data, "pytorch-converted") | stored_cases(data, "pytorch-operator")
 
 
-def to_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
 
 
-def run(model, values):
-    inputs = {i.name: to_array(value) for i, value in zip(model.graph.input, values, strict=True)}
-    params = {name: inputs.pop(name) for name in shape_deciding_values(model.graph) & set(inputs)}
-    return trivet.compile(model, params=params).run(inputs).values()
+def out_of_scope(model):
+    """The names of the domains and types that put a model out of scope."""
+    names = {node.domain for node in all_nodes(model.graph)} - {""}
+    for value in [*model.graph.input, *model.graph.output]:
+        if not value.type.HasField("tensor_type"):
+            names.add(value.type.WhichOneof("value").removesuffix("_type"))
+        elif value.type.tensor_type.elem_type not in ELEMENT_TYPES:
+            names.add(TensorProto.DataType.Name(value.type.tensor_type.elem_type).lower())
+    return names
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if not refusal(name)])
-def test_gives_the_expected_outputs(name):
+NODE_CASES = node_cases()
+CONVERTED_CASES = converted_cases()
+CASES = NODE_CASES | stored_cases(DATA_DIR, "simple") | CONVERTED_CASES
+OUT_OF_SCOPE = {name: why for name, case in CASES.items() if (why := out_of_scope(case.model))}
+IN_SCOPE = [name for name in CASES if name not in OUT_OF_SCOPE]
+
+
+def arrays(values):
+    return [
+        numpy_helper.to_array(v) if isinstance(v, TensorProto) else np.asarray(v) for v in values
+    ]
+
+
+def with_verdict(name):
+    if name not in KNOWN_FAILURES:
+        return name
+    # A refusal or a wrong answer may be known. An InternalError may not.
+    raises = (AssertionError, trivet.ModelError, trivet.InputError)
+    mark = pytest.mark.xfail(reason=KNOWN_FAILURES[name], raises=raises, strict=True)
+    return pytest.param(name, marks=mark)
+
+
+@pytest.mark.parametrize("name", [with_verdict(name) for name in IN_SCOPE])
+def test_gives_the_stored_outputs(name):
     case = CASES[name]
+    prepared = trivet.onnx_backend.prepare(case.model)
+    assert case.data_sets
     for inputs, outputs in case.data_sets:
-        if re.match(MISTAKEN, name):
-            peer = onnxruntime.InferenceSession(case.model.SerializeToString())
-            outputs = peer.run(None, {"x": inputs[0]})
-        for actual, expected in zip(run(case.model, inputs), outputs, strict=True):
-            assert_same(actual, to_array(expected), case.rtol, case.atol)
+        actual = prepared.run(arrays(inputs))
+        Runner.assert_similar_outputs(arrays(outputs), actual, case.rtol, case.atol)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if refusal(name)])
-def test_refuses_by_name(name):
-    case = CASES[name]
-    with pytest.raises(trivet.ModelError, match=refusal(name)):
-        run(case.model, case.data_sets[0][0])
+@pytest.mark.parametrize("name", OUT_OF_SCOPE)
+def test_refuses_the_rest_by_name(name):
+    model = CASES[name].model
+    operators = {f'"{node.op_type}"' for node in all_nodes(model.graph)}
+    with pytest.raises(trivet.ModelError, match="|".join(OUT_OF_SCOPE[name] | operators)):
+        trivet.onnx_backend.prepare(model)
 
 
-def test_no_case_drops_out_unnoticed():
-    accepted = [case for name, case in CASES.items() if not refusal(name)]
-    assert len(accepted) >= 994
-    assert {node.op_type for case in accepted for node in case.model.graph.node} == OPERATORS
+@pytest.mark.parametrize(
+    ("kind", "name"), [("Node", "test_unsqueeze_axis_0"), ("Simple", "test_single_relu_model")]
+)
+def test_onnxs_own_runner_drives_the_backend(kind, name):
+    case = Runner(trivet.onnx_backend).test_cases[f"OnnxBackend{kind}ModelTest"](f"{name}_cpu")
+    result = unittest.TestSuite([case]).run(unittest.TestResult())
+    assert (result.testsRun, result.errors, result.failures, result.skipped) == (1, [], [], [])
+
+
+def test_at_least_97_percent_of_the_node_tests_pass():
+    counted = NODE_CASES.keys() - OUT_OF_SCOPE.keys()
+    assert len(counted) >= 1987
+    assert len(counted - KNOWN_FAILURES.keys()) >= 0.97 * len(counted)
+
+
+def test_the_converted_models_are_there_and_every_known_failure_is_a_case():
+    assert len(CONVERTED_CASES) == 117, "OLD_ONNX is not set: run this with `make test`"
+    assert KNOWN_FAILURES.keys() <= set(IN_SCOPE)
