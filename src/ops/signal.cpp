@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "ops/activations.h"
+#include "ops/control.h"
 #include "ops/math.h"
 #include "ops/shaping.h"
 
@@ -118,6 +119,26 @@ Value fourier(Value x, Direction direction) {
   return by_convolution(x, direction, room, fourier);
 }
 
+/// The transform of `x`, cut or padded to `length`. A symbolic length needs the VM.
+Value transform(Value x, const Dim& length, Direction direction) {
+  x = resized(x, length);
+  // One small product can afford float64, in which what should cancel does.
+  const auto if_short = [&](Region& region) -> Values {
+    return {cast(by_matrix(cast(region.capture(x), DType::F64), direction), x.dtype())};
+  };
+  const auto if_long = [&](Region& region) -> Values {
+    return {fourier(region.capture(x), direction)};
+  };
+  const Value is_short = cast(sizes(x.graph(), {max(max_radix + 1 - length, 0)}, {}), DType::Bool);
+  return branch(is_short, if_short, if_long)[0];
+}
+
+Value forward(Value x, const Dim& length) { return transform(x, length, Direction::Forward); }
+
+Value inverse(Value x, const Dim& length) {
+  return transform(x, length, Direction::Inverse) / size_like(x, length);
+}
+
 /// Applies `work` to a signal in the caller's layout.
 Value along(Value x, int64_t axis, const Dim& length, const std::function<Value(Value)>& work) {
   require(is_float(x.dtype()) && x.rank() >= 2 && (x.size(-1) == 1 || x.size(-1) == 2),
@@ -129,19 +150,9 @@ Value along(Value x, int64_t axis, const Dim& length, const std::function<Value(
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
   const Value moved = transpose(x, order);
   const Dims batch = part(moved.shape(), 0, -2);
-  // One small product can afford float64, in which what should cancel does.
-  const DType type = proves_le(length, max_radix) ? DType::F64 : widened(x.dtype());
-  const Value y = work(cast(reshape(moved, {product(batch), x.size(-1), x.size(axis)}), type));
+  const Value y = work(widen(reshape(moved, {product(batch), x.size(-1), x.size(axis)})));
   return transpose(reshape(cast(y, x.dtype()), join(batch, part(y.shape(), 1))),
                    inverse_order(order));
-}
-
-Value forward(Value x, const Dim& length) {
-  return fourier(resized(x, length), Direction::Forward);
-}
-
-Value inverse(Value x, const Dim& length) {
-  return fourier(resized(x, length), Direction::Inverse) / size_like(x, length);
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ def test_fixed_lengths(form, samples, length):
 
 def test_a_symbolic_length():
     model = trivet.compile(make_model("y = DFT(x)", {"x": (float, [2, "n", 2])}, opset=20))
-    for n in (1, 2, 13, 1000):
+    for n in (1, 2, 32, 33, 1000):
         x = noise(2, n, 2).astype(float)
         assert_close(model(x), transformed(np.fft.fft, x, n, 1), float)
     with pytest.raises(trivet.InputError, match="cannot have a length of 0"):
