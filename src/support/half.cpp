@@ -25,7 +25,10 @@ template <int fraction_bits>
 int nearest(double size) {
   using F = Format<fraction_bits>;
   const int exponent = std::max(exponent_of(size), F::least_exponent);
-  if (exponent > F::bias) return std::isnan(size) ? F::nan : F::infinity;
+  if (std::isnan(size)) {
+    return F::nan | ((std::bit_cast<int64_t>(size) >> (52 - fraction_bits)) & (sign_bit - 1));
+  }
+  if (exponent > F::bias) return F::infinity;
   // The leading 1 of `steps`, and a carry from rounding it, add themselves to the exponent.
   const auto steps = static_cast<int>(std::lrint(size * power_of_two(fraction_bits - exponent)));
   return ((exponent - F::least_exponent) << fraction_bits) + steps;

@@ -66,6 +66,7 @@ BIG = 2**60 + 1
         (12, "y = Celu<alpha=-2.0>(x)", f32([3, -2]), f32([3, -2 * (np.e - 1)])),
         (26, "y = BitCast<to=2>(x)", np.array([True, False]), np.uint8([1, 0])),
         (26, "y = BitCast<to=5>(x)", np.float16([1, -0.0]), np.int16([0x3C00, -(2**15)])),
+        (26, "t = BitCast<to=10>(x) y = BitCast<to=5>(t)", np.int16([1, -1]), np.int16([1, -1])),
         (26, "t = BitCast<to=1>(x) y = BitCast<to=6>(t)", np.int32([1, -1]), np.int32([1, -1])),
     ],
 )

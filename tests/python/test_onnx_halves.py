@@ -76,6 +76,18 @@ def test_each_node_rounds_once(half, level):
     assert_equal(trivet.compile(model, opt_level=level)(x), (f32(x) - f32(mean)).astype(half))
 
 
+@pytest.mark.parametrize("target", ["cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon"])
+def test_no_conversion_calls_a_library(target):
+    """Linking refuses a kernel that does."""
+    kinds = [np.bool_, np.int8, np.uint64, np.int64, np.float32, np.float64, np.float16, BF16]
+    casts = [(a, b) for a in kinds for b in kinds if a != b and {a, b} & {np.float16, BF16}]
+    inputs = {f"x{i}": (a, ["n"]) for i, (a, _) in enumerate(casts)}
+    nodes = " ".join(f"y{i} = Cast<to={number(b)}>(x{i})" for i, (_, b) in enumerate(casts))
+    outputs = [f"y{i}" for i in range(len(casts))]
+    model = trivet.compile(make_model(nodes, inputs, outputs=outputs), target=target)
+    assert [info.dtype for info in model.outputs] == [b for _, b in casts]
+
+
 def test_a_result_has_the_type_of_the_first_float_input():
     inputs = {"a": f32([1.001]), "b": np.array([3.5], np.float16)}
     model = make_model("y = Pow(a, b) z = Pow(b, a)", inputs, outputs=("y", "z"))
@@ -106,7 +118,9 @@ def test_tensors_and_strided_arrays(half, theirs):
     x = noise(2, 3)
     assert_equal(model(x.astype(half).T), (-x).astype(half).T)
     tensor = torch.from_numpy(x).to(theirs).T
-    torch.testing.assert_close(model(tensor), -tensor, rtol=0, atol=0)
+    y = model(tensor)
+    assert y.dtype == theirs
+    assert torch.equal(y, -tensor)
 
 
 def test_bfloat16_arrays_say_which_package_they_need(monkeypatch):
