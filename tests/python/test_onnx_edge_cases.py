@@ -46,6 +46,43 @@ def masked_row_case(masked, expected):
     )
 
 
+def resize_case(transformation, rounding, scale, expected):
+    modes = f'coordinate_transformation_mode="{transformation}", nearest_mode="{rounding}"'
+    node = f'y = Resize<mode="nearest", {modes}>(x, "", s)'
+    return Case(
+        13, node, {"x": ramp(1, 1, 1, 4)}, f32([[[expected]]]), {"s": f32([1, 1, 1, scale])}
+    )
+
+
+def scatter_case(reduction, expected):
+    operands = {"x": f32([1, 3, 1]), "i": i64([1, -2]), "u": f32([2, 5])}
+    node = f'y = ScatterElements<reduction="{reduction}">(x, i, u)'
+    return Case(18, node, operands, f32([1, expected, 1]))
+
+
+def loop_case(body, operands, expected):
+    """Three rounds that carry `p` and `q` on as `r` and `s`, and collect `t`."""
+    header = (
+        "(int64 i, bool go, float[] p, float[] q) => (bool on, float[] r, float[] s, float[] t)"
+    )
+    nodes = f'y, z, all = Loop<body = body {header} {{ on = Identity(go) {body} }}>(n, "", a, b)'
+    outputs = dict(zip(["y", "z", "all"], expected, strict=True))
+    return Case(16, nodes, operands | {"n": i64(3)}, outputs)
+
+
+def softmax(x, axis):
+    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+
+
+def attention_case(order, scale, axis):
+    """All sizes are equal, so that no other order or axis is caught by its shape."""
+    q, k, v = noise(3, 2, 2, 2, 2)
+    nodes = f"""t = Transpose<perm={order}>(k) s = MatMul(q, t) u = Mul(s, c)
+                p = Softmax<axis={axis}>(u) y = MatMul(p, v)"""
+    expected = softmax(q @ k.transpose(order) * f32(scale), axis) @ v
+    return Case(17, nodes, {"q": q, "k": k, "v": v}, expected, {"c": f32(scale)})
+
+
 SIGNS = {"a": i64([8, -8, 7, -7]), "b": i64([-3, 3, -2, -2])}
 A, W = noise(3, 4), noise(4, 4)
 IMAGE, FILTER, GAIN = noise(1, 2, 3, 3), noise(2, 2, 1, 1), f32([[[2]], [[-3]]])
@@ -98,6 +135,11 @@ CASES = {
         [4, 6, 9, 6, 8],
         w=f32([[[1, 1, 1]]]),
     ),
+    "resize rounds down": resize_case("half_pixel", "floor", 2, [0, 0, 0, 1, 1, 2, 2, 3]),
+    "resize rounds up": resize_case("half_pixel", "ceil", 2, [0, 1, 1, 2, 2, 3, 3, 3]),
+    "resize rounds halves down": resize_case("half_pixel", "round_prefer_floor", 0.5, [0, 2]),
+    "resize rounds halves up": resize_case("half_pixel", "round_prefer_ceil", 0.5, [1, 3]),
+    "resize from the origin": resize_case("asymmetric", "floor", 1.5, [0, 0, 1, 2, 2, 3]),
     "relu keeps NaN": Case(14, "y = Relu(x)", {"x": f32([nan, 1, -2])}, f32([nan, 1, 0])),
     "clip keeps NaN": Case(
         9, "y = Clip<min=0.0, max=6.0>(x)", {"x": f32([nan, 7, -2])}, f32([nan, 6, 0])
@@ -139,6 +181,10 @@ CASES = {
         13, "y = Gather(x, i)", {"x": ramp(5), "i": i64([-1, -3, 0])}, f32([4, 2, 0])
     ),
     "one negative index": Case(13, "y = Gather(x, i)", {"x": A, "i": i64(-1)}, A[-1]),
+    "scatter adds": scatter_case("add", 10),
+    "scatter multiplies": scatter_case("mul", 30),
+    "scatter keeps the least": scatter_case("min", 2),
+    "scatter keeps the greatest": scatter_case("max", 5),
     "layer norm with a large mean": Case(
         17,
         "y = LayerNormalization(x, s, b)",
@@ -194,8 +240,87 @@ CASES = {
         {"a.1": f32([5]), "a_1": f32([2]), "gpu_0/x:0": f32([10])},
         {"0": f32([13])},
     ),
-    "an attribute left out": Case(
-        13, "y = ConstantOfShape(s)", {}, ramp(2, 3) * 0, {"s": i64([2, 3])}
+    "an attribute left out": Case(13, "y = ConstantOfShape(s)", {"s": i64([2, 3])}, ramp(2, 3) * 0),
+    "two pads keep their own values": Case(
+        18,
+        "t = Pad(x, p, a) y = Pad(t, p, b)",
+        {"x": f32([1]), "a": f32(2), "b": f32(3)},
+        f32([3, 2, 1, 2, 3]),
+        {"p": i64([1, 1])},
+    ),
+    "two slices keep their own steps": Case(
+        13,
+        "t = Slice(x, s, e, a, two) y = Slice(t, last, first, a, back)",
+        {"x": ramp(12), "s": i64([1]), "e": i64([LAST])},
+        f32([11, 5]),
+        {
+            "a": i64([0]),
+            "two": i64([2]),
+            "last": i64([-1]),
+            "first": i64([FIRST]),
+            "back": i64([-3]),
+        },
+    ),
+    "two clips keep their own bounds": Case(
+        9,
+        "t = Clip<min=2.0>(x) u = Clip<max=1.0>(t) y = Relu(u)",
+        {"x": f32([-1, 1.5, 3])},
+        f32([1, 1, 1]),
+    ),
+    "twins that differ in an attribute": Case(
+        13,
+        """y = LeakyRelu<alpha=0.5>(x) z = LeakyRelu<alpha=0.25>(x)
+           p = Softmax<axis=0>(x) q = Softmax<axis=1>(x)""",
+        {"x": W},
+        {
+            "y": np.maximum(W, W / 2),
+            "z": np.maximum(W, W / 4),
+            "p": softmax(W, 0),
+            "q": softmax(W, 1),
+        },
+    ),
+    "gemm keeps its attributes through a transpose and a scale": Case(
+        13,
+        "t = Transpose(w) u = Gemm<transB=1, alpha=0.5, beta=2.0>(x, t, b) y = Mul(u, b)",
+        {"x": A},
+        (A @ W / 2 + 2 * W[0]) * W[0],
+        {"w": W, "b": W[0]},
+    ),
+    "a convolution keeps its attributes through a batch norm": Case(
+        15,
+        """t = Conv<group=2, pads=[1, 0], strides=[2], dilations=[2]>(x, w)
+           y = BatchNormalization<epsilon=3.0>(t, gain, shift, shift, one)""",
+        {"x": ramp(1, 2, 4)},
+        f32([[[2, 7], [-8, -27]]]),
+        {
+            "w": f32([[[1, 2]], [[3, 2]]]),
+            "gain": f32([2, -2]),
+            "shift": f32([0, 1]),
+            "one": f32([1, 1]),
+        },
+    ),
+    "attention with another order": attention_case([0, 3, 1, 2], 2**-0.5, -1),
+    "attention with untransposed keys": attention_case([0, 1, 2, 3], 2**-0.5, -1),
+    "attention with another scale": attention_case([0, 1, 3, 2], -3, -1),
+    "attention with a scale for each query": attention_case([0, 1, 3, 2], [[1], [2]], -1),
+    "attention over another axis": attention_case([0, 1, 3, 2], 2**-0.5, 2),
+    "a scale for each row is none for each column": Case(
+        13, "t = MatMul(x, w) y = Mul(t, c)", {"x": W}, W @ W * W[:, :1], {"w": W, "c": W[:, :1]}
+    ),
+    "a loop collects what it carries": loop_case(
+        "r = Add(p, q) s = Identity(p) t = Identity(r)",
+        {"a": f32([1]), "b": f32([1])},
+        [f32([5]), f32([3]), f32([[2], [3], [5]])],
+    ),
+    "a loop swaps what it carries": loop_case(
+        "r = Identity(q) s = Identity(p) t = Identity(p)",
+        {"a": A, "b": -A},
+        [-A, A, np.stack([A, -A, A])],
+    ),
+    "a loop cannot work in place": loop_case(
+        "r = Transpose(p) s = Add(q, a) t = Identity(q)",
+        {"a": W, "b": W},
+        [W.T, 4 * W, np.stack([W, 2 * W, 3 * W])],
     ),
     "a shared matrix, scaled once": Case(
         13,
@@ -218,6 +343,16 @@ CASES = {
         ramp(2, 2, 2).transpose(2, 0, 1),
     ),
     "expanding to a lower rank": Case(13, "y = Expand(x, s)", {"x": A}, A, {"s": i64([1])}),
+    "expanding to a lower rank, and wider": Case(
+        13, "y = Expand(x, s)", {"x": A[:, :1], "s": i64([2])}, A[:, [0, 0]]
+    ),
+    "a neutral operand of a higher rank": Case(
+        13,
+        "y = Mul(x, one) z = Add(zero, x)",
+        {"x": A},
+        {"y": A[None], "z": np.stack([A, A])},
+        {"one": f32([[[1]]]), "zero": f32([[[0]], [[0]]])},
+    ),
     "a zero beta hides NaN": Case(
         13, "y = Gemm<beta=0.0>(a, b, c)", {"a": A, "b": W, "c": f32([nan])}, A @ W
     ),
@@ -239,7 +374,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("level", [0, 3])
+@pytest.mark.parametrize("level", [0, 1, 2, 3])
 @pytest.mark.parametrize("operands", ["inputs", "constants"])
 @pytest.mark.parametrize("name", CASES)
 def test_edge_case(name, operands, level):
