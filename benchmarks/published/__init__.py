@@ -20,8 +20,6 @@ from trivet._compare.engines import Case
 from trivet._compare.exports import MODEL_FILE, draft_in, export_folder
 from trivet._compare.worker import in_fresh_process
 
-MIN_COSINE = 0.999
-
 
 @dataclass(frozen=True)
 class Published:
@@ -57,14 +55,21 @@ def _export(model: Published, path: Path) -> None:
 
 
 def _divergence(outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike]) -> str | None:
-    """For quantised models, where a float's last bit can move an activation by a whole step."""
-    for index, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
-        a, b = np.asarray(got, np.float64), np.asarray(wanted, np.float64)
-        if a.shape != b.shape:
-            return f"output {index} has shape {a.shape}, not {b.shape}"
+    """Compares a quantised encoder's sentence embeddings, and the token states that they average.
+
+    A float's last bit can move an activation by a whole step, and each layer spreads that. So the
+    states have a lower bound: ONNX Runtime's own, with and without its optimiser, fall to 0.996.
+    """
+    (got,), (wanted,) = np.asarray(outputs, np.float64), np.asarray(expected, np.float64)
+    if got.shape != wanted.shape:
+        return f"the output has shape {got.shape}, not {wanted.shape}"
+    for what, a, b, least in (
+        ("embeddings", got.mean(axis=1), wanted.mean(axis=1), 0.999),
+        ("states", got, wanted, 0.995),
+    ):
         cosine = np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b))
-        if not cosine >= MIN_COSINE:
-            return f"output {index} has a cosine of {cosine:.5f}"
+        if not cosine >= least:
+            return f"the {what} have a cosine of {cosine:.5f}, which is under {least}"
     return None
 
 
