@@ -104,6 +104,9 @@ Definition define_scatter(std::optional<Op> op, const Call& call) {
   if (op) require(accepts(*op, table.dtype), "{} is not defined on {}", *op, table.dtype);
   const int64_t axis = read_axis(call);
   Definition result{table, variables(table.shape)};
+  // An empty result has no kernel, which would otherwise find the indices out of range.
+  result.rules.push_back(
+      {max(table.shape[axis] - 1, -product(updates.shape)), "there are updates for an empty axis"});
   Dims has_updates;
   for (int64_t i = 0; i < std::ssize(table.shape); ++i) {
     if (i == axis) continue;

@@ -150,6 +150,7 @@ def test_each_coordinate_of_a_scatter_is_checked_against_its_own_axis():
         ('y = ScatterND<reduction="xor">(x, rows, x)', 'reduction cannot be "xor"'),
         ("y = ScatterND(x, cells, x)", "the updates"),
         ("y = ScatterElements(x, four, gains)", "the updates"),
+        ("e = Slice(gains, zero, zero) y = ScatterElements(e, labels, gains)", "an empty axis"),
         ("y = Trilu(gains)", "is not a matrix"),
         ("y = Slice(x, zero, one, one, zero)", "a step cannot be 0"),
     ],
