@@ -18,6 +18,8 @@ PYTHON_PACKAGES := python3-venv python3-dev ca-certificates
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 
 CXX_FILES = $(shell find include src python tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
+# Thousands of small compiles, so they get several processes. The other tests want the machine alone.
+ONNX_TESTS := tests/python/test_onnx_nodes.py
 CONFIGURE := cmake --preset default -B $(BUILD) --log-level=WARNING
 # The package and the commands come from the build tree, and are never installed.
 WITH_TRIVET := PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH="$(abspath $(BUILD))/python"
@@ -45,7 +47,8 @@ build: configure  ## Build the libraries, the commands, the Python package and t
 
 test: build $(OLD_ONNX)  ## Run the C++ and Python tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
-	$(WITH_TRIVET) $(PYTHON) -m pytest -q
+	$(WITH_TRIVET) $(PYTHON) -m pytest -q --ignore $(ONNX_TESTS)
+	$(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 8 $(ONNX_TESTS)
 
 test-models: build  ## Check real models against ONNX Runtime; downloads them from Hugging Face
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models

@@ -43,13 +43,17 @@ def page() -> str:
     oldest, newest = _core.onnx_opsets
     schemas = onnx.defs.get_all_schemas_with_history()
     standard = {s.name for s in schemas if not s.domain and s.since_version <= newest}
+    groups: dict[str, list[str]] = {}
+    for name, text in limits.items():
+        groups.setdefault(text, []).append(name)
+    plain = groups.pop("")
     return PAGE.format(
         count=len(standard & limits.keys()),
         total=len(standard),
         oldest=oldest,
         newest=newest,
-        plain=paragraph(name for name, text in limits.items() if not text),
-        limited="\n".join(f"| {name} | {text} |" for name, text in limits.items() if text),
+        plain=paragraph(plain),
+        limited="\n".join(f"| {', '.join(names)} | {text} |" for text, names in groups.items()),
         missing=paragraph(standard - limits.keys()),
     )
 

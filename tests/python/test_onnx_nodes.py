@@ -20,6 +20,29 @@ KNOWN_FAILURES = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "The stored output counts ceil_mode's overhang as padding. ONNX Runtime does not either."
     ),
+    **dict.fromkeys(
+        [
+            f"test_logsoftmax_small_log_probability_float{bits}_axis_{axis}_expanded{version}"
+            for bits in (16, 32, 64)
+            for axis in (0, 1, -1)
+            for version in ("", "_ver18")
+        ],
+        "It spells out a plain log of a sum, yet expects the digits that only log1p keeps.",
+    ),
+    **dict.fromkeys(
+        ["test_dft_inverse", "test_dft_inverse_opset19"],
+        "Where the exact result is 0, the stored output has a rounding error of twice atol.",
+    ),
+    **dict.fromkeys(
+        [
+            f"test_image_decoder_decode_{form}"
+            for form in (
+                *("jpeg_rgb", "jpeg_bgr", "jpeg_grayscale", "jpeg2k_rgb"),
+                *("bmp_rgb", "png_rgb", "pnm_rgb", "tiff_rgb", "webp_rgb"),
+            )
+        ],
+        "ImageDecoder is not supported: it needs a codec for each format.",
+    ),
 }
 
 # The element types that are in scope, by ONNX's numbers.

@@ -63,6 +63,9 @@ class Importer {
 
   void declare(const GraphProto& proto, const CompileOptions& options) {
     const std::vector<DeclaredInput> inputs = true_inputs(proto, options);
+    // Before any node can ask for an input to be bound, which would be in vain.
+    for (const ValueInfoProto& output : proto.outputs)
+      at("output " + quote(output.name), [&] { declared_dtype(output); });
     Declarations declarations(graph_, options, inputs);
     for (const DeclaredInput& input : inputs)
       scope_.define(input.name, declarations.input(input.name));

@@ -40,7 +40,8 @@ Dims sizes_used(const Node& node) {
 }  // namespace
 
 std::string name_of(const NodeProto& node) {
-  return std::string(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+  const auto named = std::ranges::find_if_not(node.outputs, &std::string_view::empty);
+  return std::string(node.name.empty() && named != node.outputs.end() ? *named : node.name);
 }
 
 void at(const std::string& place, const std::function<void()>& work) {
