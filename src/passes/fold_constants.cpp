@@ -9,9 +9,16 @@
 namespace trivet {
 namespace {
 
+/// The broadcast that `x` is, or is a reshape of, as where a scale repeats over blocks. Else null.
+Value broadcast_in(Value x) {
+  if (x->is(prim::reshape)) x = x->operands[0];
+  return x->is(prim::broadcast) ? x : Value();
+}
+
 /// A broadcast is never folded: as a view it is free, and as a constant it could be huge.
 bool is_constant(Value x) {
-  return (x->is(prim::broadcast) ? x->operands[0] : x)->is(prim::constant);
+  const Value broadcast = broadcast_in(x);
+  return (broadcast ? broadcast->operands[0] : x)->is(prim::constant);
 }
 
 std::optional<Constant> stream(const Node& node, const Values& operands) {
@@ -41,10 +48,12 @@ std::optional<Constant> stream_arithmetic(const Node& node, const Values& operan
   const std::optional<Op> op = pointwise_op(node);
   const bool commutes = op == Op::Add || op == Op::Mul;
   if (type != DType::F32 || (!commutes && op != Op::Sub && op != Op::Div)) return std::nullopt;
-  const size_t side = commutes && operands[0]->is(prim::broadcast) ? 1 : 0;
-  const Value stretched = operands[1 - side];
-  if (!operands[side]->is(prim::constant) || !stretched->is(prim::broadcast)) return std::nullopt;
-  return operands[side]->constant.combined(*op, stretched->operands[0]->constant);
+  const size_t side = commutes && broadcast_in(operands[0]) ? 1 : 0;
+  const Value other = broadcast_in(operands[1 - side]);
+  const auto shape = other ? constants(other.shape()) : std::nullopt;
+  if (!operands[side]->is(prim::constant) || !shape) return std::nullopt;
+  const Constant& x = operands[side]->constant;
+  return x.reshaped(*shape).combined(*op, other->operands[0]->constant).reshaped(x.shape());
 }
 
 /// The nodes that the weights of a product or a convolution are made from, element by element.

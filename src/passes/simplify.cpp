@@ -38,7 +38,12 @@ Value broadcast(Value x, const Dims& shape) {
 
 /// A pointwise operation on broadcasts alone can be done before them, on fewer elements.
 Value broadcast_later(Graph& out, const Node& node, const Values& operands) {
-  const Dims& full = node.definition->type.shape;
+  const Dims& full = operands[0].shape();
+  if (operands.size() == 1 && operands[0]->is(prim::reshape)) {
+    const Value inner = operands[0]->operands[0];
+    const Value done = inner->is(prim::broadcast) ? broadcast_later(out, node, {inner}) : Value();
+    return done ? ops::reshape(done, full) : done;
+  }
   Dims shape(full.size(), 1);
   for (const Value operand : operands) {
     if (!operand->is(prim::broadcast)) return {};

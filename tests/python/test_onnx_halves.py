@@ -88,6 +88,19 @@ def test_no_conversion_calls_a_library(target):
     assert [info.dtype for info in model.outputs] == [b for _, b in casts]
 
 
+def test_weights_in_blocks_with_half_scales_are_packed(tmp_path):
+    x = noise(3, 128).astype(np.float16)
+    steps, zero = (noise(128, 64) * 20).astype(np.int8), noise(4, 64).astype(np.int8)
+    scale = (noise(4, 64) / 50).astype(np.float16)
+    nodes = "w = DequantizeLinear<axis=0, block_size=32>(steps, scale, zero) y = MatMul(x, w)"
+    source = make_model(nodes, {"x": x}, {"steps": steps, "scale": scale, "zero": zero}, opset=21)
+    w = (f32(steps - zero.repeat(32, 0)) * scale.repeat(32, 0)).astype(np.float16)
+    np.testing.assert_allclose(trivet.compile(source)(x), f32(x) @ f32(w), rtol=2**-11, atol=1e-5)
+    (tmp_path / "m.onnx").write_bytes(source.SerializeToString())
+    command = ["trivet", "compile", "m.onnx", "--emit", "fused"]
+    assert b"columns=[64]" in subprocess.check_output(command, cwd=tmp_path)
+
+
 def test_a_result_has_the_type_of_the_first_float_input():
     inputs = {"a": f32([1.001]), "b": np.array([3.5], np.float16)}
     model = make_model("y = Pow(a, b) z = Pow(b, a)", inputs, outputs=("y", "z"))
