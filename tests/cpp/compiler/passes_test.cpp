@@ -188,7 +188,7 @@ TEST(ChooseLayouts, SinksTransposesAndPermutesAttributes) {
 }
 
 TEST(ChooseLayouts, SinksATransposeThroughAGather) {
-  expect_pass(choose_layouts, image + " i = input i64[n,3,9]",
+  expect_pass(choose_layouts, image + " k = iota(length=[2])  i = broadcast(k, shape=[n,3,2])",
               "y = gather(first, i, axes=[0,1,-1])",
               "t = transpose(first, order=[0,2,1])  j = transpose(i, order=[0,2,1])"
               "r = gather(t, j, axes=[0,-1,2])  y = transpose(r, order=[0,2,1])");
