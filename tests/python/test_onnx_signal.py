@@ -112,3 +112,12 @@ def test_refusals(nodes, message):
     source = make_model(nodes, {"x": noise(1, 8, 2)}, {"zero": i64(0), "minus": i64(-1)})
     with pytest.raises(trivet.ModelError, match=message):
         trivet.compile(source)
+
+
+def test_stft_of_a_real_signal_without_its_last_axis():
+    x, weights = noise(2, 50), {"n": i64(20), "step": i64(5)}
+    plain, spelled = (
+        trivet.compile(make_model('y = STFT(x, step, "", n)', {"x": signal}, weights))(signal)
+        for signal in (x, x[..., None])
+    )
+    assert_same(plain, spelled)

@@ -40,7 +40,9 @@ Values dft(NodeReader& node) {
 }
 
 Values stft(NodeReader& node) {
-  const Value signal = node.input(0);
+  Value signal = node.input(0);
+  // PyTorch's exporter writes a real signal without its last axis, and ONNX Runtime takes that.
+  if (signal.rank() == 2) signal = ops::unsqueeze(signal, {2});
   require(signal.rank() == 3, "the signal must be [batch, length, 1 or 2], but is {}",
           signal.type());
   const Value window = node.optional_input(2);
