@@ -2,6 +2,9 @@
 
 BUILD ?= build/default
 JOBS ?= $(shell nproc)
+# The seeds of `make fuzz`. They come after those of `make test`.
+TRIVET_FUZZ_FIRST ?= 1000
+TRIVET_FUZZ_COUNT ?= 5000
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trivet
 VENV := $(CACHE)/venv
@@ -31,8 +34,8 @@ export ORT_DISABLE_TELEMETRY := 1
 # The steps share one build tree and one package manager. Each uses JOBS cores by itself.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
-.PHONY: demo build test test-models test-release bench bench-models lint format docs lock help \
-  configure environment build-packages lint-packages
+.PHONY: demo build test test-models test-release fuzz bench bench-models lint format docs \
+  lock help configure environment build-packages lint-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
 	$(CONFIGURE)
@@ -55,6 +58,11 @@ test-models: build  ## Check real models against ONNX Runtime; downloads them fr
 
 test-release: build-packages environment  ## Check `pip install .` in a new environment
 	$(PYTHON) -m pytest -v tests/release
+
+fuzz: build  ## Check many random graphs against the interpreter; set TRIVET_FUZZ_FIRST and _COUNT
+	seq 0 $$(($(JOBS) - 1)) | xargs -P $(JOBS) -I SHARD env GTEST_TOTAL_SHARDS=$(JOBS) \
+	  GTEST_SHARD_INDEX=SHARD TRIVET_FUZZ_FIRST=$(TRIVET_FUZZ_FIRST) \
+	  TRIVET_FUZZ_COUNT=$(TRIVET_FUZZ_COUNT) $(BUILD)/bin/test_fuzz --gtest_brief=1
 
 bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO and PyTorch
 	$(WITH_TRIVET) $(PYTHON) benchmarks/report.py hf:google-bert/bert-base-uncased hf:microsoft/resnet-50

@@ -20,3 +20,7 @@ add_dependencies(test_runtime sample_kernels)
 trivet_tests(compiler trivet)
 trivet_tests(kernels trivet)
 add_dependencies(test_kernels trivet_llvm)
+
+trivet_tests(fuzz trivet)
+target_sources(test_fuzz PRIVATE kernels/harness.cpp)
+add_dependencies(test_fuzz trivet_llvm)

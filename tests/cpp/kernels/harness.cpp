@@ -33,7 +33,7 @@ constexpr std::array<Trial, 3> trials{
 class GuardedBuffer {
  public:
   GuardedBuffer(int64_t bytes, const Trial& trial)
-      : usable_(round_up(bytes, page)), poison_(trial.poison) {
+      : bytes_(bytes), usable_(round_up(bytes, page)), poison_(trial.poison) {
     const int64_t mapped = usable_ + 2 * page;
     void* start = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) throw std::bad_alloc();
@@ -57,11 +57,13 @@ class GuardedBuffer {
     invariant(mprotect(first_page(), usable_, access) == 0, "mprotect failed");
   }
   std::byte* data() const { return data_; }
+  int64_t bytes() const { return bytes_; }
 
  private:
   static inline const int64_t page = getpagesize();
   std::byte* first_page() const { return mapping_.get() + page; }
 
+  int64_t bytes_;
   int64_t usable_;
   wchar_t poison_;
   std::shared_ptr<std::byte> mapping_;
@@ -114,6 +116,21 @@ class GuardedMachine final : public runtime::Machine {
     buffers_.try_emplace(buffer, bytes, trial_);
   }
   void release(BufferRegister buffer) override { buffers_.erase(buffer); }
+  const void* contents(BufferRegister buffer) override { return buffers_.at(buffer).data(); }
+  void poll() override {}
+
+  void share(BufferRegister buffer, BufferRegister from) override {
+    buffers_.try_emplace(buffer, buffers_.at(from));
+  }
+
+  void append(BufferRegister buffer, BufferRegister from, int64_t bytes) override {
+    GuardedBuffer& before = buffers_.at(buffer);
+    const GuardedBuffer after(before.bytes() + bytes, trial_);
+    invariant(bytes <= buffers_.at(from).bytes(), "the program appends more than there is");
+    std::copy_n(buffers_.at(from).data(), bytes,
+                std::copy_n(before.data(), before.bytes(), after.data()));
+    before = after;
+  }
 
   void launch(const runtime::Step& step) override {
     const Launch& launch = *step.launch;
@@ -143,10 +160,6 @@ class GuardedMachine final : public runtime::Machine {
   const Trial& trial_;
   std::map<BufferRegister, GuardedBuffer> buffers_;
 };
-
-bool same_bits(const Tensor& a, const Tensor& b) {
-  return std::memcmp(a.data(), b.data(), a.bytes()) == 0;
-}
 
 Compiled compile(const Net& net, Target target, int level, const Options& options) {
   if (options.l2_bytes != 0) target.l2_bytes = options.l2_bytes;
@@ -188,6 +201,10 @@ const std::vector<Target>& targets() {
   return all;
 }
 
+bool same_bits(const Tensor& a, const Tensor& b) {
+  return a.shape() == b.shape() && std::memcmp(a.data(), b.data(), a.bytes()) == 0;
+}
+
 Compiled::Compiled(const Graph& graph, const Target& target, int level)
     : name_(fmt::format("{} at level {}", target.name, level)),
       executable_(std::make_shared<runtime::Executable>(
@@ -217,6 +234,8 @@ testing::AssertionResult Compiled::gives(const std::vector<Tensor>& inputs,
 } catch (const Error& error) {
   return testing::AssertionFailure() << error.what() << ", on " << name_;
 }
+
+Model Compiled::model(Executor executor) const { return load(executable_->bytes(), {executor}); }
 
 bool Compiled::uses(const std::string& skeleton) const {
   return std::ranges::any_of(executable_->program().kernels,

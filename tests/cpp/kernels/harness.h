@@ -3,6 +3,7 @@
 
 #include "compiler/helpers.h"
 #include "target/target.h"
+#include "trivet/model.hpp"
 
 namespace trivet::runtime {
 class Executable;
@@ -13,6 +14,9 @@ namespace trivet::test {
 /// Every instruction set. One that this machine lacks keeps its lanes, registers and caches, and so
 /// its schedules, but has LLVM express them in the host's instructions.
 const std::vector<Target>& targets();
+
+/// Whether two tensors have one shape and the very same bytes.
+bool same_bits(const Tensor& a, const Tensor& b);
 
 /// A graph as machine code.
 class Compiled {
@@ -26,6 +30,9 @@ class Compiled {
 
   testing::AssertionResult gives(const std::vector<Tensor>& inputs,
                                  const std::vector<Tensor>& expected, double tolerance) const;
+
+  /// The same code, as users run it.
+  Model model(Executor executor) const;
 
   /// Whether some kernel was made by this skeleton.
   bool uses(const std::string& skeleton) const;
