@@ -38,7 +38,8 @@ def compare(folder, *args):
 def fake_onnxruntime(folder, answer):
     (folder / "onnxruntime.py").write_text(
         "import os, numpy\n"
-        "class SessionOptions: pass\n"
+        "class SessionOptions:\n"
+        "    def add_session_config_entry(self, *args): pass\n"
         "class InferenceSession:\n"
         "    def __init__(self, *args): pass\n"
         f"    def run(self, *args): return {answer}\n"
