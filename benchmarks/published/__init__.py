@@ -130,6 +130,8 @@ MODELS = {
         f"{inputs.VOICE}.onnx",
         inputs.phonemes,
         _each("words", [13], [1], [5]),
+        # ONNX Runtime's own waves, with and without its optimiser, are 8e-5 apart.
+        partial(disagreement, tolerance=5e-4),
     ),
     "minilm-int8": Published(
         "Xenova/all-MiniLM-L6-v2",
