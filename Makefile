@@ -60,8 +60,8 @@ test-release: build-packages environment  ## Check `pip install .` in a new envi
 	$(PYTHON) -m pytest -v tests/release
 
 fuzz: build  ## Check many random graphs against the interpreter; set TRIVET_FUZZ_FIRST and _COUNT
-	seq 0 $$(($(JOBS) - 1)) | xargs -P $(JOBS) -I SHARD env GTEST_TOTAL_SHARDS=$(JOBS) \
-	  GTEST_SHARD_INDEX=SHARD TRIVET_FUZZ_FIRST=$(TRIVET_FUZZ_FIRST) \
+	seq 0 $$(($(JOBS) - 1)) | xargs -P $(JOBS) -I {} env GTEST_TOTAL_SHARDS=$(JOBS) \
+	  GTEST_SHARD_INDEX={} TRIVET_FUZZ_FIRST=$(TRIVET_FUZZ_FIRST) \
 	  TRIVET_FUZZ_COUNT=$(TRIVET_FUZZ_COUNT) $(BUILD)/bin/test_fuzz --gtest_brief=1
 
 bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO and PyTorch
