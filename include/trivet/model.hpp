@@ -30,7 +30,7 @@ struct TensorInfo {
 };
 
 enum class Executor : uint8_t {
-  Auto,
+  Auto,   ///< The graph executor, unless the model needs the VM.
   Graph,  ///< Plans once per input shape, then replays the launches on one arena.
   VM,     ///< Interprets the program on every run.
 };
@@ -76,6 +76,7 @@ struct ModelInfo {
   int64_t kernels = 0;
   int64_t launches = 0;
   int64_t weight_bytes = 0;
+  std::string needs_vm;  ///< Why the graph executor cannot run the model. Empty if it can.
 };
 
 /// A compiled model. It is immutable: copies share it, and threads may run it at once.
@@ -99,6 +100,7 @@ class Model {
   /// Seeded inputs that the model accepts. Every named size needs a value in `dims`.
   std::vector<Tensor> sample_inputs(const SizeValues& dims = {}) const;
 
+  /// Where the cost depends on the data, this runs the model on `sample_inputs(dims)`.
   Cost cost(const SizeValues& dims = {}) const;
 
   BenchmarkResult benchmark(const std::vector<Tensor>& inputs,

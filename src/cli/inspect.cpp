@@ -57,10 +57,12 @@ void inspect_command(const Arguments& arguments) {
   const auto [model, dims] = open_sized_model(arguments);
   const std::vector<std::string> symbols = runtime::symbol_names(model.inputs());
   std::optional<Cost> cost;
-  if (symbols.empty() || !dims.empty()) cost = model.cost(dims);
-  const std::string unknown = "needs --dim for " + runtime::name_list(symbols);
-
   const ModelInfo info = model.info();
+  const bool planned = info.needs_vm.empty();
+  if (planned && (symbols.empty() || !dims.empty())) cost = model.cost(dims);
+  const std::string unknown =
+      !planned ? "depends on the data" : "needs --dim for " + runtime::name_list(symbols);
+
   print_rows("inputs", port_lines(model.inputs()));
   print_rows("outputs", port_lines(model.outputs()));
   print_rows("operators", operator_lines(info.operators));
@@ -69,6 +71,7 @@ void inspect_command(const Arguments& arguments) {
   print_row("FLOPs", cost ? flops_text(cost->flops) : unknown);
   print_row("weights", bytes_text(info.weight_bytes));
   print_row("arena", cost ? bytes_text(cost->arena_bytes) : unknown);
+  if (!planned) print_row("needs the VM", info.needs_vm);
   print_row("target", runtime::printable(info.target));
   print_row("CPU features", runtime::printable(fmt::to_string(fmt::join(info.cpu_features, " "))));
 }

@@ -26,15 +26,17 @@ Value mix(Value x) {
   return fold(x, 31);
 }
 
-Value random_bits(Graph& graph, const Dims& shape, uint64_t seed) {
+Value random_bits(Graph& graph, const Dims& shape, const Seed& seed) {
   const Value position = cast(reshape(iota(graph, product(shape)), shape), DType::U64);
   const Value golden_ratio = word(graph, 0x9E3779B97F4A7C15);
-  return mix(position * golden_ratio + mix(word(graph, seed) + golden_ratio));
+  Value key = mix(word(graph, seed.number) + golden_ratio);
+  for (const Dim& iteration : seed.iterations) key = mix(key + size_like(key, iteration));
+  return mix(position * golden_ratio + key);
 }
 
 }  // namespace
 
-Value random_uniform(Graph& graph, const TensorType& type, uint64_t seed) {
+Value random_uniform(Graph& graph, const TensorType& type, const Seed& seed) {
   require(type.dtype == DType::F32 || type.dtype == DType::F64, "{} does not hold floats", type);
   const bool narrow = type.dtype == DType::F32;
   const int digits = narrow ? 24 : 53;
@@ -44,17 +46,18 @@ Value random_uniform(Graph& graph, const TensorType& type, uint64_t seed) {
 }
 
 // By the Box-Muller transform.
-Value random_normal(Graph& graph, const TensorType& type, uint64_t seed) {
+Value random_normal(Graph& graph, const TensorType& type, const Seed& seed) {
   const Value radius = sqrt(log(-random_uniform(graph, type, seed) + 1) * -2);
-  return radius * cos(random_uniform(graph, type, ~seed) * (2 * std::numbers::pi));
+  return radius *
+         cos(random_uniform(graph, type, {~seed.number, seed.iterations}) * (2 * std::numbers::pi));
 }
 
-Value bernoulli(Value probabilities, uint64_t seed) {
+Value bernoulli(Value probabilities, const Seed& seed) {
   const Value chance = widen(probabilities);
   return less(random_uniform(chance.graph(), chance.type(), seed), chance);
 }
 
-Value multinomial(Value logits, const Dim& count, uint64_t seed) {
+Value multinomial(Value logits, const Dim& count, const Seed& seed) {
   require(logits.rank() == 2, "the input must be [batch, classes], but is {}", logits.type());
   logits.graph().check({logits.size(1) - 1, "there are no classes to draw from"});
   const Value x = unsqueeze(widen(logits), {1});

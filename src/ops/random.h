@@ -6,16 +6,21 @@
 
 namespace trivet::ops {
 
+struct Seed {
+  uint64_t number = 0;
+  Dims iterations;  ///< Of the loops around the draw, so that each iteration has its own numbers.
+};
+
 /// In [0, 1), as float32 or float64.
-Value random_uniform(Graph& graph, const TensorType& type, uint64_t seed);
+Value random_uniform(Graph& graph, const TensorType& type, const Seed& seed);
 
 /// With mean 0 and deviation 1, as float32 or float64.
-Value random_normal(Graph& graph, const TensorType& type, uint64_t seed);
+Value random_normal(Graph& graph, const TensorType& type, const Seed& seed);
 
 /// Bools, each true with its own probability.
-Value bernoulli(Value probabilities, uint64_t seed);
+Value bernoulli(Value probabilities, const Seed& seed);
 
 /// `count` int64 classes for each row of a matrix of unnormalised log-probabilities.
-Value multinomial(Value logits, const Dim& count, uint64_t seed);
+Value multinomial(Value logits, const Dim& count, const Seed& seed);
 
 }  // namespace trivet::ops

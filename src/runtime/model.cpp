@@ -63,7 +63,8 @@ ModelInfo Model::info() const {
           .operators = variant.program.operators,
           .kernels = std::ssize(variant.program.kernels),
           .launches = std::ranges::count_if(variant.program.instructions, is_launch),
-          .weight_bytes = std::ssize(state_->executable.weights())};
+          .weight_bytes = std::ssize(state_->executable.weights()),
+          .needs_vm = state_->needs_vm};
 }
 
 std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptions& options) const {

@@ -343,3 +343,19 @@ def test_three_unsupported_nodes_are_listed_in_one_error():
         '  "my.Second" in node "u"',
         'node "w" (Relu): attribute "third" is not supported at opset 18',
     ]
+
+
+def test_each_iteration_draws_its_own_random_numbers():
+    model = parse("""g (int64 n) => (float[?,4] y) {
+      y = Loop(n, "") <body = b (int64 i, bool c) => (bool c, float[4] r) {
+        r = RandomUniform<shape = [4]>()
+      }>
+    }""")
+    assert np.unique(trivet.compile(model)(i64(5))).size == 20
+
+
+def test_inspect_says_why_a_model_needs_the_vm(tmp_path):
+    onnx.save(parse(COUNTED), tmp_path / "loop.onnx")
+    text = subprocess.check_output(["trivet", "inspect", tmp_path / "loop.onnx"], text=True)
+    assert "FLOPs         depends on the data" in text
+    assert 'needs the VM  node "y" (Loop) branches or loops' in text

@@ -69,7 +69,7 @@ Items run_iteration(NodeReader& node, ops::Region& region, const Dim& number, co
   }
   Items arguments{ops::sizes(graph, {number}, {}), condition};
   arguments.insert(arguments.end(), state.begin(), state.end());
-  Items results = node.scope().run(node.subgraph("body"), arguments, region);
+  Items results = node.scope().run(node.subgraph("body"), arguments, region, {number});
   require(results.size() > state.size(), "its body has {} outputs, but needs at least {}",
           results.size(), 1 + state.size());
   return results;
@@ -163,7 +163,7 @@ Values scan_rows(Scope& scope, const GraphProto& proto, const Scanned& scanned) 
       arguments.emplace_back(ops::row_of(region.capture(scanned.inputs[i]), scanned.axes[i],
                                          scanned.backward[i] != 0 ? length - 1 - step : step));
     }
-    const Items results = scope.run(proto, arguments, region);
+    const Items results = scope.run(proto, arguments, region, {step});
     require(results.size() >= carried.size(), "its body has {} outputs, but needs at least {}",
             results.size(), carried.size());
     return ops::Iteration{tensors_of(results, 0, carried.size()),
@@ -187,7 +187,7 @@ Values batched_scan(NodeReader& node) {
     for (Value& x : one.state) x = ops::row_of(region.capture(x), 0, item);
     for (Value& x : one.inputs)
       x = ops::narrow(ops::row_of(region.capture(x), 0, item), 0, 0, length);
-    Scope scope(node.scope(), region);
+    Scope scope(node.scope(), region, {item});
     Values rows = scan_rows(scope, proto, one);
     for (size_t i = one.state.size(); i < rows.size(); ++i) {
       const Dims none(rows[i].rank(), 0);

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "frontend/onnx/operators.h"
-#include "frontend/onnx/tensors.h"
+#include "frontend/onnx/scope.h"
 #include "ops/math.h"
 
 namespace trivet::onnx {
@@ -17,9 +17,9 @@ uint64_t own_seed(const NodeReader& node) {
   return hash;
 }
 
-uint64_t seed(NodeReader& node) {
+ops::Seed seed(NodeReader& node) {
   const std::optional<double> given = node.real("seed");
-  return given ? std::bit_cast<uint64_t>(*given) : own_seed(node);
+  return {given ? std::bit_cast<uint64_t>(*given) : own_seed(node), node.scope().iterations()};
 }
 
 DType output_dtype(NodeReader& node, DType otherwise) {
@@ -75,7 +75,8 @@ Values multinomial(NodeReader& node) {
 Values dropout(NodeReader& node) {
   const Value x = node.input(0);
   node.ignore("ratio");  // It was an attribute before there was a training mode.
-  const auto seed = static_cast<uint64_t>(node.integer("seed").value_or(own_seed(node)));
+  const ops::Seed seed{static_cast<uint64_t>(node.integer("seed").value_or(own_seed(node))),
+                       node.scope().iterations()};
   const Value given = node.optional_input(1);
   const Value training = node.optional_input(2);
   const std::optional<Scalar> mode = training ? ops::known_scalar(training) : std::nullopt;
@@ -93,8 +94,8 @@ Values dropout(NodeReader& node) {
 }
 
 constexpr std::string_view same_numbers =
-    "Every run, and every iteration of a loop, draws the same random numbers: they are a hash of "
-    "the seed, or else the node's name, and the element's position.";
+    "Every run draws the same random numbers: they are a hash of the seed, or else the node's "
+    "name, and of the element's position and the loop's iteration.";
 
 }  // namespace
 

@@ -60,14 +60,16 @@ Scope::Scope(Scope& outer, Graph& graph, int64_t opset, std::string prefix)
       opset_(opset),
       outer_(&outer),
       depth_(outer.depth_ + 1),
+      iterations_(outer.iterations_),
       prefix_(std::move(prefix)) {
   require(depth_ <= max_region_depth, "subgraphs and functions are nested more than {} deep",
           max_region_depth);
 }
 
-Scope::Scope(Scope& outer, ops::Region& region)
+Scope::Scope(Scope& outer, ops::Region& region, const Dims& iteration)
     : Scope(outer, region.graph(), outer.opset_, outer.prefix_) {
   region_ = &region;
+  iterations_ = join(iterations_, iteration);
 }
 
 void Scope::define(std::string_view name, Item item) {
@@ -137,9 +139,10 @@ Items Scope::call(const FunctionProto& function, const NodeProto& node, const It
   return results;
 }
 
-Items Scope::run(const GraphProto& body, const Items& arguments, ops::Region& region) {
+Items Scope::run(const GraphProto& body, const Items& arguments, ops::Region& region,
+                 const Dims& iteration) {
   require(!body.has_sparse_initializers, "sparse initializers are not supported");
-  Scope inner(*this, region);
+  Scope inner(*this, region, iteration);
   for (const TensorProto& initializer : body.initializers) {
     inner.define(initializer.name, region.graph().constant(tensors().read(initializer)));
   }

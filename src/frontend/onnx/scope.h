@@ -24,11 +24,14 @@ class Scope {
   /// The main graph's.
   Scope(ModelState& model, Graph& graph, int64_t opset)
       : model_(model), graph_(graph), opset_(opset) {}
-  /// For a region that lies directly in `outer`'s graph, or is that graph.
-  Scope(Scope& outer, ops::Region& region);
+  /// For a region that lies directly in `outer`'s graph, or is that graph. `iteration` has
+  /// the iteration's number, if the region is a loop's body.
+  Scope(Scope& outer, ops::Region& region, const Dims& iteration);
 
   Graph& graph() const { return graph_; }
   int64_t opset() const { return opset_; }
+  /// The numbers of the iterations that the loops around this scope are in.
+  const Dims& iterations() const { return iterations_; }
   TensorReader& tensors() const { return model_.tensors; }
 
   void define(std::string_view name, Item item);
@@ -40,7 +43,8 @@ class Scope {
   void convert(const NodeProto& node);
 
   /// Converts a node's subgraph in `region`, whose values `arguments` are.
-  Items run(const GraphProto& body, const Items& arguments, ops::Region& region);
+  Items run(const GraphProto& body, const Items& arguments, ops::Region& region,
+            const Dims& iteration = {});
 
  private:
   /// What a value or a size depends on, that the user could bind.
@@ -62,6 +66,7 @@ class Scope {
   Scope* outer_ = nullptr;
   ops::Region* region_ = nullptr;  ///< Null where outer names cannot be seen, as in a function.
   int depth_ = 0;
+  Dims iterations_;
   std::string prefix_;  ///< Of the nodes' names: in a function, the name of the call.
   std::unordered_map<std::string, Item> names_;
 };

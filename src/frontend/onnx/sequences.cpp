@@ -109,7 +109,7 @@ Items map(NodeReader& node) {
               item.tensors.size());
       item = item.tensors[i];
     }
-    const Items made = node.scope().run(body, arguments, in_place);
+    const Items made = node.scope().run(body, arguments, in_place, {static_cast<int64_t>(i)});
     for (size_t k = 0; k < made.size(); ++k) results[k].tensors.push_back(made[k].tensor());
   }
   return results;
