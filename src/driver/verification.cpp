@@ -11,6 +11,7 @@
 #include "runtime/artifact.h"
 #include "runtime/signature.h"
 #include "runtime/thread_pool.h"
+#include "support/coerce.h"
 
 namespace trivet {
 namespace {
@@ -19,22 +20,14 @@ using Reference = Verification::Reference;
 using Tensors = std::vector<Tensor>;
 using Names = std::vector<std::string>;
 
-/// A run converts some inputs to the declared type. The interpreter does not.
-Tensor converted(const Tensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype) return tensor;
-  Tensor result(dtype, tensor.shape());
-  for (int64_t i = 0; i < tensor.size(); ++i)
-    write_element(result, i, convert(read_element(tensor, i), dtype));
-  return result;
-}
-
 /// One run of the model under test.
 struct Trial {
   Trial(const Model& model, const SizeValues& dims, const VerifyOptions& check)
       : inputs(check.inputs ? model.order_inputs(*check.inputs) : model.sample_inputs(dims)),
         outputs(model.run(inputs, check.run)) {
+    // A run converts some inputs to the declared type. The interpreter does not.
     for (size_t i = 0; i < inputs.size(); ++i)
-      inputs[i] = converted(inputs[i], model.inputs()[i].dtype);
+      inputs[i] = coerce(inputs[i], model.inputs()[i].dtype);
     for (const TensorInfo& output : model.outputs()) names.push_back(output.name);
   }
 
