@@ -113,7 +113,7 @@ class Bench {
     if (unclaimed_.empty()) return;
     fail<UsageError>("--dim names {}, a size that no model has; those of {} are: {}",
                      quote(*unclaimed_.begin()), quote(arguments_.models.back()),
-                     runtime::name_list(runtime::symbol_names(last.inputs())));
+                     list_names(runtime::symbol_names(last.inputs())));
   }
 
   Case time(const std::string& name, const Model& model, const SizeValues& dims) const {

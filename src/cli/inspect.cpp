@@ -61,7 +61,7 @@ void inspect_command(const Arguments& arguments) {
   const bool planned = info.needs_vm.empty();
   if (planned && (symbols.empty() || !dims.empty())) cost = model.cost(dims);
   const std::string unknown =
-      !planned ? "depends on the data" : "needs --dim for " + runtime::name_list(symbols);
+      !planned ? "depends on the data" : "needs --dim for " + list_names(symbols);
 
   print_rows("inputs", port_lines(model.inputs()));
   print_rows("outputs", port_lines(model.outputs()));

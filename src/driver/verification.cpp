@@ -9,7 +9,6 @@
 #include "graph/rewrite.h"
 #include "ops/interpreter.h"
 #include "runtime/artifact.h"
-#include "runtime/signature.h"
 #include "runtime/thread_pool.h"
 #include "support/coerce.h"
 
@@ -48,7 +47,7 @@ Names unmatched(const NamedTensors& expected, const Names& outputs) {
 std::vector<Comparison> compare_with_expected(const Trial& trial, const VerifyOptions& check) {
   const Names unknown = unmatched(*check.expected, trial.names);
   require<InputError>(unknown.empty(), "expected (--expect) names {}, but the outputs are {}",
-                      runtime::name_list(unknown), runtime::name_list(trial.names));
+                      list_names(unknown), list_names(trial.names));
   std::vector<Comparison> values;
   for (size_t i = 0; i < trial.names.size(); ++i) {
     const auto found = check.expected->find(trial.names[i]);

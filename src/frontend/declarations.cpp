@@ -195,13 +195,4 @@ void Declarations::finish() const {
   check_names("keep_inputs", options_.keep_inputs, "weights", weight_names_);
 }
 
-std::string list_names(const std::vector<std::string>& names) {
-  constexpr size_t most = 12;
-  Names shown;
-  for (size_t i = 0; i < std::min(names.size(), most); ++i) shown.push_back(quote(names[i]));
-  const std::string more =
-      names.size() > most ? fmt::format(" and {} more", names.size() - most) : "";
-  return fmt::format("{}{}", fmt::join(shown, ", "), more);
-}
-
 }  // namespace trivet

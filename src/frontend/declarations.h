@@ -43,7 +43,4 @@ class Declarations {
   std::vector<std::string> weight_names_;
 };
 
-/// Such as `"a", "b" and 7 more`.
-std::string list_names(const std::vector<std::string>& names);
-
 }  // namespace trivet

@@ -80,7 +80,7 @@ std::vector<Tensor> bind_inputs(const Program& program, const std::vector<Tensor
                                 std::span<int64_t> symbols, std::span<void*> buffers) {
   if (inputs.size() != program.inputs.size()) {
     fail<InputError>("the model takes {} input{} ({}), but got {}", program.inputs.size(),
-                     program.inputs.size() == 1 ? "" : "s", name_list(input_names(program)),
+                     program.inputs.size() == 1 ? "" : "s", list_names(input_names(program)),
                      inputs.size());
   }
   std::ranges::fill(symbols, unset);
@@ -103,7 +103,7 @@ std::vector<Tensor> order_inputs(const Program& program, const NamedTensors& inp
                         "compile with it in keep_inputs (--keep-input)",
                         quote(name));
     fail<InputError>("the model has no input {}; its inputs are: {}", quote(name),
-                     name_list(input_names(program)));
+                     list_names(input_names(program)));
   }
   std::vector<Tensor> ordered;
   ordered.reserve(program.inputs.size());
@@ -125,7 +125,7 @@ std::vector<int64_t> symbol_values(const Program& program, const SizeValues& dim
   for (const auto& [name, value] : dims) {
     require<InputError>(std::ranges::count(names, name) > 0,
                         "dims (--dim) names {}, but the model's symbolic sizes are: {}",
-                        quote(name), name_list(names));
+                        quote(name), list_names(names));
     require<InputError>(value >= 0 && value <= max_symbol_value,
                         "dims (--dim) gives {} the value {}, but a size is from 0 to {}",
                         quote(name), value, max_symbol_value);
@@ -141,7 +141,7 @@ std::vector<int64_t> symbol_values(const Program& program, const SizeValues& dim
   }
   if (missing.empty()) return values;
   fail<InputError>("no value for the symbolic size{} {}: use dims, or --dim {}=N",
-                   missing.size() == 1 ? "" : "s", name_list(missing), printable(missing.front()));
+                   missing.size() == 1 ? "" : "s", list_names(missing), printable(missing.front()));
 }
 
 }  // namespace trivet::runtime

@@ -48,10 +48,4 @@ std::string printable(std::string_view name) {
   return quoted.substr(1, quoted.size() - 2);
 }
 
-std::string name_list(const std::vector<std::string>& names) {
-  std::string list;
-  for (const std::string& name : names) list += (list.empty() ? "" : ", ") + quote(name);
-  return list.empty() ? "none" : list;
-}
-
 }  // namespace trivet::runtime

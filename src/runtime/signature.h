@@ -22,7 +22,4 @@ std::string type_text(const Tensor& tensor);
 /// Escaped as `quote` does it, but without the quotes.
 std::string printable(std::string_view name);
 
-/// The names, quoted, with commas between them; or "none".
-std::string name_list(const std::vector<std::string>& names);
-
 }  // namespace trivet::runtime

@@ -34,4 +34,13 @@ std::string quote(std::string_view text) {
   return quoted + '"';
 }
 
+std::string list_names(const std::vector<std::string>& names) {
+  constexpr size_t most = 12;
+  std::string list = names.empty() ? "none" : "";
+  for (size_t i = 0; i < std::min(names.size(), most); ++i) {
+    list += (i == 0 ? "" : ", ") + quote(names[i]);
+  }
+  return names.size() > most ? fmt::format("{} and {} more", list, names.size() - most) : list;
+}
+
 }  // namespace trivet

@@ -6,6 +6,7 @@
 #include <concepts>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace trivet {
 
@@ -17,6 +18,9 @@ concept HasText = !std::is_arithmetic_v<T> && requires(const T& value) {
 /// `text` in double quotes, with quotes, backslashes, control characters and bytes that are not
 /// UTF-8 escaped. Names from a model go through this before they reach a message.
 std::string quote(std::string_view text);
+
+/// Such as `"a", "b" and 7 more`, or `none`.
+std::string list_names(const std::vector<std::string>& names);
 
 }  // namespace trivet
 

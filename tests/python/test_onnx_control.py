@@ -34,7 +34,8 @@ def agree(model, *feeds):
 BRANCH = """g (bool c, float[n,3] x) => (float[?,3] y, float[?,?] z) {
   t = Relu(x)
   y, u = If(c) <
-    then_branch = a () => (float[?,3] p, float[?,3] q) { p = Concat<axis=0>(t, x)  q = Identity(x) },
+    then_branch = a () => (float[?,3] p, float[?,3] q) {
+        p = Concat<axis=0>(t, x)  q = Identity(x) },
     else_branch = b () => (float[?,3] p, float[?,3] q) {
       p = Constant<value = float[1,3] {1, 2, 3}>()
       q = Neg(t)
@@ -44,8 +45,10 @@ BRANCH = """g (bool c, float[n,3] x) => (float[?,3] y, float[?,?] z) {
 }"""
 
 COUNTED = """g (int64 n, float[b,4] x) => (float[b,4] y, float[?,b,4] rows)
-  <float[4,4] w = {0.1, 0.2, 0.3, 0.4, -0.5, 0.6, 0.7, 0.8, 0.9, -1, 0.1, 0.2, 0.3, 0.4, -0.5, 0.6}> {
-  y, rows = Loop(n, "", x) <body = b (int64 i, bool c, float[b,4] h) => (bool d, float[b,4] k, float[b,4] r) {
+  <float[4,4] w = {0.1, 0.2, 0.3, 0.4, -0.5, 0.6, 0.7, 0.8,
+      0.9, -1, 0.1, 0.2, 0.3, 0.4, -0.5, 0.6}> {
+  y, rows = Loop(n, "", x)
+      <body = b (int64 i, bool c, float[b,4] h) => (bool d, float[b,4] k, float[b,4] r) {
     d = Identity(c)
     f = Cast<to=1>(i)
     p = MatMul(h, w)
@@ -100,7 +103,8 @@ def test_a_while_loop_with_a_growing_state():
     model = parse("""g (float limit, float[n] x) => (float[?] y, int64[?,1] lengths) {
       s = ReduceSum<keepdims=0>(x)
       go = Less(s, limit)
-      y, lengths = Loop("", go, x) <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] w, int64[1] k) {
+      y, lengths = Loop("", go, x)
+          <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] w, int64[1] k) {
         top = ReduceMax(v)
         next = Add(top, top)
         w = Concat<axis=0>(v, next)
@@ -114,7 +118,8 @@ def test_a_while_loop_with_a_growing_state():
 
 def test_states_may_change_places_and_sizes():
     model = parse("""g (int64 n, float[2] x, float[3] y) => (float[?] a, float[?] b) {
-      a, b = Loop(n, "", x, y) <body = b (int64 i, bool c, float[?] p, float[?] q) => (bool d, float[?] r, float[?] s) {
+      a, b = Loop(n, "", x, y)
+          <body = b (int64 i, bool c, float[?] p, float[?] q) => (bool d, float[?] r, float[?] s) {
         d = Identity(c)
         r = Identity(q)
         s = Neg(p)
@@ -195,9 +200,11 @@ except KeyboardInterrupt:
 
 
 def test_scan_along_any_axis_in_either_direction():
-    model = parse("""g (float[b] s, float[b,t] x, float[t,b] w) => (float[b] y, float[b,t] p, float[t,b] q) {
+    model = parse("""g (float[b] s, float[b,t] x, float[t,b] w)
+        => (float[b] y, float[b,t] p, float[t,b] q) {
       y, p, q = Scan(s, x, w) <num_scan_inputs = 2, scan_input_axes = [-1, 0],
-          scan_input_directions = [1, 0], scan_output_axes = [1, 0], scan_output_directions = [0, 1],
+          scan_input_directions = [1, 0], scan_output_axes = [1, 0],
+              scan_output_directions = [0, 1],
           body = b (float[b] h, float[b] u, float[b] v) => (float[b] k, float[b] r, float[b] z) {
         m = Mul(h, u)
         k = Add(m, v)
@@ -214,7 +221,8 @@ def test_the_first_scan_takes_a_length_for_each_of_a_batch():
     model = parse(
         """g (int64[2] n, float[2,3] s, float[2,4,3] x) => (float[2,3] y, float[2,4,3] p) {
           y, p = Scan(n, s, x) <num_scan_inputs = 1, directions = [1],
-              body = b (float[3] h, float[3] u) => (float[3] k, float[3] r) { k = Add(h, u)  r = Neg(k) }>
+              body = b (float[3] h, float[3] u) => (float[3] k, float[3] r) {
+                  k = Add(h, u)  r = Neg(k) }>
         }""",
         opset=8,
     )
@@ -235,7 +243,8 @@ def test_sequences_of_static_length():
       columns = SplitToSequence<axis=1, keepdims=0>(x)
       e = SequenceAt(columns, k)
       none = SequenceEmpty()
-      made = Loop(three, "", none) <body = b (int64 i, bool c, seq(float[n]) s) => (bool d, seq(float[n]) t) {
+      made = Loop(three, "", none)
+          <body = b (int64 i, bool c, seq(float[n]) s) => (bool d, seq(float[n]) t) {
         d = Identity(c)
         column = SequenceAt(columns, i)
         t = SequenceInsert(s, column)

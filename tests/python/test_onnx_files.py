@@ -78,7 +78,7 @@ def test_unsupported_nodes_are_listed_together():
         ("z = Relu(x)", 'output "y": "y" is not an input'),
         ("y = Cast<to=17>(x)", "element type float8e4m3fn is not supported"),
         ('y = Constant<value_string="a">()', 'attribute "value_string" is not supported'),
-        ("y = Reshape(x, n)", r'input "n" \(shape\) must be known when compiling.*params='),
+        ("y = Unsqueeze(x, n)", '"axes" must be known when compiling.*"n" with params='),
         ("y = Reshape(x, twice)", "more than one -1"),
         ("y = Unsqueeze(x, twice)", "axis -1 is given twice"),
         ("y = Slice(x, zero, zero, zero, zero)", "a step cannot be 0"),

@@ -77,6 +77,15 @@ ops::Border border_of(std::string_view mode) {
   return ops::Border::Wrap;
 }
 
+/// `after`, written so that the padded size is a single atom. Amounts from data make it a sum of
+/// five terms, which strides would multiply out to hundreds.
+Dim plain_padding(Value x, int64_t axis, const Dim& before, const Dim& after) {
+  const Dim total = before + x.size(axis) + after;
+  if (total.terms().size() <= 2) return after;
+  x.graph().check({total, "a size cannot be {}", {total}});
+  return max(total, 0) - before - x.size(axis);
+}
+
 Values pad(NodeReader& node) {
   node.keep_halves();
   const Value x = node.input(0);
@@ -89,7 +98,7 @@ Values pad(NodeReader& node) {
   Dims after(x.rank(), 0);
   for (size_t i = 0; i < axes.size(); ++i) {
     before[axes[i]] = pads[i];
-    after[axes[i]] = pads[axes.size() + i];
+    after[axes[i]] = plain_padding(x, axes[i], pads[i], pads[axes.size() + i]);
   }
   const Value fill = pad_value(node, x);
   if (mode == "constant") return {ops::pad(x, before, after, fill)};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "frontend/declarations.h"
 #include "frontend/onnx/functions.h"
 #include "frontend/onnx/operators.h"
 #include "frontend/onnx/scope.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "frontend/declarations.h"
 #include "frontend/onnx/functions.h"
 #include "frontend/onnx/old_forms.h"
 #include "frontend/onnx/operators.h"
