@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "expr/shape.h"
+#include "graph/size_error.h"
 
 namespace trivet {
 
@@ -164,7 +165,7 @@ void Graph::check(SizeRule rule) {
   const auto same = [&](const SizeCheck& known) { return known.rule.condition == rule.condition; };
   if (rule.condition.range().min >= 0 || std::ranges::any_of(checks_, same)) return;
   if (proves_le(0, rule.condition)) return;
-  require(!proves_le(rule.condition, -1), "{}", rule);
+  require<SizeError>(!proves_le(rule.condition, -1), "{}", rule);
   checks_.push_back({std::move(rule), source_});
 }
 

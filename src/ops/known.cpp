@@ -1,8 +1,11 @@
 // What can be known of a value while its graph is being built. Exported models compute their shapes
 // with ordinary operators on small tensors; this is what turns those back into Dims.
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <set>
 
+#include "graph/size_error.h"
 #include "ops/control.h"
 #include "ops/interpreter.h"
 #include "ops/ops.h"
@@ -71,6 +74,16 @@ MaybeDim apply_to_sizes(Op op, DType type, const Dims& args) {
   }
 }
 
+/// How large `d` is where each of its atoms is a modest size.
+double likely_magnitude(const Dim& d) {
+  constexpr double modest = 256;
+  double total = std::abs(static_cast<double>(d.offset()));
+  for (const Term& term : d.terms()) {
+    total += std::abs(static_cast<double>(term.scale)) * std::pow(modest, term.factors.size());
+  }
+  return total;
+}
+
 MaybeDim cast_size(const Dim& value, DType to) {
   if (value.is_constant()) return make_integer(to, value.value()).integer;
   if (to == DType::Bool) return min(max(value, -value), 1);
@@ -137,8 +150,28 @@ class SizeInterpreter {
       args.push_back(*found);
     }
     // Between integers of one width, a bitcast is a cast.
-    return e.kind == Kind::Apply ? apply_to_sizes(e.op, e.args.back()->dtype, args)
+    return e.kind == Kind::Apply ? apply(e.op, e.args.back()->dtype, args)
                                  : cast_size(args[0], e.dtype);
+  }
+
+  /// Integers wrap, and Dims do not. What could well overflow is left to be computed as data, and
+  /// what could only just is checked.
+  MaybeDim apply(Op op, DType type, const Dims& args) {
+    MaybeDim result;
+    try {
+      result = apply_to_sizes(op, type, args);
+    } catch (const ModelError&) {
+      return std::nullopt;  // It overflowed already.
+    }
+    if (!result || result->is_constant()) return result;
+    if (likely_magnitude(*result) >= (type == DType::I32 ? 0x1p31 : 0x1p56)) return std::nullopt;
+    if (type == DType::I32) {
+      using Limits = std::numeric_limits<int32_t>;
+      node_.graph->check({min(*result - Limits::min(), Limits::max() - *result),
+                          "the size {} does not fit in int32",
+                          {*result}});
+    }
+    return result;
   }
 
   MaybeDim load(Value operand, const Dims& index) {
@@ -152,7 +185,8 @@ class SizeInterpreter {
     if (!position || !position->is_constant()) return std::nullopt;
     const int64_t i = position->value();
     const int64_t extent = e.extents[0].value();
-    require(i >= -extent && i < extent, "index {} is out of range for an axis of {}", i, extent);
+    require<SizeError>(i >= -extent && i < extent, "index {} is out of range for an axis of {}", i,
+                       extent);
     bindings.emplace_back(e.dims[0], i < 0 ? i + extent : i);
     return value(*e.args[1], bindings);
   }
@@ -162,7 +196,7 @@ class SizeInterpreter {
     if (!terms) return std::nullopt;
     MaybeDim total = terms->empty() ? Dim(identity(e.op, e.dtype).integer) : terms->front();
     for (size_t i = 1; total && i < terms->size(); ++i) {
-      total = apply_to_sizes(e.op, e.dtype, {*total, (*terms)[i]});
+      total = apply(e.op, e.dtype, {*total, (*terms)[i]});
     }
     return total;
   }

@@ -38,7 +38,8 @@ Value expm1(Value x) { return tanh(x * 0.5) * (exp(x) + 1); }
 
 Value sign(Value x) {
   const Value zero = scalar_like(x, 0);
-  const Value otherwise = select(less(x, zero), scalar_like(x, -1), x);
+  // The product keeps a NaN, and turns a denormal, which compares as 0, into 0.
+  const Value otherwise = select(less(x, zero), scalar_like(x, -1), x * zero);
   return select(less(zero, x), scalar_like(x, 1), otherwise);
 }
 
@@ -78,6 +79,9 @@ Axes axis_range(int64_t begin, int64_t end) {
 }
 
 Value mean(Value x, const Axes& axes) {
+  if (is_integer(x.dtype()) && size_of(x.dtype()) < sizeof(int64_t)) {
+    return cast(mean(cast(x, DType::I64), axes), x.dtype());  // Or the sum could wrap.
+  }
   const Value total = sum(x, axes);
   Dim count = 1;
   for (const int64_t axis : axes) count = count * x.size(axis);

@@ -30,7 +30,7 @@ Value random_bits(Graph& graph, const Dims& shape, const Seed& seed) {
   const Value position = cast(reshape(iota(graph, product(shape)), shape), DType::U64);
   const Value golden_ratio = word(graph, 0x9E3779B97F4A7C15);
   Value key = mix(word(graph, seed.number) + golden_ratio);
-  for (const Dim& iteration : seed.iterations) key = mix(key + size_like(key, iteration));
+  for (const Dim& part : seed.place) key = mix(key + size_like(key, part));
   return mix(position * golden_ratio + key);
 }
 
@@ -49,7 +49,7 @@ Value random_uniform(Graph& graph, const TensorType& type, const Seed& seed) {
 Value random_normal(Graph& graph, const TensorType& type, const Seed& seed) {
   const Value radius = sqrt(log(-random_uniform(graph, type, seed) + 1) * -2);
   return radius *
-         cos(random_uniform(graph, type, {~seed.number, seed.iterations}) * (2 * std::numbers::pi));
+         cos(random_uniform(graph, type, {~seed.number, seed.place}) * (2 * std::numbers::pi));
 }
 
 Value bernoulli(Value probabilities, const Seed& seed) {

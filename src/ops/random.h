@@ -8,7 +8,7 @@ namespace trivet::ops {
 
 struct Seed {
   uint64_t number = 0;
-  Dims iterations;  ///< Of the loops around the draw, so that each iteration has its own numbers.
+  Dims place;  ///< Such as a loop's iteration, so that each has numbers of its own.
 };
 
 /// In [0, 1), as float32 or float64.

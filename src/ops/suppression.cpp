@@ -79,6 +79,7 @@ Value non_max_suppression(Value boxes, Value scores, const Suppression& options)
   require(scores.rank() == 3 && is_float(scores.dtype()),
           "the scores must be floats of shape [batch,classes,boxes], but are {}", scores.type());
   boxes = conform(boxes, {scores.size(0), scores.size(2), 4}, "the boxes");
+  if (product(scores.shape()) == 0) return sizes(scores.graph(), {}, {0, 3});
   const Candidates candidates = find_candidates(scores, options.score_floor);
   Edges edges = edges_of(boxes, options.format);
   for (Value& edge : edges) edge = gather(edge, {candidates.boxes}, {0, -1});

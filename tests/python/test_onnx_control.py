@@ -231,7 +231,7 @@ def test_the_first_scan_takes_a_length_for_each_of_a_batch():
 
 def test_sequences_of_static_length():
     model = parse("""g (float[n,5] x, int64 k) => (float[n,?] y, float[?,n] z, float[n] e, int64 l)
-      <int64 two = {2}, int64 three = {3}, int64 first = {0}> {
+      <int64 two = {2}, int64 three = {3}, int64 first = {0}, int64 one = {1}> {
       pieces = SplitToSequence<axis=1>(x, two)
       fewer = SequenceErase(pieces, first)
       more = SequenceInsert(fewer, x, first)
@@ -240,7 +240,7 @@ def test_sequences_of_static_length():
         r = Mul(p, top)
       }>
       y = ConcatFromSequence<axis=1>(mapped)
-      columns = SplitToSequence<axis=1, keepdims=0>(x)
+      columns = SplitToSequence<axis=1, keepdims=0>(x, one)
       e = SequenceAt(columns, k)
       none = SequenceEmpty()
       made = Loop(three, "", none)
@@ -368,3 +368,86 @@ def test_inspect_says_why_a_model_needs_the_vm(tmp_path):
     text = subprocess.check_output(["trivet", "inspect", tmp_path / "loop.onnx"], text=True)
     assert "FLOPs         depends on the data" in text
     assert 'needs the VM  node "y" (Loop) branches or loops' in text
+
+
+def loop_over(state, body, inputs="int64 n, float[3] x", constants=""):
+    """A loop of `n` iterations, whose `body` takes `i` and `h` to `k`."""
+    return parse(f"""g ({inputs}) => (float[] y) <{state}, int64 zero = {{0}}{constants}> {{
+      y = Loop(n, "", s) <body = b (int64 i, bool c, float[] h) => (bool d, float[] k) {{
+        d = Identity(c)
+        {body}
+      }}>
+    }}""")
+
+
+def choice(test, then, otherwise, output="k"):
+    return f"""{output} = If({test}) <then_branch = t () => (float[] p) {{ {then} }},
+                                      else_branch = e () => (float[] q) {{ {otherwise} }}>"""
+
+
+def counts(*numbers):
+    return [{"n": i64(n), "x": noise(3)} for n in numbers]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "to", "factor"), [("int32", 6, 1103515245), ("int64", 7, 6364136223846793005)]
+)
+def test_arithmetic_on_the_iterations_number_wraps(dtype, to, factor):
+    body = f"j = Cast<to={to}>(i)  m = Mul(j, factor)  low = Less(m, nought) "
+    body += choice("low", "p = Add(h, x)", "q = Neg(h)")
+    constants = f", {dtype} factor = {{{factor}}}, {dtype} nought = {{0}}"
+    agree(loop_over("float[3] s = {1, 2, 3}", body, constants=constants), *counts(3, 9))
+
+
+def test_a_state_that_starts_empty_and_is_read_from_the_second_iteration_on():
+    body = "later = Greater(i, zero) "
+    body += choice("later", "l = Gather(h, last)  p = Add(l, x)", "q = Identity(x)", "u")
+    body += " k = Concat<axis=0>(h, u)"
+    agree(loop_over("float[0] s = {}", body, constants=", int64[1] last = {-1}"), *counts(1, 4))
+
+
+def test_code_whose_sizes_do_not_fit_is_an_error_only_if_it_runs():
+    inputs = "int64 n, float[0] x"
+    model = loop_over("float s = {1}", "r = Gather(x, i)  k = Add(h, r)", inputs)
+    compiled = agree(model, {"n": i64(0), "x": noise(0)})
+    with pytest.raises(trivet.InputError, match=r'"r" \(Gather\): index .* out of range'):
+        compiled(i64(1), noise(0))
+    sides = choice("c", "p = Gather(x, zero)", "q = Constant<value_float=2.0>()", "y")
+    model = parse(f"g (bool c, float[0] x) => (float y) <int64 zero = {{0}}> {{ {sides} }}")
+    compiled = agree(model, {"c": NO, "x": noise(0)})
+    with pytest.raises(trivet.InputError, match=r'"p" \(Gather\): index 0 is out of range'):
+        compiled(YES, noise(0))
+
+
+def test_a_sum_that_starts_as_a_scalar():
+    body = "f = Cast<to=1>(i)  m = Mul(x, f)  k = Add(h, m)"
+    compiled = agree(loop_over("float s = {5}", body), *counts(1, 2, 6))
+    with pytest.raises(trivet.InputError, match="with no iterations, a result would have another"):
+        compiled(i64(0), noise(3))
+
+
+def test_torchscripts_placeholder_takes_the_other_sides_rank():
+    body = "skip = Equal(i, zero) "
+    body += choice("skip", "p = Constant<value = float {0}>()", "q = Add(h, x)", "u")
+    body += " " + choice("skip", "p = Identity(h)", "q = Identity(u)")
+    agree(loop_over("float[3] s = {1, 2, 3}", body), *counts(1, 3))
+
+
+def test_a_loop_over_a_ragged_sequence():
+    model = parse("""g (float[2] x, float[3] w) => (float y) <float s = {0}> {
+      both = SequenceConstruct(x, w)
+      n = SequenceLength(both)
+      y = Loop(n, "", s) <body = b (int64 i, bool c, float h) => (bool d, float k) {
+        d = Identity(c)
+        a = SequenceAt(both, i)
+        total = ReduceSum<keepdims=0>(a)
+        k = Add(h, total)
+      }>
+    }""")
+    agree(model, {"x": noise(2), "w": noise(3)})
+
+
+def test_sibling_subgraphs_draw_their_own_random_numbers():
+    sides = [choice("c", "p = RandomNormalLike(x)", "q = Neg(x)", name) for name in "yz"]
+    model = parse(f"g (bool c, float[4] x) => (float[4] y, float[4] z) {{ {' '.join(sides)} }}")
+    assert np.unique(trivet.compile(model)(YES, noise(4))).size == 8

@@ -33,6 +33,23 @@ KNOWN_FAILURES = {
         ["test_dft_inverse", "test_dft_inverse_opset19"],
         "Where the exact result is 0, the stored output has a rounding error of twice atol.",
     ),
+    "test_attention_4d_causal_fp16_expanded": (
+        "Two of 192 elements are one step of float16 off, which is just over rtol."
+    ),
+    **dict.fromkeys(
+        [
+            *(
+                f"test_bernoulli{form}{expanded}"
+                for form in ("", "_double", "_seed")
+                for expanded in ("", "_expanded")
+            ),
+            *(
+                f"test_training_dropout{form}"
+                for form in ("", "_mask", "_default", "_default_mask")
+            ),
+        ],
+        "It expects NumPy's stream of random numbers, which the specification does not ask for.",
+    ),
     **dict.fromkeys(
         [
             f"test_image_decoder_decode_{form}"

@@ -1,21 +1,37 @@
 // Activation functions.
 #include "ops/activations.h"
 
+#include <limits>
+
 #include "frontend/onnx/operators.h"
 #include "ops/math.h"
 
 namespace trivet::onnx {
 namespace {
 
+double largest_finite(DType type) {
+  switch (type) {
+    case DType::F16: return 0x1.ffcp15;
+    case DType::BF16: return 0x1.fep127;
+    case DType::F32: return std::numeric_limits<float>::max();
+    default: return std::numeric_limits<double>::max();
+  }
+}
+
+/// A bound that is left out is the largest finite value, so an infinity is clipped all the same.
 Values clip(NodeReader& node) {
   const Value x = node.input(0);
-  const auto bound = [&](size_t index, std::string_view name) {
-    if (node.opset() >= 11) return node.optional_input(index);
-    const std::optional<double> value = node.real(name);
-    return value ? ops::scalar_like(x, *value) : Value();
+  const auto bound = [&](size_t index, std::string_view name, double sign) {
+    if (node.opset() >= 11) {
+      if (const Value given = node.optional_input(index)) return given;
+    } else if (const std::optional<double> given = node.real(name)) {
+      return ops::scalar_like(x, *given);
+    }
+    const DType type = node.item(0).tensor().dtype();
+    return is_float(type) ? ops::scalar_like(x, sign * largest_finite(type)) : Value();
   };
-  const Value low = bound(1, "min");
-  return {ops::clip(x, low, bound(2, "max"))};
+  const Value low = bound(1, "min", -1);
+  return {ops::clip(x, low, bound(2, "max", 1))};
 }
 
 Values gelu(NodeReader& node) {

@@ -15,6 +15,7 @@ const OperatorTable& all_operators() {
     add(indexing_operators);
     add(layer_operators);
     add(loss_operators);
+    add(ngram_operators);
     add(normalisation_operators);
     add(ordering_operators);
     add(pattern_operators);

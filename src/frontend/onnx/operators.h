@@ -1,6 +1,7 @@
 // The supported operators. Each family's file ends in a table with a row for each of its operators.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string_view>
 #include <variant>
@@ -48,6 +49,7 @@ extern const OperatorTable control_operators;
 extern const OperatorTable indexing_operators;
 extern const OperatorTable layer_operators;
 extern const OperatorTable loss_operators;
+extern const OperatorTable ngram_operators;
 extern const OperatorTable normalisation_operators;
 extern const OperatorTable ordering_operators;
 extern const OperatorTable pattern_operators;
@@ -65,6 +67,14 @@ extern const OperatorTable signal_operators;
 extern const OperatorTable source_operators;
 extern const OperatorTable streaming_operators;
 extern const OperatorTable window_operators;
+
+/// An attribute's list as a constant. `dtype` is that of `T`.
+template <class T>
+Value vector_constant(Graph& graph, DType dtype, const std::vector<T>& values) {
+  const Tensor tensor(dtype, {std::ssize(values)});
+  std::ranges::copy(values, tensor.values<T>().begin());
+  return ops::constant(graph, tensor);
+}
 
 /// The row of a composite that takes one input and no attributes.
 template <Value (*composite)(Value)>

@@ -43,7 +43,10 @@ Value read_parameter(NodeReader& node, size_t index, Value x) {
   const int64_t axis = ops::checked_axis(given_axis, x.rank());
   const Dim& length = x.size(axis);
   if (block == 0) {
-    return ops::reshape(ops::conform(parameter, {length}, "a scale or zero point"),
+    // A symbolic length may turn out to be 1.
+    const bool open = parameter.rank() == 1 && !parameter.size(0).is_constant();
+    return ops::reshape(open ? ops::broadcast_to(parameter, {length})
+                             : ops::conform(parameter, {length}, "a scale or zero point"),
                         join({length}, Dims(x.rank() - 1 - axis, 1)));
   }
   Dims shape = x.shape();

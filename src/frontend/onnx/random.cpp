@@ -19,7 +19,7 @@ uint64_t own_seed(const NodeReader& node) {
 
 ops::Seed seed(NodeReader& node) {
   const std::optional<double> given = node.real("seed");
-  return {given ? std::bit_cast<uint64_t>(*given) : own_seed(node), node.scope().iterations()};
+  return {given ? std::bit_cast<uint64_t>(*given) : own_seed(node), node.scope().place()};
 }
 
 DType output_dtype(NodeReader& node, DType otherwise) {
@@ -76,7 +76,7 @@ Values dropout(NodeReader& node) {
   const Value x = node.input(0);
   node.ignore("ratio");  // It was an attribute before there was a training mode.
   const ops::Seed seed{static_cast<uint64_t>(node.integer("seed").value_or(own_seed(node))),
-                       node.scope().iterations()};
+                       node.scope().place()};
   const Value given = node.optional_input(1);
   const Value training = node.optional_input(2);
   const std::optional<Scalar> mode = training ? ops::known_scalar(training) : std::nullopt;

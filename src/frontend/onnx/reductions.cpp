@@ -25,6 +25,16 @@ Value by(Value x, const Axes& axes) {
   return ops::reduce(op, x, axes);
 }
 
+/// ONNX leaves the mean of nothing open. Exports of EmbeddingBag count on ONNX Runtime's 0.
+Value mean(Value x, const Axes& axes) {
+  Dim least = 1;
+  for (const int64_t axis : axes) least = min(least, x.size(ops::checked_axis(axis, x.rank())));
+  const Value result = ops::mean(x, axes);
+  if (least == 1) return result;
+  const Value any = ops::cast(ops::sizes(x.graph(), {least}, {}), DType::Bool);
+  return ops::select(any, result, ops::scalar_like(x, 0));
+}
+
 Value sum_square(Value x, const Axes& axes) { return ops::sum(x * x, axes); }
 Value l1(Value x, const Axes& axes) { return ops::sum(ops::abs(x), axes); }
 Value l2(Value x, const Axes& axes) { return ops::sqrt(sum_square(x, axes)); }
@@ -49,7 +59,7 @@ const OperatorTable reduction_operators{
     {"ReduceLogSum", reduction<as_reals<log_sum>>},
     {"ReduceLogSumExp", reduction<as_reals<ops::log_sum_exp>>},
     {"ReduceMax", reduction<by<Op::Max>>},
-    {"ReduceMean", reduction<ops::mean>},
+    {"ReduceMean", reduction<mean>},
     {"ReduceMin", reduction<by<Op::Min>>},
     {"ReduceProd", reduction<by<Op::Mul>>},
     {"ReduceSum", reduction<ops::sum, 13>},

@@ -46,10 +46,7 @@ ops::Resampling read_resampling(NodeReader& node) {
 
 Value read_upsample_scales(NodeReader& node) {
   if (node.opset() >= 9) return node.input(1);
-  const std::vector<float> given = required(node.reals("scales"), "scales");
-  const Tensor scales(DType::F32, {std::ssize(given)});
-  std::ranges::copy(given, scales.values<float>().begin());
-  return ops::constant(node.graph(), scales);
+  return vector_constant(node.graph(), DType::F32, required(node.reals("scales"), "scales"));
 }
 
 /// Also the first form of Resize.

@@ -7,6 +7,8 @@
 #include "frontend/onnx/old_forms.h"
 #include "frontend/onnx/operators.h"
 #include "frontend/unbound.h"
+#include "graph/size_error.h"
+#include "ops/interpreter.h"
 
 namespace trivet::onnx {
 namespace {
@@ -14,8 +16,11 @@ namespace {
 /// Adds to `error` what the user can do about it.
 [[noreturn]] void fail_unbound(const std::string& error, const std::vector<std::string>& inputs,
                                const std::vector<std::string>& sizes) {
-  require(!inputs.empty() || !sizes.empty(), "{}", error);
   std::vector<std::string> fixes;
+  if (inputs.empty() && sizes.empty()) {
+    fixes.push_back(fmt::format("it depends on a loop's progress, or on work on over {} elements",
+                                max_folded_elements));
+  }
   if (!inputs.empty()) {
     fixes.push_back(fmt::format("bind the input{} {} with params=", inputs.size() == 1 ? "" : "s",
                                 list_names(inputs)));
@@ -48,6 +53,8 @@ void at(const std::string& place, const std::function<void()>& work) {
     work();
   } catch (const UnboundError& error) {
     throw UnboundError(fmt::format("{}: {}", place, error.what()), error.inputs, error.sizes);
+  } catch (const SizeError& error) {
+    fail<SizeError>("{}: {}", place, error.what());
   } catch (const ModelError& error) {
     fail("{}: {}", place, error.what());
   }
@@ -59,7 +66,8 @@ Scope::Scope(Scope& outer, Graph& graph, int64_t opset, std::string prefix)
       opset_(opset),
       outer_(&outer),
       depth_(outer.depth_ + 1),
-      iterations_(outer.iterations_),
+      place_(outer.place_),
+      in_loop_(outer.in_loop_),
       prefix_(std::move(prefix)) {
   require(depth_ <= max_region_depth, "subgraphs and functions are nested more than {} deep",
           max_region_depth);
@@ -68,7 +76,9 @@ Scope::Scope(Scope& outer, Graph& graph, int64_t opset, std::string prefix)
 Scope::Scope(Scope& outer, ops::Region& region, const Dims& iteration)
     : Scope(outer, region.graph(), outer.opset_, outer.prefix_) {
   region_ = &region;
-  iterations_ = join(iterations_, iteration);
+  // The count of nodes tells apart subgraphs whose nodes have the same names.
+  place_ = join(join(place_, {static_cast<int64_t>(model_.converted)}), iteration);
+  in_loop_ |= !iteration.empty();
 }
 
 void Scope::define(std::string_view name, Item item) {

@@ -30,8 +30,9 @@ class Scope {
 
   Graph& graph() const { return graph_; }
   int64_t opset() const { return opset_; }
-  /// The numbers of the iterations that the loops around this scope are in.
-  const Dims& iterations() const { return iterations_; }
+  /// Numbers that differ from one subgraph to another, and from one iteration to the next.
+  const Dims& place() const { return place_; }
+  bool in_loop() const { return in_loop_; }
   TensorReader& tensors() const { return model_.tensors; }
 
   void define(std::string_view name, Item item);
@@ -66,7 +67,8 @@ class Scope {
   Scope* outer_ = nullptr;
   ops::Region* region_ = nullptr;  ///< Null where outer names cannot be seen, as in a function.
   int depth_ = 0;
-  Dims iterations_;
+  Dims place_;
+  bool in_loop_ = false;
   std::string prefix_;  ///< Of the nodes' names: in a function, the name of the call.
   std::unordered_map<std::string, Item> names_;
 };

@@ -88,10 +88,12 @@ Items split(NodeReader& node) {
   const int64_t size = known[0];
   const int64_t piece = known[1];
   require(piece > 0, "split is {}", piece);
+  // ONNX ignores keepdims if split is given. PyTorch's unbind counts on ONNX Runtime, which does
+  // not.
   Values pieces;
   for (int64_t start = 0; start < size; start += piece) {
     const Value cut = ops::narrow(x, axis, start, std::min(piece, size - start));
-    pieces.push_back(given || keeps_axis ? cut : ops::squeeze(cut, {axis}));
+    pieces.push_back(piece > 1 || keeps_axis ? cut : ops::squeeze(cut, {axis}));
   }
   return {sequence(pieces)};
 }

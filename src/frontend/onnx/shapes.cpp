@@ -73,8 +73,8 @@ ops::Axes unit_axes(Value x) {
       axes.push_back(axis);
     } else {
       x.graph().check({max(size - 2, -size),
-                       "with no axes given, a size of 1 at axis {} would change the rank: fix that "
-                       "size with dims=",
+                       "with no axes given, a size of 1 at axis {} would change the rank: give the "
+                       "node its axes, or fix a named size with dims=",
                        {axis}});
     }
   }

@@ -9,13 +9,6 @@
 namespace trivet::onnx {
 namespace {
 
-template <class T>
-Values vector_constant(NodeReader& node, DType dtype, const std::vector<T>& values) {
-  const Tensor tensor(dtype, {std::ssize(values)});
-  std::ranges::copy(values, tensor.values<T>().begin());
-  return {ops::constant(node.graph(), tensor)};
-}
-
 Values constant(NodeReader& node) {
   Graph& graph = node.graph();
   if (const auto value = node.tensor("value")) return {graph.constant(*value)};
@@ -26,8 +19,9 @@ Values constant(NodeReader& node) {
     return {ops::scalar(graph, make_scalar(DType::F32, *value))};
   }
   if (const auto list = node.integers("value_ints"))
-    return vector_constant(node, DType::I64, *list);
-  if (const auto list = node.reals("value_floats")) return vector_constant(node, DType::F32, *list);
+    return {vector_constant(graph, DType::I64, *list)};
+  if (const auto list = node.reals("value_floats"))
+    return {vector_constant(graph, DType::F32, *list)};
   node.finish();  // Refuses strings and sparse tensors by name.
   fail("it has no value");
 }
@@ -50,8 +44,9 @@ Value count_steps(Value start, Value limit, Value delta) {
     return ops::cast(ops::apply(Op::Ceil, {steps}), DType::I64);
   }
   const Value step = ops::cast(delta, DType::I64);
-  return (ops::cast(limit, DType::I64) - ops::cast(start, DType::I64) + step - ops::sign(step)) /
-         step;
+  const Value span = ops::cast(limit, DType::I64) - ops::cast(start, DType::I64);
+  // Adding the step before dividing could overflow.
+  return span / step + ops::sign(ops::apply(Op::Rem, {span, step})) * ops::sign(step);
 }
 
 Values range(NodeReader& node) {
@@ -67,7 +62,8 @@ Values range(NodeReader& node) {
   const std::optional<Dims> first = ops::known_sizes(start);
   const std::optional<Dims> last = ops::known_sizes(limit);
   const std::optional<Dims> step = ops::known_sizes(delta);
-  if (first && last && step && step->front().is_constant()) {
+  if (first && last && step && step->front().is_constant() && proves_le(-max_size, step->front()) &&
+      proves_le(step->front(), max_size)) {
     return {ops::cast(
         ops::range(node.graph(), first->front(), last->front(), step->front().value()), dtype)};
   }

@@ -110,7 +110,7 @@ Values linear_attention(NodeReader& node) {
 }  // namespace
 
 const OperatorTable streaming_operators{
-    {"CausalConvWithState", causal_conv},
+    {"CausalConvWithState", {causal_conv, "The weights' shape must not be symbolic."}},
     {"LinearAttention", linear_attention},
 };
 
