@@ -11,7 +11,7 @@ namespace trivet::test {
 namespace {
 
 /// About a minute's worth.
-constexpr uint64_t default_count = 100;
+constexpr uint64_t default_count = 200;
 
 /// Lets an exact zero have either sign, which depends on the order of a sum.
 constexpr double no_error = 1e-30;
