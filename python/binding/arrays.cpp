@@ -102,7 +102,7 @@ std::string text_of(nb::handle value) { return nb::cast<std::string>(nb::str(val
 
 nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
 }
 
 Tensor Arrays::to_tensor(const std::string& name, nb::handle value) {

@@ -29,7 +29,7 @@ class GraphCode {
   using Buffers = std::vector<BufferRegister>;
 
   // graph_code.cpp
-  void emit_launch(size_t group);
+  void emit_launch(size_t number);
   void release(BufferRegister buffer);
   Buffers new_buffers(size_t count);
   /// Returns its position.
