@@ -79,6 +79,8 @@ struct ModelInfo {
   std::string needs_vm;  ///< Why the graph executor cannot run the model. Empty if it can.
 };
 
+struct Profile;  // In trivet/profile.hpp.
+
 /// A compiled model. It is immutable: copies share it, and threads may run it at once.
 class Model {
  public:
@@ -105,6 +107,9 @@ class Model {
 
   BenchmarkResult benchmark(const std::vector<Tensor>& inputs,
                             const BenchmarkOptions& options = {}) const;
+
+  /// Times each kernel, within whole runs of the model.
+  Profile profile(const std::vector<Tensor>& inputs, const RunOptions& options = {}) const;
 
   /// Writes the artifact whole, or not at all.
   void save(const std::string& path) const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <span>
 #include <string>
@@ -10,6 +11,14 @@
 #include "trivet/model.hpp"
 
 namespace trivet {
+
+/// How the large weights are stored. Sums are float32 in any case.
+enum class Precision : uint8_t {
+  Own,  ///< As the model has them.
+  FP32,
+  FP16,
+  BF16,
+};
 
 struct CompileOptions {
   /// Fixes or frees the sizes of inputs.
@@ -22,14 +31,19 @@ struct CompileOptions {
   NamedTensors params;
   /// Weights that stay inputs, to be fed at run time.
   std::vector<std::string> keep_inputs;
+  /// Choices that a zoo network or a Hugging Face folder leaves open, such as its head.
+  std::map<std::string, std::string> model_options;
   /// "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or "cpu:<LLVM name>".
   std::string target = "cpu";
   /// 0 to 3.
   int opt_level = 3;
+  Precision precision = Precision::Own;
+  /// Allows cheaper forms of exp, erf, tanh and their kin, with errors up to 1e-4.
+  bool fast_math = false;
   Executor executor = Executor::Auto;
 };
 
-/// Compiles an ONNX file, a file of Trivet's text IR, or "zoo:NAME".
+/// Compiles an ONNX file, a Hugging Face folder, a file of Trivet's text IR, or "zoo:NAME".
 Model compile(const std::string& source, const CompileOptions& options = {});
 
 /// Compiles the content of such a file.
