@@ -1,3 +1,3 @@
 add_executable(limits limits.cpp)
-target_link_libraries(limits PRIVATE fmt::fmt Threads::Threads)
-target_compile_options(limits PRIVATE -march=native -ffp-contract=fast)
+target_include_directories(limits PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(limits PRIVATE trivet_runtime fmt::fmt)

@@ -11,6 +11,7 @@ endfunction()
 
 trivet_folder(support)
 trivet_folder(runtime DEPENDS support)
+trivet_folder(report DEPENDS runtime)
 trivet_folder(target DEPENDS support)
 trivet_folder(expr DEPENDS support)
 trivet_folder(graph DEPENDS expr)
@@ -29,6 +30,9 @@ trivet_folder(cli DEPENDS driver)
 target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(support PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(report PRIVATE nlohmann_json::nlohmann_json)
+# Its loops must reach the FMA peak in any kind of build.
+set_source_files_properties(runtime/limits.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 target_compile_definitions(driver PRIVATE TRIVET_VERSION="${PROJECT_VERSION}")
 target_include_directories(backend_cpu_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
@@ -39,7 +43,8 @@ target_link_libraries(trivet_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_D
 target_link_options(trivet_runtime PRIVATE LINKER:-z,nodelete)
 
 add_library(trivet SHARED)
-foreach(name target expr graph ops frontend frontend_onnx zoo passes loop backend backend_cpu driver)
+foreach(name target expr graph ops frontend frontend_onnx zoo passes loop backend backend_cpu driver
+             report)
   target_sources(trivet PRIVATE $<TARGET_OBJECTS:${name}>)
 endforeach()
 target_link_libraries(trivet PUBLIC trivet_runtime PRIVATE fmt::fmt ${CMAKE_DL_LIBS})

@@ -11,6 +11,7 @@
 #include "frontend/unbound.h"
 #include "onnx_files.h"
 #include "options.h"
+#include "profiles.h"
 #include "running.h"
 
 namespace trivet::python {
@@ -156,6 +157,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   bind_model(module);
   bind_onnx(module);
+  bind_profiles(module);
   // Bytes come first, since they would also pass for a path.
   module.def("compile", &compile_from<nb::bytes>);
   module.def("compile", &compile_from<Path>);

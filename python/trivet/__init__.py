@@ -7,6 +7,7 @@ from trivet._compile import compile
 from trivet._core import get_num_threads, set_num_threads
 from trivet._errors import DeviceError, Error, InputError, InternalError, ModelError
 from trivet._model import BenchmarkResult, Model, TensorInfo, load
+from trivet._profile import MachineLimits, Profile, ProfileRow
 from trivet._session import InferenceSession
 from trivet._verify import Verification, verify
 
@@ -19,8 +20,11 @@ __all__ = [
     "InferenceSession",
     "InputError",
     "InternalError",
+    "MachineLimits",
     "Model",
     "ModelError",
+    "Profile",
+    "ProfileRow",
     "TensorInfo",
     "Verification",
     "compile",

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from trivet import _core
 from trivet._arrays import numpy_dtype
 from trivet._errors import InputError
+from trivet._profile import Profile
 
 Executor = Literal["auto", "graph", "vm"]
 StrPath = str | os.PathLike[str]
@@ -76,18 +77,29 @@ class Model(_core.Model):
 
         Each repeat makes at least `number` runs, and as many as it takes to fill `min_repeat_ms`.
         """
-        if inputs is None:
-            inputs = self.sample_inputs(dims)
-        elif dims:
-            raise InputError("give inputs or dims, not both: the inputs have their own sizes")
-        timed = self._benchmark(inputs, number, repeat, min_repeat_ms, warmup)
+        timed = self._benchmark(self._feed(inputs, dims), number, repeat, min_repeat_ms, warmup)
         return BenchmarkResult(
             timed.mean, timed.median, timed.min, timed.std, timed.peak_memory, timed.results
         )
 
+    def profile(
+        self, inputs: Mapping[str, Any] | None = None, *, dims: Mapping[str, int] | None = None
+    ) -> Profile:
+        """Times each kernel within whole runs, on `inputs` or else on `sample_inputs(dims)`."""
+        return Profile(_core.profile(self, self._feed(inputs, dims)))
+
     def save(self, path: StrPath) -> None:
         """Writes the artifact whole, or not at all."""
         self._save(os.fspath(path))
+
+    def _feed(
+        self, inputs: Mapping[str, Any] | None, dims: Mapping[str, int] | None
+    ) -> Mapping[str, Any]:
+        if inputs is None:
+            return self.sample_inputs(dims)
+        if dims:
+            raise InputError("give inputs or dims, not both: the inputs have their own sizes")
+        return inputs
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._bytes(), self._executor)

@@ -39,6 +39,8 @@ struct Arguments {
   std::optional<double> atol;
   std::optional<std::string> csv;
   std::optional<std::string> json;
+  std::optional<std::string> trace;
+  std::optional<std::string> html;
   BenchmarkOptions timing;
 };
 

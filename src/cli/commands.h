@@ -8,6 +8,7 @@ namespace trivet::cli {
 void compile_command(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
+void profile_command(const Arguments& arguments);
 void verify_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
 void zoo_command(const Arguments& arguments);

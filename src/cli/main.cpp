@@ -24,6 +24,7 @@ class CommandLine {
     add_compile();
     add_run();
     add_bench();
+    add_profile();
     add_verify();
     add_model_flags(add("inspect", "Describe a model", inspect_command), "NAME=N");
     add("zoo", "List the built-in models", zoo_command);
@@ -90,6 +91,11 @@ class CommandLine {
     app.add_option("--threads", threads_, "How many threads to use")->check(from_to(1, 1024));
   }
 
+  void add_input_flag(CLI::App& app) {
+    add_text(app, "-i,--input", "FILE.npz", arguments_.input,
+             "The inputs, by name; seeded random ones by default");
+  }
+
   void add_executor_flag(CLI::App& app) {
     static const std::map<std::string, Executor> executors{
         {"auto", Executor::Auto}, {"graph", Executor::Graph}, {"vm", Executor::VM}};
@@ -109,8 +115,7 @@ class CommandLine {
 
   void add_run() {
     CLI::App& app = add("run", "Run a model once", run_command);
-    add_text(app, "-i,--input", "FILE.npz", arguments_.input,
-             "The inputs, by name; seeded random ones by default");
+    add_input_flag(app);
     add_text(app, "-o,--output", "FILE.npz", arguments_.output,
              "Write the outputs, instead of a summary");
     add_model_flags(app, "NAME=N");
@@ -131,10 +136,16 @@ class CommandLine {
     add_executor_flag(app);
   }
 
+  void add_profile() {
+    CLI::App& app = add("profile", "Time each kernel of a model", profile_command);
+    add_input_flag(app);
+    add_model_flags(app, "NAME=N");
+    add_executor_flag(app);
+  }
+
   void add_verify() {
     CLI::App& app = add("verify", "Check a model's outputs, or an artifact", verify_command);
-    add_text(app, "-i,--input", "FILE.npz", arguments_.input,
-             "The inputs, by name; seeded random ones by default");
+    add_input_flag(app);
     add_text(app, "--expect", "FILE.npz", arguments_.expect,
              "Outputs or inner values, by name; the interpreter's outputs by default");
     const CLI::Validator not_negative = CLI::Validator(CLI::NonNegativeNumber).description("");

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "cli/npz.h"
 #include "cli/progress.h"
 #include "driver/source.h"
 #include "support/error.h"
@@ -11,7 +12,8 @@ namespace trivet::cli {
 
 void refuse_to_overwrite_model(const Arguments& arguments) {
   for (const std::string& model : arguments.models) {
-    for (const auto& written : {arguments.output, arguments.csv, arguments.json}) {
+    for (const auto& written :
+         {arguments.output, arguments.csv, arguments.json, arguments.trace, arguments.html}) {
       std::error_code ignored;
       require<UsageError>(!written || !std::filesystem::equivalent(model, *written, ignored),
                           "{} is the model itself: give the output another name", quote(model));
@@ -46,6 +48,15 @@ SizedModel open_sized_model(const Arguments& arguments) {
   CompileOptions options = parse_compile_options(arguments);
   if (!names_artifact(model)) options.dims = std::exchange(dims, {});
   return {open_model(model, options), dims};
+}
+
+FedModel open_fed_model(const Arguments& arguments) {
+  // Before compiling, so that a bad file fails at once.
+  const NamedTensors given = arguments.input ? read_npz(*arguments.input) : NamedTensors();
+  const auto [model, dims] = open_sized_model(arguments);
+  require<UsageError>(!arguments.input || dims.empty(),
+                      "--dim has no use here: an artifact takes its sizes from -i");
+  return {model, arguments.input ? model.order_inputs(given) : model.sample_inputs(dims)};
 }
 
 }  // namespace trivet::cli

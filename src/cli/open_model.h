@@ -22,4 +22,11 @@ struct SizedModel {
 };
 SizedModel open_sized_model(const Arguments& arguments);
 
+/// The one MODEL of a command, with the inputs from -i, or else seeded ones.
+struct FedModel {
+  Model model;
+  std::vector<Tensor> inputs;
+};
+FedModel open_fed_model(const Arguments& arguments);
+
 }  // namespace trivet::cli

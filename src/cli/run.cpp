@@ -51,13 +51,8 @@ void print_summary(const std::string& name, const Tensor& tensor) {
 
 void run_command(const Arguments& arguments) {
   refuse_to_overwrite_model(arguments);
-  // Before compiling, so that a bad file fails at once.
-  const NamedTensors given = arguments.input ? read_npz(*arguments.input) : NamedTensors();
-  const auto [model, dims] = open_sized_model(arguments);
-  require<UsageError>(!arguments.input || dims.empty(),
-                      "--dim has no use here: an artifact takes its sizes from -i");
-  const std::vector<Tensor> outputs =
-      model.run(arguments.input ? model.order_inputs(given) : model.sample_inputs(dims));
+  const auto [model, inputs] = open_fed_model(arguments);
+  const std::vector<Tensor> outputs = model.run(inputs);
 
   std::vector<std::pair<std::string, Tensor>> named;
   for (size_t i = 0; i < outputs.size(); ++i)

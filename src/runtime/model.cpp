@@ -6,6 +6,7 @@
 
 #include "runtime/graph_executor.h"
 #include "runtime/inputs.h"
+#include "runtime/profiler.h"
 #include "runtime/sample_inputs.h"
 #include "runtime/signature.h"
 #include "runtime/vm.h"
@@ -50,6 +51,11 @@ auto with_run(const Model::State& state, const std::vector<Tensor>& inputs,
   return execute(run);
 }
 
+std::vector<Tensor> run_on_executor(const Model::State& state, runtime::Run& run) {
+  if (state.executor == Executor::VM) return runtime::run_on_vm(run);
+  return runtime::replay(*state.plans.get(state.program, run.workspace.symbols), run);
+}
+
 }  // namespace
 
 const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
@@ -68,9 +74,16 @@ ModelInfo Model::info() const {
 }
 
 std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptions& options) const {
-  return with_run(*state_, inputs, options, [&](runtime::Run& run) {
-    if (state_->executor == Executor::VM) return runtime::run_on_vm(run);
-    return runtime::replay(*state_->plans.get(state_->program, run.workspace.symbols), run);
+  return with_run(*state_, inputs, options,
+                  [&](runtime::Run& run) { return run_on_executor(*state_, run); });
+}
+
+Profile Model::profile(const std::vector<Tensor>& inputs, const RunOptions& options) const {
+  return runtime::profile(state_->program, [&](runtime::RunLog& log) {
+    with_run(*state_, inputs, options, [&](runtime::Run& run) {
+      run.log = &log;
+      run_on_executor(*state_, run);
+    });
   });
 }
 

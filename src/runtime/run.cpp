@@ -1,11 +1,10 @@
 #include "runtime/run.h"
 
-#include <chrono>
 #include <mutex>
 
 #include "runtime/denormals.h"
+#include "runtime/profiler.h"
 #include "support/error.h"
-#include "support/log.h"
 
 namespace trivet::runtime {
 namespace {
@@ -13,15 +12,6 @@ namespace {
 /// Sharing costs about a microsecond, and more if the workers sleep. One core does 256 kFLOP, or
 /// moves 64 KiB through its L2 cache, in two to four.
 bool worth_sharing(const Step& step) { return step.flops >= 256 << 10 || step.bytes >= 64 << 10; }
-
-using Clock = std::chrono::steady_clock;
-
-void report(const Run& run, const Step& step, std::chrono::duration<double, std::nano> time) {
-  debug_print(fmt::format("{:<14} {:9.3f} ms {:7.1f} GFLOP/s {:7.1f} GB/s",
-                          run.executable.program().kernels[step.launch->kernel], time.count() / 1e6,
-                          static_cast<double>(step.flops) / time.count(),
-                          static_cast<double>(step.bytes) / time.count()));
-}
 
 /// Keeps the fault of the earliest tasks, so that the message does not depend on timing.
 class Faults {
@@ -74,13 +64,13 @@ void launch(Run& run, const Step& step, Scratch scratch) {
     const FlushDenormals flush;
     if (const int32_t status = kernel(&args); status != 0) faults.add(first, status, fault);
   };
-  const auto start = debugging(Debug::Kernels) ? Clock::now() : Clock::time_point();
+  const double start = run.log != nullptr ? run.log->now() : 0;
   if (worth_sharing(step)) {
     run.team.run(step.tasks, call);
   } else {
     call(0, 0, step.tasks);
   }
-  if (debugging(Debug::Kernels)) report(run, step, Clock::now() - start);
+  if (run.log != nullptr) run.log->add(step, start);
   faults.throw_if_any(*step.launch);
 }
 

@@ -20,12 +20,15 @@ struct Scratch {
   int64_t stride = 0;
 };
 
+struct RunLog;
+
 struct Run {
   const Executable& executable;  ///< Prepared.
   Workspace& workspace;          ///< With the symbols and the inputs' buffers set.
   const RunOptions& options;
   Team team;
-  int64_t flops = 0;  ///< Of the VM's launches so far.
+  int64_t flops = 0;      ///< Of the VM's launches so far.
+  RunLog* log = nullptr;  ///< Set while profiling.
 };
 
 /// Polls, then runs the step's kernel on the workspace's buffers. Throws InputError for an index

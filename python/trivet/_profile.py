@@ -1,0 +1,64 @@
+"""What `Model.profile` finds."""
+
+from dataclasses import dataclass
+
+from trivet import _core
+
+
+@dataclass(frozen=True)
+class MachineLimits:
+    """What no kernel can beat on this machine, as measured on all of the pool's threads."""
+
+    threads: int
+    gflops: float
+    """Per second: float32 multiply-adds, in the widest registers."""
+    tile_gflops: float
+    """The same for a register tile that loads its operands from L1."""
+    gbps: float
+    """Gigabytes per second, read from memory."""
+
+
+@dataclass(frozen=True)
+class ProfileRow:
+    """The work that one run does in a kernel, or in one launch of it."""
+
+    kernel: str
+    sources: tuple[str, ...]
+    """Such as `node "fc2" (Gemm)`."""
+    calls: int
+    flops: int
+    bytes: int
+    """Of the values read and written, each counted once per call."""
+    time: float
+    """In seconds."""
+    share: float
+    """Of the time in all kernels, from 0 to 1."""
+    gflops: float
+    gbps: float
+    memory_bound: bool
+    """Whether, at the machine's limits, its bytes would outlast its arithmetic."""
+    limit_share: float
+    """Of the limit that binds. Data in a cache can take it past 1."""
+
+
+class Profile:
+    """Where a model's time goes. It prints as a table.
+
+    Attributes:
+        kernels: the sums of their launches, heaviest first.
+        launches: those that ran, in the program's order. One inside a loop sums its calls.
+        runs: how many were timed. A launch's time is its median over them.
+        time: the seconds of the median run, with all that lies between its kernels.
+        limits: the machine's, measured just after the runs.
+    """
+
+    def __init__(self, found: _core.Profile) -> None:
+        self._found = found
+        self.kernels = [ProfileRow(*row) for row in found.kernels()]
+        self.launches = [ProfileRow(*row) for row in found.launches()]
+        self.runs = found.runs
+        self.time = found.time
+        self.limits = MachineLimits(*found.limits())
+
+    def __repr__(self) -> str:
+        return self._found.table()

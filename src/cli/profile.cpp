@@ -1,0 +1,20 @@
+#include "trivet/profile.hpp"
+
+#include "cli/commands.h"
+#include "cli/open_model.h"
+#include "cli/progress.h"
+#include "support/text.h"
+
+namespace trivet::cli {
+
+void profile_command(const Arguments& arguments) {
+  refuse_to_overwrite_model(arguments);
+  const FedModel fed = open_fed_model(arguments);
+  const Profile profile = [&] {
+    const Progress progress("profiling");
+    return fed.model.profile(fed.inputs);
+  }();
+  fmt::print("{}\n", profile);
+}
+
+}  // namespace trivet::cli
