@@ -6,7 +6,8 @@
 
 namespace trivet {
 
-KernelBuilder::KernelBuilder(const PlacedGroup& placed) : placed_(placed) {
+KernelBuilder::KernelBuilder(const PlacedGroup& placed, bool fast_math)
+    : placed_(placed), fast_math_(fast_math) {
   for (const Value input : group().inputs)
     buffers_.push_back(buffer(std::ssize(buffers_), input.dtype()));
   buffers_.push_back(buffer(std::ssize(buffers_), result().dtype()));

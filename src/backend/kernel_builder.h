@@ -28,11 +28,13 @@ struct Location {
 
 class KernelBuilder : public loop::Builder {
  public:
-  explicit KernelBuilder(const PlacedGroup& placed);
+  KernelBuilder(const PlacedGroup& placed, bool fast_math);
   GroupKernel finish_group(const Dim& tasks) &&;
 
   const Group& group() const { return placed_.group; }
   Value result() const { return group().body.outputs()[0].value; }
+  /// Whether `apply_math` may take its cheaper forms.
+  bool fast_math() const { return fast_math_; }
 
   /// The index into the result for a point of the domain.
   Dims result_index(const Dims& point) const;
@@ -64,6 +66,7 @@ class KernelBuilder : public loop::Builder {
   std::optional<Dims> each_lane(const Dim& address, const Lanes& lanes);
 
   const PlacedGroup& placed_;
+  bool fast_math_;
   std::vector<loop::Value> buffers_;
   std::vector<size_t> checks_;
 };

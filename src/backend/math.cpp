@@ -167,7 +167,7 @@ Value tanh(Builder& b, const Value& x) {
 
 }  // namespace
 
-Value apply_math(Builder& b, Op op, const std::vector<Value>& args) {
+loop::Value apply_math(KernelBuilder& b, Op op, const std::vector<loop::Value>& args) {
   if (args[0].type.element == DType::F32) {
     if (op == Op::Exp) return exp(b, args[0]);
     if (op == Op::Log) return log(b, args[0]);

@@ -48,7 +48,7 @@ SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
 
 Model compile(Graph graph, const CompileOptions& options) {
   const Target target = cpu::resolve_target(options.target);
-  const Lowered lowered = lower(std::move(graph), target, options.opt_level);
+  const Lowered lowered = lower(std::move(graph), target, Settings::of(options));
   return open_artifact(make_artifact(lowered, target), {options.executor});
 }
 

@@ -39,7 +39,7 @@ std::string emit(const std::string& source, const CompileOptions& options,
   require<InputError>(std::ranges::count(stages, stage) > 0, "cannot emit {}: the stages are {}",
                       quote(stage), fmt::join(stages, ", "));
   const Target target = cpu::resolve_target(options.target);
-  const Lowered lowered = lower(read_source(source, options), target, options.opt_level);
+  const Lowered lowered = lower(read_source(source, options), target, Settings::of(options));
   if (stage == "graph") return to_text(lowered.graph);
   if (stage == "program") return to_text(assemble(lowered).program);
   if (stage == "fused") return groups_text(lowered);

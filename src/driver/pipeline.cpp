@@ -52,14 +52,14 @@ void number_kernels(Schedule& schedule, std::unordered_map<std::string, size_t>&
   }
 }
 
-void write_kernels(Lowered& lowered, const Target& target) {
+void write_kernels(Lowered& lowered, const Target& target, bool fast_math) {
   const StageTimer timer("kernels");
   std::unordered_map<std::string, size_t> numbers;
   std::vector<PlacedGroup> distinct;
   number_kernels(lowered, numbers, distinct);
   lowered.kernels.resize(distinct.size());
   parallel_for(std::ssize(distinct), [&](int64_t i) {
-    lowered.kernels[i] = cpu::lower(distinct[i], target);
+    lowered.kernels[i] = cpu::lower(distinct[i], target, fast_math);
     lowered.kernels[i].kernel.name += fmt::format("_{}", i);
   });
   for (size_t i = 0; i < distinct.size() && debugging(Debug::Kernels); ++i) {
@@ -79,7 +79,8 @@ StageTimer::~StageTimer() {
   debug_print(fmt::format("{:<18} {:8.1f} ms", name_, time.count()));
 }
 
-Graph optimise(Graph graph, const Target& target, int level) {
+Graph optimise(Graph graph, const Target& target, const Settings& settings) {
+  const int level = settings.level;
   require<InputError>(level >= 0 && level <= 3, "opt_level is {}, and must be 0, 1, 2 or 3", level);
   const auto run = [&](int from_level, std::string_view name, const auto& pass) {
     if (level < from_level) return;
@@ -101,14 +102,14 @@ Graph optimise(Graph graph, const Target& target, int level) {
   return separate_outputs(graph);  // Not in regions, whose results can share memory.
 }
 
-Lowered lower(Graph graph, const Target& target, int level) {
-  graph = optimise(std::move(graph), target, level);
+Lowered lower(Graph graph, const Target& target, const Settings& settings) {
+  graph = optimise(std::move(graph), target, settings);
   Schedule scheduled = [&] {
     const StageTimer timer("fuse and place");
-    return schedule(graph, level >= 1);
+    return schedule(graph, settings.level >= 1);
   }();
   Lowered lowered{std::move(scheduled), std::move(graph)};
-  write_kernels(lowered, target);
+  write_kernels(lowered, target, settings.fast_math);
   return lowered;
 }
 

@@ -7,11 +7,24 @@
 #include "backend/kernel_builder.h"
 #include "passes/place.h"
 #include "target/target.h"
+#include "trivet/trivet.hpp"
 
 namespace trivet {
 
-/// Runs the graph passes of `level`, which is 0 to 3.
-Graph optimise(Graph graph, const Target& target, int level);
+/// The options that matter once there is a graph and a target.
+struct Settings {
+  static Settings of(const CompileOptions& options) {
+    return {options.opt_level, options.precision, options.fast_math};
+  }
+  bool operator==(const Settings&) const = default;
+
+  int level = 3;  ///< 0 to 3.
+  Precision precision = Precision::Own;
+  bool fast_math = false;
+};
+
+/// Runs the graph passes.
+Graph optimise(Graph graph, const Target& target, const Settings& settings);
 
 /// One graph, cut into groups that each have a kernel.
 struct Schedule {
@@ -27,7 +40,7 @@ struct Lowered : Schedule {
 };
 
 /// Optimises, fuses, places, and writes the kernels.
-Lowered lower(Graph graph, const Target& target, int level);
+Lowered lower(Graph graph, const Target& target, const Settings& settings);
 
 /// Reports how long a stage of the compiler took, under TRIVET_DEBUG.
 class StageTimer {

@@ -62,7 +62,7 @@ Verification verify_artifact(const Model& model, const CompileOptions& options,
   const CompileOptions usual;
   require<InputError>(options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
                           options.keep_inputs.empty() && options.target == usual.target &&
-                          options.opt_level == usual.opt_level,
+                          Settings::of(options) == Settings::of(usual),
                       "the model is compiled already: its only options are dims and executor");
   require<InputError>(check.expected || !check.inputs,
                       "an artifact has no graph to interpret, so inputs need expected (--expect)");

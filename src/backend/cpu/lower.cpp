@@ -37,8 +37,8 @@ std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
 
 }  // namespace
 
-GroupKernel lower(const PlacedGroup& placed, const Target& target) {
-  KernelBuilder b(placed);
+GroupKernel lower(const PlacedGroup& placed, const Target& target, bool fast_math) {
+  KernelBuilder b(placed, fast_math);
   const auto [skeleton, tasks] = emit(b, target);
   // An empty result has no tasks, whatever its other sizes are, so no skeleton has to think of it.
   GroupKernel made = std::move(b).finish_group(tasks * min(product(placed.group.domain), 1));

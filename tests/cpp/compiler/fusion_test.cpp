@@ -29,7 +29,7 @@ class Fusion : public testing::Test {
 
   /// Lowers the graph, and names the skeleton of each launch.
   std::vector<std::string> launches(const Values& outputs, int level = 3) {
-    lowered = lower(remove_dead_nodes(with_outputs(outputs)), *find_target("cpu:avx2"), level);
+    lowered = lower(remove_dead_nodes(with_outputs(outputs)), *find_target("cpu:avx2"), {level});
     std::vector<std::string> names;
     for (const size_t i : lowered.kernel_of) {
       const std::string& name = lowered.kernels[i].kernel.name;

@@ -166,7 +166,7 @@ TEST(Product, OfAnyNumberOfRows) {
     const Tensor y = interpret(net.graph, {x})[0];
     for (Target target : targets()) {
       target.l2_bytes = tiny_cache;
-      const Compiled compiled(net.graph, target, 3);
+      const Compiled compiled(net.graph, target, {});
       for (int64_t m = 0; m <= most; ++m) {
         const auto top = [&](const Tensor& t) {
           return Tensor(DType::F32, {m, t.shape()[1]}, t.data(), nullptr);
@@ -375,7 +375,7 @@ TEST(MachineCode, OfAProductKeepsItsTileInFullRegisters) {
     const RegisterTile tile = best_tile(target, 256);
     Net net;
     net.output(weighted_product(net, {16 * tile.rows, 256, 256}));
-    const Lowered lowered = lower(std::move(net.graph), target, 3);
+    const Lowered lowered = lower(std::move(net.graph), target, {});
     const std::vector<std::string> loop =
         hottest_block(cpu::code_generator().compile(lowered.kernels.at(0).kernel, target,
                                                     cpu::CodeForm::Assembly),
@@ -402,7 +402,7 @@ TEST(MachineCode, OfEachSkeletonLinksForEachInstructionSet) {
   for (const auto& [name, machine] : {std::pair("cpu:avx512", 62), std::pair("cpu:neon", 183)}) {
     const Target target = find_target(name).value();
     const SharedBytes artifact =
-        make_artifact(lower(remove_dead_nodes(net.graph), target, 3), target);
+        make_artifact(lower(remove_dead_nodes(net.graph), target, {}), target);
     EXPECT_EQ(static_cast<int>(read_artifact(artifact.bytes).code[18]), machine);
   }
 }

@@ -208,7 +208,7 @@ bool same_bits(const Tensor& a, const Tensor& b) {
 Compiled::Compiled(const Graph& graph, const Target& target, int level)
     : name_(fmt::format("{} at level {}", target.name, level)),
       executable_(std::make_shared<runtime::Executable>(
-          make_artifact(lower(remove_dead_nodes(graph), target, level), target))) {
+          make_artifact(lower(remove_dead_nodes(graph), target, {level}), target))) {
   executable_->prepare();
 }
 
