@@ -99,6 +99,7 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
   run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
   run(2, "merge_duplicates", merge_duplicates);
   run(2, "fold_constants", fold_constants);
+  run(2, "merge_products", merge_products);
   return separate_outputs(graph);  // Not in regions, whose results can share memory.
 }
 

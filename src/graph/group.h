@@ -8,8 +8,9 @@
 
 namespace trivet {
 
-/// The nodes that make one kernel. It holds at most one anchor, or else any number of reductions
-/// over the same rows. Each node but a view has one value for each point of the domain.
+/// The nodes that make one kernel. It holds at most one anchor, or any number of reductions over
+/// the same rows, or else is attention: two products with such reductions between them. Each node
+/// but a view has one value for each point of the domain.
 struct Group {
   Graph body;     ///< Has an input for each of `inputs`, and one output.
   Values inputs;  ///< The stored values of the outer graph that it reads.

@@ -110,6 +110,20 @@ Value Builder::insert(const Value& vector, int lane, const Value& x) {
   return pure({.opcode = Opcode::Insert, .args = {vector, x}, .number = lane}, vector.type);
 }
 
+std::vector<Value> Builder::transpose(std::vector<Value> square) {
+  const Type type = square[0].type;
+  // Each round swaps the blocks off the diagonal of each square of twice their size.
+  for (int size = type.lanes / 2; size >= 1; size /= 2) {
+    for (int i = 0; i < type.lanes; ++i) {
+      if ((i & size) != 0) continue;
+      const std::vector<Value> pair{square[i], square[i + size]};
+      square[i] = pure({.opcode = Opcode::EvenBlocks, .args = pair, .number = size}, type);
+      square[i + size] = pure({.opcode = Opcode::OddBlocks, .args = pair, .number = size}, type);
+    }
+  }
+  return square;
+}
+
 Value Builder::fold_lanes(Op op, Value x) {
   for (int half = x.type.lanes / 2; half >= 1; half /= 2) {
     x = apply(op, {extract(x, 0, half), extract(x, half, half)});

@@ -55,6 +55,8 @@ class Builder {
   Value broadcast(const Value& x, int lanes);
   Value extract(const Value& x, int first, int lanes = 1);
   Value insert(const Value& vector, int lane, const Value& x);
+  /// As many vectors as each has lanes: lane j of vector i becomes lane i of vector j.
+  std::vector<Value> transpose(std::vector<Value> square);
   /// Combines the lanes by `op`, in a fixed order.
   Value fold_lanes(Op op, Value x);
   Value offset(const Value& pointer, const Dim& elements);

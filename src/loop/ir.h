@@ -46,7 +46,10 @@ enum class Opcode : uint8_t {
   Broadcast,
   Extract,  ///< The lanes from `number` on, as many as the result has.
   Insert,   ///< (vector, scalar), at lane `number`.
-  Offset,   ///< (pointer, elements)
+  /// (a, b), in blocks of `number` lanes: a's even blocks alternate with b's. Then the odd ones.
+  EvenBlocks,
+  OddBlocks,
+  Offset,  ///< (pointer, elements)
 
   // Memory. A scalar pointer means adjacent elements; a vector of them, a gather or a scatter.
   Load,      ///< (pointer, [mask]). Lanes that are masked off are 0.

@@ -6,14 +6,15 @@ namespace trivet::loop {
 namespace {
 
 constexpr std::array<std::string_view, static_cast<size_t>(Opcode::Fail) + 1> opcode_names{
-    "buffer",     "size",   "first_task", "task_count", "scratch",  "next_weights", "constant",
-    "lane_index", "apply",  "mul_add",    "convert",    "bitcast",  "broadcast",    "extract",
-    "insert",     "offset", "load",       "store",      "prefetch", "variable",     "get",
-    "set",        "for",    "if",         "fail"};
+    "buffer",     "size",        "first_task", "task_count", "scratch", "next_weights", "constant",
+    "lane_index", "apply",       "mul_add",    "convert",    "bitcast", "broadcast",    "extract",
+    "insert",     "even_blocks", "odd_blocks", "offset",     "load",    "store",        "prefetch",
+    "variable",   "get",         "set",        "for",        "if",      "fail"};
 
 bool has_number(Opcode opcode) {
   return opcode == Opcode::Buffer || opcode == Opcode::Size || opcode == Opcode::Extract ||
-         opcode == Opcode::Insert || opcode == Opcode::Fail;
+         opcode == Opcode::Insert || opcode == Opcode::EvenBlocks || opcode == Opcode::OddBlocks ||
+         opcode == Opcode::Fail;
 }
 
 std::string line_of(const Stmt& stmt) {

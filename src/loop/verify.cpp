@@ -38,6 +38,9 @@ bool types_agree(const Stmt& stmt) {
     case Opcode::Insert:
       return args[0].type == result && args[1].type == result.with_lanes(1) &&
              stmt.number < result.lanes;
+    case Opcode::EvenBlocks:
+    case Opcode::OddBlocks:
+      return args[0].type == result && args[1].type == result && stmt.number < result.lanes;
     case Opcode::Offset: return args[0].type.pointer && args[1].type.element == DType::I64;
     case Opcode::Load: return access_fits(stmt, result, 1);
     case Opcode::Store: return access_fits(stmt, args[1].type, 2);

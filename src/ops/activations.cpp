@@ -71,7 +71,7 @@ Value gelu_tanh(Value x) {
 
 Value softmax(Value x, const Axes& axes) {
   const Value e = exp(x - reduce(Op::Max, x, axes));
-  return e / sum(e, axes);
+  return e * reciprocal(sum(e, axes));
 }
 
 Value log_softmax(Value x, const Axes& axes) {

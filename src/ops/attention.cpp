@@ -19,7 +19,8 @@ Value softmax_or_zeros(Value x) {
       scalar_like(x, x.dtype() == DType::F64 ? std::numeric_limits<double>::lowest()
                                              : std::numeric_limits<float>::lowest());
   const Value e = exp(x - maximum(top, lowest));
-  return e / maximum(sum(e, {-1}), scalar_like(x, 1));  // Any other row has a term of 1.
+  return e *
+         reciprocal(maximum(sum(e, {-1}), scalar_like(x, 1)));  // Any other row has a term of 1.
 }
 
 }  // namespace

@@ -27,6 +27,10 @@ Graph fold_scales(const Graph& graph);
 /// Needs folded constants. Packs the constant weights of contractions for the target's tile.
 Graph pack_weights(const Graph& graph, const Target& target);
 
+/// Needs packed weights. Makes one product of those that read the same input, such as a layer's
+/// query, key and value, where none would lose an epilogue other than its bias.
+Graph merge_products(const Graph& graph);
+
 /// Copies each output that is an input, a constant or an earlier output, since every output is
 /// stored in a buffer of its own.
 Graph separate_outputs(const Graph& graph);

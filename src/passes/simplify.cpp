@@ -65,6 +65,28 @@ bool is_exactly(Value x, double number) {
   return known == number && std::signbit(known) == std::signbit(number);
 }
 
+Value other_than_true(Value a, Value b) {
+  return is_exactly(b, 1) ? a : (is_exactly(a, 1) ? b : Value());
+}
+
+/// An int64 element in terms of its index, if `x` is a view of a range or of one number.
+std::optional<Dim> known_element(Value x) {
+  if (x.dtype() != DType::I64) return std::nullopt;
+  if (const std::optional<Scalar> number = ops::known_scalar(x))
+    return std::abs(number->integer / 2) < max_size ? std::optional(number->integer) : std::nullopt;
+  while (x->role == Role::View && !x->operands.empty()) x = x->operands[0];
+  return x->is(prim::iota) ? std::optional(Dim::variable(x.size(0))) : std::nullopt;
+}
+
+/// True, where each element of `a` is at least `margin` less than any of `b`. Exporters compare
+/// positions with 0 to give a padding mask its full shape.
+Value is_always_below(Value a, Value b, int64_t margin) {
+  const std::optional<Dim> low = known_element(a);
+  const std::optional<Dim> high = known_element(b);
+  if (!low || !high || !proves_le(*low + margin, *high)) return {};
+  return ops::broadcast_to(ops::scalar(a.graph(), make_integer(DType::Bool, 1)), a.shape());
+}
+
 Value algebra(Op op, const Values& operands) {
   const Value a = operands.front();
   const Value b = operands.back();
@@ -77,6 +99,9 @@ Value algebra(Op op, const Values& operands) {
     case Op::Mul: return is_exactly(b, 1) ? a : (is_exactly(a, 1) ? b : Value());
     case Op::Sub: return is_exactly(b, 0) ? a : Value();
     case Op::Div: return is_exactly(b, 1) ? a : Value();
+    case Op::And: return a.dtype() == DType::Bool ? other_than_true(a, b) : Value();
+    case Op::Less: return is_always_below(a, b, 1);
+    case Op::LessEqual: return is_always_below(a, b, 0);
     case Op::Select: return is_exactly(a, 1) ? operands[1] : (is_exactly(a, 0) ? b : Value());
     default: return {};
   }

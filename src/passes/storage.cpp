@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "ops/ordering.h"
+#include "passes/attention.h"
 
 namespace trivet {
 namespace {
@@ -47,7 +49,8 @@ class Planner {
         reads_(graph.nodes().size()),
         is_output_(graph.nodes().size()),
         anchor_of_(graph.nodes().size()),
-        summarises_(graph.nodes().size()) {
+        summarises_(graph.nodes().size()),
+        is_mask_(find_masks(graph)) {
     for (const NamedValue& output : graph.outputs()) is_output_[output.value->id] = true;
     for (const Node& node : graph.nodes()) {
       note_summary(node);
@@ -68,6 +71,7 @@ class Planner {
           std::ranges::all_of(group.leaves, [&](size_t leaf) { return stored.contains(leaf); });
       if (!direct || !loaded_by_anchor(id, group, uses[id])) stored[id] = group.frame;
     }
+    chain_attention(graph_, stored);
     return stored;
   }
 
@@ -99,7 +103,7 @@ class Planner {
     if (is_output_[node.id] || anchor_of_[node.id] != nullptr) return true;
     if (node.operands.empty()) return false;
     if (std::ranges::any_of(reads, [&](const Read& read) { return is_full(read); })) return true;
-    if (node.role == Role::View) return false;
+    if (node.role == Role::View || (is_mask_[node.id] && only_mask_rows(reads))) return false;
     if (reads.size() != 1) return true;
     const Read& read = reads[0];
     const GroupState& group = groups_[read.group];
@@ -109,6 +113,14 @@ class Planner {
     // A value that is read many times can be kept in a register only if it sums up the row at hand.
     const Node* reduction = summarises_[node.id];
     return reduction == nullptr || !claim_rows(*reduction, read);
+  }
+
+  /// Whether each of `reads` is by a different group, and of the rows that it reduces.
+  bool only_mask_rows(const std::vector<Read>& reads) {
+    std::set<size_t> readers;
+    return std::ranges::all_of(reads, [&](const Read& read) {
+      return groups_[read.group].rows && readers.insert(read.group).second;
+    });
   }
 
   /// Whether a group that only feeds anchors is better left to their loads.
@@ -200,6 +212,7 @@ class Planner {
   std::vector<bool> is_output_;  ///< Or else an operand of control flow: it leaves the kernels.
   std::vector<const Node*> anchor_of_;  ///< An anchor that has the node as an operand.
   std::vector<const Node*> summarises_;
+  std::vector<bool> is_mask_;
   std::map<size_t, GroupState> groups_;
 };
 

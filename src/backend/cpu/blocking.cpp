@@ -11,6 +11,18 @@ namespace {
 
 constexpr int64_t float_bytes = sizeof(float);
 
+/// `total` cut into `parts` whose lengths differ by at most one. The longer ones come first.
+struct EvenCut {
+  EvenCut(loop::Builder& b, const Dim& total, const Dim& parts, const Dim& longest)
+      : base(b.let(total / parts, longest + 1)), longer(b.let(total % parts, parts)) {}
+
+  Dim start(const Dim& part) const { return part * base + min(part, longer); }
+  Dim length(const Dim& part) const { return base + min(max(longer - part, 0), 1); }
+
+  Dim base;
+  Dim longer;
+};
+
 /// The longest block of the depth. A block of weights and the next, which is being fetched, take a
 /// fifth of the second-level cache: 768 steps of 16 columns in 512 KiB. Longer blocks would save
 /// loading and storing the sums, but by then that is under 1% of a tile's time.
@@ -49,7 +61,10 @@ RegisterTile choose_tile(const Target& target, const Contraction& problem) {
 }
 
 RowBlocks::RowBlocks(const Target& target, const Contraction& problem, const RegisterTile& tile)
-    : rows(product(problem.rows)), longest(row_limit(target, problem, tile)) {
+    : RowBlocks(product(problem.rows), row_limit(target, problem, tile), tile) {}
+
+RowBlocks::RowBlocks(Dim all_rows, int64_t limit, const RegisterTile& tile)
+    : rows(std::move(all_rows)), longest(limit), tile_rows(tile.rows) {
   count = ceil_div(rows, longest);
   if (rows.is_constant()) longest = ceil_div(rows, count).value();
   std::set<int> heights;
@@ -59,6 +74,32 @@ RowBlocks::RowBlocks(const Target& target, const Contraction& problem, const Reg
     heights.insert({static_cast<int>(length / tiles), static_cast<int>(ceil_div(length, tiles))});
   }
   tile_heights.assign(heights.rbegin(), heights.rend());
+}
+
+std::pair<Dim, Dim> RowBlocks::span(loop::Builder& b, const Dim& block) const {
+  const EvenCut cut(b, rows, count, longest);
+  return {b.let(cut.start(block), rows), b.let(cut.length(block) - 1, longest) + 1};
+}
+
+void RowBlocks::for_tiles(loop::Builder& b, const Dim& row_count,
+                          const std::function<void(const RowTile&)>& body) const {
+  const Dim most = ceil_div(longest, int64_t{tile_rows});
+  const Dim tiles = b.let(ceil_div(row_count, tile_rows) - 1, most) + 1;
+  const EvenCut cut(b, row_count, tiles, tile_rows);
+  b.loop(0, tiles, most, [&](const Dim& number) {
+    body({number, tiles, b.let(cut.start(number), longest),
+          b.let(cut.length(number), tile_rows + 1)});
+  });
+}
+
+void RowBlocks::at_height(loop::Builder& b, const RowTile& tile,
+                          const std::function<void(int)>& body) const {
+  const std::function<void(size_t)> from = [&](size_t i) {
+    b.when_holds(
+        i + 1 == tile_heights.size() ? 0 : tile.height - tile_heights[i],
+        [&] { body(tile_heights[i]); }, [&] { from(i + 1); });
+  };
+  from(0);
 }
 
 DepthBlocks::DepthBlocks(const Target& target, const RegisterTile& tile, const RowSource& source)

@@ -11,13 +11,30 @@ namespace trivet::cpu {
 
 RegisterTile choose_tile(const Target& target, const Contraction& problem);
 
+/// One of the tiles that cover a block of rows.
+struct RowTile {
+  Dim number;
+  Dim count;  ///< Of the block's tiles.
+  Dim start;  ///< Within the block.
+  Dim height;
+};
+
 /// The rows of one item of the batch, in blocks whose lengths differ by at most one.
 struct RowBlocks {
   RowBlocks(const Target& target, const Contraction& problem, const RegisterTile& tile);
+  RowBlocks(Dim all_rows, int64_t limit, const RegisterTile& tile);
+
+  /// A block's first row, and how many it has.
+  std::pair<Dim, Dim> span(loop::Builder& b, const Dim& block) const;
+  void for_tiles(loop::Builder& b, const Dim& row_count,
+                 const std::function<void(const RowTile&)>& body) const;
+  /// Emits `body` for each height that a tile can have, and branches to that of `tile`.
+  void at_height(loop::Builder& b, const RowTile& tile, const std::function<void(int)>& body) const;
 
   Dim rows;
   Dim count;
   int64_t longest;
+  int tile_rows;
   /// The heights that tiles can have, tallest first. Tiles of two neighbouring heights cover any
   /// number of rows exactly, so none does work that is thrown away.
   std::vector<int> tile_heights;
@@ -40,6 +57,10 @@ struct DepthBlocks {
   Dim chunks;  ///< In each run.
   Dim chunk;
 };
+
+/// Attention's blocks. A panel of keys or values is read once for this many queries, whose scores
+/// stay in the second-level cache for some thousands of keys.
+inline constexpr int64_t queries_per_block = 48;
 
 /// How many panels keep their partial sums at once, when the depth is more than one block. Each
 /// block of the rows is then fetched once for all of them.

@@ -9,11 +9,6 @@
 namespace trivet::cpu {
 namespace {
 
-Value find_role(const Graph& body, Role role) {
-  const auto found = std::ranges::find(body.nodes(), role, &Node::role);
-  return found == body.nodes().end() ? Value() : Value(&*found);
-}
-
 bool is_window(Value anchor) {
   if (!anchor->is(prim::conv)) return !anchor->is(prim::matmul);
   return !has_packed_weights(*anchor) && anchor->operands[1].size(-2) == 1;
@@ -22,8 +17,10 @@ bool is_window(Value anchor) {
 /// The skeleton's name, and the number of tasks.
 std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
   if (product(b.group().domain) == 0) return {"empty", 0};
-  if (find_role(b.group().body, Role::Reduction)) return {"reduce", emit_reduce(b, target)};
-  if (const Value anchor = find_role(b.group().body, Role::Anchor)) {
+  const Values anchors = b.nodes_of(Role::Anchor);
+  if (anchors.size() == 2) return {"attention", emit_attention(b, target)};
+  if (!b.nodes_of(Role::Reduction).empty()) return {"reduce", emit_reduce(b, target)};
+  for (const Value anchor : anchors) {
     if (anchor->is(prim::sorted_places)) return {"sort", emit_sort(b, anchor)};
     if (is_ordering(*anchor)) return {"lines", emit_lines(b, target, anchor)};
     if (can_contract(b, target, anchor)) return {"contract", emit_contract(b, target, anchor)};

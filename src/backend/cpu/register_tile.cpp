@@ -26,13 +26,13 @@ void TileSums::load(const loop::Value& from) {
     b_.set(sums_[i], b_.load(b_.offset(from, i * lanes_), lanes_));
 }
 
-void TileSums::store(const loop::Value& to) {
+void TileSums::store(const loop::Value& to, const Dim& row_stride) {
   for (int i = 0; i < rows_ * vectors_; ++i) {
     loop::Value total = b_.get(sums_[i]);
     for (int way = 1; way < ways_; ++way) {
       total = b_.apply(Op::Add, {total, b_.get(sums_[way * rows_ * vectors_ + i])});
     }
-    b_.store(b_.offset(to, i * lanes_), total);
+    b_.store(b_.offset(to, i / vectors_ * row_stride + i % vectors_ * lanes_), total);
   }
 }
 

@@ -24,7 +24,8 @@ class TileSums {
 
   /// The sums as rows of `vectors * lanes` floats, one after another.
   void load(const loop::Value& from);
-  void store(const loop::Value& to);
+  void store(const loop::Value& to) { store(to, vectors_ * lanes_); }
+  void store(const loop::Value& to, const Dim& row_stride);
 
   /// Adds the products of `depth` adjacent floats from each of `rows` with `depth` rows of weights.
   void multiply(const std::vector<loop::Value>& rows, const loop::Value& weights, const Dim& depth,

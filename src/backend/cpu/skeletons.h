@@ -16,6 +16,9 @@ Dim emit_pieces(KernelBuilder& b, const Target& target, const std::vector<Dims>&
 /// A group with reductions, which all run along the same rows.
 Dim emit_reduce(KernelBuilder& b, const Target& target);
 
+/// Two products, with reductions along the rows between them.
+Dim emit_attention(KernelBuilder& b, const Target& target);
+
 /// A pool, or a convolution that keeps its channels apart.
 Dim emit_window(KernelBuilder& b, const Target& target, Value anchor);
 

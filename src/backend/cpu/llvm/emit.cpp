@@ -76,6 +76,8 @@ class Emitter {
       case Opcode::Broadcast: return b_.CreateVectorSplat(result.lanes, arg(stmt, 0));
       case Opcode::Extract: return extract(stmt);
       case Opcode::Insert: return b_.CreateInsertElement(arg(stmt, 0), arg(stmt, 1), stmt.number);
+      case Opcode::EvenBlocks: return alternate_blocks(stmt, 0);
+      case Opcode::OddBlocks: return alternate_blocks(stmt, 1);
       case Opcode::Offset:
         return b_.CreateGEP(stored_type(result.with_lanes(1)), arg(stmt, 0), arg(stmt, 1));
       case Opcode::Load: return load(stmt);
@@ -109,6 +111,15 @@ class Emitter {
     llvm::SmallVector<int> lanes(stmt.result.type.lanes);
     std::iota(lanes.begin(), lanes.end(), static_cast<int>(stmt.number));
     return b_.CreateShuffleVector(arg(stmt, 0), lanes);
+  }
+
+  llvm::Value* alternate_blocks(const Stmt& stmt, int parity) {
+    const int count = stmt.result.type.lanes;
+    const auto size = static_cast<int>(stmt.number);
+    llvm::SmallVector<int> lanes;
+    for (int i = 0; i < count; ++i)
+      lanes.push_back(((i & size) == 0 ? i : i - size + count) + parity * size);
+    return b_.CreateShuffleVector(arg(stmt, 0), arg(stmt, 1), lanes);
   }
 
   llvm::Value* load(const Stmt& stmt) {

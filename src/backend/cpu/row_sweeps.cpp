@@ -1,0 +1,110 @@
+#include "backend/cpu/row_sweeps.h"
+
+#include <algorithm>
+
+namespace trivet::cpu {
+
+RowSweeps::RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare)
+    : b_(b), lanes_(lanes), prepare_(std::move(prepare)), reductions_(b.nodes_of(Role::Reduction)) {
+  shape_ = reductions_[0]->operands[0].shape();
+  axes_ = reductions_[0]->integers("axes");
+  for (int64_t axis = 0; axis < std::ssize(shape_); ++axis) {
+    if (shape_[axis] != 1) vector_axis_ = axis;
+  }
+  along_row_ = std::ranges::count(axes_, vector_axis_) > 0;
+  plan_kept_values(last);
+}
+
+/// Finds the values with an element for each of the row's that more than one sweep needs.
+void RowSweeps::plan_kept_values(Value last) {
+  Values targets;
+  for (const Value reduction : reductions_) targets.push_back(reduction->operands[0]);
+  if (last) targets.push_back(last);
+  const Dim slots = product(permute(shape_, axes_)) * (along_row_ ? 1 : lanes_);
+  std::set<size_t> earlier;
+  for (const Value target : targets) {
+    std::set<size_t> seen;
+    for (Values open{target}; !open.empty();) {
+      const Value x = open.back();
+      open.pop_back();
+      const bool is_given =
+          x->role == Role::Reduction || x->role == Role::Anchor || x->role == Role::Leaf;
+      if (is_given || !seen.insert(x->id).second) continue;
+      if (x->role == Role::View || x.shape() != shape_ || !earlier.contains(x->id)) {
+        open.insert(open.end(), x->operands.begin(), x->operands.end());
+      } else if (!kept_.contains(x->id)) {
+        kept_[x->id] = b_.scratch(x.dtype(), slots);
+      }
+    }
+    earlier.merge(seen);
+  }
+}
+
+void RowSweeps::reduce(const Dims& row, const Lanes& row_lanes) {
+  row_ = row;
+  row_lanes_ = row_lanes;
+  totals_.clear();
+  stored_.clear();
+  for (const Value reduction : reductions_) {
+    const Op op = reduction->definition->body->op;
+    const loop::Value neutral = b_.constant(identity(op, reduction.dtype()));
+    const loop::Value total =
+        b_.variable(b_.broadcast(neutral, along_row_ ? lanes_ : row_lanes.count));
+    sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
+      loop::Value x = evaluator.value(reduction->operands[0], index);
+      if (along_row_ && lanes.count == 1) x = b_.insert(b_.broadcast(neutral, lanes_), 0, x);
+      if (along_row_ && lanes.mask) x = b_.apply(Op::Select, {lanes.mask, x, neutral});
+      b_.set(total, b_.apply(op, {b_.get(total), x}));
+    });
+    totals_[reduction->id] = along_row_ ? b_.fold_lanes(op, b_.get(total)) : b_.get(total);
+  }
+}
+
+Evaluator RowSweeps::evaluator(const Lanes& lanes) const {
+  Evaluator made(b_, lanes);
+  for (const auto& [id, total] : totals_) made.provide(node(id), total);
+  return made;
+}
+
+void RowSweeps::sweep(const Visit& visit) {
+  // A value counts as stored only if every part of the sweep came across it.
+  std::set<size_t> missed;
+  for_elements([&](const Dims& index, const Lanes& lanes) {
+    const Dim position = dot(permute(index, axes_), dense_strides(permute(shape_, axes_)));
+    const Dim slot = along_row_ ? position : position * lanes_ + b_.lane(lanes.count);
+    Evaluator here = evaluator(lanes);
+    if (prepare_) prepare_(here, index, lanes);
+    for (const size_t id : stored_) here.provide(node(id), b_.read({kept_[id], slot}, lanes));
+    visit(here, index, lanes);
+    for (const auto& [id, scratch] : kept_) {
+      if (const loop::Value x = here.computed(node(id))) {
+        b_.write({scratch, slot}, x, lanes);
+      } else {
+        missed.insert(id);
+      }
+    }
+  });
+  for (const auto& [id, scratch] : kept_) {
+    if (!missed.contains(id)) stored_.insert(id);
+  }
+}
+
+void RowSweeps::for_elements(const std::function<void(const Dims&, const Lanes&)>& body) {
+  Dims index = row_;
+  ops::Axes scalar_axes = axes_;
+  std::erase(scalar_axes, vector_axis_);
+  b_.loops(permute(shape_, scalar_axes), [&](const Dims& along) {
+    for (size_t i = 0; i < along.size(); ++i) index[scalar_axes[i]] = along[i];
+    if (!along_row_) {
+      body(index, row_lanes_);
+      return;
+    }
+    const Dim& length = shape_[vector_axis_];
+    b_.for_vectors(0, length, length, lanes_, [&](const Dim& position, const Lanes& lanes) {
+      index[vector_axis_] = position;
+      body(index, lanes);
+    });
+  });
+}
+
+}  // namespace trivet::cpu

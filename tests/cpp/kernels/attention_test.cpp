@@ -1,0 +1,88 @@
+// Attention as one kernel, and the packing of operands that are not constants.
+#include "ops/attention.h"
+
+#include <limits>
+
+#include "kernels/harness.h"
+#include "ops/activations.h"
+#include "ops/math.h"
+#include "ops/shaping.h"
+
+namespace trivet::test {
+namespace {
+
+const Options one_kernel{.skeleton = "attention"};
+
+/// Heads of `width` that lie side by side, as a dense layer leaves them.
+Value heads(Net& net, const Dim& length, int64_t count, int64_t width) {
+  return ops::split_heads(net.input({2, length, count * width}), count);
+}
+
+TEST(Attention, TakesAnyNumberOfQueriesAndKeys) {
+  const Case masked = [](Net& net, const Dims& n) {
+    const Value query = heads(net, n[0], 2, 16);
+    const Value key = heads(net, n[1], 2, 16);
+    const Value value = heads(net, n[1], 2, 20);
+    const Value bias = net.input({2, 1, 1, n[1]});
+    return ops::merge_heads(ops::attention(query, key, value, {.bias = bias}).result);
+  };
+  check_symbolic(masked, grid({{0, 1, 5, 7, 49, 100}, {0, 1, 7, 16, 33, 65}}), one_kernel);
+  check_static(masked, {{1, 2}, {13, 47}, {50, 64}}, one_kernel);
+}
+
+TEST(Attention, TakesAnyWidthOfHead) {
+  const Case plain = [](Net& net, const Dims& n) {
+    const Value query = net.input({1, 2, 7, n[0]});
+    const Value key = net.input({1, 2, 19, n[0]});
+    return ops::attention(query, key, net.input({1, 2, 19, n[1]}), {.scale = 0.3}).result;
+  };
+  check_symbolic(plain, grid({{0, 1, 9, 16, 35}, {0, 1, 17, 70}}), one_kernel);
+  check_static(plain, {{1, 3}, {3, 1}, {26, 26}, {64, 64}}, one_kernel);
+}
+
+TEST(Attention, SharesKeysAmongHeadsAndGivesZerosWhereNoKeyIsSeen) {
+  const Case grouped = [](Net& net, const Dims& n) {
+    const Value places = ops::iota(net.graph, n[0]);
+    const Value earlier = ops::apply(Op::Less, {places, ops::unsqueeze(places, {1})});
+    const Value query = heads(net, n[0], 4, 8);
+    const Value key = heads(net, n[0], 2, 8);
+    return ops::attention(query, key, heads(net, n[0], 2, 8), {.visible = earlier, .cap = 2})
+        .result;
+  };
+  check_symbolic(grouped, {{1}, {11}, {30}}, one_kernel);
+  check_static(grouped, {{11}}, one_kernel);
+}
+
+TEST(Attention, SeesItsRowsInAnotherShapeAndRunsAnEpilogue) {
+  const Case folded = [](Net& net, const Dims& n) {
+    const Value query = net.input({6, n[0], 8}) * 0.5;
+    const Value products = ops::matmul(query, net.input({6, 8, n[0]}));
+    const Value scores = ops::reshape(products, {2, 3, n[0], n[0]}) + net.input({3, n[0], n[0]});
+    const Value weights = ops::reshape(ops::softmax(scores, {-1}), {6, n[0], n[0]});
+    return ops::tanh(ops::matmul(weights, net.input({6, n[0], 8})) + net.input({6, n[0], 8}));
+  };
+  check_symbolic(folded, {{1}, {9}, {50}}, one_kernel);
+  check_static(folded, {{9}}, one_kernel);
+}
+
+TEST(Attention, LeavesScoresThatAreReadAcrossRows) {
+  check_static([](Net& net, const Dims&) {
+    const Value scores = ops::matmul(net.input({2, 9, 4}), net.input({2, 4, 9}));
+    const Value turned = ops::softmax(ops::transpose_matrix(scores), {-1});
+    const Value other = ops::matmul(net.input({2, 9, 4}), net.input({2, 4, 9}));
+    net.output(ops::matmul(ops::softmax(other, {-2}), net.input({2, 9, 4})));
+    return ops::matmul(turned, net.input({2, 9, 4}));
+  });
+}
+
+TEST(Panels, AreTurnedInRegistersWhereColumnsLieAlongTheDepth) {
+  const Case product = [](Net& net, const Dims& n) {
+    return ops::matmul(net.input({3, n[0]}), ops::transpose_matrix(net.input({n[1], n[0]}) * 2.0));
+  };
+  const Options small_cache{.skeleton = "contract", .l2_bytes = 32 << 10};
+  check_symbolic(product, grid({{0, 1, 7, 16, 17, 100}, {1, 7, 16, 67}}), small_cache);
+  check_static(product, {{32, 16}, {100, 21}}, small_cache);
+}
+
+}  // namespace
+}  // namespace trivet::test
