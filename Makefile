@@ -34,8 +34,8 @@ export ORT_DISABLE_TELEMETRY := 1
 # The steps share one build tree and one package manager. Each uses JOBS cores by itself.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
-.PHONY: demo build test test-models test-release fuzz bench bench-models lint format docs \
-  lock help configure environment build-packages lint-packages
+.PHONY: demo build test test-models test-release fuzz bench bench-text bench-models lint format \
+  docs lock help configure environment build-packages lint-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
 	$(CONFIGURE)
@@ -67,6 +67,9 @@ fuzz: build  ## Check many random graphs against the interpreter; set TRIVET_FUZ
 bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO and PyTorch
 	$(WITH_TRIVET) $(PYTHON) benchmarks/report.py hf:google-bert/bert-base-uncased hf:microsoft/resnet-50
 
+bench-text: build  ## Measure five text encoders at many sizes; ARGS="grid --cells 1x32" picks a part
+	$(WITH_TRIVET) $(PYTHON) benchmarks/text.py --csv $(BUILD)/text.csv --plot $(BUILD)/text.svg $(ARGS)
+
 bench-models: build  ## Measure models of many kinds against ONNX Runtime; MODELS="vit detr" picks some
 	$(WITH_TRIVET) $(PYTHON) benchmarks/models.py $(MODELS)
 
@@ -87,7 +90,7 @@ docs: build  ## Write docs/operators.md from the importer's table
 	$(WITH_TRIVET) $(PYTHON) scripts/operators_page.py
 
 lock: $(UV)  ## Pin what pyproject.toml asks for in requirements.lock
-	$(UV) pip compile pyproject.toml --extra compare --group dev --python-version 3.11 \
+	$(UV) pip compile pyproject.toml --all-extras --group dev --python-version 3.11 \
 	  --no-header --no-annotate --quiet -o requirements.lock
 
 help:  ## List the targets

@@ -4,28 +4,27 @@ import argparse
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import trivet
+from markdown_table import print_heading, print_row
 from published import MODELS
-from trivet._compare.cases import Sizes, prepare
-from trivet._compare.engines import Case
-from trivet._compare.race import Result, race
+from trivet._compare.engines import Setup
+from trivet._compare.race import Race, Result, Rules
+from trivet._compare.sweep import Sizes, Sweep
+from trivet._compare.timing import Rounds
 from trivet._compare.worker import WorkerError, in_fresh_process
 
 COLUMNS = ("model", "sizes", "Trivet, ms", "ONNX Runtime, ms", "speed", "compile, s", "executor")
 EXECUTORS = "executors"
-ROUNDS = 20
+ROUNDS = Rounds(20)
 
 
-def print_row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def compile_once(case: Case) -> tuple[float, str]:
+def compile_once(setup: Setup) -> tuple[float, str]:
     """Returns the seconds that it takes, and the executor that the model gets."""
     start = time.perf_counter()
-    model = trivet.compile(case.path)
+    model = trivet.compile(setup.path)
     seconds = time.perf_counter() - start
     with tempfile.TemporaryDirectory() as folder:
         artifact = Path(folder) / "model.trivet"
@@ -37,7 +36,7 @@ def compile_once(case: Case) -> tuple[float, str]:
     return seconds, "graph"
 
 
-def finishers(results: list[Result]) -> list[Result]:
+def finishers(results: Sequence[Result]) -> Sequence[Result]:
     for result in results:
         if result.failure:
             raise WorkerError(f"{result.engine}: {result.failure}")
@@ -46,9 +45,9 @@ def finishers(results: list[Result]) -> list[Result]:
 
 def report_model(name: str) -> None:
     model = MODELS[name]
-    case = model.case(model.sizes[0])
-    seconds, executor = in_fresh_process(compile_once, case)
-    ours, theirs = finishers(race(case, ["onnxruntime"], ROUNDS, model.criterion))
+    seconds, executor = in_fresh_process(compile_once, model.setup())
+    with Race(model.setup(), Rules(["onnxruntime"], ROUNDS, model.criterion)) as race:
+        ours, theirs = finishers(race.run(model.inputs(model.sizes[0])))
     print_row(
         name,
         ", ".join(f"{size} {value}" for size, value in model.sizes[0].items()),
@@ -61,8 +60,9 @@ def report_model(name: str) -> None:
 
 
 def report_executors() -> None:
-    case = prepare("hf:microsoft/resnet-50", Sizes(batch=1, seq=1), trivet.get_num_threads())
-    graph, vm = finishers(race(case, ["trivet-vm"], ROUNDS))
+    sweep = Sweep([Sizes(batch=1, seq=1)], Rules(["trivet-vm"], ROUNDS), trivet.get_num_threads())
+    (cell,) = sweep.cells("hf:microsoft/resnet-50")
+    graph, vm = finishers(cell.results)
     print(
         f"\nResNet-50 takes {graph.latency * 1e3:.1f} ms on the graph executor and "
         f"{vm.latency * 1e3:.1f} ms on the VM: {vm.speedup - 1:+.1%} in the median round."
@@ -78,8 +78,7 @@ def main() -> int:
         parser.error(f"choose from {', '.join(known)}, not {', '.join(sorted(unknown))}")
 
     print(f"Threads: {trivet.get_num_threads()}. Speed is ONNX Runtime's time over Trivet's.\n")
-    print_row(*COLUMNS)
-    print_row(*("---" for _ in COLUMNS))
+    print_heading(*COLUMNS)
     status = 0
     for name in sorted(names, key=known.index):
         try:

@@ -1,9 +1,8 @@
-"""Measures what the README claims: speed, share of the machine's limits, start-up and memory."""
+"""Measures one size of each model in full: speed, start-up and memory."""
 
 import argparse
 import dataclasses
 import importlib
-import json
 import os
 import statistics
 import subprocess
@@ -17,59 +16,54 @@ from typing import Any
 import numpy as np
 
 import trivet
-from trivet._compare.cases import Sizes, prepare, title
-from trivet._compare.engines import ENGINES, PEERS, Case
-from trivet._compare.race import median_ratio, race, turns
+from machine import Limit, Limits
+from trivet._compare.engines import ENGINES, Inputs, Setup
+from trivet._compare.exports import model_file
+from trivet._compare.race import Rules
+from trivet._compare.sweep import Sizes, Sweep, save_artifact
 from trivet._compare.tables import table
+from trivet._compare.timing import Rounds, median_ratio
 from trivet._compare.worker import in_fresh_process
 
 SIZES = Sizes(batch=1, seq=128)
-START_ROUNDS = 9
+START_ROUNDS = Rounds(9)
 
 
-def compile_artifact(case: Case, artifact: Path) -> dict[str, int]:
-    """Returns the model's FLOPs, arena bytes and weight bytes."""
-    trivet.set_num_threads(case.threads)
-    model = trivet.compile(case.path)
-    model.save(artifact)
-    return model._cost(SIZES.for_model(model))
-
-
-def measure_limits(threads: int) -> dict[str, float]:
-    limits: dict[str, float] = json.loads(subprocess.check_output(["limits", str(threads)]))
-    return limits
-
-
-def report_speed(case: Case, cost: dict[str, int]) -> None:
-    before = measure_limits(case.threads)
-    results = race(case, PEERS)
-    after = measure_limits(case.threads)
-    print(table(title(case), results))
-    if any(result.failure for result in results):
+def report_speed(setup: Setup, cost: dict[str, int]) -> None:
+    limits = Limits(setup.threads)
+    rules = Rules(["onnxruntime", "openvino", "torch"], Rounds(), beside=limits.measure)
+    (cell,) = Sweep([SIZES], rules, setup.threads).cells(setup.model)
+    print(table(cell))
+    if any(result.failure for result in cell.results):
         sys.exit("an engine has failed")
-    for amount, unit, key, what in (
-        (cost["flops"], "GFLOP/s", "flops", "the FMA peak"),
-        (cost["flops"], "GFLOP/s", "tile_flops", "a bare tile's rate"),
-        (cost["weight_bytes"], "GB/s of weights", "bytes", "the memory's rate"),
-    ):
-        rate, limit = amount / results[0].latency, max(before[key], after[key])
-        print(f"  {rate / 1e9:.1f} {unit}: {rate / limit:.0%} of {what}, {limit / 1e9:.1f}")
+
+    def print_share(work: int, unit: str, limit: Limit, what: str) -> None:
+        ours = cell.results[0]
+        rate, share = work / ours.latency, limits.share(limit, work, ours.times)
+        print(f"  {rate / 1e9:.1f} {unit}: {share:.0%} of {what}, {limits.median(limit) / 1e9:.1f}")
+
+    print_share(cost["flops"], "GFLOP/s", "flops", "the FMA peak")
+    print_share(cost["flops"], "GFLOP/s", "tile_flops", "a bare tile's rate")
+    print_share(cost["weight_bytes"], "GB/s of weights", "bytes", "the memory's rate")
 
 
-def first_answer(engine: str, case: Case) -> float:
+def first_answer(engine: str, setup: Setup, inputs: Inputs) -> float:
     """Seconds from a file to its first answer, in a process that has only imported the engine."""
     importlib.import_module(engine)
     start = time.perf_counter()
-    run = ENGINES[engine](case)
-    run()
+    loaded = ENGINES[engine](setup)
+    loaded.run(inputs)
     return time.perf_counter() - start
 
 
-def report_start(what: str, ours: Case, peer: str, theirs: Case) -> None:
-    cases = {"trivet": ours, peer: theirs}
-    times: dict[str, list[float]] = {engine: [] for engine in cases}
-    for engine in turns(list(cases), START_ROUNDS):
-        times[engine].append(in_fresh_process(first_answer, engine, cases[engine]))
+def report_start(what: str, ours: Setup, peer: str, theirs: Setup, inputs: Inputs) -> None:
+    setups = {"trivet": ours, peer: theirs}
+    times: dict[str, list[float]] = {engine: [] for engine in setups}
+
+    def start(engine: str) -> None:
+        times[engine].append(in_fresh_process(first_answer, engine, setups[engine], inputs))
+
+    START_ROUNDS.play(list(setups), start)
     print(
         f"  {what} and first answer: {statistics.median(times['trivet']):.3f} s, "
         f"{median_ratio(times['trivet'], times[peer]):.2f}x "
@@ -86,11 +80,11 @@ def peak_bytes(command: Sequence[Any]) -> int:
     return usage.ru_maxrss * 1024
 
 
-def report_memory(case: Case, cost: dict[str, int]) -> None:
-    inputs = case.path.with_suffix(".npz")
-    np.savez(inputs, allow_pickle=False, **case.inputs)
-    command = ["trivet", "run", case.path, "-i", inputs, "--threads", str(case.threads)]
-    peak = statistics.median(peak_bytes(command) for _ in range(START_ROUNDS)) / 1e6
+def report_memory(setup: Setup, inputs: Inputs, cost: dict[str, int]) -> None:
+    file = setup.path.with_suffix(".npz")
+    np.savez(file, allow_pickle=False, **inputs)
+    command = ["trivet", "run", setup.path, "-i", file, "--threads", str(setup.threads)]
+    peak = statistics.median(peak_bytes(command) for _ in range(START_ROUNDS.count)) / 1e6
     weights, arena = cost["weight_bytes"] / 1e6, cost["arena_bytes"] / 1e6
     print(
         f"  peak memory of `trivet run`: {peak:.1f} MB = weights {weights:.1f} + arena {arena:.1f}"
@@ -98,18 +92,27 @@ def report_memory(case: Case, cost: dict[str, int]) -> None:
     )
 
 
+def report_model(name: str, folder: Path) -> None:
+    source = Setup(name, model_file(name, SIZES.batch), trivet.get_num_threads())
+    artifact = dataclasses.replace(source, path=folder / "model.trivet")
+    in_fresh_process(save_artifact, source, artifact.path)
+    model = trivet.load(artifact.path)
+    dims = SIZES.for_model(model)
+    inputs, cost = model.sample_inputs(dims), model._cost(dims)
+    report_speed(source, cost)
+    report_start("compile", source, "openvino", source, inputs)
+    report_start("load", artifact, "onnxruntime", source, inputs)
+    report_memory(artifact, inputs, cost)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", metavar="MODEL", nargs="+", help="hf:NAME or torchvision:NAME")
-    for model in parser.parse_args().models:
-        source = prepare(model, SIZES, trivet.get_num_threads())
+    names = parser.parse_args().models
+    print(f"Threads: {trivet.get_num_threads()}.", end="\n\n")
+    for name in names:
         with tempfile.TemporaryDirectory() as folder:
-            artifact = dataclasses.replace(source, path=Path(folder) / "model.trivet")
-            cost = in_fresh_process(compile_artifact, source, artifact.path)
-            report_speed(source, cost)
-            report_start("compile", source, "openvino", source)
-            report_start("load", artifact, "onnxruntime", source)
-            report_memory(artifact, cost)
+            report_model(name, Path(folder))
         print(flush=True)
 
 

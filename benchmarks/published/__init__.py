@@ -16,7 +16,7 @@ import trivet
 from published import inputs
 from published.inputs import Inputs
 from trivet._compare.answers import Criterion, disagreement
-from trivet._compare.engines import Case
+from trivet._compare.engines import Setup
 from trivet._compare.exports import MODEL_FILE, draft_in, export_folder
 from trivet._compare.worker import in_fresh_process
 
@@ -33,8 +33,8 @@ class Published:
     def inputs(self, sizes: Mapping[str, int]) -> Inputs:
         return self.make_inputs(self.repository, **sizes)
 
-    def case(self, sizes: Mapping[str, int]) -> Case:
-        return Case(self.repository, self.path(), self.inputs(sizes), trivet.get_num_threads())
+    def setup(self) -> Setup:
+        return Setup(self.repository, self.path(), trivet.get_num_threads())
 
     def path(self) -> Path:
         if self.part.endswith(".onnx"):

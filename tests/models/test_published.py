@@ -6,7 +6,7 @@ import pytest
 import trivet
 from published import MODELS
 from trivet._compare.answers import disagreement
-from trivet._compare.engines import open_onnxruntime
+from trivet._compare.engines import OnnxRuntime
 
 # A voice's sizes depend on its data, since it decides how long each phoneme lasts.
 NEED_THE_VM = {"piper"}
@@ -15,12 +15,11 @@ NEED_THE_VM = {"piper"}
 @pytest.mark.parametrize("name", MODELS)
 def test_agrees_at_each_size(name):
     published = MODELS[name]
-    case = published.case(published.sizes[0])
-    model = trivet.compile(case.path, executor="vm" if name in NEED_THE_VM else "graph")
-    oracle = open_onnxruntime(case)
+    model = trivet.compile(published.path(), executor="vm" if name in NEED_THE_VM else "graph")
+    oracle = OnnxRuntime(published.setup())
     for sizes in published.sizes:
-        case.inputs.update(published.inputs(sizes))
-        fault = published.criterion(list(model.run(case.inputs).values()), oracle())
+        inputs = published.inputs(sizes)
+        fault = published.criterion(list(model.run(inputs).values()), oracle.run(inputs))
         assert fault is None, f"{fault}, at {sizes}"
 
 
@@ -40,15 +39,11 @@ def generate(run, inputs, steps):
 
 @pytest.mark.parametrize("prompt", [1, 6])
 def test_generation_from_an_empty_cache(prompt):
-    case = MODELS["distilgpt2"].case({"batch": 1, "seq": prompt, "past": 0})
-    model, oracle = trivet.compile(case.path), open_onnxruntime(case)
-
-    def run_oracle(inputs):
-        case.inputs.update(inputs)
-        return oracle()
-
-    ours = generate(lambda inputs: list(model.run(inputs).values()), dict(case.inputs), 12)
-    theirs = generate(run_oracle, dict(case.inputs), 12)
+    published = MODELS["distilgpt2"]
+    first = published.inputs({"batch": 1, "seq": prompt, "past": 0})
+    model, oracle = trivet.compile(published.path()), OnnxRuntime(published.setup())
+    ours = generate(lambda inputs: list(model.run(inputs).values()), first, 12)
+    theirs = generate(oracle.run, first, 12)
     for step, (outputs, expected) in enumerate(zip(ours, theirs, strict=True)):
         assert outputs[1].shape[2] == prompt + step
         assert outputs[0][0, -1].argmax() == expected[0][0, -1].argmax()

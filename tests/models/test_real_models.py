@@ -10,7 +10,7 @@ from huggingface_hub import hf_hub_download
 
 import trivet
 from trivet._compare.answers import disagreement
-from trivet._compare.engines import Case, open_onnxruntime
+from trivet._compare.engines import OnnxRuntime, Setup
 from trivet._compare.exports import exported
 
 BERT = "hf:google-bert/bert-base-uncased"
@@ -32,18 +32,17 @@ def images(batch, height, width):
 
 
 def assert_agrees(model, path, all_inputs):
-    case = Case(path.name, path, {}, trivet.get_num_threads())
-    oracle = open_onnxruntime(case)
+    oracle = OnnxRuntime(Setup(path.name, path, trivet.get_num_threads()))
     for inputs in all_inputs:
-        case.inputs.update(inputs)
-        fault = disagreement(list(model.run(inputs).values()), oracle())
+        fault = disagreement(list(model.run(inputs).values()), oracle.run(inputs))
         assert fault is None, f"{fault}, with inputs of {[x.shape for x in inputs.values()]}"
 
 
 @both_exporters
 @pytest.mark.parametrize("name", [BERT, "hf:distilbert/distilbert-base-uncased"])
-def test_text_encoders(name, dynamo):
-    path = exported(name, dynamo=dynamo)
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+def test_text_encoders(name, dynamo, attention):
+    path = exported(name, dynamo=dynamo, attention=attention)
     assert_agrees(trivet.compile(path), path, [tokens(1, 128), tokens(3, 37)])
 
 

@@ -3,16 +3,26 @@
 import csv
 import math
 import os
+import re
 import subprocess
 import time
+from contextlib import closing, suppress
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
+import onnx
 import pytest
-from small_models import linear
+from small_models import B, W, linear, model
 
 from trivet._compare.answers import disagreement
-from trivet._compare.race import median_ratio, turns
+from trivet._compare.command import listing
+from trivet._compare.plot import TIMES, draw
+from trivet._compare.race import Result, wrong_answers
+from trivet._compare.sweep import Cell
+from trivet._compare.tables import summary
+from trivet._compare.timing import FEWEST_ROUNDS, Rounds, median_ratio
+from trivet._compare.worker import Worker, WorkerError
 
 
 @pytest.fixture
@@ -21,64 +31,192 @@ def folder(tmp_path):
     return tmp_path
 
 
-def compare(folder, *args):
-    """The exit status, the output and the CSV's rows. Modules in `folder` replace real ones."""
+def compare(folder, *args, stderr=subprocess.PIPE):
+    """The finished process and the CSV's rows. Modules in `folder` replace real ones."""
     result = subprocess.run(
-        ["trivet-compare", *args, "--rounds", "2", "--csv", "out.csv"],
+        ["trivet-compare", *args, "--rounds", "1", "--csv", "out.csv"],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": str(folder)},
         stdout=subprocess.PIPE,
+        stderr=stderr,
         text=True,
         timeout=300,
     )
     rows = list(csv.DictReader((folder / "out.csv").read_text().splitlines()))
-    return result.returncode, result.stdout, rows
+    return result, rows
 
 
-def fake_onnxruntime(folder, answer):
+def fake_onnxruntime(folder, run="pass"):
+    """It logs its loads, and answers as `linear` does unless the statement `run` interferes."""
     (folder / "onnxruntime.py").write_text(
-        "import os, numpy\n"
-        "class SessionOptions:\n"
-        "    def add_session_config_entry(self, *args): pass\n"
+        "import os\n"
+        "from unittest.mock import Mock as RunOptions, Mock as SessionOptions\n"
         "class InferenceSession:\n"
-        "    def __init__(self, *args): pass\n"
-        f"    def run(self, *args): return {answer}\n"
+        "    def __init__(self, *args): print('load', file=open('loads', 'a'), flush=True)\n"
+        "    def run(self, names, inputs, *options):\n"
+        "        x = inputs['x']\n"
+        f"        {run}\n"
+        f"        return [x @ {W.tolist()} + {B.tolist()}]\n"
     )
 
 
+def timed(rows):
+    return [row["latency"] != "nan" for row in rows]
+
+
 def test_a_sweep(folder):
-    status, text, rows = compare(folder, "linear.onnx", "--batch", "1,3", "--seq", "8,16")
-    assert status == 0
-    assert "linear.onnx, batch 3" in text
+    (folder / "models.txt").write_text("linear.onnx\n")
+    flags = ["--batch", "1,3", "--seq", "8,16", "--plot", "out.svg"]
+    result, rows = compare(folder, "--models", "models.txt", *flags)
+    assert result.returncode == 0, result.stdout
+    assert "linear.onnx, batch 3" in result.stdout
+    assert "the faster of ONNX Runtime and OpenVINO, in 2 of 2 cells" in result.stdout
+    assert "round" not in result.stderr
     assert list(rows[0])[:5] == ["model", "batch_size", "sequence_length", "latency", "memory"]
     assert [(row["batch_size"], row["engine"]) for row in rows] == [
         (batch, engine) for batch in "13" for engine in ("trivet", "onnxruntime", "openvino")
     ]
     assert all(float(row[key]) > 0 for row in rows for key in ("latency", "memory", "speedup"))
+    assert {"batch 1", "batch 3", "OpenVINO"} <= words_in(folder / "out.svg")
+
+
+def test_memory_is_that_of_the_case_alone(folder):
+    """At a batch of 64, the squares between the nodes take 256 MiB."""
+    graph = """g (float[batch,1024,1] x) => (float[batch,1024,1] y) {
+        row = Transpose <perm = [0, 2, 1]> (x)
+        square = Sub(x, row)
+        sums = CumSum(square, axis)
+        y = MatMul(sums, x)
+    }"""
+    onnx.save(model(graph, axis=np.array(1)), folder / "squares.onnx")
+    result, rows = compare(folder, "squares.onnx", "--batch", "64,1")
+    assert result.returncode == 0, result.stdout
+    for large, small in zip(rows[:3], rows[3:], strict=True):
+        assert float(large["memory"]) > float(small["memory"]) + 200, large["engine"]
 
 
 def test_a_wrong_answer_is_not_timed(folder):
-    fake_onnxruntime(folder, "[numpy.full((1, 3), 1000, 'float32')]")
-    status, text, rows = compare(folder, "linear.onnx", "--vs", "onnxruntime")
-    assert status == 1
-    assert "disagrees with onnxruntime: output 0 is off by" in text
-    assert (rows[0]["engine"], rows[0]["latency"], rows[1]["speedup"]) == ("trivet", "nan", "nan")
+    fake_onnxruntime(folder, "x = x + 1000")
+    result, rows = compare(folder, "linear.onnx", "--vs", "onnxruntime,openvino-static")
+    assert result.returncode == 1
+    assert "disagrees with OpenVINO, static: output 0 is off by" in result.stdout
+    assert timed(rows) == [True, False, True]
 
 
-def test_the_sweep_goes_on_after_failures(folder):
-    fake_onnxruntime(folder, "os._exit(9)")
-    status, text, rows = compare(folder, "absent.onnx", "linear.onnx")
-    assert status == 1
-    assert "FileNotFoundError" in text
-    assert "ended with status 9" in text
-    assert [row["latency"] != "nan" for row in rows] == [False, False, False, True, False, True]
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("raise RuntimeError('no\\nluck')", "RuntimeError: no luck"),
+        ("os.kill(os.getpid(), 9)", "ended with the signal 'Killed'"),
+    ],
+)
+def test_a_peer_is_loaded_again_only_after_it_fails(folder, fault, reason):
+    fake_onnxruntime(folder, f"if len(x) == 1: {fault}")
+    result, rows = compare(folder, "linear.onnx", "--vs", "onnxruntime", "--batch", "1,2,3")
+    assert result.returncode == 1
+    assert reason in result.stdout
+    assert "its answer cannot be checked" in result.stdout
+    assert timed(rows) == [False, False, True, True, True, True]
+    assert (folder / "loads").read_text().count("load") == 2
 
 
-@pytest.mark.parametrize("flags", [["--vs", "abacus"], ["--batch", "0"], ["--dim", "batch"]])
-def test_a_wrong_call(flags):
-    result = subprocess.run(["trivet-compare", "m.onnx", *flags], capture_output=True, text=True)
+def test_the_sweep_goes_on_without_a_model_or_a_peer(folder):
+    fake_onnxruntime(folder)
+    (folder / "tvm.py").write_text("raise ModuleNotFoundError(name='tvm')")
+    result, rows = compare(folder, "absent.onnx", "--vs", "tvm,onnxruntime", "linear.onnx")
+    assert result.returncode == 1
+    assert "FileNotFoundError" in result.stdout
+    assert re.search(r"TVM, untuned +nan +nan +tvm is not installed", result.stdout)
+    assert timed(rows) == [False, False, False, True, False, True]
+
+
+def test_a_worker_that_hangs_is_given_up():
+    with (
+        closing(Worker(3600, timeout=0.2)) as worker,
+        pytest.raises(WorkerError, match="no answer"),
+    ):
+        worker.call(time.sleep)
+
+
+def test_progress_shows_on_a_terminal(folder):
+    fake_onnxruntime(folder)
+    screen, terminal = os.openpty()
+    result, _ = compare(folder, "linear.onnx", "--vs", "onnxruntime", stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with (
+        os.fdopen(screen, "rb", buffering=0) as file,
+        suppress(OSError),
+    ):  # That is how a terminal ends.
+        while text := file.read(4096):
+            shown += text
+    assert b"linear.onnx, 1x128 (1 of 1): round 1 of 1" in shown
+    assert shown.endswith(b"\r\033[K")
+    assert "round" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("m.onnx --vs abacus", "argument --vs"),
+        ("m.onnx --batch 0", "argument --batch"),
+        ("m.onnx --dim batch", "argument --dim"),
+        ("m.onnx --precision fp8", "argument --precision"),
+        ("m.onnx --plot out.gif", "should end in .svg or .png"),
+        ("m.onnx --plot absent/out.svg", "there is no folder absent"),
+        ("--models absent.txt", "cannot read absent.txt"),
+        (f"--models {os.devnull}", "name a MODEL"),
+    ],
+)
+def test_a_wrong_call(arguments, words):
+    result = subprocess.run(["trivet-compare", *arguments.split()], capture_output=True, text=True)
     assert result.returncode == 2
-    assert f"argument {flags[0]}" in result.stderr
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_models_file(tmp_path, encoding):
+    text = "hf:a/b\r\n\r\n# not this\r\n  my model.onnx\r\n\tc#.onnx  # nor this\nmodèle.onnx"
+    (tmp_path / "list").write_bytes(text.encode(encoding))
+    assert listing(tmp_path / "list") == ["hf:a/b", "my model.onnx", "c#.onnx", "modèle.onnx"]
+
+
+def cell(length, **speedups):
+    """A peer whose speedup is None has failed."""
+    peers = [
+        Result(peer, [speedup], 1, speedup) if speedup else Result(peer, failure="crashed")
+        for peer, speedup in speedups.items()
+    ]
+    return Cell("hf:a/b", 1, length, [Result("trivet", [1], 1, 1), *peers])
+
+
+CELLS = [
+    cell(8, onnxruntime=8, openvino=9, tvm=0.1),
+    cell(16, onnxruntime=3, openvino=0.5),
+    cell(32, onnxruntime=None, openvino=2),
+    cell(64, onnxruntime=None, openvino=None),
+]
+
+
+def test_the_summary_goes_by_the_faster_rival():
+    assert summary(CELLS) == (
+        "Against the faster of ONNX Runtime and OpenVINO, in 3 of 4 cells: "
+        "geometric mean 2.00x, worst 0.50x (hf:a/b, 1x16)."
+    )
+    assert summary([cell(8, tvm=50)]) == ""
+
+
+def words_in(svg):
+    return {text.strip() for text in ElementTree.parse(svg).getroot().itertext()}
+
+
+def test_the_plot(tmp_path):
+    for name in ("a.svg", "b.svg", "c.png"):
+        draw(CELLS, "Threads: 2.", tmp_path / name)
+    words = {"TVM, untuned", f"0.50{TIMES}", "failed"}
+    assert words <= words_in(tmp_path / "a.svg")
+    assert (tmp_path / "a.svg").read_bytes() == (tmp_path / "b.svg").read_bytes()
+    assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
 
 
 def state(pid):
@@ -124,7 +262,20 @@ def test_agreement(got, expected, agree):
     assert (disagreement([got], [expected]) is None) == agree
 
 
+def test_without_a_majority():
+    assert list(wrong_answers({"openvino": [2.0]}, disagreement)) == ["openvino"]
+    assert list(wrong_answers({"trivet": [1.0], "openvino": [2.0]}, disagreement)) == ["trivet"]
+
+
 def test_method():
-    assert "".join(turns("abc", 3)) == "abccbaabc"
+    order = []
+    Rounds(3).play("abc", order.append)
+    assert "".join(order) == "abccbaabc"
     assert median_ratio([2, 30, 8], [1, 10, 8]) == 2
     assert math.isnan(median_ratio([2, 30], [1]))
+
+
+def test_rounds_that_are_out_of_time_stop_at_the_fewest():
+    order = []
+    Rounds(99, seconds=-1).play("a", order.append)
+    assert len(order) == FEWEST_ROUNDS

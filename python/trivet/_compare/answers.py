@@ -12,6 +12,13 @@ TOLERANCE = 1e-4
 Criterion = Callable[[Sequence[ArrayLike], Sequence[ArrayLike]], str | None]
 
 
+def tolerance_for(precision: str | None, fast_math: bool) -> float:
+    """What Trivet's options may cost, against a peer in fp32, once many layers have added to it."""
+    if precision in ("fp16", "bf16"):
+        return 1e-2 if precision == "fp16" else 8e-2  # bf16 has three bits fewer.
+    return 1e-3 if fast_math else TOLERANCE
+
+
 def disagreement(
     outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike], tolerance: float = TOLERANCE
 ) -> str | None:

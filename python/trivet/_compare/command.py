@@ -1,33 +1,31 @@
-"""Races Trivet against other engines: same file, inputs and threads, in fp32, answers checked."""
+"""Races Trivet against other engines: same file, inputs and threads, with the answers checked."""
 
 import argparse
-import csv
-import itertools
+import codecs
+import importlib.util
 import os
+import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import trivet
-from trivet._compare.cases import Sizes, batch_and_length, prepare, title
+from trivet._compare.answers import disagreement, tolerance_for
 from trivet._compare.engines import PEERS
 from trivet._compare.exports import is_named
-from trivet._compare.race import ROUNDS, Result, race
-from trivet._compare.tables import CSV_COLUMNS, csv_row, table
-from trivet._compare.worker import WorkerError
-
-
-class Cell(NamedTuple):
-    """One model at one size."""
-
-    title: str
-    sizes: tuple[int | None, int | None]
-    results: list[Result]
+from trivet._compare.race import TIMEOUT, Rules
+from trivet._compare.sweep import Cell, Sizes, Sweep
+from trivet._compare.tables import csv_writer, summary, table
+from trivet._compare.timing import Rounds
 
 
 def main() -> int:
-    args = _parser().parse_args()
+    parser = _parser()
+    args = parser.parse_intermixed_args()
+    if not args.models + args.listed:
+        parser.error("name a MODEL, or a --models file that lists one")
     try:
         return 0 if _report(args) else 1
     except OSError as error:
@@ -38,47 +36,61 @@ def main() -> int:
 
 
 def _report(args: argparse.Namespace) -> bool:
-    """Writes each cell as it comes, since a sweep is long. Returns whether all engines ran."""
-    complete = True
-    with args.csv.open("w", newline="", buffering=1) as file:
-        rows = csv.writer(file, lineterminator="\n")
-        rows.writerow(CSV_COLUMNS)
-        for model in args.models:
-            for cell in _sweep(model, args):
-                print(table(cell.title, cell.results), end="\n\n", flush=True)
-                rows.writerows(csv_row(model, cell.sizes, result) for result in cell.results)
-                complete &= not any(result.failure for result in cell.results)
-    return complete
+    """Returns whether all engines ran in all cells."""
+    cells = []
+    with csv_writer(args.csv) as write:
+        print(_conditions(args), end="\n\n", flush=True)
+        for cell in _cells(args):
+            print(table(cell), end="\n\n", flush=True)
+            write(cell)
+            cells.append(cell)
+    if line := summary(cells):
+        print(line)
+    if args.plot:
+        from trivet._compare.plot import draw
+
+        draw(cells, _conditions(args), args.plot)
+    return not any(result.failure for cell in cells for result in cell.results)
 
 
-def _sweep(model: str, args: argparse.Namespace) -> Iterator[Cell]:
-    peers = args.vs or [peer for peer in PEERS if peer != "torch" or is_named(model)]
-    raced = []
-    for batch, seq in itertools.product(args.batch, args.seq):
-        try:
-            case = prepare(model, Sizes(batch, seq, dict(args.dim)), args.threads, args.target)
-        except (WorkerError, ImportError) as error:
-            failed = [Result(engine, failure="not run") for engine in ("trivet", *peers)]
-            yield Cell(f"{model}, batch {batch}, length {seq}: {error}", (batch, seq), failed)
-            continue
-        shapes = [array.shape for array in case.inputs.values()]
-        if shapes not in raced:  # Not every model has a batch and a length to vary.
-            raced.append(shapes)
-            yield Cell(title(case), batch_and_length(case), race(case, peers, args.rounds))
+def _cells(args: argparse.Namespace) -> Iterator[Cell]:
+    grid = [Sizes(batch, seq, dict(args.dim)) for batch in args.batch for seq in args.seq]
+    criterion = partial(disagreement, tolerance=tolerance_for(args.precision, args.fast_math))
+    for model in dict.fromkeys(args.models + args.listed):
+        peers = args.vs or ["onnxruntime", "openvino", *(["torch"] if is_named(model) else [])]
+        rules = Rules(peers, Rounds(args.rounds), criterion, args.timeout)
+        yield from Sweep(grid, rules, args.threads, _options(args)).cells(model)
+
+
+def _options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `trivet.compile` that were given."""
+    keywords = ("target", "precision", "fast_math")
+    return {keyword: value for keyword in keywords if (value := getattr(args, keyword))}
+
+
+def _conditions(args: argparse.Namespace) -> str:
+    options = ", ".join(f"{keyword}={value}" for keyword, value in _options(args).items())
+    return f"Threads: {args.threads}." + (f" Trivet has {options}." if options else "")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="trivet-compare", description=__doc__)
     add = parser.add_argument
-    add("models", metavar="MODEL", nargs="+", help="an ONNX file, hf:NAME or torchvision:NAME")
-    add("--vs", type=peer_names, help=f"some of {','.join(PEERS)}; the first judges the answers")
+    kinds = "an ONNX file, hf:NAME, or with random weights torchvision:NAME or random:MODEL_TYPE"
+    add("models", metavar="MODEL", nargs="*", help=kinds)
+    add("--models", dest="listed", type=listing, default=[], metavar="FILE", help="one to a line")
+    add("--vs", type=peer_names, metavar="PEERS", help=f"some of {','.join(PEERS)}")
     add("--batch", type=counts, default=[1], help="sizes for a symbolic first axis (default: 1)")
     add("--seq", type=counts, default=[128], help="sizes for a symbolic second axis (default: 128)")
     add("--dim", type=dim, action="append", default=[], metavar="NAME=N", help="any other size")
     add("--threads", type=count, default=trivet.get_num_threads(), help="(default: %(default)s)")
-    add("--rounds", type=count, default=ROUNDS, help="turns per engine (default: %(default)s)")
-    add("--target", default="cpu", help="Trivet's target; cpu:avx2 also holds OpenVINO to AVX2")
+    add("--rounds", type=count, default=Rounds.count, help="turns each (default: %(default)s)")
+    add("--timeout", type=count, default=TIMEOUT, help="seconds to answer (default: %(default)s)")
+    add("--target", help="Trivet's target; cpu:avx2 also holds OpenVINO to AVX2")
+    add("--precision", choices=("fp32", "fp16", "bf16"), help="Trivet's; the peers keep to fp32")
+    add("--fast-math", action="store_true", help="Trivet's cheaper exp, erf and tanh")
     add("--csv", type=Path, default=os.devnull, metavar="FILE", help="in seconds and MiB")
+    add("--plot", type=plot_path, metavar="FILE", help="an .svg or a .png")
     return parser
 
 
@@ -103,3 +115,26 @@ def peer_names(text: str) -> list[str]:
     if not set(names) <= set(PEERS):
         raise argparse.ArgumentTypeError(f"choose from {', '.join(PEERS)}, not {text}")
     return names
+
+
+def listing(path: str) -> list[str]:
+    """The lines of a file that are not blank. A `#` that begins a word begins a comment."""
+    try:
+        content = Path(path).read_bytes()
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        lines = content.decode("utf-16" if wide else "utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise argparse.ArgumentTypeError(f"cannot read {path} as text: {error}") from None
+    return [name for line in lines if (name := re.sub(r"(^|\s)#.*", "", line).strip())]
+
+
+def plot_path(text: str) -> Path:
+    """Finds out now what would stop the plot after the sweep."""
+    path = Path(text)
+    if path.suffix.lower() not in (".svg", ".png"):
+        raise argparse.ArgumentTypeError(f"{text} should end in .svg or .png")
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    if not importlib.util.find_spec("matplotlib"):
+        raise argparse.ArgumentTypeError("it needs matplotlib: pip install 'trivet[plot]'")
+    return path

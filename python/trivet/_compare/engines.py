@@ -1,11 +1,12 @@
 """How each engine is set up for a race: fp32, low latency, and the given number of threads."""
 
+import copy
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -17,76 +18,212 @@ from trivet._model import Executor
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-# The call that a user makes. It returns the outputs, in the model's order.
-Run = Callable[[], Sequence[ArrayLike]]
+Inputs = Mapping[str, NDArray[Any]]
+Outputs = Sequence[ArrayLike]
 
 
 @dataclass(frozen=True)
-class Case:
-    """What every engine is given."""
+class Setup:
+    """What every engine is given. `options` are keywords of `trivet.compile`."""
 
     model: str
     path: Path
-    inputs: dict[str, NDArray[Any]]
     threads: int
-    target: str = "cpu"
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
-def open_trivet(case: Case, executor: Executor = "auto") -> Run:
-    trivet.set_num_threads(case.threads)
-    if case.path.suffix == ".trivet":
-        model = trivet.load(case.path, executor=executor)
-    else:
-        model = trivet.compile(case.path, target=case.target, executor=executor)
-    return lambda: list(model.run(case.inputs).values())
+class Engine(ABC):
+    """An engine with a model loaded, which serves one case after another."""
+
+    title: ClassVar[str]
+
+    @abstractmethod
+    def __init__(self, setup: Setup) -> None: ...
+
+    def begin_case(self, inputs: Inputs) -> None:  # noqa: B027
+        """Frees what earlier cases have left, and compiles for these sizes if the engine must."""
+
+    @abstractmethod
+    def run(self, inputs: Inputs) -> Outputs:
+        """The call that a user makes. It returns the outputs, in the model's order."""
 
 
-def open_onnxruntime(case: Case) -> Run:
-    import onnxruntime
+class Trivet(Engine):
+    title = "Trivet"
+    executor: ClassVar[Executor] = "auto"
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = case.threads
-    options.inter_op_num_threads = 1
-    # On a CPU without VNNI, its int8 products would saturate.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(case.path, options, ["CPUExecutionProvider"])
-    return lambda: session.run(None, case.inputs)
+    def __init__(self, setup: Setup) -> None:
+        trivet.set_num_threads(setup.threads)
+        if setup.path.suffix == ".trivet":
+            self.model = trivet.load(setup.path, executor=self.executor)
+        else:
+            self.model = trivet.compile(setup.path, executor=self.executor, **setup.options)
 
+    def begin_case(self, inputs: Inputs) -> None:
+        self.model = copy.copy(self.model)  # An arena never shrinks, and a copy has none.
 
-def open_openvino(case: Case) -> Run:
-    import openvino
-
-    if case.target == "cpu:avx2":
-        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
-    settings = {
-        "INFERENCE_PRECISION_HINT": "f32",  # It would pick bf16 where the CPU has it.
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": case.threads,
-        "ENABLE_HYPER_THREADING": True,  # It would use at most one thread of each core.
-    }
-    request = openvino.Core().compile_model(case.path, "CPU", settings).create_infer_request()
-    return lambda: request.infer(case.inputs, share_inputs=True).to_tuple()
+    def run(self, inputs: Inputs) -> Outputs:
+        return list(self.model.run(inputs).values())
 
 
-def open_torch(case: Case) -> Run:
-    import torch
-
-    from trivet._compare.networks import load_network
-
-    if not is_named(case.model):
-        raise ValueError("PyTorch runs hf: and torchvision: models, not files")
-    torch.set_num_threads(case.threads)
-    network = torch.inference_mode()(load_network(case.model))
-    tensors = {name: torch.from_numpy(array) for name, array in case.inputs.items()}
-    return lambda: [output.numpy() for output in network(**tensors)]
+class TrivetVm(Trivet):
+    title = "Trivet's VM"
+    executor = "vm"
 
 
-# But for Trivet's VM, each engine goes by the name of its Python module.
-ENGINES: dict[str, Callable[[Case], Run]] = {
-    "trivet": open_trivet,
-    "trivet-vm": partial(open_trivet, executor="vm"),
-    "onnxruntime": open_onnxruntime,
-    "openvino": open_openvino,
-    "torch": open_torch,
+class OnnxRuntime(Engine):
+    title = "ONNX Runtime"
+
+    def __init__(self, setup: Setup) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = setup.threads
+        options.inter_op_num_threads = 1
+        # On a CPU without VNNI, its int8 products would saturate.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        self.session = onnxruntime.InferenceSession(setup.path, options, ["CPUExecutionProvider"])
+
+    def begin_case(self, inputs: Inputs) -> None:
+        import onnxruntime
+
+        options = onnxruntime.RunOptions()  # Its arena shrinks only at the end of a run.
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        self.session.run(None, inputs, options)
+
+    def run(self, inputs: Inputs) -> Outputs:
+        outputs: Outputs = self.session.run(None, inputs)
+        return outputs
+
+
+class OpenVino(Engine):
+    title = "OpenVINO"
+
+    def __init__(self, setup: Setup) -> None:
+        if setup.options.get("target") == "cpu:avx2":
+            os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+        import openvino
+
+        self.setup, self.core = setup, openvino.Core()
+        self.compile(setup.path)
+
+    def compile(self, source: Any) -> None:
+        settings = {
+            "INFERENCE_PRECISION_HINT": "f32",  # It would pick bf16 where the CPU has it.
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": self.setup.threads,
+            "ENABLE_HYPER_THREADING": True,  # It would use at most one thread of each core.
+        }
+        self.model = self.core.compile_model(source, "CPU", settings)
+        self.request = self.model.create_infer_request()
+
+    def begin_case(self, inputs: Inputs) -> None:
+        self.request = self.model.create_infer_request()
+        self.model.release_memory()
+
+    def run(self, inputs: Inputs) -> Outputs:
+        outputs: Outputs = self.request.infer(inputs, share_inputs=True).to_tuple()
+        return outputs
+
+
+class StaticOpenVino(OpenVino):
+    title = "OpenVINO, static"
+
+    def begin_case(self, inputs: Inputs) -> None:
+        graph = self.core.read_model(self.setup.path)
+        graph.reshape({name: list(array.shape) for name, array in inputs.items()})
+        self.compile(graph)
+
+
+class PyTorch(Engine):
+    title = "PyTorch"
+
+    def __init__(self, setup: Setup) -> None:
+        if not is_named(setup.model):
+            raise ValueError("PyTorch runs hf:, random: and torchvision: models, not files")
+        import torch
+
+        from trivet._compare.networks import load_network
+
+        torch.set_num_threads(setup.threads)
+        self.forward = self.network = load_network(setup.model)
+
+    def run(self, inputs: Inputs) -> Outputs:
+        import torch
+
+        with torch.inference_mode():
+            tensors = {name: torch.from_numpy(array) for name, array in inputs.items()}
+            return [output.numpy() for output in self.forward(**tensors)]
+
+
+class Inductor(PyTorch):
+    title = "Inductor"
+
+    def begin_case(self, inputs: Inputs) -> None:
+        import torch
+
+        torch.compiler.reset()  # Past eight shapes, it would fall back to eager mode.
+        options = {
+            "freezing": True,  # The weights are constants, which it may fold and pack.
+            "compile_threads": 1,  # A pool of compilers would not stop with this process.
+        }
+        self.forward = torch.compile(self.network, dynamic=False, options=options)
+
+
+class Tvm(Engine):
+    """Through Relax's ONNX front end. It schedules nothing on a CPU until it is tuned."""
+
+    title = "TVM, untuned"
+
+    def __init__(self, setup: Setup) -> None:
+        os.environ["TVM_NUM_THREADS"] = str(setup.threads)
+        import tvm
+
+        cpu = tvm.target.codegen.llvm_get_system_cpu()
+        self.path, self.target = setup.path, tvm.target.Target({"kind": "llvm", "mcpu": cpu})
+
+    def begin_case(self, inputs: Inputs) -> None:
+        import tvm
+        from tvm import relax
+        from tvm.relax.frontend.onnx import from_onnx
+
+        module = from_onnx(_with_fixed_sizes(self.path, inputs))
+        module = relax.transform.DecomposeOpsForInference()(module)
+        with self.target:
+            module = relax.get_pipeline("zero")(module)  # Folds constants and fuses operators.
+        self.main = relax.VirtualMachine(tvm.compile(module, self.target), tvm.cpu())["main"]
+
+    def run(self, inputs: Inputs) -> Outputs:
+        from tvm.runtime import Tensor, tensor
+
+        outputs = self.main(*map(tensor, inputs.values()))
+        return [
+            output.numpy() for output in ([outputs] if isinstance(outputs, Tensor) else outputs)
+        ]
+
+
+def _with_fixed_sizes(path: Path, inputs: Inputs) -> Any:
+    """The model with its shape arithmetic folded away, since Relax loses track of sizes in it."""
+    import onnx
+    import onnxscript.optimizer
+
+    model = onnx.load(path)
+    for tensor in model.graph.input:
+        if tensor.name in inputs:
+            shape = tensor.type.tensor_type.shape
+            for axis, size in zip(shape.dim, inputs[tensor.name].shape, strict=True):
+                axis.dim_value = size
+    return onnxscript.optimizer.optimize(model)
+
+
+PEERS: dict[str, type[Engine]] = {
+    "onnxruntime": OnnxRuntime,
+    "openvino": OpenVino,
+    "openvino-static": StaticOpenVino,
+    "torch": PyTorch,
+    "inductor": Inductor,
+    "tvm": Tvm,
 }
-PEERS = [name for name in ENGINES if not name.startswith("trivet")]
+ENGINES: dict[str, type[Engine]] = {"trivet": Trivet, "trivet-vm": TrivetVm, **PEERS}
+# The peers that a summary goes by: those that are tuned by hand, and read the same file.
+RIVALS = ("onnxruntime", "openvino", "openvino-static")

@@ -13,21 +13,30 @@ MODEL_FILE = "model.onnx"
 
 
 def is_named(model: str) -> bool:
-    return model.startswith(("hf:", "torchvision:"))
+    return model.startswith(("hf:", "random:", "torchvision:"))
 
 
-def exported(name: str, batch: int | None = None, *, dynamo: bool = True) -> Path:
-    """The ONNX file of `hf:NAME` or `torchvision:NAME`, exported at the first call.
+def model_file(model: str, batch: int | None = None) -> Path:
+    return exported(model, batch) if is_named(model) else Path(model)
+
+
+def exported(
+    name: str, batch: int | None = None, *, dynamo: bool = True, attention: str = "eager"
+) -> Path:
+    """The ONNX file of a named model, exported at the first call.
 
     A text model has a symbolic batch and length. An image model has fixed sizes, which is what
     other engines do best with; without a `batch`, its batch, height and width are symbolic.
-    `dynamo=False` picks PyTorch's older exporter.
+    `dynamo=False` picks PyTorch's older exporter. `attention` is a text model's form of it:
+    "sdpa", the default of `transformers`, puts a guard against NaN after the softmax, which keeps
+    OpenVINO from fusing attention.
     """
     folder = export_folder(name, dynamo=dynamo)
-    text, images = folder / "text", folder / f"images-{batch or 'any'}"
+    text, images = folder / f"text-{attention}", folder / f"images-{batch or 'any'}"
     if not text.exists() and not images.exists():
         with draft_in(folder) as draft:
-            reads_text = in_fresh_process(_export, name, draft / MODEL_FILE, batch, dynamo)
+            path = draft / MODEL_FILE
+            reads_text = in_fresh_process(_export, name, path, batch, dynamo, attention)
             draft.rename(text if reads_text else images)
     return (text if text.exists() else images) / MODEL_FILE
 
@@ -48,7 +57,7 @@ def draft_in(folder: Path) -> Iterator[Path]:
         yield draft
 
 
-def _export(name: str, path: Path, batch: int | None, dynamo: bool) -> bool:
+def _export(name: str, path: Path, batch: int | None, dynamo: bool, attention: str) -> bool:
     from trivet._compare.networks import export_network  # Only this process imports PyTorch.
 
-    return export_network(name, path, batch, dynamo)
+    return export_network(name, path, batch, dynamo, attention)

@@ -1,4 +1,4 @@
-"""`hf:NAME` and `torchvision:NAME` as PyTorch modules, and their export to ONNX."""
+"""Named models as PyTorch modules, and their export to ONNX."""
 
 import warnings
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from trivet._compare.answers import Criterion, disagreement
-from trivet._compare.engines import Case, open_onnxruntime
+from trivet._compare.engines import OnnxRuntime, Setup
 
 IMAGE_SIZE = 224
 
@@ -34,11 +34,12 @@ class ImageClassifier(torch.nn.Module):  # type: ignore[misc]
 def load_network(name: str) -> Any:
     """The named model, the same in every process. It returns a tuple of tensors."""
     torch.manual_seed(0)
-    hub, _, model = name.partition(":")
-    return (_from_hugging_face(model) if hub == "hf" else _from_torchvision(model)).eval()
+    source, _, model = name.partition(":")
+    loaders = {"hf": _pretrained, "random": _untrained, "torchvision": _from_torchvision}
+    return loaders[source](model).eval()
 
 
-def _from_hugging_face(name: str) -> Any:
+def _pretrained(name: str) -> Any:
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -49,28 +50,47 @@ def _from_hugging_face(name: str) -> Any:
     return ImageClassifier(classifier.from_pretrained(name, dtype=torch.float32))
 
 
+def _untrained(model_type: str) -> Any:
+    """A text encoder of the sizes that `transformers` gives its type, with random weights."""
+    import transformers
+
+    if model_type not in transformers.CONFIG_MAPPING:
+        raise ValueError(f"transformers has no model type '{model_type}'")
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(model_type))
+    _disturb(model, torch.nn.LayerNorm)
+    return TextEncoder(model)
+
+
 def _from_torchvision(name: str) -> Any:
-    """Random weights, with batch norms that matter: a fresh one is nearly the identity."""
     import torchvision
 
     model = torchvision.models.get_model(name).eval()
+    _disturb(model, torch.nn.BatchNorm2d)
+    for norm in model.modules():
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.momentum = 1.0
+            norm.train()
     with torch.no_grad():
-        for key, parameter in model.named_parameters():
-            if key.endswith("bias"):
-                parameter.normal_(0, 0.1)
-        for norm in model.modules():
-            if isinstance(norm, torch.nn.BatchNorm2d):
-                norm.weight.uniform_(0.5, 1.0)
-                norm.momentum = 1.0
-                norm.train()
         # Statistics taken from a real pass keep the signal alive down to the last layer.
         model(torch.randn(4, 3, IMAGE_SIZE, IMAGE_SIZE))
     return ImageClassifier(model)
 
 
-def export_network(name: str, path: Path, batch: int | None, dynamo: bool) -> bool:
+def _disturb(model: Any, norm_type: type[Any]) -> None:
+    """A fresh model's biases are zeros and its norms scale by one, which an engine could skip."""
+    for key, parameter in model.named_parameters():
+        if key.endswith("bias"):
+            torch.nn.init.normal_(parameter, 0, 0.1)
+    for norm in model.modules():
+        if isinstance(norm, norm_type):
+            torch.nn.init.uniform_(norm.weight, 0.5, 1.0)
+
+
+def export_network(name: str, path: Path, batch: int | None, dynamo: bool, attention: str) -> bool:
     """Writes the named model as an ONNX file. Returns whether it reads text."""
     network = load_network(name)
+    if isinstance(network, TextEncoder):
+        network.model.set_attn_implementation(attention)
     inputs, axes = _example(network, batch)
     options: dict[str, Any] = {"dynamo": dynamo}
     if axes:
@@ -96,8 +116,7 @@ def export_and_check(
     with torch.inference_mode():
         expected = network(**inputs)
     arrays = {key: tensor.numpy() for key, tensor in inputs.items()}
-    run = open_onnxruntime(Case(name, path, arrays, threads=1))
-    if fault := criterion(run(), expected):
+    if fault := criterion(OnnxRuntime(Setup(name, path, threads=1)).run(arrays), expected):
         raise ValueError(f"the export of {name} disagrees with PyTorch: {fault}")
 
 

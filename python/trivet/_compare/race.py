@@ -1,118 +1,181 @@
-"""Times engines against each other on a machine whose speed drifts.
+"""Times engines against each other. Each has its own process, and is stopped between its turns."""
 
-Each engine has its own process. They take turns in short slices, while the others are stopped, and
-a speed is the median of each round's ratio.
-"""
-
+import ctypes
+import gc
 import math
 import re
 import statistics
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from trivet._compare import progress
 from trivet._compare.answers import Criterion, disagreement
-from trivet._compare.engines import ENGINES, Case
+from trivet._compare.engines import ENGINES, Inputs, Outputs, Setup
+from trivet._compare.timing import Rounds, median_ratio, time_turn
 from trivet._compare.worker import Worker, WorkerError
 
 T = TypeVar("T")
 
-ROUNDS = 15
-SLICE_SECONDS = 0.25
+TIMEOUT = 900
 
 
 @dataclass(frozen=True)
 class Result:
-    """One engine's figures, or the reason why it has none."""
+    """One engine's figures for one case, or the reason why it has none."""
 
     engine: str
-    latency: float = math.nan  # seconds
-    memory: float = math.nan  # its process's peak, in MiB
+    times: Sequence[float] = ()  # seconds per run, round by round
+    memory: float = math.nan  # its process's peak during the case, in MiB
     speedup: float = math.nan  # its time over Trivet's
     failure: str = ""
 
+    @property
+    def latency(self) -> float:
+        return statistics.median(self.times) if self.times else math.nan
 
-class Slice(NamedTuple):
-    latency: float
-    memory: float
+
+@dataclass(frozen=True)
+class Rules:
+    """How a race is run. `beside` gets a turn in every round, to measure the machine itself."""
+
+    peers: Sequence[str]
+    rounds: Rounds
+    criterion: Criterion = disagreement
+    timeout: int = TIMEOUT  # seconds for an engine to load, to answer, or to take a turn
+    beside: Callable[[], None] | None = None
 
 
-def race(
-    case: Case, peers: Sequence[str], rounds: int = ROUNDS, criterion: Criterion = disagreement
-) -> list[Result]:
-    """The results of Trivet and its peers. An engine that answers wrongly is not timed."""
-    engines = ["trivet", *peers]
-    failures: dict[str, str] = {}
-    with ExitStack() as stack:
-        workers = {name: stack.enter_context(Worker(_compete, name, case)) for name in engines}
+class Race:
+    """Trivet and its peers on one model, which each loads once for all cases."""
 
-        def step(names: Sequence[str]) -> Iterator[tuple[str, Any]]:
-            """Gives a turn to each of those that have not failed."""
-            for name in names:
-                if name not in failures:
-                    try:
-                        yield name, next(workers[name])
-                    except WorkerError as error:
-                        failures[name] = str(error)
+    def __init__(self, setup: Setup, rules: Rules) -> None:
+        self._rules = rules
+        self._lanes = [_Lane(name, setup, rules.timeout) for name in ("trivet", *rules.peers)]
 
-        failures.update(_wrong_answers(dict(step(engines)), criterion))
-        slices: dict[str, list[Slice]] = {name: [] for name in engines}
-        for name, timed in step(turns(engines, rounds)):
-            slices[name].append(timed)
+    def __enter__(self) -> "Race":
+        return self
 
-    latencies = {name: [timed.latency for timed in slices[name]] for name in engines}
-    return [
-        Result(name, failure=failures[name])
-        if name in failures
-        else Result(
-            name,
-            latency=statistics.median(latencies[name]),
-            memory=slices[name][-1].memory,
-            speedup=median_ratio(latencies[name], latencies["trivet"]),
-        )
-        for name in engines
+    def __exit__(self, *details: object) -> None:
+        for lane in self._lanes:
+            lane.close()
+
+    def run(self, inputs: Inputs) -> list[Result]:
+        """The results of one case, Trivet's first. An engine that answers wrongly is not timed."""
+        self._check_answers(inputs)
+        turns = [lane.take_turn for lane in self._lanes]
+        if self._rules.beside:
+            turns.insert(0, self._rules.beside)
+        self._rules.rounds.play(turns, lambda turn: turn())
+        return [lane.result(self._lanes[0].times) for lane in self._lanes]
+
+    def _check_answers(self, inputs: Inputs) -> None:
+        answers = {lane.name: lane.answer(inputs) for lane in self._lanes}
+        given = {name: answer for name, answer in answers.items() if answer is not None}
+        faults = wrong_answers(given, self._rules.criterion)
+        for lane in self._lanes:
+            if lane.name in faults:
+                lane.fail(faults[lane.name])
+
+
+def wrong_answers(answers: Mapping[str, Outputs], criterion: Criterion) -> dict[str, str]:
+    """The judge is the peer that most engines agree with, and among equals the first."""
+    if len(answers) < 2:
+        return dict.fromkeys(answers, "no other engine has run, so its answer cannot be checked")
+    verdicts = [
+        {
+            name: f"it disagrees with {ENGINES[judge].title}: {fault}"
+            for name, answer in answers.items()
+            if (fault := criterion(answer, answers[judge]))
+        }
+        for judge in answers
+        if judge != "trivet"
     ]
+    return min(verdicts, key=len)
 
 
-def turns(players: Sequence[T], rounds: int) -> list[T]:
-    """The order is reversed each round, so that a drift in speed favours nobody."""
-    return [player for n in range(rounds) for player in (players[::-1] if n % 2 else players)]
+class _Lane:
+    """One engine, seen from outside its process. After a failure, the next case starts it anew."""
+
+    def __init__(self, name: str, setup: Setup, timeout: int) -> None:
+        self.name = name
+        self.times: list[float] = []
+        self.failure = ""
+        self._start = partial(Worker, _Runner(name, setup), timeout)
+        self._worker: Worker | None = None
+        self._loads = True
+
+    def answer(self, inputs: Inputs) -> Outputs | None:
+        """Begins a case."""
+        if not self._loads:
+            return None
+        self.times, self.failure = [], ""
+        with progress.step(f"preparing {ENGINES[self.name].title}"):
+            if not self._worker:
+                self._worker = self._start()
+                self._call(_Runner.load)
+                self._loads = not self.failure
+            return self._call(_Runner.answer, inputs)
+
+    def take_turn(self) -> None:
+        if seconds := self._call(_Runner.take_turn):
+            self.times.append(seconds)
+
+    def result(self, trivets_times: Sequence[float]) -> Result:
+        if memory := self._call(_Runner.peak_mib):
+            return Result(self.name, self.times, memory, median_ratio(self.times, trivets_times))
+        return Result(self.name, failure=self.failure)
+
+    def fail(self, reason: str) -> None:
+        self.times, self.failure = [], reason
+        self.close()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+            self._worker = None
+
+    def _call(self, method: Callable[..., T], *args: Any) -> T | None:
+        if not self._worker:
+            return None
+        try:
+            return self._worker.call(method, *args)
+        except WorkerError as error:
+            self.fail(str(error))
+            return None
 
 
-def median_ratio(times: Sequence[float], others: Sequence[float]) -> float:
-    """The median of each round's ratio, or NaN if either side dropped out."""
-    if len(times) != len(others):
-        return math.nan
-    return statistics.median(time / other for time, other in zip(times, others, strict=True))
+@dataclass
+class _Runner:
+    """One engine, inside its process."""
+
+    name: str
+    setup: Setup
+
+    def load(self) -> None:
+        self.engine = ENGINES[self.name](self.setup)
+
+    def answer(self, inputs: Inputs) -> Outputs:
+        self.inputs = inputs
+        self.engine.begin_case(inputs)
+        outputs = self.engine.run(inputs)  # Some engines compile, or pack weights, only now.
+        _forget_peak()
+        return [np.asarray(output) for output in outputs]
+
+    def take_turn(self) -> float:
+        return time_turn(partial(self.engine.run, self.inputs))
+
+    def peak_mib(self) -> float:
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def _wrong_answers(answers: dict[str, Any], criterion: Criterion) -> dict[str, str]:
-    """The first peer that gave an answer judges the other engines."""
-    judge = next((name for name in answers if name != "trivet"), None)
-    if judge is None:
-        return dict.fromkeys(answers, "no peer has run, so its answer cannot be checked")
-    faults = {name: criterion(answer, answers[judge]) for name, answer in answers.items()}
-    return {name: f"it disagrees with {judge}: {fault}" for name, fault in faults.items() if fault}
-
-
-def _compete(engine: str, case: Case) -> Iterator[Any]:
-    """Yields the engine's answer, and then a Slice for every turn."""
-    run = ENGINES[engine](case)
-    yield [np.asarray(output) for output in run()]
-    while True:
-        times: list[float] = []
-        end = time.perf_counter() + SLICE_SECONDS
-        while (start := time.perf_counter()) < end or not times:
-            run()
-            times.append(time.perf_counter() - start)
-        yield Slice(statistics.median(times), _peak_mib())
-
-
-def _peak_mib() -> float:
-    # Unlike getrusage's figure, this one leaves out what the parent had before the exec.
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+def _forget_peak() -> None:
+    """Gives free memory back to the system, and has it count the peak from here on."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it.
+        trim(0)
+    Path("/proc/self/clear_refs").write_text("5")

@@ -1,23 +1,55 @@
-"""A race's results, for people and for programs."""
+"""A sweep's results, for people and for programs."""
 
-from collections.abc import Sequence
+import csv
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
+from trivet._compare.engines import ENGINES, RIVALS
 from trivet._compare.race import Result
+from trivet._compare.sweep import Cell
 
 CSV_COLUMNS = ("model", "batch_size", "sequence_length", "latency", "memory", "engine", "speedup")
 
 
-def csv_row(model: str, sizes: tuple[int | None, int | None], result: Result) -> list[object]:
-    return [model, *sizes, result.latency, result.memory, result.engine, result.speedup]
+@contextmanager
+def csv_writer(path: Path) -> Iterator[Callable[[Cell], None]]:
+    """Each cell reaches the file at once, since a sweep is long."""
+    with path.open("w", newline="", buffering=1, encoding="utf-8") as file:
+        rows = csv.writer(file, lineterminator="\n")
+        rows.writerow(CSV_COLUMNS)
+        yield lambda cell: rows.writerows(
+            [cell.model, cell.batch, cell.length, it.latency, it.memory, it.engine, it.speedup]
+            for it in cell.results
+        )
 
 
-def table(title: str, results: Sequence[Result]) -> str:
-    heading = f"  {'engine':<12}{'latency, ms':>13}{'peak, MiB':>11}   Trivet's speed"
-    return "\n".join([title, heading, *map(_line, results)])
+def table(cell: Cell) -> str:
+    heading = f"  {'engine':<16}{'latency, ms':>13}{'peak, MiB':>11}   Trivet's speed"
+    return "\n".join([f"{cell.model}, {cell.sizes}", heading, *map(_line, cell.results)])
 
 
 def _line(result: Result) -> str:
-    figures = f"  {result.engine:<12}{result.latency * 1e3:>13.3f}{result.memory:>11.0f}"
+    title = ENGINES[result.engine].title
+    figures = f"  {title:<16}{result.latency * 1e3:>13.3f}{result.memory:>11.0f}"
     if result.failure:
         return f"{figures}   {result.failure}"
     return f"{figures}   {result.speedup:.2f}x" if result.speedup > 0 else figures
+
+
+def summary(cells: Sequence[Cell]) -> str:
+    """Trivet against its fastest rival in each cell. It is empty if no cell has both."""
+    speedups = [(speedup, cell) for cell in cells if (speedup := cell.speedup())]
+    if not speedups:
+        return ""
+    timed = [it.engine for _, cell in speedups for it in cell.results if not it.failure]
+    # A rival counts once, in however many settings it ran.
+    rivals = dict.fromkeys(ENGINES[name].title.split(",")[0] for name in RIVALS if name in timed)
+    against = ("the faster of " if len(rivals) > 1 else "") + " and ".join(rivals)
+    mean = statistics.geometric_mean(speedup for speedup, _ in speedups)
+    least, worst = min(speedups, key=lambda pair: pair[0])
+    return (
+        f"Against {against}, in {len(speedups)} of {len(cells)} cells: geometric mean {mean:.2f}x, "
+        f"worst {least:.2f}x ({worst.model}, {worst.sizes})."
+    )

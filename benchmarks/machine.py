@@ -1,0 +1,28 @@
+"""The machine's limits, measured in the rounds of a race, since they drift as its speeds do."""
+
+import json
+import statistics
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+# Per second: the FMA peak, a bare register tile's rate, and reads from memory.
+Limit = Literal["flops", "tile_flops", "bytes"]
+
+
+@dataclass
+class Limits:
+    threads: int
+    _rounds: list[dict[Limit, float]] = field(default_factory=list)
+
+    def measure(self) -> None:
+        self._rounds.append(json.loads(subprocess.check_output(["limits", str(self.threads)])))
+
+    def share(self, limit: Limit, work: int, times: Sequence[float]) -> float:
+        """The median share of a limit that `work` reached in `times`, those of the last rounds."""
+        beside = zip(reversed(times), reversed(self._rounds), strict=False)
+        return statistics.median(work / time / limits[limit] for time, limits in beside)
+
+    def median(self, limit: Limit) -> float:
+        return statistics.median(limits[limit] for limits in self._rounds)

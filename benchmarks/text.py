@@ -1,0 +1,289 @@
+"""Measures text encoders against ONNX Runtime and OpenVINO, and prints the tables as Markdown."""
+
+import argparse
+import dataclasses
+import os
+import statistics
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+import trivet
+from machine import Limits
+from markdown_table import print_heading, print_row
+from trivet._compare.answers import disagreement
+from trivet._compare.command import count, plot_path
+from trivet._compare.engines import ENGINES, RIVALS, Inputs, Outputs
+from trivet._compare.exports import model_file
+from trivet._compare.race import Rules
+from trivet._compare.sweep import Cell, Sizes, Sweep
+from trivet._compare.tables import csv_writer, summary
+from trivet._compare.timing import FEWEST_ROUNDS, Rounds, median_ratio, time_turn
+from trivet._compare.worker import WorkerError
+
+MODELS = {
+    "bert": "hf:google-bert/bert-base-uncased",
+    "distilbert": "hf:distilbert/distilbert-base-uncased",
+    "roberta": "hf:FacebookAI/roberta-base",
+    "albert": "hf:albert/albert-base-v2",
+    "electra": "random:electra",  # Its default sizes are ELECTRA-small's.
+}
+GRID = ",".join(f"{batch}x{seq}" for batch in (1, 4) for seq in (32, 64, 128, 256))
+ALL = ",".join(MODELS)
+# One of each shape: RoBERTa has BERT's layers, and DistilBERT has half of them.
+SOME = "bert,albert,electra"
+PREFACE = """\
+Float32; threads: {threads}. A `random:` model has seeded random weights. Speed is the fastest
+peer's time over Trivet's, as the median of the rounds. Trivet runs one compilation with symbolic
+sizes; "OpenVINO, static" is reshaped and compiled for each cell. The machine's limits are measured
+in every round, each as the best of nine bursts."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What one section measures, and how."""
+
+    models: Sequence[str]
+    grid: Sequence[Sizes]
+    rounds: Rounds
+    threads: int
+    csv: Path
+    plot: Path | None
+
+
+def milliseconds(times: Sequence[float]) -> str:
+    return f"{statistics.median(times) * 1e3:.1f}" if times else "failed"
+
+
+# Trivet against its peers.
+
+
+def race(plan: Plan, peers: Sequence[str] = RIVALS, target: str = "cpu") -> Iterator[Cell]:
+    # The limits are those of the widest registers, which another target may not use.
+    limits = Limits(plan.threads) if target == "cpu" else None
+    rules = Rules(peers, plan.rounds, beside=limits.measure if limits else None)
+    sweep = Sweep(plan.grid, rules, plan.threads, {"target": target})
+    latencies = (f"{ENGINES[engine].title}, ms" for engine in ("trivet", *peers))
+    shares = ["of the FMA peak", "of the tile's rate"] if limits else []
+    print_heading("model", "sizes", *latencies, "speed", "rounds", "GFLOP/s", *shares)
+    cells = []
+    for model in plan.models:
+        for cell in sweep.cells(model):
+            times = (milliseconds(result.times) for result in cell.results)
+            print_row(model, cell.sizes, *times, *figures(cell, limits))
+            cells.append(cell)
+            yield cell
+    print(f"\n{summary(cells)}")
+    if limits and any(cell.speedup() for cell in cells):
+        peak, tile = limits.median("flops") / 1e9, limits.median("tile_flops") / 1e9
+        print(f"The FMA peak was {peak:.0f} GFLOP/s, and the bare tile's rate {tile:.0f}.")
+
+
+def figures(cell: Cell, limits: Limits | None) -> Iterator[str]:
+    ours = cell.results[0]
+    if speedup := cell.speedup():
+        yield f"**{speedup:.2f}x**"
+        yield str(len(ours.times))
+        yield f"{cell.flops / ours.latency / 1e9:.0f}"
+        if limits:
+            yield f"{limits.share('flops', cell.flops, ours.times):.0%}"
+            yield f"{limits.share('tile_flops', cell.flops, ours.times):.0%}"
+
+
+def failures(cells: Iterable[Cell]) -> list[str]:
+    return [
+        f"{cell.model}, {cell.sizes}, {ENGINES[result.engine].title}: {result.failure}"
+        for cell in cells
+        for result in cell.results
+        if result.failure
+    ]
+
+
+def report_grid(plan: Plan) -> list[str]:
+    cells = []
+    with csv_writer(plan.csv) as write:
+        for cell in race(plan):
+            write(cell)
+            cells.append(cell)
+    if plan.plot:
+        from trivet._compare.plot import draw
+
+        draw(cells, f"Float32; threads: {plan.threads}.", plan.plot)
+    return failures(cells)
+
+
+def report_one_thread(plan: Plan) -> list[str]:
+    return failures(race(dataclasses.replace(plan, threads=1)))
+
+
+def report_odd_lengths(plan: Plan) -> list[str]:
+    return failures(race(plan))
+
+
+def report_avx2(plan: Plan) -> list[str]:
+    # ONNX Runtime has no switch that holds it to AVX2.
+    return failures(race(plan, ["openvino", "openvino-static"], "cpu:avx2"))
+
+
+# Trivet against itself. Its models share one pool, so they can take turns in this process.
+
+
+def take_turns(rounds: Rounds, *runs: Callable[[], object]) -> list[list[float]]:
+    """The times of each run, round by round. All have run before."""
+    times: list[list[float]] = [[] for _ in runs]
+    rounds.play(range(len(runs)), lambda index: times[index].append(time_turn(runs[index])))
+    return times
+
+
+def duel(
+    rounds: Rounds, row: Sequence[object], run: Callable[[], Outputs], base: Callable[[], Outputs]
+) -> list[str]:
+    """Prints a row that says how much longer `run` takes than `base`, if their answers agree."""
+    if fault := disagreement(run(), base()):
+        return [f"{', '.join(map(str, row))}: {fault}"]
+    times, base_times = take_turns(rounds, run, base)
+    longer = f"**{median_ratio(times, base_times) - 1:+.1%}**"
+    print_row(*row, milliseconds(times), milliseconds(base_times), longer, len(times))
+    return []
+
+
+def outputs(model: trivet.Model, inputs: Inputs) -> list[NDArray[Any]]:
+    return list(model.run(inputs).values())
+
+
+def report_symbolic(plan: Plan) -> list[str]:
+    print_heading("model", "sizes", "symbolic, ms", "exact, ms", "symbolic's time", "rounds")
+    faults = []
+    for name in plan.models:
+        symbolic = trivet.compile(model_file(name))
+        for sizes in plan.grid:
+            dims = sizes.for_model(symbolic)
+            inputs, exact = (
+                symbolic.sample_inputs(dims),
+                trivet.compile(model_file(name), dims=dims),
+            )
+            runs = (partial(outputs, model, inputs) for model in (symbolic, exact))
+            faults += duel(plan.rounds, (name, sizes), *runs)
+    return faults
+
+
+def time_major_outputs(model: trivet.Model, inputs: Inputs) -> Outputs:
+    """Views of them with the batch first. A pooled output has no length."""
+    return [array.swapaxes(0, 1) if array.ndim == 3 else array for array in outputs(model, inputs)]
+
+
+def report_layouts(plan: Plan) -> list[str]:
+    print_heading("model", "sizes", "TN, ms", "NT, ms", "TN's time", "rounds")
+    name, faults = "zoo:bert-base", []
+    tn, nt = (trivet.compile(name, model_options={"layout": layout}) for layout in ("TN", "NT"))
+    for sizes in plan.grid:
+        inputs = nt.sample_inputs(sizes.for_model(nt))
+        transposed = {key: array.T.copy() for key, array in inputs.items()}
+        runs = partial(time_major_outputs, tn, transposed), partial(outputs, nt, inputs)
+        faults += duel(plan.rounds, (name, sizes), *runs)
+    return faults
+
+
+def report_arena(plan: Plan) -> list[str]:
+    print_heading("model", "sizes", "arena, MiB", "KiB per token")
+    for name in plan.models:
+        model = trivet.compile(model_file(name))
+        for sizes in plan.grid:
+            arena = model._cost(sizes.for_model(model))["arena_bytes"]
+            per_token = arena / (sizes.batch * sizes.seq)
+            print_row(name, sizes, f"{arena / 2**20:.1f}", f"{per_token / 2**10:.1f}")
+    return []
+
+
+def report_time_per_flop(plan: Plan) -> list[str]:
+    print_heading(
+        "model", "sizes", "ms", "GFLOP/s", f"time per FLOP, over {plan.grid[0]}'s", "rounds"
+    )
+    for name in plan.models:
+        model = trivet.compile(model_file(name))
+        cases = [sizes.for_model(model) for sizes in plan.grid]
+        runs = [partial(model.run, model.sample_inputs(dims)) for dims in cases]
+        for run in runs:
+            run()
+        all_times = take_turns(plan.rounds, *runs)
+        flops = [model._cost(dims)["flops"] for dims in cases]
+        for sizes, times, work in zip(plan.grid, all_times, flops, strict=True):
+            rate = f"{work / statistics.median(times) / 1e9:.0f}"
+            ratio = median_ratio(times, all_times[0]) * flops[0] / work
+            print_row(name, sizes, milliseconds(times), rate, f"**{ratio:.2f}**", len(times))
+    return []
+
+
+class Section(NamedTuple):
+    title: str
+    report: Callable[[Plan], list[str]]  # Prints a table, and returns what has failed.
+    models: str
+    cells: str
+
+
+SECTIONS = {
+    "grid": Section("Against the fastest peer", report_grid, ALL, GRID),
+    "thread": Section("On one thread", report_one_thread, SOME, "1x32,1x128"),
+    "odd": Section("At odd lengths", report_odd_lengths, SOME, "1x47,3x101"),
+    "avx2": Section("Held to AVX2", report_avx2, SOME, "1x32,1x128"),
+    "symbolic": Section("Symbolic sizes against exact", report_symbolic, SOME, "1x32,1x47,4x128"),
+    "layouts": Section("TN against NT", report_layouts, "bert", "1x128,4x32,4x128"),
+    "arena": Section("Memory at long lengths", report_arena, SOME, "32x128,32x256,32x512"),
+    "long": Section("Time at long lengths", report_time_per_flop, "bert", "4x256,32x512"),
+}
+
+
+def model_names(text: str) -> list[str]:
+    return [MODELS.get(name, name) for name in text.split(",")]
+
+
+def cell_sizes(text: str) -> list[Sizes]:
+    pairs = (cell.split("x") for cell in text.split(","))
+    return [Sizes(count(batch), count(seq)) for batch, seq in pairs]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("sections", metavar="SECTION", nargs="*", help=f"some of {', '.join(SECTIONS)}")
+    add("--models", type=model_names, help=f"some of {ALL}, or as for trivet-compare")
+    add("--cells", type=cell_sizes, help="such as 1x32,4x128")
+    add("--rounds", type=count, default=Rounds.count, help="per cell (default: %(default)s)")
+    budget = (
+        f"after which a cell stops, if it has had {FEWEST_ROUNDS} rounds (default: %(default)s)"
+    )
+    add("--seconds", type=count, default=10, help=budget)
+    add("--csv", type=Path, default=os.devnull, metavar="FILE", help="of the grid")
+    add("--plot", type=plot_path, metavar="FILE", help="of the grid")
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.sections) - set(SECTIONS):
+        parser.error(f"choose from {', '.join(SECTIONS)}, not {', '.join(sorted(unknown))}")
+    return args
+
+
+def main() -> int:
+    args, threads = parse_arguments(), trivet.get_num_threads()
+    rounds = Rounds(args.rounds, args.seconds)
+    print(PREFACE.format(threads=threads))
+    status = 0
+    for name in args.sections or SECTIONS:
+        section = SECTIONS[name]
+        models = args.models or model_names(section.models)
+        grid = args.cells or cell_sizes(section.cells)
+        print(f"\n## {section.title}\n")
+        try:
+            faults = section.report(Plan(models, grid, rounds, threads, args.csv, args.plot))
+        except (trivet.Error, WorkerError, OSError) as error:
+            faults = [str(error)]
+        for fault in faults:
+            print(f"\n**Failed:** {fault}", flush=True)
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

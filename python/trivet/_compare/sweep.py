@@ -1,0 +1,125 @@
+"""From a model's name and a grid of sizes to the results of each cell."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import trivet
+from trivet._compare import progress
+from trivet._compare.engines import RIVALS, Inputs, Setup, Trivet
+from trivet._compare.exports import model_file
+from trivet._compare.race import Race, Result, Rules
+from trivet._compare.worker import WorkerError, in_fresh_process
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Values for a model's symbolic sizes: by name, or else by their place in an input."""
+
+    batch: int
+    seq: int
+    named: Mapping[str, int] = field(default_factory=dict)
+
+    def for_model(self, model: trivet.Model) -> dict[str, int]:
+        dims: dict[str, int] = {}
+        for tensor in model.inputs:
+            for size, value in zip(tensor.shape, (self.batch, self.seq), strict=False):
+                if isinstance(size, str):
+                    dims.setdefault(size, value)
+        return dims | dict(self.named)
+
+    def __str__(self) -> str:
+        return f"{self.batch}x{self.seq}"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model at the sizes that were really run, which it may have fixed or may not have."""
+
+    model: str
+    batch: int | None
+    length: int | None
+    results: Sequence[Result]  # Trivet's comes first.
+    flops: int = 0
+
+    @property
+    def sizes(self) -> str:
+        if self.length is not None:
+            return f"{self.batch}x{self.length}"
+        return "no batch" if self.batch is None else f"batch {self.batch}"
+
+    def speedup(self, peers: Sequence[str] = RIVALS) -> float | None:
+        """Trivet's speed over that of the fastest of these peers, if it and any of them ran."""
+        timed = [result for result in self.results if result.speedup > 0]
+        return min((result.speedup for result in timed if result.engine in peers), default=None)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What is the same for all models. `options` are keywords of `trivet.compile`."""
+
+    grid: Sequence[Sizes]
+    rules: Rules
+    threads: int
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def cells(self, model: str) -> Iterator[Cell]:
+        """Yields each cell as soon as it is measured, or has failed."""
+        grids: dict[Path, list[Sizes]] = {}  # An image model has a file for each batch.
+        try:
+            for sizes in self.grid:
+                with progress.step(f"exporting {model}"):
+                    grids.setdefault(model_file(model, sizes.batch), []).append(sizes)
+        except (WorkerError, ImportError) as error:
+            yield from (self._failed(model, sizes, error) for sizes in self.grid)
+            return
+        for path, grid in grids.items():
+            yield from self._race(Setup(model, path, self.threads, self.options), grid)
+
+    def _race(self, setup: Setup, grid: Sequence[Sizes]) -> Iterator[Cell]:
+        try:
+            # It takes the compiler to know which inputs are indices, and into what.
+            model = _compiled(setup)
+        except (WorkerError, trivet.Error) as error:
+            yield from (self._failed(setup.model, sizes, error) for sizes in grid)
+            return
+        raced = []
+        with Race(setup, self.rules) as race:
+            for sizes in grid:
+                if (dims := sizes.for_model(model)) in raced:
+                    continue  # Not every model has a batch and a length to vary.
+                raced.append(dims)
+                try:
+                    inputs = model.sample_inputs(dims)
+                except (trivet.Error, MemoryError) as error:
+                    yield self._failed(setup.model, sizes, error)
+                    continue
+                with progress.step(f"{setup.model}, {sizes} ({len(raced)} of {len(grid)})"):
+                    results = race.run(inputs)
+                flops = model._cost(dims)["flops"] if results[0].times else 0
+                yield Cell(setup.model, *_batch_and_length(inputs), results, flops)
+
+    def _failed(self, model: str, sizes: Sizes, error: Exception) -> Cell:
+        peers = [Result(peer, failure="not run") for peer in self.rules.peers]
+        return Cell(model, sizes.batch, sizes.seq, [Result("trivet", failure=str(error)), *peers])
+
+
+def _compiled(setup: Setup) -> trivet.Model:
+    with progress.step(f"compiling {setup.model}"), tempfile.TemporaryDirectory() as folder:
+        artifact = Path(folder) / "model.trivet"
+        in_fresh_process(save_artifact, setup, artifact)
+        return trivet.load(artifact)
+
+
+def save_artifact(setup: Setup, artifact: Path) -> None:
+    Trivet(setup).model.save(artifact)
+
+
+def _batch_and_length(inputs: Inputs) -> tuple[int | None, int | None]:
+    """Only token ids have a length."""
+    first = next(iter(inputs.values()), None)
+    if first is None or first.ndim == 0:
+        return None, None
+    return first.shape[0], first.shape[1] if first.ndim == 2 and first.dtype.kind == "i" else None

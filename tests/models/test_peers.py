@@ -1,0 +1,47 @@
+"""trivet-compare and the text benchmark, with every peer, on a BERT of one small layer."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import transformers
+
+from trivet._compare.engines import ENGINES, PEERS
+
+BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "text.py"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Runs a command where `hf:tiny` is a model, and gives its output."""
+    folder = tmp_path_factory.mktemp("peers")
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "vocab_size": 100}
+    config = transformers.BertConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)
+    transformers.BertModel(config).save_pretrained(folder / "tiny")
+
+    def run(*command):
+        environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
+        result = subprocess.run(
+            [*command, "--rounds", "1"], cwd=folder, env=environment, capture_output=True, text=True
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
+
+
+def test_every_peer_agrees(run):
+    text = run("trivet-compare", "hf:tiny", "--vs", ",".join(PEERS), "--batch", "2", "--seq", "5,8")
+    assert all(text.count(f"  {ENGINES[peer].title}  ") == 2 for peer in PEERS)
+
+
+def test_trivets_options_reach_it(run):
+    flags = ["--precision", "bf16", "--fast-math", "--vs", "onnxruntime"]
+    assert "precision=bf16, fast_math=True" in run("trivet-compare", "hf:tiny", *flags)
+
+
+def test_every_section_of_the_benchmark(run):
+    text = run(sys.executable, BENCHMARK, "--models", "hf:tiny", "--cells", "2x7")
+    assert text.count("| 2x7 |") == text.count("\n## ") > 0
