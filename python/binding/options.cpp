@@ -22,6 +22,14 @@ void read(T& field, const char* keyword, nb::handle value, const char* expected)
   if (!value.is_none() && !nb::try_cast(value, field)) refuse(keyword, value, expected);
 }
 
+Precision to_precision(nb::handle name) {
+  if (name.is_none()) return Precision::Own;
+  if (name.equal(nb::str("fp32"))) return Precision::FP32;
+  if (name.equal(nb::str("fp16"))) return Precision::FP16;
+  if (name.equal(nb::str("bf16"))) return Precision::BF16;
+  refuse("precision", name, "'fp32', 'fp16' or 'bf16'");
+}
+
 }  // namespace
 
 CompileOptions to_compile_options(const nb::dict& options) {
@@ -35,9 +43,11 @@ CompileOptions to_compile_options(const nb::dict& options) {
   take(result.keep_inputs, "keep_inputs", "a list of names");
   take(result.target, "target", "a name such as 'cpu' or 'cpu:avx2'");
   take(result.opt_level, "opt_level", "0, 1, 2 or 3");
+  take(result.fast_math, "fast_math", "True or False");
   for (const auto& [name, dtype] : dtypes) result.dtypes[name] = parse_dtype(dtype);
   result.dims = to_dims(options["dims"]);
   result.params = Arrays().to_tensors(options["params"]);
+  result.precision = to_precision(options["precision"]);
   result.executor = to_executor(options["executor"]);
   return result;
 }

@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,6 +27,7 @@ class ModelProto(Protocol):
 
 Source = StrPath | bytes | bytearray | memoryview | ModelProto
 Arrays = Mapping[str, Any] | StrPath
+Precision = Literal["fp32", "fp16", "bf16"]
 
 
 def compile(
@@ -39,6 +40,8 @@ def compile(
     keep_inputs: Sequence[str] | None = None,
     target: str = "cpu",
     opt_level: int = 3,
+    precision: Precision | None = None,
+    fast_math: bool = False,
     executor: Executor = "auto",
 ) -> Model:
     """Compiles a model to native code. Sizes that the source names stay symbolic.
@@ -53,6 +56,9 @@ def compile(
         target: "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or
             "cpu:<LLVM's name for a CPU>".
         opt_level: 0 to 3.
+        precision: how large weights are stored; by default, as the model has them. Sums are
+            float32, and inputs and outputs keep their types.
+        fast_math: allows errors up to 1e-4 in exp, erf, tanh and what is made of them.
         executor: "graph" plans once per input shape, and "vm" interprets on every run.
     """
     options = compile_options(
@@ -63,6 +69,8 @@ def compile(
         keep_inputs=keep_inputs,
         target=target,
         opt_level=opt_level,
+        precision=precision,
+        fast_math=fast_math,
         executor=executor,
     )
     return Model(_core.compile(path_or_content(source), options), executor)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trivet._compile import Source
+from trivet._compile import Precision, Source
 from trivet._errors import InputError
 from trivet._model import Executor
 from trivet._specialise import Declared, Specialiser
@@ -66,13 +66,20 @@ class InferenceSession:
         *,
         target: str = "cpu",
         opt_level: int = 3,
+        precision: Precision | None = None,
+        fast_math: bool = False,
         executor: Executor = "auto",
     ) -> None:
         names = [entry if isinstance(entry, str) else entry[0] for entry in providers or ()]
         if names and PROVIDER not in names:
             warnings.warn(f"Trivet has none of {names}, and runs this on the CPU", stacklevel=2)
         self._model = Specialiser(
-            path_or_bytes, target=target, opt_level=opt_level, executor=executor
+            path_or_bytes,
+            target=target,
+            opt_level=opt_level,
+            precision=precision,
+            fast_math=fast_math,
+            executor=executor,
         )
 
     def run(

@@ -1,6 +1,7 @@
 """Trivet as an ONNX back end: the interface of `onnx.backend.base.Backend`, as a module.
 
-Keywords are `target`, `opt_level` and `executor`, as `trivet.compile` takes them.
+Keywords are `target`, `opt_level`, `precision`, `fast_math` and `executor`, as `trivet.compile`
+takes them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -46,8 +47,9 @@ def prepare(
     """Compiles the model, unless that must wait for the value or the shape of an input."""
     if not supports_device(device):
         raise DeviceError(f'the device is "{device}", and only "CPU" is supported')
-    if unknown := options.keys() - {"target", "opt_level", "executor"}:
-        raise InputError(f"the options are target, opt_level and executor, not {sorted(unknown)}")
+    known = ("target", "opt_level", "precision", "fast_math", "executor")
+    if unknown := options.keys() - known:
+        raise InputError(f"the options are {', '.join(known)}, not {sorted(unknown)}")
     return PreparedModel(Specialiser(model, **options))
 
 

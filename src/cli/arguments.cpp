@@ -113,6 +113,8 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   if (arguments.params) options.params = read_npz(*arguments.params);
   options.target = arguments.target.value_or(options.target);
   options.opt_level = arguments.opt_level.value_or(options.opt_level);
+  options.precision = arguments.precision.value_or(options.precision);
+  options.fast_math = arguments.fast_math;
   return options;
 }
 

@@ -27,6 +27,8 @@ struct Arguments {
   std::optional<std::string> params;
   std::optional<std::string> target;
   std::optional<int> opt_level;
+  std::optional<Precision> precision;
+  bool fast_math = false;
 
   std::vector<std::string> dims;
   Executor executor = Executor::Auto;

@@ -88,12 +88,27 @@ class CommandLine {
              "cpu:<LLVM name>");
     app.add_option("-O", arguments_.opt_level, "How much to optimise; 3 by default")
         ->check(from_to(0, 3));
+    add_precision_flag(app);
+    app.add_flag("--fast-math", arguments_.fast_math,
+                 "Allow errors up to 1e-4 in exp, erf and tanh");
     app.add_option("--threads", threads_, "How many threads to use")->check(from_to(1, 1024));
   }
 
   void add_input_flag(CLI::App& app) {
     add_text(app, "-i,--input", "FILE.npz", arguments_.input,
              "The inputs, by name; seeded random ones by default");
+  }
+
+  void add_precision_flag(CLI::App& app) {
+    static const std::map<std::string, Precision> precisions{
+        {"fp32", Precision::FP32}, {"fp16", Precision::FP16}, {"bf16", Precision::BF16}};
+    const auto set = [this](const std::string& name) {
+      arguments_.precision = precisions.at(name);
+    };
+    app.add_option_function<std::string>(
+           "--precision", set, "How large weights are stored; as the model has them by default")
+        ->type_name("NAME")
+        ->check(CLI::IsMember({"fp32", "fp16", "bf16"}));
   }
 
   void add_executor_flag(CLI::App& app) {

@@ -33,6 +33,8 @@ void check_flags_apply(const std::string& model, const Arguments& arguments) {
   refuse("--params", arguments.params.has_value());
   refuse("--target", arguments.target.has_value());
   refuse("-O", arguments.opt_level.has_value());
+  refuse("--precision", arguments.precision.has_value());
+  refuse("--fast-math", arguments.fast_math);
 }
 
 Model open_model(const std::string& model, const CompileOptions& options) {

@@ -28,6 +28,11 @@ Graph apply_everywhere(const Graph& graph, const std::function<Graph(const Graph
   return result;
 }
 
+std::optional<DType> half_type(Precision precision) {
+  if (precision == Precision::FP16) return DType::F16;
+  return precision == Precision::BF16 ? std::optional(DType::BF16) : std::nullopt;
+}
+
 Schedule schedule(const Graph& graph, bool fusing) {
   Schedule made{fuse(graph, fusing)};
   made.layout = place(graph, made.groups);
@@ -88,14 +93,19 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
     graph = apply_everywhere(graph, pass);
     if (debugging(Debug::IR)) debug_print(to_text(graph));
   };
+  const std::optional<DType> half = half_type(settings.precision);
+  const auto narrow = [&](const Graph& g) { return narrow_weights(g, half); };
   // First, since an export's shape arithmetic is most of its nodes, and is all dead by now.
   run(0, "remove_dead_nodes", remove_dead_nodes);
   run(2, "choose_layouts", choose_layouts);
   run(1, "simplify", simplify);  // After layouts, so that their transposes cancel.
   run(1, "merge_duplicates",
       merge_duplicates);  // Before each folding, so that weights stay shared.
+  // Before folding widens the model's own, and before any scale is folded into them.
+  if (settings.precision != Precision::FP32) run(0, "narrow_weights", narrow);
   run(1, "fold_constants", fold_constants);
-  run(2, "fold_scales", fold_scales);  // Before packing, while a column is still an axis.
+  if (half) run(1, "narrow_weights", narrow);  // Those that folding made, as by dequantising.
+  run(2, "fold_scales", fold_scales);          // Before packing, while a column is still an axis.
   run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
   run(2, "merge_duplicates", merge_duplicates);
   run(2, "fold_constants", fold_constants);

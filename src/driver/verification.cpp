@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "backend/cpu/code_generator.h"
 #include "driver/compile.h"
 #include "driver/source.h"
 #include "graph/rewrite.h"
@@ -204,7 +205,10 @@ Verification verify_input(const Input& source, const CompileOptions& options,
   require<InputError>(!check.expected || !check.expected->empty(), "expected (--expect) is empty");
   if (is_compiled(source)) return verify_artifact(load(source, {options.executor}), options, check);
   if (check.expected) return against_expected(source, options, check);
-  return against_interpreter(remove_dead_nodes(read_source(source, options)), options, check);
+  // Level 0 only rounds the weights, so that the interpreter gets those that the kernels do.
+  const Graph graph = optimise(read_source(source, options), cpu::resolve_target(options.target),
+                               {.level = 0, .precision = options.precision});
+  return against_interpreter(remove_dead_nodes(graph), options, check);
 }
 
 }  // namespace

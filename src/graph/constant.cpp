@@ -39,6 +39,8 @@ void copy_row(std::byte* to, const std::byte* from, int64_t count, int64_t strid
     std::memcpy(to, from, count * size);
   } else if (size == 4) {  // A size that the compiler can see makes each copy one move.
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * 4, from + i * stride * 4, 4);
+  } else if (size == 2) {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * 2, from + i * stride * 2, 2);
   } else {
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * size, from + i * stride * size, size);
   }
@@ -56,8 +58,8 @@ void copy_strided(std::byte* to, const Tensor& source, int64_t first, const Ints
 }
 
 /// Copies `columns` columns of the given rows into panels of `width`, padded with zeros.
-void pack_panels(float* to, const std::byte* from, const Ints& rows, int64_t columns,
-                 int64_t stride, int64_t width) {
+void pack_panels(std::byte* to, const std::byte* from, const Ints& rows, int64_t columns,
+                 int64_t stride, int64_t width, int64_t size) {
   const int64_t depth = std::ssize(rows);
   // Where rows are contiguous, a band of them stays in cache while every panel takes its share.
   const int64_t band = stride == 1 ? 32 : depth;
@@ -65,10 +67,9 @@ void pack_panels(float* to, const std::byte* from, const Ints& rows, int64_t col
     for (int64_t column = 0; column < columns; column += width) {
       const int64_t count = std::min(width, columns - column);
       for (int64_t k = first; k < std::min(first + band, depth); ++k) {
-        float* line = to + column * depth + k * width;
-        copy_row(reinterpret_cast<std::byte*>(line),
-                 from + (rows[k] + column * stride) * sizeof(float), count, stride, sizeof(float));
-        std::fill(line + count, line + width, 0.0F);
+        std::byte* line = to + (column * depth + k * width) * size;
+        copy_row(line, from + (rows[k] + column * stride) * size, count, stride, size);
+        std::fill(line + count * size, line + width * size, std::byte{});
       }
     }
   }
@@ -264,14 +265,14 @@ Constant Constant::packed(int64_t groups, int64_t width) const {
     const Tensor source = self.storage();
     const Ints rows = row_offsets(self.shape_, self.strides_);
     const int64_t stride = self.strides_.back();
+    const auto size = static_cast<int64_t>(size_of(self.dtype_));
     for (int64_t g = 0; g < groups; ++g) {
-      float* panels = reinterpret_cast<float*>(to) + g * round_up(columns, width) * rows.size();
-      pack_panels(
-          panels,
-          static_cast<const std::byte*>(source.data()) + g * columns * stride * sizeof(float), rows,
-          columns, stride, width);
+      std::byte* panels = to + g * round_up(columns, width) * std::ssize(rows) * size;
+      pack_panels(panels,
+                  static_cast<const std::byte*>(source.data()) + g * columns * stride * size, rows,
+                  columns, stride, width, size);
       for (const Tensor& factors : self.scales_) {
-        scale_panels(panels, std::ssize(rows), width,
+        scale_panels(reinterpret_cast<float*>(panels), std::ssize(rows), width,
                      factors.values<float>().subspan(g * columns, columns));
       }
     }

@@ -41,7 +41,7 @@ class Constant {
   Constant combined(Op op, const Constant& other) const;
   /// A float32 constant, times one factor for each position along the last axis.
   Constant scaled(const Tensor& factors) const;
-  /// A float32 constant, as the `pack` primitive arranges it.
+  /// A constant of floats, as the `pack` primitive arranges it.
   Constant packed(int64_t groups, int64_t width) const;
 
  private:

@@ -53,7 +53,9 @@ Value Builder::buffer(int64_t number, DType element) {
   return pure({.opcode = Opcode::Buffer, .number = number}, {element, 1, true});
 }
 
-Value Builder::next_weights() { return pure({Opcode::NextWeights}, {DType::F32, 1, true}); }
+Value Builder::next_weights(DType element) {
+  return pure({Opcode::NextWeights}, {element, 1, true});
+}
 
 Value Builder::scratch(DType element, const Dim& count) {
   const auto size = static_cast<int64_t>(size_of(element));

@@ -24,7 +24,7 @@ class Builder {
   // What the kernel is given.
 
   Value buffer(int64_t number, DType element);
-  Value next_weights();
+  Value next_weights(DType element);
   /// A new part of the thread's scratch memory, aligned to a cache line.
   Value scratch(DType element, const Dim& count);
   /// The half-open range of the tasks to run, out of `tasks`.

@@ -23,13 +23,17 @@ class Weights {
   const Dims& shape() const { return shape_; }
 
   Expr load(const Dims& depth, const Dim& column) const {
-    if (width_ == 0) return call_.load(1, join(depth, {column}));
-    const Dim within = column % per_group_;
-    return call_.load(1,
-                      join(join({column / per_group_, within / width_}, depth), {within % width_}));
+    const Expr stored = call_.load(1, index(depth, column));
+    return is_half(stored->dtype) ? expr::cast(stored, DType::F32) : stored;
   }
 
  private:
+  Dims index(const Dims& depth, const Dim& column) const {
+    if (width_ == 0) return join(depth, {column});
+    const Dim within = column % per_group_;
+    return join(join({column / per_group_, within / width_}, depth), {within % width_});
+  }
+
   const Call& call_;
   Dims shape_;
   Dim per_group_;
@@ -39,8 +43,8 @@ class Weights {
 void expect_numbers(const Call& call) {
   call.expect_operands(2);
   const DType type = call.operands[0].dtype;
-  require(type == call.operands[1].dtype && accepts(Op::Mul, type), "{} cannot be multiplied by {}",
-          call.operands[0], call.operands[1]);
+  require(type == widened(call.operands[1].dtype) && accepts(Op::Mul, type),
+          "{} cannot be multiplied by {}", call.operands[0], call.operands[1]);
 }
 
 Definition define_matmul(const Call& call) {

@@ -30,7 +30,7 @@ extern const Primitive gather;  ///< (table, indices...); axes. See `gather` in 
 /// axes: reduces by Add, Mul, Min or Max, and leaves each of `axes` with size 1.
 const Primitive& reduce(Op op);
 
-// anchors.cpp
+// anchors.cpp. The weights of a float32 product or convolution may be 16-bit floats.
 /// [..., m, k] times [k, n] or [..., k, n]. With `columns`, which is n, the second is packed.
 extern const Primitive matmul;
 /// [batch, space..., in] with weights [window..., in / groups, out]; groups, and a window's

@@ -32,7 +32,7 @@ std::optional<Constant> stream(const Node& node, const Values& operands) {
     const auto steps = constants(node.list("steps"));
     if (starts && steps) return x.sliced(*starts, *steps, *shape);
   }
-  if (node.is(prim::pack) && x.dtype() == DType::F32) {
+  if (node.is(prim::pack) && widened(x.dtype()) == DType::F32) {
     return x.packed(node.integers("groups")[0], node.integers("width")[0]);
   }
   return std::nullopt;

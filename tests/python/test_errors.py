@@ -81,6 +81,9 @@ def test_unknown_source():
         ({"keep_inputs": "w"}, "keep_inputs should be"),
         ({"target": "abacus"}, "abacus"),
         ({"opt_level": 4}, "4"),
+        ({"precision": "int8"}, "'fp32', 'fp16' or 'bf16', not 'int8'"),
+        ({"precision": 16}, "precision should be"),
+        ({"fast_math": "yes"}, "fast_math should be True or False"),
         ({"executor": "fast"}, "'auto', 'graph' or 'vm', not 'fast'"),
     ],
 )

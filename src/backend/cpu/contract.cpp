@@ -7,6 +7,9 @@
 //           for each tile of rows:     which fetches its share of the next weights
 //             multiply, and after the last block run the epilogue
 //
+// Packed 16-bit weights are widened once for all the tiles: the first does it as it multiplies, and
+// leaves them in scratch memory for the others.
+//
 // Every sum is taken in an order that depends on the sizes alone.
 #include <algorithm>
 
@@ -65,7 +68,7 @@ class ContractKernel {
         group_size_(keeps_sums() ? min(panels_, panels_per_group) : panels_) {
     sums_ =
         b.scratch(DType::F32, (keeps_sums() ? group_size_ * blocks_.longest : tile_.rows) * width_);
-    if (!problem_.is_packed())
+    if (!problem_.is_packed() || is_half(problem_.weights().dtype()))
       staged_weights_ = b.scratch(DType::F32, depth_.taps * depth_.chunk * width_);
   }
 
@@ -127,7 +130,7 @@ class ContractKernel {
   /// The next panel of the group, or else its next block, the next group, the first panel again for
   /// the next rows, or the next kernel's weights.
   loop::Value next_weights(const Step& step, const Dim& group_begin, const Dim& group_end) {
-    loop::Value next = b_.next_weights();
+    loop::Value next = b_.next_weights(problem_.weights().dtype());
     const auto unless = [&](const Dim& remaining, const Dim& panel, const Dim& block) {
       next = b_.apply(Op::Select, {b_.holds(remaining - 1), packed_weights(panel, block), next});
     };
@@ -144,8 +147,8 @@ class ContractKernel {
       const Dim k = b_.let(depth_.start(step.block) + i, problem_.depth);
       for_columns(step.panel, [&](const Dim& column, const Lanes& lanes) {
         const Dims index = problem_.weight_index(item_, k, step.panel * width_ + column);
-        b_.write({staged_weights_, i * width_ + column},
-                 Evaluator(b_, lanes).value(problem_.weights(), index), lanes);
+        const loop::Value weight = Evaluator(b_, lanes).value(problem_.weights(), index);
+        b_.write({staged_weights_, i * width_ + column}, b_.convert(weight, DType::F32), lanes);
       });
     });
     return staged_weights_;
@@ -169,11 +172,25 @@ class ContractKernel {
   void multiply_at_height(const Step& step, const Tile& tile, std::span<const int> heights) {
     b_.when_holds(
         heights.size() == 1 ? 0 : tile.height - heights[0],
-        [&] { multiply(step, tile, heights[0]); },
+        [&] { multiply_in_float32(step, tile, heights[0]); },
         [&] { multiply_at_height(step, tile, heights.subspan(1)); });
   }
 
-  void multiply(const Step& step, const Tile& tile, int height) {
+  /// Picks where the tile finds its weights, and whether it widens them for the tiles after it.
+  void multiply_in_float32(const Step& step, const Tile& tile, int height) {
+    // Rows are cut evenly, so a tile of under half the full height is the only one.
+    const bool alone = tile.count == 1 || 2 * height < tile_.rows;
+    if (alone || !is_half(step.weights.type.element)) {
+      multiply(step, tile, height, step.weights);
+    } else {
+      b_.when_holds(
+          tile.number - 1, [&] { multiply(step, tile, height, staged_weights_); },
+          [&] { multiply(step, tile, height, step.weights, staged_weights_); });
+    }
+  }
+
+  void multiply(const Step& step, const Tile& tile, int height, const loop::Value& weights,
+                const loop::Value& widened = {}) {
     TileSums sums(b_, height, tile_.vectors, lanes_);
     b_.when_holds(step.block - 1, [&] { sums.load(tile.sums); });
     std::vector<loop::Value> rows;
@@ -184,8 +201,10 @@ class ContractKernel {
           source_->tap_offset(depth_.first_tap(step.block) + tap) + depth_.start_in_run(step.block);
       std::vector<loop::Value> runs;
       for (const loop::Value& row : rows) runs.push_back(b_.offset(row, along));
-      sums.multiply(runs, b_.offset(step.weights, tap * step.length * width_), step.length,
-                    lookahead(step, tile, height, tap));
+      const Dim start = tap * step.length * width_;
+      sums.multiply(runs, b_.offset(weights, start), step.length,
+                    lookahead(step, tile, height, tap),
+                    widened ? b_.offset(widened, start) : widened);
     });
     sums.store(tile.sums);
   }
@@ -199,8 +218,8 @@ class ContractKernel {
     // Only a block of few rows has short tiles, and then each has more to fetch.
     const int64_t likely_count = height + 1 >= tile_.rows ? 8 : 1;
     const int64_t sharing = tile.count.is_constant() ? tile.count.value() : likely_count;
-    const int requests =
-        std::min<int>(ceil_div(per_turn, sharing * floats_per_line), TileSums::unroll);
+    const int64_t per_line = cache_line / static_cast<int64_t>(size_of(step.next.type.element));
+    const int requests = std::min<int>(ceil_div(per_turn, sharing * per_line), TileSums::unroll);
     return {b_.offset(step.next, turns_before * pace), pace, requests};
   }
 

@@ -12,6 +12,10 @@ Dim Panels::columns_in(const Dim& panel) const {
   return b_.let(min(problem_.columns - panel * width, width), width + 1);
 }
 
+loop::Value Panels::weight(const Dims& index, const Lanes& lanes) const {
+  return b_.convert(Evaluator(b_, lanes).value(problem_.weights(), index), DType::F32);
+}
+
 void Panels::for_columns(const Dim& panel, const KernelBuilder::VectorBody& body) const {
   b_.for_vectors(0, columns_in(panel), min(problem_.columns, width), lanes_, body);
 }
@@ -23,8 +27,7 @@ void Panels::stage(const Dims& item, const Dim& panel, const Steps& steps,
     const Dim k = b_.let(steps.first + i, problem_.depth);
     for_columns(panel, [&](const Dim& column, const Lanes& lanes) {
       const Dims index = problem_.weight_index(item, k, panel * width + column);
-      b_.write({to, i * width + column}, Evaluator(b_, lanes).value(problem_.weights(), index),
-               lanes);
+      b_.write({to, i * width + column}, weight(index, lanes), lanes);
     });
   });
 }
@@ -62,8 +65,7 @@ void Panels::stage_turned(const Dims& item, const Dim& panel, const Steps& steps
       for (const Dim& column : columns) {
         const Dims index =
             problem_.weight_index(item, steps.first + first + b_.lane(lanes_), column);
-        square.push_back(
-            b_.broadcast(Evaluator(b_, lanes).value(problem_.weights(), index), lanes_));
+        square.push_back(b_.broadcast(weight(index, lanes), lanes_));
       }
       square = b_.transpose(std::move(square));
       for (int i = 0; i < lanes_; ++i) {

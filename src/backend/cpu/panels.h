@@ -32,6 +32,7 @@ class Panels {
 
  private:
   Dim columns_in(const Dim& panel) const;
+  loop::Value weight(const Dims& index, const Lanes& lanes) const;
   bool lies_along_depth() const;
   void stage_turned(const Dims& item, const Dim& panel, const Steps& steps,
                     const loop::Value& to) const;

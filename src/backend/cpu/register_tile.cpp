@@ -36,11 +36,13 @@ void TileSums::store(const loop::Value& to, const Dim& row_stride) {
   }
 }
 
-void TileSums::step(const std::vector<loop::Value>& rows, const loop::Value& weights, const Dim& k,
-                    int way) {
+void TileSums::step(const std::vector<loop::Value>& rows, const loop::Value& weights,
+                    const loop::Value& widened, const Dim& k, int way) {
   std::vector<loop::Value> columns;
   for (int v = 0; v < vectors_; ++v) {
-    columns.push_back(b_.load(b_.offset(weights, (k * vectors_ + v) * lanes_), lanes_));
+    const Dim at = (k * vectors_ + v) * lanes_;
+    columns.push_back(b_.convert(b_.load(b_.offset(weights, at), lanes_), DType::F32));
+    if (widened) b_.store(b_.offset(widened, at), columns.back());
   }
   for (int r = 0; r < rows_; ++r) {
     const loop::Value x = b_.broadcast(b_.load(b_.offset(rows[r], k), 1), lanes_);
@@ -50,7 +52,7 @@ void TileSums::step(const std::vector<loop::Value>& rows, const loop::Value& wei
 }
 
 void TileSums::multiply(const std::vector<loop::Value>& rows, const loop::Value& weights,
-                        const Dim& depth, const Lookahead& lookahead) {
+                        const Dim& depth, const Lookahead& lookahead, const loop::Value& widened) {
   const Dim turns = depth / unroll;
   b_.loop(turns, [&](const Dim& turn) {
     for (int u = 0; u < unroll; ++u) {
@@ -58,10 +60,11 @@ void TileSums::multiply(const std::vector<loop::Value>& rows, const loop::Value&
         b_.prefetch(b_.offset(lookahead.start,
                               turn * lookahead.pace + lookahead.pace / lookahead.requests * u));
       }
-      step(rows, weights, turn * unroll + u, u % ways_);
+      step(rows, weights, widened, turn * unroll + u, u % ways_);
     }
   });
-  b_.loop(depth % unroll, [&](const Dim& u) { step(rows, weights, turns * unroll + u, 0); });
+  b_.loop(depth % unroll,
+          [&](const Dim& u) { step(rows, weights, widened, turns * unroll + u, 0); });
 }
 
 }  // namespace trivet::cpu

@@ -10,7 +10,7 @@ namespace trivet::cpu {
 /// Memory for a tile to fetch into the cache at an even pace, while it multiplies.
 struct Lookahead {
   loop::Value start;  ///< Null for none.
-  Dim pace;           ///< The floats to advance for each turn of the unrolled loop.
+  Dim pace;           ///< The elements to advance for each turn of the unrolled loop.
   int requests = 1;   ///< The prefetches to spread over each such advance.
 };
 
@@ -28,12 +28,13 @@ class TileSums {
   void store(const loop::Value& to, const Dim& row_stride);
 
   /// Adds the products of `depth` adjacent floats from each of `rows` with `depth` rows of weights.
+  /// 16-bit weights are widened as they are loaded, and then also stored at `widened`, if given.
   void multiply(const std::vector<loop::Value>& rows, const loop::Value& weights, const Dim& depth,
-                const Lookahead& lookahead);
+                const Lookahead& lookahead, const loop::Value& widened = {});
 
  private:
-  void step(const std::vector<loop::Value>& rows, const loop::Value& weights, const Dim& k,
-            int way);
+  void step(const std::vector<loop::Value>& rows, const loop::Value& weights,
+            const loop::Value& widened, const Dim& k, int way);
   loop::Value& sum(int way, int row, int vector) {
     return sums_[(way * rows_ + row) * vectors_ + vector];
   }

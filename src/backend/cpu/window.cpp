@@ -66,7 +66,8 @@ class WindowKernel {
     }
     const Dim multiplier = anchor_.size(-1) / input.size(-1);
     const loop::Value x = evaluator.value(input, join(at, {channel / multiplier}));
-    return b_.mul_add(x, evaluator.value(anchor_->operands[1], join(tap, {0, channel})), total);
+    const loop::Value weight = evaluator.value(anchor_->operands[1], join(tap, {0, channel}));
+    return b_.mul_add(x, b_.convert(weight, anchor_.dtype()), total);
   }
 
   /// Loops over the taps that fall inside the input, along the axes that `tap` does not have yet.

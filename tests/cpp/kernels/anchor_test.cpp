@@ -350,6 +350,18 @@ TEST(Convolution, MakesUpAResidualBlock) {
       grid({{0, 1, 2}}), contract);
 }
 
+TEST(Contraction, WidensWeightsOf16Bits) {
+  for (const DType half : {DType::F16, DType::BF16}) {
+    check_symbolic(
+        [&](Net& net, const Dims& s) {
+          const Value filters = ops::widen(net.weights({3, 3, 7, 70}, half));
+          net.output(ops::conv(net.input({1, s[0], 1, 14}), filters, square(2, 3, 1, 1), 2));
+          return ops::matmul(net.input({s[0], 70}), ops::widen(net.weights({70, 67}, half)));
+        },
+        grid({{0, 1, 2, 3, 6, 7, 9, 13}}), half == DType::F16 ? contract : blocked);
+  }
+}
+
 /// The lines of the basic block that has the most of `mnemonic`.
 std::vector<std::string> hottest_block(const std::string& assembly, const std::string& mnemonic) {
   std::vector<std::vector<std::string>> blocks(1);
@@ -386,6 +398,31 @@ TEST(MachineCode, OfAProductKeepsItsTileInFullRegisters) {
     EXPECT_GE(count(HasSubstr(fma)), tile.rows * tile.vectors);
     EXPECT_EQ(count(testing::AllOf(HasSubstr(fma), HasSubstr(full_width))), count(HasSubstr(fma)));
     EXPECT_EQ(count(HasSubstr(stack)), 0) << testing::PrintToString(loop);
+  }
+}
+
+TEST(MachineCode, WidensEachHalfWeightWithOneInstruction) {
+  using testing::HasSubstr;
+  for (const auto& [name, widen, fma, stack] :
+       {std::tuple("cpu:avx2", "vcvtph2ps", "vfmadd", "%rsp"),
+        std::tuple("cpu:avx512", "vcvtph2ps", "vfmadd", "%rsp"),
+        std::tuple("cpu:neon", "fcvtl", "fmla", "[sp")}) {
+    SCOPED_TRACE(name);
+    const Target target = find_target(name).value();
+    const RegisterTile tile = best_tile(target, 256);
+    Net net;
+    net.output(weighted_product(net, {16 * tile.rows, 256, 256}));
+    const Lowered lowered = lower(std::move(net.graph), target, {.precision = Precision::FP16});
+    const std::vector<std::string> loop =
+        hottest_block(cpu::code_generator().compile(lowered.kernels.at(0).kernel, target,
+                                                    cpu::CodeForm::Assembly),
+                      widen);
+    const auto count = [&](const char* text) {
+      return std::ranges::count_if(loop, testing::Matches(HasSubstr(text)));
+    };
+    EXPECT_GE(count(widen), tile.vectors);
+    EXPECT_EQ(count(widen) * tile.rows, count(fma));
+    EXPECT_EQ(count(stack), 0) << testing::PrintToString(loop);
   }
 }
 
