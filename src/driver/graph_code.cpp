@@ -24,6 +24,41 @@ Dim count_flops(const Graph& body) {
   return flops;
 }
 
+/// How many elements of `x` its group reads: fewer than all, where a slice or a gather picks them.
+Dim elements_read(Value x) {
+  const Dim all = product(x.shape());
+  Values users;
+  for (const Node& node : x.graph().nodes()) {
+    if (std::ranges::count(node.operands, x) > 0) users.emplace_back(&node);
+  }
+  if (users.size() != 1) return all;
+  const Value user = users[0];
+  const bool picks =
+      user->is(prim::gather) || (user->role == Role::View && !user->is(prim::broadcast));
+  return picks ? min(all, elements_read(user)) : all;
+}
+
+Dim count_bytes(const Group& group) {
+  Dim bytes = bytes_of(group.result);
+  for (const auto& [name, input] : group.body.inputs()) {
+    bytes = bytes + elements_read(input) * static_cast<int64_t>(size_of(input.dtype()));
+  }
+  return bytes;
+}
+
+/// Leaves out broadcasts of small constants, which all nodes share with the first that needed them.
+std::vector<std::string> list_sources(const Graph& body) {
+  std::vector<std::string> sources;
+  for (const Node& node : body.nodes()) {
+    const bool shared = node.is(prim::broadcast) && node.operands[0]->is(prim::constant) &&
+                        node.id != body.outputs()[0].value->id;
+    if (node.role == Role::Leaf || shared) continue;
+    const std::string source = to_text(node.source);
+    if (std::ranges::count(sources, source) == 0) sources.push_back(source);
+  }
+  return sources;
+}
+
 /// The stored values that are dead after each node, by its id. Unused inputs are dead after theirs.
 std::map<size_t, Values> last_uses(const Graph& graph, const Schedule& schedule) {
   std::map<size_t, size_t> last;
@@ -92,19 +127,11 @@ void GraphCode::emit_launch(size_t number) {
               .sizes = size_(kernel.sizes),
               .tasks = size_(kernel.tasks),
               .scratch_bytes = size_(kernel.scratch_bytes),
-              .flops = size_(count_flops(group.body))};
-  Dim bytes = bytes_of(group.result);
-  for (const Value input : group.inputs) {
-    call.buffers.push_back(buffer_of(input));
-    bytes = bytes + bytes_of(input);
-  }
+              .flops = size_(count_flops(group.body)),
+              .bytes = size_(count_bytes(group)),
+              .sources = list_sources(group.body)};
+  for (const Value input : group.inputs) call.buffers.push_back(buffer_of(input));
   call.buffers.push_back(result);
-  call.bytes = size_(bytes);
-  for (const Node& node : group.body.nodes()) {
-    const std::string source = to_text(node.source);
-    if (node.role != Role::Leaf && std::ranges::count(call.sources, source) == 0)
-      call.sources.push_back(source);
-  }
   for (const size_t id : checks) call.checks.push_back(to_text(group.body.nodes()[id].source));
   add(allocate);
   add(std::move(call));
