@@ -76,7 +76,7 @@ class Bench {
       if (!model) continue;
       const std::vector<Sweep> sweeps = claim_sweeps(*model);
       if (&name == &arguments_.models.back()) check_all_claimed(*model);
-      for (const SizeValues& dims : grid(sweeps)) record(time(name, *model, dims));
+      time_grid(name, *model, grid(sweeps));
     }
     return std::move(cases_);
   }
@@ -116,23 +116,28 @@ class Bench {
                      list_names(runtime::symbol_names(last.inputs())));
   }
 
-  Case time(const std::string& name, const Model& model, const SizeValues& dims) const {
-    const Progress progress("timing");
-    Case it = make_case(name, dims);
-    guess_sizes(it, model);
-    it.measurement = measure(model, dims, arguments_.timing);
-    return it;
+  void time_grid(const std::string& name, const Model& model,
+                 const std::vector<SizeValues>& points) {
+    for (size_t i = 0; i < points.size(); ++i) {
+      Case it = make_case(name, points[i]);
+      guess_sizes(it, model);
+      {
+        const Progress progress(fmt::format("timing case {} of {}", i + 1, points.size()).c_str());
+        it.measurement = measure(model, it.dims, arguments_.timing);
+      }
+      record(it);
+    }
   }
 
   void record(const Case& it) {
     if (cases_.empty()) {
-      fmt::print("{:{}}  {:{}}  {:>10}  {:>8}  {:>8}  {:>8}\n", "model", model_width_, "sizes",
-                 dims_width_, "median ms", "std ms", "GFLOP/s", "MiB");
+      fmt::print("{:{}}  {:{}}  {:>10}  {:>8}  {:>10}  {:>8}  {:>8}\n", "model", model_width_,
+                 "sizes", dims_width_, "median ms", "std ms", "samples/s", "GFLOP/s", "peak MiB");
     }
     const auto& [figures, error] = it.measurement;
-    fmt::print("{:{}}  {:{}}  {:>10.3f}  {:>8.3f}  {:>8.1f}  {:>8.1f}\n", it.model, model_width_,
-               dims_text(it.dims), dims_width_, figures.median * 1e3, figures.std * 1e3,
-               figures.gflops, figures.mebibytes);
+    fmt::print("{:{}}  {:{}}  {:>10.3f}  {:>8.3f}  {:>10.1f}  {:>8.1f}  {:>8.1f}\n", it.model,
+               model_width_, dims_text(it.dims), dims_width_, figures.median * 1e3,
+               figures.std * 1e3, it.throughput(), figures.gflops, figures.mebibytes);
     std::fflush(stdout);
     if (!error.empty()) fmt::print(stderr, "trivet: error: {}\n", error);
     cases_.push_back(it);

@@ -18,6 +18,7 @@ Json fields(const Case& it) {
           {"sequence_length", or_null(it.sequence_length)},
           {"latency", figures.median},
           {"memory", figures.mebibytes},
+          {"throughput", it.throughput()},
           {"latency_min", figures.min},
           {"latency_std", figures.std},
           {"gflops", figures.gflops},

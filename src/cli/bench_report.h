@@ -15,6 +15,11 @@ struct Case {
   std::optional<int64_t> batch_size;
   std::optional<int64_t> sequence_length;
   Measurement measurement;
+
+  /// Samples per second. A model without a batch takes one a run.
+  double throughput() const {
+    return static_cast<double>(batch_size.value_or(1)) / measurement.figures.median;
+  }
 };
 
 /// Such as "batch=1 seq=128".
