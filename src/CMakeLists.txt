@@ -30,11 +30,17 @@ trivet_folder(cli DEPENDS driver)
 target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(support PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_link_libraries(report PRIVATE nlohmann_json::nlohmann_json)
-# Its loops must reach the FMA peak in any kind of build.
-set_source_files_properties(runtime/limits.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 target_compile_definitions(driver PRIVATE TRIVET_VERSION="${PROJECT_VERSION}")
 target_include_directories(backend_cpu_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+# Its loops must reach the FMA peak in any kind of build.
+set_source_files_properties(runtime/limits.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+
+# The profile's page is compiled in, as a string.
+file(READ report/page.html page)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page.html)
+configure_file(report/page_html.h.in report/page_html.h @ONLY)
+target_include_directories(report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(report PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(trivet_runtime SHARED $<TARGET_OBJECTS:support> $<TARGET_OBJECTS:runtime>)
 target_include_directories(trivet_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -43,6 +43,8 @@ struct ProfileEvent {
 struct Profile {
   static constexpr size_t max_events = 100'000;
 
+  std::string target;
+  std::vector<TensorInfo> inputs;  ///< With the sizes that they had.
   MachineLimits limits;
   int64_t runs = 0;  ///< How many were timed. A launch's time is its median over them.
   double time = 0;   ///< Of the median run, with all that lies between its kernels.
@@ -57,5 +59,11 @@ struct Profile {
 
 /// A table of the kernels.
 std::string to_text(const Profile& profile);
+
+/// Writes the median run as a trace, for ui.perfetto.dev or chrome://tracing.
+void save_trace(const Profile& profile, const std::string& path);
+
+/// Writes one self-contained page, with a roofline plot and a sortable table.
+void save_html(const Profile& profile, const std::string& path, const std::string& title = {});
 
 }  // namespace trivet

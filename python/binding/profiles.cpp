@@ -1,10 +1,14 @@
 #include "profiles.h"
 
+#include <nanobind/stl/filesystem.h>
+
 #include "running.h"
 #include "trivet/profile.hpp"
 
 namespace trivet::python {
 namespace {
+
+using Path = std::filesystem::path;
 
 Profile profile(const Model& model, nb::handle inputs) {
   const std::vector<Tensor> tensors = model.order_inputs(Arrays().to_tensors(inputs));
@@ -38,7 +42,9 @@ void bind_profiles(nb::module_& module) {
            })
       .def("kernels", [](const Profile& it) { return to_tuples(it.kernels); })
       .def("launches", [](const Profile& it) { return to_tuples(it.launches); })
-      .def("table", [](const Profile& it) { return to_str(to_text(it)); });
+      .def("table", [](const Profile& it) { return to_str(to_text(it)); })
+      .def("save_trace", [](const Profile& it, const Path& path) { save_trace(it, path); })
+      .def("save_html", [](const Profile& it, const Path& path) { save_html(it, path); });
   module.def("profile", &profile);
 }
 

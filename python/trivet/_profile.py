@@ -1,5 +1,6 @@
 """What `Model.profile` finds."""
 
+import os
 from dataclasses import dataclass
 
 from trivet import _core
@@ -59,6 +60,14 @@ class Profile:
         self.runs = found.runs
         self.time = found.time
         self.limits = MachineLimits(*found.limits())
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes the median run as a trace, for ui.perfetto.dev or chrome://tracing."""
+        self._found.save_trace(os.fspath(path))
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Writes one self-contained page, with a roofline plot and a sortable table."""
+        self._found.save_html(os.fspath(path))
 
     def __repr__(self) -> str:
         return self._found.table()

@@ -154,6 +154,9 @@ class CommandLine {
   void add_profile() {
     CLI::App& app = add("profile", "Time each kernel of a model", profile_command);
     add_input_flag(app);
+    add_text(app, "--trace", "FILE", arguments_.trace, "Write a run as a Chrome trace");
+    add_text(app, "--html", "FILE", arguments_.html,
+             "Write a page with a roofline plot and a sortable table");
     add_model_flags(app, "NAME=N");
     add_executor_flag(app);
   }

@@ -31,17 +31,16 @@ std::string scope_of(const SourceNode& node) {
   return node.op.empty() || last == 0 ? node.name : node.name.substr(0, last);
 }
 
-std::string with_stars(const std::string& name) {
-  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
-  std::string pattern;
-  for (size_t i = 0; i < name.size(); ++i) {
-    if (!is_digit(name[i])) {
-      pattern += name[i];
-    } else if (i == 0 || !is_digit(name[i - 1])) {
-      pattern += '*';
-    }
+/// A number at the end stays, since in "node_MatMul_12" it is all that tells the node.
+std::string with_stars(std::string name) {
+  constexpr std::string_view digits = "0123456789";
+  for (size_t first = name.find_first_of(digits); first != std::string::npos;
+       first = name.find_first_of(digits, first)) {
+    const size_t end = name.find_first_not_of(digits, first);
+    if (end == std::string::npos) break;
+    name.replace(first, end - first, "*");
   }
-  return pattern;
+  return name;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "report/sources.h"
+#include "runtime/profiler.h"
 #include "runtime/signature.h"
 #include "support/text.h"
 #include "trivet/profile.hpp"
@@ -27,36 +28,49 @@ std::string sources_text(const std::vector<std::string>& sources) {
   return operators + (operators.empty() || places.empty() ? "" : ": ") + places;
 }
 
+/// The heaviest kernels, one row for the others, and one for all.
+std::vector<ProfileRow> shown_rows(const Profile& profile) {
+  constexpr size_t most = 40;
+  std::vector<ProfileRow> rows = profile.kernels;
+  if (rows.size() > most + 1) {
+    const std::span light = std::span(profile.kernels).subspan(most);
+    rows[most] = runtime::sum_of(light, fmt::format("{} more", light.size()));
+    runtime::add_rates(rows[most], profile);
+    rows.resize(most + 1);
+  }
+  rows.push_back(profile.total);
+  return rows;
+}
+
+std::string limits_text(const MachineLimits& limits) {
+  return fmt::format(
+      "Limits on {} thread{}: FMA {:.1f} GFLOP/s (a bare tile {:.1f}), memory {:.1f} GB/s.",
+      limits.threads, limits.threads == 1 ? "" : "s", limits.gflops, limits.tile_gflops,
+      limits.gbps);
+}
+
 }  // namespace
 
 std::string to_text(const Profile& profile) {
-  const bool brief = profile.time < 1e-3;
-  const std::string_view unit = brief ? "us" : "ms";
-  const double scale = brief ? 1e6 : 1e3;
+  const auto [unit, scale] = profile.time < 1e-3 ? std::pair("us", 1e6) : std::pair("ms", 1e3);
+  const std::vector<ProfileRow> rows = shown_rows(profile);
   size_t width = std::string_view("kernel").size();
-  for (const ProfileRow& row : profile.kernels) width = std::max(width, row.kernel.size());
+  for (const ProfileRow& row : rows) width = std::max(width, row.kernel.size());
 
   std::string text =
       fmt::format("{:{}}  {:>6}  {:>9}  {:>6}  {:>7}  {:>6}  {:>12}  source nodes\n", "kernel",
                   width, "calls", unit, "share", "GFLOP/s", "GB/s", "of limit");
-  const auto add_row = [&](std::string_view name, const ProfileRow& row) {
-    text +=
+  for (const ProfileRow& row : rows) {
+    const std::string line =
         fmt::format("{:{}}  {:>6}  {:>9.3f}  {:>5.1f}%  {:>7.1f}  {:>6.1f}  {:>4.0f}% {:<6}  {}",
-                    runtime::printable(name), width, row.calls, row.time * scale, row.share * 100,
-                    row.gflops, row.gbps, row.limit_share * 100,
+                    runtime::printable(row.kernel), width, row.calls, row.time * scale,
+                    row.share * 100, row.gflops, row.gbps, row.limit_share * 100,
                     row.memory_bound ? "memory" : "FMA", sources_text(row.sources));
-    text.replace(text.find_last_not_of(' ') + 1, std::string::npos, "\n");
-  };
-  for (const ProfileRow& row : profile.kernels) add_row(row.kernel, row);
-  add_row("all", profile.total);
-
-  const MachineLimits& limits = profile.limits;
-  return text + fmt::format(
-                    "\nA run takes {:.3f} {}. Times are medians of {} runs.\n"
-                    "Limits on {} thread{}: FMA {:.1f} GFLOP/s (a bare tile {:.1f}), memory "
-                    "{:.1f} GB/s. Caches are faster.",
-                    profile.time * scale, unit, profile.runs, limits.threads,
-                    limits.threads == 1 ? "" : "s", limits.gflops, limits.tile_gflops, limits.gbps);
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  text += fmt::format("\nA run takes {:.3f} {}. Times are medians of {} runs.\n",
+                      profile.time * scale, unit, profile.runs);
+  return text + limits_text(profile.limits) + " Caches are faster.";
 }
 
 }  // namespace trivet

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstring>
 #include <functional>
@@ -123,12 +124,12 @@ double run_widest(Loop loop, std::span<const std::byte> memory) {
 /// The best rate, in billions a second, at which all threads together do their `work(thread)`.
 double best_rate(int threads, const std::function<double(int64_t)>& work) {
   double best = 0;
-  std::vector<double> done(threads);
+  std::atomic<double> each = 0;
   for (int round = 0; round < rounds; ++round) {
     const auto start = std::chrono::steady_clock::now();
-    parallel_for(threads, [&](int64_t thread) { done[thread] = work(thread); });
+    parallel_for(threads, [&](int64_t thread) { each = work(thread); });
     const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    best = std::max(best, done[0] * threads / time.count());
+    best = std::max(best, each * threads / time.count());
   }
   return best;
 }

@@ -79,12 +79,18 @@ std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptio
 }
 
 Profile Model::profile(const std::vector<Tensor>& inputs, const RunOptions& options) const {
-  return runtime::profile(state_->program, [&](runtime::RunLog& log) {
+  Profile found = runtime::profile(state_->program, [&](runtime::RunLog& log) {
     with_run(*state_, inputs, options, [&](runtime::Run& run) {
       run.log = &log;
       run_on_executor(*state_, run);
     });
   });
+  found.target = state_->executable.variant().target;
+  found.inputs = state_->inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    found.inputs[i].shape.assign(inputs[i].shape().begin(), inputs[i].shape().end());
+  }
+  return found;
 }
 
 std::vector<Tensor> Model::order_inputs(const NamedTensors& inputs) const {

@@ -57,40 +57,21 @@ void add_launches(Profile& profile, const Program& program, const std::vector<Ru
   for (ProfileEvent& event : profile.events) event.launch = launch_at[event.launch];
 }
 
-void add_work(ProfileRow& sum, const ProfileRow& part) {
-  sum.calls += part.calls;
-  sum.flops += part.flops;
-  sum.bytes += part.bytes;
-  sum.time += part.time;
-}
-
 std::vector<ProfileRow> sum_by_kernel(const std::vector<ProfileRow>& launches) {
-  std::map<std::string, std::vector<const ProfileRow*>> by_kernel;
-  for (const ProfileRow& launch : launches) by_kernel[launch.kernel].push_back(&launch);
+  std::map<std::string, std::vector<ProfileRow>> by_kernel;
+  for (const ProfileRow& launch : launches) by_kernel[launch.kernel].push_back(launch);
   std::vector<ProfileRow> sums;
   for (const auto& [kernel, parts] : by_kernel) {
-    ProfileRow& sum = sums.emplace_back(ProfileRow{kernel});
+    ProfileRow& sum = sums.emplace_back(sum_of(parts, kernel));
     std::set<std::string_view> seen;
-    for (const ProfileRow* part : parts) {
-      add_work(sum, *part);
-      for (const std::string& source : part->sources) {
+    for (const ProfileRow& part : parts) {
+      for (const std::string& source : part.sources) {
         if (seen.insert(source).second) sum.sources.push_back(source);
       }
     }
   }
   std::ranges::stable_sort(sums, std::greater(), &ProfileRow::time);
   return sums;
-}
-
-void add_rates(ProfileRow& row, const Profile& profile) {
-  if (row.time == 0) return;
-  row.share = row.time / profile.total.time;
-  row.gflops = static_cast<double>(row.flops) / row.time / 1e9;
-  row.gbps = static_cast<double>(row.bytes) / row.time / 1e9;
-  const double of_peak = row.gflops / profile.limits.gflops;
-  const double of_memory = row.gbps / profile.limits.gbps;
-  row.memory_bound = of_memory > of_peak;
-  row.limit_share = std::max(of_peak, of_memory);
 }
 
 }  // namespace
@@ -105,12 +86,34 @@ void RunLog::add(const Step& step, double start) {
   if (events.size() < Profile::max_events) events.push_back({step.position, start, spent});
 }
 
+ProfileRow sum_of(std::span<const ProfileRow> rows, std::string name) {
+  ProfileRow sum{std::move(name)};
+  for (const ProfileRow& row : rows) {
+    sum.calls += row.calls;
+    sum.flops += row.flops;
+    sum.bytes += row.bytes;
+    sum.time += row.time;
+  }
+  return sum;
+}
+
+void add_rates(ProfileRow& row, const Profile& profile) {
+  if (row.time == 0) return;
+  row.share = row.time / profile.total.time;
+  row.gflops = static_cast<double>(row.flops) / row.time / 1e9;
+  row.gbps = static_cast<double>(row.bytes) / row.time / 1e9;
+  const double of_peak = row.gflops / profile.limits.gflops;
+  const double of_memory = row.gbps / profile.limits.gbps;
+  row.memory_bound = of_memory > of_peak;
+  row.limit_share = std::max(of_peak, of_memory);
+}
+
 Profile profile(const Program& program, const std::function<void(RunLog&)>& run) {
   const std::vector<RunLog> logs = time_runs(program, run);
   Profile found{.limits = measure_limits(), .runs = std::ssize(logs)};
   add_launches(found, program, logs);
   found.kernels = sum_by_kernel(found.launches);
-  for (const ProfileRow& kernel : found.kernels) add_work(found.total, kernel);
+  found.total = sum_of(found.kernels, "all");
   add_rates(found.total, found);
   for (ProfileRow& row : found.kernels) add_rates(row, found);
   for (ProfileRow& row : found.launches) add_rates(row, found);

@@ -3,6 +3,8 @@
 
 #include <chrono>
 #include <functional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "runtime/interpreter.h"
@@ -34,6 +36,12 @@ struct RunLog {
   Clock::time_point origin = Clock::now();
   double time = 0;  ///< Of the whole run.
 };
+
+/// Sums the calls, the work and the time.
+ProfileRow sum_of(std::span<const ProfileRow> rows, std::string name);
+
+/// Fills in what follows from a row's work and time, given the profile's total and limits.
+void add_rates(ProfileRow& row, const Profile& profile);
 
 /// Calls `run` once to warm up, and then as often as steady medians take.
 Profile profile(const Program& program, const std::function<void(RunLog&)>& run);

@@ -3,6 +3,8 @@
 import csv
 import json
 import math
+import os
+import pty
 import subprocess
 import zipfile
 from pathlib import Path
@@ -168,6 +170,20 @@ def test_bench_sweeps_each_model_over_its_own_sizes(artifact):
     assert all(float(row[3]) > 0 and float(row[4]) > 1 for row in rows)
     records = json.loads(Path("j").read_text())
     assert [record["model"] for record in records] == [row[0] for row in rows]
+    for record, line in zip(records, table.splitlines()[1:], strict=True):
+        assert record["throughput"] == pytest.approx(record["batch_size"] / record["latency"])
+        assert f" {record['throughput']:.1f} " in line
+        assert line.endswith(f" {record['memory']:.1f}")
+
+
+def test_bench_shows_progress_on_a_terminal(artifact):
+    screen, terminal = pty.openpty()
+    call = ["trivet", "bench", artifact, "--dim", "batch=1,4", "--dim", "seq=2", *QUICKLY]
+    table = subprocess.check_output(call, stderr=terminal, text=True)
+    assert b"timing case 2 of 2" in os.read(screen, 4096)
+    assert "timing" not in table
+    os.close(screen)
+    os.close(terminal)
 
 
 def test_bench_measures_each_cases_memory_alone():
@@ -185,8 +201,22 @@ def test_bench_goes_on_after_a_failure(artifact):
     assert "3 of 4 cases failed" in done.stderr
     rows = list(csv.DictReader(Path("c").read_text().splitlines()))
     assert [row["latency"] == "nan" for row in rows] == [True, True, True, False]
+    assert rows[2]["memory"] == rows[2]["throughput"] == "nan"
     assert str(2**41) in rows[2]["error"]
     assert json.loads(Path("j").read_text())[0]["latency"] is None
+
+
+def test_profiles_an_artifact(artifact):
+    np.savez("in.npz", ids=IDS)
+    files = ("--trace", "t.json", "--html", "p.html")
+    table = trivet("profile", artifact, "-i", "in.npz", "--threads", "2", *files).stdout
+    assert "Gather Add Relu: emb add relu\n" in table
+    assert "Limits on 2 threads" in table
+    assert len(json.loads(Path("t.json").read_text())["traceEvents"]) == 2
+    page = Path("p.html").read_text()
+    assert '"title":"embed.bin"' in page
+    assert "ids: int64[2,3]" in page
+    assert "--dim seq=N" in refusal("profile", artifact, "--dim", "batch=1", *files)
 
 
 @pytest.mark.parametrize(
@@ -292,7 +322,10 @@ def test_a_bad_npz(artifact):
     assert "shape is damaged" in reason(zipped(array.replace(b"(2, 3)", b"(2,-3)")))
 
 
-@pytest.mark.parametrize("call", ["compile -o", "run -o", "bench --csv", "bench --json"])
+@pytest.mark.parametrize(
+    "call",
+    ["compile -o", "run -o", "bench --csv", "bench --json", "profile --trace", "profile --html"],
+)
 def test_the_model_is_never_overwritten(call):
     command, flag = call.split()
     model = Path(save_unary("relu.onnx", "Relu", shape=(2,)))
