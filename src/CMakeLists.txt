@@ -18,7 +18,10 @@ trivet_folder(graph DEPENDS expr)
 trivet_folder(ops DEPENDS graph)
 trivet_folder(frontend DEPENDS ops)
 trivet_folder(frontend/onnx DEPENDS frontend)
-trivet_folder(zoo DEPENDS frontend)
+trivet_folder(frontend/huggingface DEPENDS frontend)
+trivet_folder(zoo/parts DEPENDS frontend/huggingface)
+trivet_folder(zoo/text DEPENDS zoo/parts)
+trivet_folder(zoo DEPENDS zoo/text)
 trivet_folder(passes DEPENDS ops target)
 trivet_folder(loop DEPENDS expr)
 trivet_folder(backend DEPENDS ops loop target)
@@ -29,6 +32,7 @@ trivet_folder(cli DEPENDS driver)
 
 target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(support PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(frontend_huggingface PUBLIC nlohmann_json::nlohmann_json)
 target_link_libraries(cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(driver PRIVATE TRIVET_VERSION="${PROJECT_VERSION}")
 target_include_directories(backend_cpu_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
@@ -49,7 +53,8 @@ target_link_libraries(trivet_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_D
 target_link_options(trivet_runtime PRIVATE LINKER:-z,nodelete)
 
 add_library(trivet SHARED)
-foreach(name target expr graph ops frontend frontend_onnx zoo passes loop backend backend_cpu driver
+foreach(name target expr graph ops frontend frontend_onnx frontend_huggingface zoo_parts zoo_text zoo
+             passes loop backend backend_cpu driver
              report)
   target_sources(trivet PRIVATE $<TARGET_OBJECTS:${name}>)
 endforeach()

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <span>
 
+#include "driver/source.h"
 #include "frontend/unbound.h"
 #include "onnx_files.h"
 #include "options.h"
@@ -169,6 +170,10 @@ NB_MODULE(_core, module) {
              "Sizes the process's one thread pool. The calling thread counts as one.",
              nb::call_guard<nb::gil_scoped_release>());
   module.def("get_num_threads", &get_num_threads, "The size of the process's thread pool.");
+  module.def("zoo_names", &zoo_names);
+  module.def("check_source", [](const std::string& source, const nb::dict& keywords) {
+    read_source(source, to_compile_options(keywords));
+  });
   module.def("version", &version);
 }
 

@@ -2,7 +2,7 @@
 
 import importlib as _importlib
 
-from trivet import _core
+from trivet import _core, zoo
 from trivet._compile import compile
 from trivet._core import get_num_threads, set_num_threads
 from trivet._errors import DeviceError, Error, InputError, InternalError, ModelError
@@ -32,6 +32,7 @@ __all__ = [
     "load",
     "set_num_threads",
     "verify",
+    "zoo",
 ]
 
 

@@ -4,6 +4,8 @@ import inspect
 import os
 import zipfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -25,7 +27,15 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
-Source = StrPath | bytes | bytearray | memoryview | ModelProto
+@dataclass(frozen=True)
+class ZooNetwork:
+    """What `trivet.zoo.get` returns."""
+
+    name: str
+    options: Mapping[str, str | int]
+
+
+Source = StrPath | bytes | bytearray | memoryview | ModelProto | ZooNetwork
 Arrays = Mapping[str, Any] | StrPath
 Precision = Literal["fp32", "fp16", "bf16"]
 
@@ -38,6 +48,7 @@ def compile(
     dtypes: Mapping[str, DTypeLike] | None = None,
     params: Arrays | None = None,
     keep_inputs: Sequence[str] | None = None,
+    model_options: Mapping[str, str | int] | None = None,
     target: str = "cpu",
     opt_level: int = 3,
     precision: Precision | None = None,
@@ -47,12 +58,14 @@ def compile(
     """Compiles a model to native code. Sizes that the source names stay symbolic.
 
     Args:
-        source: a model's file, that file's bytes, an `onnx.ModelProto`, or "zoo:NAME".
+        source: a model's file, that file's bytes, an `onnx.ModelProto`, a Hugging Face folder,
+            "zoo:NAME", or what `trivet.zoo.get` returns.
         shapes: fixes or frees the sizes of inputs, as in `{"ids": ("batch", 128)}`.
         dims: fixes named sizes, as in `{"batch": 1}`.
         dtypes: the element types of inputs, for sources that store none.
         params: a dict or an `.npz` file that replaces weights, or binds inputs to values.
         keep_inputs: the names of weights that stay inputs, to be fed at run time.
+        model_options: for a zoo network or a folder, as in `{"head": "none", "layout": "TN"}`.
         target: "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or
             "cpu:<LLVM's name for a CPU>".
         opt_level: 0 to 3.
@@ -62,11 +75,13 @@ def compile(
         executor: "graph" plans once per input shape, and "vm" interprets on every run.
     """
     options = compile_options(
+        source,
         shapes=shapes,
         dims=dims,
         dtypes=dtypes,
         params=params,
         keep_inputs=keep_inputs,
+        model_options=model_options,
         target=target,
         opt_level=opt_level,
         precision=precision,
@@ -76,18 +91,29 @@ def compile(
     return Model(_core.compile(path_or_content(source), options), executor)
 
 
-def compile_options(**keywords: Any) -> dict[str, Any]:
+def compile_options(source: Source, /, **keywords: Any) -> dict[str, Any]:
     """Some of the keywords of `compile`, as the binding takes them: all there, and plain."""
     arguments = inspect.signature(compile).bind_partial(**keywords)
     arguments.apply_defaults()
     options = arguments.kwargs
     if isinstance(options["dtypes"], Mapping):
         options["dtypes"] = {name: _dtype_name(dtype) for name, dtype in options["dtypes"].items()}
+    options["model_options"] = _model_options(source, options["model_options"])
     params = read_if_path("params", options["params"])
     return {**options, "params": {} if params is None else params}
 
 
+def _model_options(source: Source, given: object) -> object:
+    """Those of `source` and then those given, with integers as text. The binding checks them."""
+    if not isinstance(given, Mapping | None):
+        return given
+    options = {**(source.options if isinstance(source, ZooNetwork) else {}), **(given or {})}
+    return {key: str(x) if isinstance(x, Integral) else x for key, x in options.items()}
+
+
 def path_or_content(source: Source) -> str | bytes:
+    if isinstance(source, ZooNetwork):
+        return f"zoo:{source.name}"
     if isinstance(source, str | os.PathLike):
         return os.fsdecode(source)
     if isinstance(source, bytes | bytearray | memoryview):

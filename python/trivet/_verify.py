@@ -56,6 +56,8 @@ def verify(
         "rtol": rtol,
         "atol": atol,
     }
-    values, node, report = _core.verify(path_or_content(source), compile_options(**options), check)
+    values, node, report = _core.verify(
+        path_or_content(source), compile_options(source, **options), check
+    )
     errors = {name: error for name, error, _ in values}
     return Verification(errors, [name for name, _, agrees in values if not agrees], node, report)

@@ -110,6 +110,9 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   for (const Setting& setting : settings("--dtype", "data=int32", arguments.dtypes)) {
     options.dtypes[setting.name()] = parse_type(setting);
   }
+  for (const Setting& setting : settings("--option", "layout=TN", arguments.model_options)) {
+    options.model_options[setting.name()] = setting.value();
+  }
   if (arguments.params) options.params = read_npz(*arguments.params);
   options.target = arguments.target.value_or(options.target);
   options.opt_level = arguments.opt_level.value_or(options.opt_level);

@@ -67,7 +67,7 @@ class CommandLine {
   }
 
   void add_model_flags(CLI::App& app, const char* dim_form, bool several = false) {
-    const char* kinds = "An artifact, an ONNX file, text IR or zoo:NAME";
+    const char* kinds = "An artifact, an ONNX file, a Hugging Face folder, text IR or zoo:NAME";
     if (several) {
       app.add_option("MODEL", arguments_.models, kinds)->type_name("")->required();
     } else {
@@ -81,6 +81,8 @@ class CommandLine {
                    "An input's type, for sources that store none");
     add_repeatable(app, "--keep-input", "NAME", arguments_.keep_inputs,
                    "Keep a weight as an input, to be fed at run time");
+    add_repeatable(app, "--option", "KEY=VALUE", arguments_.model_options,
+                   "For a zoo network or a Hugging Face folder: head=none, layout=TN");
     add_text(app, "--params", "FILE.npz", arguments_.params,
              "Replace weights, or bind inputs to values");
     add_text(app, "--target", "TARGET", arguments_.target,

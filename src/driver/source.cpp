@@ -35,6 +35,9 @@ Graph read_content(const SharedBytes& content, const std::string& path,
                    const CompileOptions& options, const std::vector<std::string>& inner_values) {
   require(!is_artifact(content.bytes), "{} is already compiled: load it instead",
           path.empty() ? "this model" : quote(path));
+  require<InputError>(options.model_options.empty(),
+                      "an ONNX file or text IR takes no model_options (--option): only a zoo "
+                      "network and a Hugging Face folder do");
   const std::string_view text(reinterpret_cast<const char*>(content.bytes.data()),
                               content.bytes.size());
   return is_graph_text(text) ? read_text(text, options)
@@ -52,6 +55,8 @@ Graph read_source(const std::string& source, const CompileOptions& options,
                   const std::vector<std::string>& inner_values) {
   if (source.starts_with(zoo_prefix))
     return build_zoo_network(source.substr(zoo_prefix.size()), options);
+  std::error_code ignored;
+  if (std::filesystem::is_directory(source, ignored)) return import_folder(source, options);
   return read_content(map_file(source), source, options, inner_values);
 }
 

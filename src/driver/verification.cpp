@@ -62,7 +62,8 @@ Verification verify_artifact(const Model& model, const CompileOptions& options,
                              const VerifyOptions& check) {
   const CompileOptions usual;
   require<InputError>(options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
-                          options.keep_inputs.empty() && options.target == usual.target &&
+                          options.keep_inputs.empty() && options.model_options.empty() &&
+                          options.target == usual.target &&
                           Settings::of(options) == Settings::of(usual),
                       "the model is compiled already: its only options are dims and executor");
   require<InputError>(check.expected || !check.inputs,

@@ -24,6 +24,12 @@ void fill(std::span<T> values, const Port& port, std::mt19937_64& random) {
   }
 }
 
+/// Makes each sentence as long as it can be. `tokens` has an element for each of their tokens.
+void fill_lengths(const Tensor& lengths, const Tensor& tokens) {
+  if (lengths.dtype() != DType::I64 || lengths.size() == 0) return;
+  std::ranges::fill(lengths.values<int64_t>(), tokens.size() / lengths.size());
+}
+
 }  // namespace
 
 std::vector<Tensor> sample_inputs(const Program& program, std::span<const int64_t> symbols) {
@@ -37,6 +43,8 @@ std::vector<Tensor> sample_inputs(const Program& program, std::span<const int64_
     }
     const Tensor& tensor = inputs.emplace_back(port.dtype, std::move(shape));
     dispatch(port.dtype, [&]<class T>(T) { fill(tensor.values<T>(), port, random); });
+    if (port.name.ends_with("valid_length") && inputs.size() > 1)
+      fill_lengths(tensor, inputs.end()[-2]);
   }
   return inputs;
 }

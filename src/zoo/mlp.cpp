@@ -1,7 +1,7 @@
 // A perceptron of three layers, for 28 by 28 images.
 #include "ops/activations.h"
 #include "ops/shaping.h"
-#include "zoo/network.h"
+#include "zoo/vision.h"
 
 namespace trivet::zoo {
 

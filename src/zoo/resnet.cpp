@@ -4,7 +4,7 @@
 #include "ops/activations.h"
 #include "ops/layers.h"
 #include "ops/shaping.h"
-#include "zoo/network.h"
+#include "zoo/vision.h"
 
 namespace trivet::zoo {
 namespace {

@@ -1,22 +1,65 @@
 #include "zoo/zoo.h"
 
 #include <array>
+#include <variant>
 
-#include "zoo/network.h"
+#include "frontend/huggingface/folder.h"
+#include "graph/size_error.h"
+#include "zoo/parts/choices.h"
+#include "zoo/text/build.h"
+#include "zoo/vision.h"
 
 namespace trivet {
 namespace {
 
+using Builder = Graph (*)(const CompileOptions&);
+
 struct Entry {
   std::string_view name;
-  Graph (*build)(const CompileOptions&);
+  /// A text model is its config.json, less what equals the family's defaults.
+  std::variant<Builder, const char*> definition;
 };
 
-constexpr std::array<Entry, 3> entries{{
+constexpr auto entries = std::to_array<Entry>({
     {"mlp", zoo::mlp},
     {"resnet50", zoo::resnet50},
-    {"bert-base", zoo::bert_base},
-}};
+    {"bert-base", R"({"model_type": "bert"})"},
+    {"bert-large", R"({"model_type": "bert", "num_hidden_layers": 24, "hidden_size": 1024,
+        "num_attention_heads": 16, "intermediate_size": 4096})"},
+    {"distilbert", R"({"model_type": "distilbert"})"},
+    {"roberta-base", R"({"model_type": "roberta", "max_position_embeddings": 514,
+        "type_vocab_size": 1, "layer_norm_eps": 1e-5})"},
+    {"roberta-large", R"({"model_type": "roberta", "max_position_embeddings": 514,
+        "type_vocab_size": 1, "layer_norm_eps": 1e-5, "num_hidden_layers": 24, "hidden_size": 1024,
+        "num_attention_heads": 16, "intermediate_size": 4096})"},
+    {"xlm-roberta-base", R"({"model_type": "xlm-roberta", "vocab_size": 250002,
+        "max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5})"},
+    {"xlm-roberta-large", R"({"model_type": "xlm-roberta", "vocab_size": 250002,
+        "max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5,
+        "num_hidden_layers": 24, "hidden_size": 1024, "num_attention_heads": 16,
+        "intermediate_size": 4096})"},
+    {"albert-base", R"({"model_type": "albert", "hidden_size": 768, "num_attention_heads": 12,
+        "intermediate_size": 3072})"},
+    {"albert-large", R"({"model_type": "albert", "num_hidden_layers": 24, "hidden_size": 1024,
+        "num_attention_heads": 16, "intermediate_size": 4096})"},
+    {"electra-small", R"({"model_type": "electra"})"},
+    {"electra-base", R"({"model_type": "electra", "embedding_size": 768, "hidden_size": 768,
+        "num_attention_heads": 12, "intermediate_size": 3072})"},
+    {"electra-large", R"({"model_type": "electra", "embedding_size": 1024, "num_hidden_layers": 24,
+        "hidden_size": 1024, "num_attention_heads": 16, "intermediate_size": 4096})"},
+    {"mobilebert", R"({"model_type": "mobilebert"})"},
+    {"bart-base", R"({"model_type": "bart", "d_model": 768,
+        "encoder_layers": 6, "encoder_attention_heads": 12, "encoder_ffn_dim": 3072,
+        "decoder_layers": 6, "decoder_attention_heads": 12, "decoder_ffn_dim": 3072})"},
+    {"bart-large", R"({"model_type": "bart"})"},
+});
+
+Graph build(const Entry& entry, const CompileOptions& options) {
+  if (const auto* config = std::get_if<const char*>(&entry.definition))
+    return zoo::build_text_model({*config, "the zoo"}, std::nullopt, options);
+  zoo::Choices(options.model_options).finish();
+  return std::get<Builder>(entry.definition)(options);
+}
 
 }  // namespace
 
@@ -30,13 +73,22 @@ Graph build_zoo_network(const std::string& name, const CompileOptions& options) 
   for (const Entry& entry : entries) {
     if (entry.name != name) continue;
     try {
-      return entry.build(options);
+      return build(entry, options);
     } catch (const ModelError& error) {
       // The network itself is sound, so the fault is in the sizes that it was given.
       fail<InputError>("zoo:{} cannot take these sizes: {}", name, error.what());
     }
   }
-  fail<InputError>("the zoo has no network {}: it has {}", quote(name), list_names(zoo_names()));
+  fail<InputError>(R"(the zoo has no network {}: it has "{}")", quote(name),
+                   fmt::join(zoo_names(), R"(", ")"));
+}
+
+Graph import_folder(const std::string& folder, const CompileOptions& options) {
+  try {
+    return zoo::build_text_model(huggingface::read_config(folder), folder, options);
+  } catch (const SizeError& error) {
+    fail<InputError>("{} cannot take these sizes: {}", quote(folder), error.what());
+  }
 }
 
 }  // namespace trivet

@@ -1,4 +1,4 @@
-// Built-in networks, with seeded random weights.
+// The networks that Trivet defines itself.
 #pragma once
 
 #include <string>
@@ -8,7 +8,11 @@
 
 namespace trivet {
 
-/// `name` is one of `zoo_names()`; any other is an InputError that lists them.
+/// With seeded random weights. `name` is one of `zoo_names()`; any other is an InputError that
+/// lists them.
 Graph build_zoo_network(const std::string& name, const CompileOptions& options);
+
+/// The text model that a Hugging Face folder describes, with the folder's weights.
+Graph import_folder(const std::string& folder, const CompileOptions& options);
 
 }  // namespace trivet

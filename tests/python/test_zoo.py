@@ -1,10 +1,13 @@
 """The built-in networks: their structure against PyTorch's, and their own weights."""
 
+from typing import Any
+
 import numpy as np
 import pytest
 import torch
 import transformers
-from onnx_cases import assert_networks_agree, noise
+from onnx_cases import assert_networks_agree, make_model, noise
+from text_models import answers
 from torch.nn import functional
 
 import trivet
@@ -146,3 +149,43 @@ def test_weights_are_seeded():
 def test_unknown_network():
     with pytest.raises(trivet.InputError, match=r'"vgg".*"mlp", "resnet50", "bert-base"'):
         trivet.compile("zoo:vgg")
+
+
+def test_get_gives_a_source_with_its_options() -> None:
+    torch.manual_seed(0)
+    peer = transformers.ElectraForSequenceClassification(transformers.ElectraConfig(num_labels=5))
+    inputs = sentences(2, 9)
+    expected = answers(peer.eval(), inputs)
+    lengths = inputs.pop("attention_mask").sum(1)
+    inputs = {name: x.T for name, x in inputs.items()} | {"valid_length": lengths}
+    source = trivet.zoo.get(
+        "electra-small", head="sequence-classification", num_labels=5, mask="valid_length"
+    )
+    options = {"params": peer.state_dict(), "model_options": {"layout": "TN"}}
+    assert trivet.verify(source, inputs, expected=expected, atol=1e-5, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("bert-base", {"layout": "NC"}, r'"layout" cannot be "NC".*"NT", "TN"'),
+        ("bert-base", {"colour": "red"}, r'no option "colour".*"head", "layout", "mask"'),
+        ("bert-base", {"num_labels": 3}, r'no option "num_labels"'),
+        ("bert-base", {"head": "token-classification", "num_labels": 0}, "integer from 1"),
+        ("bert-base", {"layout": None}, "model_options should be"),
+        ("bart-base", {"head": "masked-lm"}, r'"none", "encoder", "sequence-classification"'),
+        ("distilbert", {"token_types": "input"}, r'no option "token_types"'),
+        ("mlp", {"layout": "TN"}, r'no option "layout": it has none'),
+    ],
+)
+def test_bad_option(name: str, options: dict[str, Any], message: str) -> None:
+    with pytest.raises(trivet.InputError, match=message):
+        trivet.zoo.get(name, **options)
+
+
+def test_other_sources_take_no_options() -> None:
+    model = make_model("y = Relu(x)", {"x": noise(2)})
+    with pytest.raises(trivet.InputError, match="takes no model_options"):
+        trivet.compile(model, model_options={"layout": "TN"})
+    with pytest.raises(trivet.InputError, match="compiled already"):
+        trivet.verify(trivet.compile(model), model_options={"layout": "TN"})

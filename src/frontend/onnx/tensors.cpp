@@ -1,18 +1,15 @@
 #include "frontend/onnx/tensors.h"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
-#include <filesystem>
 
 #include "expr/shape.h"
+#include "frontend/companion.h"
 #include "graph/primitive.h"
 #include "support/file.h"
 
 namespace trivet::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// By onnx.proto's numbers. Those that we have go by NumPy's names here, as ours do.
 constexpr std::array<std::string_view, 29> type_names{
@@ -46,27 +43,6 @@ uint64_t parse_count(std::string_view text, std::string_view what) {
   require(error == std::errc() && end == text.end(), "its external data has the {} {}", what,
           quote(text));
   return count;
-}
-
-bool is_inside(const fs::path& file, const fs::path& folder) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
-/// The file at `location`, which must not lead out of the model's folder, by name or by a link.
-fs::path external_file(const fs::path& model, std::string_view location) {
-  const fs::path relative = fs::path(location).lexically_normal();
-  require(!location.empty() && location.find('\0') == std::string_view::npos,
-          "its external data has the location {}", quote(location));
-  std::error_code error;
-  const fs::path folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
-  const fs::path file = fs::weakly_canonical(folder / relative, error);
-  require(!error, "cannot find its external data {}: {}", quote(location), error.message());
-  // In a Hugging Face cache, the model and its data are both links into one folder of blobs.
-  const fs::path blobs = fs::canonical(model, error).parent_path();
-  require(relative.is_relative() && *relative.begin() != ".." &&
-              (is_inside(file, folder) || file.parent_path() == blobs),
-          "its external data {} is outside the model's folder", quote(location));
-  return file;
 }
 
 }  // namespace
@@ -110,7 +86,8 @@ SharedBytes TensorReader::external_bytes(const TensorProto& tensor, int64_t size
           "the model from its path",
           quote(tensor.location));
   if (!files_.contains(tensor.location)) {
-    files_.emplace(tensor.location, map_file(external_file(path_, tensor.location)));
+    files_.emplace(tensor.location,
+                   map_file(companion_file(path_, tensor.location, "its external data")));
   }
   const SharedBytes& file = files_.at(tensor.location);
   const uint64_t offset = tensor.offset.empty() ? 0 : parse_count(tensor.offset, "offset");

@@ -1,4 +1,4 @@
-#include "zoo/network.h"
+#include "zoo/parts/network.h"
 
 #include <array>
 #include <bit>
@@ -36,6 +36,14 @@ void fill_uniform(float* values, int64_t count, uint64_t state, Interval range) 
   draw(values + count / 4 * 4, count % 4);
 }
 
+Constant made_up(const std::string& name, const std::vector<int64_t>& shape, Interval range) {
+  const int64_t count = product(to_dims(shape)).value();
+  const auto fill = [count, seed = hash_name(name), range](std::byte* values) {
+    fill_uniform(reinterpret_cast<float*>(values), count, seed, range);
+  };
+  return {DType::F32, shape, fill};
+}
+
 }  // namespace
 
 Interval weight_range(int64_t fan_in, double gain) {
@@ -49,11 +57,17 @@ void Network::layer(const std::string& name, const std::string& op) {
 }
 
 Value Network::weight(const std::string& name, const std::vector<int64_t>& shape, Interval range) {
-  const int64_t count = product(to_dims(shape)).value();
-  const auto fill = [count, seed = hash_name(name), range](std::byte* values) {
-    fill_uniform(reinterpret_cast<float*>(values), count, seed, range);
-  };
-  return declarations_.weight(name, {DType::F32, shape, fill});
+  const std::string& own = ties_.contains(name) ? ties_.at(name) : name;
+  Value& value = weights_[own];
+  if (!value) {
+    value = declarations_.weight(
+        own, checkpoint_ ? checkpoint_->read(own, shape) : made_up(own, shape, range));
+  }
+  return ops::widen(value);
+}
+
+void Network::tie(const std::string& name, const std::string& source) {
+  if (!checkpoint_ || checkpoint_->tie(name, source)) ties_[name] = source;
 }
 
 Value Network::dense(const std::string& prefix, Value x, int64_t in, int64_t out, double gain) {

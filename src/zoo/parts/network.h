@@ -1,10 +1,14 @@
-// What the built-in networks are written with: named layers that make up their own weights.
+// What the built-in networks are written with: named layers, whose weights are made up or come from
+// a checkpoint.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "frontend/declarations.h"
+#include "frontend/huggingface/checkpoint.h"
 
 namespace trivet::zoo {
 
@@ -23,8 +27,9 @@ Interval weight_range(int64_t fan_in, double gain);
 
 class Network {
  public:
-  Network(const CompileOptions& options, std::vector<DeclaredInput> inputs)
-      : declarations_(graph_, options, std::move(inputs)) {}
+  Network(const CompileOptions& options, std::vector<DeclaredInput> inputs,
+          std::optional<huggingface::Checkpoint> checkpoint = {})
+      : declarations_(graph_, options, std::move(inputs)), checkpoint_(std::move(checkpoint)) {}
 
   Graph& graph() { return graph_; }
   Value input(const std::string& name) const { return declarations_.input(name); }
@@ -32,8 +37,14 @@ class Network {
   /// The nodes that are added from now on belong to this layer.
   void layer(const std::string& name, const std::string& op);
 
-  /// Float32 values, uniform in `range`. They depend on the name alone, and are made on demand.
+  /// The checkpoint's tensor, as float32. Without a checkpoint, values that are uniform in `range`;
+  /// they depend on the name alone, and are made on demand. One name always gives one weight.
   Value weight(const std::string& name, const std::vector<int64_t>& shape, Interval range);
+  /// False for a weight that the checkpoint lacks.
+  bool has(const std::string& name) const { return !checkpoint_ || checkpoint_->has(name); }
+  /// Makes `name` another name for the weight `source`, unless the checkpoint tells them apart.
+  /// Call this before either is asked for.
+  void tie(const std::string& name, const std::string& source);
 
   /// A dense layer whose weights are `prefix` + "weight" and "bias". The prefix is the layer's name
   /// and a separator.
@@ -44,10 +55,9 @@ class Network {
  private:
   Graph graph_;
   Declarations declarations_;
+  std::optional<huggingface::Checkpoint> checkpoint_;
+  std::map<std::string, std::string> ties_;
+  std::map<std::string, Value> weights_;
 };
-
-Graph mlp(const CompileOptions& options);
-Graph resnet50(const CompileOptions& options);
-Graph bert_base(const CompileOptions& options);
 
 }  // namespace trivet::zoo

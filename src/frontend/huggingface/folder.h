@@ -1,0 +1,17 @@
+// Reading the files of a folder that `transformers` saved, or that came from the Hugging Face Hub.
+#pragma once
+
+#include <string>
+
+#include "frontend/huggingface/json.h"
+#include "frontend/huggingface/safetensors.h"
+
+namespace trivet::huggingface {
+
+/// config.json.
+Json read_config(const std::string& folder);
+
+/// Maps model.safetensors, or else the shards that model.safetensors.index.json lists.
+StoredTensors read_tensors(const std::string& folder);
+
+}  // namespace trivet::huggingface

@@ -1,0 +1,48 @@
+// JSON that someone else wrote. A value that is not what its reader expects is a ModelError, which
+// names the file and the key.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trivet::huggingface {
+
+class Json {
+ public:
+  /// `text` must hold an object. Errors call it `place`.
+  Json(std::string_view text, std::string place);
+
+  /// Gives the document's outermost object those members of `defaults` that it lacks.
+  void fill_in(std::string_view defaults);
+
+  /// A member of an object. One that is absent is null.
+  Json operator[](const std::string& key) const;
+  std::vector<std::string> keys() const;
+  std::vector<Json> elements() const;
+
+  /// False for null, `false`, and an empty list or object.
+  bool is_set() const;
+  bool flag() const;
+  int64_t integer(int64_t least, int64_t most) const;
+  /// A positive integer that is small enough for a size.
+  int64_t count() const;
+  /// One that is not negative.
+  double number() const;
+  std::string text() const;
+
+  /// Throws a ModelError that says what this value should be.
+  [[noreturn]] void refuse(std::string_view expected) const;
+
+ private:
+  Json(const Json& parent, const nlohmann::json& value, std::string place);
+
+  std::shared_ptr<nlohmann::json> document_;
+  const nlohmann::json* value_;
+  std::string place_;
+};
+
+}  // namespace trivet::huggingface

@@ -1,0 +1,106 @@
+#include "zoo/text/blocks.h"
+
+#include <limits>
+#include <map>
+
+#include "ops/activations.h"
+#include "ops/math.h"
+#include "ops/shaping.h"
+
+namespace trivet::zoo {
+namespace {
+
+/// Of the layer that ends a branch. With a stronger one, random attention soon makes all tokens
+/// alike.
+constexpr double branch_gain = 0.1;
+
+constexpr Activation tanh_gelu_activation{"Gelu", ops::gelu_tanh};
+constexpr Activation swish_activation{"Swish", [](Value x) { return ops::swish(x, 1); }};
+
+}  // namespace
+
+const Activation gelu_activation{"Gelu", ops::gelu};
+const Activation relu_activation{"Relu", ops::relu};
+const Activation tanh_activation{"Tanh", ops::tanh};
+
+Activation read_activation(const Json& name) {
+  static const std::map<std::string, Activation> activations{
+      {"gelu", gelu_activation},
+      {"gelu_python", gelu_activation},
+      {"gelu_new", tanh_gelu_activation},
+      {"gelu_fast", tanh_gelu_activation},
+      {"gelu_pytorch_tanh", tanh_gelu_activation},
+      {"mish", {"Mish", ops::mish}},
+      {"relu", relu_activation},
+      {"silu", swish_activation},
+      {"swish", swish_activation},
+      {"tanh", tanh_activation},
+  };
+  std::vector<std::string> names;
+  for (const auto& [known, activation] : activations) {
+    if (known == name.text()) return activation;
+    names.push_back(known);
+  }
+  name.refuse("one of " + list_names(names));
+}
+
+Mask padding_mask(Value kept) {
+  const Value zero = ops::scalar(kept.graph(), make_scalar(DType::F32, 0));
+  const Value lowest = ops::scalar_like(zero, std::numeric_limits<float>::lowest());
+  return {.bias = ops::unsqueeze(ops::select(kept, zero, lowest), {1, 2})};
+}
+
+Mask causal_mask(Value ids, Value kept) {
+  const Value keys = ops::iota(ids.graph(), ids.size(1));
+  const Value earlier = ops::less(keys, ops::unsqueeze(keys, {1}) + 1);
+  return {.visible = kept ? ops::apply(Op::And, {earlier, ops::unsqueeze(kept, {1, 2})}) : earlier};
+}
+
+Value rejoin(const Module& block, const std::string& dense, const std::string& norm, Norm epsilon,
+             Value branch, Value residual) {
+  const Value y = block.dense(dense, branch, width_of(residual), branch_gain);
+  return block.norm(norm, y + residual, epsilon);
+}
+
+Value attention_block(const Module& layer, const AttentionNames& names,
+                      const LayerSettings& settings, const AttentionInputs& inputs,
+                      const Mask& mask) {
+  const int64_t width = width_of(inputs.residual);
+  require(width % settings.heads == 0, "config.json splits a width of {} into {} heads", width,
+          settings.heads);
+  const auto project = [&](const std::string& name, Value x) {
+    return ops::split_heads(layer.dense(name, x, width), settings.heads);
+  };
+  const Value query = project(names.query, inputs.query);
+  const Value key = project(names.key, inputs.key);
+  const Value value = project(names.value, inputs.value);
+  layer.layer(names.query.substr(0, names.query.rfind('.')), "Attention");
+  const Value attended = ops::merge_heads(ops::attention(query, key, value, mask).result);
+  return rejoin(layer, names.output, names.norm, settings.norm, attended, inputs.residual);
+}
+
+Value feed_forward_block(const Module& layer, const FeedForwardNames& names,
+                         const LayerSettings& settings, Value x) {
+  const Value inner = layer.dense(names.inner, x, settings.inner_width, settings.activation);
+  return rejoin(layer, names.output, names.norm, settings.norm, inner, x);
+}
+
+void limit_length(Value ids, int64_t most) {
+  const Dim& length = ids.size(1);
+  ids.graph().check({most - length,
+                     "the sequence has {} tokens, and the model takes at most {}",
+                     {length, most}});
+}
+
+Value embed_positions(Value table, Value ids, int64_t first) {
+  limit_length(ids, table.size(0).value() - first);
+  return ops::narrow(table, 0, first, ids.size(1));
+}
+
+Value first_token(const Module& head, Value states) {
+  head.layer("first_token", "Slice");
+  states.graph().check({states.size(1) - 1, "the sequence has no first token"});
+  return ops::squeeze(ops::narrow(states, 1, 0, 1), {1});
+}
+
+}  // namespace trivet::zoo

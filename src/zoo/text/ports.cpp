@@ -1,0 +1,72 @@
+#include "zoo/text/ports.h"
+
+#include "ops/math.h"
+#include "ops/shaping.h"
+
+namespace trivet::zoo {
+
+std::vector<DeclaredInput> Ports::declare() const {
+  std::vector<DeclaredInput> inputs = declare_side("", has_types);
+  if (!has_target) return inputs;
+  for (const DeclaredInput& input : declare_side("decoder_", false)) inputs.push_back(input);
+  return inputs;
+}
+
+std::vector<DeclaredInput> Ports::declare_side(const std::string& prefix, bool typed) const {
+  std::vector<Size> sentences{"batch"};
+  if (has_choices) sentences.emplace_back("choices");
+  std::vector<Size> tokens = sentences;
+  tokens.emplace(time_major ? tokens.begin() : tokens.end(), prefix + "seq");
+
+  std::vector<DeclaredInput> inputs{{prefix + "input_ids", DType::I64, tokens}};
+  if (!by_length) inputs.push_back({prefix + "attention_mask", DType::I64, tokens});
+  if (typed) inputs.push_back({"token_type_ids", DType::I64, tokens});
+  if (by_length) inputs.push_back({prefix + "valid_length", DType::I64, sentences});
+  return inputs;
+}
+
+Tokens Ports::source(Network& net) const {
+  net.layer("inputs", "Tokens");
+  return {read(net, "", "input_ids"), has_types ? read(net, "", "token_type_ids") : Value(),
+          padding_mask(read_kept(net, ""))};
+}
+
+std::optional<Tokens> Ports::target(Network& net) const {
+  if (!has_target) return std::nullopt;
+  net.layer("decoder_inputs", "Tokens");
+  const Value given = read(net, "decoder_", "input_ids");
+  const Dim batch = time_minor(net.input("input_ids")).size(0);
+  const Value ids = ops::conform(given, {batch, given.size(1)}, "decoder_input_ids");
+  return Tokens{.ids = ids, .mask = causal_mask(ids, read_kept(net, "decoder_"))};
+}
+
+Value Ports::read(const Network& net, const std::string& prefix, const std::string& name) const {
+  const Dims shape = net.input(prefix + "input_ids").shape();
+  const Value x = time_minor(ops::conform(net.input(prefix + name), shape, prefix + name));
+  return ops::flatten(x, x.rank() - 1);
+}
+
+Value Ports::read_kept(const Network& net, const std::string& prefix) const {
+  if (!by_length) return ops::cast(read(net, prefix, "attention_mask"), DType::Bool);
+  const Value ids = time_minor(net.input(prefix + "input_ids"));
+  const std::string name = prefix + "valid_length";
+  const Value lengths = ops::conform(net.input(name), part(ids.shape(), 0, -1), name);
+  return ops::less(ops::iota(ids.graph(), ids.size(-1)), ops::flatten(lengths, lengths.rank()));
+}
+
+Value Ports::time_minor(Value input) const {
+  if (!time_major) return input;
+  return ops::transpose(input, has_choices ? ops::Axes{1, 2, 0} : ops::Axes{1, 0});
+}
+
+Value Ports::per_token(Value x) const {
+  ops::Axes order = ops::axis_range(0, x.rank());
+  if (time_major) std::swap(order[0], order[1]);
+  return ops::transpose(x, order);
+}
+
+Value Ports::per_sentence(const Network& net, Value x) const {
+  return has_choices ? ops::reshape(x, part(time_minor(net.input("input_ids")).shape(), 0, 2)) : x;
+}
+
+}  // namespace trivet::zoo

@@ -1,0 +1,243 @@
+"""The files of a Hugging Face folder: the forms that they come in, and what is refused."""
+
+import json
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+from onnx_cases import assert_networks_agree
+from safetensors.torch import load_file, save_file
+from text_models import answers, assert_agrees, sentences, tiny
+
+import trivet
+
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+BIAS = "bert.encoder.layer.0.output.dense.bias"
+
+
+@pytest.fixture(scope="module")
+def peer() -> Any:
+    return tiny("Bert", "ForMaskedLM")
+
+
+@pytest.fixture
+def folder(peer: Any, tmp_path: Path) -> Path:
+    peer.save_pretrained(tmp_path / "bert")
+    return tmp_path / "bert"
+
+
+@pytest.fixture
+def shards(peer: Any, tmp_path: Path) -> Path:
+    peer.save_pretrained(tmp_path / "shards", max_shard_size=8000)
+    assert len(list((tmp_path / "shards").glob("*.safetensors"))) > 2
+    return tmp_path / "shards"
+
+
+def edit_json(path: Path, edit: Callable[[Any], object]) -> None:
+    content = json.loads(path.read_text())
+    edit(content)
+    path.write_text(json.dumps(content))
+
+
+def edit_tensors(folder: Path, edit: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    tensors = {name: x.clone() for name, x in load_file(folder / WEIGHTS).items()}
+    save_file(edit(tensors), folder / WEIGHTS)
+
+
+def edit_header(folder: Path, edit: Callable[[Any], object]) -> None:
+    content = (folder / WEIGHTS).read_bytes()
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:end])
+    edit(header)
+    text = json.dumps(header).encode()
+    text += b" " * (1 - len(text) % 2)  # This leaves every tensor misaligned.
+    (folder / WEIGHTS).write_bytes(len(text).to_bytes(8, "little") + text + content[end:])
+
+
+def assert_refused(folder: Path, message: str) -> None:
+    with pytest.raises(trivet.ModelError, match=message):
+        trivet.compile(folder)
+
+
+def test_shards_in_a_cache(peer: Any, shards: Path, tmp_path: Path) -> None:
+    snapshot = tmp_path / "snapshots" / "main"
+    snapshot.mkdir(parents=True)
+    (tmp_path / "blobs").mkdir()
+    for number, file in enumerate(sorted(shards.iterdir())):
+        file.rename(tmp_path / "blobs" / str(number))
+        (snapshot / file.name).symlink_to(f"../../blobs/{number}")
+    assert_agrees(trivet.compile(snapshot), peer)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_16_bit_weights(dtype: torch.dtype, tmp_path: Path) -> None:
+    peer = tiny("Bert", "ForMaskedLM", hidden_size=96, intermediate_size=128).to(dtype)
+    peer.save_pretrained(tmp_path)
+    assert_agrees(trivet.compile(tmp_path), peer.float())
+
+
+def test_old_names_and_misaligned_tensors(peer: Any, folder: Path) -> None:
+    def old(name: str) -> str:
+        name = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+        return name.removeprefix("bert.")
+
+    unused = {"embeddings.position_ids": torch.arange(20)}
+    edit_tensors(folder, lambda tensors: {old(name): x for name, x in tensors.items()} | unused)
+    edit_header(folder, lambda header: None)
+    assert_agrees(trivet.compile(folder), peer)
+
+
+def test_tied_weights_under_their_other_names(peer: Any, folder: Path) -> None:
+    other = {
+        "bert.embeddings.word_embeddings.weight": "cls.predictions.decoder.weight",
+        "cls.predictions.bias": "cls.predictions.decoder.bias",
+    }
+    edit_tensors(folder, lambda tensors: {other.get(name, name): x for name, x in tensors.items()})
+    assert_agrees(trivet.compile(folder), peer)
+
+
+def test_bart_with_only_the_decoders_table_and_no_bias(tmp_path: Path) -> None:
+    peer = tiny("Bart", "ForConditionalGeneration")
+    peer.final_logits_bias.zero_()
+    peer.save_pretrained(tmp_path)
+
+    def edit(tensors: dict[str, Any]) -> dict[str, Any]:
+        del tensors["final_logits_bias"]
+        tensors["model.decoder.embed_tokens.weight"] = tensors.pop("model.shared.weight")
+        return tensors
+
+    edit_tensors(tmp_path, edit)
+    assert_agrees(trivet.compile(tmp_path), peer)
+
+
+def test_commands_take_a_folder(peer: Any, folder: Path, tmp_path: Path) -> None:
+    def run(*arguments: object) -> str:
+        return subprocess.check_output(["trivet", *map(str, arguments)], text=True, cwd=tmp_path)
+
+    options = ("--option", "head=encoder", "--option", "token_types=zeros")
+    sized = (folder, *options, "--dim", "batch=1", "--dim", "seq=3")
+    inputs = sentences()
+    np.savez(tmp_path / "in.npz", **inputs)
+    run("compile", "./bert/", *options, "-o", "bert.trivet")
+    run("run", "bert.trivet", "-i", "in.npz", "-o", "out.npz")
+    with np.load(tmp_path / "out.npz") as outputs:
+        assert_networks_agree(outputs.values(), answers(peer.bert, inputs).values())
+    assert "last_hidden_state: float32[1,3,24]" in run("inspect", *sized)
+    assert "Against the interpreter" in run("verify", *sized)
+    assert "bert" in run("bench", *sized, "--repeat", 1, "--min-repeat-ms", 0)
+    late = subprocess.run(
+        ["trivet", "run", tmp_path / "bert.trivet", *options], capture_output=True
+    )
+    assert late.returncode == 2
+    assert b"--option is for compiling" in late.stderr
+
+
+def test_verify_takes_a_folder(peer: Any, folder: Path) -> None:
+    inputs = sentences()
+    expected = answers(peer, inputs)
+    assert trivet.verify(folder, inputs, expected=expected, model_options={"token_types": "zeros"})
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"model_type": "gpt2"}, r'"model_type" in .*config.json" is "gpt2".*"albert", "bart"'),
+        ({"model_type": None}, r'"model_type" in .* is missing'),
+        ({"architectures": ["BertLMHeadModel"]}, r'"BertLMHeadModel".*"BertModel".*head=none'),
+        ({"architectures": "BertModel"}, r'"architectures" .* should be a list'),
+        ({"hidden_act": "laplace"}, r'"hidden_act" .* is "laplace".*"gelu"'),
+        ({"is_decoder": True}, "is_decoder"),
+        ({"add_cross_attention": True}, "add_cross_attention"),
+        ({"pruned_heads": {"0": [1]}}, "pruned_heads"),
+        ({"quantization_config": {"bits": 4}}, "quantization_config"),
+        ({"position_embedding_type": "relative_key"}, "position_embedding_type.*relative_key"),
+        ({"num_attention_heads": 5}, "width of 24 into 5 heads"),
+        ({"num_attention_heads": 0}, r'"num_attention_heads" .* is 0'),
+        ({"hidden_size": 2**63}, r'"hidden_size" .* should be an integer'),
+        ({"layer_norm_eps": "small"}, r'"layer_norm_eps" .* should be a number'),
+        ({"num_hidden_layers": 2}, r'no tensor "bert.encoder.layer.1.attention.self.query.weight"'),
+        (
+            {"intermediate_size": 48},
+            r'intermediate.dense.weight" has the shape \[40,24\].*\[48,24\]',
+        ),
+        ({"tie_word_embeddings": False}, r'no tensor "cls.predictions.decoder.weight"'),
+        ({"architectures": ["BertForTokenClassification"]}, r'no tensor "classifier.weight"'),
+    ],
+    ids=str,
+)
+def test_bad_config(folder: Path, settings: dict[str, Any], message: str) -> None:
+    edit_json(folder / "config.json", lambda config: config.update(settings))
+    assert_refused(folder, message)
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"dtype": "I8"}, f'"{BIAS}" has the type "I8"'),
+        ({"dtype": "F16"}, f'"{BIAS}" has 96 bytes'),
+        ({"dtype": None}, '"dtype" .* is missing'),
+        ({"shape": [-24]}, '"shape" .* is -24'),
+        ({"shape": [2**40] * 3}, "has the shape"),
+        ({"data_offsets": [0]}, "two integers"),
+        ({"data_offsets": [96, 0]}, '"data_offsets" .* is 0'),
+        ({"data_offsets": [0, 2**64 - 1]}, '"data_offsets"'),
+        ({"data_offsets": [10**6, 10**6 + 96]}, "cut off"),
+    ],
+    ids=str,
+)
+def test_damaged_entry(folder: Path, entry: dict[str, Any], message: str) -> None:
+    edit_header(folder, lambda header: header[BIAS].update(entry))
+    assert_refused(folder, message)
+
+
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 440449768\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        (WEIGHTS, lambda content: b"", "has only 0 bytes"),
+        (WEIGHTS, lambda content: content[:100], "claims a header of"),
+        (WEIGHTS, lambda content: content[:-1], "cut off"),
+        (WEIGHTS, lambda content: b"\xff" * 8 + content[8:], "claims a header of"),
+        (WEIGHTS, lambda content: content[:8] + b"\xff" + content[9:], "not valid JSON"),
+        (WEIGHTS, lambda content: POINTER, "Git LFS pointer"),
+        ("config.json", lambda content: content[:-9], "not valid JSON"),
+        ("config.json", lambda content: b"[" * 10**5 + b"]" * 10**5, "should be an object"),
+        ("config.json", lambda content: b'{"dim": 1e999}', "too large"),
+    ],
+)
+def test_damaged_file(
+    folder: Path, name: str, damage: Callable[[bytes], bytes], message: str
+) -> None:
+    (folder / name).write_bytes(damage((folder / name).read_bytes()))
+    assert_refused(folder, f"{name}.*{message}")
+
+
+def test_missing_files(folder: Path) -> None:
+    (folder / WEIGHTS).rename(folder / "pytorch_model.bin")
+    assert_refused(folder, "only as pytorch_model.bin.*save_pretrained")
+    (folder / "pytorch_model.bin").unlink()
+    assert_refused(folder, "neither model.safetensors nor")
+    (folder / "config.json").unlink()
+    assert_refused(folder, "without a config.json")
+
+
+def test_shards_stay_in_their_folder(shards: Path, folder: Path) -> None:
+    (shards / "link").symlink_to(folder / WEIGHTS)
+    for place in (f"../bert/{WEIGHTS}", str(folder / WEIGHTS), "link"):
+        edit_json(shards / INDEX, lambda index, to=place: index["weight_map"].update({BIAS: to}))
+        assert_refused(shards, "is outside the model's folder")
+
+
+def test_index_that_does_not_match_its_shards(shards: Path) -> None:
+    first = min(shards.glob("*.safetensors"))
+    edit_json(shards / INDEX, lambda index: index["weight_map"].update(ghost=first.name))
+    assert_refused(shards, f'"ghost" in "{first.name}", which does not have it')
+    first.unlink()
+    with pytest.raises(FileNotFoundError, match=first.name):
+        trivet.compile(shards)
