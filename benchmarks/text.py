@@ -37,10 +37,12 @@ ALL = ",".join(MODELS)
 # One of each shape: RoBERTa has BERT's layers, and DistilBERT has half of them.
 SOME = "bert,albert,electra"
 PREFACE = """\
-Float32; threads: {threads}. A `random:` model has seeded random weights. Speed is the fastest
-peer's time over Trivet's, as the median of the rounds. Trivet runs one compilation with symbolic
-sizes; "OpenVINO, static" is reshaped and compiled for each cell. The machine's limits are measured
-in every round, each as the best of nine bursts."""
+Float32; threads: {threads}. Speed is the fastest peer's time over Trivet's, in the median round.
+
+- Trivet runs one compilation with symbolic sizes. "OpenVINO, static" is compiled for each cell.
+- "ONNX Runtime, tuned" runs without its SkipLayerNormFusion.
+- The machine's limits are measured in every round, each as the best of nine bursts.
+- A `random:` model has seeded random weights."""
 
 
 @dataclasses.dataclass(frozen=True)

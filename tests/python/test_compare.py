@@ -52,7 +52,7 @@ def fake_onnxruntime(folder, run="pass"):
         "import os\n"
         "from unittest.mock import Mock as RunOptions, Mock as SessionOptions\n"
         "class InferenceSession:\n"
-        "    def __init__(self, *args): print('load', file=open('loads', 'a'), flush=True)\n"
+        "    def __init__(self, *_, **__): print('load', file=open('loads', 'a'), flush=True)\n"
         "    def run(self, names, inputs, *options):\n"
         "        x = inputs['x']\n"
         f"        {run}\n"
@@ -213,7 +213,7 @@ def words_in(svg):
 def test_the_plot(tmp_path):
     for name in ("a.svg", "b.svg", "c.png"):
         draw(CELLS, "Threads: 2.", tmp_path / name)
-    words = {"TVM, untuned", f"0.50{TIMES}", "failed"}
+    words = {"TVM, untuned", f"0.50{TIMES}", "no tuned peer"}
     assert words <= words_in(tmp_path / "a.svg")
     assert (tmp_path / "a.svg").read_bytes() == (tmp_path / "b.svg").read_bytes()
     assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")

@@ -73,6 +73,7 @@ class TrivetVm(Trivet):
 
 class OnnxRuntime(Engine):
     title = "ONNX Runtime"
+    disabled_optimizers: ClassVar[Sequence[str]] = ()
 
     def __init__(self, setup: Setup) -> None:
         import onnxruntime
@@ -82,7 +83,12 @@ class OnnxRuntime(Engine):
         options.inter_op_num_threads = 1
         # On a CPU without VNNI, its int8 products would saturate.
         options.add_session_config_entry("session.x64quantprecision", "1")
-        self.session = onnxruntime.InferenceSession(setup.path, options, ["CPUExecutionProvider"])
+        self.session = onnxruntime.InferenceSession(
+            setup.path,
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=self.disabled_optimizers,
+        )
 
     def begin_case(self, inputs: Inputs) -> None:
         import onnxruntime
@@ -94,6 +100,12 @@ class OnnxRuntime(Engine):
     def run(self, inputs: Inputs) -> Outputs:
         outputs: Outputs = self.session.run(None, inputs)
         return outputs
+
+
+class TunedOnnxRuntime(OnnxRuntime):
+    title = "ONNX Runtime, tuned"
+    # That kernel can be slower than the two that it replaces, by a tenth of an encoder's time.
+    disabled_optimizers = ("SkipLayerNormFusion",)
 
 
 class OpenVino(Engine):
@@ -218,6 +230,7 @@ def _with_fixed_sizes(path: Path, inputs: Inputs) -> Any:
 
 PEERS: dict[str, type[Engine]] = {
     "onnxruntime": OnnxRuntime,
+    "onnxruntime-tuned": TunedOnnxRuntime,
     "openvino": OpenVino,
     "openvino-static": StaticOpenVino,
     "torch": PyTorch,
@@ -225,5 +238,5 @@ PEERS: dict[str, type[Engine]] = {
     "tvm": Tvm,
 }
 ENGINES: dict[str, type[Engine]] = {"trivet": Trivet, "trivet-vm": TrivetVm, **PEERS}
-# The peers that a summary goes by: those that are tuned by hand, and read the same file.
-RIVALS = ("onnxruntime", "openvino", "openvino-static")
+# The peers that a summary goes by: those whose kernels are written by hand, and that read the same file.
+RIVALS = ("onnxruntime", "onnxruntime-tuned", "openvino", "openvino-static")

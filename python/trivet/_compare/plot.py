@@ -22,9 +22,10 @@ from trivet._compare.sweep import Cell
 GREY, BLUE = "#737d89", "#2f81f7"
 MARKS = {
     "onnxruntime": ("o", "#e8710a"),
+    "onnxruntime-tuned": ("p", "#e0457b"),
     "openvino": ("D", "#b55fe6"),
     "openvino-static": ("s", "#12a37f"),
-    "torch": ("v", "#e5484d"),
+    "torch": ("v", "#a5714e"),
     "inductor": ("^", "#c29a08"),
     "tvm": ("X", GREY),
 }
@@ -38,9 +39,10 @@ STYLE: dict[Any, Any] = {
     "xtick.color": GREY,
     "ytick.color": GREY,
 }
+BASELINES = [peer for peer in PEERS if peer != "tvm"]  # Beating it untuned says nothing.
 TIMES = "\N{MULTIPLICATION SIGN}"
 MOST_COLUMNS = 5
-WIDTH, ROW_HEIGHT = 10, 0.32  # inches
+WIDTH, ROW_HEIGHT = 10, 0.35  # inches
 
 
 def draw(cells: Sequence[Cell], caption: str, path: Path) -> None:
@@ -68,7 +70,7 @@ def _figure(cells: Sequence[Cell], caption: str) -> Figure:
         if index % columns == 0 and panel[0].length:
             axes.set_ylabel(f"batch {TIMES} length", color=GREY)
         _draw_panel(axes, panel, letters=120 // columns)
-    figure.legend(handles=_keys(cells), loc="outside lower center", ncols=7, frameon=False)
+    figure.legend(handles=_keys(cells), loc="outside lower center", ncols=5, frameon=False)
     return figure
 
 
@@ -101,9 +103,11 @@ def _draw_panel(axes: Any, cells: Sequence[Cell], letters: int) -> None:
 
 
 def _draw_row(axes: Any, row: int, cell: Cell) -> None:
-    speedup = cell.speedup(list(PEERS))
+    speedup = cell.speedup(BASELINES)
     if not speedup:
-        _write(axes, "failed", (0, row), style="italic")
+        _write(
+            axes, "failed" if cell.results[0].failure else "no tuned peer", (0, row), style="italic"
+        )
         return
     axes.barh(row, speedup, height=0.76, color=BLUE, alpha=0.25, linewidth=0)
     axes.barh(row, max(speedup - 1, 0), left=1, height=0.76, color=BLUE, linewidth=0)
@@ -119,7 +123,7 @@ def _write(axes: Any, text: str, at: tuple[float, float], **style: Any) -> None:
 
 
 def _speedups(cells: Sequence[Cell]) -> list[float]:
-    return [speedup for cell in cells if (speedup := cell.speedup(list(PEERS)))]
+    return [speedup for cell in cells if (speedup := cell.speedup(BASELINES))]
 
 
 def _keys(cells: Sequence[Cell]) -> list[Any]:

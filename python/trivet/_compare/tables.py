@@ -26,13 +26,13 @@ def csv_writer(path: Path) -> Iterator[Callable[[Cell], None]]:
 
 
 def table(cell: Cell) -> str:
-    heading = f"  {'engine':<16}{'latency, ms':>13}{'peak, MiB':>11}   Trivet's speed"
+    heading = f"  {'engine':<20}{'latency, ms':>13}{'peak, MiB':>11}   Trivet's speed"
     return "\n".join([f"{cell.model}, {cell.sizes}", heading, *map(_line, cell.results)])
 
 
 def _line(result: Result) -> str:
     title = ENGINES[result.engine].title
-    figures = f"  {title:<16}{result.latency * 1e3:>13.3f}{result.memory:>11.0f}"
+    figures = f"  {title:<20}{result.latency * 1e3:>13.3f}{result.memory:>11.0f}"
     if result.failure:
         return f"{figures}   {result.failure}"
     return f"{figures}   {result.speedup:.2f}x" if result.speedup > 0 else figures
