@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "trivet/model.hpp"
+#include "trivet/profile.hpp"
 
 namespace trivet {
 

@@ -25,10 +25,21 @@ SourceNode parse(const std::string& source) {
           runtime::printable(source.substr(op, source.size() - 1 - op))};
 }
 
-/// Exporters end a path with the operator, and perhaps a number: "/layer.0/ffn/MatMul_1".
-std::string scope_of(const SourceNode& node) {
-  const size_t last = node.name.rfind('/' + node.op);
-  return node.op.empty() || last == 0 ? node.name : node.name.substr(0, last);
+/// Exporters end a path with the operator, and perhaps a number: "/layer.0/ffn/MatMul_1". Merged
+/// nodes are named "a + b", and give a scope each.
+std::vector<std::string> scopes_of(const std::vector<std::string>& sources) {
+  constexpr std::string_view plus = " + ";
+  std::vector<std::string> scopes;
+  for (const std::string& source : sources) {
+    const auto [names, op] = parse(source);
+    for (size_t first = 0, end = 0; first < names.size(); first = end + plus.size()) {
+      end = std::min(names.find(plus, first), names.size());
+      const std::string name = names.substr(first, end - first);
+      const size_t last = name.rfind('/' + op);
+      scopes.push_back(op.empty() || last == 0 ? name : name.substr(0, last));
+    }
+  }
+  return scopes;
 }
 
 /// A number at the end stays, since in "node_MatMul_12" it is all that tells the node.
@@ -57,9 +68,7 @@ std::vector<std::string> operators_of(const std::vector<std::string>& sources) {
 std::vector<std::string> places_of(const std::vector<std::string>& sources) {
   std::vector<std::string> places;
   std::map<std::string, size_t> place_of_pattern;
-  for (const std::string& source : sources) {
-    const std::string scope = scope_of(parse(source));
-    if (scope.empty()) continue;
+  for (const std::string& scope : scopes_of(sources)) {
     const auto [known, is_new] = place_of_pattern.emplace(with_stars(scope), places.size());
     if (is_new) places.push_back(scope);
     if (places[known->second] != scope) places[known->second] = known->first;

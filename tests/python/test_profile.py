@@ -136,6 +136,12 @@ def test_a_long_table_sums_its_tail():
     assert str(profile).splitlines()[41].split()[:3] == ["5", "more", "5"]
 
 
+def test_a_merged_node_shows_each_scope():
+    source = small_models.linear()
+    source.graph.node[0].name = "/query/Gemm + /key/Gemm_1"
+    assert "Gemm: /query /key\n" in str(trivet.compile(source).profile(dims={"batch": 2}))
+
+
 def test_a_gather_counts_only_the_rows_that_it_reads():
     (row,) = trivet.compile(small_models.embedding()).profile({"ids": np.int64([7, 2])}).kernels
     assert row.bytes == 2 * 8 + 2 * small_models.TABLE[:2].nbytes
