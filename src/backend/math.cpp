@@ -44,21 +44,32 @@ Value clamp(Builder& b, const Value& x, double low, double high) {
 }
 
 /// e^x = 2^(n-1) * 2e^r, with n the integer nearest to x / ln 2. Taking n - 1 lets n reach 128, and
-/// makes the scale 0 at the lower clamp, where the result is a denormal or nearly one.
-Value exp(Builder& b, Value x) {
-  static constexpr std::array twice_exp{2.0,          2.0,          1.0,          0.333331556,
-                                        0.0833337084, 0.0167262815, 0.00278025702};
+/// makes the scale 0 at the lower clamp, where the result is a denormal or nearly one. `twice_exp`
+/// is the polynomial for 2e^r, and the parts of `ln2` are taken off x one after another.
+Value exp_by(Builder& b, Value x, std::span<const double> twice_exp, std::span<const double> ln2) {
   x = clamp(b, x, -87.5, 88.75);
   // Adding 1.5 * 2^23 rounds to an integer, and leaves n + 126 in the low bits.
   const Value rounder = b.constant_like(x, 0x1.8p23 + 126);
   const Value shifted = b.mul_add(x, b.constant_like(x, std::numbers::log2e), rounder);
   const Value n = b.apply(Op::Sub, {shifted, rounder});
-  const Value r =
-      b.mul_add(n, b.constant_like(x, -ln2_low), b.mul_add(n, b.constant_like(x, -ln2_high), x));
+  Value r = x;
+  for (const double part : ln2) r = b.mul_add(n, b.constant_like(x, -part), r);
   const Value bits = b.bitcast(shifted, DType::I32);
   const Value scale =
       b.bitcast(b.apply(Op::Mul, {bits, b.constant_like(bits, 0x1p23)}), DType::F32);
   return b.apply(Op::Mul, {polynomial(b, r, twice_exp), scale});
+}
+
+Value exp(Builder& b, const Value& x) {
+  static constexpr std::array p{2.0,          2.0,          1.0,          0.333331556,
+                                0.0833337084, 0.0167262815, 0.00278025702};
+  return exp_by(b, x, p, std::array{ln2_high, ln2_low});
+}
+
+/// Within 1e-5. A degree less would be just over 1e-4, unless e^0 were no longer 1.
+Value fast_exp(Builder& b, const Value& x) {
+  static constexpr std::array p{2.0, 1.9999336, 1.00006044, 0.335751206, 0.0830267072};
+  return exp_by(b, x, p, std::array{std::numbers::ln2});
 }
 
 /// n ln 2 + ln(1 + f), where x = 2^n (1 + f), and 1 + f lies between sqrt(1/2) and sqrt(2).
@@ -136,17 +147,37 @@ Value atan(Builder& b, const Value& x) {
   return b.bitcast(b.apply(Op::Or, {angle, sign}), DType::F32);
 }
 
-/// x P(x^2) / Q(x^2): one division and no exp, since every GELU pays for this. The fit has passed 1
-/// by the clamp, so that large arguments give exactly 1.
-Value erf(Builder& b, Value x) {
+/// x P(x^2) / Q(x^2), for an odd function that levels off at 1. Beyond `limit` the ratio is held,
+/// so that x carries the result on to exactly 1, where it is clamped.
+Value levelling_ratio(Builder& b, const Value& x, double limit, std::span<const double> p,
+                      std::span<const double> q, decltype(polynomial) evaluate) {
+  const Value square =
+      b.apply(Op::Min, {b.apply(Op::Mul, {x, x}), b.constant_like(x, limit * limit)});
+  const Value above = b.apply(Op::Mul, {x, evaluate(b, square, p)});
+  return clamp(b, b.apply(Op::Div, {above, evaluate(b, square, q)}), -1, 1);
+}
+
+/// One division and no exp, since every GELU pays for this.
+Value erf(Builder& b, const Value& x) {
   static constexpr std::array p{1.12837911,    0.189667821,   0.0526682138,
                                 0.00373838935, 0.00028506323, 2.06646655e-06};
   static constexpr std::array q{1.0,          0.501421571,   0.113819368,
                                 0.0149143627, 0.00115738669, 3.82700055e-05};
-  x = clamp(b, x, -4.3, 4.3);
-  const Value square = b.apply(Op::Mul, {x, x});
-  const Value above = b.apply(Op::Mul, {x, paired_polynomial(b, square, p)});
-  return clamp(b, b.apply(Op::Div, {above, paired_polynomial(b, square, q)}), -1, 1);
+  return levelling_ratio(b, x, 4.3, p, q, paired_polynomial);
+}
+
+/// Within 5e-5.
+Value fast_erf(Builder& b, const Value& x) {
+  static constexpr std::array p{1.12833226, 0.179965273, 0.0296060927};
+  static constexpr std::array q{1.0, 0.492151201, 0.092032887, 0.00350813172};
+  return levelling_ratio(b, x, 2.9, p, q, polynomial);
+}
+
+/// Within 8e-5.
+Value fast_tanh(Builder& b, const Value& x) {
+  static constexpr std::array p{0.999928296, 0.10147924, 0.000642219791};
+  static constexpr std::array q{1.0, 0.43439275, 0.0125349583};
+  return levelling_ratio(b, x, 5.3, p, q, polynomial);
 }
 
 /// x P(x^2) near 0, and 1 - 2 / (e^2|x| + 1) elsewhere. That form is right to the last place near
@@ -169,12 +200,12 @@ Value tanh(Builder& b, const Value& x) {
 
 loop::Value apply_math(KernelBuilder& b, Op op, const std::vector<loop::Value>& args) {
   if (args[0].type.element == DType::F32) {
-    if (op == Op::Exp) return exp(b, args[0]);
+    if (op == Op::Exp) return b.fast_math() ? fast_exp(b, args[0]) : exp(b, args[0]);
     if (op == Op::Log) return log(b, args[0]);
     if (op == Op::Sin || op == Op::Cos) return sin_or_cos(b, op, args[0]);
     if (op == Op::Atan) return atan(b, args[0]);
-    if (op == Op::Erf) return erf(b, args[0]);
-    if (op == Op::Tanh) return tanh(b, args[0]);
+    if (op == Op::Erf) return b.fast_math() ? fast_erf(b, args[0]) : erf(b, args[0]);
+    if (op == Op::Tanh) return b.fast_math() ? fast_tanh(b, args[0]) : tanh(b, args[0]);
   }
   return b.apply(op, args);
 }
