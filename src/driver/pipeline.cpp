@@ -103,6 +103,8 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
       merge_duplicates);  // Before each folding, so that weights stay shared.
   // Before folding widens the model's own, and before any scale is folded into them.
   if (settings.precision != Precision::FP32) run(0, "narrow_weights", narrow);
+  run(2, "push_slices", push_slices);  // After merging, which shows all the users of a value.
+  run(2, "merge_duplicates", merge_duplicates);
   run(1, "fold_constants", fold_constants);
   if (half) run(1, "narrow_weights", narrow);  // Those that folding made, as by dequantising.
   run(2, "fold_scales", fold_scales);          // Before packing, while a column is still an axis.

@@ -24,6 +24,10 @@ Graph choose_layouts(const Graph& graph);
 /// weights of the product or convolution before it, and merges the biases around it.
 Graph fold_scales(const Graph& graph);
 
+/// Where all the users of a value read the same slice of it, computes only that slice, and so on up
+/// the graph.
+Graph push_slices(const Graph& graph);
+
 /// Has contractions and gathers read their large weights in 16 bits: those that the model has so,
 /// and the float32 constants that can be rounded to `half`, if that is given, without overflowing.
 Graph narrow_weights(const Graph& graph, std::optional<DType> half);

@@ -293,5 +293,73 @@ TEST(RemoveDeadNodes, KeepsInputsChecksAndSources) {
   EXPECT_EQ(to_text(graph.outputs()[0].value->source), "node \"flip\" (Neg)");
 }
 
+/// The text of a slice of `x` with steps of 1.
+std::string cut(const std::string& name, const std::string& x, const std::string& starts,
+                const std::string& shape) {
+  const std::vector<int> steps(std::ranges::count(starts, ',') + 1, 1);
+  return fmt::format(" {} = slice({}, starts=[{}], steps=[{}], shape=[{}]) ", name, x, starts,
+                     fmt::join(steps, ","), shape);
+}
+
+TEST(PushSlices, ThroughADiamondWithAReduction) {
+  const auto norm = [](const std::string& x, const std::string& shape) {
+    return fmt::format(
+        "e = exp({})  s = reduce_add(e, axes=[2])  b = broadcast(s, shape=[{}])  d = div(e, b)", x,
+        shape);
+  };
+  expect_pass(push_slices, cube, norm("x", "n,2,4") + cut("y", "d", "n-1,0,0", "1,2,4"),
+              cut("c", "x", "n-1,0,0", "1,2,4") + norm("c", "1,2,4") + " y = div(e, b)");
+  // The sum needs its whole row, so only the division is cut along that.
+  expect_pass(push_slices, cube, norm("x", "n,2,4") + cut("y", "d", "0,1,3", "n,1,1"),
+              cut("c", "x", "0,1,0", "n,1,4") + "e = exp(c)  s = reduce_add(e, axes=[2])" +
+                  cut("f", "e", "0,0,3", "n,1,1") + "y = div(f, s)");
+}
+
+TEST(PushSlices, ThroughViewsOfOtherAxes) {
+  expect_pass(push_slices, cube,
+              "e = exp(x)  r = reshape(e, shape=[n,8])  t = transpose(r, order=[1,0])" +
+                  cut("y", "t", "0,1", "8,n-1"),
+              cut("c", "x", "1,0,0", "n-1,2,4") +
+                  "e = exp(c)  r = reshape(e, shape=[n-1,8])  y = transpose(r, order=[1,0])");
+  expect_unchanged(push_slices, cube,
+                   "e = exp(x)  r = reshape(e, shape=[n,8])" + cut("y", "r", "0,3", "n,2"));
+}
+
+TEST(PushSlices, ThroughEachAxisOfAProductButItsDepth) {
+  const std::string operands = cube + "  w = input f32[n,4,5]";
+  expect_pass(
+      push_slices, operands, "p = matmul(x, w)" + cut("y", "p", "2,1,3", "1,1,2"),
+      cut("a", "x", "2,1,0", "1,1,4") + cut("b", "w", "2,0,3", "1,4,2") + "y = matmul(a, b)");
+  // Constant weights could not be packed for a number of columns that varies.
+  expect_unchanged(push_slices, operands, "p = matmul(x, w)" + cut("y", "p", "0,0,0", "n,2,n"));
+}
+
+TEST(PushSlices, ComposesThem) {
+  expect_pass(push_slices, "x = input f32[20]",
+              "e = exp(x)  a = slice(e, starts=[1], steps=[2], shape=[9])  t = tanh(a)"
+              "  y = slice(t, starts=[2], steps=[3], shape=[2])",
+              "c = slice(x, starts=[5], steps=[6], shape=[2])  e = exp(c)  y = tanh(e)");
+}
+
+TEST(PushSlices, OnlyAlongAxesWhereAllUsersAgree) {
+  expect_pass(push_slices, cube,
+              "e = exp(x)" + cut("a", "e", "0,1,0", "n,1,2") + cut("b", "e", "0,1,2", "n,1,2") +
+                  "y = add(a, b)",
+              cut("c", "x", "0,1,0", "n,1,4") + "e = exp(c)" + cut("a", "e", "0,0,0", "n,1,2") +
+                  cut("b", "e", "0,0,2", "n,1,2") + "y = add(a, b)");
+  expect_unchanged(push_slices, cube,
+                   "e = exp(x)  output \"e\" e" + cut("y", "e", "0,1,0", "n,1,4"));
+}
+
+TEST(PushSlices, NotWhereThePositionMatters) {
+  for (const char* node : {"e = scan_add(x, axis=[2])", "e = concat(x, x, axis=[2])"})
+    expect_unchanged(push_slices, cube, node + cut("y", "e", "0,0,1", "n,2,2"));
+}
+
+TEST(PushSlices, NotOneThatRepeatsElements) {
+  expect_unchanged(push_slices, "x = input f32[2]",
+                   "e = exp(x)  y = slice(e, starts=[1], steps=[0], shape=[9])");
+}
+
 }  // namespace
 }  // namespace trivet::test
