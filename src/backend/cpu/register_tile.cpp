@@ -38,17 +38,18 @@ void TileSums::store(const loop::Value& to, const Dim& row_stride) {
 
 void TileSums::step(const std::vector<loop::Value>& rows, const loop::Value& weights,
                     const loop::Value& widened, const Dim& k, int way) {
+  const auto at = [&](int v) { return (k * vectors_ + v) * lanes_; };
   std::vector<loop::Value> columns;
   for (int v = 0; v < vectors_; ++v) {
-    const Dim at = (k * vectors_ + v) * lanes_;
-    columns.push_back(b_.convert(b_.load(b_.offset(weights, at), lanes_), DType::F32));
-    if (widened) b_.store(b_.offset(widened, at), columns.back());
+    columns.push_back(b_.convert(b_.load(b_.offset(weights, at(v)), lanes_), DType::F32));
   }
   for (int r = 0; r < rows_; ++r) {
     const loop::Value x = b_.broadcast(b_.load(b_.offset(rows[r], k), 1), lanes_);
     for (int v = 0; v < vectors_; ++v)
       b_.set(sum(way, r, v), b_.mul_add(x, columns[v], b_.get(sum(way, r, v))));
   }
+  // Before the products, these would have LLVM load the rows too early, and spill a sum.
+  for (int v = 0; widened && v < vectors_; ++v) b_.store(b_.offset(widened, at(v)), columns[v]);
 }
 
 void TileSums::multiply(const std::vector<loop::Value>& rows, const loop::Value& weights,
