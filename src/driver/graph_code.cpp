@@ -26,7 +26,7 @@ Dim count_flops(const Graph& body) {
 
 /// How many elements of `x` its group reads: fewer than all, where a slice or a gather picks them.
 Dim elements_read(Value x) {
-  const Dim all = product(x.shape());
+  Dim all = product(x.shape());
   Values users;
   for (const Node& node : x.graph().nodes()) {
     if (std::ranges::count(node.operands, x) > 0) users.emplace_back(&node);

@@ -70,7 +70,7 @@ std::vector<ProfileRow> sum_by_kernel(const std::vector<ProfileRow>& launches) {
       }
     }
   }
-  std::ranges::stable_sort(sums, std::greater(), &ProfileRow::time);
+  std::ranges::sort(sums, std::greater(), &ProfileRow::time);
   return sums;
 }
 
