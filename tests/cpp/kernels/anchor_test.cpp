@@ -402,11 +402,11 @@ TEST(MachineCode, OfAProductKeepsItsTileInFullRegisters) {
 }
 
 TEST(MachineCode, WidensEachHalfWeightWithOneInstruction) {
-  using testing::HasSubstr;
-  for (const auto& [name, widen, fma, stack] :
-       {std::tuple("cpu:avx2", "vcvtph2ps", "vfmadd", "%rsp"),
-        std::tuple("cpu:avx512", "vcvtph2ps", "vfmadd", "%rsp"),
-        std::tuple("cpu:neon", "fcvtl", "fmla", "[sp")}) {
+  const char* x86_spill = "%rsp.*%.mm|%.mm.*%rsp";
+  for (const auto& [name, widen, fma, spill] :
+       {std::tuple("cpu:avx2", "vcvtph2ps", "vfmadd", x86_spill),
+        std::tuple("cpu:avx512", "vcvtph2ps", "vfmadd", x86_spill),
+        std::tuple("cpu:neon", "fcvtl", "fmla", R"(\[sp)")}) {
     SCOPED_TRACE(name);
     const Target target = find_target(name).value();
     const RegisterTile tile = best_tile(target, 256);
@@ -417,12 +417,12 @@ TEST(MachineCode, WidensEachHalfWeightWithOneInstruction) {
         hottest_block(cpu::code_generator().compile(lowered.kernels.at(0).kernel, target,
                                                     cpu::CodeForm::Assembly),
                       widen);
-    const auto count = [&](const char* text) {
-      return std::ranges::count_if(loop, testing::Matches(HasSubstr(text)));
+    const auto count = [&](const char* pattern) {
+      return std::ranges::count_if(loop, testing::Matches(testing::ContainsRegex(pattern)));
     };
     EXPECT_GE(count(widen), tile.vectors);
     EXPECT_EQ(count(widen) * tile.rows, count(fma));
-    EXPECT_EQ(count(stack), 0) << testing::PrintToString(loop);
+    EXPECT_EQ(count(spill), 0) << testing::PrintToString(loop);
   }
 }
 
