@@ -44,7 +44,8 @@ def test_checkpoint(name: str, bare: bool) -> None:
         inputs = tokenizer(*texts, padding=True, return_tensors="pt")
         with torch.no_grad():
             expected = peer(**inputs)
-        outputs = model.run(dict(inputs))
+        # DistilBERT's tokenizer gives token types, which its model does not have.
+        outputs = model.run({port.name: inputs[port.name] for port in model.inputs})
         names = ["last_hidden_state", "pooler_output"][: 1 + has_pooler] if bare else ["logits"]
         assert list(outputs) == names
         for output in names:
