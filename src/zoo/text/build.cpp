@@ -1,5 +1,6 @@
 #include "zoo/text/build.h"
 
+#include <algorithm>
 #include <array>
 
 #include "frontend/huggingface/folder.h"
