@@ -15,7 +15,8 @@ Criterion = Callable[[Sequence[ArrayLike], Sequence[ArrayLike]], str | None]
 def tolerance_for(precision: str | None, fast_math: bool) -> float:
     """What Trivet's options may cost, against a peer in fp32, once many layers have added to it."""
     if precision in ("fp16", "bf16"):
-        return 1e-2 if precision == "fp16" else 8e-2  # bf16 has three bits fewer.
+        # Rounding its weights moves ALBERT-base by 1.7e-2 and 8.2e-2, in ONNX Runtime too.
+        return 3e-2 if precision == "fp16" else 0.15
     return 1e-3 if fast_math else TOLERANCE
 
 

@@ -238,5 +238,5 @@ PEERS: dict[str, type[Engine]] = {
     "tvm": Tvm,
 }
 ENGINES: dict[str, type[Engine]] = {"trivet": Trivet, "trivet-vm": TrivetVm, **PEERS}
-# The peers that a summary goes by: those whose kernels are written by hand, and that read the same file.
+# The peers that a summary goes by: their kernels are written by hand, and they read the same file.
 RIVALS = ("onnxruntime", "onnxruntime-tuned", "openvino", "openvino-static")

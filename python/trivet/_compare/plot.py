@@ -115,7 +115,7 @@ def _draw_row(axes: Any, row: int, cell: Cell) -> None:
     peers = cell.results[1:]
     for place, peer in enumerate(peers):  # Each has its own height, since ties are common.
         y = row + 0.7 * ((place + 0.5) / len(peers) - 0.5)
-        axes.plot(speedup / peer.speedup, y, clip_on=False, **_mark(peer.engine))
+        axes.plot(speedup / peer.speedup, y, **_mark(peer.engine))
 
 
 def _write(axes: Any, text: str, at: tuple[float, float], **style: Any) -> None:
