@@ -49,6 +49,22 @@ std::optional<Dim> KernelBuilder::adjacent(const Dim& address, const Lanes& lane
   return is_vector(first) ? std::nullopt : std::optional(first);
 }
 
+std::optional<std::array<std::pair<Location, Lanes>, 2>> KernelBuilder::halves(const Location& at,
+                                                                               const Lanes& lanes) {
+  constexpr int shortest_run = 8;
+  if (lanes.count <= shortest_run || lanes.count % 2 != 0) return std::nullopt;
+  const auto address_from = [&](int first, int count) {
+    return substitute(at.address, {{lane(lanes.count), first + lane(count)}});
+  };
+  if (!adjacent(address_from(0, shortest_run), {shortest_run})) return std::nullopt;
+  const int count = lanes.count / 2;
+  const auto half = [&](int first) {
+    return std::pair(Location{at.buffer, address_from(first, count)},
+                     Lanes{count, lanes.mask ? extract(lanes.mask, first, count) : lanes.mask});
+  };
+  return std::array{half(0), half(count)};
+}
+
 std::optional<Dims> KernelBuilder::each_lane(const Dim& address, const Lanes& lanes) {
   if (lanes.mask) return std::nullopt;
   Dims addresses;
@@ -62,6 +78,11 @@ loop::Value KernelBuilder::read(const Location& at, const Lanes& lanes) {
   if (!is_vector(at.address)) return load(offset(at.buffer, at.address), 1);
   if (const auto first = adjacent(at.address, lanes)) {
     return load(offset(at.buffer, *first), lanes.count, lanes.mask);
+  }
+  if (const auto parts = halves(at, lanes)) {
+    const auto& [low, high] = *parts;
+    return join_lanes(broadcast(read(low.first, low.second), low.second.count),
+                      broadcast(read(high.first, high.second), high.second.count));
   }
   // Scalar loads beat a gather instruction on many cores.
   if (const auto addresses = each_lane(at.address, lanes)) {
@@ -78,6 +99,11 @@ void KernelBuilder::write(const Location& at, const loop::Value& x, const Lanes&
   const loop::Value vector = broadcast(x, lanes.count);
   if (const auto first = adjacent(at.address, lanes)) {
     store(offset(at.buffer, *first), vector, lanes.mask);
+  } else if (const auto parts = halves(at, lanes)) {
+    for (int first = 0; const auto& [place, half] : *parts) {
+      write(place, extract(vector, first, half.count), half);
+      first += half.count;
+    }
   } else if (const auto addresses = each_lane(at.address, lanes)) {
     for (int i = 0; i < lanes.count; ++i)
       store(offset(at.buffer, (*addresses)[i]), extract(vector, i));
@@ -103,6 +129,13 @@ void KernelBuilder::for_vectors(const Dim& begin, const Dim& count, const Dim& m
     const Dim last = let(whole, most / lanes + 1);
     body(begin + last * lanes + lane(lanes), {lanes, holds(rest - 1 - lane(lanes))});
   });
+}
+
+void KernelBuilder::for_long_vectors(const Dim& count, int lanes, const VectorBody& body) {
+  const int wide = lanes * registers_per_long_vector;
+  if (proves_le(count, wide - 1)) return for_vectors(0, count, count, lanes, body);
+  loop(count / wide, [&](const Dim& v) { body(v * wide + lane(wide), {wide}); });
+  for_vectors(count / wide * wide, count % wide, wide - 1, lanes, body);
 }
 
 void KernelBuilder::for_tasks(const Dim& tasks, const LoopBody& body) {

@@ -1,6 +1,7 @@
 // What a skeleton works with: the loop IR's builder, and the group that it is making a kernel for.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -19,6 +20,10 @@ struct Lanes {
   int count = 1;
   loop::Value mask;  ///< Null if all are active.
 };
+
+/// A core does not look far enough ahead to overlap the long chains of an exp or a sum by itself.
+/// A vector of several registers interleaves them in the code.
+inline constexpr int registers_per_long_vector = 4;
 
 /// An element in one of the kernel's buffers.
 struct Location {
@@ -58,12 +63,18 @@ class KernelBuilder : public loop::Builder {
   void for_vectors(const Dim& begin, const Dim& count, const Dim& most, int lanes,
                    const VectorBody& body);
 
+  /// The same for [0, count), with long vectors as far as they go.
+  void for_long_vectors(const Dim& count, int lanes, const VectorBody& body);
+
   /// Runs `body` for each of this call's tasks.
   void for_tasks(const Dim& tasks, const LoopBody& body);
 
  private:
   /// The address of the first lane, if the lanes' elements are adjacent.
   std::optional<Dim> adjacent(const Dim& address, const Lanes& lanes);
+  /// The two halves of an access, if its lanes are adjacent in runs of at least a few.
+  std::optional<std::array<std::pair<Location, Lanes>, 2>> halves(const Location& at,
+                                                                  const Lanes& lanes);
   /// Each lane's address, if they are all active and can be told apart while compiling.
   std::optional<Dims> each_lane(const Dim& address, const Lanes& lanes);
 

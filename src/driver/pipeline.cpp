@@ -33,12 +33,12 @@ std::optional<DType> half_type(Precision precision) {
   return precision == Precision::BF16 ? std::optional(DType::BF16) : std::nullopt;
 }
 
-Schedule schedule(const Graph& graph, bool fusing) {
+Schedule schedule(const Graph& graph, const Target& target, bool fusing) {
   Schedule made{fuse(graph, fusing)};
-  made.layout = place(graph, made.groups);
+  made.layout = place(graph, made.groups, target);
   for (const Node& node : graph.nodes()) {
     for (const auto& region : node.regions)
-      made.regions[node.id].push_back(schedule(*region, fusing));
+      made.regions[node.id].push_back(schedule(*region, target, fusing));
   }
   return made;
 }
@@ -119,7 +119,7 @@ Lowered lower(Graph graph, const Target& target, const Settings& settings) {
   graph = optimise(std::move(graph), target, settings);
   Schedule scheduled = [&] {
     const StageTimer timer("fuse and place");
-    return schedule(graph, settings.level >= 1);
+    return schedule(graph, target, settings.level >= 1);
   }();
   Lowered lowered{std::move(scheduled), std::move(graph)};
   write_kernels(lowered, target, settings.fast_math);

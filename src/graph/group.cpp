@@ -5,12 +5,22 @@
 
 namespace trivet {
 
-Dim Placement::address(const Dims& index) const { return offset + dot(index, strides); }
+Dim Placement::address(const Dims& index) const {
+  if (!blocking) return offset + dot(index, strides);
+  const auto& [rows, columns] = *blocking;
+  const Dim& width = strides.end()[-2];
+  const Dim row = dot(part(index, 0, -1), part(strides, 0, -1)) / width;
+  const Dim& column = index.back();
+  return offset + (row / rows * width + column / columns * columns) * rows + row % rows * columns +
+         column % columns;
+}
 
 std::string signature(const PlacedGroup& placed) {
   std::string text = to_text(placed.group.body, {.sources = false});
   for (const Placement& placement : placed.placements) {
     text += fmt::format("{}+{}\n", placement.offset, to_text(placement.strides));
+    if (const auto& block = placement.blocking)
+      text += fmt::format("in {} by {}\n", block->rows, block->columns);
   }
   return text + to_text(placed.group.domain);
 }

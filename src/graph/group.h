@@ -1,6 +1,7 @@
 // What fusion and placement hand to a back end.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,11 +24,18 @@ struct Group {
   Dims result_index;
 };
 
+/// A value's rows, in bands. Each band is stored a block of columns at a time.
+struct Blocking {
+  Dim rows;
+  int64_t columns;
+};
+
 /// Where a stored value's elements are. The offset and the strides count elements.
 struct Placement {
   size_t buffer = 0;
   Dim offset;
   Dims strides;
+  std::optional<Blocking> blocking;  ///< Rearranges what `strides`, which are then dense, describe.
 
   Dim address(const Dims& index) const;
 };

@@ -112,6 +112,10 @@ Value Builder::insert(const Value& vector, int lane, const Value& x) {
   return pure({.opcode = Opcode::Insert, .args = {vector, x}, .number = lane}, vector.type);
 }
 
+Value Builder::join_lanes(const Value& low, const Value& high) {
+  return pure({Opcode::Join, {low, high}}, low.type.with_lanes(2 * low.type.lanes));
+}
+
 std::vector<Value> Builder::transpose(std::vector<Value> square) {
   const Type type = square[0].type;
   // Each round swaps the blocks off the diagonal of each square of twice their size.
@@ -126,8 +130,8 @@ std::vector<Value> Builder::transpose(std::vector<Value> square) {
   return square;
 }
 
-Value Builder::fold_lanes(Op op, Value x) {
-  for (int half = x.type.lanes / 2; half >= 1; half /= 2) {
+Value Builder::fold_lanes(Op op, Value x, int lanes) {
+  for (int half = x.type.lanes / 2; half >= lanes; half /= 2) {
     x = apply(op, {extract(x, 0, half), extract(x, half, half)});
   }
   return x;
@@ -184,8 +188,19 @@ void Builder::loop(const Dim& begin, const Dim& end, const Dim& extent, const Lo
     body(begin);
     return;
   }
-  Stmt stmt{Opcode::For, {index(begin), index(end)}, {kernel_.value_count++, {}, depth() + 1}};
-  stmt.body = nested([&] { body(bind(stmt.result, extent)); });
+  counted(begin, end, 1, [&](const Value& counter) { body(bind(counter, extent)); });
+}
+
+void Builder::loop_by(int64_t step, const Dim& end, const LoopBody& body) {
+  if (proves_le(end, 0)) return;
+  counted(0, end, step, [&](const Value& counter) { body(bind(counter, end)); });
+}
+
+void Builder::counted(const Dim& begin, const Dim& end, int64_t step,
+                      const std::function<void(const Value&)>& body) {
+  Stmt stmt{
+      Opcode::For, {index(begin), index(end)}, {kernel_.value_count++, {}, depth() + 1}, step};
+  stmt.body = nested([&] { body(stmt.result); });
   scopes_.back().block.push_back(std::move(stmt));
 }
 

@@ -55,10 +55,11 @@ class Builder {
   Value broadcast(const Value& x, int lanes);
   Value extract(const Value& x, int first, int lanes = 1);
   Value insert(const Value& vector, int lane, const Value& x);
+  Value join_lanes(const Value& low, const Value& high);
   /// As many vectors as each has lanes: lane j of vector i becomes lane i of vector j.
   std::vector<Value> transpose(std::vector<Value> square);
-  /// Combines the lanes by `op`, in a fixed order.
-  Value fold_lanes(Op op, Value x);
+  /// Combines the lanes by `op`, in a fixed order, until `lanes` are left.
+  Value fold_lanes(Op op, Value x, int lanes = 1);
   Value offset(const Value& pointer, const Dim& elements);
 
   // Memory and variables. A null mask means all lanes.
@@ -75,6 +76,8 @@ class Builder {
   void loop(const Dim& extent, const LoopBody& body);
   /// From `begin` up to `end`, both of which lie within [0, extent].
   void loop(const Dim& begin, const Dim& end, const Dim& extent, const LoopBody& body);
+  /// Over the multiples of `step` below `end`, which is one of them.
+  void loop_by(int64_t step, const Dim& end, const LoopBody& body);
   void loops(const Dims& shape, const std::function<void(const Dims&)>& body);
   void when(const Value& condition, const Body& then, const Body& otherwise = {});
   /// Branches on whether `d` is not negative. Where that is known, only one side is emitted.
@@ -92,6 +95,8 @@ class Builder {
   Value pure(Stmt stmt, const Type& type);
   Value effect(Stmt stmt, const Type& type);
   Block nested(const Body& body);
+  void counted(const Dim& begin, const Dim& end, int64_t step,
+               const std::function<void(const Value&)>& body);
   const Value* known(const Dim& d) const;
   Value lower_sum(const Dim& d);
   Value lower_atom(const Atom& atom);

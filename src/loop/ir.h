@@ -46,6 +46,7 @@ enum class Opcode : uint8_t {
   Broadcast,
   Extract,  ///< The lanes from `number` on, as many as the result has.
   Insert,   ///< (vector, scalar), at lane `number`.
+  Join,     ///< (a, b), as one vector of twice their lanes.
   /// (a, b), in blocks of `number` lanes: a's even blocks alternate with b's. Then the odd ones.
   EvenBlocks,
   OddBlocks,
@@ -61,7 +62,7 @@ enum class Opcode : uint8_t {
   Get,  ///< (variable)
   Set,  ///< (variable, value)
 
-  For,   ///< (begin, end). The result is the counter, and is seen only by `body`.
+  For,   ///< (begin, end), by `number`. The result is the counter, and only `body` sees it.
   If,    ///< (condition)
   Fail,  ///< (index, extent). Returns the status `number`.
 };

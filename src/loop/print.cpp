@@ -6,10 +6,10 @@ namespace trivet::loop {
 namespace {
 
 constexpr std::array<std::string_view, static_cast<size_t>(Opcode::Fail) + 1> opcode_names{
-    "buffer",     "size",        "first_task", "task_count", "scratch", "next_weights", "constant",
-    "lane_index", "apply",       "mul_add",    "convert",    "bitcast", "broadcast",    "extract",
-    "insert",     "even_blocks", "odd_blocks", "offset",     "load",    "store",        "prefetch",
-    "variable",   "get",         "set",        "for",        "if",      "fail"};
+    "buffer",     "size",     "first_task",  "task_count", "scratch", "next_weights", "constant",
+    "lane_index", "apply",    "mul_add",     "convert",    "bitcast", "broadcast",    "extract",
+    "insert",     "join",     "even_blocks", "odd_blocks", "offset",  "load",         "store",
+    "prefetch",   "variable", "get",         "set",        "for",     "if",           "fail"};
 
 bool has_number(Opcode opcode) {
   return opcode == Opcode::Buffer || opcode == Opcode::Size || opcode == Opcode::Extract ||
@@ -21,7 +21,8 @@ std::string line_of(const Stmt& stmt) {
   std::vector<std::string> args;
   for (const Value& arg : stmt.args) args.push_back(fmt::format("%{}", arg.id));
   if (stmt.opcode == Opcode::For)
-    return fmt::format("for %{} in {}..{}", stmt.result.id, args[0], args[1]);
+    return fmt::format("for %{} in {}..{}{}", stmt.result.id, args[0], args[1],
+                       stmt.number == 1 ? "" : fmt::format(" by {}", stmt.number));
   if (stmt.opcode == Opcode::If) return "if " + args[0];
   if (stmt.opcode == Opcode::Constant) args.push_back(to_text(stmt.constant));
   if (has_number(stmt.opcode)) args.push_back(fmt::format("#{}", stmt.number));

@@ -38,6 +38,9 @@ bool types_agree(const Stmt& stmt) {
     case Opcode::Insert:
       return args[0].type == result && args[1].type == result.with_lanes(1) &&
              stmt.number < result.lanes;
+    case Opcode::Join:
+      return args[0].type == args[1].type &&
+             result == args[0].type.with_lanes(2 * args[0].type.lanes);
     case Opcode::EvenBlocks:
     case Opcode::OddBlocks:
       return args[0].type == result && args[1].type == result && stmt.number < result.lanes;

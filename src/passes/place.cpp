@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "ops/ops.h"
+#include "passes/blockings.h"
 #include "support/memory.h"
 
 namespace trivet {
@@ -42,6 +43,14 @@ void add_buffer(Layout& layout, Value value, bool dense) {
   layout.buffers.push_back({value, product(padded) * element});
 }
 
+void add_blocked_buffer(Layout& layout, Value value, const Blocking& blocking) {
+  const Dim rows = product(part(value.shape(), 0, -1));
+  const Dim bands = rows == blocking.rows ? 1 : ceil_div(rows, blocking.rows);
+  layout.placements[value->id] = {layout.buffers.size(), 0, dense_strides(value.shape()), blocking};
+  const auto element = static_cast<int64_t>(size_of(value.dtype()));
+  layout.buffers.push_back({value, bands * blocking.rows * value.size(-1) * element});
+}
+
 }  // namespace
 
 PlacedGroup Layout::of(const Group& group) const {
@@ -51,13 +60,19 @@ PlacedGroup Layout::of(const Group& group) const {
   return placed;
 }
 
-Layout place(const Graph& graph, const std::vector<Group>& groups) {
+Layout place(const Graph& graph, const std::vector<Group>& groups, const Target& target) {
   const std::vector<bool> dense = must_be_dense(graph);
+  const std::map<size_t, Blocking> blockings = choose_blockings(graph, groups, target);
   Layout layout;
   for (const NamedValue& input : graph.inputs()) add_buffer(layout, input.value, true);
   for (const Group& group : groups) {
     for (const Value input : group.inputs) add_buffer(layout, input, dense[input->id]);
-    add_buffer(layout, group.result, dense[group.result->id]);
+    const auto blocking = blockings.find(group.result->id);
+    if (blocking != blockings.end()) {
+      add_blocked_buffer(layout, group.result, blocking->second);
+    } else {
+      add_buffer(layout, group.result, dense[group.result->id]);
+    }
   }
   for (const Node& node : graph.nodes()) {
     if (node.is(prim::result)) add_buffer(layout, Value(&node), true);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/group.h"
+#include "target/target.h"
 
 namespace trivet {
 
@@ -20,8 +21,7 @@ struct Layout {
 };
 
 /// Gives a placement to each input and output, and to each value that a group or control flow reads
-/// or stores. Inputs, outputs
-/// and constants are dense.
-Layout place(const Graph& graph, const std::vector<Group>& groups);
+/// or stores. Inputs, outputs and constants are dense.
+Layout place(const Graph& graph, const std::vector<Group>& groups, const Target& target);
 
 }  // namespace trivet

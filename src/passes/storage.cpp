@@ -42,6 +42,22 @@ struct GroupState {
   std::vector<size_t> leaves;  ///< The stored nodes that it reads.
 };
 
+/// The pointwise nodes that alone take a layer's result further, as its bias and residual do.
+std::vector<bool> find_epilogues(const Graph& graph) {
+  const std::vector<int> uses = count_uses(graph);
+  std::vector<bool> found(graph.nodes().size());
+  for (const Node& node : graph.nodes()) {
+    const auto continues = [&](Value x) {
+      return uses[x->id] == 1 && (found[x->id] || has_packed_weights(*x));
+    };
+    const auto is_plain = [&](Value x) { return x->role != Role::View || x->is(prim::broadcast); };
+    found[node.id] = node.role == Role::Pointwise &&
+                     std::ranges::any_of(node.operands, continues) &&
+                     std::ranges::all_of(node.operands, is_plain);
+  }
+  return found;
+}
+
 class Planner {
  public:
   explicit Planner(const Graph& graph)
@@ -50,7 +66,8 @@ class Planner {
         is_output_(graph.nodes().size()),
         anchor_of_(graph.nodes().size()),
         summarises_(graph.nodes().size()),
-        is_mask_(find_masks(graph)) {
+        is_mask_(find_masks(graph)),
+        in_epilogue_(find_epilogues(graph)) {
     for (const NamedValue& output : graph.outputs()) is_output_[output.value->id] = true;
     for (const Node& node : graph.nodes()) {
       note_summary(node);
@@ -105,6 +122,7 @@ class Planner {
     if (std::ranges::any_of(reads, [&](const Read& read) { return is_full(read); })) return true;
     if (node.role == Role::View || (is_mask_[node.id] && only_mask_rows(reads))) return false;
     if (reads.size() != 1) return true;
+    if (in_epilogue_[node.id] && groups_[reads[0].group].rows) return true;
     const Read& read = reads[0];
     const GroupState& group = groups_[read.group];
     if (works_in_its_result(node) && !group.only_views) return true;
@@ -213,6 +231,7 @@ class Planner {
   std::vector<const Node*> anchor_of_;  ///< An anchor that has the node as an operand.
   std::vector<const Node*> summarises_;
   std::vector<bool> is_mask_;
+  std::vector<bool> in_epilogue_;
   std::map<size_t, GroupState> groups_;
 };
 

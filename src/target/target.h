@@ -32,6 +32,9 @@ struct RegisterTile {
   int vectors;
 };
 
+/// Rows that are packed for a tile take turns, with this many floats each.
+inline constexpr int packed_run = 8;
+
 /// The tallest tile that is `vectors` wide.
 RegisterTile register_tile(const Target& target, int vectors);
 

@@ -21,60 +21,62 @@ namespace {
 /// One of the two products, with all of one head's second operand packed in scratch memory.
 class HeadProduct {
  public:
-  HeadProduct(KernelBuilder& b, const Target& target, Value anchor, int64_t most_rows)
+  using RowStart = std::function<loop::Value(const Dim&)>;
+  using TileDone = std::function<void(const Dim&, const RowTile&)>;
+
+  HeadProduct(KernelBuilder& b, const Target& target, Value anchor)
       : problem(anchor),
+        tile(choose_tile(target, problem)),
+        blocks(product(problem.rows), queries_per_block, tile),
+        panels(b, problem, tile.vectors, target.lanes),
         b_(b),
         lanes_(target.lanes),
-        tile_(choose_tile(target, problem)),
-        blocks_(product(problem.rows), most_rows, tile_),
-        panels_(b, problem, tile_.vectors, lanes_),
         // One more cache line keeps rows of a power of two apart in the cache.
-        stride_(panels_.count * panels_.width + floats_per_line),
-        packed_(b.scratch(DType::F32, panels_.count * problem.depth * panels_.width)),
-        sums_(b.scratch(DType::F32, min(blocks_.longest, blocks_.rows) * stride_)) {}
-
-  const RowBlocks& blocks() const { return blocks_; }
+        stride_(panels.count * panels.width + floats_per_line),
+        packed_(b.scratch(DType::F32, panels.count * problem.depth * panels.width)),
+        sums_(b.scratch(DType::F32, min(blocks.longest, blocks.rows) * stride_)) {}
 
   /// Where a row of the block has a column of its result.
   Location sum(const Dim& row, const Dim& column) const { return {sums_, row * stride_ + column}; }
+  loop::Value row_of_sums(const Dim& row) const { return b_.offset(sums_, row * stride_); }
 
   void pack(const Dim& head) {
-    item.clear();
-    for (const Dim& i : unflatten(head, problem.batch))
-      item.push_back(b_.let(i, problem.batch[item.size()]));
-    b_.loop(panels_.count, [&](const Dim& panel) {
-      panels_.stage(item, panel, {0, problem.depth, problem.depth}, packed(panel));
+    item = problem.item(b_, head);
+    b_.loop(panels.count, [&](const Dim& panel) {
+      panels.stage(item, panel, {0, problem.depth, problem.depth}, packed(panel));
     });
   }
 
-  /// `row` gives the start of each of the block's `count` rows.
-  void multiply(const Dim& count, const std::function<loop::Value(const Dim&)>& row) {
-    b_.loop(panels_.count, [&](const Dim& panel) {
-      blocks_.for_tiles(b_, count, [&](const RowTile& tile) {
-        blocks_.at_height(b_, tile, [&](int height) {
-          std::vector<loop::Value> rows;
-          for (int r = 0; r < height; ++r) rows.push_back(row(tile.start + r));
-          TileSums sums(b_, height, tile_.vectors, lanes_);
-          sums.multiply(rows, packed(panel), problem.depth, {});
-          sums.store(b_.offset(sums_, sum(tile.start, panel * panels_.width).address), stride_);
+  /// Multiplies `count` rows. `done` gets the panel and the rows of each tile of sums.
+  void multiply(const Dim& count, const RowStart& start, int64_t interleaved,
+                const TileDone& done = {}) {
+    b_.loop(panels.count, [&](const Dim& panel) {
+      blocks.for_tiles(b_, count, [&](const RowTile& rows) {
+        blocks.at_height(b_, rows, [&](int height) {
+          TileRows from{{}, interleaved};
+          for (int r = 0; r < height; ++r) from.starts.push_back(start(rows.start + r));
+          TileSums sums(b_, height, tile.vectors, lanes_);
+          sums.multiply(from, packed(panel), problem.depth, {});
+          sums.store(b_.offset(row_of_sums(rows.start), panel * panels.width), stride_);
         });
+        if (done) done(panel, rows);
       });
     });
   }
 
   Contraction problem;
-  Dims item;  ///< The head that is packed.
+  RegisterTile tile;
+  RowBlocks blocks;
+  Panels panels;
+  Dims item;  ///< The head that is packed. The two products may number them in different shapes.
 
  private:
   loop::Value packed(const Dim& panel) {
-    return b_.offset(packed_, panel * problem.depth * panels_.width);
+    return b_.offset(packed_, panel * problem.depth * panels.width);
   }
 
   KernelBuilder& b_;
   int lanes_;
-  RegisterTile tile_;
-  RowBlocks blocks_;
-  Panels panels_;
   Dim stride_;
   loop::Value packed_;
   loop::Value sums_;
@@ -84,74 +86,81 @@ class AttentionKernel {
  public:
   AttentionKernel(KernelBuilder& b, const Target& target, const Values& anchors)
       : b_(b),
-        lanes_(target.lanes),
-        scores_(b, target, anchors[0], queries_per_block),
-        mixed_(b, target, anchors[1], queries_per_block),
-        blocks_(scores_.blocks()),
-        queries_(make_row_source(b, scores_.problem, min(blocks_.longest, blocks_.rows), lanes_)),
-        sweeps_(b, lanes_, mixed_.problem.input(),
+        scores_(b, target, anchors[0]),
+        mixed_(b, target, anchors[1]),
+        blocks_(scores_.blocks),
+        queries_(
+            make_row_source(b, scores_.problem, min(blocks_.longest, blocks_.rows), target.lanes)),
+        sweeps_(b, target.lanes, mixed_.problem.input(),
                 [this](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
-                  const loop::Value score = b_.read(scores_.sum(row_, index.back()), lanes);
-                  evaluator.provide(scores_.problem.anchor, score);
+                  evaluator.provide(scores_.problem.anchor,
+                                    b_.read(scores_.sum(row_, index.back()), {lanes.count}));
                 }) {}
 
   Dim emit() {
     const Dim heads = product(scores_.problem.batch);
-    const auto [first, end] = b_.task_range(heads * blocks_.count);
-    b_.loop(first / blocks_.count, (end - 1) / blocks_.count + 1, heads, [&](const Dim& head) {
+    const Dim& count = blocks_.count;
+    const auto [first, end] = b_.task_range(heads * count);
+    b_.loop(first / count, (end - 1) / count + 1, heads, [&](const Dim& head) {
       scores_.pack(head);
       mixed_.pack(head);
-      b_.loop(max(first - head * blocks_.count, 0), min(end - head * blocks_.count, blocks_.count),
-              blocks_.count, [&](const Dim& block) { emit_block(block); });
+      b_.loop(max(first - head * count, 0), min(end - head * count, count), count,
+              [&](const Dim& block) { emit_block(block); });
     });
-    return heads * blocks_.count;
+    return heads * count;
   }
 
  private:
+  Dim query(const Dim& row) { return b_.let(first_query_ + row, blocks_.rows); }
+
   void emit_block(const Dim& block) {
-    const auto [first, count] = blocks_.span(b_, block);
-    const auto query = [&](const Dim& row) { return b_.let(first + row, blocks_.rows); };
-    queries_->stage(scores_.item, first, count);
-    scores_.multiply(count, [&](const Dim& row) { return queries_->row(query(row)); });
-    b_.loop(0, count, blocks_.longest, [&](const Dim& row) { weigh(row, query(row)); });
-    mixed_.multiply(count, [&](const Dim& row) {
-      const Location start = scores_.sum(row, 0);
-      return b_.offset(start.buffer, start.address);
-    });
-    b_.loop(0, count, blocks_.longest, [&](const Dim& row) { emit_epilogue(row, query(row)); });
+    Dim count;
+    std::tie(first_query_, count) = blocks_.span(b_, block);
+    queries_->stage(scores_.item, first_query_, count);
+    scores_.multiply(
+        count, [&](const Dim& row) { return queries_->row(query(row)); }, queries_->interleaved);
+    b_.loop(0, count, blocks_.longest, [&](const Dim& row) { weigh(row); });
+    mixed_.multiply(
+        count, [&](const Dim& row) { return scores_.row_of_sums(row); }, 1,
+        [&](const Dim& panel, const RowTile& tile) { emit_epilogue(panel, tile); });
   }
 
-  /// Replaces a row of scores by its weights.
-  void weigh(const Dim& row, const Dim& query) {
+  /// Replaces a row of scores by its weights. Whole vectors stay within the row's padding.
+  void weigh(const Dim& row) {
     row_ = row;
-    // The reductions may see the same rows in another shape.
-    const Dims here = join(mixed_.item, {query});
+    // The reductions may see the same rows in yet another shape.
+    const Dims here = join(mixed_.item, {query(row)});
     const Dim position = dot(here, dense_strides(join(mixed_.problem.batch, {blocks_.rows})));
     sweeps_.reduce(unflatten(position, sweeps_.summary_shape()), {});
     sweeps_.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
       const loop::Value weight =
           evaluator.value(mixed_.problem.input(), join(here, {index.back()}));
-      b_.write(scores_.sum(row, index.back()), weight, lanes);
+      b_.write(scores_.sum(row, index.back()), weight, {lanes.count});
     });
   }
 
-  void emit_epilogue(const Dim& row, const Dim& query) {
-    const Contraction& problem = mixed_.problem;
-    b_.for_vectors(0, problem.columns, problem.columns, lanes_,
-                   [&](const Dim& column, const Lanes& lanes) {
-                     Evaluator evaluator(b_, lanes);
-                     evaluator.provide(problem.anchor, b_.read(mixed_.sum(row, column), lanes));
-                     evaluator.store_result(problem.point(mixed_.item, query, column));
-                   });
+  void emit_epilogue(const Dim& panel, const RowTile& tile) {
+    b_.loop(0, tile.height, mixed_.tile.rows, [&](const Dim& r) {
+      const Dim row = tile.start + r;
+      const Dim position = query(row);
+      mixed_.panels.for_columns(panel, [&](const Dim& within, const Lanes& lanes) {
+        const Dim column = panel * mixed_.panels.width + within;
+        Evaluator evaluator(b_, lanes);
+        evaluator.provide(mixed_.problem.anchor, b_.read(mixed_.sum(row, column), lanes));
+        evaluator.store_result(mixed_.problem.point(mixed_.item, position, column));
+      });
+    });
   }
 
   KernelBuilder& b_;
-  int lanes_;
   HeadProduct scores_;
   HeadProduct mixed_;
   const RowBlocks& blocks_;
   std::unique_ptr<RowSource> queries_;
   RowSweeps sweeps_;
+
+  // The work at hand.
+  Dim first_query_;
   Dim row_;  ///< The one that is being swept, within its block.
 };
 

@@ -64,21 +64,37 @@ RowBlocks::RowBlocks(const Target& target, const Contraction& problem, const Reg
     : RowBlocks(product(problem.rows), row_limit(target, problem, tile), tile) {}
 
 RowBlocks::RowBlocks(Dim all_rows, int64_t limit, const RegisterTile& tile)
-    : rows(std::move(all_rows)), longest(limit), tile_rows(tile.rows) {
+    : rows(std::move(all_rows)), longest(round_up(limit, tile.rows)), tile_rows(tile.rows) {
   count = ceil_div(rows, longest);
-  if (rows.is_constant()) longest = ceil_div(rows, count).value();
+  std::vector<int64_t> lengths;
+  if (rows.is_constant() && rows != 0) {
+    longest =
+        std::min(ceil_div(ceil_div(rows, tile_rows), count).value() * tile_rows, rows.value());
+    // Only the last few blocks have short tiles.
+    for (int64_t i = std::max<int64_t>(count.value() - tile_rows, 0); i < count.value(); ++i)
+      lengths.push_back((first_row(i + 1) - first_row(i)).value());
+  } else {
+    for (int64_t length = 1; length <= longest; ++length) lengths.push_back(length);
+  }
   std::set<int> heights;
-  for (int64_t length = rows.is_constant() ? (rows / count).value() : 1; length <= longest;
-       ++length) {
+  for (const int64_t length : lengths) {
     const int64_t tiles = ceil_div(length, int64_t{tile.rows});
     heights.insert({static_cast<int>(length / tiles), static_cast<int>(ceil_div(length, tiles))});
   }
   tile_heights.assign(heights.rbegin(), heights.rend());
 }
 
+/// The rows are cut evenly into tiles, and the tiles into blocks.
+Dim RowBlocks::first_row(const Dim& block) const {
+  const Dim tiles = ceil_div(rows, tile_rows);
+  const Dim tile = block * (tiles / count) + min(block, tiles % count);
+  return tile * (rows / tiles) + min(tile, rows % tiles);
+}
+
 std::pair<Dim, Dim> RowBlocks::span(loop::Builder& b, const Dim& block) const {
-  const EvenCut cut(b, rows, count, longest);
-  return {b.let(cut.start(block), rows), b.let(cut.length(block) - 1, longest) + 1};
+  const Dim number = b.let(block, count);
+  const Dim first = b.let(first_row(number), rows);
+  return {first, b.let(first_row(number + 1) - first - 1, longest) + 1};
 }
 
 void RowBlocks::for_tiles(loop::Builder& b, const Dim& row_count,

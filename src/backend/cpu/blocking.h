@@ -19,11 +19,12 @@ struct RowTile {
   Dim height;
 };
 
-/// The rows of one item of the batch, in blocks whose lengths differ by at most one.
+/// The rows of one item of the batch, in blocks whose numbers of tiles differ by at most one.
 struct RowBlocks {
   RowBlocks(const Target& target, const Contraction& problem, const RegisterTile& tile);
   RowBlocks(Dim all_rows, int64_t limit, const RegisterTile& tile);
 
+  Dim first_row(const Dim& block) const;
   /// A block's first row, and how many it has.
   std::pair<Dim, Dim> span(loop::Builder& b, const Dim& block) const;
   void for_tiles(loop::Builder& b, const Dim& row_count,

@@ -14,6 +14,7 @@
 #include <algorithm>
 
 #include "backend/cpu/blocking.h"
+#include "backend/cpu/panels.h"
 #include "backend/cpu/register_tile.h"
 #include "backend/cpu/skeletons.h"
 #include "backend/evaluator.h"
@@ -22,18 +23,6 @@
 
 namespace trivet::cpu {
 namespace {
-
-/// `total` cut into `parts` whose lengths differ by at most one. The longer ones come first.
-struct EvenCut {
-  EvenCut(loop::Builder& b, const Dim& total, const Dim& parts, const Dim& longest)
-      : base(b.let(total / parts, longest + 1)), longer(b.let(total % parts, parts)) {}
-
-  Dim start(const Dim& part) const { return part * base + min(part, longer); }
-  Dim length(const Dim& part) const { return base + min(max(longer - part, 0), 1); }
-
-  Dim base;
-  Dim longer;
-};
 
 /// One block of the depth, of one panel.
 struct Step {
@@ -45,11 +34,8 @@ struct Step {
   loop::Value sums;  ///< For the first row of the block of rows.
 };
 
-struct Tile {
-  Dim number;
-  Dim count;  ///< In the block of rows.
-  Dim first_row;
-  Dim height;
+struct Tile : RowTile {
+  Dim first_row;  ///< Within the item.
   loop::Value sums;
 };
 
@@ -60,8 +46,9 @@ class ContractKernel {
         problem_(anchor),
         lanes_(target.lanes),
         tile_(choose_tile(target, problem_)),
-        width_(int64_t{tile_.vectors} * lanes_),
-        panels_(ceil_div(problem_.columns, width_)),
+        columns_(b, problem_, tile_.vectors, lanes_),
+        width_(columns_.width),
+        panels_(columns_.count),
         blocks_(target, problem_, tile_),
         source_(make_row_source(b, problem_, min(blocks_.longest, blocks_.rows), lanes_)),
         depth_(target, tile_, *source_),
@@ -92,13 +79,8 @@ class ContractKernel {
   bool keeps_sums() const { return depth_.count != 1; }
 
   void start_row_block(const Dim& unit, const Dim& units) {
-    item_.clear();
-    for (const Dim& i : unflatten(unit / blocks_.count, problem_.batch)) {
-      item_.push_back(b_.let(i, problem_.batch[item_.size()]));
-    }
-    const EvenCut cut(b_, blocks_.rows, blocks_.count, blocks_.longest);
-    first_row_ = b_.let(cut.start(unit % blocks_.count), blocks_.rows);
-    row_count_ = b_.let(cut.length(unit % blocks_.count) - 1, blocks_.longest) + 1;
+    item_ = problem_.item(b_, unit / blocks_.count);
+    std::tie(first_row_, row_count_) = blocks_.span(b_, unit % blocks_.count);
     units_left_ = units - 1 - unit;
     source_->stage(item_, first_row_, row_count_);
   }
@@ -113,7 +95,10 @@ class ContractKernel {
           step.weights = packed_weights(step.panel, block);
           step.next = next_weights(step, first_panel, first_panel + panel_count);
         } else {
-          step.weights = stage_weights(step);
+          columns_.stage(item_, step.panel,
+                         {depth_.start(block), depth_.taps * length, depth_.taps * depth_.chunk},
+                         staged_weights_);
+          step.weights = staged_weights_;
         }
         emit_tiles(step);
       });
@@ -141,39 +126,15 @@ class ContractKernel {
     return next;
   }
 
-  /// Weights that are not packed already are packed here, a block at a time.
-  loop::Value stage_weights(const Step& step) {
-    b_.loop(0, depth_.taps * step.length, depth_.taps * depth_.chunk, [&](const Dim& i) {
-      const Dim k = b_.let(depth_.start(step.block) + i, problem_.depth);
-      for_columns(step.panel, [&](const Dim& column, const Lanes& lanes) {
-        const Dims index = problem_.weight_index(item_, k, step.panel * width_ + column);
-        const loop::Value weight = Evaluator(b_, lanes).value(problem_.weights(), index);
-        b_.write({staged_weights_, i * width_ + column}, b_.convert(weight, DType::F32), lanes);
-      });
-    });
-    return staged_weights_;
-  }
-
   void emit_tiles(const Step& step) {
-    const Dim most = ceil_div(blocks_.longest, int64_t{tile_.rows});
-    const Dim count = b_.let(ceil_div(row_count_, tile_.rows) - 1, most) + 1;
-    const EvenCut cut(b_, row_count_, count, tile_.rows);
     const Dim is_last_block = step.block + 1 - depth_.count;
-    b_.loop(0, count, most, [&](const Dim& number) {
-      const Dim start = b_.let(cut.start(number), blocks_.longest);
-      const Tile tile{number, count, first_row_ + start, b_.let(cut.length(number), tile_.rows + 1),
-                      b_.offset(step.sums, keeps_sums() ? start * width_ : 0)};
+    blocks_.for_tiles(b_, row_count_, [&](const RowTile& rows) {
+      const Tile tile{rows, first_row_ + rows.start,
+                      b_.offset(step.sums, keeps_sums() ? rows.start * width_ : 0)};
       b_.when_holds(is_last_block, [&] { prefetch_for_epilogue(step, tile); });
-      multiply_at_height(step, tile, blocks_.tile_heights);
+      blocks_.at_height(b_, tile, [&](int height) { multiply_in_float32(step, tile, height); });
       b_.when_holds(is_last_block, [&] { emit_epilogue(step, tile); });
     });
-  }
-
-  void multiply_at_height(const Step& step, const Tile& tile, std::span<const int> heights) {
-    b_.when_holds(
-        heights.size() == 1 ? 0 : tile.height - heights[0],
-        [&] { multiply_in_float32(step, tile, heights[0]); },
-        [&] { multiply_at_height(step, tile, heights.subspan(1)); });
   }
 
   /// Picks where the tile finds its weights, and whether it widens them for the tiles after it.
@@ -197,12 +158,12 @@ class ContractKernel {
     for (int r = 0; r < height; ++r)
       rows.push_back(source_->row(b_.let(tile.first_row + r, blocks_.rows)));
     b_.loop(depth_.taps, [&](const Dim& tap) {
-      const Dim along =
-          source_->tap_offset(depth_.first_tap(step.block) + tap) + depth_.start_in_run(step.block);
+      const Dim along = source_->tap_offset(depth_.first_tap(step.block) + tap) +
+                        depth_.start_in_run(step.block) * source_->interleaved;
       std::vector<loop::Value> runs;
       for (const loop::Value& row : rows) runs.push_back(b_.offset(row, along));
       const Dim start = tap * step.length * width_;
-      sums.multiply(runs, b_.offset(weights, start), step.length,
+      sums.multiply({runs, source_->interleaved}, b_.offset(weights, start), step.length,
                     lookahead(step, tile, height, tap),
                     widened ? b_.offset(widened, start) : widened);
     });
@@ -227,16 +188,23 @@ class ContractKernel {
   /// multiplies. Their stride is too long for the hardware to see them coming.
   void prefetch_for_epilogue(const Step& step, const Tile& tile) {
     for_rows(tile, [&](const Dim&, const Dim& row) {
-      for (int64_t column = 0; column < width_; column += floats_per_line) {
-        const Dims index =
-            b_.result_index(problem_.point(item_, row, step.panel * width_ + column));
-        std::vector<Location> places{b_.locate_result(index)};
-        for (const NamedValue& input : b_.group().body.inputs()) {
-          if (is_residual(input.value)) places.push_back(*b_.locate(input.value, index));
-        }
-        for (const Location& at : places) b_.prefetch(b_.offset(at.buffer, at.address));
+      const auto index = [&](int64_t column) {
+        return b_.result_index(problem_.point(item_, row, step.panel * width_ + column));
+      };
+      prefetch_row([&](int64_t column) { return b_.locate_result(index(column)); });
+      for (const auto& [name, input] : b_.group().body.inputs()) {
+        if (is_residual(input))
+          prefetch_row([&](int64_t column) { return *b_.locate(input, index(column)); });
       }
     });
+  }
+
+  /// `place` locates a column of the panel.
+  void prefetch_row(const std::function<Location(int64_t)>& place) {
+    const bool is_packed =
+        width_ > packed_run && place(packed_run).address - place(0).address != packed_run;
+    for (int64_t column = 0; column < width_; column += is_packed ? packed_run : floats_per_line)
+      b_.prefetch(b_.offset(place(column).buffer, place(column).address));
   }
 
   /// Whether the epilogue takes an element of `input` for each of its own.
@@ -253,7 +221,7 @@ class ContractKernel {
   /// and in return it is emitted once, and never competes with the tile for registers.
   void emit_epilogue(const Step& step, const Tile& tile) {
     for_rows(tile, [&](const Dim& r, const Dim& row) {
-      for_columns(step.panel, [&](const Dim& column, const Lanes& lanes) {
+      columns_.for_columns(step.panel, [&](const Dim& column, const Lanes& lanes) {
         Evaluator evaluator(b_, lanes);
         evaluator.provide(problem_.anchor, b_.read({tile.sums, r * width_ + column}, lanes));
         evaluator.store_result(problem_.point(item_, row, step.panel * width_ + column));
@@ -267,16 +235,11 @@ class ContractKernel {
             [&](const Dim& r) { body(r, b_.let(tile.first_row + r, blocks_.rows)); });
   }
 
-  /// Over the columns of a panel that exist, counted from the panel's start.
-  void for_columns(const Dim& panel, const KernelBuilder::VectorBody& body) {
-    const Dim count = min(problem_.columns - panel * width_, width_);
-    b_.for_vectors(0, b_.let(count, width_ + 1), min(problem_.columns, width_), lanes_, body);
-  }
-
   KernelBuilder& b_;
   Contraction problem_;
   int lanes_;
   RegisterTile tile_;
+  Panels columns_;
   int64_t width_;  ///< Of a panel.
   Dim panels_;
   RowBlocks blocks_;

@@ -2,6 +2,7 @@
 
 #include "backend/evaluator.h"
 #include "ops/ops.h"
+#include "target/target.h"
 
 namespace trivet::cpu {
 
@@ -27,6 +28,12 @@ bool Contraction::has_window() const {
   return product(window.size) != 1 || window.before != none || window.after != none;
 }
 
+Dims Contraction::item(loop::Builder& b, const Dim& number) const {
+  Dims index;
+  for (const Dim& i : unflatten(number, batch)) index.push_back(b.let(i, batch[index.size()]));
+  return index;
+}
+
 Dims Contraction::point(const Dims& item, const Dim& row, const Dim& column) const {
   return join(join(is_conv() ? Dims{item[0]} : item, unflatten(row, rows)),
               {group(item) * columns + column});
@@ -47,19 +54,34 @@ Dims row_element(const Contraction& problem, const Dims& item, const Dim& row, c
   return join(join({item[0]}, at), {item[1] * problem.depth + k});
 }
 
-/// Rows that are already adjacent floats in a buffer.
+/// Rows that a tile can read where they lie.
 class DirectRows : public RowSource {
  public:
-  DirectRows(KernelBuilder& b, const Contraction& problem) : b_(b), problem_(problem) {
+  DirectRows(KernelBuilder& b, const Contraction& problem, int64_t ways)
+      : b_(b), problem_(problem) {
     run = problem.depth;
+    interleaved = ways;
   }
 
-  static bool serves(const KernelBuilder& b, const Contraction& problem) {
+  /// How many rows are interleaved, if they can be read so.
+  static std::optional<int64_t> find(const KernelBuilder& b, const Contraction& problem) {
+    const Dims item = variables(problem.batch);
+    const Dim row = Dim::variable(product(problem.rows));
+    const auto at = [&](const Dim& k) {
+      return b.locate(problem.input(), row_element(problem, item, row, k));
+    };
     const Dim k = Dim::variable(problem.depth);
-    const Dims index =
-        row_element(problem, variables(problem.batch), Dim::variable(product(problem.rows)), k);
-    const std::optional<Location> at = b.locate(problem.input(), index);
-    return at && !depends_on(at->address - k, k);
+    if (!at(k)) return std::nullopt;
+    if (!depends_on(at(k)->address - k, k)) return 1;
+    if (problem.depth % packed_run != 0) return std::nullopt;
+    const Dim turn = Dim::variable(problem.depth / packed_run);
+    const Dim within = Dim::variable(packed_run);
+    const Dim start = at(0)->address;
+    const Dim ways = (at(packed_run)->address - start) / packed_run;
+    const bool fits =
+        ways.is_constant() && ways.value() > 1 &&
+        at(turn * packed_run + within)->address == start + turn * ways * packed_run + within;
+    return fits ? std::optional(ways.value()) : std::nullopt;
   }
 
   void stage(const Dims& item, const Dim& /*first*/, const Dim& /*count*/) override {
@@ -207,7 +229,8 @@ class StagedBand : public RowSource {
 std::unique_ptr<RowSource> make_row_source(KernelBuilder& b, const Contraction& problem,
                                            const Dim& most_rows, int lanes) {
   if (problem.has_window()) return std::make_unique<StagedBand>(b, problem, most_rows, lanes);
-  if (DirectRows::serves(b, problem)) return std::make_unique<DirectRows>(b, problem);
+  if (const std::optional<int64_t> ways = DirectRows::find(b, problem))
+    return std::make_unique<DirectRows>(b, problem, *ways);
   return std::make_unique<StagedRows>(b, problem, most_rows, lanes);
 }
 

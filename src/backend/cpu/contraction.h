@@ -16,6 +16,8 @@ inline constexpr int64_t floats_per_line = cache_line / sizeof(float);
 struct Contraction {
   explicit Contraction(Value anchor);
 
+  /// The index into the batch of the item with this number.
+  Dims item(loop::Builder& b, const Dim& number) const;
   /// The anchor's own index.
   Dims point(const Dims& item, const Dim& row, const Dim& column) const;
   /// The second operand's index, before packing. `k` runs along the whole depth.
@@ -50,6 +52,8 @@ class RowSource {
 
   Dim taps = 1;
   Dim run;
+  /// How many rows take turns in memory, with `packed_run` floats each.
+  int64_t interleaved = 1;
 };
 
 /// Reads the first operand where it lies, if it can. Otherwise each block of up to `most_rows` rows

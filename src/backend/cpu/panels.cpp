@@ -1,6 +1,7 @@
 #include "backend/cpu/panels.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "backend/evaluator.h"
 #include "expr/shape.h"
@@ -17,6 +18,9 @@ loop::Value Panels::weight(const Dims& index, const Lanes& lanes) const {
 }
 
 void Panels::for_columns(const Dim& panel, const KernelBuilder::VectorBody& body) const {
+  // One long vector interleaves the chains of an epilogue's registers.
+  if (problem_.columns % width == 0 && std::has_single_bit(static_cast<uint64_t>(width)))
+    return body(b_.lane(width), {static_cast<int>(width)});
   b_.for_vectors(0, columns_in(panel), min(problem_.columns, width), lanes_, body);
 }
 
@@ -36,7 +40,8 @@ void Panels::stage(const Dims& item, const Dim& panel, const Steps& steps,
 bool Panels::lies_along_depth() const {
   if (problem_.is_conv() || proves_le(problem_.depth, lanes_ / 2)) return false;
   const Dim k = Dim::variable(problem_.depth);
-  Dims index = problem_.weight_index(variables(problem_.batch), k, Dim::variable(problem_.columns));
+  const Dims index =
+      problem_.weight_index(variables(problem_.batch), k, Dim::variable(problem_.columns));
   Value x = problem_.weights();
   // Of a scaled operand, the larger factor tells.
   while (x->role == Role::Pointwise) {

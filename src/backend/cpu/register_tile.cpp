@@ -3,11 +3,32 @@
 #include <algorithm>
 #include <bit>
 
+#include "target/target.h"
+
 namespace trivet::cpu {
 namespace {
 
 /// Two FMAs start in each cycle and take four, so fewer sums than this would wait on each other.
 constexpr unsigned sums_in_flight = 8;
+
+/// A pointer that moves with a loop. One that starts null stays so.
+class Cursor {
+ public:
+  Cursor(loop::Builder& b, const loop::Value& start)
+      : b_(b), variable_(start ? b.variable(start) : start) {}
+
+  /// Returns where it was.
+  loop::Value advance(const Dim& elements) {
+    if (!variable_) return {};
+    const loop::Value here = b_.get(variable_);
+    b_.set(variable_, b_.offset(here, elements));
+    return here;
+  }
+
+ private:
+  loop::Builder& b_;
+  loop::Value variable_;
+};
 
 }  // namespace
 
@@ -36,12 +57,13 @@ void TileSums::store(const loop::Value& to, const Dim& row_stride) {
   }
 }
 
-void TileSums::step(const std::vector<loop::Value>& rows, const loop::Value& weights,
-                    const loop::Value& widened, const Dim& k, int way) {
-  const auto at = [&](int v) { return (k * vectors_ + v) * lanes_; };
+/// Step `k` of the rows, and step `u` from `weights` on.
+void TileSums::step(const std::vector<loop::Value>& rows, const Dim& k, const Weights& weights,
+                    const Dim& u, int way) {
+  const auto at = [&](int v) { return (u * vectors_ + v) * lanes_; };
   std::vector<loop::Value> columns;
   for (int v = 0; v < vectors_; ++v) {
-    columns.push_back(b_.convert(b_.load(b_.offset(weights, at(v)), lanes_), DType::F32));
+    columns.push_back(b_.convert(b_.load(b_.offset(weights.start, at(v)), lanes_), DType::F32));
   }
   for (int r = 0; r < rows_; ++r) {
     const loop::Value x = b_.broadcast(b_.load(b_.offset(rows[r], k), 1), lanes_);
@@ -49,23 +71,33 @@ void TileSums::step(const std::vector<loop::Value>& rows, const loop::Value& wei
       b_.set(sum(way, r, v), b_.mul_add(x, columns[v], b_.get(sum(way, r, v))));
   }
   // Before the products, these would have LLVM load the rows too early, and spill a sum.
-  for (int v = 0; widened && v < vectors_; ++v) b_.store(b_.offset(widened, at(v)), columns[v]);
+  for (int v = 0; weights.widened && v < vectors_; ++v)
+    b_.store(b_.offset(weights.widened, at(v)), columns[v]);
 }
 
-void TileSums::multiply(const std::vector<loop::Value>& rows, const loop::Value& weights,
-                        const Dim& depth, const Lookahead& lookahead, const loop::Value& widened) {
-  const Dim turns = depth / unroll;
-  b_.loop(turns, [&](const Dim& turn) {
-    for (int u = 0; u < unroll; ++u) {
-      if (lookahead.start && u < lookahead.requests) {
-        b_.prefetch(b_.offset(lookahead.start,
-                              turn * lookahead.pace + lookahead.pace / lookahead.requests * u));
-      }
-      step(rows, weights, widened, turn * unroll + u, u % ways_);
+// Where two threads share a core, each instruction beside the loads and the FMAs costs over 1% of
+// the time. So the counter indexes the rows as it is, and each other pointer takes one addition.
+void TileSums::multiply(const TileRows& rows, const loop::Value& weights, const Dim& depth,
+                        const Lookahead& lookahead, const loop::Value& widened) {
+  Cursor from(b_, weights);
+  Cursor to(b_, widened);
+  Cursor ahead(b_, lookahead.start);
+  const int steps = rows.interleaved > 1 ? packed_run : unroll;
+  const int64_t advance = int64_t{steps} * vectors_ * lanes_;
+  const Dim whole = depth / steps * steps;
+  b_.loop_by(steps * rows.interleaved, whole * rows.interleaved, [&](const Dim& k) {
+    const Weights here{from.advance(advance), to.advance(advance)};
+    const loop::Value wanted = ahead.advance(lookahead.pace * (steps / unroll));
+    for (int u = 0; u < steps; ++u) {
+      const Dim share =
+          u / unroll * lookahead.pace + u % unroll * (lookahead.pace / lookahead.requests);
+      if (wanted && u % unroll < lookahead.requests) b_.prefetch(b_.offset(wanted, share));
+      step(rows.starts, k + u, here, u, u % ways_);
     }
   });
+  if (rows.interleaved > 1) return;
   b_.loop(depth % unroll,
-          [&](const Dim& u) { step(rows, weights, widened, turns * unroll + u, 0); });
+          [&](const Dim& u) { step(rows.starts, whole + u, {weights, widened}, whole + u, 0); });
 }
 
 }  // namespace trivet::cpu

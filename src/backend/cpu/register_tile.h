@@ -14,6 +14,12 @@ struct Lookahead {
   int requests = 1;   ///< The prefetches to spread over each such advance.
 };
 
+/// Where each of a tile's rows starts.
+struct TileRows {
+  std::vector<loop::Value> starts;
+  int64_t interleaved = 1;  ///< As in RowSource. If more than 1, the depth is whole runs.
+};
+
 class TileSums {
  public:
   /// Steps of the depth per turn of the loop. More gains nothing, and invites spills.
@@ -27,14 +33,19 @@ class TileSums {
   void store(const loop::Value& to) { store(to, vectors_ * lanes_); }
   void store(const loop::Value& to, const Dim& row_stride);
 
-  /// Adds the products of `depth` adjacent floats from each of `rows` with `depth` rows of weights.
+  /// Adds the products of `depth` floats from each of `rows` with `depth` rows of weights.
   /// 16-bit weights are widened as they are loaded, and then also stored at `widened`, if given.
-  void multiply(const std::vector<loop::Value>& rows, const loop::Value& weights, const Dim& depth,
+  void multiply(const TileRows& rows, const loop::Value& weights, const Dim& depth,
                 const Lookahead& lookahead, const loop::Value& widened = {});
 
  private:
-  void step(const std::vector<loop::Value>& rows, const loop::Value& weights,
-            const loop::Value& widened, const Dim& k, int way);
+  struct Weights {
+    loop::Value start;
+    loop::Value widened;
+  };
+
+  void step(const std::vector<loop::Value>& rows, const Dim& k, const Weights& weights,
+            const Dim& u, int way);
   loop::Value& sum(int way, int row, int vector) {
     return sums_[(way * rows_ + row) * vectors_ + vector];
   }

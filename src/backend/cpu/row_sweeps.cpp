@@ -5,7 +5,11 @@
 namespace trivet::cpu {
 
 RowSweeps::RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare)
-    : b_(b), lanes_(lanes), prepare_(std::move(prepare)), reductions_(b.nodes_of(Role::Reduction)) {
+    : b_(b),
+      lanes_(lanes),
+      long_vector_(lanes * registers_per_long_vector),
+      prepare_(std::move(prepare)),
+      reductions_(b.nodes_of(Role::Reduction)) {
   shape_ = reductions_[0]->operands[0].shape();
   axes_ = reductions_[0]->integers("axes");
   for (int64_t axis = 0; axis < std::ssize(shape_); ++axis) {
@@ -15,12 +19,24 @@ RowSweeps::RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare)
   plan_kept_values(last);
 }
 
+Location RowSweeps::slot(size_t id, const Dims& index, const Lanes& lanes) const {
+  const Dim position = dot(permute(index, axes_), dense_strides(kept_shape()));
+  return {kept_.at(id), along_row_ ? position : position * lanes_ + b_.lane(lanes.count)};
+}
+
+/// Whole vectors, so that no access needs a mask.
+Dims RowSweeps::kept_shape() const {
+  Dims padded = shape_;
+  if (along_row_) padded[vector_axis_] = ceil_div(shape_[vector_axis_], lanes_) * lanes_;
+  return permute(padded, axes_);
+}
+
 /// Finds the values with an element for each of the row's that more than one sweep needs.
 void RowSweeps::plan_kept_values(Value last) {
   Values targets;
   for (const Value reduction : reductions_) targets.push_back(reduction->operands[0]);
   if (last) targets.push_back(last);
-  const Dim slots = product(permute(shape_, axes_)) * (along_row_ ? 1 : lanes_);
+  const Dim slots = product(kept_shape()) * (along_row_ ? 1 : lanes_);
   std::set<size_t> earlier;
   for (const Value target : targets) {
     std::set<size_t> seen;
@@ -50,13 +66,20 @@ void RowSweeps::reduce(const Dims& row, const Lanes& row_lanes) {
     const loop::Value neutral = b_.constant(identity(op, reduction.dtype()));
     const loop::Value total =
         b_.variable(b_.broadcast(neutral, along_row_ ? lanes_ : row_lanes.count));
+    const loop::Value long_total = b_.variable(b_.broadcast(neutral, long_vector_));
     sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
       loop::Value x = evaluator.value(reduction->operands[0], index);
       if (along_row_ && lanes.count == 1) x = b_.insert(b_.broadcast(neutral, lanes_), 0, x);
       if (along_row_ && lanes.mask) x = b_.apply(Op::Select, {lanes.mask, x, neutral});
-      b_.set(total, b_.apply(op, {b_.get(total), x}));
+      const loop::Value& sum = lanes.count == long_vector_ ? long_total : total;
+      b_.set(sum, b_.apply(op, {b_.get(sum), x}));
     });
-    totals_[reduction->id] = along_row_ ? b_.fold_lanes(op, b_.get(total)) : b_.get(total);
+    loop::Value result = b_.get(total);
+    if (has_long_vectors()) {
+      const loop::Value more = b_.fold_lanes(op, b_.get(long_total), lanes_);
+      result = shape_[vector_axis_] % long_vector_ == 0 ? more : b_.apply(op, {result, more});
+    }
+    totals_[reduction->id] = along_row_ ? b_.fold_lanes(op, result) : result;
   }
 }
 
@@ -70,15 +93,14 @@ void RowSweeps::sweep(const Visit& visit) {
   // A value counts as stored only if every part of the sweep came across it.
   std::set<size_t> missed;
   for_elements([&](const Dims& index, const Lanes& lanes) {
-    const Dim position = dot(permute(index, axes_), dense_strides(permute(shape_, axes_)));
-    const Dim slot = along_row_ ? position : position * lanes_ + b_.lane(lanes.count);
+    const Lanes all{lanes.count};
     Evaluator here = evaluator(lanes);
     if (prepare_) prepare_(here, index, lanes);
-    for (const size_t id : stored_) here.provide(node(id), b_.read({kept_[id], slot}, lanes));
+    for (const size_t id : stored_) here.provide(node(id), b_.read(slot(id, index, lanes), all));
     visit(here, index, lanes);
     for (const auto& [id, scratch] : kept_) {
       if (const loop::Value x = here.computed(node(id))) {
-        b_.write({scratch, slot}, x, lanes);
+        b_.write(slot(id, index, lanes), x, all);
       } else {
         missed.insert(id);
       }
@@ -100,10 +122,11 @@ void RowSweeps::for_elements(const std::function<void(const Dims&, const Lanes&)
       return;
     }
     const Dim& length = shape_[vector_axis_];
-    b_.for_vectors(0, length, length, lanes_, [&](const Dim& position, const Lanes& lanes) {
+    const auto at = [&](const Dim& position, const Lanes& lanes) {
       index[vector_axis_] = position;
       body(index, lanes);
-    });
+    };
+    b_.for_long_vectors(length, lanes_, at);
   });
 }
 

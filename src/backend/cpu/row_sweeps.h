@@ -36,10 +36,16 @@ class RowSweeps {
  private:
   Value node(size_t id) const { return Value(&b_.group().body.nodes()[id]); }
   void plan_kept_values(Value last);
+  bool has_long_vectors() const {
+    return along_row_ && !proves_le(shape_[vector_axis_], long_vector_ - 1);
+  }
+  Dims kept_shape() const;
+  Location slot(size_t id, const Dims& index, const Lanes& lanes) const;
   void for_elements(const std::function<void(const Dims&, const Lanes&)>& body);
 
   KernelBuilder& b_;
   int lanes_;
+  int long_vector_;
   Visit prepare_;
   Values reductions_;
   Dims shape_;

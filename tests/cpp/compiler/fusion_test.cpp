@@ -125,6 +125,58 @@ TEST_F(Fusion, StaysLinearOnDeepDiamonds) {
   EXPECT_LT(nodes, 2 * graph.nodes().size());
 }
 
+TEST_F(Fusion, LeavesBiasAndResidualToTheProductBeforeANorm) {
+  const Value x = input({batch, seq, 48});
+  const Value sum = ops::dense(x, weights({48, 48}), weights({48})) + x;
+  ASSERT_THAT(launches({ops::layer_norm(sum, weights({48}), weights({48}), -1, 1e-5).result}),
+              ElementsAre("contract", "reduce"));
+  EXPECT_EQ(lowered.groups[1].inputs.size(), 3);
+}
+
+class Attention : public Fusion {
+ protected:
+  /// Self-attention over `x`, by three dense layers.
+  ops::Attention attend(const ops::AttentionOptions& options = {}) {
+    const auto project = [&] {
+      return ops::split_heads(ops::dense(x, weights({32, 32}), weights({32})), 2);
+    };
+    const Value query = project();
+    const Value key = project();
+    return ops::attention(query, key, project(), options);
+  }
+
+  const Value x = input({batch, seq, 32});
+};
+
+TEST_F(Attention, IsOneProductAndOneKernel) {
+  EXPECT_THAT(launches({ops::merge_heads(attend().result)}), ElementsAre("contract", "attention"));
+}
+
+TEST_F(Attention, StoresNothingThatGrowsWithTheSquareOfTheLength) {
+  const Value places = ops::iota(graph, seq);
+  const Value earlier = ops::apply(Op::LessEqual, {places, ops::unsqueeze(places, {1})});
+  const Value is_token = ops::cast(input({batch, 1, 1, seq}), DType::Bool);
+  const Value visible = ops::apply(Op::And, {earlier, is_token});
+  launches({attend({.visible = visible}).result, attend({.visible = visible}).result});
+  Dim bytes;
+  for (const auto& buffer : lowered.layout.buffers) bytes = bytes + buffer.bytes;
+  for (const GroupKernel& made : lowered.kernels) bytes = bytes + made.kernel.scratch_bytes;
+  const auto at = [&](int64_t length) { return evaluate(bytes, {{batch, 1}, {seq, length}}); };
+  EXPECT_EQ(at(3072) - at(2048), at(2048) - at(1024));
+}
+
+TEST_F(Attention, StoresWeightsThatAreAlsoAnOutput) {
+  const ops::Attention stages = attend();
+  EXPECT_THAT(launches({stages.result, stages.weights}),
+              ElementsAre("contract", "contract", "reduce", "contract"));
+}
+
+TEST_F(Attention, StoresScoresThatAnotherKernelReads) {
+  const ops::Attention stages = attend();
+  EXPECT_THAT(launches({stages.result, ops::exp(stages.products)}),
+              ElementsAre("contract", "contract", "reduce", "contract", "map"));
+}
+
 using Placing = Fusion;
 
 TEST_F(Placing, PadsRowsThatWouldShareCacheSetsButNotThoseOfAnOutput) {
@@ -134,6 +186,27 @@ TEST_F(Placing, PadsRowsThatWouldShareCacheSetsButNotThoseOfAnOutput) {
   EXPECT_EQ(result_strides(1), (Dims{512, 1}));
   const Placement& placement = lowered.layout.placements.at(lowered.groups[0].result->id);
   EXPECT_EQ(lowered.layout.buffers[placement.buffer].bytes, seq * 528 * 4);
+}
+
+TEST_F(Placing, InterleavesTheRowsThatATileReadsTogether) {
+  const Value hidden = ops::relu(ops::matmul(input({seq, 4}), weights({4, 256})));
+  ASSERT_EQ(launches({ops::matmul(hidden, weights({256, 256}))}).size(), 2);
+  const Placement& placement = lowered.layout.placements.at(lowered.groups[0].result->id);
+  EXPECT_EQ(placement.address({7, 17}), (6 * 256) + (2 * 6 * 8) + 8 + 1);
+  EXPECT_EQ(evaluate(lowered.layout.buffers[placement.buffer].bytes, {{seq, 7}}), 12 * 256 * 4);
+}
+
+TEST_F(Placing, DoesNotInterleaveAnOutput) {
+  const Value hidden = ops::relu(ops::matmul(input({seq, 4}), weights({4, 256})));
+  ASSERT_EQ(launches({hidden, ops::matmul(hidden, weights({256, 256}))}).size(), 2);
+  EXPECT_FALSE(lowered.layout.placements.at(lowered.groups[0].result->id).blocking);
+}
+
+TEST_F(Attention, FindsEachHeadInOnePiece) {
+  launches({attend().result});
+  const Placement& placement = lowered.layout.placements.at(lowered.groups[0].result->id);
+  EXPECT_EQ(evaluate(placement.address({1, 2, 17}), {{batch, 2}, {seq, 5}}),
+            (10 * 16) + (7 * 16) + 1);
 }
 
 TEST_F(Placing, LeavesOtherRowsDense) {

@@ -361,5 +361,54 @@ TEST(PushSlices, NotOneThatRepeatsElements) {
                    "e = exp(x)  y = slice(e, starts=[1], steps=[0], shape=[9])");
 }
 
+TEST(Simplify, DropsComparisonsThatARangeDecides) {
+  const std::string shared = R"(
+    mask = input bool[n]
+    places = iota(length=[n])
+    zero = constant i64[] {0}
+    zeros = broadcast(zero, shape=[n]))";
+  expect_pass(simplify, shared, "c = less_equal(zeros, places)\n d = and(c, mask)\n y = not(d)",
+              "y = not(mask)");
+  expect_unchanged(simplify, shared, "y = less(zeros, places)");
+  expect_unchanged(simplify, shared, "y = less_equal(places, zeros)");
+}
+
+const char* const two_layers = R"(
+    x = input f32[n,2]
+    u = constant f32[1,1,2,2] {1, 2, 3, 4}
+    v = constant f32[1,1,2,2] {5, 6, 7, 8}
+    b = constant f32[2] {9, 10})";
+
+const char* const siblings = R"(
+    p = matmul(x, u, columns=[2])
+    q = matmul(x, v, columns=[2])
+    bias = broadcast(b, shape=[n,2])
+    r = add(q, bias)
+    t = transpose(r, order=[1,0])
+    output "t" t
+)";
+
+TEST(MergeProducts, JoinsWeightsAndBiases) {
+  expect_pass(merge_products, two_layers, std::string(siblings) + "y = transpose(p, order=[1,0])",
+              R"(
+    w = constant f32[1,2,2,2] {1, 2, 3, 4, 5, 6, 7, 8}
+    c = constant f32[4] {-0.0, -0.0, 9, 10}
+    all = matmul(x, w, columns=[4])
+    bias = broadcast(c, shape=[n,4])
+    sum = add(all, bias)
+    p = slice(sum, shape=[n,2], starts=[0,0], steps=[1,1])
+    r = slice(sum, shape=[n,2], starts=[0,2], steps=[1,1])
+    t = transpose(r, order=[1,0])
+    output "t" t
+    y = transpose(p, order=[1,0]))");
+}
+
+TEST(MergeProducts, CostsNoEpilogueAndStoresNoWeightTwice) {
+  expect_unchanged(merge_products, two_layers, std::string(siblings) + "y = tanh(p)");
+  expect_unchanged(merge_products, two_layers, std::string(siblings) + R"(
+    s = slice(p, shape=[n,2], starts=[0,1], steps=[1,-1])
+    y = matmul(s, u, columns=[2]))");
+}
+
 }  // namespace
 }  // namespace trivet::test

@@ -1,10 +1,9 @@
 // Attention as one kernel, and the packing of operands that are not constants.
 #include "ops/attention.h"
 
-#include <limits>
-
 #include "kernels/harness.h"
 #include "ops/activations.h"
+#include "ops/layers.h"
 #include "ops/math.h"
 #include "ops/shaping.h"
 
@@ -73,6 +72,27 @@ TEST(Attention, LeavesScoresThatAreReadAcrossRows) {
     net.output(ops::matmul(ops::softmax(other, {-2}), net.input({2, 9, 4})));
     return ops::matmul(turned, net.input({2, 9, 4}));
   });
+}
+
+/// Wide enough for each kernel to write the layout that the next one reads.
+TEST(Blockings, CarryAWholeLayer) {
+  const Case layer = [](Net& net, const Dims& n) {
+    const auto dense = [&](Value x, int64_t columns) {
+      return ops::matmul(x, net.weights({x.size(-1), columns})) * 0.1 + net.weights({columns});
+    };
+    const auto norm = [&](Value x) {
+      return ops::layer_norm(x, net.weights({256}), net.weights({256}), -1, 1e-5).result;
+    };
+    const Value x = norm(net.input({n[0], n[1], 256}));
+    const Value query = ops::split_heads(dense(x, 256), 4);
+    const Value key = ops::split_heads(dense(x, 256), 4);
+    const Value mixed = ops::attention(query, key, ops::split_heads(dense(x, 256), 4), {}).result;
+    const Value y = norm(dense(ops::merge_heads(mixed), 256) + x);
+    return dense(ops::relu(dense(y, 264)), 256) + y;
+  };
+  const Options small_cache{.skeleton = "attention", .l2_bytes = 64 << 10};
+  check_symbolic(layer, {{0, 3}, {2, 0}, {1, 1}, {1, 7}, {5, 11}}, small_cache);
+  check_static(layer, {{2, 7}}, small_cache);
 }
 
 TEST(Panels, AreTurnedInRegistersWhereColumnsLieAlongTheDepth) {

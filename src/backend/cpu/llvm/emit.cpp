@@ -76,6 +76,7 @@ class Emitter {
       case Opcode::Broadcast: return b_.CreateVectorSplat(result.lanes, arg(stmt, 0));
       case Opcode::Extract: return extract(stmt);
       case Opcode::Insert: return b_.CreateInsertElement(arg(stmt, 0), arg(stmt, 1), stmt.number);
+      case Opcode::Join: return b_.CreateShuffleVector(arg(stmt, 0), arg(stmt, 1), lanes_of(stmt));
       case Opcode::EvenBlocks: return alternate_blocks(stmt, 0);
       case Opcode::OddBlocks: return alternate_blocks(stmt, 1);
       case Opcode::Offset:
@@ -108,9 +109,14 @@ class Emitter {
 
   llvm::Value* extract(const Stmt& stmt) {
     if (stmt.result.type.lanes == 1) return b_.CreateExtractElement(arg(stmt, 0), stmt.number);
+    return b_.CreateShuffleVector(arg(stmt, 0), lanes_of(stmt));
+  }
+
+  /// As many lanes as the result has, from `number` on.
+  static llvm::SmallVector<int> lanes_of(const Stmt& stmt) {
     llvm::SmallVector<int> lanes(stmt.result.type.lanes);
     std::iota(lanes.begin(), lanes.end(), static_cast<int>(stmt.number));
-    return b_.CreateShuffleVector(arg(stmt, 0), lanes);
+    return lanes;
   }
 
   llvm::Value* alternate_blocks(const Stmt& stmt, int parity) {
@@ -173,7 +179,7 @@ class Emitter {
     counter->addIncoming(arg(stmt, 0), before);
     values_[stmt.result.id] = counter;
     emit(stmt.body);
-    llvm::Value* next = b_.CreateNSWAdd(counter, b_.getInt64(1));
+    llvm::Value* next = b_.CreateNSWAdd(counter, b_.getInt64(stmt.number));
     counter->addIncoming(next, b_.GetInsertBlock());
     b_.CreateCondBr(b_.CreateICmpNE(next, arg(stmt, 1)), body, after);
     after->insertInto(function_);
