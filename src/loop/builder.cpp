@@ -165,6 +165,10 @@ void Builder::prefetch(const Value& pointer) {
   scopes_.back().block.push_back({Opcode::Prefetch, {pointer}});
 }
 
+void Builder::settle(std::vector<Value> vectors) {
+  scopes_.back().block.push_back({Opcode::Settle, std::move(vectors)});
+}
+
 Value Builder::variable(const Value& initial) {
   const Value made = effect({Opcode::Variable}, initial.type);
   set(made, initial);

@@ -67,6 +67,7 @@ class Builder {
   Value load(const Value& pointer, int lanes, const Value& mask = {});
   void store(const Value& pointer, const Value& x, const Value& mask = {});
   void prefetch(const Value& pointer);
+  void settle(std::vector<Value> vectors);
   Value variable(const Value& initial);
   Value get(const Value& variable);
   void set(const Value& variable, const Value& x);

@@ -56,6 +56,7 @@ enum class Opcode : uint8_t {
   Load,      ///< (pointer, [mask]). Lanes that are masked off are 0.
   Store,     ///< (pointer, value, [mask])
   Prefetch,  ///< (pointer), into the second-level cache. It never faults.
+  Settle,    ///< (vectors...). Asks that they be in registers before any later access to memory.
 
   // Mutable variables, which end up in registers.
   Variable,

@@ -60,19 +60,21 @@ void TileSums::store(const loop::Value& to, const Dim& row_stride) {
 /// Step `k` of the rows, and step `u` from `weights` on.
 void TileSums::step(const std::vector<loop::Value>& rows, const Dim& k, const Weights& weights,
                     const Dim& u, int way) {
-  const auto at = [&](int v) { return (u * vectors_ + v) * lanes_; };
   std::vector<loop::Value> columns;
   for (int v = 0; v < vectors_; ++v) {
-    columns.push_back(b_.convert(b_.load(b_.offset(weights.start, at(v)), lanes_), DType::F32));
+    const Dim at = (u * vectors_ + v) * lanes_;
+    columns.push_back(b_.convert(b_.load(b_.offset(weights.start, at), lanes_), DType::F32));
+    if (weights.widened) b_.store(b_.offset(weights.widened, at), columns.back());
   }
   for (int r = 0; r < rows_; ++r) {
     const loop::Value x = b_.broadcast(b_.load(b_.offset(rows[r], k), 1), lanes_);
     for (int v = 0; v < vectors_; ++v)
       b_.set(sum(way, r, v), b_.mul_add(x, columns[v], b_.get(sum(way, r, v))));
   }
-  // Before the products, these would have LLVM load the rows too early, and spill a sum.
-  for (int v = 0; weights.widened && v < vectors_; ++v)
-    b_.store(b_.offset(weights.widened, at(v)), columns[v]);
+  // Left to itself, LLVM loads the next steps' operands early, and spills to make room for them.
+  std::vector<loop::Value> sums;
+  for (const loop::Value& variable : sums_) sums.push_back(b_.get(variable));
+  b_.settle(std::move(sums));
 }
 
 // Where two threads share a core, each instruction beside the loads and the FMAs costs over 1% of

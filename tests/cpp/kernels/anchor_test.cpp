@@ -401,6 +401,20 @@ TEST(MachineCode, OfAProductKeepsItsTileInFullRegisters) {
   }
 }
 
+TEST(MachineCode, SpillsNoVectorOverInterleavedRows) {
+  const Target target = find_target("cpu:avx2").value();
+  for (const int64_t rows : {8, 10, 12}) {
+    Net net;
+    net.output(ops::matmul(ops::exp(net.input({rows, 256})), net.weights({256, 256})));
+    const Lowered lowered = lower(std::move(net.graph), target, {});
+    const std::string code = cpu::code_generator().compile(lowered.kernels.at(1).kernel, target,
+                                                           cpu::CodeForm::Assembly);
+    const std::vector<std::string> loop = hottest_block(code, "vfmadd");
+    EXPECT_THAT(loop, testing::Contains(testing::HasSubstr("vfmadd")).Times(rows * packed_run));
+    EXPECT_THAT(loop, testing::Each(testing::Not(testing::ContainsRegex("%rsp.*%ymm|%ymm.*%rsp"))));
+  }
+}
+
 TEST(MachineCode, WidensEachHalfWeightWithOneInstruction) {
   const char* x86_spill = "%rsp.*%.mm|%.mm.*%rsp";
   for (const auto& [name, widen, fma, spill] :

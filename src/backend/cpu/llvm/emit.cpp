@@ -1,5 +1,6 @@
 #include "backend/cpu/llvm/emit.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
 #include <cstddef>
@@ -18,6 +19,7 @@ class Emitter {
  public:
   Emitter(const loop::Kernel& kernel, llvm::Function* function, const Target& target)
       : target_(target),
+        native_lanes_(best_target(target.features).value_or(target).lanes),
         function_(function),
         b_(function->getContext()),
         values_(kernel.value_count) {}
@@ -84,6 +86,7 @@ class Emitter {
       case Opcode::Load: return load(stmt);
       case Opcode::Store: return store(stmt);
       case Opcode::Prefetch: return prefetch(arg(stmt, 0));
+      case Opcode::Settle: settle(stmt); break;
       case Opcode::Variable: return variable(result);
       case Opcode::Get: return b_.CreateLoad(type(result), arg(stmt, 0));
       case Opcode::Set: return b_.CreateStore(arg(stmt, 1), arg(stmt, 0));
@@ -163,6 +166,22 @@ class Emitter {
                               {address, b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
   }
 
+  /// An empty piece of assembly that takes the vectors, and might touch any memory.
+  void settle(const Stmt& stmt) {
+    // A vector that is wider than the machine's has no one register to be named by.
+    if (stmt.args[0].type.lanes > native_lanes_) return;
+    llvm::SmallVector<llvm::Value*> vectors;
+    llvm::SmallVector<llvm::Type*> types;
+    std::string constraints;
+    for (const loop::Value& vector : stmt.args) {
+      vectors.push_back(values_[vector.id]);
+      types.push_back(type(vector.type));
+      constraints += target_.architecture == "aarch64" ? "w," : "v,";
+    }
+    llvm::FunctionType* signature = llvm::FunctionType::get(b_.getVoidTy(), types, false);
+    b_.CreateCall(llvm::InlineAsm::get(signature, "", constraints + "~{memory}", true), vectors);
+  }
+
   llvm::Value* variable(const loop::Type& held) {
     llvm::BasicBlock& entry = function_->getEntryBlock();
     return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type(held));
@@ -213,6 +232,7 @@ class Emitter {
   }
 
   const Target& target_;
+  int native_lanes_;
   llvm::Function* function_;
   llvm::IRBuilder<> b_;
   std::vector<llvm::Value*> values_;
