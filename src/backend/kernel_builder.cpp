@@ -17,14 +17,6 @@ GroupKernel KernelBuilder::finish_group(const Dim& tasks) && {
   return {std::move(static_cast<Builder&>(*this)).finish(tasks), std::move(checks_)};
 }
 
-Values KernelBuilder::nodes_of(Role role) const {
-  Values found;
-  for (const Node& node : group().body.nodes()) {
-    if (node.role == role) found.emplace_back(&node);
-  }
-  return found;
-}
-
 Dims KernelBuilder::result_index(const Dims& point) const {
   return substitute(group().result_index, pair_up(group().index, point));
 }

@@ -41,8 +41,6 @@ class KernelBuilder : public loop::Builder {
   /// Whether `apply_math` may take its cheaper forms.
   bool fast_math() const { return fast_math_; }
 
-  Values nodes_of(Role role) const;
-
   /// The index into the result for a point of the domain.
   Dims result_index(const Dims& point) const;
 

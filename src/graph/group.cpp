@@ -5,6 +5,14 @@
 
 namespace trivet {
 
+Values Group::nodes_of(Role role) const {
+  Values found;
+  for (const Node& node : body.nodes()) {
+    if (node.role == role) found.emplace_back(&node);
+  }
+  return found;
+}
+
 Dim Placement::address(const Dims& index) const {
   if (!blocking) return offset + dot(index, strides);
   const auto& [rows, columns] = *blocking;

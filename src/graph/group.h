@@ -22,6 +22,8 @@ struct Group {
   Dims domain;
   Dims index;
   Dims result_index;
+
+  Values nodes_of(Role role) const;
 };
 
 /// A value's rows, in bands. Each band is stored a block of columns at a time.

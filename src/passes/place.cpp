@@ -3,7 +3,8 @@
 #include <ranges>
 
 #include "ops/ops.h"
-#include "passes/blockings.h"
+#include "passes/choose_blockings.h"
+#include "passes/storage.h"
 #include "support/memory.h"
 
 namespace trivet {
@@ -15,12 +16,9 @@ constexpr int64_t aliasing_stride = 2048;
 /// The values whose rows must follow each other without a gap, by id: those that the caller or
 /// control flow sees, and those that some view reads across the ends of rows.
 std::vector<bool> must_be_dense(const Graph& graph) {
-  std::vector<bool> dense(graph.nodes().size());
+  std::vector<bool> dense = find_exposed(graph);
   for (const Node& node : std::views::reverse(graph.nodes())) {
     if (node.role == Role::Leaf) dense[node.id] = true;
-    if (node.is_control()) {
-      for (const Value operand : node.operands) dense[operand->id] = true;
-    }
     if (node.role != Role::View || node.operands.empty()) continue;
     const Value operand = node.operands[0];
     const Value result(&node);
@@ -28,7 +26,6 @@ std::vector<bool> must_be_dense(const Graph& graph) {
         operand.rank() > 0 && result.rank() > 0 && operand.size(-1) == result.size(-1);
     if (dense[node.id] || (node.is(prim::reshape) && !keeps_rows)) dense[operand->id] = true;
   }
-  for (const NamedValue& output : graph.outputs()) dense[output.value->id] = true;
   return dense;
 }
 

@@ -63,17 +63,12 @@ class Planner {
   explicit Planner(const Graph& graph)
       : graph_(graph),
         reads_(graph.nodes().size()),
-        is_output_(graph.nodes().size()),
+        is_exposed_(find_exposed(graph)),
         anchor_of_(graph.nodes().size()),
         summarises_(graph.nodes().size()),
         is_mask_(find_masks(graph)),
         in_epilogue_(find_epilogues(graph)) {
-    for (const NamedValue& output : graph.outputs()) is_output_[output.value->id] = true;
-    for (const Node& node : graph.nodes()) {
-      note_summary(node);
-      if (!node.is_control()) continue;
-      for (const Value operand : node.operands) is_output_[operand->id] = true;
-    }
+    for (const Node& node : graph.nodes()) note_summary(node);
   }
 
   std::map<size_t, Frame> plan() {
@@ -117,7 +112,7 @@ class Planner {
   /// The one place that decides between storing a value and computing it where it is read.
   bool must_store(const Node& node, const std::vector<Read>& reads) {
     // An anchor's operand gets a group first, to be the epilogue of what comes before, if it can.
-    if (is_output_[node.id] || anchor_of_[node.id] != nullptr) return true;
+    if (is_exposed_[node.id] || anchor_of_[node.id] != nullptr) return true;
     if (node.operands.empty()) return false;
     if (std::ranges::any_of(reads, [&](const Read& read) { return is_full(read); })) return true;
     if (node.role == Role::View || (is_mask_[node.id] && only_mask_rows(reads))) return false;
@@ -143,7 +138,7 @@ class Planner {
 
   /// Whether a group that only feeds anchors is better left to their loads.
   bool loaded_by_anchor(size_t id, const GroupState& group, int uses) const {
-    if (anchor_of_[id] == nullptr || is_output_[id]) return false;
+    if (anchor_of_[id] == nullptr || is_exposed_[id]) return false;
     // A window reads each element once per tap; a contraction stages it once.
     return group.only_views || (group.cheap && uses == 1 && is_contraction(*anchor_of_[id]));
   }
@@ -227,7 +222,7 @@ class Planner {
 
   const Graph& graph_;
   std::vector<std::vector<Read>> reads_;
-  std::vector<bool> is_output_;  ///< Or else an operand of control flow: it leaves the kernels.
+  std::vector<bool> is_exposed_;
   std::vector<const Node*> anchor_of_;  ///< An anchor that has the node as an operand.
   std::vector<const Node*> summarises_;
   std::vector<bool> is_mask_;
@@ -236,6 +231,16 @@ class Planner {
 };
 
 }  // namespace
+
+std::vector<bool> find_exposed(const Graph& graph) {
+  std::vector<bool> exposed(graph.nodes().size());
+  for (const NamedValue& output : graph.outputs()) exposed[output.value->id] = true;
+  for (const Node& node : graph.nodes()) {
+    if (!node.is_control()) continue;
+    for (const Value operand : node.operands) exposed[operand->id] = true;
+  }
+  return exposed;
+}
 
 std::map<size_t, Frame> choose_stored(const Graph& graph) { return Planner(graph).plan(); }
 

@@ -167,7 +167,7 @@ class AttentionKernel {
 }  // namespace
 
 Dim emit_attention(KernelBuilder& b, const Target& target) {
-  return AttentionKernel(b, target, b.nodes_of(Role::Anchor)).emit();
+  return AttentionKernel(b, target, b.group().nodes_of(Role::Anchor)).emit();
 }
 
 }  // namespace trivet::cpu

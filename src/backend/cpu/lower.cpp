@@ -17,9 +17,9 @@ bool is_window(Value anchor) {
 /// The skeleton's name, and the number of tasks.
 std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
   if (product(b.group().domain) == 0) return {"empty", 0};
-  const Values anchors = b.nodes_of(Role::Anchor);
+  const Values anchors = b.group().nodes_of(Role::Anchor);
   if (anchors.size() == 2) return {"attention", emit_attention(b, target)};
-  if (!b.nodes_of(Role::Reduction).empty()) return {"reduce", emit_reduce(b, target)};
+  if (!b.group().nodes_of(Role::Reduction).empty()) return {"reduce", emit_reduce(b, target)};
   for (const Value anchor : anchors) {
     if (anchor->is(prim::sorted_places)) return {"sort", emit_sort(b, anchor)};
     if (is_ordering(*anchor)) return {"lines", emit_lines(b, target, anchor)};

@@ -8,7 +8,7 @@ namespace trivet::cpu {
 Dim emit_reduce(KernelBuilder& b, const Target& target) {
   const int width = target.lanes;
   const bool result_is_full =
-      b.group().domain == b.nodes_of(Role::Reduction)[0]->operands[0].shape();
+      b.group().domain == b.group().nodes_of(Role::Reduction)[0]->operands[0].shape();
   RowSweeps sweeps(b, width, result_is_full ? b.result() : Value());
   const auto emit_row = [&](const Dims& row, const Lanes& lanes) {
     sweeps.reduce(row, lanes);

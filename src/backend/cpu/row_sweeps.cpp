@@ -9,7 +9,7 @@ RowSweeps::RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare)
       lanes_(lanes),
       long_vector_(lanes * registers_per_long_vector),
       prepare_(std::move(prepare)),
-      reductions_(b.nodes_of(Role::Reduction)) {
+      reductions_(b.group().nodes_of(Role::Reduction)) {
   shape_ = reductions_[0]->operands[0].shape();
   axes_ = reductions_[0]->integers("axes");
   for (int64_t axis = 0; axis < std::ssize(shape_); ++axis) {

@@ -1,9 +1,10 @@
-#include "passes/blockings.h"
+#include "passes/choose_blockings.h"
 
 #include <algorithm>
 #include <set>
 
 #include "ops/ops.h"
+#include "passes/storage.h"
 
 namespace trivet {
 namespace {
@@ -71,10 +72,7 @@ class Chooser {
   /// Heads that would lie side by side in each row lie one after another instead, so that attention
   /// reads each as one stream.
   void serve_attention(const Group& group) {
-    Values products;
-    for (const Node& node : group.body.nodes()) {
-      if (node.role == Role::Anchor) products.emplace_back(&node);
-    }
+    const Values products = group.nodes_of(Role::Anchor);
     if (products.size() != 2) return;
     const Dim& width = products[1].size(-1);
     if (!width.is_constant() || width == 0 || width % packed_run != 0) return;
@@ -106,12 +104,8 @@ std::map<size_t, Blocking> choose_blockings(const Graph& graph, const std::vecto
   Chooser chooser(groups);
   chooser.serve_tiles(graph, target);
   for (const Group& group : groups) chooser.serve_attention(group);
-  // The caller and control flow see plain rows.
-  for (const NamedValue& output : graph.outputs()) chooser.chosen.erase(output.value->id);
-  for (const Node& node : graph.nodes()) {
-    if (!node.is_control()) continue;
-    for (const Value operand : node.operands) chooser.chosen.erase(operand->id);
-  }
+  const std::vector<bool> exposed = find_exposed(graph);
+  std::erase_if(chooser.chosen, [&](const auto& entry) { return exposed[entry.first]; });
   return std::move(chooser.chosen);
 }
 
