@@ -143,9 +143,7 @@ def skeletons(model, folder):
     return re.findall(r"^kernel ([a-z]+)_", subprocess.check_output(command, text=True), re.M)
 
 
-@pytest.mark.parametrize(
-    ("form", "dynamo"), [*((form, False) for form in FORMS), (built_in, True)]
-)
+@pytest.mark.parametrize(("form", "dynamo"), [*((form, False) for form in FORMS), (built_in, True)])
 def test_each_form_is_one_kernel(form, dynamo, tmp_path):
     source = exported(form, dynamo)
     found = skeletons(source, tmp_path)
