@@ -50,11 +50,14 @@ Case make_case(const std::string& name, const SizeValues& dims) {
 
 /// Where the names of the sizes do not tell, goes by custom: the batch comes first, and tokens are
 /// a matrix of integers.
-void guess_sizes(Case& it, const Model& model) {
-  if (!it.batch_size) it.batch_size = axis_length(model, 0, it.dims);
+void guess_sizes(Case& it, const Model& model, const CompileOptions& options) {
+  const auto layout = options.model_options.find("layout");
+  const size_t batch_axis = layout != options.model_options.end() && layout->second == "TN" ? 1 : 0;
+  if (!it.batch_size) it.batch_size = axis_length(model, batch_axis, it.dims);
   const std::vector<TensorInfo>& inputs = model.inputs();
   const bool tokens = !inputs.empty() && is_integer(inputs[0].dtype) && inputs[0].shape.size() == 2;
-  if (!it.sequence_length && tokens) it.sequence_length = axis_length(model, 1, it.dims);
+  if (!it.sequence_length && tokens)
+    it.sequence_length = axis_length(model, 1 - batch_axis, it.dims);
 }
 
 class Bench {
@@ -120,7 +123,7 @@ class Bench {
                  const std::vector<SizeValues>& points) {
     for (size_t i = 0; i < points.size(); ++i) {
       Case it = make_case(name, points[i]);
-      guess_sizes(it, model);
+      guess_sizes(it, model, options_);
       {
         const Progress progress(fmt::format("timing case {} of {}", i + 1, points.size()).c_str());
         it.measurement = measure(model, it.dims, arguments_.timing);
@@ -159,7 +162,7 @@ void write_text(const std::string& path, const std::string& text) {
 }  // namespace
 
 void bench_command(const Arguments& arguments) {
-  refuse_to_overwrite_model(arguments);
+  check_outputs(arguments);
   const std::vector<Case> cases = Bench(arguments).run();
   if (arguments.csv) write_text(*arguments.csv, to_csv(cases));
   if (arguments.json) write_text(*arguments.json, to_json(cases));

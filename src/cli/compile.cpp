@@ -11,7 +11,7 @@ void compile_command(const Arguments& arguments) {
   require<UsageError>(arguments.output || arguments.emit,
                       "compile needs -o OUT.trivet, or --emit STAGE");
   require<UsageError>(!names_artifact(source), "{} is compiled already", quote(source));
-  refuse_to_overwrite_model(arguments);
+  check_outputs(arguments);
   CompileOptions options = parse_compile_options(arguments);
   options.dims = parse_dims(arguments);
   if (arguments.emit) fmt::print("{}", emit(source, options, *arguments.emit));

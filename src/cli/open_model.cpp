@@ -1,5 +1,6 @@
 #include "cli/open_model.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
@@ -10,14 +11,37 @@
 
 namespace trivet::cli {
 
-void refuse_to_overwrite_model(const Arguments& arguments) {
-  for (const std::string& model : arguments.models) {
-    for (const auto& written :
-         {arguments.output, arguments.csv, arguments.json, arguments.trace, arguments.html}) {
-      std::error_code ignored;
-      require<UsageError>(!written || !std::filesystem::equivalent(model, *written, ignored),
-                          "{} is the model itself: give the output another name", quote(model));
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Of a folder, that is its config, its tensors and their index.
+bool is_part_of(const std::string& model, const fs::path& file) {
+  std::error_code ignored;
+  const auto is_file = [&](const fs::path& part) { return fs::equivalent(part, file, ignored); };
+  if (!fs::is_directory(model, ignored)) return is_file(model);
+  return std::ranges::any_of(fs::directory_iterator(model, ignored), [&](const fs::path& part) {
+    const std::string name = part.filename().string();
+    return (name == "config.json" || name.find(".safetensors") != std::string::npos) &&
+           is_file(part);
+  });
+}
+
+}  // namespace
+
+void check_outputs(const Arguments& arguments) {
+  for (const auto& written :
+       {arguments.output, arguments.csv, arguments.json, arguments.trace, arguments.html}) {
+    if (!written) continue;
+    for (const std::string& model : arguments.models) {
+      require<UsageError>(!is_part_of(model, *written),
+                          "{} is the model itself: give the output another name", quote(*written));
     }
+    const fs::path folder = fs::path(*written).parent_path();
+    std::error_code ignored;
+    require<Error>(folder.empty() || fs::is_directory(folder, ignored),
+                   "cannot write {}: there is no folder {}", quote(*written),
+                   quote(folder.string()));
   }
 }
 

@@ -8,8 +8,9 @@ namespace trivet::cli {
 /// Throws UsageError if `model` is an artifact and there are flags for the compiler.
 void check_flags_apply(const std::string& model, const Arguments& arguments);
 
-/// Throws UsageError if a file that the command would write is one of its models.
-void refuse_to_overwrite_model(const Arguments& arguments);
+/// Throws now, before any work, if a file that the command would write belongs to one of its
+/// models, or has no folder to go in.
+void check_outputs(const Arguments& arguments);
 
 /// Loads an artifact, or compiles a source.
 Model open_model(const std::string& model, const CompileOptions& options);

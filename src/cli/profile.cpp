@@ -10,7 +10,7 @@
 namespace trivet::cli {
 
 void profile_command(const Arguments& arguments) {
-  refuse_to_overwrite_model(arguments);
+  check_outputs(arguments);
   const FedModel fed = open_fed_model(arguments);
   const Profile profile = [&] {
     const Progress progress("profiling");

@@ -50,7 +50,7 @@ void print_summary(const std::string& name, const Tensor& tensor) {
 }  // namespace
 
 void run_command(const Arguments& arguments) {
-  refuse_to_overwrite_model(arguments);
+  check_outputs(arguments);
   const auto [model, inputs] = open_fed_model(arguments);
   const std::vector<Tensor> outputs = model.run(inputs);
 

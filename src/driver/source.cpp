@@ -57,6 +57,8 @@ Graph read_source(const std::string& source, const CompileOptions& options,
     return build_zoo_network(source.substr(zoo_prefix.size()), options);
   std::error_code ignored;
   if (std::filesystem::is_directory(source, ignored)) return import_folder(source, options);
+  require(!source.ends_with(".safetensors"),
+          "{} holds only weights: name the folder that has it and its config.json", quote(source));
   return read_content(map_file(source), source, options, inner_values);
 }
 

@@ -13,13 +13,16 @@ from xml.etree import ElementTree
 import numpy as np
 import onnx
 import pytest
+from onnx_cases import make_model
 from small_models import B, W, linear, model
 
+import trivet
 from trivet._compare.answers import disagreement
 from trivet._compare.command import listing
+from trivet._compare.exports import export_folder
 from trivet._compare.plot import TIMES, draw
 from trivet._compare.race import Result, wrong_answers
-from trivet._compare.sweep import Cell
+from trivet._compare.sweep import Cell, Sizes
 from trivet._compare.tables import summary
 from trivet._compare.timing import FEWEST_ROUNDS, Rounds, median_ratio
 from trivet._compare.worker import Worker, WorkerError
@@ -279,3 +282,34 @@ def test_rounds_that_are_out_of_time_stop_at_the_fewest():
     order = []
     Rounds(99, seconds=-1).play("a", order.append)
     assert len(order) == FEWEST_ROUNDS
+
+
+def test_a_folder_that_changed_is_exported_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("m").mkdir()
+    Path("m/model.safetensors").write_text("old")
+    first = export_folder("hf:./m")
+    assert export_folder(f"hf:{tmp_path}/m") == first
+    Path("m/model.safetensors").write_text("newer")
+    assert export_folder("hf:./m") != first
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [(["linear.onnx", "--csv", "./linear.onnx"], "is the model itself"), (["."], "name it hf:.")],
+)
+def test_a_call_that_cannot_be_meant(folder, args, message):
+    command = ["trivet-compare", *args]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert result.returncode == 2
+    assert message in result.stderr
+    assert (folder / "linear.onnx").read_bytes() == linear().SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("shape", "dims"),
+    [(["n", "t"], {"n": 2, "t": 16}), (["seq", "batch"], {"batch": 2, "seq": 16})],
+)
+def test_sizes_go_by_name_before_place(shape, dims):
+    compiled = trivet.compile(make_model("y = Neg(x)", {"x": (np.int64, shape)}))
+    assert Sizes(2, 16).for_model(compiled) == dims

@@ -241,3 +241,32 @@ def test_index_that_does_not_match_its_shards(shards: Path) -> None:
     first.unlink()
     with pytest.raises(FileNotFoundError, match=first.name):
         trivet.compile(shards)
+
+
+def test_an_output_cannot_replace_a_file_of_the_model(folder: Path) -> None:
+    before = (folder / WEIGHTS).read_bytes()
+    for name, status in [(WEIGHTS, 2), ("config.json", 2), ("a.trivet", 0), ("a.trivet", 0)]:
+        command = ["trivet", "compile", folder, "-o", folder / name]
+        assert subprocess.run(command, capture_output=True, check=False).returncode == status
+    assert (folder / WEIGHTS).read_bytes() == before
+
+
+def test_weights_alone_point_to_their_folder(folder: Path) -> None:
+    assert_refused(folder / WEIGHTS, "name the folder")
+
+
+def test_padding_beyond_the_positions(tmp_path: Path) -> None:
+    tiny("Roberta", "ForMaskedLM").save_pretrained(tmp_path)
+    edit_json(
+        tmp_path / "config.json",
+        lambda config: config.update(pad_token_id=config["max_position_embeddings"] - 1),
+    )
+    assert_refused(tmp_path, "pad_token_id")
+
+
+def test_bench_knows_a_time_major_batch_of_fixed_size(folder: Path, tmp_path: Path) -> None:
+    inputs = ("input_ids", "attention_mask", "token_type_ids")
+    command = ["trivet", "bench", str(folder), "--option", "layout=TN", "--repeat", "1"]
+    command += [word for name in inputs for word in ("--shape", f"{name}=8x2")]
+    subprocess.run([*command, "--csv", tmp_path / "out.csv"], check=True)
+    assert (tmp_path / "out.csv").read_text().splitlines()[1].split(",")[1:3] == ["2", "8"]

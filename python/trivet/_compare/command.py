@@ -26,6 +26,12 @@ def main() -> int:
     args = parser.parse_intermixed_args()
     if not args.models + args.listed:
         parser.error("name a MODEL, or a --models file that lists one")
+    for model in map(Path, args.models + args.listed):
+        if model.is_dir():
+            parser.error(f"{model} is a folder, and the peers need an export: name it hf:{model}")
+        for written in (args.csv, args.plot):
+            if written and written.exists() and model.exists() and model.samefile(written):
+                parser.error(f"{model} is the model itself: give the output another name")
     try:
         return 0 if _report(args) else 1
     except OSError as error:
@@ -80,8 +86,8 @@ def _parser() -> argparse.ArgumentParser:
     add("models", metavar="MODEL", nargs="*", help=kinds)
     add("--models", dest="listed", type=listing, default=[], metavar="FILE", help="one to a line")
     add("--vs", type=peer_names, metavar="PEERS", help=f"some of {','.join(PEERS)}")
-    add("--batch", type=counts, default=[1], help="sizes for a symbolic first axis (default: 1)")
-    add("--seq", type=counts, default=[128], help="sizes for a symbolic second axis (default: 128)")
+    add("--batch", type=counts, default=[1], help="sizes for a symbolic batch (default: 1)")
+    add("--seq", type=counts, default=[128], help="sizes for a symbolic length (default: 128)")
     add("--dim", type=dim, action="append", default=[], metavar="NAME=N", help="any other size")
     add("--threads", type=count, default=trivet.get_num_threads(), help="(default: %(default)s)")
     add("--rounds", type=count, default=Rounds.count, help="turns each (default: %(default)s)")

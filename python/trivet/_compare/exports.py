@@ -1,5 +1,6 @@
 """The cache of exported models."""
 
+import hashlib
 import importlib.metadata
 import os
 import tempfile
@@ -44,7 +45,17 @@ def exported(
 def export_folder(name: str, *, dynamo: bool = True) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trivet" / "models"
     exporter = f"{'dynamo' if dynamo else 'torchscript'}-{importlib.metadata.version('torch')}"
-    return cache / name.replace(":", "--").replace("/", "--") / exporter
+    return cache / _cache_name(name) / exporter
+
+
+def _cache_name(name: str) -> str:
+    """A folder is known by its place and its files, since it can be retrained or replaced."""
+    folder = Path(name.removeprefix("hf:")).resolve()
+    if not name.startswith("hf:") or not folder.is_dir():
+        return name.replace(":", "--").replace("/", "--")
+    files = sorted(file for file in folder.iterdir() if file.is_file())
+    state = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return f"folder--{hashlib.sha256(repr(state).encode()).hexdigest()[:16]}"
 
 
 @contextmanager

@@ -69,7 +69,7 @@ def _figure(cells: Sequence[Cell], caption: str) -> Figure:
             axes.set_yticks(range(len(panel)), labels[index])
         if index % columns == 0 and panel[0].length:
             axes.set_ylabel(f"batch {TIMES} length", color=GREY)
-        _draw_panel(axes, panel, letters=120 // columns)
+        _draw_panel(axes, panel, _title(panel[0].model, list(models), letters=120 // columns))
     figure.legend(handles=_keys(cells), loc="outside lower center", ncols=5, frameon=False)
     return figure
 
@@ -85,16 +85,21 @@ def _draw_heading(figure: Figure, cells: Sequence[Cell], caption: str) -> None:
     figure.add_artist(Annotation(caption, (0, 0.22), xycoords=heading, size=10))
 
 
-def _draw_panel(axes: Any, cells: Sequence[Cell], letters: int) -> None:
-    model = cells[0].model
+def _title(model: str, models: Sequence[str], letters: int) -> str:
+    if [Path(other).name for other in models].count(Path(model).name) > 1:
+        return model if len(model) <= letters else f"...{model[3 - letters :]}"
     name = Path(model).name.rpartition(":")[2]
-    name = name if len(name) <= letters else f"{name[: letters - 3]}..."
-    axes.set_title(name, loc="left", size="medium", weight="bold", pad=19)
+    return name if len(name) <= letters else f"{name[: letters - 3]}..."
+
+
+def _draw_panel(axes: Any, cells: Sequence[Cell], title: str) -> None:
+    model = cells[0].model
+    axes.set_title(title, loc="left", size="medium", weight="bold", pad=19)
     notes = ["random weights"] if model.startswith(("random:", "torchvision:")) else []
     if speedups := _speedups(cells):
         notes.insert(0, f"{statistics.geometric_mean(speedups):.2f}{TIMES}")
     axes.annotate(", ".join(notes), (0, 1), (0, 6), "axes fraction", "offset points")
-    axes.set_xticks([0, 1], ["0", f"1{TIMES}"])
+    axes.set_xticks([1], [f"1{TIMES}"])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     axes.axvline(1, color=GREY, linewidth=0.8)
@@ -106,7 +111,7 @@ def _draw_row(axes: Any, row: int, cell: Cell) -> None:
     speedup = cell.speedup(BASELINES)
     if not speedup:
         _write(
-            axes, "failed" if cell.results[0].failure else "no tuned peer", (0, row), style="italic"
+            axes, "failed" if cell.results[0].failure else "no tuned peer", (1, row), style="italic"
         )
         return
     axes.barh(row, speedup, height=0.76, color=BLUE, alpha=0.25, linewidth=0)

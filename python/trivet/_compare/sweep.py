@@ -25,7 +25,8 @@ class Sizes:
     def for_model(self, model: trivet.Model) -> dict[str, int]:
         dims: dict[str, int] = {}
         for tensor in model.inputs:
-            for size, value in zip(tensor.shape, (self.batch, self.seq), strict=False):
+            values = (self.batch, self.seq)[:: -1 if _is_time_major(tensor.shape) else 1]
+            for size, value in zip(tensor.shape, values, strict=False):
                 if isinstance(size, str):
                     dims.setdefault(size, value)
         return dims | dict(self.named)
@@ -99,7 +100,7 @@ class Sweep:
                 with progress.step(f"{setup.model}, {sizes} ({len(raced)} of {len(grid)})"):
                     results = race.run(inputs)
                 flops = model._cost(dims)["flops"] if results[0].times else 0
-                yield Cell(setup.model, *_batch_and_length(inputs), results, flops)
+                yield Cell(setup.model, *_batch_and_length(model, inputs), results, flops)
 
     def _failed(self, model: str, sizes: Sizes, error: Exception) -> Cell:
         peers = [Result(peer, failure="not run") for peer in self.rules.peers]
@@ -117,9 +118,17 @@ def save_artifact(setup: Setup, artifact: Path) -> None:
     Trivet(setup).model.save(artifact)
 
 
-def _batch_and_length(inputs: Inputs) -> tuple[int | None, int | None]:
-    """Only token ids have a length."""
+def _is_time_major(shape: Sequence[int | str]) -> bool:
+    """The batch comes first, unless the names of the sizes say otherwise."""
+    first, second, *_ = [str(size).lower() for size in (*shape, "", "")]
+    return "batch" not in first and ("seq" in first or "batch" in second)
+
+
+def _batch_and_length(model: trivet.Model, inputs: Inputs) -> tuple[int | None, int | None]:
+    """Only token ids and time-major inputs have a length."""
     first = next(iter(inputs.values()), None)
     if first is None or first.ndim == 0:
         return None, None
+    if first.ndim > 1 and _is_time_major(model.inputs[0].shape):
+        return first.shape[1], first.shape[0]
     return first.shape[0], first.shape[1] if first.ndim == 2 and first.dtype.kind == "i" else None

@@ -13,6 +13,9 @@ Value embed_counted_positions(const TextModel& model, int64_t width) {
   const Value table = bert::position_table(model, width);
   const Value ids = model.source.ids;
   const int64_t padding = model.token("pad_token_id");
+  require(padding + 1 < table.size(0).value(),
+          "positions count on from pad_token_id, which is {}, but max_position_embeddings is {}",
+          padding, table.size(0));
   limit_length(ids, table.size(0).value() - padding - 1);
   const Value pad = ops::scalar(ids.graph(), make_integer(DType::I64, padding));
   const Value counted = ops::cast(ops::apply(Op::Not, {ops::equal(ids, pad)}), DType::I64);
