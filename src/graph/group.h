@@ -24,6 +24,7 @@ struct Group {
   Dims result_index;
 
   Values nodes_of(Role role) const;
+  bool is_attention() const { return nodes_of(Role::Anchor).size() == 2; }
 };
 
 /// A value's rows, in bands. Each band is stored a block of columns at a time.

@@ -34,7 +34,7 @@ Values members_of(Value root, const Stored& stored) {
 }
 
 /// Whether each row of the node's result is made from the same row of its operands.
-bool keeps_rows(Value x) {
+bool stays_in_its_row(Value x) {
   if (x->role == Role::Pointwise) return true;
   const Dims& from = x->operands[0].shape();
   if (x.rank() == 0 || from.empty()) return false;
@@ -79,7 +79,7 @@ class Chainer {
         if (x->role == Role::Reduction || x->role == Role::Anchor) return false;
         continue;
       }
-      if (!keeps_rows(x)) return false;
+      if (!stays_in_its_row(x)) return false;
       reached.insert(x->id);
       reductions += x->role == Role::Reduction && x->operands[0].size(-1) == scores.size(-1);
     }

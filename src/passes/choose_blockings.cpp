@@ -26,7 +26,7 @@ bool writes_vectors(const Group& group, int64_t columns) {
 }
 
 /// Whether a view shows whole rows of its operand, as they are.
-bool keeps_rows(const Node& view) {
+bool shows_whole_rows(const Node& view) {
   const Value operand = view.operands[0];
   const Definition& definition = *view.definition;
   return operand.rank() > 0 && !definition.index.empty() &&
@@ -59,9 +59,9 @@ class Chooser {
     for (const Node& node : graph.nodes()) {
       if (node.operands.empty()) continue;
       Value x = node.operands[0];
-      while (!producers_.contains(x->id) && x->is(prim::reshape) && keeps_rows(*x))
+      while (!producers_.contains(x->id) && x->is(prim::reshape) && shows_whole_rows(*x))
         x = x->operands[0];
-      if (node.role == Role::View ? !keeps_rows(node) : node.is(prim::conv))
+      if (node.role == Role::View ? !shows_whole_rows(node) : node.is(prim::conv))
         read_across_rows.insert(x->id);
       if (const std::optional<Blocking> blocking = blocking_for_tiles(node, target))
         offer(x, *blocking);
@@ -72,11 +72,11 @@ class Chooser {
   /// Heads that would lie side by side in each row lie one after another instead, so that attention
   /// reads each as one stream.
   void serve_attention(const Group& group) {
-    const Values products = group.nodes_of(Role::Anchor);
-    if (products.size() != 2) return;
-    const Dim& width = products[1].size(-1);
+    if (!group.is_attention()) return;
+    const Value mixed = group.nodes_of(Role::Anchor)[1];
+    const Dim& width = mixed.size(-1);
     if (!width.is_constant() || width == 0 || width % packed_run != 0) return;
-    Value values = products[1]->operands[1];
+    Value values = mixed->operands[1];
     while (values->role == Role::View && !values->operands.empty()) values = values->operands[0];
     for (size_t i = 0; i < group.inputs.size(); ++i) {
       const Value x = group.inputs[i];

@@ -24,12 +24,11 @@ class HeadProduct {
   using RowStart = std::function<loop::Value(const Dim&)>;
   using TileDone = std::function<void(const Dim&, const RowTile&)>;
 
-  HeadProduct(KernelBuilder& b, const Target& target, Value anchor)
+  HeadProduct(KernelBuilder& b, const Target& target, Value anchor, const RowBlocks& blocks)
       : problem(anchor),
-        tile(choose_tile(target, problem)),
-        blocks(product(problem.rows), queries_per_block, tile),
-        panels(b, problem, tile.vectors, target.lanes),
+        panels(b, problem, choose_tile(target, problem).vectors, target.lanes),
         b_(b),
+        blocks_(blocks),
         lanes_(target.lanes),
         // One more cache line keeps rows of a power of two apart in the cache.
         stride_(panels.count * panels.width + floats_per_line),
@@ -51,11 +50,11 @@ class HeadProduct {
   void multiply(const Dim& count, const RowStart& start, int64_t interleaved,
                 const TileDone& done = {}) {
     b_.loop(panels.count, [&](const Dim& panel) {
-      blocks.for_tiles(b_, count, [&](const RowTile& rows) {
-        blocks.at_height(b_, rows, [&](int height) {
+      blocks_.for_tiles(b_, count, [&](const RowTile& rows) {
+        blocks_.at_height(b_, rows, [&](int height) {
           TileRows from{{}, interleaved};
           for (int r = 0; r < height; ++r) from.starts.push_back(start(rows.start + r));
-          TileSums sums(b_, height, tile.vectors, lanes_);
+          TileSums sums(b_, height, static_cast<int>(panels.width / lanes_), lanes_);
           sums.multiply(from, packed(panel), problem.depth, {});
           sums.store(b_.offset(row_of_sums(rows.start), panel * panels.width), stride_);
         });
@@ -65,8 +64,6 @@ class HeadProduct {
   }
 
   Contraction problem;
-  RegisterTile tile;
-  RowBlocks blocks;
   Panels panels;
   Dims item;  ///< The head that is packed. The two products may number them in different shapes.
 
@@ -76,19 +73,27 @@ class HeadProduct {
   }
 
   KernelBuilder& b_;
+  const RowBlocks& blocks_;
   int lanes_;
   Dim stride_;
   loop::Value packed_;
   loop::Value sums_;
 };
 
+/// Both products cut the queries alike, so the lower of their tiles decides.
+RowBlocks query_blocks(const Target& target, const Values& anchors) {
+  const RegisterTile first = choose_tile(target, Contraction(anchors[0]));
+  const RegisterTile second = choose_tile(target, Contraction(anchors[1]));
+  return {anchors[0].size(-2), queries_per_block, first.rows <= second.rows ? first : second};
+}
+
 class AttentionKernel {
  public:
   AttentionKernel(KernelBuilder& b, const Target& target, const Values& anchors)
       : b_(b),
-        scores_(b, target, anchors[0]),
-        mixed_(b, target, anchors[1]),
-        blocks_(scores_.blocks),
+        blocks_(query_blocks(target, anchors)),
+        scores_(b, target, anchors[0], blocks_),
+        mixed_(b, target, anchors[1], blocks_),
         queries_(
             make_row_source(b, scores_.problem, min(blocks_.longest, blocks_.rows), target.lanes)),
         sweeps_(b, target.lanes, mixed_.problem.input(),
@@ -140,7 +145,7 @@ class AttentionKernel {
   }
 
   void emit_epilogue(const Dim& panel, const RowTile& tile) {
-    b_.loop(0, tile.height, mixed_.tile.rows, [&](const Dim& r) {
+    b_.loop(0, tile.height, blocks_.tile_rows, [&](const Dim& r) {
       const Dim row = tile.start + r;
       const Dim position = query(row);
       mixed_.panels.for_columns(panel, [&](const Dim& within, const Lanes& lanes) {
@@ -153,9 +158,9 @@ class AttentionKernel {
   }
 
   KernelBuilder& b_;
+  RowBlocks blocks_;
   HeadProduct scores_;
   HeadProduct mixed_;
-  const RowBlocks& blocks_;
   std::unique_ptr<RowSource> queries_;
   RowSweeps sweeps_;
 

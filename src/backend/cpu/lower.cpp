@@ -17,10 +17,10 @@ bool is_window(Value anchor) {
 /// The skeleton's name, and the number of tasks.
 std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
   if (product(b.group().domain) == 0) return {"empty", 0};
-  const Values anchors = b.group().nodes_of(Role::Anchor);
-  if (anchors.size() == 2) return {"attention", emit_attention(b, target)};
+  if (b.group().is_attention()) return {"attention", emit_attention(b, target)};
   if (!b.group().nodes_of(Role::Reduction).empty()) return {"reduce", emit_reduce(b, target)};
-  for (const Value anchor : anchors) {
+  if (const Values anchors = b.group().nodes_of(Role::Anchor); !anchors.empty()) {
+    const Value anchor = anchors[0];
     if (anchor->is(prim::sorted_places)) return {"sort", emit_sort(b, anchor)};
     if (is_ordering(*anchor)) return {"lines", emit_lines(b, target, anchor)};
     if (can_contract(b, target, anchor)) return {"contract", emit_contract(b, target, anchor)};

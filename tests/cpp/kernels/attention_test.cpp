@@ -39,6 +39,16 @@ TEST(Attention, TakesAnyWidthOfHead) {
   check_static(plain, {{1, 3}, {3, 1}, {26, 26}, {64, 64}}, one_kernel);
 }
 
+TEST(Attention, CutsTheQueriesAlikeForTilesOfDifferentShapes) {
+  const Case plain = [](Net& net, const Dims& n) {
+    const Value query = net.input({1, 1, n[0], 4});
+    const Value key = net.input({1, 1, n[1], 4});
+    return ops::attention(query, key, net.input({1, 1, n[1], n[2]}), {}).result;
+  };
+  check_static(plain, {{49, 16, 8}, {64, 8, 16}, {200, 16, 8}, {49, 49, 32}, {77, 32, 64}},
+               one_kernel);
+}
+
 TEST(Attention, SharesKeysAmongHeadsAndGivesZerosWhereNoKeyIsSeen) {
   const Case grouped = [](Net& net, const Dims& n) {
     const Value places = ops::iota(net.graph, n[0]);

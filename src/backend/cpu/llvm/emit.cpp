@@ -19,7 +19,7 @@ class Emitter {
  public:
   Emitter(const loop::Kernel& kernel, llvm::Function* function, const Target& target)
       : target_(target),
-        native_lanes_(best_target(target.features).value_or(target).lanes),
+        machine_(best_target(target.features).value_or(target)),
         function_(function),
         b_(function->getContext()),
         values_(kernel.value_count) {}
@@ -168,8 +168,9 @@ class Emitter {
 
   /// An empty piece of assembly that takes the vectors, and might touch any memory.
   void settle(const Stmt& stmt) {
-    // A vector that is wider than the machine's has no one register to be named by.
-    if (stmt.args[0].type.lanes > native_lanes_) return;
+    // Another target's schedule may not fit.
+    if (stmt.args[0].type.lanes > machine_.lanes || std::ssize(stmt.args) > machine_.registers)
+      return;
     llvm::SmallVector<llvm::Value*> vectors;
     llvm::SmallVector<llvm::Type*> types;
     std::string constraints;
@@ -232,7 +233,7 @@ class Emitter {
   }
 
   const Target& target_;
-  int native_lanes_;
+  Target machine_;  ///< With the registers that the instructions really have.
   llvm::Function* function_;
   llvm::IRBuilder<> b_;
   std::vector<llvm::Value*> values_;
