@@ -13,10 +13,12 @@ using Stored = std::map<size_t, Frame>;
 /// Each head and each layer computes a mask again, so it must cost little beside the softmax.
 constexpr int max_mask_operations = 8;
 
-/// Whether `x` multiplies a matrix of its own for each head.
+/// Whether `x` multiplies a matrix of its own for each head. That of a lone head has no batch axes.
 bool is_product_by_head(Value x) {
-  return x->is(prim::matmul) && is_contraction(*x) && !has_packed_weights(*x) &&
-         x->operands[1].rank() == x.rank();
+  if (!x->is(prim::matmul) || !is_contraction(*x) || has_packed_weights(*x)) return false;
+  const Value matrices = x->operands[1];
+  if (matrices.rank() > 2) return true;
+  return product(part(x.shape(), 0, -2)) == 1 && !matrices->is(prim::constant);
 }
 
 /// The nodes that the group of `root` computes, and the stored ones that it reads, in order.

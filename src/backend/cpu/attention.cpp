@@ -134,8 +134,8 @@ class AttentionKernel {
   void weigh(const Dim& row) {
     row_ = row;
     // The reductions may see the same rows in yet another shape.
-    const Dims here = join(mixed_.item, {query(row)});
-    const Dim position = dot(here, dense_strides(join(mixed_.problem.batch, {blocks_.rows})));
+    const Dims here = part(mixed_.problem.point(mixed_.item, query(row), 0), 0, -1);
+    const Dim position = dot(here, dense_strides(part(mixed_.problem.anchor.shape(), 0, -1)));
     sweeps_.reduce(unflatten(position, sweeps_.summary_shape()), {});
     sweeps_.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
       const loop::Value weight =
