@@ -37,11 +37,15 @@ enum class Executor : uint8_t {
 
 struct LoadOptions {
   Executor executor = Executor::Auto;
+  /// The card that runs a model for CUDA, such as "cuda:1". By default it is the first.
+  std::string device;
 };
 
 struct RunOptions {
   /// Polled between kernels, on the calling thread. Whatever it throws ends the run.
   std::function<void()> poll;
+  /// The `cudaStream_t` in which inputs on a card become ready, and outputs there will be used.
+  void* stream = nullptr;
 };
 
 struct BenchmarkOptions {
@@ -59,7 +63,8 @@ struct BenchmarkResult {
   double median = 0;
   double min = 0;
   double std = 0;
-  int64_t peak_memory = 0;  ///< The process's peak resident bytes during the benchmark.
+  int64_t peak_memory = 0;         ///< The process's peak resident bytes during the benchmark.
+  int64_t peak_device_memory = 0;  ///< The most that the model held on its card, in bytes.
 };
 
 /// What one run needs, at given sizes.
@@ -77,6 +82,7 @@ struct ModelInfo {
   int64_t launches = 0;
   int64_t weight_bytes = 0;
   std::string needs_vm;  ///< Why the graph executor cannot run the model. Empty if it can.
+  Device device;         ///< Where it runs.
 };
 
 struct Profile;  // In trivet/profile.hpp.
@@ -93,7 +99,7 @@ class Model {
 
   /// Takes tensors in the order of `inputs()`, and returns new ones in the order of `outputs()`.
   /// An integer input of another width is converted where no value changes, and float64 is taken
-  /// for float32.
+  /// for float32. The outputs lie on the model's card if any input does, and else on the host.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const RunOptions& options = {}) const;
 
   /// Puts named tensors in the order of `inputs()`. A missing or unknown name is an InputError.
@@ -126,6 +132,9 @@ Model load(const std::string& path, const LoadOptions& options = {});
 
 /// Loads a copy of an artifact's bytes.
 Model load(std::span<const std::byte> artifact, const LoadOptions& options = {});
+
+/// A copy of `tensor` on another device, or the tensor itself if it lies there.
+Tensor to_device(const Tensor& tensor, Device device);
 
 /// Sizes the process's one thread pool. The calling thread counts as one.
 void set_num_threads(int count);

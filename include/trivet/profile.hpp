@@ -10,7 +10,8 @@
 
 namespace trivet {
 
-/// What no kernel can beat on this machine, as measured on all of the pool's threads.
+/// What no kernel can beat on this machine, as measured on all of the pool's threads. On a GPU
+/// nothing is measured, and all of these are 0.
 struct MachineLimits {
   int threads = 0;
   double gflops = 0;       ///< Per second: float32 multiply-adds, in the widest registers.
@@ -44,6 +45,7 @@ struct Profile {
   static constexpr size_t max_events = 100'000;
 
   std::string target;
+  std::string card;                ///< The name of the GPU that ran the model, if one did.
   std::vector<TensorInfo> inputs;  ///< With the sizes that they had.
   MachineLimits limits;
   int64_t runs = 0;  ///< How many were timed. A launch's time is its median over them.

@@ -1,4 +1,4 @@
-// Element types, and dense tensors in host memory.
+// Element types, and dense tensors in the memory of the host or of a GPU.
 #pragma once
 
 #include <cstddef>
@@ -22,6 +22,20 @@ std::string dtype_name(DType type);
 /// Takes "float32" or "f32". Throws InputError for an unknown name.
 DType parse_dtype(std::string_view name);
 
+/// Where memory lies: on the host, or on an NVIDIA card.
+struct Device {
+  int card = -1;  ///< CUDA's number for it, or -1 for the host.
+
+  bool is_host() const { return card < 0; }
+  bool operator==(const Device&) const = default;
+};
+
+/// "cpu", or such as "cuda:0".
+std::string device_name(Device device);
+
+/// Also takes "cuda", for the first card. Throws InputError for an unknown name.
+Device parse_device(std::string_view name);
+
 /// A dense, row-major array. Copies share their elements.
 class Tensor {
  public:
@@ -31,9 +45,11 @@ class Tensor {
   Tensor(DType dtype, std::vector<int64_t> shape);
 
   /// Wraps memory without copying it. `owner`, if given, is kept for as long as the tensor.
-  Tensor(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner);
+  Tensor(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner,
+         Device device = {});
 
   DType dtype() const { return dtype_; }
+  Device device() const { return device_; }
   const std::vector<int64_t>& shape() const { return shape_; }
   int64_t size() const { return size_; }
   size_t bytes() const { return static_cast<size_t>(size_) * size_of(dtype_); }
@@ -47,6 +63,7 @@ class Tensor {
 
  private:
   DType dtype_ = DType::F32;
+  Device device_;
   std::vector<int64_t> shape_{0};
   int64_t size_ = 0;
   void* data_ = nullptr;

@@ -34,7 +34,8 @@ struct CompileOptions {
   std::vector<std::string> keep_inputs;
   /// Choices that a zoo network or a Hugging Face folder leaves open, such as its head.
   std::map<std::string, std::string> model_options;
-  /// "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or "cpu:<LLVM name>".
+  /// "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or "cpu:<LLVM name>";
+  /// "cuda" (the card that `device` names), or such as "cuda:sm_90".
   std::string target = "cpu";
   /// 0 to 3.
   int opt_level = 3;
@@ -42,6 +43,8 @@ struct CompileOptions {
   /// Allows cheaper forms of exp, erf, tanh and their kin, with errors up to 1e-4.
   bool fast_math = false;
   Executor executor = Executor::Auto;
+  /// As in `LoadOptions`.
+  std::string device;
 };
 
 /// Compiles an ONNX file, a Hugging Face folder, a file of Trivet's text IR, or "zoo:NAME".

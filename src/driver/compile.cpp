@@ -49,7 +49,7 @@ SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
 Model compile(Graph graph, const CompileOptions& options) {
   const Target target = cpu::resolve_target(options.target);
   const Lowered lowered = lower(std::move(graph), target, Settings::of(options));
-  return open_artifact(make_artifact(lowered, target), {options.executor});
+  return open_artifact(make_artifact(lowered, target), {options.executor, options.device});
 }
 
 Model compile(const std::string& source, const CompileOptions& options) {

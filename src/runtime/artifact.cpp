@@ -4,7 +4,7 @@
 //     header    the format's version, and where the table lies
 //     table     per variant: its target, and where its three sections lie
 //     program
-//     code      a shared object
+//     code      a shared object, or a list of CUDA kernels
 //     weights   on a page boundary
 #include "runtime/artifact.h"
 
@@ -83,6 +83,12 @@ auto fields(Is<Program> auto& x) {
                   x.instructions, x.frozen_inputs, x.operators);
 }
 
+namespace cuda {
+auto fields(Is<KernelCode> auto& x) {
+  return std::tie(x.threads, x.shared_bytes, x.starts_early, x.cubin, x.ptx);
+}
+}  // namespace cuda
+
 namespace {
 
 using Bytes = std::span<const std::byte>;
@@ -151,6 +157,9 @@ std::vector<std::string> missing_features(const Variant& variant) {
   });
   return missing;
 }
+
+std::vector<std::byte> encode_cuda_code(const cuda::Code& code) { return encode(code); }
+cuda::Code decode_cuda_code(Bytes section) { return decode<cuda::Code>(section); }
 
 SharedBytes build_artifact(const Variant& variant, Bytes code, int64_t weight_bytes,
                            const std::function<void(std::byte*)>& write_weights) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/program.h"
+#include "support/cuda_abi.h"
 #include "support/memory.h"
 #include "trivet/model.hpp"
 
@@ -23,8 +24,12 @@ struct Variant {
 /// What `variant` needs that this machine lacks: its architecture, or some of its features.
 std::vector<std::string> missing_features(const Variant& variant);
 
-/// Lays out an artifact in memory. `code` is a shared object. `write_weights` fills the zeroed
-/// weights section in place, which starts on a page boundary.
+/// The code section of a model for CUDA. That of a model for a CPU is a shared object.
+std::vector<std::byte> encode_cuda_code(const cuda::Code& code);
+cuda::Code decode_cuda_code(std::span<const std::byte> section);
+
+/// Lays out an artifact in memory. `write_weights` fills the zeroed weights section in place, which
+/// starts on a page boundary.
 SharedBytes build_artifact(const Variant& variant, std::span<const std::byte> code,
                            int64_t weight_bytes,
                            const std::function<void(std::byte*)>& write_weights);

@@ -1,11 +1,26 @@
 #include "trivet/tensor.hpp"
 
+#include <charconv>
 #include <new>
 
 #include "support/error.h"
 #include "support/memory.h"
 
 namespace trivet {
+
+std::string device_name(Device device) {
+  return device.is_host() ? "cpu" : fmt::format("cuda:{}", device.card);
+}
+
+Device parse_device(std::string_view name) {
+  if (name == "cpu") return {};
+  if (name == "cuda") return {0};
+  Device device;
+  if (name.starts_with("cuda:")) std::from_chars(name.begin() + 5, name.end(), device.card);
+  require<InputError>(device_name(device) == name,
+                      R"(unknown device {}: use "cpu", "cuda", or such as "cuda:1")", quote(name));
+  return device;
+}
 
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape)
     : Tensor(dtype, std::move(shape), nullptr, nullptr) {
@@ -15,8 +30,12 @@ Tensor::Tensor(DType dtype, std::vector<int64_t> shape)
 }
 
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape, void* data,
-               std::shared_ptr<const void> owner)
-    : dtype_(dtype), shape_(std::move(shape)), data_(data), owner_(std::move(owner)) {
+               std::shared_ptr<const void> owner, Device device)
+    : dtype_(dtype),
+      device_(device),
+      shape_(std::move(shape)),
+      data_(data),
+      owner_(std::move(owner)) {
   auto total = static_cast<int64_t>(size_of(dtype));
   for (const int64_t length : shape_) {
     require<InputError>(length >= 0, "a tensor cannot have a size of {}", length);
