@@ -27,7 +27,8 @@ trivet_folder(loop DEPENDS expr)
 trivet_folder(backend DEPENDS ops loop target)
 trivet_folder(backend/cpu DEPENDS backend)
 trivet_folder(backend/cpu/llvm DEPENDS backend/cpu)
-trivet_folder(driver DEPENDS runtime frontend/onnx zoo passes backend/cpu)
+trivet_folder(backend/cuda DEPENDS backend)
+trivet_folder(driver DEPENDS runtime frontend/onnx zoo passes backend/cpu backend/cuda)
 trivet_folder(cli DEPENDS driver)
 
 target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
@@ -54,7 +55,7 @@ target_link_options(trivet_runtime PRIVATE LINKER:-z,nodelete)
 
 add_library(trivet SHARED)
 foreach(name target expr graph ops frontend frontend_onnx frontend_huggingface zoo_parts zoo_text zoo
-             passes loop backend backend_cpu driver
+             passes loop backend backend_cpu backend_cuda driver
              report)
   target_sources(trivet PRIVATE $<TARGET_OBJECTS:${name}>)
 endforeach()

@@ -72,6 +72,32 @@ std::pair<Dim, Dim> Builder::task_range(const Dim& tasks) {
   return {bind(first, tasks), bind(last, tasks) + 1};
 }
 
+Dim Builder::task(const Dim& tasks) { return bind(pure({Opcode::FirstTask}, {}), tasks); }
+
+Dim Builder::thread(int threads) {
+  if (!thread_) {
+    kernel_.threads = threads;
+    thread_ = bind(pure({Opcode::Thread}, {}), threads);
+  }
+  invariant(threads == kernel_.threads, "a kernel has blocks of two sizes");
+  return *thread_;
+}
+
+Value Builder::shared(DType element, int64_t count) {
+  const auto size = static_cast<int64_t>(size_of(element));
+  const Value start =
+      offset(pure({Opcode::Shared}, {element, 1, true}), kernel_.shared_bytes / size);
+  kernel_.shared_bytes += round_up(count * size, shared_alignment);
+  return start;
+}
+
+Value Builder::call(std::string callee, std::vector<Value> args, std::optional<Type> result) {
+  Stmt stmt{.opcode = Opcode::Call, .args = std::move(args), .callee = std::move(callee)};
+  if (result) return effect(std::move(stmt), *result);
+  scopes_.back().block.push_back(std::move(stmt));
+  return {};
+}
+
 Value Builder::constant(const Scalar& value, int lanes) {
   return pure({.opcode = Opcode::Constant, .constant = value}, {value.dtype, lanes});
 }
@@ -97,7 +123,8 @@ Value Builder::convert(const Value& x, DType to) {
 }
 
 Value Builder::bitcast(const Value& x, DType to) {
-  return pure({Opcode::Bitcast, {x}}, {to, x.type.lanes});
+  if (x.type.pointer) return pure({Opcode::Bitcast, {x}}, {to, x.type.lanes, true});
+  return pure({Opcode::Bitcast, {x}}, {to, static_cast<int>(x.type.bytes() / Type{to}.bytes())});
 }
 
 Value Builder::broadcast(const Value& x, int lanes) {

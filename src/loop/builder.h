@@ -8,6 +8,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "loop/ir.h"
 
@@ -30,6 +31,17 @@ class Builder {
   /// The half-open range of the tasks to run, out of `tasks`.
   std::pair<Dim, Dim> task_range(const Dim& tasks);
 
+  // On a GPU, a task is a block of threads.
+
+  /// The block's number, out of `tasks`.
+  Dim task(const Dim& tasks);
+  /// The thread's number in its block. The first call says how many the block has.
+  Dim thread(int threads);
+  /// A new part of the block's shared memory, aligned to `shared_alignment`.
+  Value shared(DType element, int64_t count);
+  /// Calls an intrinsic of the target, in its place among the loads and stores.
+  Value call(std::string callee, std::vector<Value> args, std::optional<Type> result = {});
+
   // Indices.
 
   /// `d` as an int64: a vector if it depends on a symbol that is bound to one.
@@ -51,6 +63,7 @@ class Builder {
   Value apply(Op op, std::vector<Value> args);
   Value mul_add(const Value& a, const Value& b, const Value& c);
   Value convert(const Value& x, DType to);
+  /// The lanes are as many as keep the bytes the same. A pointer stays one.
   Value bitcast(const Value& x, DType to);
   Value broadcast(const Value& x, int lanes);
   Value extract(const Value& x, int first, int lanes = 1);
@@ -107,6 +120,7 @@ class Builder {
   Kernel kernel_;
   std::deque<Scope> scopes_;
   std::map<int, Dim> lanes_;
+  std::optional<Dim> thread_;
 };
 
 }  // namespace trivet::loop

@@ -17,6 +17,7 @@ struct Type {
 
   bool operator==(const Type&) const = default;
   Type with_lanes(int count) const { return {element, count, pointer}; }
+  int64_t bytes() const { return lanes * static_cast<int64_t>(size_of(element)); }
 };
 
 struct Value {
@@ -29,12 +30,14 @@ struct Value {
 
 enum class Opcode : uint8_t {
   // What a kernel is given. See KernelArgs.
-  Buffer,  ///< Number `number`.
-  Size,    ///< Number `number`.
-  FirstTask,
+  Buffer,     ///< Number `number`.
+  Size,       ///< Number `number`.
+  FirstTask,  ///< On a GPU, the block's only one.
   TaskCount,
   Scratch,
   NextWeights,
+  Thread,  ///< On a GPU, its number in the block.
+  Shared,  ///< On a GPU, the block's shared memory.
 
   // Pure operations.
   Constant,
@@ -42,7 +45,7 @@ enum class Opcode : uint8_t {
   Apply,      ///< `op`, on operands with equal numbers of lanes.
   MulAdd,     ///< a*b + c, rounded once or twice.
   Convert,    ///< As `trivet::convert`.
-  Bitcast,
+  Bitcast,    ///< To a type of as many bytes in all, or from one pointer to another.
   Broadcast,
   Extract,  ///< The lanes from `number` on, as many as the result has.
   Insert,   ///< (vector, scalar), at lane `number`.
@@ -57,6 +60,8 @@ enum class Opcode : uint8_t {
   Store,     ///< (pointer, value, [mask])
   Prefetch,  ///< (pointer), into the second-level cache. It never faults.
   Settle,    ///< (vectors...). Asks that they be in registers before any later access to memory.
+
+  Call,  ///< Of the target's intrinsic `callee`. Several results are the lanes of one.
 
   // Mutable variables, which end up in registers.
   Variable,
@@ -78,9 +83,13 @@ struct Stmt {
   int64_t number = 0;
   Op op = Op::Add;
   Scalar constant;
+  std::string callee;
   Block body;
   Block otherwise;
 };
+
+/// One row of all 32 banks.
+inline constexpr int64_t shared_alignment = 128;
 
 struct Kernel {
   std::string name;
@@ -88,7 +97,9 @@ struct Kernel {
   int value_count = 0;
   Dims sizes;  ///< What the launch must pass as each size.
   Dim tasks;
-  Dim scratch_bytes;
+  Dim scratch_bytes;         ///< Of each thread on a CPU, and of the whole launch on a GPU.
+  int threads = 1;           ///< Of each block, on a GPU.
+  int64_t shared_bytes = 0;  ///< Likewise.
 };
 
 std::string to_text(const Type& type);

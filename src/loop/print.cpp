@@ -6,16 +6,22 @@ namespace trivet::loop {
 namespace {
 
 constexpr std::array<std::string_view, static_cast<size_t>(Opcode::Fail) + 1> opcode_names{
-    "buffer",    "size",       "first_task", "task_count", "scratch",     "next_weights",
-    "constant",  "lane_index", "apply",      "mul_add",    "convert",     "bitcast",
-    "broadcast", "extract",    "insert",     "join",       "even_blocks", "odd_blocks",
-    "offset",    "load",       "store",      "prefetch",   "settle",      "variable",
-    "get",       "set",        "for",        "if",         "fail"};
+    "buffer",    "size",     "first_task", "task_count", "scratch",     "next_weights", "thread",
+    "shared",    "constant", "lane_index", "apply",      "mul_add",     "convert",      "bitcast",
+    "broadcast", "extract",  "insert",     "join",       "even_blocks", "odd_blocks",   "offset",
+    "load",      "store",    "prefetch",   "settle",     "call",        "variable",     "get",
+    "set",       "for",      "if",         "fail"};
 
 bool has_number(Opcode opcode) {
   return opcode == Opcode::Buffer || opcode == Opcode::Size || opcode == Opcode::Extract ||
          opcode == Opcode::Insert || opcode == Opcode::EvenBlocks || opcode == Opcode::OddBlocks ||
          opcode == Opcode::Fail;
+}
+
+std::string name_of(const Stmt& stmt) {
+  if (stmt.opcode == Opcode::Apply) return to_text(stmt.op);
+  if (stmt.opcode == Opcode::Call) return stmt.callee;
+  return std::string(opcode_names.at(static_cast<size_t>(stmt.opcode)));
 }
 
 std::string line_of(const Stmt& stmt) {
@@ -27,10 +33,7 @@ std::string line_of(const Stmt& stmt) {
   if (stmt.opcode == Opcode::If) return "if " + args[0];
   if (stmt.opcode == Opcode::Constant) args.push_back(to_text(stmt.constant));
   if (has_number(stmt.opcode)) args.push_back(fmt::format("#{}", stmt.number));
-  const std::string name = stmt.opcode == Opcode::Apply
-                               ? to_text(stmt.op)
-                               : std::string(opcode_names.at(static_cast<size_t>(stmt.opcode)));
-  const std::string call = fmt::format("{}({})", name, fmt::join(args, ", "));
+  const std::string call = fmt::format("{}({})", name_of(stmt), fmt::join(args, ", "));
   return stmt.result ? fmt::format("%{}: {} = {}", stmt.result.id, stmt.result.type, call) : call;
 }
 
@@ -59,6 +62,8 @@ std::string to_text(const Type& type) {
 std::string to_text(const Kernel& kernel) {
   std::string text = fmt::format("kernel {} sizes={} tasks={} scratch={}", kernel.name,
                                  trivet::to_text(kernel.sizes), kernel.tasks, kernel.scratch_bytes);
+  if (kernel.threads > 1)
+    text += fmt::format(" threads={} shared={}", kernel.threads, kernel.shared_bytes);
   print(kernel.body, "", text);
   return text + '\n';
 }

@@ -31,8 +31,7 @@ bool types_agree(const Stmt& stmt) {
     case Opcode::MulAdd: return all_are(result, 0);
     case Opcode::Convert: return args[0].type.lanes == result.lanes;
     case Opcode::Bitcast:
-      return args[0].type.lanes == result.lanes &&
-             size_of(args[0].type.element) == size_of(result.element);
+      return args[0].type.pointer ? result.pointer : args[0].type.bytes() == result.bytes();
     case Opcode::Broadcast: return args[0].type == result.with_lanes(1);
     case Opcode::Extract: return stmt.number + result.lanes <= args[0].type.lanes;
     case Opcode::Insert:

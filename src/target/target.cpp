@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "support/cpu.h"
 #include "support/memory.h"
@@ -55,6 +56,19 @@ std::optional<Target> find_target(const std::string& name) {
     if (target.name == name) return target;
   }
   return std::nullopt;
+}
+
+Target gpu_target(int capability) {
+  // The T4, A100, Orin, H100, B200 and B300. All others have at least the RTX 3090's shared memory.
+  constexpr auto cards = std::to_array<Gpu>({{75, 40, 64 * kib},
+                                             {80, 108, 163 * kib},
+                                             {87, 16, 163 * kib},
+                                             {90, 132, 227 * kib},
+                                             {100, 148, 227 * kib},
+                                             {103, 148, 227 * kib}});
+  const auto* known = std::ranges::find(cards, capability, &Gpu::capability);
+  return {.name = "cuda:sm_" + std::to_string(capability),
+          .gpu = known != cards.end() ? *known : Gpu{capability, 82, 99 * kib}};
 }
 
 std::optional<Target> best_target(const std::vector<std::string>& features) {

@@ -8,6 +8,13 @@
 
 namespace trivet {
 
+/// An NVIDIA GPU.
+struct Gpu {
+  int capability = 0;        ///< 90 for sm_90.
+  int multiprocessors = 0;   ///< A grid of fewer blocks leaves some of the card idle.
+  int64_t shared_bytes = 0;  ///< The most that one block can have.
+};
+
 struct Target {
   std::string name;                   ///< Such as "cpu:avx2".
   std::string architecture;           ///< As `host_architecture` names it.
@@ -17,11 +24,16 @@ struct Target {
   int lanes = 0;                      ///< The floats in a vector register.
   int registers = 0;
   bool has_fma = false;
-  int64_t l2_bytes = 0;  ///< The cache that contractions are blocked for.
+  int64_t l2_bytes = 0;    ///< The cache that contractions are blocked for.
+  std::optional<Gpu> gpu;  ///< If it is set, only the name counts beside it.
 };
 
 /// "cpu", "cpu:sse", "cpu:avx2", "cpu:avx512" or "cpu:neon".
 std::optional<Target> find_target(const std::string& name);
+
+/// "cuda:sm_" and the capability, which is at least `oldest_gpu`.
+Target gpu_target(int capability);
+inline constexpr int oldest_gpu = 75;
 
 /// The widest target that a CPU with these features can run.
 std::optional<Target> best_target(const std::vector<std::string>& features);

@@ -93,6 +93,9 @@ class Emitter {
       case Opcode::For: emit_for(stmt); break;
       case Opcode::If: emit_if(stmt); break;
       case Opcode::Fail: emit_fail(stmt); break;
+      case Opcode::Thread:
+      case Opcode::Shared:
+      case Opcode::Call: bug("a CPU kernel uses what only a GPU has");
     }
     return nullptr;
   }

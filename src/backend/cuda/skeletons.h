@@ -1,0 +1,25 @@
+// The GPU's skeletons. Each writes one block's part of one kind of kernel, has an Evaluator fill in
+// the loads and the epilogue, and returns the number of blocks.
+#pragma once
+
+#include "backend/kernel_builder.h"
+#include "target/target.h"
+
+namespace trivet::cuda {
+
+/// Any group without reductions: each point of the domain on its own, from the definitions alone.
+Dim emit_map(KernelBuilder& b, const Gpu& gpu);
+
+/// A group with reductions, which all run along the same rows.
+Dim emit_reduce(KernelBuilder& b, const Gpu& gpu);
+
+/// A pool, or a convolution that keeps its channels apart.
+Dim emit_window(KernelBuilder& b, const Gpu& gpu, Value anchor);
+
+Dim emit_scan(KernelBuilder& b, const Gpu& gpu, Value anchor);
+Dim emit_scatter(KernelBuilder& b, Value anchor);
+
+/// The places of elements in sorted order.
+Dim emit_sort(KernelBuilder& b, Value anchor);
+
+}  // namespace trivet::cuda
