@@ -98,6 +98,10 @@ Value Builder::call(std::string callee, std::vector<Value> args, std::optional<T
   return {};
 }
 
+Dim Builder::previous_task(const Dim& tasks) {
+  return bind(apply(Op::Add, {pure({Opcode::PreviousTask}, {}), index(1)}), tasks + 1) - 1;
+}
+
 Value Builder::constant(const Scalar& value, int lanes) {
   return pure({.opcode = Opcode::Constant, .constant = value}, {value.dtype, lanes});
 }

@@ -30,6 +30,8 @@ class Builder {
   Value scratch(DType element, const Dim& count);
   /// The half-open range of the tasks to run, out of `tasks`.
   std::pair<Dim, Dim> task_range(const Dim& tasks);
+  /// The task that left the scratch memory as it is, or -1.
+  Dim previous_task(const Dim& tasks);
 
   // On a GPU, a task is a block of threads.
 

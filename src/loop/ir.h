@@ -34,6 +34,7 @@ enum class Opcode : uint8_t {
   Size,       ///< Number `number`.
   FirstTask,  ///< On a GPU, the block's only one.
   TaskCount,
+  PreviousTask,
   Scratch,
   NextWeights,
   Thread,  ///< On a GPU, its number in the block.

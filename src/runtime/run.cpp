@@ -54,21 +54,22 @@ void launch(Run& run, const Step& step, Scratch scratch) {
                           .next_weights = run.executable.next_weights(step.position)};
   Faults faults;
   // Captured by value, so that a worker finds everything in one place.
-  const auto call = [kernel, common, scratch, &faults](int thread, int64_t first, int64_t count) {
+  const auto call = [kernel, common, scratch, &faults](const Team::Turn& turn) {
     IndexFault fault{};
     KernelArgs args = common;
-    args.first_task = first;
-    args.task_count = count;
-    args.scratch = scratch.memory + (thread * scratch.stride);
+    args.first_task = turn.first;
+    args.task_count = turn.count;
+    args.previous_task = turn.previous;
+    args.scratch = scratch.memory + (turn.thread * scratch.stride);
     args.fault = &fault;
     const FlushDenormals flush;
-    if (const int32_t status = kernel(&args); status != 0) faults.add(first, status, fault);
+    if (const int32_t status = kernel(&args); status != 0) faults.add(turn.first, status, fault);
   };
   const double start = run.log != nullptr ? run.log->now() : 0;
   if (worth_sharing(step)) {
     run.team.run(step.tasks, call);
   } else {
-    call(0, 0, step.tasks);
+    call({.count = step.tasks});
   }
   if (run.log != nullptr) run.log->add(step, start);
   faults.throw_if_any(*step.launch);

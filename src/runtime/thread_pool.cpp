@@ -137,11 +137,14 @@ class ThreadPool {
   /// Empties the thread's own range, then the others'. A claim keeps the job from ending, so only
   /// after one may the job be read.
   void work(int thread) {
+    int64_t previous = -1;  // It may be of an earlier job, whose tasks have lower numbers.
     for (int i = 0; i < size(); ++i) {
       Range& range = ranges_[(thread + i) % size()];
       int64_t done = 0;
       for (auto chunk = range.claim(); chunk.count > 0; chunk = range.claim()) {
-        job_.call(job_.context, thread, chunk.first - first_task_, chunk.count);
+        job_.call(job_.context, {thread, chunk.first - first_task_, chunk.count,
+                                 std::max<int64_t>(previous - first_task_, -1)});
+        previous = chunk.first + chunk.count - 1;
         done += chunk.count;
       }
       if (done > 0) finished_.fetch_add(done, std::memory_order_release);
@@ -231,7 +234,7 @@ void Team::run_job(int64_t tasks, Job job) {
     pool_->resize(size_);
     pool_->run(tasks, job);
   } else {
-    job.call(job.context, 0, 0, tasks);
+    job.call(job.context, {.count = tasks});
   }
 }
 
@@ -243,7 +246,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
   std::exception_ptr failure;
   int64_t failed_index = count;
   runtime::Team team;
-  team.run(std::min<int64_t>(count, team.size()), [&](int, int64_t, int64_t) {
+  team.run(std::min<int64_t>(count, team.size()), [&](const runtime::Team::Turn&) {
     for (int64_t index = next++; index < count; index = next++) {
       try {
         body(index);

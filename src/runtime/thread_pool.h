@@ -27,18 +27,26 @@ class Team {
   /// Threads are numbered below this. The caller is 0.
   int size() const { return size_; }
 
-  /// Covers the tasks with calls of `body(thread, first_task, task_count)`, which must not throw.
+  /// The tasks that a thread runs at one go.
+  struct Turn {
+    int thread = 0;
+    int64_t first = 0;
+    int64_t count = 0;
+    int64_t previous = -1;  ///< The last task of this job that the thread ran before, if it knows.
+  };
+
+  /// Covers the tasks with calls of `body(turn)`, which must not throw.
   template <class Body>
   void run(int64_t tasks, const Body& body) {
-    const auto call = [](const void* context, int thread, int64_t first, int64_t count) {
-      (*static_cast<const Body*>(context))(thread, first, count);
+    const auto call = [](const void* context, const Turn& turn) {
+      (*static_cast<const Body*>(context))(turn);
     };
     run_job(tasks, {call, &body});
   }
 
   /// A borrowed callable: unlike std::function, it never allocates.
   struct Job {
-    void (*call)(const void* context, int thread, int64_t first, int64_t count) = nullptr;
+    void (*call)(const void* context, const Turn& turn) = nullptr;
     const void* context = nullptr;
   };
 

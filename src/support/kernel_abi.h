@@ -23,6 +23,8 @@ struct KernelArgs {
   void* scratch;             ///< This thread's own, aligned to a cache line.
   const void* next_weights;  ///< Only ever prefetched, so it may be null.
   IndexFault* fault;
+  /// The last task that this thread ran in this launch. Scratch memory is as that call left it.
+  int64_t previous_task = -1;
 };
 
 /// Returns 0, or the number (from 1) of the index check that failed.

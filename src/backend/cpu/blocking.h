@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "backend/cpu/contraction.h"
+#include "backend/cpu/row_source.h"
 #include "target/target.h"
 
 namespace trivet::cpu {

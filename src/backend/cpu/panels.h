@@ -1,7 +1,7 @@
 // Packing a contraction's second operand while the kernel runs, where it is not a constant.
 #pragma once
 
-#include "backend/cpu/contraction.h"
+#include "backend/cpu/row_source.h"
 
 namespace trivet::cpu {
 

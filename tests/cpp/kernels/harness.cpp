@@ -137,13 +137,15 @@ class GuardedMachine final : public runtime::Machine {
     std::vector<void*> pointers;
     for (const BufferRegister i : launch.buffers) pointers.push_back(buffers_.at(i).data());
     const GuardedBuffer scratch(round_up(step.scratch_bytes, cache_line), trial_);
-    for (int64_t end = step.tasks; end > 0; end -= trial_.tasks_per_call) {
+    for (int64_t end = step.tasks, calls = 0; end > 0; end -= trial_.tasks_per_call) {
       const int64_t count = std::min(end, trial_.tasks_per_call);
       IndexFault fault{};
-      scratch.poison();
+      // Two calls in three find the scratch memory as the one before left it.
+      const int64_t previous = calls++ % 3 == 0 ? -1 : end + trial_.tasks_per_call - 1;
+      if (previous < 0) scratch.poison();
       const std::optional<int32_t> status = call_guarded(
           executable_.kernel(launch.kernel), {pointers.data(), step.sizes.data(), end - count,
-                                              count, scratch.data(), nullptr, &fault});
+                                              count, scratch.data(), nullptr, &fault, previous});
       require<InternalError>(status.has_value(), "{} strays {} a buffer",
                              program_.kernels[launch.kernel],
                              trial_.guard_at_end ? "past the end of" : "before the start of");

@@ -18,7 +18,11 @@ using testing::Each;
 /// Whether every task ran once, and on a thread of the team.
 bool covers(Team& team, int64_t tasks) {
   std::vector<std::atomic<int>> visits(tasks);
-  team.run(tasks, [&](int thread, int64_t first, int64_t count) {
+  std::vector<int64_t> last(team.size(), -1);
+  team.run(tasks, [&](const Team::Turn& turn) {
+    const auto [thread, first, count, previous] = turn;
+    EXPECT_TRUE(previous == -1 || previous == last[thread]);
+    last[thread] = first + count - 1;
     for (int64_t i = first; i < first + count; ++i) visits[i] += thread < team.size() ? 1 : 2;
   });
   return std::ranges::all_of(visits, [](const std::atomic<int>& count) { return count == 1; });
@@ -41,7 +45,7 @@ TEST(ThreadPool, RunsEveryTaskOnce) {
 TEST(ThreadPool, OneThreadMakesOneCall) {
   const UseThreads use(1);
   int calls = 0;
-  Team().run(1000, [&](int, int64_t, int64_t) { ++calls; });
+  Team().run(1000, [&](const Team::Turn&) { ++calls; });
   EXPECT_EQ(calls, 1);
 }
 
@@ -49,9 +53,9 @@ TEST(ThreadPool, TakesManyTasksInFewCalls) {
   const UseThreads use(2);
   std::atomic<int> calls = 0;
   std::atomic<int64_t> tasks = 0;
-  Team().run(int64_t{1} << 40, [&](int, int64_t, int64_t count) {
+  Team().run(int64_t{1} << 40, [&](const Team::Turn& turn) {
     ++calls;
-    tasks += count;
+    tasks += turn.count;
   });
   EXPECT_EQ(tasks, int64_t{1} << 40);
   EXPECT_EQ(calls, 2 * 40);
@@ -60,9 +64,9 @@ TEST(ThreadPool, TakesManyTasksInFewCalls) {
 TEST(ThreadPool, StealsFromAThreadThatIsHeldUp) {
   const UseThreads use(2);
   std::atomic<int64_t> done = 0;
-  Team().run(100, [&](int, int64_t first, int64_t count) {
-    while (first == 0 && done < 100 - count) std::this_thread::yield();
-    done += count;
+  Team().run(100, [&](const Team::Turn& turn) {
+    while (turn.first == 0 && done < 100 - turn.count) std::this_thread::yield();
+    done += turn.count;
   });
   EXPECT_EQ(done, 100);
 }

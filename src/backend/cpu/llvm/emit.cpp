@@ -66,6 +66,7 @@ class Emitter {
                      8 * stmt.number);
       case Opcode::FirstTask: return integer_argument(offsetof(KernelArgs, first_task));
       case Opcode::TaskCount: return integer_argument(offsetof(KernelArgs, task_count));
+      case Opcode::PreviousTask: return integer_argument(offsetof(KernelArgs, previous_task));
       case Opcode::Scratch: return pointer_argument(offsetof(KernelArgs, scratch));
       case Opcode::NextWeights: return pointer_argument(offsetof(KernelArgs, next_weights));
       case Opcode::Constant: return emit_constant(type(result), stmt.constant);

@@ -1,0 +1,37 @@
+// Where a register tile finds the first operand of a contraction.
+#pragma once
+
+#include <memory>
+
+#include "backend/contraction.h"
+#include "backend/kernel_builder.h"
+#include "support/memory.h"
+
+namespace trivet::cpu {
+
+inline constexpr int64_t floats_per_line = cache_line / sizeof(float);
+
+/// Gives a register tile its rows. A row's depth is `taps` runs of `run` adjacent floats.
+class RowSource {
+ public:
+  virtual ~RowSource() = default;
+
+  /// Makes `count` rows from `first` on ready, until it is called again.
+  virtual void stage(const Dims& item, const Dim& first, const Dim& count) = 0;
+  /// The start of one of those rows.
+  virtual loop::Value row(const Dim& number) = 0;
+  /// How far from a row's start a tap's run begins.
+  virtual Dim tap_offset(const Dim& /*tap*/) const { return 0; }
+
+  Dim taps = 1;
+  Dim run;
+  /// How many rows take turns in memory, with `packed_run` floats each.
+  int64_t interleaved = 1;
+};
+
+/// Reads the first operand where it lies, if it can. Otherwise each block of up to `most_rows` rows
+/// is first computed into scratch memory, with its padding. No element is stored once per tap.
+std::unique_ptr<RowSource> make_row_source(KernelBuilder& b, const Contraction& problem,
+                                           const Dim& most_rows, int lanes);
+
+}  // namespace trivet::cpu
