@@ -10,7 +10,8 @@ function(trivet_folder folder)
 endfunction()
 
 trivet_folder(support)
-trivet_folder(runtime DEPENDS support)
+trivet_folder(runtime/cuda DEPENDS support)
+trivet_folder(runtime DEPENDS runtime/cuda)
 trivet_folder(report DEPENDS runtime)
 trivet_folder(target DEPENDS support)
 trivet_folder(expr DEPENDS support)
@@ -47,7 +48,8 @@ configure_file(report/page_html.h.in report/page_html.h @ONLY)
 target_include_directories(report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(report PRIVATE nlohmann_json::nlohmann_json)
 
-add_library(trivet_runtime SHARED $<TARGET_OBJECTS:support> $<TARGET_OBJECTS:runtime>)
+add_library(trivet_runtime SHARED $<TARGET_OBJECTS:support> $<TARGET_OBJECTS:runtime_cuda>
+                                  $<TARGET_OBJECTS:runtime>)
 target_include_directories(trivet_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(trivet_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 # The pool's threads outlive any dlclose, so their code must too.

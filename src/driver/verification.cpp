@@ -61,11 +61,11 @@ std::vector<Comparison> compare_with_expected(const Trial& trial, const VerifyOp
 Verification verify_artifact(const Model& model, const CompileOptions& options,
                              const VerifyOptions& check) {
   const CompileOptions usual;
-  require<InputError>(options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
-                          options.keep_inputs.empty() && options.model_options.empty() &&
-                          options.target == usual.target &&
-                          Settings::of(options) == Settings::of(usual),
-                      "the model is compiled already: its only options are dims and executor");
+  require<InputError>(
+      options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
+          options.keep_inputs.empty() && options.model_options.empty() &&
+          options.target == usual.target && Settings::of(options) == Settings::of(usual),
+      "the model is compiled already: its only options are dims, executor and device");
   require<InputError>(check.expected || !check.inputs,
                       "an artifact has no graph to interpret, so inputs need expected (--expect)");
   check_all_sections(model.bytes());
@@ -204,7 +204,8 @@ Verification verify_input(const Input& source, const CompileOptions& options,
   for (const std::optional<double> bound : {check.tolerance.rtol, check.tolerance.atol})
     require<InputError>(bound.value_or(0) >= 0, "a tolerance cannot be {}", bound.value_or(0));
   require<InputError>(!check.expected || !check.expected->empty(), "expected (--expect) is empty");
-  if (is_compiled(source)) return verify_artifact(load(source, {options.executor}), options, check);
+  if (is_compiled(source))
+    return verify_artifact(load(source, {options.executor, options.device}), options, check);
   if (check.expected) return against_expected(source, options, check);
   // Level 0 only rounds the weights, so that the interpreter gets those that the kernels do.
   const Graph graph = optimise(read_source(source, options), cpu::resolve_target(options.target),

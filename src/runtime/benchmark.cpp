@@ -1,4 +1,5 @@
-// The timer.
+#include "runtime/benchmark.h"
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -7,9 +8,8 @@
 #include <string>
 
 #include "support/error.h"
-#include "trivet/model.hpp"
 
-namespace trivet {
+namespace trivet::runtime {
 namespace {
 
 /// Lowers the system's record of the process's peak resident memory to what is resident now.
@@ -35,14 +35,19 @@ void check(const BenchmarkOptions& options) {
 
 /// One repeat, in seconds per run. The clock is read between ever longer batches of runs, so it
 /// adds nothing even to the smallest model.
-double time_repeat(const std::function<void()>& run, const BenchmarkOptions& options) {
+double time_repeat(const std::function<void()>& run, const BenchmarkOptions& options,
+                   const double* own_clock) {
+  const double own_start = own_clock != nullptr ? *own_clock : 0;
   const double enough = options.min_repeat_ms / 1000;
   const auto start = std::chrono::steady_clock::now();
   int64_t runs = 0;
   for (int64_t goal = options.number;;) {
     for (; runs < goal; ++runs) run();
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    if (elapsed.count() >= enough) return elapsed.count() / static_cast<double>(runs);
+    if (elapsed.count() >= enough) {
+      const double spent = own_clock != nullptr ? *own_clock - own_start : elapsed.count();
+      return spent / static_cast<double>(runs);
+    }
     const double growth = std::min(enough / elapsed.count(), 4.0);
     goal = static_cast<int64_t>(static_cast<double>(runs) * growth) + 1;
   }
@@ -64,17 +69,16 @@ BenchmarkResult summarise(const std::vector<double>& times) {
 
 }  // namespace
 
-BenchmarkResult Model::benchmark(const std::vector<Tensor>& inputs,
-                                 const BenchmarkOptions& options) const {
+BenchmarkResult benchmark(const std::function<void()>& run, const BenchmarkOptions& options,
+                          const double* own_clock) {
   check(options);
-  const auto run_once = [&] { run(inputs, options.run); };
   reset_peak_memory();
-  for (int i = 0; i < options.warmup; ++i) run_once();
+  for (int i = 0; i < options.warmup; ++i) run();
   std::vector<double> times(options.repeat);
-  for (double& time : times) time = time_repeat(run_once, options);
+  for (double& time : times) time = time_repeat(run, options, own_clock);
   BenchmarkResult result = summarise(times);
   result.peak_memory = peak_memory();
   return result;
 }
 
-}  // namespace trivet
+}  // namespace trivet::runtime

@@ -5,6 +5,9 @@
 
 #include <algorithm>
 
+#include "runtime/card_engine.h"
+#include "runtime/card_model.h"
+#include "runtime/cpu_engine.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 
@@ -14,9 +17,10 @@ namespace {
 /// Above a bias or a norm's scale, which would distract the prefetch from the matrix after them.
 constexpr int64_t big_weight_bytes = 16 << 10;
 
-std::vector<const void*> find_next_weights(const Program& program, const std::byte* weights) {
-  std::vector<const void*> found(program.instructions.size());
-  const void* next = nullptr;
+std::vector<std::span<const std::byte>> find_next_weights(const Program& program,
+                                                          const std::byte* weights) {
+  std::vector<std::span<const std::byte>> found(program.instructions.size());
+  std::span<const std::byte> next;
   for (size_t position = found.size(); position-- > 0;) {
     found[position] = next;
     const auto* launch = std::get_if<Launch>(&program.instructions[position]);
@@ -26,7 +30,7 @@ std::vector<const void*> find_next_weights(const Program& program, const std::by
       const Buffer& buffer = program.buffers[index];
       if (buffer.kind != Buffer::Kind::Weight || buffer.bytes <= largest) continue;
       largest = buffer.bytes;
-      next = weights + buffer.offset;
+      next = {weights + buffer.offset, static_cast<size_t>(buffer.bytes)};
     }
   }
   return found;
@@ -46,17 +50,42 @@ void page_in(std::span<const std::byte> bytes) {
   });
 }
 
+Device choose_device(const Variant& variant, const std::string& name) {
+  const bool needs_card = variant.architecture == cuda::architecture;
+  if (name.empty()) return needs_card ? Device{0} : Device{};
+  const Device device = parse_device(name);
+  require<InputError>(
+      device.is_host() != needs_card,
+      "the device is {}, but the model's target is {}: compile it for the target {}", quote(name),
+      quote(variant.target), quote(needs_card ? "cpu" : "cuda"));
+  return device;
+}
+
 }  // namespace
 
-Executable::Executable(SharedBytes artifact)
+Executable::Executable(SharedBytes artifact, const std::string& device)
     : artifact_(std::move(artifact)),
       contents_(read_artifact(artifact_.bytes)),
+      device_(choose_device(variant(), device)),
       next_weights_(find_next_weights(program(), weights().data())) {}
 
 void Executable::prepare() const {
   if (prepared_) return;
   const std::scoped_lock lock(preparing_);
   if (prepared_) return;
+  if (device_.is_host()) {
+    prepare_cpu();
+  } else {
+    on_card_ = std::make_shared<const CardModel>(*this);
+  }
+  prepared_ = true;
+}
+
+std::unique_ptr<Engine> Executable::make_engine() const {
+  return device_.is_host() ? make_cpu_engine(*this) : make_card_engine(*this);
+}
+
+void Executable::prepare_cpu() const {
   const std::vector<std::string> missing = missing_features(variant());
   require<DeviceError>(missing.empty(),
                        "the model was compiled for {} and needs {}, which this CPU lacks: compile "
@@ -64,7 +93,6 @@ void Executable::prepare() const {
                        quote(variant().target), fmt::join(missing, ", "));
   if (!program().kernels.empty()) load_code();
   page_in(weights());
-  prepared_ = true;
 }
 
 void Executable::load_code() const {

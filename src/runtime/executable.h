@@ -12,36 +12,51 @@
 
 namespace trivet::runtime {
 
+class Engine;
+struct CardModel;
+
 class Executable {
  public:
-  explicit Executable(SharedBytes artifact);
+  /// `device` is as in `LoadOptions`.
+  explicit Executable(SharedBytes artifact, const std::string& device = {});
 
   std::span<const std::byte> bytes() const { return artifact_.bytes; }
   const Variant& variant() const { return contents_.variant; }
   const Program& program() const { return contents_.variant.program; }
   std::span<const std::byte> weights() const { return contents_.weights; }
+  std::span<const std::byte> code() const { return contents_.code; }
+  Device device() const { return device_; }
 
-  /// Loads the code and pages the weights in, the first time. Throws DeviceError on a CPU that the
-  /// code is not for.
+  /// Each of the CPU's threads has scratch memory of its own. A card's blocks share theirs.
+  int scratch_pieces(int threads) const { return device_.is_host() ? threads : 1; }
+
+  /// Loads the code and brings the weights in, the first time. Throws DeviceError if the machine
+  /// lacks the device that the code is for.
   void prepare() const;
 
-  /// Needs `prepare`.
-  KernelFunction kernel(uint32_t index) const { return kernels_[index]; }
+  // These need `prepare`.
 
-  /// What the launch at this position among the instructions should prefetch, or null.
-  const void* next_weights(size_t position) const { return next_weights_[position]; }
+  std::unique_ptr<Engine> make_engine() const;
+  KernelFunction kernel(uint32_t index) const { return kernels_[index]; }  ///< For a CPU.
+  const CardModel& on_card() const { return *on_card_; }                   ///< For a card.
+
+  /// What the launch at this position among the instructions should prefetch, if anything.
+  std::span<const std::byte> next_weights(size_t position) const { return next_weights_[position]; }
 
  private:
+  void prepare_cpu() const;
   void load_code() const;
 
   SharedBytes artifact_;
   ArtifactContents contents_;
-  std::vector<const void*> next_weights_;
+  Device device_;
+  std::vector<std::span<const std::byte>> next_weights_;
 
   mutable std::mutex preparing_;
   mutable std::atomic<bool> prepared_ = false;
   mutable std::optional<SharedObject> code_;
   mutable std::vector<KernelFunction> kernels_;
+  mutable std::shared_ptr<const CardModel> on_card_;
 };
 
 }  // namespace trivet::runtime

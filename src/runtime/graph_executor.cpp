@@ -28,9 +28,9 @@ class Recorder final : public Machine {
     plan_.steps.push_back(step);
   }
 
-  Plan record(std::span<const int64_t> symbols) && {
+  Plan record(std::span<const int64_t> symbols, int64_t alignment) && {
     plan_.sizes = interpret(program_, symbols, *this);
-    plan_.memory = plan_memory(lifetimes_);
+    plan_.memory = plan_memory(lifetimes_, alignment);
     return std::move(plan_);
   }
 
@@ -44,28 +44,28 @@ class Recorder final : public Machine {
 
 }  // namespace
 
-Plan make_plan(const Program& program, std::span<const int64_t> symbols) {
-  return Recorder(program).record(symbols);
+Plan make_plan(const Program& program, std::span<const int64_t> symbols, int64_t alignment) {
+  return Recorder(program).record(symbols, alignment);
 }
 
-std::vector<Tensor> replay(const Plan& plan, Run& run) {
+std::vector<Tensor> replay(const std::shared_ptr<const Plan>& plan, Run& run) {
   std::vector<void*>& buffers = run.workspace.buffers;
-  std::byte* arena = run.workspace.arena.reserve(plan.arena_bytes(run.team.size()));
-  for (size_t i = 0; i < plan.temporaries.size(); ++i) {
-    buffers[plan.temporaries[i]] = arena + plan.memory.offsets[i];
+  std::byte* arena = run.workspace.arena.reserve(plan->arena_bytes(run.scratch_pieces()));
+  for (size_t i = 0; i < plan->temporaries.size(); ++i) {
+    buffers[plan->temporaries[i]] = arena + plan->memory.offsets[i];
   }
 
   const std::vector<Port>& ports = run.executable.program().outputs;
   std::vector<Tensor> outputs;
   outputs.reserve(ports.size());
   for (const Port& port : ports) {
-    const int64_t bytes = plan.buffer_bytes[port.buffer];
-    outputs.push_back(wrap_output(port, plan.sizes, allocate(bytes), bytes));
+    const int64_t bytes = plan->buffer_bytes[port.buffer];
+    outputs.push_back(
+        run.wrap_output(port, plan->sizes, run.engine().allocate_output(bytes), bytes));
     buffers[port.buffer] = outputs.back().data();
   }
 
-  const Scratch scratch{arena + plan.memory.bytes, plan.scratch_stride};
-  for (const Step& step : plan.steps) launch(run, step, scratch);
+  run.engine().launch_all(run, plan, {arena + plan->memory.bytes, plan->scratch_stride});
   return outputs;
 }
 
@@ -73,7 +73,7 @@ std::shared_ptr<const Plan> PlanCache::get(const Program& program,
                                            std::span<const int64_t> symbols) {
   if (auto known = find(symbols)) return known;
   // Planning holds no lock. Threads that race add a plan each, and the spare ones age out.
-  auto plan = std::make_shared<const Plan>(make_plan(program, symbols));
+  auto plan = std::make_shared<const Plan>(make_plan(program, symbols, alignment_));
   const std::scoped_lock lock(mutex_);
   if (plans_.size() == capacity) plans_.pop_back();
   plans_.insert(plans_.begin(), plan);

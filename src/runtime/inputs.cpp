@@ -25,6 +25,12 @@ class Argument {
   Argument(const Program& program, const Port& port, const Tensor& tensor)
       : program_(program), port_(port), tensor_(tensor) {}
 
+  void check_device(Device device) const {
+    if (tensor_.device().is_host() || tensor_.device() == device) return;
+    fail<InputError>("input {} lies on {}, but the model runs on {}", quote(port_.name),
+                     device_name(tensor_.device()), device_name(device));
+  }
+
   void bind_shape(std::span<int64_t> symbols) const {
     const std::vector<int64_t>& shape = tensor_.shape();
     if (shape.size() != port_.shape.size()) {
@@ -40,10 +46,10 @@ class Argument {
     }
   }
 
-  /// A copy with the port's element type.
+  /// A copy on the host, with the port's element type.
   Tensor convert() const {
     try {
-      return coerce(tensor_, port_.dtype);
+      return coerce(to_device(tensor_, {}), port_.dtype);
     } catch (const InputError& error) {
       refuse("{}", error.what());
     }
@@ -76,8 +82,10 @@ class Argument {
 
 }  // namespace
 
-std::vector<Tensor> bind_inputs(const Program& program, const std::vector<Tensor>& inputs,
-                                std::span<int64_t> symbols, std::span<void*> buffers) {
+std::vector<Tensor> bind_inputs(Run& run, const std::vector<Tensor>& inputs) {
+  const Program& program = run.executable.program();
+  const std::span<int64_t> symbols = run.workspace.symbols;
+  const std::span<void*> buffers = run.workspace.buffers;
   if (inputs.size() != program.inputs.size()) {
     fail<InputError>("the model takes {} input{} ({}), but got {}", program.inputs.size(),
                      program.inputs.size() == 1 ? "" : "s", list_names(input_names(program)),
@@ -88,6 +96,7 @@ std::vector<Tensor> bind_inputs(const Program& program, const std::vector<Tensor
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Port& port = program.inputs[i];
     const Argument argument(program, port, inputs[i]);
+    argument.check_device(run.executable.device());
     argument.bind_shape(symbols);
     const bool same_type = inputs[i].dtype() == port.dtype;
     buffers[port.buffer] = (same_type ? inputs[i] : copies.emplace_back(argument.convert())).data();

@@ -1,19 +1,17 @@
 // Checking what users give to a model. Every failure is an InputError.
 #pragma once
 
-#include <span>
 #include <vector>
 
-#include "runtime/program.h"
+#include "runtime/run.h"
 #include "trivet/model.hpp"
 
 namespace trivet::runtime {
 
-/// Checks `inputs`, and sets the symbols and the inputs' buffer registers. Returns the copies that
-/// conversions made, which must outlast the run; without any, it does not allocate.
-[[nodiscard]] std::vector<Tensor> bind_inputs(const Program& program,
-                                              const std::vector<Tensor>& inputs,
-                                              std::span<int64_t> symbols, std::span<void*> buffers);
+/// Checks `inputs`, and sets the workspace's symbols and the inputs' buffer registers. Returns the
+/// copies that conversions made, which lie on the host and must outlast the run; without any, it
+/// does not allocate.
+[[nodiscard]] std::vector<Tensor> bind_inputs(Run& run, const std::vector<Tensor>& inputs);
 
 std::vector<Tensor> order_inputs(const Program& program, const NamedTensors& inputs);
 

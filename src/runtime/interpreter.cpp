@@ -33,11 +33,10 @@ std::optional<int64_t> apply(SizeOp op, int64_t a, int64_t b) {
   bug("unknown size operation");
 }
 
-int64_t read_integer(const void* elements, DType dtype, int64_t position) {
-  const auto* at = static_cast<const std::byte*>(elements) + (position * size_of(dtype));
-  if (dtype == DType::Bool) return *at != std::byte{0} ? 1 : 0;
+int64_t read_integer(const void* element, DType dtype) {
   uint64_t bits = 0;
-  std::memcpy(&bits, at, size_of(dtype));
+  std::memcpy(&bits, element, size_of(dtype));
+  if (dtype == DType::Bool) return bits != 0 ? 1 : 0;
   if (!is_signed(dtype)) return static_cast<int64_t>(std::min<uint64_t>(bits, max_symbol_value));
   const size_t unused = 64 - (8 * size_of(dtype));
   return std::clamp(static_cast<int64_t>(bits << unused) >> unused, -max_symbol_value,
@@ -101,7 +100,9 @@ class Interpreter {
   }
 
   void execute(const ReadSize& read) {
-    sizes_[read.result] = read_integer(machine_.contents(read.buffer), read.dtype, read.position);
+    const auto bytes = static_cast<int64_t>(size_of(read.dtype));
+    sizes_[read.result] =
+        read_integer(machine_.element(read.buffer, read.position, bytes), read.dtype);
   }
 
   void execute(const Branch& branch) {
@@ -144,7 +145,9 @@ class Interpreter {
 
 }  // namespace
 
-const void* Machine::contents(BufferRegister /*buffer*/) { needs_vm(); }
+const void* Machine::element(BufferRegister /*buffer*/, int64_t /*position*/, int64_t /*bytes*/) {
+  needs_vm();
+}
 void Machine::share(BufferRegister /*buffer*/, BufferRegister /*from*/) { needs_vm(); }
 void Machine::append(BufferRegister /*buffer*/, BufferRegister /*from*/, int64_t /*bytes*/) {
   needs_vm();

@@ -35,7 +35,8 @@ class Machine {
 
   // Only a machine that runs its launches at once can do these. By default they refuse the program.
 
-  virtual const void* contents(BufferRegister buffer);
+  /// Where the host can read one element of a buffer.
+  virtual const void* element(BufferRegister buffer, int64_t position, int64_t bytes);
   virtual void share(BufferRegister buffer, BufferRegister from);
   virtual void append(BufferRegister buffer, BufferRegister from, int64_t bytes);
   /// Is called at each jump, so that even a loop without launches can be cancelled.

@@ -8,7 +8,6 @@
 #include <numeric>
 
 #include "runtime/interpreter.h"
-#include "support/memory.h"
 
 namespace trivet::runtime {
 namespace {
@@ -47,7 +46,7 @@ int64_t choose_offset(const Lifetime& life, const std::vector<Placed>& placed) {
 
 }  // namespace
 
-MemoryPlan plan_memory(std::span<const Lifetime> lifetimes) {
+MemoryPlan plan_memory(std::span<const Lifetime> lifetimes, int64_t alignment) {
   std::vector<size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(
@@ -57,7 +56,7 @@ MemoryPlan plan_memory(std::span<const Lifetime> lifetimes) {
   std::vector<Placed> placed;
   for (const size_t i : order) {
     Placed value{lifetimes[i]};
-    value.life.bytes = round_up(value.life.bytes, cache_line);
+    value.life.bytes = round_up(value.life.bytes, alignment);
     value.offset = choose_offset(value.life, placed);
     if (value.top() > max_allocation) throw std::bad_alloc();
     placed.insert(std::ranges::upper_bound(placed, value.offset, {}, &Placed::offset), value);

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "support/memory.h"
+
 namespace trivet::runtime {
 
 /// Memory that is in use from time `begin` up to, but not including, `end`.
@@ -15,11 +17,11 @@ struct Lifetime {
 };
 
 struct MemoryPlan {
-  std::vector<int64_t> offsets;  ///< One per lifetime, aligned to a cache line.
+  std::vector<int64_t> offsets;  ///< One per lifetime.
   int64_t bytes = 0;
 };
 
 /// Values that are alive at one time get memory that does not overlap.
-MemoryPlan plan_memory(std::span<const Lifetime> lifetimes);
+MemoryPlan plan_memory(std::span<const Lifetime> lifetimes, int64_t alignment = cache_line);
 
 }  // namespace trivet::runtime

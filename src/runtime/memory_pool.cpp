@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/memory.h"
-
 namespace trivet::runtime {
 namespace {
 
@@ -20,10 +18,10 @@ bool touches(const MemoryPool::Piece& first, const MemoryPool::Piece& second) {
 
 // The lowest gap that fits keeps the pieces close together, and so in cache.
 MemoryPool::Piece MemoryPool::take(int64_t bytes) {
-  bytes = round_up(std::max<int64_t>(bytes, 1), cache_line);
+  bytes = round_up(std::max<int64_t>(bytes, 1), allocator_.alignment);
   auto gap = std::ranges::find_if(free_, [&](const Piece& it) { return it.bytes >= bytes; });
   if (gap == free_.end()) {
-    // Doubling keeps the chunks few. Pages that are never touched cost nothing.
+    // Doubling keeps the chunks few. On the host, pages that are never touched cost nothing.
     add_chunk(std::max({bytes, capacity_, least_chunk_bytes}));
     gap = free_.end() - 1;
   }
@@ -60,7 +58,7 @@ void MemoryPool::reset() {
 }
 
 void MemoryPool::add_chunk(int64_t bytes) {
-  chunks_.push_back(allocate_pages(bytes));
+  chunks_.push_back(allocator_.allocate(bytes));
   capacity_ += bytes;
   free_.push_back({chunks_.back().get(), bytes, chunks_.size() - 1});
 }

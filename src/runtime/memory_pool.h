@@ -7,6 +7,8 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/arena.h"
+
 namespace trivet::runtime {
 
 class MemoryPool {
@@ -17,7 +19,9 @@ class MemoryPool {
     size_t chunk = 0;
   };
 
-  /// At least `bytes`, aligned to a cache line.
+  explicit MemoryPool(Allocator allocator = {}) : allocator_(std::move(allocator)) {}
+
+  /// At least `bytes`, with the allocator's alignment.
   Piece take(int64_t bytes);
   void give_back(Piece piece);
 
@@ -30,6 +34,7 @@ class MemoryPool {
  private:
   void add_chunk(int64_t bytes);
 
+  Allocator allocator_;
   std::vector<std::shared_ptr<std::byte>> chunks_;
   std::vector<Piece> free_;  ///< By chunk, then by address. None touches the next.
   int64_t capacity_ = 0;

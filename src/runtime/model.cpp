@@ -4,12 +4,15 @@
 
 #include <algorithm>
 
+#include "runtime/benchmark.h"
+#include "runtime/card_model.h"
 #include "runtime/graph_executor.h"
 #include "runtime/inputs.h"
 #include "runtime/profiler.h"
 #include "runtime/sample_inputs.h"
 #include "runtime/signature.h"
 #include "runtime/vm.h"
+#include "support/coerce.h"
 #include "support/error.h"
 #include "support/file.h"
 
@@ -17,7 +20,7 @@ namespace trivet {
 
 struct Model::State {
   State(SharedBytes artifact, const LoadOptions& options)
-      : executable(std::move(artifact)), executor(options.executor) {
+      : executable(std::move(artifact), options.device), executor(options.executor) {
     require<InputError>(executor != Executor::Graph || needs_vm.empty(),
                         "the graph executor cannot run this model, since {}: use the executor "
                         "\"vm\" or \"auto\"",
@@ -33,27 +36,50 @@ struct Model::State {
   Executor executor;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  mutable runtime::PlanCache plans;
+  int64_t alignment = executable.device().is_host() ? cache_line : runtime::card_alignment;
+  mutable runtime::PlanCache plans{alignment};
   mutable runtime::WorkspacePool workspaces;
 };
 
 namespace {
 
-/// Calls `execute` with a run whose inputs are bound.
-auto with_run(const Model::State& state, const std::vector<Tensor>& inputs,
-              const RunOptions& options, const auto& execute) {
+/// Calls `use` with a run that has a workspace to itself.
+auto with_run(const Model::State& state, const RunOptions& options, const auto& use) {
   state.executable.prepare();
   runtime::WorkspacePool::Lease lease(state.workspaces, state.executable);
-  runtime::Workspace& workspace = lease.workspace();
-  const std::vector<Tensor> converted =
-      runtime::bind_inputs(state.program, inputs, workspace.symbols, workspace.buffers);
-  runtime::Run run{state.executable, workspace, options};
-  return execute(run);
+  runtime::Run run{state.executable, lease.workspace(), options};
+  return use(run);
 }
 
-std::vector<Tensor> run_on_executor(const Model::State& state, runtime::Run& run) {
-  if (state.executor == Executor::VM) return runtime::run_on_vm(run);
-  return runtime::replay(*state.plans.get(state.program, run.workspace.symbols), run);
+std::vector<Tensor> perform(const Model::State& state, runtime::Run& run,
+                            const std::vector<Tensor>& inputs) {
+  return run.engine().perform(run, inputs, [&state](runtime::Run& bound) {
+    if (state.executor == Executor::VM) return runtime::run_on_vm(bound);
+    return runtime::replay(state.plans.get(state.program, bound.workspace.symbols), bound);
+  });
+}
+
+/// Copies to and from the card are left out, and so are conversions, which the host would make.
+BenchmarkResult benchmark_on_card(const Model::State& state, std::vector<Tensor> inputs,
+                                  const BenchmarkOptions& options) {
+  double seconds = 0;
+  const auto run_once = [&] {
+    with_run(state, options.run, [&](runtime::Run& run) {
+      run.card_seconds = &seconds;
+      perform(state, run, inputs);
+    });
+  };
+  run_once();  // It checks the inputs.
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const DType dtype = state.inputs[i].dtype;
+    if (inputs[i].dtype() != dtype) inputs[i] = coerce(to_device(inputs[i], {}), dtype);
+    inputs[i] = to_device(inputs[i], state.executable.device());
+  }
+  runtime::CardMemory& memory = *state.executable.on_card().memory;
+  memory.take_peak();
+  BenchmarkResult result = runtime::benchmark(run_once, options, &seconds);
+  result.peak_device_memory = memory.take_peak();
+  return result;
 }
 
 }  // namespace
@@ -70,19 +96,27 @@ ModelInfo Model::info() const {
           .kernels = std::ssize(variant.program.kernels),
           .launches = std::ranges::count_if(variant.program.instructions, is_launch),
           .weight_bytes = std::ssize(state_->executable.weights()),
-          .needs_vm = state_->needs_vm};
+          .needs_vm = state_->needs_vm,
+          .device = state_->executable.device()};
 }
 
 std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptions& options) const {
-  return with_run(*state_, inputs, options,
-                  [&](runtime::Run& run) { return run_on_executor(*state_, run); });
+  return with_run(*state_, options,
+                  [&](runtime::Run& run) { return perform(*state_, run, inputs); });
+}
+
+BenchmarkResult Model::benchmark(const std::vector<Tensor>& inputs,
+                                 const BenchmarkOptions& options) const {
+  if (!state_->executable.device().is_host()) return benchmark_on_card(*state_, inputs, options);
+  return runtime::benchmark([&] { run(inputs, options.run); }, options);
 }
 
 Profile Model::profile(const std::vector<Tensor>& inputs, const RunOptions& options) const {
-  Profile found = runtime::profile(state_->program, [&](runtime::RunLog& log) {
-    with_run(*state_, inputs, options, [&](runtime::Run& run) {
+  const Device device = state_->executable.device();
+  Profile found = runtime::profile(state_->program, device, [&](runtime::RunLog& log) {
+    with_run(*state_, options, [&](runtime::Run& run) {
       run.log = &log;
-      run_on_executor(*state_, run);
+      perform(*state_, run, inputs);
     });
   });
   found.target = state_->executable.variant().target;
@@ -104,13 +138,14 @@ std::vector<Tensor> Model::sample_inputs(const SizeValues& dims) const {
 Cost Model::cost(const SizeValues& dims) const {
   const Program& program = state_->program;
   if (!state_->needs_vm.empty()) {
-    return with_run(*state_, sample_inputs(dims), {}, [](runtime::Run& run) {
-      runtime::run_on_vm(run);
+    return with_run(*state_, {}, [&](runtime::Run& run) {
+      perform(*state_, run, sample_inputs(dims));
       return Cost{run.flops, run.workspace.pool.peak_bytes()};
     });
   }
-  const runtime::Plan plan = runtime::make_plan(program, runtime::symbol_values(program, dims));
-  Cost cost{.arena_bytes = plan.arena_bytes(get_num_threads())};
+  const runtime::Plan plan =
+      runtime::make_plan(program, runtime::symbol_values(program, dims), state_->alignment);
+  Cost cost{.arena_bytes = plan.arena_bytes(state_->executable.scratch_pieces(get_num_threads()))};
   for (const runtime::Step& step : plan.steps) {
     require<InputError>(!__builtin_add_overflow(cost.flops, step.flops, &cost.flops),
                         "the sizes are too large: the count of operations overflows 64 bits");

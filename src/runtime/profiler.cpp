@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "runtime/cuda/card.h"
 #include "runtime/limits.h"
 
 namespace trivet::runtime {
@@ -18,7 +19,6 @@ std::vector<RunLog> time_runs(const Program& program, const std::function<void(R
   const auto time_run = [&] {
     RunLog log(program);
     run(log);
-    log.time = log.now();
     return log;
   };
   time_run();
@@ -76,8 +76,7 @@ std::vector<ProfileRow> sum_by_kernel(const std::vector<ProfileRow>& launches) {
 
 }  // namespace
 
-void RunLog::add(const Step& step, double start) {
-  const double spent = now() - start;
+void RunLog::add(const Step& step, double start, double spent) {
   Tally& tally = tallies[step.position];
   ++tally.calls;
   tally.flops += step.flops;
@@ -102,15 +101,21 @@ void add_rates(ProfileRow& row, const Profile& profile) {
   row.share = row.time / profile.total.time;
   row.gflops = static_cast<double>(row.flops) / row.time / 1e9;
   row.gbps = static_cast<double>(row.bytes) / row.time / 1e9;
+  if (profile.limits.gflops == 0) return;
   const double of_peak = row.gflops / profile.limits.gflops;
   const double of_memory = row.gbps / profile.limits.gbps;
   row.memory_bound = of_memory > of_peak;
   row.limit_share = std::max(of_peak, of_memory);
 }
 
-Profile profile(const Program& program, const std::function<void(RunLog&)>& run) {
+Profile profile(const Program& program, Device device, const std::function<void(RunLog&)>& run) {
   const std::vector<RunLog> logs = time_runs(program, run);
-  Profile found{.limits = measure_limits(), .runs = std::ssize(logs)};
+  Profile found{.runs = std::ssize(logs)};
+  if (device.is_host()) {
+    found.limits = measure_limits();
+  } else {
+    found.card = Card::open(device).name();
+  }
   add_launches(found, program, logs);
   found.kernels = sum_by_kernel(found.launches);
   found.total = sum_of(found.kernels, "all");

@@ -28,13 +28,13 @@ struct RunLog {
   /// Seconds since the run started.
   double now() const { return std::chrono::duration<double>(Clock::now() - origin).count(); }
 
-  /// Notes a step that began at `start`, and has just ended.
-  void add(const Step& step, double start);
+  /// Notes a step that began at `start`.
+  void add(const Step& step, double start, double spent);
 
   std::vector<Tally> tallies;        ///< Per instruction.
   std::vector<ProfileEvent> events;  ///< They name their launches by instruction.
   Clock::time_point origin = Clock::now();
-  double time = 0;  ///< Of the whole run.
+  double time = 0;  ///< Of the whole run, as the engine finds it.
 };
 
 /// Sums the calls, the work and the time.
@@ -44,6 +44,6 @@ ProfileRow sum_of(std::span<const ProfileRow> rows, std::string name);
 void add_rates(ProfileRow& row, const Profile& profile);
 
 /// Calls `run` once to warm up, and then as often as steady medians take.
-Profile profile(const Program& program, const std::function<void(RunLog&)>& run);
+Profile profile(const Program& program, Device device, const std::function<void(RunLog&)>& run);
 
 }  // namespace trivet::runtime

@@ -11,32 +11,30 @@
 
 namespace trivet::runtime {
 
-/// The threads' scratch memory: a piece each, side by side.
-struct Scratch {
-  /// From one piece to the next, for pieces of `bytes`.
-  static int64_t stride_for(int64_t bytes) { return round_up(bytes, cache_line); }
-
-  std::byte* memory = nullptr;
-  int64_t stride = 0;
-};
-
 struct RunLog;
 
 struct Run {
   const Executable& executable;  ///< Prepared.
-  Workspace& workspace;          ///< With the symbols and the inputs' buffers set.
+  Workspace& workspace;
   const RunOptions& options;
   Team team;
-  int64_t flops = 0;      ///< Of the VM's launches so far.
-  RunLog* log = nullptr;  ///< Set while profiling.
+  int64_t flops = 0;               ///< Of the VM's launches so far.
+  RunLog* log = nullptr;           ///< Set while profiling.
+  double* card_seconds = nullptr;  ///< If set, the run adds the time that it takes on a card.
+
+  Engine& engine() const { return *workspace.engine; }
+  int scratch_pieces() const { return executable.scratch_pieces(team.size()); }
+
+  void poll() const {
+    if (options.poll) options.poll();
+  }
+
+  /// The tensor for an output, over the `bytes` of `memory` that the program allocated for it.
+  Tensor wrap_output(const Port& port, std::span<const int64_t> sizes,
+                     std::shared_ptr<std::byte> memory, int64_t bytes) const;
 };
 
-/// Polls, then runs the step's kernel on the workspace's buffers. Throws InputError for an index
-/// that is out of range.
-void launch(Run& run, const Step& step, Scratch scratch);
-
-/// The tensor for an output, over the `bytes` of `memory` that the program allocated for it.
-Tensor wrap_output(const Port& port, std::span<const int64_t> sizes,
-                   std::shared_ptr<std::byte> memory, int64_t bytes);
+/// Reports that the index check of this number, from 1, has failed.
+[[noreturn]] void fail_index(const Launch& launch, int64_t check, IndexFault fault);
 
 }  // namespace trivet::runtime

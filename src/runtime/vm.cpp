@@ -1,7 +1,6 @@
 #include "runtime/vm.h"
 
-#include <algorithm>
-#include <new>
+#include <deque>
 #include <utility>
 
 #include "support/error.h"
@@ -9,22 +8,19 @@
 namespace trivet::runtime {
 namespace {
 
-/// Stands in the cache line before a temporary's elements.
+/// A temporary's memory.
 struct Block {
   MemoryPool::Piece piece;
   int64_t bytes = 0;  ///< Of the elements, which may leave room to append to.
   int64_t names = 1;  ///< How many buffer registers refer to it.
-
-  std::byte* elements() const { return piece.memory + cache_line; }
-  int64_t capacity() const { return piece.bytes - cache_line; }
+  Block* next_unused = nullptr;
 };
-
-static_assert(sizeof(Block) <= cache_line);
 
 class VirtualMachine final : public Machine {
  public:
   explicit VirtualMachine(Run& run)
       : run_(run),
+        engine_(run.engine()),
         buffers_(run.workspace.buffers),
         pool_(run.workspace.pool),
         blocks_(buffers_.size()) {
@@ -36,22 +32,27 @@ class VirtualMachine final : public Machine {
       name(buffer, new_block(bytes, bytes));
       return;
     }
-    outputs_[buffer] = {trivet::allocate(bytes), bytes};
+    outputs_[buffer] = {engine_.allocate_output(bytes), bytes};
     buffers_[buffer] = outputs_[buffer].memory.get();
   }
 
   void release(BufferRegister buffer) override {
     Block* block = std::exchange(blocks_[buffer], nullptr);
-    if (block != nullptr && --block->names == 0) pool_.give_back(block->piece);
+    if (block == nullptr || --block->names > 0) return;
+    pool_.give_back(block->piece);
+    block->next_unused = std::exchange(unused_, block);
   }
 
   void launch(const Step& step) override {
     const int64_t stride = Scratch::stride_for(step.scratch_bytes);
-    runtime::launch(run_, step, {run_.workspace.arena.reserve(stride * run_.team.size()), stride});
+    engine_.launch(run_, step,
+                   {run_.workspace.arena.reserve(stride * run_.scratch_pieces()), stride});
     run_.flops += step.flops;
   }
 
-  const void* contents(BufferRegister buffer) override { return buffers_[buffer]; }
+  const void* element(BufferRegister buffer, int64_t position, int64_t bytes) override {
+    return engine_.read(static_cast<std::byte*>(buffers_[buffer]) + (position * bytes), bytes);
+  }
 
   // Inputs, outputs and weights have no block: they outlive the run.
   void share(BufferRegister buffer, BufferRegister from) override {
@@ -63,23 +64,21 @@ class VirtualMachine final : public Machine {
   void append(BufferRegister buffer, BufferRegister from, int64_t bytes) override {
     Block* block = blocks_[buffer];
     require(block != nullptr && block->names == 1, "the program appends to shared memory");
-    if (block->bytes + bytes > block->capacity()) {
+    if (block->bytes + bytes > block->piece.bytes) {
       Block* larger = new_block(block->bytes, 2 * (block->bytes + bytes));
-      std::copy_n(block->elements(), block->bytes, larger->elements());
+      engine_.copy(larger->piece.memory, block->piece.memory, block->bytes);
       release(buffer);
       name(buffer, block = larger);
     }
-    std::copy_n(static_cast<std::byte*>(buffers_[from]), bytes, block->elements() + block->bytes);
+    engine_.copy(block->piece.memory + block->bytes, buffers_[from], bytes);
     block->bytes += bytes;
   }
 
-  void poll() override {
-    if (run_.options.poll) run_.options.poll();
-  }
+  void poll() override { run_.poll(); }
 
   Tensor output(const Port& port, std::span<const int64_t> sizes) const {
     const Output& made = outputs_.at(port.buffer);
-    return wrap_output(port, sizes, made.memory, made.bytes);
+    return run_.wrap_output(port, sizes, made.memory, made.bytes);
   }
 
  private:
@@ -89,18 +88,23 @@ class VirtualMachine final : public Machine {
   };
 
   Block* new_block(int64_t bytes, int64_t capacity) {
-    const MemoryPool::Piece piece = pool_.take(cache_line + capacity);
-    return new (piece.memory) Block{piece, bytes};
+    Block* block = unused_ != nullptr ? std::exchange(unused_, unused_->next_unused)
+                                      : &all_blocks_.emplace_back();
+    *block = {pool_.take(capacity), bytes};
+    return block;
   }
 
   void name(BufferRegister buffer, Block* block) {
     blocks_[buffer] = block;
-    buffers_[buffer] = block->elements();
+    buffers_[buffer] = block->piece.memory;
   }
 
   Run& run_;
+  Engine& engine_;
   std::vector<void*>& buffers_;
   MemoryPool& pool_;
+  std::deque<Block> all_blocks_;
+  Block* unused_ = nullptr;
   std::vector<Block*> blocks_;  ///< Per buffer register.
   std::map<BufferRegister, Output> outputs_;
 };

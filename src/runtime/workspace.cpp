@@ -2,17 +2,9 @@
 
 namespace trivet::runtime {
 
-std::byte* Arena::reserve(int64_t bytes) {
-  if (bytes > capacity_) {
-    *this = {};  // Never hold the old block and the new at once.
-    memory_ = allocate_pages(bytes);
-    capacity_ = bytes;
-  }
-  return memory_.get();
-}
-
-Workspace::Workspace(const Executable& executable) : symbols(executable.program().symbol_count) {
-  auto* weights = const_cast<std::byte*>(executable.weights().data());
+Workspace::Workspace(const Executable& executable)
+    : engine(executable.make_engine()), symbols(executable.program().symbol_count) {
+  auto* weights = const_cast<std::byte*>(engine->weights());
   for (const Buffer& buffer : executable.program().buffers) {
     buffers.push_back(buffer.kind == Buffer::Kind::Weight ? weights + buffer.offset : nullptr);
   }

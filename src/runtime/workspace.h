@@ -8,31 +8,21 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/engine.h"
 #include "runtime/executable.h"
 #include "runtime/memory_pool.h"
 
 namespace trivet::runtime {
 
-/// One block of memory, as large as the largest request so far. Plans for all shapes share it.
-class Arena {
- public:
-  /// The contents do not survive growth.
-  std::byte* reserve(int64_t bytes);
-
- private:
-  std::shared_ptr<std::byte> memory_;
-  int64_t capacity_ = -1;
-};
-
 struct Workspace {
-  /// Points the weights' buffer registers at the weights.
+  /// Points the weights' buffer registers at the weights. `executable` must be prepared.
   explicit Workspace(const Executable& executable);
 
+  std::unique_ptr<Engine> engine;
   std::vector<int64_t> symbols;
-  std::vector<void*> buffers;    ///< The buffer registers.
-  std::vector<void*> arguments;  ///< The buffers of the launch under way.
-  Arena arena;
-  MemoryPool pool;  ///< For the VM's temporaries.
+  std::vector<void*> buffers;  ///< The buffer registers.
+  Arena arena{engine->allocator()};
+  MemoryPool pool{engine->allocator()};  ///< For the VM's temporaries.
 };
 
 /// Holds as many workspaces as there have been runs at one time.

@@ -116,7 +116,9 @@ class GuardedMachine final : public runtime::Machine {
     buffers_.try_emplace(buffer, bytes, trial_);
   }
   void release(BufferRegister buffer) override { buffers_.erase(buffer); }
-  const void* contents(BufferRegister buffer) override { return buffers_.at(buffer).data(); }
+  const void* element(BufferRegister buffer, int64_t position, int64_t bytes) override {
+    return buffers_.at(buffer).data() + (position * bytes);
+  }
   void poll() override {}
 
   void share(BufferRegister buffer, BufferRegister from) override {

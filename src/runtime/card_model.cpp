@@ -1,0 +1,37 @@
+#include "runtime/card_model.h"
+
+#include <cstdlib>
+
+#include "support/error.h"
+
+namespace trivet::runtime {
+namespace {
+
+/// 90, for code that needs "sm_90".
+int least_capability(const Variant& variant) {
+  require(variant.features.size() == 1 && variant.features[0].starts_with("sm_"),
+          "the artifact is damaged: it does not say which cards it is for");
+  return static_cast<int>(std::strtol(variant.features[0].c_str() + 3, nullptr, 10));
+}
+
+}  // namespace
+
+CardModel::CardModel(const Executable& executable) : card(Card::open(executable.device())) {
+  const int capability = compute_capability(executable.device());
+  require<DeviceError>(capability >= least_capability(executable.variant()),
+                       "the model was compiled for {}, and the {} is too old for that: it is sm_{}",
+                       quote(executable.variant().target), card.name(), capability);
+  const cuda::Code code = decode_cuda_code(executable.code());
+  const std::vector<std::string>& names = executable.program().kernels;
+  require(code.size() == names.size(), "the artifact is damaged: it has code for {} of {} kernels",
+          code.size(), names.size());
+
+  const Card::Scope scope(card);
+  for (size_t i = 0; i < code.size(); ++i) kernels.emplace_back(card, code[i], names[i]);
+  const std::span<const std::byte> source = executable.weights();
+  weights = memory->allocate(std::ssize(source));
+  if (!source.empty()) cu::driver().copy(weights.get(), source.data(), source.size(), nullptr);
+  cu::driver().wait_for_stream(nullptr);
+}
+
+}  // namespace trivet::runtime

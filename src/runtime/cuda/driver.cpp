@@ -1,0 +1,67 @@
+#include "runtime/cuda/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <new>
+
+#include "support/error.h"
+
+namespace trivet::runtime::cu {
+namespace {
+
+bool forked = false;
+
+void* open_library() {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) fail<DeviceError>("using a GPU needs NVIDIA's driver: {}", dlerror());
+  return library;
+}
+
+[[noreturn]] void refuse_fork() {
+  fail<DeviceError>(
+      "this process was forked from one that had used CUDA, so it cannot use a GPU: start it anew "
+      "instead, as with multiprocessing's \"spawn\"");
+}
+
+Driver start_driver() {
+  const Driver calls;
+  const Result result = calls.init.unchecked(0);
+  require<DeviceError>(result != Result::NoDevice, "NVIDIA's driver finds no GPU");
+  if (result == Result::NotInitialized) refuse_fork();  // The parent used it through PyTorch, say.
+  check(result, calls.init.name);
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  return calls;
+}
+
+const char* describe(Result result, const char* function) {
+  const char* text = nullptr;
+  Call<Result, const char**>(function).unchecked(result, &text);
+  return text != nullptr ? text : "unknown error";
+}
+
+}  // namespace
+
+void* find(const char* name) {
+  static void* const library = open_library();
+  void* address = dlsym(library, name);
+  require<DeviceError>(address != nullptr, "NVIDIA's driver is too old: it lacks {}", name);
+  return address;
+}
+
+void check(Result result, const char* call) {
+  if (result == Result::Success) return;
+  if (result == Result::OutOfMemory) throw std::bad_alloc();
+  fail<DeviceError>("{} failed: {} ({})", call, describe(result, "cuGetErrorString"),
+                    describe(result, "cuGetErrorName"));
+}
+
+const Driver& driver() {
+  if (forked) refuse_fork();
+  static const Driver calls = start_driver();
+  return calls;
+}
+
+bool is_forked() { return forked; }
+
+}  // namespace trivet::runtime::cu
