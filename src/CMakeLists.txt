@@ -22,7 +22,8 @@ trivet_folder(frontend/onnx DEPENDS frontend)
 trivet_folder(frontend/huggingface DEPENDS frontend)
 trivet_folder(zoo/parts DEPENDS frontend/huggingface)
 trivet_folder(zoo/text DEPENDS zoo/parts)
-trivet_folder(zoo DEPENDS zoo/text)
+trivet_folder(zoo/vision DEPENDS zoo/parts)
+trivet_folder(zoo DEPENDS zoo/text zoo/vision)
 trivet_folder(passes DEPENDS ops target)
 trivet_folder(loop DEPENDS expr)
 trivet_folder(backend DEPENDS ops loop target)
@@ -56,8 +57,8 @@ target_link_libraries(trivet_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_D
 target_link_options(trivet_runtime PRIVATE LINKER:-z,nodelete)
 
 add_library(trivet SHARED)
-foreach(name target expr graph ops frontend frontend_onnx frontend_huggingface zoo_parts zoo_text zoo
-             passes loop backend backend_cpu backend_cuda driver
+foreach(name target expr graph ops frontend frontend_onnx frontend_huggingface zoo_parts zoo_text
+             zoo_vision zoo passes loop backend backend_cpu backend_cuda driver
              report)
   target_sources(trivet PRIVATE $<TARGET_OBJECTS:${name}>)
 endforeach()

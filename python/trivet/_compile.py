@@ -104,11 +104,11 @@ def compile_options(source: Source, /, **keywords: Any) -> dict[str, Any]:
 
 
 def _model_options(source: Source, given: object) -> object:
-    """Those of `source` and then those given, with integers as text. The binding checks them."""
+    """Those of `source` and then those given, with integers and booleans as text."""
     if not isinstance(given, Mapping | None):
         return given
     options = {**(source.options if isinstance(source, ZooNetwork) else {}), **(given or {})}
-    return {key: str(x) if isinstance(x, Integral) else x for key, x in options.items()}
+    return {key: str(x).lower() if isinstance(x, Integral) else x for key, x in options.items()}
 
 
 def path_or_content(source: Source) -> str | bytes:

@@ -5,9 +5,8 @@
 
 #include "frontend/huggingface/folder.h"
 #include "graph/size_error.h"
-#include "zoo/parts/choices.h"
 #include "zoo/text/build.h"
-#include "zoo/vision.h"
+#include "zoo/vision/families.h"
 
 namespace trivet {
 namespace {
@@ -20,9 +19,32 @@ struct Entry {
   std::variant<Builder, const char*> definition;
 };
 
+template <auto Family, int Member>
+Graph member(const CompileOptions& options) {
+  return Family(options, Member);
+}
+
 constexpr auto entries = std::to_array<Entry>({
     {"mlp", zoo::mlp},
-    {"resnet50", zoo::resnet50},
+    {"vgg11", member<zoo::vgg, 11>},
+    {"vgg13", member<zoo::vgg, 13>},
+    {"vgg16", member<zoo::vgg, 16>},
+    {"vgg19", member<zoo::vgg, 19>},
+    {"resnet18", member<zoo::resnet, 18>},
+    {"resnet34", member<zoo::resnet, 34>},
+    {"resnet50", member<zoo::resnet, 50>},
+    {"resnet101", member<zoo::resnet, 101>},
+    {"resnet152", member<zoo::resnet, 152>},
+    {"squeezenet1_0", member<zoo::squeezenet, 0>},
+    {"squeezenet1_1", member<zoo::squeezenet, 1>},
+    {"inception_v3", zoo::inception_v3},
+    {"dqn", zoo::dqn},
+    {"dcgan", zoo::dcgan},
+    {"mobilenet", zoo::mobilenet},
+    {"densenet121", member<zoo::densenet, 121>},
+    {"densenet161", member<zoo::densenet, 161>},
+    {"densenet169", member<zoo::densenet, 169>},
+    {"densenet201", member<zoo::densenet, 201>},
     {"bert-base", R"({"model_type": "bert"})"},
     {"bert-large", R"({"model_type": "bert", "num_hidden_layers": 24, "hidden_size": 1024,
         "num_attention_heads": 16, "intermediate_size": 4096})"},
@@ -57,7 +79,6 @@ constexpr auto entries = std::to_array<Entry>({
 Graph build(const Entry& entry, const CompileOptions& options) {
   if (const auto* config = std::get_if<const char*>(&entry.definition))
     return zoo::build_text_model({*config, "the zoo"}, std::nullopt, options);
-  zoo::Choices(options.model_options).finish();
   return std::get<Builder>(entry.definition)(options);
 }
 

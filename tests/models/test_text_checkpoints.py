@@ -9,6 +9,7 @@ import transformers
 from huggingface_hub import snapshot_download
 
 import trivet
+from trivet._compare.classic import DEFINITIONS
 
 FILES = ["config.json", "model.safetensors", "tokenizer*", "vocab.*", "merges.txt"]
 PREMISES = [
@@ -89,7 +90,7 @@ ZOO: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-@pytest.mark.parametrize("name", [x for x in trivet.zoo.names() if x not in ("mlp", "resnet50")])
+@pytest.mark.parametrize("name", [x for x in trivet.zoo.names() if x not in DEFINITIONS])
 def test_zoo_has_the_parameters_of_transformers(name: str) -> None:
     model_type, settings = ZOO[name]
     with torch.device("meta"):

@@ -1,4 +1,4 @@
-"""The built-in networks: their structure against PyTorch's, and their own weights."""
+"""The built-in networks: their options and own weights, and BERT against PyTorch."""
 
 from typing import Any
 
@@ -8,75 +8,8 @@ import torch
 import transformers
 from onnx_cases import assert_networks_agree, make_model, noise
 from text_models import answers
-from torch.nn import functional
 
 import trivet
-
-
-class Reference:
-    """Layers in PyTorch that make up their weights, and keep them under the zoo's names."""
-
-    def __init__(self):
-        torch.manual_seed(0)
-        self.params = {}
-
-    def weight(self, name, shape, low, high):
-        self.params[name] = torch.empty(shape).uniform_(low, high)
-        return self.params[name]
-
-    def matrix(self, name, *shape):
-        bound = (3 / np.prod(shape[1:])) ** 0.5
-        return self.weight(f"{name}_weight", shape, -bound, bound)
-
-    def dense(self, name, x, width):
-        bias = self.weight(f"{name}_bias", width, -0.2, 0.2)
-        return functional.linear(x, self.matrix(name, width, x.shape[1]), bias)
-
-    def conv(self, name, x, width, size, stride=1):
-        weights = self.matrix(name, width, x.shape[1], size, size)
-        return functional.conv2d(x, weights, stride=stride, padding=size // 2)
-
-    def norm(self, name, x, scale=True):
-        gamma, var = (
-            self.weight(name + s, x.shape[1], 0.5, 1.5) for s in ("_gamma", "_moving_var")
-        )
-        beta, mean = (
-            self.weight(name + s, x.shape[1], -0.2, 0.2) for s in ("_beta", "_moving_mean")
-        )
-        return functional.batch_norm(x, mean, var, gamma if scale else None, beta, eps=2e-5)
-
-    def mlp(self, x):
-        x = self.dense("fc1", x.flatten(1), 128).relu()
-        return self.dense("fc3", self.dense("fc2", x, 64).relu(), 10)
-
-    def resnet50(self, x):
-        x = self.conv("conv0", self.norm("bn_data", x, scale=False), 64, 7, 2)
-        x = functional.max_pool2d(self.norm("bn0", x).relu(), 3, 2, 1)
-        for stage, (units, width) in enumerate([(3, 256), (4, 512), (6, 1024), (3, 2048)], 1):
-            for unit in range(1, units + 1):
-                name = f"stage{stage}_unit{unit}"
-                stride = 2 if unit == 1 and stage > 1 else 1
-                a = self.norm(f"{name}_bn1", x).relu()
-                y = self.conv(f"{name}_conv1", a, width // 4, 1, stride)
-                y = self.conv(f"{name}_conv2", self.norm(f"{name}_bn2", y).relu(), width // 4, 3)
-                y = self.conv(f"{name}_conv3", self.norm(f"{name}_bn3", y).relu(), width, 1)
-                x = y + (self.conv(f"{name}_sc", a, width, 1, stride) if unit == 1 else x)
-        return self.dense("fc1", self.norm("bn1", x).relu().mean((2, 3)), 1000)
-
-
-@pytest.mark.parametrize(
-    ("name", "shape", "tensors", "elements"),
-    [("mlp", (1, 1, 28, 28), 6, 109_386), ("resnet50", (1, 3, 224, 224), 259, 25_595_060)],
-)
-def test_classifier_agrees_with_pytorch(name, shape, tensors, elements):
-    reference, data = Reference(), noise(*shape)
-    logits = getattr(reference, name)(torch.from_numpy(data))
-    assert len(reference.params) == tensors
-    assert sum(tensor.numel() for tensor in reference.params.values()) == elements
-    output = trivet.compile(f"zoo:{name}", params=reference.params)(data=data)
-    # Small probabilities would hide errors, so their logarithms are compared too.
-    expected = [logits.softmax(1).numpy(), logits.log_softmax(1).numpy()]
-    assert_networks_agree([output, np.log(output)], expected)
 
 
 def sentences(batch, length):
@@ -133,21 +66,13 @@ def test_bert_refuses_a_token_outside_its_vocabulary(bert):
         bert(**inputs)
 
 
-@pytest.mark.parametrize(("name", "shape"), [("mlp", (2, 1, 28, 28)), ("resnet50", (2, 3, 64, 64))])
-def test_classifier_neither_saturates_nor_forgets_its_input(name, shape):
-    model = trivet.compile(f"zoo:{name}", shapes={"data": ("batch", *shape[1:])})
-    logits = np.log(model(noise(*shape)))
-    assert 0.3 < logits.std() < 5
-    assert (logits[0] - logits[1]).std() > 0.01
-
-
 def test_weights_are_seeded():
     data = noise(1, 1, 28, 28)
     np.testing.assert_array_equal(trivet.compile("zoo:mlp")(data), trivet.compile("zoo:mlp")(data))
 
 
 def test_unknown_network():
-    with pytest.raises(trivet.InputError, match=r'"vgg".*"mlp", "resnet50", "bert-base"'):
+    with pytest.raises(trivet.InputError, match=r'"vgg".*"mlp", "vgg11".*"bert-base"'):
         trivet.compile("zoo:vgg")
 
 
@@ -175,7 +100,9 @@ def test_get_gives_a_source_with_its_options() -> None:
         ("bert-base", {"layout": None}, "model_options should be"),
         ("bart-base", {"head": "masked-lm"}, r'"none", "encoder", "sequence-classification"'),
         ("distilbert", {"token_types": "input"}, r'no option "token_types"'),
-        ("mlp", {"layout": "TN"}, r'no option "layout": it has none'),
+        ("mlp", {"layout": "TN"}, r'no option "layout": it has "num_classes"'),
+        ("dqn", {"layout": "TN"}, r'"layout" cannot be "TN".*"NCHW", "NHWC"'),
+        ("resnet18", {"stages": 3}, r"three stages need a depth of 6n \+ 2"),
     ],
 )
 def test_bad_option(name: str, options: dict[str, Any], message: str) -> None:

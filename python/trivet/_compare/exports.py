@@ -14,7 +14,7 @@ MODEL_FILE = "model.onnx"
 
 
 def is_named(model: str) -> bool:
-    return model.startswith(("hf:", "random:", "torchvision:"))
+    return model.startswith(("hf:", "random:", "torchvision:", "classic:"))
 
 
 def model_file(model: str, batch: int | None = None) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from trivet._compare.answers import Criterion, disagreement
+from trivet._compare.classic import Classic
 from trivet._compare.engines import OnnxRuntime, Setup
 
 IMAGE_SIZE = 224
@@ -35,7 +36,12 @@ def load_network(name: str) -> Any:
     """The named model, the same in every process. It returns a tuple of tensors."""
     torch.manual_seed(0)
     source, _, model = name.partition(":")
-    loaders = {"hf": _pretrained, "random": _untrained, "torchvision": _from_torchvision}
+    loaders = {
+        "hf": _pretrained,
+        "random": _untrained,
+        "torchvision": _from_torchvision,
+        "classic": _classic,
+    }
     return loaders[source](model).eval()
 
 
@@ -74,6 +80,12 @@ def _from_torchvision(name: str) -> Any:
         # Statistics taken from a real pass keep the signal alive down to the last layer.
         model(torch.randn(4, 3, IMAGE_SIZE, IMAGE_SIZE))
     return ImageClassifier(model)
+
+
+def _classic(name: str) -> Any:
+    model = Classic(name.removesuffix("_nhwc"), "NHWC" if name.endswith("_nhwc") else "NCHW")
+    model(model.example(2))  # The first pass makes its weights.
+    return model
 
 
 def _disturb(model: Any, norm_type: type[Any]) -> None:
@@ -127,5 +139,7 @@ def _example(network: Any, batch: int | None) -> tuple[dict[str, Any], dict[int,
         mask = torch.ones_like(ids)
         mask[1, 10:] = 0  # Without padding, the trace would leave the mask out.
         return {"input_ids": ids, "attention_mask": mask}, {0: "batch", 1: "seq"}
+    if isinstance(network, Classic):
+        return {"data": network.example(batch or 2)}, {} if batch else network.free_axes()
     images = torch.randn(batch or 2, 3, IMAGE_SIZE, IMAGE_SIZE)
     return {"images": images}, {} if batch else {0: "batch", 2: "height", 3: "width"}

@@ -14,7 +14,10 @@ Value Module::table(const std::string& name, int64_t rows, int64_t width) const 
 }
 
 Value Module::dense(const std::string& name, Value x, int64_t width, double gain) const {
-  return net_->dense(path(name) + '.', x, width_of(x), width, gain);
+  layer(name, "Dense");
+  const int64_t in = width_of(x);
+  const Value weights = weight(name + ".weight", {width, in}, weight_range(in, gain));
+  return ops::dense(x, weights, weight(name + ".bias", {width}, shifts));
 }
 
 Value Module::dense(const std::string& name, Value x, int64_t width,

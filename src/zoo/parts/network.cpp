@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "ops/layers.h"
+#include "ops/ops.h"
 
 namespace trivet::zoo {
 namespace {
@@ -68,12 +68,6 @@ Value Network::weight(const std::string& name, const std::vector<int64_t>& shape
 
 void Network::tie(const std::string& name, const std::string& source) {
   if (!checkpoint_ || checkpoint_->tie(name, source)) ties_[name] = source;
-}
-
-Value Network::dense(const std::string& prefix, Value x, int64_t in, int64_t out, double gain) {
-  layer(prefix.substr(0, prefix.size() - 1), "Dense");
-  const Value weights = weight(prefix + "weight", {out, in}, weight_range(in, gain));
-  return ops::dense(x, weights, weight(prefix + "bias", {out}, shifts));
 }
 
 Graph Network::finish(const std::vector<NamedValue>& outputs) && {

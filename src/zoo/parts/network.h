@@ -46,10 +46,6 @@ class Network {
   /// Call this before either is asked for.
   void tie(const std::string& name, const std::string& source);
 
-  /// A dense layer whose weights are `prefix` + "weight" and "bias". The prefix is the layer's name
-  /// and a separator.
-  Value dense(const std::string& prefix, Value x, int64_t in, int64_t out, double gain);
-
   Graph finish(const std::vector<NamedValue>& outputs) &&;
 
  private:
