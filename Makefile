@@ -34,8 +34,8 @@ export ORT_DISABLE_TELEMETRY := 1
 # The steps share one build tree and one package manager. Each uses JOBS cores by itself.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
-.PHONY: demo build test test-models test-release fuzz bench bench-text bench-models lint format \
-  docs lock help configure environment build-packages lint-packages
+.PHONY: demo build test test-models test-release fuzz bench bench-text bench-vision bench-models \
+  lint format docs lock help configure environment build-packages lint-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
 	$(CONFIGURE)
@@ -69,6 +69,9 @@ bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO 
 
 bench-text: build  ## Measure five text encoders at many sizes; ARGS="grid --cells 1x32" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/text.py --csv $(BUILD)/text.csv --plot $(BUILD)/text.svg $(ARGS)
+
+bench-vision: build  ## Measure vision networks; ARGS="batch1 --models vgg16,mlp" picks a part
+	$(WITH_TRIVET) $(PYTHON) benchmarks/vision.py --csv $(BUILD)/vision.csv $(ARGS)
 
 bench-models: build  ## Measure models of many kinds against ONNX Runtime; MODELS="vit detr" picks some
 	$(WITH_TRIVET) $(PYTHON) benchmarks/models.py $(MODELS)

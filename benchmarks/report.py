@@ -17,10 +17,10 @@ import numpy as np
 
 import trivet
 from machine import Limit, Limits
-from trivet._compare.engines import ENGINES, Inputs, Setup
+from trivet._compare.engines import ENGINES, Inputs, Setup, Trivet
 from trivet._compare.exports import model_file
 from trivet._compare.race import Rules
-from trivet._compare.sweep import Sizes, Sweep, save_artifact
+from trivet._compare.sweep import Sizes, Sweep
 from trivet._compare.tables import table
 from trivet._compare.timing import Rounds, median_ratio
 from trivet._compare.worker import in_fresh_process
@@ -90,6 +90,10 @@ def report_memory(setup: Setup, inputs: Inputs, cost: dict[str, int]) -> None:
         f"  peak memory of `trivet run`: {peak:.1f} MB = weights {weights:.1f} + arena {arena:.1f}"
         f" + {peak - weights - arena:.1f} (the aim is at most 30)"
     )
+
+
+def save_artifact(setup: Setup, artifact: Path) -> None:
+    Trivet(setup).model.save(artifact)
 
 
 def report_model(name: str, folder: Path) -> None:

@@ -2,10 +2,9 @@
 
 import argparse
 import dataclasses
-import os
 import statistics
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,15 +14,15 @@ from numpy.typing import NDArray
 import trivet
 from machine import Limits
 from markdown_table import print_heading, print_row
+from sections import failures, milliseconds, parse_arguments, print_race, print_section
 from trivet._compare.answers import disagreement
 from trivet._compare.command import count, plot_path
-from trivet._compare.engines import ENGINES, RIVALS, Inputs, Outputs
+from trivet._compare.engines import RIVALS, Inputs, Outputs
 from trivet._compare.exports import model_file
 from trivet._compare.race import Rules
 from trivet._compare.sweep import Cell, Sizes, Sweep
-from trivet._compare.tables import csv_writer, summary
-from trivet._compare.timing import FEWEST_ROUNDS, Rounds, median_ratio, time_turn
-from trivet._compare.worker import WorkerError
+from trivet._compare.tables import csv_writer
+from trivet._compare.timing import Rounds, median_ratio, time_turn
 
 MODELS = {
     "bert": "hf:google-bert/bert-base-uncased",
@@ -41,6 +40,7 @@ Float32; threads: {threads}. Speed is the fastest peer's time over Trivet's, in 
 
 - Trivet runs one compilation with symbolic sizes. "OpenVINO, static" is compiled for each cell.
 - "ONNX Runtime, tuned" runs without its SkipLayerNormFusion.
+- The speed against defaults leaves those two settings out.
 - The machine's limits are measured in every round, each as the best of nine bursts.
 - A `random:` model has seeded random weights."""
 
@@ -57,10 +57,6 @@ class Plan:
     plot: Path | None
 
 
-def milliseconds(times: Sequence[float]) -> str:
-    return f"{statistics.median(times) * 1e3:.1f}" if times else "failed"
-
-
 # Trivet against its peers.
 
 
@@ -69,40 +65,8 @@ def race(plan: Plan, peers: Sequence[str] = RIVALS, target: str = "cpu") -> Iter
     limits = Limits(plan.threads) if target == "cpu" else None
     rules = Rules(peers, plan.rounds, beside=limits.measure if limits else None)
     sweep = Sweep(plan.grid, rules, plan.threads, {"target": target})
-    latencies = (f"{ENGINES[engine].title}, ms" for engine in ("trivet", *peers))
-    shares = ["of the FMA peak", "of the tile's rate"] if limits else []
-    print_heading("model", "sizes", *latencies, "speed", "rounds", "GFLOP/s", *shares)
-    cells = []
-    for model in plan.models:
-        for cell in sweep.cells(model):
-            times = (milliseconds(result.times) for result in cell.results)
-            print_row(model, cell.sizes, *times, *figures(cell, limits))
-            cells.append(cell)
-            yield cell
-    print(f"\n{summary(cells)}")
-    if limits and any(cell.speedup() for cell in cells):
-        peak, tile = limits.median("flops") / 1e9, limits.median("tile_flops") / 1e9
-        print(f"The FMA peak was {peak:.0f} GFLOP/s, and the bare tile's rate {tile:.0f}.")
-
-
-def figures(cell: Cell, limits: Limits | None) -> Iterator[str]:
-    ours = cell.results[0]
-    if speedup := cell.speedup():
-        yield f"**{speedup:.2f}x**"
-        yield str(len(ours.times))
-        yield f"{cell.flops / ours.latency / 1e9:.0f}"
-        if limits:
-            yield f"{limits.share('flops', cell.flops, ours.times):.0%}"
-            yield f"{limits.share('tile_flops', cell.flops, ours.times):.0%}"
-
-
-def failures(cells: Iterable[Cell]) -> list[str]:
-    return [
-        f"{cell.model}, {cell.sizes}, {ENGINES[result.engine].title}: {result.failure}"
-        for cell in cells
-        for result in cell.results
-        if result.failure
-    ]
+    cells = (cell for model in plan.models for cell in sweep.cells(model))
+    return print_race(cells, peers, limits)
 
 
 def report_grid(plan: Plan) -> list[str]:
@@ -137,7 +101,9 @@ def report_avx2(plan: Plan) -> list[str]:
 def take_turns(rounds: Rounds, *runs: Callable[[], object]) -> list[list[float]]:
     """The times of each run, round by round. All have run before."""
     times: list[list[float]] = [[] for _ in runs]
-    rounds.play(range(len(runs)), lambda index: times[index].append(time_turn(runs[index])))
+    rounds.play(
+        range(len(runs)), lambda index: times[index].append(time_turn(runs[index], rounds.turn))
+    )
     return times
 
 
@@ -248,43 +214,22 @@ def cell_sizes(text: str) -> list[Sizes]:
     return [Sizes(count(batch), count(seq)) for batch, seq in pairs]
 
 
-def parse_arguments() -> argparse.Namespace:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("sections", metavar="SECTION", nargs="*", help=f"some of {', '.join(SECTIONS)}")
     add("--models", type=model_names, help=f"some of {ALL}, or as for trivet-compare")
     add("--cells", type=cell_sizes, help="such as 1x32,4x128")
-    add("--rounds", type=count, default=Rounds.count, help="per cell (default: %(default)s)")
-    budget = (
-        f"after which a cell stops, if it has had {FEWEST_ROUNDS} rounds (default: %(default)s)"
-    )
-    add("--seconds", type=count, default=10, help=budget)
-    add("--csv", type=Path, default=os.devnull, metavar="FILE", help="of the grid")
-    add("--plot", type=plot_path, metavar="FILE", help="of the grid")
-    args = parser.parse_intermixed_args()
-    if unknown := set(args.sections) - set(SECTIONS):
-        parser.error(f"choose from {', '.join(SECTIONS)}, not {', '.join(sorted(unknown))}")
-    return args
-
-
-def main() -> int:
-    args, threads = parse_arguments(), trivet.get_num_threads()
-    rounds = Rounds(args.rounds, args.seconds)
+    add("--plot", type=plot_path, metavar="FILE", help="of the grid, as the CSV file is")
+    args, rounds = parse_arguments(parser, SECTIONS)
+    threads, sound = trivet.get_num_threads(), True
     print(PREFACE.format(threads=threads))
-    status = 0
     for name in args.sections or SECTIONS:
         section = SECTIONS[name]
         models = args.models or model_names(section.models)
         grid = args.cells or cell_sizes(section.cells)
-        print(f"\n## {section.title}\n")
-        try:
-            faults = section.report(Plan(models, grid, rounds, threads, args.csv, args.plot))
-        except (trivet.Error, WorkerError, OSError) as error:
-            faults = [str(error)]
-        for fault in faults:
-            print(f"\n**Failed:** {fault}", flush=True)
-            status = 1
-    return status
+        plan = Plan(models, grid, rounds, threads, args.csv, args.plot)
+        sound &= print_section(section.title, partial(section.report, plan))
+    return 0 if sound else 1
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""trivet-compare and the text benchmark, with every peer, on a BERT of one small layer."""
+"""trivet-compare with every peer, and the benchmarks, on small models."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ import transformers
 
 from trivet._compare.engines import ENGINES, PEERS
 
-BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "text.py"
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +42,14 @@ def test_trivets_options_reach_it(run):
     assert "precision=bf16, fast_math=True" in run("trivet-compare", "hf:tiny", *flags)
 
 
-def test_every_section_of_the_benchmark(run):
-    text = run(sys.executable, BENCHMARK, "--models", "hf:tiny", "--cells", "2x7")
+def test_every_section_of_the_text_benchmark(run):
+    text = run(sys.executable, BENCHMARKS / "text.py", "--models", "hf:tiny", "--cells", "2x7")
     assert text.count("| 2x7 |") == text.count("\n## ") > 0
+    assert "speed against defaults" in text
+
+
+def test_every_section_of_the_vision_benchmark(run, tmp_path):
+    table = tmp_path / "vision.csv"
+    text = run(sys.executable, BENCHMARKS / "vision.py", "--models", "dqn", "--csv", table)
+    sections = {row.split(",")[0] for row in table.read_text().splitlines()[1:]}
+    assert text.count("dqn |") == text.count("\n## ") == len(sections) == 8

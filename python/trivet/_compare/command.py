@@ -82,7 +82,7 @@ def _conditions(args: argparse.Namespace) -> str:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="trivet-compare", description=__doc__)
     add = parser.add_argument
-    kinds = "an ONNX file, hf:NAME, or with random weights torchvision:NAME or random:MODEL_TYPE"
+    kinds = "an ONNX file, hf:NAME, or, untrained, classic:NAME, torchvision:NAME or random:TYPE"
     add("models", metavar="MODEL", nargs="*", help=kinds)
     add("--models", dest="listed", type=listing, default=[], metavar="FILE", help="one to a line")
     add("--vs", type=peer_names, metavar="PEERS", help=f"some of {','.join(PEERS)}")

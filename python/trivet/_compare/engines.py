@@ -71,6 +71,18 @@ class TrivetVm(Trivet):
     executor = "vm"
 
 
+class StaticTrivet(Trivet):
+    title = "Trivet, static"
+
+    def __init__(self, setup: Setup) -> None:
+        trivet.set_num_threads(setup.threads)
+        self.setup = setup
+
+    def begin_case(self, inputs: Inputs) -> None:
+        shapes = {name: array.shape for name, array in inputs.items()}
+        self.model = trivet.compile(self.setup.path, shapes=shapes, **self.setup.options)
+
+
 class OnnxRuntime(Engine):
     title = "ONNX Runtime"
     disabled_optimizers: ClassVar[Sequence[str]] = ()
@@ -152,7 +164,7 @@ class PyTorch(Engine):
 
     def __init__(self, setup: Setup) -> None:
         if not is_named(setup.model):
-            raise ValueError("PyTorch runs hf:, random: and torchvision: models, not files")
+            raise ValueError("PyTorch runs named models, not files")
         import torch
 
         from trivet._compare.networks import load_network
@@ -237,6 +249,12 @@ PEERS: dict[str, type[Engine]] = {
     "inductor": Inductor,
     "tvm": Tvm,
 }
-ENGINES: dict[str, type[Engine]] = {"trivet": Trivet, "trivet-vm": TrivetVm, **PEERS}
+ENGINES: dict[str, type[Engine]] = {
+    "trivet": Trivet,
+    "trivet-vm": TrivetVm,
+    "trivet-static": StaticTrivet,
+    **PEERS,
+}
 # The peers that a summary goes by: their kernels are written by hand, and they read the same file.
 RIVALS = ("onnxruntime", "onnxruntime-tuned", "openvino", "openvino-static")
+DEFAULT_RIVALS = ("onnxruntime", "openvino")

@@ -9,13 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from trivet._compare import progress
 from trivet._compare.answers import Criterion, disagreement
-from trivet._compare.engines import ENGINES, Inputs, Outputs, Setup
+from trivet._compare.engines import ENGINES, Inputs, Outputs, Setup, Trivet
 from trivet._compare.timing import Rounds, median_ratio, time_turn
 from trivet._compare.worker import Worker, WorkerError
 
@@ -64,14 +64,27 @@ class Race:
         for lane in self._lanes:
             lane.close()
 
+    def save_artifact(self, path: Path) -> None:
+        """Writes what Trivet has compiled, or raises the WorkerError that says why it cannot."""
+        self._load()
+        self._lanes[0].save(path)
+
     def run(self, inputs: Inputs) -> list[Result]:
         """The results of one case, Trivet's first. An engine that answers wrongly is not timed."""
+        self._load()
         self._check_answers(inputs)
-        turns = [lane.take_turn for lane in self._lanes]
+        turns: list[Callable[[], None]] = [
+            partial(lane.take_turn, self._rules.rounds.turn) for lane in self._lanes
+        ]
         if self._rules.beside:
             turns.insert(0, self._rules.beside)
         self._rules.rounds.play(turns, lambda turn: turn())
         return [lane.result(self._lanes[0].times) for lane in self._lanes]
+
+    def _load(self) -> None:
+        """The engines load side by side, since nothing is timed yet."""
+        for lane in [lane for lane in self._lanes if lane.begin_loading()]:
+            lane.finish_loading()
 
     def _check_answers(self, inputs: Inputs) -> None:
         answers = {lane.name: lane.answer(inputs) for lane in self._lanes}
@@ -109,21 +122,33 @@ class _Lane:
         self._worker: Worker | None = None
         self._loads = True
 
+    def begin_loading(self) -> bool:
+        """Returns whether there is a need to."""
+        if self._worker or not self._loads:
+            return False
+        self.failure, self._worker = "", self._start()
+        self._worker.begin(_Runner.load)
+        return True
+
+    def finish_loading(self) -> None:
+        with progress.step(f"loading {ENGINES[self.name].title}"):
+            self._attempt(Worker.finish)
+        self._loads = not self.failure
+
+    def save(self, path: Path) -> None:
+        self._call(_Runner.save, path)
+        if self.failure:
+            raise WorkerError(self.failure)
+
     def answer(self, inputs: Inputs) -> Outputs | None:
         """Begins a case."""
-        if not self._loads:
-            return None
-        self.times, self.failure = [], ""
+        self.times = []
         with progress.step(f"preparing {ENGINES[self.name].title}"):
-            if not self._worker:
-                self._worker = self._start()
-                self._call(_Runner.load)
-                self._loads = not self.failure
             return self._call(_Runner.answer, inputs)
 
-    def take_turn(self) -> None:
-        if seconds := self._call(_Runner.take_turn):
-            self.times.append(seconds)
+    def take_turn(self, seconds: float) -> None:
+        if latency := self._call(_Runner.take_turn, seconds):
+            self.times.append(latency)
 
     def result(self, trivets_times: Sequence[float]) -> Result:
         if memory := self._call(_Runner.peak_mib):
@@ -140,10 +165,13 @@ class _Lane:
             self._worker = None
 
     def _call(self, method: Callable[..., T], *args: Any) -> T | None:
+        return self._attempt(lambda worker: worker.call(method, *args))
+
+    def _attempt(self, work: Callable[[Worker], T]) -> T | None:
         if not self._worker:
             return None
         try:
-            return self._worker.call(method, *args)
+            return work(self._worker)
         except WorkerError as error:
             self.fail(str(error))
             return None
@@ -159,6 +187,9 @@ class _Runner:
     def load(self) -> None:
         self.engine = ENGINES[self.name](self.setup)
 
+    def save(self, path: Path) -> None:
+        cast(Trivet, self.engine).model.save(path)
+
     def answer(self, inputs: Inputs) -> Outputs:
         self.inputs = inputs
         self.engine.begin_case(inputs)
@@ -166,8 +197,8 @@ class _Runner:
         _forget_peak()
         return [np.asarray(output) for output in outputs]
 
-    def take_turn(self) -> float:
-        return time_turn(partial(self.engine.run, self.inputs))
+    def take_turn(self, seconds: float) -> float:
+        return time_turn(partial(self.engine.run, self.inputs), seconds)
 
     def peak_mib(self) -> float:
         return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024

@@ -1,17 +1,17 @@
 """From a model's name and a grid of sizes to the results of each cell."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import trivet
 from trivet._compare import progress
-from trivet._compare.engines import RIVALS, Inputs, Setup, Trivet
+from trivet._compare.engines import RIVALS, Inputs, Setup
 from trivet._compare.exports import model_file
 from trivet._compare.race import Race, Result, Rules
-from trivet._compare.worker import WorkerError, in_fresh_process
+from trivet._compare.worker import WorkerError
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,7 @@ class Sweep:
     rules: Rules
     threads: int
     options: Mapping[str, Any] = field(default_factory=dict)
+    file: Callable[[str, int], Path] = model_file  # of a model at a batch size
 
     def cells(self, model: str) -> Iterator[Cell]:
         """Yields each cell as soon as it is measured, or has failed."""
@@ -72,7 +73,7 @@ class Sweep:
         try:
             for sizes in self.grid:
                 with progress.step(f"exporting {model}"):
-                    grids.setdefault(model_file(model, sizes.batch), []).append(sizes)
+                    grids.setdefault(self.file(model, sizes.batch), []).append(sizes)
         except (WorkerError, ImportError) as error:
             yield from (self._failed(model, sizes, error) for sizes in self.grid)
             return
@@ -80,14 +81,15 @@ class Sweep:
             yield from self._race(Setup(model, path, self.threads, self.options), grid)
 
     def _race(self, setup: Setup, grid: Sequence[Sizes]) -> Iterator[Cell]:
-        try:
-            # It takes the compiler to know which inputs are indices, and into what.
-            model = _compiled(setup)
-        except (WorkerError, trivet.Error) as error:
-            yield from (self._failed(setup.model, sizes, error) for sizes in grid)
-            return
-        raced = []
         with Race(setup, self.rules) as race:
+            try:
+                # It takes the compiler to know which inputs are indices, and into what.
+                with progress.step(f"compiling {setup.model}"):
+                    model = _compiled(race)
+            except (WorkerError, trivet.Error) as error:
+                yield from (self._failed(setup.model, sizes, error) for sizes in grid)
+                return
+            raced = []
             for sizes in grid:
                 if (dims := sizes.for_model(model)) in raced:
                     continue  # Not every model has a batch and a length to vary.
@@ -107,15 +109,11 @@ class Sweep:
         return Cell(model, sizes.batch, sizes.seq, [Result("trivet", failure=str(error)), *peers])
 
 
-def _compiled(setup: Setup) -> trivet.Model:
-    with progress.step(f"compiling {setup.model}"), tempfile.TemporaryDirectory() as folder:
+def _compiled(race: Race) -> trivet.Model:
+    with tempfile.TemporaryDirectory() as folder:
         artifact = Path(folder) / "model.trivet"
-        in_fresh_process(save_artifact, setup, artifact)
+        race.save_artifact(artifact)
         return trivet.load(artifact)
-
-
-def save_artifact(setup: Setup, artifact: Path) -> None:
-    Trivet(setup).model.save(artifact)
 
 
 def _is_time_major(shape: Sequence[int | str]) -> bool:

@@ -19,10 +19,12 @@ def csv_writer(path: Path) -> Iterator[Callable[[Cell], None]]:
     with path.open("w", newline="", buffering=1, encoding="utf-8") as file:
         rows = csv.writer(file, lineterminator="\n")
         rows.writerow(CSV_COLUMNS)
-        yield lambda cell: rows.writerows(
-            [cell.model, cell.batch, cell.length, it.latency, it.memory, it.engine, it.speedup]
-            for it in cell.results
-        )
+        yield lambda cell: rows.writerows(csv_rows(cell))
+
+
+def csv_rows(cell: Cell) -> Iterator[Sequence[object]]:
+    for it in cell.results:
+        yield cell.model, cell.batch, cell.length, it.latency, it.memory, it.engine, it.speedup
 
 
 def table(cell: Cell) -> str:
@@ -38,14 +40,15 @@ def _line(result: Result) -> str:
     return f"{figures}   {result.speedup:.2f}x" if result.speedup > 0 else figures
 
 
-def summary(cells: Sequence[Cell]) -> str:
-    """Trivet against its fastest rival in each cell. It is empty if no cell has both."""
-    speedups = [(speedup, cell) for cell in cells if (speedup := cell.speedup())]
+def summary(cells: Sequence[Cell], peers: Sequence[str] = RIVALS) -> str:
+    """Trivet against the fastest of `peers` in each cell. It is empty if no cell has both."""
+    speedups = [(speedup, cell) for cell in cells if (speedup := cell.speedup(peers))]
     if not speedups:
         return ""
     timed = [it.engine for _, cell in speedups for it in cell.results if not it.failure]
-    # A rival counts once, in however many settings it ran.
-    rivals = dict.fromkeys(ENGINES[name].title.split(",")[0] for name in RIVALS if name in timed)
+    titles = [ENGINES[name].title for name in peers if name in timed]
+    # Among several, a rival counts once, in however many settings it ran.
+    rivals = dict.fromkeys(title.split(",")[0] if titles[1:] else title for title in titles)
     against = ("the faster of " if len(rivals) > 1 else "") + " and ".join(rivals)
     mean = statistics.geometric_mean(speedup for speedup, _ in speedups)
     least, worst = min(speedups, key=lambda pair: pair[0])

@@ -11,7 +11,6 @@ from trivet._compare import progress
 
 T = TypeVar("T")
 
-TURN_SECONDS = 0.25
 FEWEST_ROUNDS = 5
 
 
@@ -21,6 +20,7 @@ class Rounds:
 
     count: int = 15
     seconds: float = math.inf
+    turn: float = 0.25  # seconds
 
     def play(self, players: Sequence[T], turn: Callable[[T], object]) -> None:
         """The order is reversed each round, so that a drift in speed favours nobody."""
@@ -37,10 +37,10 @@ class Rounds:
             yield number
 
 
-def time_turn(run: Callable[[], object]) -> float:
+def time_turn(run: Callable[[], object], seconds: float) -> float:
     """The median seconds of as many runs as fill a turn."""
     times: list[float] = []
-    end = time.perf_counter() + TURN_SECONDS
+    end = time.perf_counter() + seconds
     while (start := time.perf_counter()) < end or not times:
         run()
         times.append(time.perf_counter() - start)

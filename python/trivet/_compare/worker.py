@@ -35,13 +35,22 @@ class Worker:
         theirs.close()
 
     def call(self, method: Callable[..., T], *args: Any) -> T:
+        self.begin(method, *args)
+        reply: T = self.finish()
+        return reply
+
+    def begin(self, method: Callable[..., object], *args: Any) -> None:
+        """Starts a call, and does not wait for it."""
         self._idle = False
         self._signal(signal.SIGCONT)
-        try:
+        with contextlib.suppress(ConnectionError):  # `finish` will find the process dead.
             self._pipe.send((method, args))
+
+    def finish(self) -> Any:
+        try:
             if not self._pipe.poll(self._timeout):
                 raise WorkerError(f"it gave no answer in {self._timeout} s")
-            reply: T = self._pipe.recv()
+            reply = self._pipe.recv()
         except (EOFError, ConnectionError):
             raise WorkerError(f"its process ended with {self._ending()}") from None
         self._signal(signal.SIGSTOP)
