@@ -59,10 +59,11 @@ std::vector<std::string> list_sources(const Graph& body) {
   return sources;
 }
 
-/// The stored values that are dead after each node, by its id. Unused inputs are dead after theirs.
+/// The values whose buffers are dead after each node, by its id. Unused inputs' are after theirs.
 std::map<size_t, Values> last_uses(const Graph& graph, const Schedule& schedule) {
+  const auto buffer = [&](Value x) { return schedule.layout.placements.at(x->id).buffer; };
   std::map<size_t, size_t> last;
-  const auto use = [&](Value x, size_t user) { last[x->id] = std::max(last[x->id], user); };
+  const auto use = [&](Value x, size_t user) { last[buffer(x)] = std::max(last[buffer(x)], user); };
   for (const NamedValue& input : graph.inputs()) use(input.value, input.value->id);
   for (const Group& group : schedule.groups) {
     for (const Value input : group.inputs) use(input, group.result->id);
@@ -71,9 +72,10 @@ std::map<size_t, Values> last_uses(const Graph& graph, const Schedule& schedule)
     if (!node.is_control()) continue;
     for (const Value operand : node.operands) use(operand, node.id);
   }
-  for (const NamedValue& output : graph.outputs()) last.erase(output.value->id);
+  for (const NamedValue& output : graph.outputs()) last.erase(buffer(output.value));
   std::map<size_t, Values> dead;
-  for (const auto& [id, user] : last) dead[user].emplace_back(&graph.nodes()[id]);
+  for (const auto& [number, user] : last)
+    dead[user].push_back(schedule.layout.buffers[number].value);
   return dead;
 }
 
@@ -124,7 +126,7 @@ void GraphCode::emit_launch(size_t number) {
   const Allocate allocate{result, size_(schedule_.layout.buffers[result - first_buffer_].bytes)};
   const auto& [kernel, checks] = shared_.kernels[schedule_.kernel_of[number]];
   Launch call{.kernel = static_cast<uint32_t>(schedule_.kernel_of[number]),
-              .sizes = size_(kernel.sizes),
+              .sizes = size_(substitute(kernel.sizes, schedule_.layout.of(group).offsets)),
               .tasks = size_(kernel.tasks),
               .scratch_bytes = size_(kernel.scratch_bytes),
               .flops = size_(count_flops(group.body)),
@@ -133,7 +135,7 @@ void GraphCode::emit_launch(size_t number) {
   for (const Value input : group.inputs) call.buffers.push_back(buffer_of(input));
   call.buffers.push_back(result);
   for (const size_t id : checks) call.checks.push_back(to_text(group.body.nodes()[id].source));
-  add(allocate);
+  if (allocated_.insert(result).second) add(allocate);
   add(std::move(call));
 }
 

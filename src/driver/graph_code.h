@@ -1,6 +1,7 @@
 // Writes the instructions that run one graph. Regions lie inline, between jumps.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "driver/assemble.h"
@@ -55,6 +56,7 @@ class GraphCode {
   const Graph& graph_;
   const Schedule& schedule_;
   BufferRegister first_buffer_;
+  std::set<BufferRegister> allocated_;  ///< The parts of a concat in place write to one buffer.
 };
 
 Dim bytes_of(Value x);

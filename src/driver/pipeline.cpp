@@ -6,6 +6,7 @@
 #include "graph/rewrite.h"
 #include "graph/text.h"
 #include "graph/verify.h"
+#include "passes/concat_in_place.h"
 #include "passes/fuse.h"
 #include "passes/passes.h"
 #include "runtime/thread_pool.h"
@@ -112,7 +113,9 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
   run(2, "merge_duplicates", merge_duplicates);
   run(2, "fold_constants", fold_constants);
   run(2, "merge_products", merge_products);
-  return separate_outputs(graph);  // Not in regions, whose results can share memory.
+  graph = separate_outputs(graph);  // Not in regions, whose results can share memory.
+  run(0, "concat_in_place", [&](const Graph& g) { return concat_in_place(g, level >= 2); });
+  return graph;
 }
 
 Lowered lower(Graph graph, const Target& target, const Settings& settings) {

@@ -26,7 +26,8 @@ Dim Placement::address(const Dims& index) const {
 std::string signature(const PlacedGroup& placed) {
   std::string text = to_text(placed.group.body, {.sources = false});
   for (const Placement& placement : placed.placements) {
-    text += fmt::format("{}+{}\n", placement.offset, to_text(placement.strides));
+    text += fmt::format("{} up to {}+{}\n", placement.offset, placement.offset.range().max,
+                        to_text(placement.strides));
     if (const auto& block = placement.blocking)
       text += fmt::format("in {} by {}\n", block->rows, block->columns);
   }

@@ -47,6 +47,9 @@ struct Placement {
 struct PlacedGroup {
   const Group& group;
   std::vector<Placement> placements;
+  /// The sizes that stand in for the placements' offsets, with their values in this launch. One
+  /// kernel thus serves all slices of a buffer.
+  Bindings offsets;
 };
 
 /// The same for two groups exactly when one kernel can serve both.

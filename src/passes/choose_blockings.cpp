@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ops/ops.h"
+#include "passes/forms.h"
 #include "passes/storage.h"
 
 namespace trivet {
@@ -23,15 +24,6 @@ bool writes_vectors(const Group& group, int64_t columns) {
   const Dim start = group.result_index.back() - group.index.back();
   return group.result.size(-1) % columns == 0 && group.domain.back() % packed_run == 0 &&
          !depends_on(start, group.index.back()) && start % packed_run == 0;
-}
-
-/// Whether a view shows whole rows of its operand, as they are.
-bool shows_whole_rows(const Node& view) {
-  const Value operand = view.operands[0];
-  const Definition& definition = *view.definition;
-  return operand.rank() > 0 && !definition.index.empty() &&
-         definition.type.shape.back() == operand.size(-1) &&
-         definition.body->dims.back() == definition.index.back();
 }
 
 /// A tile that finds its rows interleaved reads one stream, and not one for each row. That matters
@@ -104,8 +96,8 @@ std::map<size_t, Blocking> choose_blockings(const Graph& graph, const std::vecto
   Chooser chooser(groups);
   chooser.serve_tiles(graph, target);
   for (const Group& group : groups) chooser.serve_attention(group);
-  const std::vector<bool> exposed = find_exposed(graph);
-  std::erase_if(chooser.chosen, [&](const auto& entry) { return exposed[entry.first]; });
+  const std::vector<bool> pinned = find_pinned(graph);
+  std::erase_if(chooser.chosen, [&](const auto& entry) { return pinned[entry.first]; });
   return std::move(chooser.chosen);
 }
 

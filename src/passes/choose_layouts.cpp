@@ -36,7 +36,7 @@ Attributes untransposed(const Node& node, const ops::Axes& order) {
   }
   for (auto& [name, values] : attributes) {
     if (name != "axis" && name != "axes") {
-      values = permute(values, inverse_order(order));
+      if (values.size() == order.size()) values = permute(values, inverse_order(order));
       continue;
     }
     for (Dim& axis : values) axis = order[axis.value()];

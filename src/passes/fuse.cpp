@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "expr/shape.h"
+#include "passes/concat_in_place.h"
 #include "passes/storage.h"
 
 namespace trivet {
@@ -59,8 +60,10 @@ std::vector<Group> fuse(const Graph& graph, bool enabled) {
   const Stored stored = enabled ? choose_stored(graph) : store_everything(graph);
   std::vector<Group> groups;
   groups.reserve(stored.size());
-  for (const auto& [id, frame] : stored)
-    groups.push_back(make_group(graph.nodes()[id], frame, stored));
+  for (const auto& [id, frame] : stored) {
+    const Node& node = graph.nodes()[id];
+    if (!is_in_place(node)) groups.push_back(make_group(node, frame, stored));
+  }
   return groups;
 }
 

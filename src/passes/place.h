@@ -11,7 +11,7 @@ namespace trivet {
 /// Where all stored values are.
 struct Layout {
   struct Buffer {
-    Value value;
+    Value value;  ///< The one that fills it. The parts of a concat in place are slices of that.
     Dim bytes;
   };
   std::vector<Buffer> buffers;             ///< The inputs', then the others in order of first use.

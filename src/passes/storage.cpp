@@ -8,6 +8,7 @@
 
 #include "ops/ordering.h"
 #include "passes/attention.h"
+#include "passes/concat_in_place.h"
 
 namespace trivet {
 namespace {
@@ -63,7 +64,7 @@ class Planner {
   explicit Planner(const Graph& graph)
       : graph_(graph),
         reads_(graph.nodes().size()),
-        is_exposed_(find_exposed(graph)),
+        is_pinned_(find_pinned(graph)),
         anchor_of_(graph.nodes().size()),
         summarises_(graph.nodes().size()),
         is_mask_(find_masks(graph)),
@@ -112,7 +113,7 @@ class Planner {
   /// The one place that decides between storing a value and computing it where it is read.
   bool must_store(const Node& node, const std::vector<Read>& reads) {
     // An anchor's operand gets a group first, to be the epilogue of what comes before, if it can.
-    if (is_exposed_[node.id] || anchor_of_[node.id] != nullptr) return true;
+    if (is_pinned_[node.id] || anchor_of_[node.id] != nullptr) return true;
     if (node.operands.empty()) return false;
     if (std::ranges::any_of(reads, [&](const Read& read) { return is_full(read); })) return true;
     if (node.role == Role::View || (is_mask_[node.id] && only_mask_rows(reads))) return false;
@@ -138,7 +139,7 @@ class Planner {
 
   /// Whether a group that only feeds anchors is better left to their loads.
   bool loaded_by_anchor(size_t id, const GroupState& group, int uses) const {
-    if (anchor_of_[id] == nullptr || is_exposed_[id]) return false;
+    if (anchor_of_[id] == nullptr || is_pinned_[id]) return false;
     // A window reads each element once per tap; a contraction stages it once.
     return group.only_views || (group.cheap && uses == 1 && is_contraction(*anchor_of_[id]));
   }
@@ -222,7 +223,7 @@ class Planner {
 
   const Graph& graph_;
   std::vector<std::vector<Read>> reads_;
-  std::vector<bool> is_exposed_;
+  std::vector<bool> is_pinned_;
   std::vector<const Node*> anchor_of_;  ///< An anchor that has the node as an operand.
   std::vector<const Node*> summarises_;
   std::vector<bool> is_mask_;
@@ -240,6 +241,16 @@ std::vector<bool> find_exposed(const Graph& graph) {
     for (const Value operand : node.operands) exposed[operand->id] = true;
   }
   return exposed;
+}
+
+std::vector<bool> find_pinned(const Graph& graph) {
+  std::vector<bool> pinned = find_exposed(graph);
+  for (const Node& node : graph.nodes()) {
+    if (!is_in_place(node)) continue;
+    pinned[node.id] = true;
+    for (const Value operand : node.operands) pinned[operand->id] = true;
+  }
+  return pinned;
 }
 
 std::map<size_t, Frame> choose_stored(const Graph& graph) { return Planner(graph).plan(); }

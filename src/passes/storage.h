@@ -18,6 +18,10 @@ struct Frame {
 /// For each node, whether it leaves the kernels: the caller or control flow sees it, as plain rows.
 std::vector<bool> find_exposed(const Graph& graph);
 
+/// For each node, whether it must be stored as rows: it is exposed, or a concat in place, or a part
+/// of one.
+std::vector<bool> find_pinned(const Graph& graph);
+
 /// The nodes to store, by id, each with the frame that its kernel runs over.
 std::map<size_t, Frame> choose_stored(const Graph& graph);
 

@@ -1,0 +1,18 @@
+// Forms of nodes that several passes look for. A row runs along the last axis.
+#pragma once
+
+#include "ops/primitives.h"
+
+namespace trivet {
+
+/// Whether the node is a convolution or a pool.
+bool has_window(const Node& node);
+
+/// Whether a view shows whole rows of its operand, as they are.
+bool shows_whole_rows(const Node& view);
+
+/// The float32 constant that every row of `x` is, with one element or one for each column. Null if
+/// there is none.
+Value row_constant(Value x);
+
+}  // namespace trivet
