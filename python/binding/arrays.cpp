@@ -1,6 +1,7 @@
 #include "arrays.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -24,7 +25,7 @@ struct ElementType {
   std::string_view formats;  ///< The buffer protocol's letters for that kind, of any width.
 };
 
-constexpr std::array<ElementType, 12> element_types{{
+constexpr std::array<ElementType, 13> element_types{{
     {DType::F32, Kind::Float, "f"},
     {DType::F64, Kind::Float, "d"},
     {DType::F16, Kind::Float, "e"},
@@ -37,7 +38,13 @@ constexpr std::array<ElementType, 12> element_types{{
     {DType::U16, Kind::UInt, "H"},
     {DType::U8, Kind::UInt, "B"},
     {DType::Bool, Kind::Bool, "?"},
+    {DType::BF16, Kind::Bfloat, ""},
 }};
+
+nb::dlpack::dtype dlpack_type(DType dtype) {
+  const Kind kind = std::ranges::find(element_types, dtype, &ElementType::dtype)->kind;
+  return {static_cast<uint8_t>(kind), static_cast<uint8_t>(size_of(dtype) * 8), 1};
+}
 
 /// A format of more than one letter names a byte order, a packing or a record.
 std::optional<DType> element_type(const Py_buffer& view) {
@@ -83,17 +90,25 @@ Tensor retyped(const Tensor& tensor, DType dtype) {
 
 nb::module_ array_helpers() { return nb::module_::import_("trivet._arrays"); }
 
-nb::object to_numpy(Tensor tensor) {
+/// Without a framework, this gives DLPack's bare capsule.
+template <class... Framework>
+nb::object hand_over(Tensor tensor) {
   auto held = std::make_unique<Tensor>(std::move(tensor));
   const nb::capsule owner(held.get(),
                           [](void* kept) noexcept { delete static_cast<Tensor*>(kept); });
   const Tensor& kept = *held.release();
-  const Kind kind = std::ranges::find(element_types, kept.dtype(), &ElementType::dtype)->kind;
-  const nb::dlpack::dtype dtype{static_cast<uint8_t>(kind),
-                                static_cast<uint8_t>(size_of(kept.dtype()) * 8), 1};
   const auto* shape = reinterpret_cast<const size_t*>(kept.shape().data());
-  return nb::ndarray<nb::numpy>(kept.data(), kept.shape().size(), shape, owner, nullptr, dtype)
+  const Device device = kept.device();
+  return nb::ndarray<Framework...>(
+             kept.data(), kept.shape().size(), shape, owner, nullptr, dlpack_type(kept.dtype()),
+             device.is_host() ? nb::device::cpu::value : nb::device::cuda::value,
+             std::max(device.card, 0))
       .cast();
+}
+
+[[noreturn]] void refuse_type(const std::string& name, const std::string& type) {
+  throw InputError('"' + name + "\" has elements of " + type +
+                   "; give bool, integers or floats of up to 64 bits");
 }
 
 std::string text_of(nb::handle value) { return nb::cast<std::string>(nb::str(value)); }
@@ -109,14 +124,36 @@ Tensor Arrays::to_tensor(const std::string& name, nb::handle value) {
   if (std::optional<Tensor> tensor = share(value)) return *std::move(tensor);
 
   const nb::module_ helpers = array_helpers();
-  if (nb::object torch = helpers.attr("torch_of")(value); !torch.is_none()) torch_ = torch;
+  const nb::object torch = helpers.attr("torch_of")(value);
+  if (!torch.is_none()) torch_ = torch;
+  if (nb::cast<bool>(torch.is_none() ? helpers.attr("is_on_card")(value)
+                                     : nb::object(value.attr("is_cuda")))) {
+    return share_on_card(name, value);
+  }
   const nb::object array = helpers.attr("to_dense")(name, value);
   if (std::optional<Tensor> tensor = share(array)) {
     const bool is_bits = nb::cast<bool>(helpers.attr("is_bfloat16")(value));
     return is_bits ? retyped(*tensor, DType::BF16) : *std::move(tensor);
   }
-  throw InputError('"' + name + "\" has elements of type " + text_of(array.attr("dtype")) +
-                   "; give bool, integers or floats of up to 64 bits");
+  refuse_type(name, "type " + text_of(array.attr("dtype")));
+}
+
+Tensor Arrays::share_on_card(const std::string& name, nb::handle value) {
+  const nb::object exported = array_helpers().attr("export_from_card")(name, value, stream_);
+  stream_ = nb::cast<uintptr_t>(exported[1]);
+  const auto array = std::make_shared<nb::ndarray<nb::ro, nb::c_contig>>();
+  if (!nb::try_cast(nb::object(exported[0]), *array, /*convert=*/false)) {
+    throw InputError('"' + name + "\" lies on a GPU, where it must be dense and row-major");
+  }
+  for (const ElementType& type : element_types) {
+    if (dlpack_type(type.dtype) != array->dtype()) continue;
+    return {type.dtype,
+            {array->shape_ptr(), array->shape_ptr() + array->ndim()},
+            const_cast<void*>(array->data()),
+            array,
+            {array->device_id()}};
+  }
+  refuse_type(name, "a type that Trivet lacks");
 }
 
 NamedTensors Arrays::to_tensors(nb::handle mapping) {
@@ -133,11 +170,15 @@ NamedTensors Arrays::to_tensors(nb::handle mapping) {
 }
 
 nb::object Arrays::to_array(Tensor tensor) const {
+  if (!tensor.device().is_host()) {
+    return torch_.is_valid() ? torch_.attr("from_dlpack")(hand_over(std::move(tensor)))
+                             : hand_over<nb::array_api>(std::move(tensor));
+  }
   if (tensor.dtype() == DType::BF16) {
-    return array_helpers().attr("to_bfloat16")(to_numpy(retyped(tensor, DType::U16)),
+    return array_helpers().attr("to_bfloat16")(hand_over<nb::numpy>(retyped(tensor, DType::U16)),
                                                torch_.is_valid() ? torch_ : nb::none());
   }
-  nb::object array = to_numpy(std::move(tensor));
+  nb::object array = hand_over<nb::numpy>(std::move(tensor));
   return torch_.is_valid() ? torch_.attr("from_numpy")(array) : array;
 }
 

@@ -3,6 +3,9 @@
 
 #include <nanobind/nanobind.h>
 
+#include <bit>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,11 +27,18 @@ class Arrays {
   /// Takes a mapping from names to arrays.
   NamedTensors to_tensors(nb::handle mapping);
 
-  /// A NumPy array, or a PyTorch tensor if one came in. It shares the tensor's memory.
+  /// A PyTorch tensor if one came in; else a NumPy array, or on a card something that speaks
+  /// DLPack. It shares the tensor's memory.
   nb::object to_array(Tensor tensor) const;
 
+  /// The CUDA stream in which the tensors on a card become ready.
+  void* stream() const { return std::bit_cast<void*>(stream_.value_or(0)); }
+
  private:
-  nb::object torch_;  ///< The module, once one of its tensors has come in.
+  Tensor share_on_card(const std::string& name, nb::handle value);
+
+  std::optional<uintptr_t> stream_;  ///< The first tensor on a card chooses it.
+  nb::object torch_;                 ///< The module, once one of its tensors has come in.
 };
 
 }  // namespace trivet::python

@@ -73,8 +73,8 @@ Model compile_from(const Source& source, const nb::dict& keywords) {
 }
 
 template <class Source>
-Model load_from(const Source& source, nb::handle executor) {
-  const LoadOptions options{.executor = to_executor(executor)};
+Model load_from(const Source& source, nb::handle executor, nb::handle device) {
+  const LoadOptions options{.executor = to_executor(executor), .device = to_device_name(device)};
   const auto where = to_source(source);
   const nb::gil_scoped_release released;
   return load(where, options);
@@ -130,6 +130,9 @@ void bind_model(nb::module_& module) {
            "Takes a dict of inputs, and returns a dict of outputs in the model's order.")
       .def("__call__", &call,
            "Takes inputs by position or by name. Returns a tuple of outputs, or the only one.")
+      .def_prop_ro(
+          "device", [](const Model& model) { return device_name(model.info().device); },
+          "Where the model runs: \"cpu\", or such as \"cuda:0\".")
       .def("_inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("_outputs", [](const Model& model) { return describe(model.outputs()); })
       .def("_sample_inputs", &sample_inputs, "dims"_a.none())
@@ -148,7 +151,8 @@ void bind_model(nb::module_& module) {
       .def_ro("median", &BenchmarkResult::median)
       .def_ro("min", &BenchmarkResult::min)
       .def_ro("std", &BenchmarkResult::std)
-      .def_ro("peak_memory", &BenchmarkResult::peak_memory);
+      .def_ro("peak_memory", &BenchmarkResult::peak_memory)
+      .def_ro("peak_device_memory", &BenchmarkResult::peak_device_memory);
 }
 
 }  // namespace
@@ -162,8 +166,8 @@ NB_MODULE(_core, module) {
   // Bytes come first, since they would also pass for a path.
   module.def("compile", &compile_from<nb::bytes>);
   module.def("compile", &compile_from<Path>);
-  module.def("load", &load_from<nb::bytes>, "source"_a, "executor"_a.none());
-  module.def("load", &load_from<Path>, "source"_a, "executor"_a.none());
+  module.def("load", &load_from<nb::bytes>, "source"_a, "executor"_a.none(), "device"_a.none());
+  module.def("load", &load_from<Path>, "source"_a, "executor"_a.none(), "device"_a.none());
   module.def("verify", &verify_from<nb::bytes>);
   module.def("verify", &verify_from<Path>);
   module.def("set_num_threads", &set_num_threads, "count"_a,

@@ -30,6 +30,12 @@ Precision to_precision(nb::handle name) {
   refuse("precision", name, "'fp32', 'fp16' or 'bf16'");
 }
 
+NamedTensors on_host(nb::handle mapping) {
+  NamedTensors tensors = Arrays().to_tensors(mapping);
+  for (auto& [name, tensor] : tensors) tensor = to_device(tensor, {});
+  return tensors;
+}
+
 }  // namespace
 
 CompileOptions to_compile_options(const nb::dict& options) {
@@ -47,16 +53,17 @@ CompileOptions to_compile_options(const nb::dict& options) {
   take(result.fast_math, "fast_math", "True or False");
   for (const auto& [name, dtype] : dtypes) result.dtypes[name] = parse_dtype(dtype);
   result.dims = to_dims(options["dims"]);
-  result.params = Arrays().to_tensors(options["params"]);
+  result.params = on_host(options["params"]);
   result.precision = to_precision(options["precision"]);
   result.executor = to_executor(options["executor"]);
+  result.device = to_device_name(options["device"]);
   return result;
 }
 
 VerifyOptions to_verify_options(const nb::dict& options) {
   VerifyOptions result;
-  if (!options["inputs"].is_none()) result.inputs = Arrays().to_tensors(options["inputs"]);
-  if (!options["expected"].is_none()) result.expected = Arrays().to_tensors(options["expected"]);
+  if (!options["inputs"].is_none()) result.inputs = on_host(options["inputs"]);
+  if (!options["expected"].is_none()) result.expected = on_host(options["expected"]);
   read(result.tolerance.rtol, "rtol", options["rtol"], "a number");
   read(result.tolerance.atol, "atol", options["atol"], "a number");
   return result;
@@ -67,6 +74,12 @@ Executor to_executor(nb::handle name) {
   if (name.equal(nb::str("graph"))) return Executor::Graph;
   if (name.equal(nb::str("vm"))) return Executor::VM;
   refuse("executor", name, "'auto', 'graph' or 'vm'");
+}
+
+std::string to_device_name(nb::handle name) {
+  std::string device;
+  read(device, "device", name, "a name such as 'cuda:1'");
+  return device;
 }
 
 SizeValues to_dims(nb::handle dims) {

@@ -11,6 +11,7 @@ CompileOptions to_compile_options(const nb::dict& options);
 VerifyOptions to_verify_options(const nb::dict& options);
 
 Executor to_executor(nb::handle name);
+std::string to_device_name(nb::handle name);
 
 SizeValues to_dims(nb::handle dims);
 

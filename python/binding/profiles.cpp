@@ -11,9 +11,10 @@ namespace {
 using Path = std::filesystem::path;
 
 Profile profile(const Model& model, nb::handle inputs) {
-  const std::vector<Tensor> tensors = model.order_inputs(Arrays().to_tensors(inputs));
+  Arrays arrays;
+  const std::vector<Tensor> tensors = model.order_inputs(arrays.to_tensors(inputs));
   const nb::gil_scoped_release released;
-  return model.profile(tensors, interruptible());
+  return model.profile(tensors, interruptible(arrays));
 }
 
 /// Each has the fields of a `trivet.ProfileRow`.

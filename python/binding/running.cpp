@@ -37,9 +37,10 @@ class SignalPoll {
   int64_t due_ms_ = now_ms() + interval_ms;
 };
 
-std::vector<Tensor> run_without_gil(const Model& model, const std::vector<Tensor>& inputs) {
+std::vector<Tensor> run_without_gil(const Model& model, const std::vector<Tensor>& inputs,
+                                    const Arrays& arrays) {
   const nb::gil_scoped_release released;
-  return model.run(inputs, interruptible());
+  return model.run(inputs, interruptible(arrays));
 }
 
 std::vector<Tensor> bind_arguments(const Model& model, const nb::args& args,
@@ -67,12 +68,14 @@ std::vector<Tensor> bind_arguments(const Model& model, const nb::args& args,
 
 }  // namespace
 
-RunOptions interruptible() { return {.poll = SignalPoll()}; }
+RunOptions interruptible(const Arrays& arrays) {
+  return {.poll = SignalPoll(), .stream = arrays.stream()};
+}
 
 nb::dict run(const Model& model, nb::handle inputs) {
   Arrays arrays;
   std::vector<Tensor> outputs =
-      run_without_gil(model, model.order_inputs(arrays.to_tensors(inputs)));
+      run_without_gil(model, model.order_inputs(arrays.to_tensors(inputs)), arrays);
   nb::dict named;
   for (size_t i = 0; i < outputs.size(); ++i) {
     named[model.outputs()[i].name.c_str()] = arrays.to_array(std::move(outputs[i]));
@@ -82,7 +85,8 @@ nb::dict run(const Model& model, nb::handle inputs) {
 
 nb::object call(const Model& model, const nb::args& args, const nb::kwargs& kwargs) {
   Arrays arrays;
-  std::vector<Tensor> outputs = run_without_gil(model, bind_arguments(model, args, kwargs, arrays));
+  std::vector<Tensor> outputs =
+      run_without_gil(model, bind_arguments(model, args, kwargs, arrays), arrays);
   if (outputs.size() == 1) return arrays.to_array(std::move(outputs[0]));
   nb::list results;
   for (Tensor& output : outputs) results.append(arrays.to_array(std::move(output)));
@@ -91,13 +95,14 @@ nb::object call(const Model& model, const nb::args& args, const nb::kwargs& kwar
 
 BenchmarkResult benchmark(const Model& model, nb::handle inputs, int number, int repeat,
                           double min_repeat_ms, int warmup) {
-  const std::vector<Tensor> tensors = model.order_inputs(Arrays().to_tensors(inputs));
+  Arrays arrays;
+  const std::vector<Tensor> tensors = model.order_inputs(arrays.to_tensors(inputs));
   const nb::gil_scoped_release released;
   return model.benchmark(tensors, {.number = number,
                                    .repeat = repeat,
                                    .min_repeat_ms = min_repeat_ms,
                                    .warmup = warmup,
-                                   .run = interruptible()});
+                                   .run = interruptible(arrays)});
 }
 
 }  // namespace trivet::python

@@ -6,7 +6,7 @@
 namespace trivet::python {
 
 /// Lets Python's signal handlers run between kernels. The GIL must be released by then.
-RunOptions interruptible();
+RunOptions interruptible(const Arrays& arrays = {});
 
 /// `model.run(inputs)`: a dict of outputs, in the model's order.
 nb::dict run(const Model& model, nb::handle inputs);

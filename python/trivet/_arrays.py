@@ -10,11 +10,37 @@ from numpy.typing import NDArray
 
 from trivet._errors import InputError
 
+# DLPack's numbers for an NVIDIA card, and for the stream that CUDA calls 0.
+_CUDA = 2
+_DEFAULT_STREAM = 1
+_UNREADABLE = (BufferError, RuntimeError, TypeError, ValueError)
+
 
 def torch_of(value: object) -> ModuleType | None:
     """PyTorch, if `value` is one of its tensors. Whoever made one has imported it already."""
     torch = sys.modules.get("torch")
     return torch if torch and isinstance(value, torch.Tensor) else None
+
+
+def is_on_card(value: Any) -> bool:
+    return hasattr(value, "__dlpack_device__") and bool(value.__dlpack_device__()[0] == _CUDA)
+
+
+def export_from_card(name: str, value: Any, stream: int | None) -> tuple[object, int]:
+    """A DLPack capsule, and the CUDA stream in which its elements become ready.
+
+    That is `stream` if it is given; else PyTorch's current one for its tensors, and 0 for others.
+    """
+    try:
+        if torch := torch_of(value):
+            value = value.detach().resolve_neg().contiguous()
+            # torch.cuda.current_stream and __dlpack__ cost microseconds each, in Python.
+            current = torch._C._cuda_getCurrentRawStream(value.get_device())
+            if stream in (None, current):
+                return torch.utils.dlpack.to_dlpack(value), current
+        return value.__dlpack__(stream=stream or _DEFAULT_STREAM), stream or 0
+    except _UNREADABLE as error:
+        raise InputError(f'"{name}" cannot be read as an array: {error}') from error
 
 
 def is_bfloat16(value: object) -> bool:
@@ -46,7 +72,7 @@ def to_dense(name: str, value: Any) -> NDArray[Any]:
     """
     try:
         array = _to_numpy(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+    except _UNREADABLE as error:
         raise InputError(f'"{name}" cannot be read as an array: {error}') from error
     # The type's letter stands for the same type in the machine's own byte order.
     dtype = np.dtype(array.dtype.char) if array.dtype.kind in "iuf" else array.dtype

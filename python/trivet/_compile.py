@@ -54,6 +54,7 @@ def compile(
     precision: Precision | None = None,
     fast_math: bool = False,
     executor: Executor = "auto",
+    device: str | None = None,
 ) -> Model:
     """Compiles a model to native code. Sizes that the source names stay symbolic.
 
@@ -67,12 +68,14 @@ def compile(
         keep_inputs: the names of weights that stay inputs, to be fed at run time.
         model_options: for a zoo network or a folder, as in `{"head": "none", "layout": "TN"}`.
         target: "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or
-            "cpu:<LLVM's name for a CPU>".
+            "cpu:<LLVM's name for a CPU>"; "cuda" (the card that `device` names), or such as
+            "cuda:sm_90".
         opt_level: 0 to 3.
         precision: how large weights are stored; by default, as the model has them. Sums are
             float32, and inputs and outputs keep their types.
         fast_math: allows errors up to 1e-4 in exp, erf, tanh and what is made of them.
         executor: "graph" plans once per input shape, and "vm" interprets on every run.
+        device: the card that runs a model for CUDA, such as "cuda:1"; by default the first.
     """
     options = compile_options(
         source,
@@ -87,6 +90,7 @@ def compile(
         precision=precision,
         fast_math=fast_math,
         executor=executor,
+        device=device,
     )
     return Model(_core.compile(path_or_content(source), options), executor)
 

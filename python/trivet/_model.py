@@ -28,7 +28,11 @@ class TensorInfo:
 
 @dataclass(frozen=True)
 class BenchmarkResult:
-    """Seconds per run, with one of `results` per repeat, and the process's peak resident bytes."""
+    """Seconds per run, with one of `results` per repeat, and the process's peak resident bytes.
+
+    On a GPU the times are the card's own, with the inputs there already, and `peak_device_memory`
+    is the most that the model held there.
+    """
 
     mean: float
     median: float
@@ -36,13 +40,14 @@ class BenchmarkResult:
     std: float
     peak_memory: int
     results: list[float] = field(repr=False)
+    peak_device_memory: int = 0
 
 
 class Model(_core.Model):
     """What `compile` and `load` return. It is immutable, and threads may run it at once.
 
     Inputs are NumPy arrays or anything that speaks DLPack. Outputs are new NumPy arrays, or PyTorch
-    tensors if any input was one.
+    tensors if any input was one. They stay on the model's GPU if any input lies there.
     """
 
     def __init__(self, compiled: _core.Model, executor: Executor) -> None:
@@ -79,7 +84,13 @@ class Model(_core.Model):
         """
         timed = self._benchmark(self._feed(inputs, dims), number, repeat, min_repeat_ms, warmup)
         return BenchmarkResult(
-            timed.mean, timed.median, timed.min, timed.std, timed.peak_memory, timed.results
+            timed.mean,
+            timed.median,
+            timed.min,
+            timed.std,
+            timed.peak_memory,
+            timed.results,
+            timed.peak_device_memory,
         )
 
     def profile(
@@ -102,19 +113,19 @@ class Model(_core.Model):
         return inputs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._bytes(), self._executor)
+        return _unpickle, (self._bytes(), self._executor, self.device)
 
     def __repr__(self) -> str:
         return f"<trivet.Model ({_signature(self._inputs())}) -> ({_signature(self._outputs())})>"
 
 
-def load(path: StrPath, *, executor: Executor = "auto") -> Model:
+def load(path: StrPath, *, executor: Executor = "auto", device: str | None = None) -> Model:
     """Maps an artifact; never compiles. It holds machine code: load only those that you trust."""
-    return Model(_core.load(os.fsdecode(path), executor), executor)
+    return Model(_core.load(os.fsdecode(path), executor, device), executor)
 
 
-def _unpickle(artifact: bytes, executor: Executor) -> Model:
-    return Model(_core.load(artifact, executor), executor)
+def _unpickle(artifact: bytes, executor: Executor, device: str | None = None) -> Model:
+    return Model(_core.load(artifact, executor, device), executor)
 
 
 def _describe(rows: list[tuple[str, str, list[int | str]]]) -> list[TensorInfo]:

@@ -8,7 +8,10 @@ from trivet import _core
 
 @dataclass(frozen=True)
 class MachineLimits:
-    """What no kernel can beat on this machine, as measured on all of the pool's threads."""
+    """What no kernel can beat on this machine, as measured on all of the pool's threads.
+
+    On a GPU nothing is measured, and all of these are 0.
+    """
 
     threads: int
     gflops: float

@@ -115,6 +115,7 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   }
   if (arguments.params) options.params = read_npz(*arguments.params);
   options.target = arguments.target.value_or(options.target);
+  options.device = arguments.device.value_or(options.device);
   options.opt_level = arguments.opt_level.value_or(options.opt_level);
   options.precision = arguments.precision.value_or(options.precision);
   options.fast_math = arguments.fast_math;

@@ -33,6 +33,7 @@ struct Arguments {
 
   std::vector<std::string> dims;
   Executor executor = Executor::Auto;
+  std::optional<std::string> device;
 
   std::optional<std::string> emit;
   std::optional<std::string> input;

@@ -24,7 +24,8 @@ Json fields(const Case& it) {
           {"gflops", figures.gflops},
           {"threads", get_num_threads()},
           {"dims", it.dims},
-          {"error", error.empty() ? Json() : Json(error)}};
+          {"error", error.empty() ? Json() : Json(error)},
+          {"device_memory", figures.device_mebibytes}};
 }
 
 std::string csv_quote(const std::string& text) {

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <new>
 
+#include "runtime/artifact.h"
 #include "support/text.h"
 
 namespace trivet::cli {
@@ -19,8 +20,6 @@ namespace {
 struct Mailbox {
   Figures figures;
   std::array<char, 2048> error{};
-
-  void fail(std::string_view reason) { reason.copy(error.data(), error.size() - 1); }
 };
 
 std::shared_ptr<Mailbox> make_mailbox() {
@@ -30,31 +29,40 @@ std::shared_ptr<Mailbox> make_mailbox() {
   return {new (memory) Mailbox, [](Mailbox* mailbox) { munmap(mailbox, sizeof(Mailbox)); }};
 }
 
-Figures time_case(const Model& model, const SizeValues& dims, const BenchmarkOptions& options) {
+Measurement time_case(const Model& model, const SizeValues& dims,
+                      const BenchmarkOptions& options) try {
   const auto flops = static_cast<double>(model.cost(dims).flops);
   const BenchmarkResult result = model.benchmark(model.sample_inputs(dims), options);
-  return {.median = result.median,
-          .min = result.min,
-          .std = result.std,
-          .mebibytes = static_cast<double>(result.peak_memory) / (1 << 20),
-          .gflops = flops / result.median / 1e9};
+  const auto mebibytes = [](int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
+  const bool on_host = model.info().device.is_host();
+  return {{.median = result.median,
+           .min = result.min,
+           .std = result.std,
+           .mebibytes = mebibytes(result.peak_memory),
+           .device_mebibytes = on_host ? NAN : mebibytes(result.peak_device_memory),
+           .gflops = flops / result.median / 1e9}};
+} catch (const std::bad_alloc&) {
+  return {.error = "out of memory"};
+} catch (const std::exception& error) {
+  return {.error = error.what()};
 }
 
 }  // namespace
 
-Measurement measure(const Model& model, const SizeValues& dims, const BenchmarkOptions& options) {
+Measurement measure(const Model& model, const SizeValues& dims, const BenchmarkOptions& options,
+                    Executor executor) {
+  if (const Device device = model.info().device; !device.is_host()) {
+    return time_case(open_artifact({model.bytes()}, {executor, device_name(device)}), dims,
+                     options);
+  }
   const std::shared_ptr<Mailbox> mailbox = make_mailbox();
   malloc_trim(0);                 // The child would inherit all that the compiler has freed.
   std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, there would be no status to wait for.
   const pid_t child = fork();
   if (child == 0) {
-    try {
-      mailbox->figures = time_case(model, dims, options);
-    } catch (const std::bad_alloc&) {
-      mailbox->fail("out of memory");
-    } catch (const std::exception& error) {
-      mailbox->fail(error.what());
-    }
+    const auto [figures, error] = time_case(model, dims, options);
+    mailbox->figures = figures;
+    error.copy(mailbox->error.data(), mailbox->error.size() - 1);
     _exit(0);
   }
   int status = 0;

@@ -63,7 +63,7 @@ void check_flags_apply(const std::string& model, const Arguments& arguments) {
 }
 
 Model open_model(const std::string& model, const CompileOptions& options) {
-  if (names_artifact(model)) return load(model, {options.executor});
+  if (names_artifact(model)) return load(model, {options.executor, options.device});
   const Progress progress("compiling");
   return compile(model, options);
 }

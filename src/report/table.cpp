@@ -42,6 +42,11 @@ std::vector<ProfileRow> shown_rows(const Profile& profile) {
   return rows;
 }
 
+std::string of_limit(const ProfileRow& row) {
+  return fmt::format("{:>4.0f}% {:<6}  ", row.limit_share * 100,
+                     row.memory_bound ? "memory" : "FMA");
+}
+
 std::string limits_text(const MachineLimits& limits) {
   return fmt::format(
       "Limits on {} thread{}: FMA {:.1f} GFLOP/s (a bare tile {:.1f}), memory {:.1f} GB/s.",
@@ -57,20 +62,23 @@ std::string to_text(const Profile& profile) {
   size_t width = std::string_view("kernel").size();
   for (const ProfileRow& row : rows) width = std::max(width, row.kernel.size());
 
+  const bool has_limits = profile.card.empty();
   std::string text =
-      fmt::format("{:{}}  {:>6}  {:>9}  {:>6}  {:>7}  {:>6}  {:>12}  source nodes\n", "kernel",
-                  width, "calls", unit, "share", "GFLOP/s", "GB/s", "of limit");
+      fmt::format("{:{}}  {:>6}  {:>9}  {:>6}  {:>7}  {:>6}  {}source nodes\n", "kernel", width,
+                  "calls", unit, "share", "GFLOP/s", "GB/s", has_limits ? "    of limit  " : "");
   for (const ProfileRow& row : rows) {
-    const std::string line =
-        fmt::format("{:{}}  {:>6}  {:>9.3f}  {:>5.1f}%  {:>7.1f}  {:>6.1f}  {:>4.0f}% {:<6}  {}",
-                    runtime::printable(row.kernel), width, row.calls, row.time * scale,
-                    row.share * 100, row.gflops, row.gbps, row.limit_share * 100,
-                    row.memory_bound ? "memory" : "FMA", sources_text(row.sources));
+    const std::string line = fmt::format(
+        "{:{}}  {:>6}  {:>9.3f}  {:>5.1f}%  {:>7.1f}  {:>6.1f}  {}{}",
+        runtime::printable(row.kernel), width, row.calls, row.time * scale, row.share * 100,
+        row.gflops, row.gbps, has_limits ? of_limit(row) : "", sources_text(row.sources));
     text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
   }
   text += fmt::format("\nA run takes {:.3f} {}. Times are medians of {} runs.\n",
                       profile.time * scale, unit, profile.runs);
-  return text + limits_text(profile.limits) + " Caches are faster.";
+  if (has_limits) return text + limits_text(profile.limits) + " Caches are faster.";
+  return text +
+         fmt::format("Timed on the {}, with a pause after each kernel: other runs are faster.",
+                     profile.card);
 }
 
 }  // namespace trivet

@@ -35,6 +35,7 @@ Tensor convert(const Tensor& given, DType dtype) {
 }  // namespace
 
 Tensor coerce(const Tensor& given, DType dtype) {
+  require<InputError>(given.device().is_host(), "the tensor must lie on the host");
   if (given.dtype() == dtype) return given;
   return dispatch(given.dtype(), [&]<class From>(From) {
     return dispatch(dtype, [&]<class To>(To) { return convert<From, To>(given, dtype); });
