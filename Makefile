@@ -35,7 +35,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: demo build test test-models test-release fuzz bench bench-text bench-vision bench-models \
-  lint format docs lock help configure environment build-packages lint-packages
+  lint format docs lock help gpu-bundle configure environment build-packages lint-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
 	$(CONFIGURE)
@@ -52,6 +52,7 @@ test: build $(OLD_ONNX)  ## Run the C++ and Python tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	$(WITH_TRIVET) $(PYTHON) -m pytest -q --ignore $(ONNX_TESTS)
 	$(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 8 $(ONNX_TESTS)
+	LD_LIBRARY_PATH="$(abspath $(BUILD))/stand_in" $(WITH_TRIVET) $(PYTHON) -m pytest -q tests/cuda
 
 test-models: build  ## Check real models against ONNX Runtime; downloads them from Hugging Face
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models
@@ -75,6 +76,10 @@ bench-vision: build  ## Measure vision networks; ARGS="batch1 --models vgg16,mlp
 
 bench-models: build  ## Measure models of many kinds against ONNX Runtime; MODELS="vit detr" picks some
 	$(WITH_TRIVET) $(PYTHON) benchmarks/models.py $(MODELS)
+
+gpu-bundle: configure  ## Gather what tests and times Trivet on a machine with a GPU; see docs/cuda.md
+	cmake --build $(BUILD) -j $(JOBS) --target trivet_cli test_kernels
+	$(PYTHON) scripts/gpu_bundle.py $(BUILD) --python $(or $(GPU_PYTHON),$(PYTHON))
 
 lint: configure lint-packages  ## Check layout, types, includes and likely faults
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)

@@ -1,0 +1,260 @@
+"""Trivet beside PyTorch on one GPU: the latency of a call from Python, with the tensors there.
+
+Each case is prepared in a process of its own, all at once, since torch.compile is slow. Then the
+cases are timed one after another, and within a case the engines take turns.
+
+PyTorch gets every advantage: cuDNN's benchmarking, frozen weights, channels-last images in fp16, no
+attention mask, and graphs that are replayed without copying their inputs or outputs.
+"""
+
+import argparse
+import copy
+import math
+import multiprocessing
+import statistics
+import sys
+import tempfile
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import trivet
+from markdown_table import print_heading, print_row
+from trivet._compare import networks
+from trivet._compare.answers import disagreement, tolerance_for
+from trivet._compare.classic import Classic
+from trivet._compare.timing import Rounds, time_turn
+
+Engine = Callable[[], Any]
+PEERS = ("eager", "eager, graph", "compiled", "compiled, graph")
+ROUNDS = Rounds(count=7, turn=0.04)
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    precision: str
+    batch: int
+    seq: int
+    with_compiled: bool
+
+
+@dataclass
+class Result:
+    seconds: dict[str, float] = field(default_factory=dict)  # By engine.
+    faults: dict[str, str] = field(default_factory=dict)
+
+
+def example(network: Any, case: Case) -> list[Any]:
+    if isinstance(network, networks.TextEncoder):
+        ids = torch.randint(network.model.config.vocab_size, (case.batch, case.seq))
+        return [ids, torch.ones_like(ids)]
+    if isinstance(network, Classic):
+        return [network.example(case.batch)]
+    return [torch.randn(case.batch, 3, networks.IMAGE_SIZE, networks.IMAGE_SIZE)]
+
+
+def export(network: Any, inputs: list[Any], case: Case, folder: Path) -> dict[str, Any]:
+    """Writes the network's weights, and returns the arguments that `trivet.compile` needs."""
+    if isinstance(network, networks.TextEncoder):
+        network.model.save_pretrained(folder)
+        has_types = hasattr(network.model.config, "type_vocab_size")
+        return {
+            "source": folder,
+            "dims": {"batch": case.batch, "seq": case.seq},
+            "model_options": {"token_types": "zeros"} if has_types else {},
+        }
+    torch.onnx.export(network, tuple(inputs), folder / "model.onnx", dynamo=False)
+    return {"source": folder / "model.onnx"}
+
+
+def as_peer(network: Any, inputs: list[Any], precision: str) -> tuple[Any, list[Any]]:
+    """A copy of the network on the GPU, and its arguments."""
+    dtype = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[precision]
+    peer = copy.deepcopy(network).to("cuda", dtype)
+    if isinstance(network, networks.TextEncoder):
+        return peer, [inputs[0].cuda(), None]
+    images = inputs[0].to("cuda", dtype)
+    if precision == "fp32" or images.ndim != 4:
+        return peer, [images]
+    layout = {"memory_format": torch.channels_last}
+    return peer.to(**layout), [images.contiguous(**layout)]
+
+
+def as_graph(engine: Engine) -> Engine:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outputs = engine()
+
+    def replay() -> Any:
+        graph.replay()
+        return outputs
+
+    return replay
+
+
+def on_host(outputs: Any) -> list[Any]:
+    return [x.float().cpu() for x in (outputs if isinstance(outputs, tuple) else (outputs,))]
+
+
+class Contest:
+    """A case's engines, each of which has run, and has had its answers checked."""
+
+    def __init__(self, case: Case, folder: Path) -> None:
+        self.engines: dict[str, Engine] = {}
+        self.result = Result()
+        self.tolerance = tolerance_for(case.precision, fast_math=False)
+        network = networks.load_network(case.model)
+        inputs = example(network, case)
+        self.expected = on_host(network(*inputs))
+        source = export(network, inputs, case, folder)
+        with ThreadPoolExecutor() as pool:
+            options: dict[str, Any] = {"target": "cuda", "precision": case.precision}
+            compiling = pool.submit(trivet.compile, **source, **options)
+            peer, arguments = as_peer(network, inputs, case.precision)
+            self.enter_peer("eager", lambda: peer(*arguments))
+            if case.with_compiled:
+                compiled = torch.compile(peer, dynamic=False)
+                self.enter_peer("compiled", lambda: compiled(*arguments))
+        with self.noting_failure("Trivet"):
+            model, on_card = compiling.result(), [x.cuda() for x in inputs]
+            self.enter("Trivet", lambda: model(*on_card))
+
+    @contextmanager
+    def noting_failure(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc()
+            self.result.faults[name] = f"failed with {type(error).__name__}"
+
+    def enter(self, name: str, engine: Engine) -> None:
+        for _ in range(3):
+            outputs = engine()
+        self.engines[name] = engine
+        if fault := disagreement(on_host(outputs), self.expected, self.tolerance):
+            self.result.faults[name] = fault
+
+    def enter_peer(self, name: str, engine: Engine) -> None:
+        with self.noting_failure(name):
+            self.enter(name, engine)
+            self.enter(f"{name}, graph", as_graph(engine))
+
+    def play(self) -> Result:
+        turns: dict[str, list[float]] = {name: [] for name in self.engines}
+        # Trivet's calls wait for the card by themselves.
+        wait = torch.cuda.current_stream().synchronize
+
+        def take_turn(name: str) -> None:
+            engine = self.engines[name]
+            run = engine if name == "Trivet" else lambda: (engine(), wait())
+            turns[name].append(time_turn(run, ROUNDS.turn))
+
+        ROUNDS.play(list(turns), take_turn)
+        self.result.seconds = {name: statistics.median(times) for name, times in turns.items()}
+        return self.result
+
+
+def serve(case: Case, parent: Connection) -> None:
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(2)
+    torch.set_grad_enabled(False)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    import torch._inductor.config as inductor
+
+    inductor.freezing = True
+    with tempfile.TemporaryDirectory() as folder:
+        contest = Contest(case, Path(folder))
+    parent.send("ready")
+    parent.recv()
+    parent.send(contest.play())
+    parent.recv()  # Leaving now would disturb the next case.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def names(text: str) -> list[str]:
+        return text.split(",")
+
+    parser.add_argument(
+        "--models",
+        type=names,
+        default="random:bert,torchvision:resnet50",
+        help="named as for trivet-compare",
+    )
+    parser.add_argument("--precisions", type=names, default="fp16,fp32")
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--seq", type=int, default=128)
+    parser.add_argument("--no-compiled", action="store_true", help="leave torch.compile out")
+
+
+class Race:
+    """Prepares its cases in the background."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.links: dict[Case, Connection] = {}
+        for model in options.models:
+            for precision in options.precisions:
+                case = Case(model, precision, options.batch, options.seq, not options.no_compiled)
+                self.links[case], link = context.Pipe()
+                context.Process(target=serve, args=(case, link)).start()
+                link.close()
+
+    def run(self) -> bool:
+        """Prints the table. Returns whether Trivet answered rightly in all cases."""
+        ready = {case for case, link in self.links.items() if receive(link)}
+        results = {}
+        for case, link in self.links.items():
+            results[case] = (case in ready and ask(link, "play")) or Result(
+                faults={"Trivet": "was not timed: the case's process ended"}
+            )
+        for case in ready:
+            ask(self.links[case], "leave")
+        print_table(results)
+        return not any("Trivet" in result.faults for result in results.values())
+
+
+def receive(link: Connection) -> Any:
+    """None if the process at the other end has ended."""
+    try:
+        return link.recv()
+    except (EOFError, OSError):
+        return None
+
+
+def ask(link: Connection, request: str) -> Any:
+    try:
+        link.send(request)
+    except OSError:
+        return None
+    return receive(link)
+
+
+def print_table(results: dict[Case, Result]) -> None:
+    print(
+        f"\nMilliseconds a call on an {torch.cuda.get_device_name()}; PyTorch {torch.__version__}\n"
+    )
+    print_heading("model", "precision", "Trivet", *PEERS, "speed-up over the fastest")
+    for case, result in results.items():
+        ours, *theirs = (result.seconds.get(name, math.nan) for name in ("Trivet", *PEERS))
+        fastest = min((time for time in theirs if not math.isnan(time)), default=math.nan)
+        cells = (f"{time * 1e3:.3f}" for time in (ours, *theirs))
+        print_row(case.model, case.precision, *cells, f"{fastest / ours:.2f}x")
+    for case, result in results.items():
+        for name, fault in result.faults.items():
+            print(f"{case.model} in {case.precision}: {name}: {fault}")
+
+
+if __name__ == "__main__":
+    command_line = argparse.ArgumentParser(description=__doc__)
+    add_arguments(command_line)
+    sys.exit(0 if Race(command_line.parse_args()).run() else 1)

@@ -1,0 +1,88 @@
+"""What the tests know of the driver: NVIDIA's, or the stand-in if that is on LD_LIBRARY_PATH."""
+
+import ctypes
+import math
+from ctypes import byref, c_int64, c_size_t, c_void_p
+
+import numpy as np
+import pytest
+
+try:
+    driver = ctypes.CDLL("libcuda.so.1")
+except OSError:
+    pytest.skip("needs NVIDIA's driver, or its stand-in", allow_module_level=True)
+
+IS_STAND_IN = hasattr(driver, "stand_in_calls")
+needs_stand_in = pytest.mark.skipif(not IS_STAND_IN, reason="needs the stand-in driver")
+
+
+def calls(function):
+    """How often the stand-in's function has been called."""
+    return driver.stand_in_calls(function.encode())
+
+
+def call(function, *arguments):
+    """Calls the driver in the first card's primary context."""
+    context = c_void_p()
+    assert driver.cuInit(0) == 0
+    assert driver.cuDevicePrimaryCtxRetain(byref(context), 0) == 0
+    assert driver.cuCtxPushCurrent_v2(context) == 0
+    assert getattr(driver, function)(*arguments) == 0
+    assert driver.cuCtxPopCurrent_v2(byref(context)) == 0
+
+
+def _copy(to, source, size):
+    call("cuMemcpyAsync", c_void_p(to), c_void_p(source), c_size_t(size), None)
+
+
+class _Header(ctypes.Structure):
+    """The start of DLPack's DLTensor."""
+
+    _fields_ = (
+        ("data", c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("dtype", ctypes.c_uint8 * 4),
+        ("shape", ctypes.POINTER(c_int64)),
+    )
+
+    @classmethod
+    def of(cls, capsule):
+        prototype = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)
+        pointer_of = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
+        return cls.from_address(pointer_of(capsule, b"dltensor"))
+
+
+class OnCard:
+    """A copy of an array, which speaks DLPack. The copying still waits in the default stream."""
+
+    def __init__(self, array, offset=0, card=0):
+        self.array, self.card = array, card
+        memory = c_void_p()
+        call("cuMemAlloc_v2", byref(memory), c_size_t(offset + array.nbytes))
+        self.address = memory.value + offset
+        _copy(self.address, array.ctypes.data, array.nbytes)
+
+    def __dlpack_device__(self):
+        return 2, self.card
+
+    def __dlpack__(self, stream=None):
+        assert stream == 1  # DLPack's name for the default stream.
+        capsule = self.array.__dlpack__()
+        header = _Header.of(capsule)
+        header.data = self.address
+        header.device_type, header.device_id = self.__dlpack_device__()
+        return capsule
+
+
+def fetch(floats):
+    """The float32 elements of something on the first card that speaks DLPack."""
+    assert floats.__dlpack_device__() == (2, 0)
+    capsule = floats.__dlpack__(stream=1)
+    header = _Header.of(capsule)
+    shape = header.shape[: header.ndim]
+    array = np.empty(shape, np.float32)
+    _copy(array.ctypes.data, header.data, 4 * math.prod(shape))
+    call("cuStreamSynchronize", None)
+    return array

@@ -1,0 +1,56 @@
+"""Tensors of PyTorch and CuPy, which need a real card."""
+
+import numpy as np
+import pytest
+from cards import IS_STAND_IN
+from small_models import identity, model
+
+import trivet
+
+if IS_STAND_IN:
+    pytest.skip("needs a GPU", allow_module_level=True)
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture(scope="module")
+def negate():
+    return trivet.compile(model("g (float[m,n] x) => (float[m,n] y) { y = Neg(x) }"), target="cuda")
+
+
+def test_cuda_tensors_give_cuda_tensors(negate):
+    x = torch.randn(9, 7, device="cuda")
+    for given in (x, x.T, x[1:], x[:0], x.clone().requires_grad_(), x.cpu()):
+        y = negate(given)
+        assert y.device == given.device
+        assert torch.equal(y, -given)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int64, np.uint8, np.bool_])
+def test_element_types(dtype):
+    x = torch.from_numpy(np.arange(5).astype(dtype)).cuda()
+    y = trivet.compile(identity(dtype, ["n"]), target="cuda")(x)
+    assert y.dtype == x.dtype
+    assert torch.equal(y, x)
+
+
+def test_a_run_takes_its_place_in_pytorchs_stream(negate):
+    negate(torch.zeros(4, 4, device="cuda"))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late_copies = []
+        for value in range(4):
+            x = torch.zeros(4, 4, device="cuda")
+            torch.cuda._sleep(10**7)
+            y = negate(x.fill_(value))
+            torch.cuda._sleep(10**7)
+            late_copies.append(y.clone())
+            del y  # Its memory serves the next run.
+        assert [copy[0, 0].item() for copy in late_copies] == [0, -1, -2, -3]
+
+
+def test_cupy(negate):
+    cupy = pytest.importorskip("cupy")
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    with cupy.cuda.Stream(non_blocking=True):
+        y = cupy.from_dlpack(negate(cupy.asarray(x)))
+        np.testing.assert_array_equal(y.get(), -x)
