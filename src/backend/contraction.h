@@ -6,14 +6,24 @@
 #include "graph/graph.h"
 #include "loop/builder.h"
 #include "ops/primitives.h"
+#include "ops/winograd.h"
 
 namespace trivet {
+
+/// How much of the padded input `count` positions of a window cover, along an axis.
+Dim reach(const Window& window, size_t axis, const Dim& count = 1);
 
 struct Contraction {
   explicit Contraction(Value anchor);
 
+  /// Makes one item of all of a convolution's images, so that they share each pass over the
+  /// weights.
+  void join_images();
+
   /// The index into the batch of the item with this number.
   Dims item(loop::Builder& b, const Dim& number) const;
+  /// The anchor's index but for its last axis, or the index of one of Winograd's tiles.
+  Dims position(const Dims& item, const Dim& row) const;
   /// The anchor's own index.
   Dims point(const Dims& item, const Dim& row, const Dim& column) const;
   /// The second operand's index, before packing. `k` runs along the whole depth.
@@ -26,12 +36,17 @@ struct Contraction {
   bool is_conv() const;
   /// Whether a row is more than one pixel of the input, or may lie in its padding.
   bool has_window() const;
+  /// Not negative where a convolution's input has `pixel`, which is not padding.
+  Dim margin(const Dims& pixel) const;
 
   Value anchor;
   Dims batch;
   Dims rows;
   Dim columns;  ///< Of one item.
   Dim depth;
+  /// If there are any, a row is a tile of pixels, and has a sum for each point: see `points`.
+  std::vector<WinogradAxis> winograd;
+  int64_t points = 1;  ///< The equal parts of the depth that are summed apart.
 };
 
 }  // namespace trivet

@@ -109,6 +109,8 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
   run(1, "fold_constants", fold_constants);
   if (half) run(1, "narrow_weights", narrow);  // Those that folding made, as by dequantising.
   run(2, "fold_scales", fold_scales);          // Before packing, while a column is still an axis.
+  if (!target.gpu)
+    run(3, "choose_winograd", [&](const Graph& g) { return choose_winograd(g, target); });
   run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
   run(2, "merge_duplicates", merge_duplicates);
   run(2, "fold_constants", fold_constants);

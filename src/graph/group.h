@@ -10,8 +10,9 @@
 namespace trivet {
 
 /// The nodes that make one kernel. It holds at most one anchor, or any number of reductions over
-/// the same rows, or else is attention: two products with such reductions between them. Each node
-/// but a view has one value for each point of the domain.
+/// the same rows, or else is a chain: attention, which is two products with such reductions between
+/// them, or a convolution and the window after it. Each node but a view has one value for each
+/// point of the domain, or of the domain of its own link of a chain.
 struct Group {
   Graph body;     ///< Has an input for each of `inputs`, and one output.
   Values inputs;  ///< The stored values of the outer graph that it reads.
@@ -24,7 +25,9 @@ struct Group {
   Dims result_index;
 
   Values nodes_of(Role role) const;
-  bool is_attention() const { return nodes_of(Role::Anchor).size() == 2; }
+  bool is_attention() const {
+    return !nodes_of(Role::Anchor).empty() && !nodes_of(Role::Reduction).empty();
+  }
 };
 
 /// A value's rows, in bands. Each band is stored a block of columns at a time.

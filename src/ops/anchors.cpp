@@ -1,5 +1,6 @@
 // Matrix products, convolutions and pools, and the packing of their weights.
 #include "ops/ops.h"
+#include "ops/winograd.h"
 
 namespace trivet {
 namespace {
@@ -98,6 +99,40 @@ Expr load_tap(const Call& call, const Window& window, const Dims& index, const D
                      call.load(0, join(join({index[0]}, at), {channel})), expr::constant(outside));
 }
 
+std::vector<WinogradAxis> read_winograd(const Call& call, const Window& window) {
+  if (!call.attributes.contains("winograd")) return {};
+  const Dims ones(2, 1);
+  require(call.integers("winograd").size() == 2 && window.strides == ones &&
+              window.dilations == ones && call.operands[1].dtype == DType::F32,
+          "Winograd's form needs float32 weights, and two axes with strides and dilations of 1");
+  std::vector<WinogradAxis> axes = winograd_axes(call.attributes);
+  for (const WinogradAxis& axis : axes)
+    require(axis.exists(), "there is no Winograd form F({},{})", axis.outputs, axis.taps);
+  return axes;
+}
+
+/// The weight at `along`, as it was before the axes from `axis` on were transformed.
+Expr recover(const Weights& weights, const std::vector<WinogradAxis>& axes, size_t axis, Dims along,
+             const Dim& column) {
+  if (axis == axes.size()) return weights.load(along, column);
+  const Dim tap = along[axis];
+  Expr chosen;
+  for (int64_t number = 0; const std::vector<double>& factors : axes[axis].recovery()) {
+    Expr sum = expr::constant(make_scalar(DType::F32, 0));
+    for (int64_t point = 0; point < std::ssize(factors); ++point) {
+      if (factors[point] == 0) continue;
+      along[axis] = point;
+      const Expr factor = expr::constant(make_scalar(DType::F32, factors[point]));
+      sum = expr::apply(
+          Op::Add,
+          {sum, expr::apply(Op::Mul, {factor, recover(weights, axes, axis + 1, along, column)})});
+    }
+    chosen = chosen ? expr::guard({tap - number}, sum, chosen) : sum;
+    ++number;
+  }
+  return chosen;
+}
+
 Definition define_conv(const Call& call) {
   expect_numbers(call);
   const TensorType& x = call.operands[0];
@@ -106,19 +141,23 @@ Definition define_conv(const Call& call) {
   require(groups >= 1, "groups is {}", groups);
   const Weights weights(call, groups);
   const Dims& w = weights.shape();
-  require(w.size() == x.shape.size() && part(w, 0, -2) == window.size &&
+  const std::vector<WinogradAxis> winograd = read_winograd(call, window);
+  Dims stored = window.size;
+  for (size_t axis = 0; axis < winograd.size(); ++axis) stored[axis] = winograd[axis].points();
+  require(w.size() == x.shape.size() && part(w, 0, -2) == stored &&
               w[w.size() - 2] * groups == x.shape.back() && w.back() % groups == 0,
           "channels-last weights {} in {} group(s) do not fit the input {}", call.operands[1],
           groups, x);
   Definition result = slide(x, window, w.back());
-  const Dims extents = part(w, 0, -1);
+  const Dims extents = join(window.size, {w[w.size() - 2]});
   const Dims along = variables(extents);
   const Dim& column = result.index.back();
   const Dim channel = column / (w.back() / groups) * extents.back() + along.back();
   const Expr input =
       load_tap(call, window, result.index, part(along, 0, -1), channel, make_scalar(x.dtype, 0));
-  result.body = expr::reduce(Op::Add, along, extents,
-                             expr::apply(Op::Mul, {input, weights.load(along, column)}));
+  result.body =
+      expr::reduce(Op::Add, along, extents,
+                   expr::apply(Op::Mul, {input, recover(weights, winograd, 0, along, column)}));
   return result;
 }
 

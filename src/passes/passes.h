@@ -32,6 +32,10 @@ Graph push_slices(const Graph& graph);
 /// and the float32 constants that can be rounded to `half`, if that is given, without overflowing.
 Graph narrow_weights(const Graph& graph, std::optional<DType> half);
 
+/// Needs folded constants. Transforms the weights of the convolutions that a CPU does sooner by
+/// Winograd's method, for the form that costs least.
+Graph choose_winograd(const Graph& graph, const Target& target);
+
 /// Needs folded constants. Packs the constant weights of contractions for the target's tile.
 Graph pack_weights(const Graph& graph, const Target& target);
 

@@ -8,6 +8,7 @@
 
 #include "ops/ordering.h"
 #include "passes/attention.h"
+#include "passes/chain_windows.h"
 #include "passes/concat_in_place.h"
 
 namespace trivet {
@@ -85,6 +86,7 @@ class Planner {
       if (!direct || !loaded_by_anchor(id, group, uses[id])) stored[id] = group.frame;
     }
     chain_attention(graph_, stored);
+    chain_windows(graph_, stored);
     return stored;
   }
 

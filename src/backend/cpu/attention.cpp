@@ -84,7 +84,8 @@ class HeadProduct {
 RowBlocks query_blocks(const Target& target, const Values& anchors) {
   const RegisterTile first = choose_tile(target, Contraction(anchors[0]));
   const RegisterTile second = choose_tile(target, Contraction(anchors[1]));
-  return {anchors[0].size(-2), queries_per_block, first.rows <= second.rows ? first : second};
+  return RowBlocks::even(anchors[0].size(-2), queries_per_block,
+                         first.rows <= second.rows ? first : second);
 }
 
 class AttentionKernel {
@@ -121,7 +122,8 @@ class AttentionKernel {
   void emit_block(const Dim& block) {
     Dim count;
     std::tie(first_query_, count) = blocks_.span(b_, block);
-    queries_->stage(scores_.item, first_query_, count);
+    queries_->start(scores_.item, first_query_);
+    queries_->stage(count);
     scores_.multiply(
         count, [&](const Dim& row) { return queries_->row(query(row)); }, queries_->interleaved);
     b_.loop(0, count, blocks_.longest, [&](const Dim& row) { weigh(row); });

@@ -11,11 +11,8 @@ namespace {
 
 constexpr int64_t float_bytes = sizeof(float);
 
-/// `total` cut into `parts` whose lengths differ by at most one. The longer ones come first.
+/// Parts of the length `base`, of which the first `longer` have one more.
 struct EvenCut {
-  EvenCut(loop::Builder& b, const Dim& total, const Dim& parts, const Dim& longest)
-      : base(b.let(total / parts, longest + 1)), longer(b.let(total % parts, parts)) {}
-
   Dim start(const Dim& part) const { return part * base + min(part, longer); }
   Dim length(const Dim& part) const { return base + min(max(longer - part, 0), 1); }
 
@@ -31,11 +28,30 @@ int64_t depth_limit(const Target& target, const RegisterTile& tile) {
   return std::clamp<int64_t>(steps / floats_per_line * floats_per_line, floats_per_line, 768);
 }
 
+/// The lengths of the blocks, or where those are unknown or many, ones with tiles of every height.
+std::set<int64_t> lengths_of(const RowBlocks& blocks) {
+  std::set<int64_t> lengths;
+  if (blocks.rows.is_constant() && blocks.count.is_constant() && blocks.count.value() <= 4096) {
+    for (int64_t i = 0; i < blocks.count.value(); ++i) {
+      const auto [begin, end] = blocks.bounds(i);
+      lengths.insert((end - begin).value());
+    }
+  } else {
+    for (int length = 1; length <= blocks.tile_rows; ++length) lengths.insert(length);
+  }
+  return lengths;
+}
+
+}  // namespace
+
 int64_t row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile) {
   const auto rows_within = [&](int64_t bytes, int64_t row_floats, int64_t least, int64_t most) {
     const int64_t rows = bytes / float_bytes / std::max<int64_t>(row_floats, 1);
     return round_up(std::clamp(rows, least, most), tile.rows);
   };
+  // Each tile of Winograd's takes up to four times the room of its pixels, and so do the weights.
+  // Eight register tiles to a pass over those beat fewer that stay in the second-level cache.
+  if (problem.points > 1) return rows_within(target.l2_bytes, problem.depth.value(), 48, 96);
   if (problem.has_window()) {
     // Each band repeats the edge of the one before, so tall ones stage less in all.
     const Window window = Window::of(*problem.anchor);
@@ -51,8 +67,6 @@ int64_t row_limit(const Target& target, const Contraction& problem, const Regist
   return rows_within(target.l2_bytes * 3 / 4, steps, 48, 256);
 }
 
-}  // namespace
-
 RegisterTile choose_tile(const Target& target, const Contraction& problem) {
   if (problem.is_packed())
     return register_tile(target, problem.weights().size(-1).value() / target.lanes);
@@ -60,24 +74,14 @@ RegisterTile choose_tile(const Target& target, const Contraction& problem) {
   return best_tile(target, columns.is_constant() ? std::optional(columns.value()) : std::nullopt);
 }
 
-RowBlocks::RowBlocks(const Target& target, const Contraction& problem, const RegisterTile& tile)
-    : RowBlocks(product(problem.rows), row_limit(target, problem, tile), tile) {}
-
-RowBlocks::RowBlocks(Dim all_rows, int64_t limit, const RegisterTile& tile)
-    : rows(std::move(all_rows)), longest(round_up(limit, tile.rows)), tile_rows(tile.rows) {
-  count = ceil_div(rows, longest);
-  std::vector<int64_t> lengths;
-  if (rows.is_constant() && rows != 0) {
-    longest =
-        std::min(ceil_div(ceil_div(rows, tile_rows), count).value() * tile_rows, rows.value());
-    // Only the last few blocks have short tiles.
-    for (int64_t i = std::max<int64_t>(count.value() - tile_rows, 0); i < count.value(); ++i)
-      lengths.push_back((first_row(i + 1) - first_row(i)).value());
-  } else {
-    for (int64_t length = 1; length <= longest; ++length) lengths.push_back(length);
-  }
+RowBlocks::RowBlocks(Dim rows, Dim count, Dim longest, const RegisterTile& tile, Bounds bounds)
+    : rows(std::move(rows)),
+      count(std::move(count)),
+      longest(std::move(longest)),
+      tile_rows(tile.rows),
+      bounds(std::move(bounds)) {
   std::set<int> heights;
-  for (const int64_t length : lengths) {
+  for (const int64_t length : lengths_of(*this)) {
     const int64_t tiles = ceil_div(length, int64_t{tile.rows});
     heights.insert({static_cast<int>(length / tiles), static_cast<int>(ceil_div(length, tiles))});
   }
@@ -85,23 +89,30 @@ RowBlocks::RowBlocks(Dim all_rows, int64_t limit, const RegisterTile& tile)
 }
 
 /// The rows are cut evenly into tiles, and the tiles into blocks.
-Dim RowBlocks::first_row(const Dim& block) const {
-  const Dim tiles = ceil_div(rows, tile_rows);
-  const Dim tile = block * (tiles / count) + min(block, tiles % count);
-  return tile * (rows / tiles) + min(tile, rows % tiles);
+RowBlocks RowBlocks::even(const Dim& rows, int64_t limit, const RegisterTile& tile) {
+  Dim longest = round_up(limit, tile.rows);
+  const Dim tiles = ceil_div(rows, tile.rows);
+  const Dim count = ceil_div(rows, longest);
+  if (rows.is_constant() && rows != 0) longest = min(ceil_div(tiles, count) * tile.rows, rows);
+  const auto bounds = [into_tiles = EvenCut{rows / tiles, rows % tiles},
+                       into_blocks = EvenCut{tiles / count, tiles % count}](const Dim& block) {
+    return std::pair(into_tiles.start(into_blocks.start(block)),
+                     into_tiles.start(into_blocks.start(block + 1)));
+  };
+  return {rows, count, longest, tile, bounds};
 }
 
 std::pair<Dim, Dim> RowBlocks::span(loop::Builder& b, const Dim& block) const {
-  const Dim number = b.let(block, count);
-  const Dim first = b.let(first_row(number), rows);
-  return {first, b.let(first_row(number + 1) - first - 1, longest) + 1};
+  const auto [begin, end] = bounds(block);
+  const Dim first = b.let(begin, rows);
+  return {first, b.let(end - first - 1, longest) + 1};
 }
 
 void RowBlocks::for_tiles(loop::Builder& b, const Dim& row_count,
                           const std::function<void(const RowTile&)>& body) const {
-  const Dim most = ceil_div(longest, int64_t{tile_rows});
+  const Dim most = ceil_div(longest, tile_rows);
   const Dim tiles = b.let(ceil_div(row_count, tile_rows) - 1, most) + 1;
-  const EvenCut cut(b, row_count, tiles, tile_rows);
+  const EvenCut cut{b.let(row_count / tiles, tile_rows + 1), b.let(row_count % tiles, tiles)};
   b.loop(0, tiles, most, [&](const Dim& number) {
     body({number, tiles, b.let(cut.start(number), longest),
           b.let(cut.length(number), tile_rows + 1)});
@@ -119,7 +130,7 @@ void RowBlocks::at_height(loop::Builder& b, const RowTile& tile,
 }
 
 DepthBlocks::DepthBlocks(const Target& target, const RegisterTile& tile, const RowSource& source)
-    : count(1), taps(source.taps), run(source.run), chunks(1), chunk(run) {
+    : count(1), all_taps(source.taps), taps(all_taps), run(source.run), chunks(1), chunk(run) {
   const int64_t limit = depth_limit(target, tile);
   if (proves_le(taps * run, limit)) return;
   if (!run.is_constant()) {
@@ -129,8 +140,9 @@ DepthBlocks::DepthBlocks(const Target& target, const RegisterTile& tile, const R
   }
   // A depth of 0 still takes one block, to store its zeros.
   chunks = max(ceil_div(run, chunk), 1);
-  count = taps * chunks;
-  taps = 1;
+  const Dim groups = ceil_div(all_taps, max(limit / chunk, 1));
+  taps = chunks == 1 ? ceil_div(all_taps, groups) : 1;
+  count = ceil_div(all_taps, taps) * chunks;
 }
 
 }  // namespace trivet::cpu

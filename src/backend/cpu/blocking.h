@@ -19,12 +19,18 @@ struct RowTile {
   Dim height;
 };
 
-/// The rows of one item of the batch, in blocks whose numbers of tiles differ by at most one.
-struct RowBlocks {
-  RowBlocks(const Target& target, const Contraction& problem, const RegisterTile& tile);
-  RowBlocks(Dim all_rows, int64_t limit, const RegisterTile& tile);
+/// The most rows that a block should have.
+int64_t row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile);
 
-  Dim first_row(const Dim& block) const;
+/// The rows of one item of the batch, in blocks.
+struct RowBlocks {
+  /// Gives a block's first row, and the one after its last. No block is empty.
+  using Bounds = std::function<std::pair<Dim, Dim>(const Dim&)>;
+
+  RowBlocks(Dim rows, Dim count, Dim longest, const RegisterTile& tile, Bounds bounds);
+  /// Blocks whose numbers of tiles differ by at most one.
+  static RowBlocks even(const Dim& rows, int64_t limit, const RegisterTile& tile);
+
   /// A block's first row, and how many it has.
   std::pair<Dim, Dim> span(loop::Builder& b, const Dim& block) const;
   void for_tiles(loop::Builder& b, const Dim& row_count,
@@ -34,26 +40,31 @@ struct RowBlocks {
 
   Dim rows;
   Dim count;
-  int64_t longest;
+  Dim longest;
   int tile_rows;
+  Bounds bounds;
   /// The heights that tiles can have, tallest first. Tiles of two neighbouring heights cover any
   /// number of rows exactly, so none does work that is thrown away.
   std::vector<int> tile_heights;
 };
 
-/// A short depth is one block. A longer one is cut at each tap, and each run into equal chunks.
+/// A block of the depth is as many whole taps as fit, or else an equal chunk of one tap's run.
 struct DepthBlocks {
   DepthBlocks(const Target& target, const RegisterTile& tile, const RowSource& source);
 
   /// Where a block starts, along the whole depth.
   Dim start(const Dim& block) const { return first_tap(block) * run + start_in_run(block); }
-  Dim first_tap(const Dim& block) const { return block / chunks; }
+  Dim first_tap(const Dim& block) const { return block / chunks * taps; }
+  Dim taps_in(const Dim& block) const {
+    return all_taps % taps == 0 ? taps : min(all_taps - first_tap(block), taps);
+  }
   Dim start_in_run(const Dim& block) const { return block % chunks * chunk; }
   /// How much of each of its runs a block has.
   Dim length(const Dim& block) const { return min(run - start_in_run(block), chunk); }
 
   Dim count;
-  Dim taps;  ///< In each block.
+  Dim all_taps;
+  Dim taps;  ///< In each block but the last.
   Dim run;
   Dim chunks;  ///< In each run.
   Dim chunk;

@@ -14,10 +14,10 @@
 #include <algorithm>
 
 #include "backend/cpu/blocking.h"
-#include "backend/cpu/panels.h"
+#include "backend/cpu/outlet.h"
 #include "backend/cpu/register_tile.h"
 #include "backend/cpu/skeletons.h"
-#include "backend/evaluator.h"
+#include "backend/cpu/winograd.h"
 #include "ops/ops.h"
 #include "support/memory.h"
 
@@ -28,6 +28,7 @@ namespace {
 struct Step {
   Dim panel;
   Dim block;
+  Dim taps;
   Dim length;  ///< Of each of its runs.
   loop::Value weights;
   loop::Value next;  ///< The weights that come after these, if they are worth fetching.
@@ -39,65 +40,90 @@ struct Tile : RowTile {
   loop::Value sums;
 };
 
+Contraction problem_of(const Values& anchors) {
+  Contraction problem(anchors[0]);
+  // A band, of the input or of the result, belongs to one image.
+  const bool has_band = anchors.size() > 1 || (problem.has_window() && problem.points == 1);
+  if (problem.is_conv() && !has_band) problem.join_images();
+  return problem;
+}
+
 class ContractKernel {
  public:
-  ContractKernel(KernelBuilder& b, const Target& target, Value anchor)
+  ContractKernel(KernelBuilder& b, const Target& target, const Values& anchors)
       : b_(b),
-        problem_(anchor),
+        problem_(problem_of(anchors)),
         lanes_(target.lanes),
         tile_(choose_tile(target, problem_)),
-        columns_(b, problem_, tile_.vectors, lanes_),
-        width_(columns_.width),
-        panels_(columns_.count),
-        blocks_(target, problem_, tile_),
-        source_(make_row_source(b, problem_, min(blocks_.longest, blocks_.rows), lanes_)),
+        panels_(b, problem_, tile_.vectors, lanes_),
+        outlet_(anchors.size() > 1 ? make_band(b, target, problem_, panels_, anchors[1])
+                                   : make_epilogue(b, target, problem_, panels_)),
+        blocks_(outlet_->blocks()),
+        source_(make_source()),
         depth_(target, tile_, *source_),
-        group_size_(keeps_sums() ? min(panels_, panels_per_group) : panels_) {
-    sums_ =
-        b.scratch(DType::F32, (keeps_sums() ? group_size_ * blocks_.longest : tile_.rows) * width_);
+        group_size_(keeps_sums() ? min(panels_.count, problem_.points > 1 ? 1 : panels_per_group)
+                                 : panels_.count),
+        row_stride_(problem_.points * panels_.width) {
+    sums_ = b.scratch(DType::F32,
+                      (keeps_sums() ? group_size_ * blocks_.longest : tile_.rows) * row_stride_);
     if (!problem_.is_packed() || is_half(problem_.weights().dtype()))
-      staged_weights_ = b.scratch(DType::F32, depth_.taps * depth_.chunk * width_);
+      staged_weights_ = b.scratch(DType::F32, depth_.taps * depth_.chunk * panels_.width);
+    if (problem_.points > 1) pixels_.emplace(b, problem_, panels_.width, lanes_);
   }
 
   Dim emit() {
+    const Dim& panels = panels_.count;
     const Dim units = product(problem_.batch) * blocks_.count;
-    const auto [first, end] = b_.task_range(units * panels_);
-    b_.loop(first / panels_, (end - 1) / panels_ + 1, units, [&](const Dim& unit) {
+    const auto [first, end] = b_.task_range(units * panels);
+    const Dim staged = b_.previous_task(units * panels) / panels;
+    b_.loop(first / panels, (end - 1) / panels + 1, units, [&](const Dim& unit) {
       start_row_block(unit, units);
-      const Dim from = b_.let(max(first - unit * panels_, 0), panels_);
-      const Dim count = b_.let(min(end - unit * panels_, panels_) - from - 1, panels_) + 1;
+      // A thread takes its tasks in several calls, and the one before may have staged these rows.
+      b_.when_holds(max(unit - first / panels, max(unit - staged, staged - unit)) - 1,
+                    [&] { source_->stage(row_count_); });
+      const Dim from = b_.let(max(first - unit * panels, 0), panels);
+      const Dim count = b_.let(min(end - unit * panels, panels) - from - 1, panels) + 1;
       b_.loop(
-          0, ceil_div(count, group_size_), ceil_div(panels_, group_size_), [&](const Dim& group) {
+          0, ceil_div(count, group_size_), ceil_div(panels, group_size_), [&](const Dim& group) {
             emit_group(from + group * group_size_, min(count - group * group_size_, group_size_));
           });
     });
-    return units * panels_;
+    return units * panels;
   }
 
  private:
+  std::unique_ptr<RowSource> make_source() {
+    const Dim most_rows = min(blocks_.longest, blocks_.rows);
+    return problem_.points > 1 ? make_winograd_tiles(b_, problem_, most_rows, tile_.rows, lanes_)
+                               : make_row_source(b_, problem_, most_rows, lanes_);
+  }
+
   /// Whether sums wait in scratch memory from one block of the depth to the next.
   bool keeps_sums() const { return depth_.count != 1; }
 
   void start_row_block(const Dim& unit, const Dim& units) {
+    const Dim block = b_.let(unit % blocks_.count, blocks_.count);
     item_ = problem_.item(b_, unit / blocks_.count);
-    std::tie(first_row_, row_count_) = blocks_.span(b_, unit % blocks_.count);
+    std::tie(first_row_, row_count_) = blocks_.span(b_, block);
     units_left_ = units - 1 - unit;
-    source_->stage(item_, first_row_, row_count_);
+    source_->start(item_, first_row_);
+    outlet_->start(item_, block);
   }
 
   void emit_group(const Dim& first_panel, const Dim& panel_count) {
     b_.loop(depth_.count, [&](const Dim& block) {
       const Dim length = b_.let(depth_.length(block), depth_.chunk + 1);
+      const Dim taps = b_.let(depth_.taps_in(block), depth_.taps + 1);
       b_.loop(0, panel_count, group_size_, [&](const Dim& member) {
-        Step step{b_.let(first_panel + member, panels_), block, length};
-        step.sums = b_.offset(sums_, keeps_sums() ? member * blocks_.longest * width_ : 0);
+        Step step{b_.let(first_panel + member, panels_.count), block, taps, length};
+        step.sums = b_.offset(sums_, keeps_sums() ? member * blocks_.longest * row_stride_ : 0);
         if (problem_.is_packed()) {
           step.weights = packed_weights(step.panel, block);
           step.next = next_weights(step, first_panel, first_panel + panel_count);
         } else {
-          columns_.stage(item_, step.panel,
-                         {depth_.start(block), depth_.taps * length, depth_.taps * depth_.chunk},
-                         staged_weights_);
+          panels_.stage(item_, step.panel,
+                        {depth_.start(block), taps * length, depth_.taps * depth_.chunk},
+                        staged_weights_);
           step.weights = staged_weights_;
         }
         emit_tiles(step);
@@ -108,8 +134,8 @@ class ContractKernel {
   loop::Value packed_weights(const Dim& panel, const Dim& block) {
     const Location start = *b_.locate(problem_.weights(), Dims(problem_.weights().rank(), 0));
     const Dim steps =
-        (problem_.group(item_) * panels_ + panel) * problem_.depth + depth_.start(block);
-    return b_.offset(start.buffer, start.address + steps * width_);
+        (problem_.group(item_) * panels_.count + panel) * problem_.depth + depth_.start(block);
+    return b_.offset(start.buffer, start.address + steps * panels_.width);
   }
 
   /// The next panel of the group, or else its next block, the next group, the first panel again for
@@ -120,7 +146,7 @@ class ContractKernel {
       next = b_.apply(Op::Select, {b_.holds(remaining - 1), packed_weights(panel, block), next});
     };
     unless(units_left_, 0, 0);
-    unless(panels_ - group_end, group_end, 0);
+    unless(panels_.count - group_end, group_end, 0);
     unless(depth_.count - 1 - step.block, group_begin, step.block + 1);
     unless(group_end - 1 - step.panel, step.panel + 1, step.block);
     return next;
@@ -130,11 +156,12 @@ class ContractKernel {
     const Dim is_last_block = step.block + 1 - depth_.count;
     blocks_.for_tiles(b_, row_count_, [&](const RowTile& rows) {
       const Tile tile{rows, first_row_ + rows.start,
-                      b_.offset(step.sums, keeps_sums() ? rows.start * width_ : 0)};
-      b_.when_holds(is_last_block, [&] { prefetch_for_epilogue(step, tile); });
+                      b_.offset(step.sums, keeps_sums() ? rows.start * row_stride_ : 0)};
+      b_.when_holds(is_last_block, [&] { prefetch_for_outlet(step, tile); });
       blocks_.at_height(b_, tile, [&](int height) { multiply_in_float32(step, tile, height); });
-      b_.when_holds(is_last_block, [&] { emit_epilogue(step, tile); });
+      b_.when_holds(is_last_block, [&] { put_sums(step, tile); });
     });
+    b_.when_holds(is_last_block, [&] { outlet_->finish(step.panel); });
   }
 
   /// Picks where the tile finds its weights, and whether it widens them for the tiles after it.
@@ -152,30 +179,49 @@ class ContractKernel {
 
   void multiply(const Step& step, const Tile& tile, int height, const loop::Value& weights,
                 const loop::Value& widened = {}) {
-    TileSums sums(b_, height, tile_.vectors, lanes_);
-    b_.when_holds(step.block - 1, [&] { sums.load(tile.sums); });
     std::vector<loop::Value> rows;
     for (int r = 0; r < height; ++r)
       rows.push_back(source_->row(b_.let(tile.first_row + r, blocks_.rows)));
-    b_.loop(depth_.taps, [&](const Dim& tap) {
-      const Dim along = source_->tap_offset(depth_.first_tap(step.block) + tap) +
+    const Dim first_tap = depth_.first_tap(step.block);
+    const auto add_tap = [&](TileSums& sums, const Dim& tap) {
+      const Dim along = source_->tap_offset(first_tap + tap) +
                         depth_.start_in_run(step.block) * source_->interleaved;
       std::vector<loop::Value> runs;
       for (const loop::Value& row : rows) runs.push_back(b_.offset(row, along));
-      const Dim start = tap * step.length * width_;
+      const Dim start = tap * step.length * panels_.width;
       sums.multiply({runs, source_->interleaved}, b_.offset(weights, start), step.length,
                     lookahead(step, tile, height, tap),
                     widened ? b_.offset(widened, start) : widened);
-    });
-    sums.store(tile.sums);
+    };
+    const auto for_taps = [&](const loop::Builder::LoopBody& body) {
+      b_.loop(0, step.taps, depth_.taps, body);
+    };
+    if (problem_.points == 1) {
+      accumulate(height, tile.sums, step.block,
+                 [&](TileSums& sums) { for_taps([&](const Dim& tap) { add_tap(sums, tap); }); });
+    } else {
+      for_taps([&](const Dim& point) {
+        accumulate(height, b_.offset(tile.sums, (first_tap + point) * panels_.width),
+                   step.block % depth_.chunks, [&](TileSums& sums) { add_tap(sums, point); });
+      });
+    }
+  }
+
+  /// Has `add` continue the sums at `place`, which start at zero if no block has been `done`.
+  void accumulate(int height, const loop::Value& place, const Dim& done,
+                  const std::function<void(TileSums&)>& add) {
+    TileSums sums(b_, height, tile_.vectors, lanes_);
+    b_.when_holds(done - 1, [&] { sums.load(place, row_stride_); });
+    add(sums);
+    sums.store(place, row_stride_);
   }
 
   /// Between them, a step's tiles fetch as many weights as each of them reads.
   Lookahead lookahead(const Step& step, const Tile& tile, int height, const Dim& tap) {
     if (!step.next) return {};
-    const int64_t per_turn = TileSums::unroll * width_;
+    const int64_t per_turn = TileSums::unroll * panels_.width;
     const Dim pace = b_.let(ceil_div(per_turn, tile.count), per_turn + 1);
-    const Dim turns_before = (tile.number * depth_.taps + tap) * (step.length / TileSums::unroll);
+    const Dim turns_before = (tile.number * step.taps + tap) * (step.length / TileSums::unroll);
     // Only a block of few rows has short tiles, and then each has more to fetch.
     const int64_t likely_count = height + 1 >= tile_.rows ? 8 : 1;
     const int64_t sharing = tile.count.is_constant() ? tile.count.value() : likely_count;
@@ -184,70 +230,47 @@ class ContractKernel {
     return {b_.offset(step.next, turns_before * pace), pace, requests};
   }
 
-  /// Asks for the lines that the epilogue will read and write, so that they arrive while the tile
-  /// multiplies. Their stride is too long for the hardware to see them coming.
-  void prefetch_for_epilogue(const Step& step, const Tile& tile) {
-    for_rows(tile, [&](const Dim&, const Dim& row) {
-      const auto index = [&](int64_t column) {
-        return b_.result_index(problem_.point(item_, row, step.panel * width_ + column));
-      };
-      prefetch_row([&](int64_t column) { return b_.locate_result(index(column)); });
-      for (const auto& [name, input] : b_.group().body.inputs()) {
-        if (is_residual(input))
-          prefetch_row([&](int64_t column) { return *b_.locate(input, index(column)); });
-      }
+  /// Asks for the lines that the outlet will touch, so that they arrive while the tile multiplies.
+  void prefetch_for_outlet(const Step& step, const Tile& tile) {
+    for_rows(tile, [&](const Dim&, const Dims& position) {
+      if (!pixels_) return outlet_->prefetch(position, step.panel);
+      pixels_->for_pixels(position,
+                          [&](const Dims& pixel) { outlet_->prefetch(pixel, step.panel); });
     });
   }
 
-  /// `place` locates a column of the panel.
-  void prefetch_row(const std::function<Location(int64_t)>& place) {
-    const bool is_packed =
-        width_ > packed_run && place(packed_run).address - place(0).address != packed_run;
-    for (int64_t column = 0; column < width_; column += is_packed ? packed_run : floats_per_line)
-      b_.prefetch(b_.offset(place(column).buffer, place(column).address));
-  }
-
-  /// Whether the epilogue takes an element of `input` for each of its own.
-  bool is_residual(Value input) const {
-    const auto reads_it = [&](const Node& node) {
-      return node.role == Role::Pointwise && node.id > problem_.anchor->id &&
-             std::ranges::count(node.operands, input) > 0;
-    };
-    return input.shape() == b_.result().shape() &&
-           std::ranges::any_of(b_.group().body.nodes(), reads_it);
-  }
-
-  /// The epilogue reads the sums back from the first-level cache. That costs a few cycles a tile,
-  /// and in return it is emitted once, and never competes with the tile for registers.
-  void emit_epilogue(const Step& step, const Tile& tile) {
-    for_rows(tile, [&](const Dim& r, const Dim& row) {
-      columns_.for_columns(step.panel, [&](const Dim& column, const Lanes& lanes) {
-        Evaluator evaluator(b_, lanes);
-        evaluator.provide(problem_.anchor, b_.read({tile.sums, r * width_ + column}, lanes));
-        evaluator.store_result(problem_.point(item_, row, step.panel * width_ + column));
+  void put_sums(const Step& step, const Tile& tile) {
+    for_rows(tile, [&](const Dim& r, const Dims& position) {
+      const loop::Value sums = b_.offset(tile.sums, r * row_stride_);
+      if (!pixels_) return outlet_->put(position, step.panel, sums);
+      pixels_->transform(sums);
+      pixels_->for_pixels(position, [&](const Dims& pixel) {
+        outlet_->put(pixel, step.panel, pixels_->sums_of(position, pixel));
       });
     });
   }
 
-  /// `body` gets each row's number within the tile, and within the item.
-  void for_rows(const Tile& tile, const std::function<void(const Dim&, const Dim&)>& body) {
-    b_.loop(0, tile.height, tile_.rows,
-            [&](const Dim& r) { body(r, b_.let(tile.first_row + r, blocks_.rows)); });
+  /// `body` gets each row's number within the tile, and its position.
+  void for_rows(const Tile& tile, const std::function<void(const Dim&, const Dims&)>& body) {
+    b_.loop(0, tile.height, tile_.rows, [&](const Dim& r) {
+      body(r, problem_.position(item_, b_.let(tile.first_row + r, blocks_.rows)));
+    });
   }
 
   KernelBuilder& b_;
   Contraction problem_;
   int lanes_;
   RegisterTile tile_;
-  Panels columns_;
-  int64_t width_;  ///< Of a panel.
-  Dim panels_;
+  Panels panels_;
+  std::unique_ptr<Outlet> outlet_;
   RowBlocks blocks_;
   std::unique_ptr<RowSource> source_;
   DepthBlocks depth_;
   Dim group_size_;
+  int64_t row_stride_;  ///< Of the sums.
   loop::Value sums_;
   loop::Value staged_weights_;
+  std::optional<WinogradPixels> pixels_;
 
   // The block of rows at hand.
   Dims item_;
@@ -261,7 +284,7 @@ class ContractKernel {
 bool can_contract(const KernelBuilder& b, const Target& target, Value anchor) {
   if (!is_contraction(*anchor)) return false;
   const Contraction problem(anchor);
-  if (!problem.is_packed()) return true;
+  if (!problem.is_packed()) return problem.points == 1;
   // Weights that were packed for another target, or are not stored as packed, go the slow way.
   const Dims& shape = problem.weights().shape();
   const int widest = best_tile(target, std::nullopt).vectors * target.lanes;
@@ -273,8 +296,8 @@ bool can_contract(const KernelBuilder& b, const Target& target, Value anchor) {
   return at && (at->address - dot(index, dense_strides(shape))).is_constant();
 }
 
-Dim emit_contract(KernelBuilder& b, const Target& target, Value anchor) {
-  return ContractKernel(b, target, anchor).emit();
+Dim emit_contract(KernelBuilder& b, const Target& target, const Values& anchors) {
+  return ContractKernel(b, target, anchors).emit();
 }
 
 }  // namespace trivet::cpu

@@ -11,7 +11,8 @@ namespace {
 
 bool is_window(Value anchor) {
   if (!anchor->is(prim::conv)) return !anchor->is(prim::matmul);
-  return !has_packed_weights(*anchor) && anchor->operands[1].size(-2) == 1;
+  return !has_packed_weights(*anchor) && !anchor->attributes.contains("winograd") &&
+         anchor->operands[1].size(-2) == 1;
 }
 
 /// The skeleton's name, and the number of tasks.
@@ -23,7 +24,10 @@ std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
     const Value anchor = anchors[0];
     if (anchor->is(prim::sorted_places)) return {"sort", emit_sort(b, anchor)};
     if (is_ordering(*anchor)) return {"lines", emit_lines(b, target, anchor)};
-    if (can_contract(b, target, anchor)) return {"contract", emit_contract(b, target, anchor)};
+    if (can_contract(b, target, anchor)) {
+      return {anchor->attributes.contains("winograd") ? "winograd" : "contract",
+              emit_contract(b, target, anchors)};
+    }
     if (is_window(anchor)) return {"window", emit_window(b, target, anchor)};
   }
   const std::vector<Dims> cuts = find_cuts(b.group());

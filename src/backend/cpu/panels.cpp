@@ -21,6 +21,10 @@ void Panels::for_columns(const Dim& panel, const KernelBuilder::VectorBody& body
   // One long vector interleaves the chains of an epilogue's registers.
   if (problem_.columns % width == 0 && std::has_single_bit(static_cast<uint64_t>(width)))
     return body(b_.lane(width), {static_cast<int>(width)});
+  for_vectors(panel, body);
+}
+
+void Panels::for_vectors(const Dim& panel, const KernelBuilder::VectorBody& body) const {
   b_.for_vectors(0, columns_in(panel), min(problem_.columns, width), lanes_, body);
 }
 

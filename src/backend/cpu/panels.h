@@ -18,6 +18,9 @@ class Panels {
   /// Over the columns of a panel that exist, counted from the panel's start.
   void for_columns(const Dim& panel, const KernelBuilder::VectorBody& body) const;
 
+  /// The same, a register at a time.
+  void for_vectors(const Dim& panel, const KernelBuilder::VectorBody& body) const;
+
   /// A stretch of the depth, which is at most `most` long.
   struct Steps {
     Dim first;

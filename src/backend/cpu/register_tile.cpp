@@ -30,6 +30,12 @@ class Cursor {
   loop::Value variable_;
 };
 
+/// A loop of a few turns, which is written out if their number is known.
+void unrolled(loop::Builder& b, const Dim& count, const loop::Builder::LoopBody& body) {
+  if (!count.is_constant()) return b.loop(count, body);
+  for (int64_t i = 0; i < count.value(); ++i) body(i);
+}
+
 }  // namespace
 
 TileSums::TileSums(loop::Builder& b, int rows, int vectors, int lanes)
@@ -38,13 +44,16 @@ TileSums::TileSums(loop::Builder& b, int rows, int vectors, int lanes)
       vectors_(vectors),
       lanes_(lanes),
       ways_(std::clamp<int>(std::bit_floor(sums_in_flight / (rows * vectors)), 1, unroll)) {
+  // LLVM would rather spill the sums than the constants that it has hoisted out of the epilogue.
+  b.settle({});
   const loop::Value zero = b.constant(make_scalar(DType::F32, 0), lanes);
   for (int i = 0; i < ways_ * rows * vectors; ++i) sums_.push_back(b.variable(zero));
 }
 
-void TileSums::load(const loop::Value& from) {
+void TileSums::load(const loop::Value& from, const Dim& row_stride) {
   for (int i = 0; i < rows_ * vectors_; ++i)
-    b_.set(sums_[i], b_.load(b_.offset(from, i * lanes_), lanes_));
+    b_.set(sums_[i],
+           b_.load(b_.offset(from, i / vectors_ * row_stride + i % vectors_ * lanes_), lanes_));
 }
 
 void TileSums::store(const loop::Value& to, const Dim& row_stride) {
@@ -98,8 +107,8 @@ void TileSums::multiply(const TileRows& rows, const loop::Value& weights, const 
     }
   });
   if (rows.interleaved > 1) return;
-  b_.loop(depth % unroll,
-          [&](const Dim& u) { step(rows.starts, whole + u, {weights, widened}, whole + u, 0); });
+  unrolled(b_, depth % unroll,
+           [&](const Dim& u) { step(rows.starts, whole + u, {weights, widened}, whole + u, 0); });
 }
 
 }  // namespace trivet::cpu

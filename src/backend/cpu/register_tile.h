@@ -28,9 +28,8 @@ class TileSums {
   /// Starts at zero.
   TileSums(loop::Builder& b, int rows, int vectors, int lanes);
 
-  /// The sums as rows of `vectors * lanes` floats, one after another.
-  void load(const loop::Value& from);
-  void store(const loop::Value& to) { store(to, vectors_ * lanes_); }
+  /// The sums as rows of `vectors * lanes` floats.
+  void load(const loop::Value& from, const Dim& row_stride);
   void store(const loop::Value& to, const Dim& row_stride);
 
   /// Adds the products of `depth` floats from each of `rows` with `depth` rows of weights.

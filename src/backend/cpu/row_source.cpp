@@ -9,10 +9,11 @@ namespace {
 
 /// The first operand's index, where each row is a single run.
 Dims row_element(const Contraction& problem, const Dims& item, const Dim& row, const Dim& k) {
-  const Dims position = unflatten(row, problem.rows);
-  if (!problem.is_conv()) return join(join(item, position), {k});
-  const Dims at = Window::of(*problem.anchor).coordinates(position, Dims(position.size(), 0));
-  return join(join({item[0]}, at), {item[1] * problem.depth + k});
+  const Dims position = problem.position(item, row);
+  if (!problem.is_conv()) return join(position, {k});
+  const Dims at =
+      Window::of(*problem.anchor).coordinates(part(position, 1), Dims(position.size() - 1, 0));
+  return join(join({position[0]}, at), {item[1] * problem.depth + k});
 }
 
 /// Rows that a tile can read where they lie.
@@ -45,10 +46,6 @@ class DirectRows : public RowSource {
     return fits ? std::optional(ways.value()) : std::nullopt;
   }
 
-  void stage(const Dims& item, const Dim& /*first*/, const Dim& /*count*/) override {
-    item_ = item;
-  }
-
   loop::Value row(const Dim& number) override {
     const Location at = *b_.locate(problem_.input(), row_element(problem_, item_, number, 0));
     return b_.offset(at.buffer, at.address);
@@ -57,7 +54,6 @@ class DirectRows : public RowSource {
  private:
   KernelBuilder& b_;
   const Contraction& problem_;
-  Dims item_;
 };
 
 /// Rows that have to be computed, or gathered.
@@ -74,12 +70,11 @@ class StagedRows : public RowSource {
     run = problem.depth;
   }
 
-  void stage(const Dims& item, const Dim& first, const Dim& count) override {
-    first_ = first;
+  void stage(const Dim& count) override {
     b_.loop(0, count, most_rows_, [&](const Dim& r) {
-      const Dim number = b_.let(first + r, product(problem_.rows));
+      const Dim number = b_.let(first_ + r, product(problem_.rows));
       b_.for_vectors(0, run, run, lanes_, [&](const Dim& k, const Lanes& lanes) {
-        const Dims index = row_element(problem_, item, number, k);
+        const Dims index = row_element(problem_, item_, number, k);
         b_.write({scratch_, r * stride_ + k}, Evaluator(b_, lanes).value(problem_.input(), index),
                  lanes);
       });
@@ -97,7 +92,6 @@ class StagedRows : public RowSource {
   int lanes_;
   Dim stride_;
   loop::Value scratch_;
-  Dim first_;
 };
 
 /// The band of a convolution's padded input that a block of output pixels sees. In it, the taps
@@ -113,8 +107,9 @@ class StagedBand : public RowSource {
         pixels_per_line_(product(part(problem.rows, 1))),
         tap_shape_(window_.size) {
     for (size_t axis = 0; axis < problem.rows.size(); ++axis)
-      shape_.push_back(reach(axis, problem.rows[axis]));
-    shape_[0] = reach(0, min(ceil_div(most_rows - 1, pixels_per_line_) + 1, problem.rows[0]));
+      shape_.push_back(reach(window_, axis, problem.rows[axis]));
+    shape_[0] =
+        reach(window_, 0, min(ceil_div(most_rows - 1, pixels_per_line_) + 1, problem.rows[0]));
     strides_ = part(dense_strides(join(shape_, {channels_})), 0, -1);
     scratch_ = b.scratch(DType::F32, shape_[0] * strides_[0]);
     if (window_.dilations.back() == 1) tap_shape_.back() = 1;
@@ -122,17 +117,18 @@ class StagedBand : public RowSource {
     run = problem.depth / taps;
   }
 
-  void stage(const Dims& item, const Dim& first, const Dim& count) override {
-    first_line_ = b_.let(first / pixels_per_line_, problem_.rows[0]);
-    const Dim lines = (first + count - 1) / pixels_per_line_ - first_line_ + 1;
-    b_.loop(0, reach(0, lines), shape_[0], [&](const Dim& line) {
-      b_.loops(part(shape_, 1), [&](const Dims& rest) { stage_pixel(item, join({line}, rest)); });
+  void stage(const Dim& count) override {
+    const Dim lines = (first_ + count - 1) / pixels_per_line_ - first_line() + 1;
+    b_.loop(0, reach(window_, 0, lines), shape_[0], [&](const Dim& line) {
+      const Dims pixel{line};
+      if (shape_.size() == 1) return stage_pixel(pixel);
+      b_.loops(part(shape_, 1, -1), [&](const Dims& rest) { stage_line(join(pixel, rest)); });
     });
   }
 
   loop::Value row(const Dim& number) override {
     Dims position = unflatten(number, problem_.rows);
-    position[0] = position[0] - first_line_;
+    position[0] = position[0] - first_line();
     return b_.offset(scratch_, scaled_offset(position, window_.strides));
   }
 
@@ -141,35 +137,56 @@ class StagedBand : public RowSource {
   }
 
  private:
-  /// How much of the padded input `count` positions cover, along an axis.
-  Dim reach(size_t axis, const Dim& count) const {
-    return (count - 1) * window_.strides[axis] +
-           (window_.size[axis] - 1) * window_.dilations[axis] + 1;
-  }
+  Dim first_line() const { return first_ / pixels_per_line_; }
 
   Dim scaled_offset(Dims index, const Dims& steps) const {
     for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] * steps[axis];
     return dot(index, strides_);
   }
 
-  void stage_pixel(const Dims& item, const Dims& pixel) {
-    const Value input = problem_.input();
+  Dims coordinates(const Dims& pixel) const {
     Dims at;
     for (size_t axis = 0; axis < pixel.size(); ++axis)
       at.push_back(pixel[axis] - window_.before[axis]);
-    at[0] = at[0] + first_line_ * window_.strides[0];
-    Dim margin = 0;
-    for (const Dim& condition : inside(at, part(input.shape(), 1, -1)))
-      margin = min(margin, condition);
-    const auto fill = [&](bool padding) {
-      b_.for_vectors(0, channels_, channels_, lanes_, [&](const Dim& c, const Lanes& lanes) {
-        const Dims index = join(join({item[0]}, at), {item[1] * channels_ + c});
-        const loop::Value x = padding ? b_.constant(make_scalar(DType::F32, 0))
-                                      : Evaluator(b_, lanes).value(input, index);
-        b_.write({scratch_, dot(pixel, strides_) + c}, x, lanes);
-      });
+    at[0] = at[0] + first_line() * window_.strides[0];
+    return at;
+  }
+
+  /// The pixels along the last axis: padding, those of the input, and padding again.
+  void stage_line(const Dims& line) {
+    const Dim& length = shape_.back();
+    const auto span = [&](const Dim& begin, const Dim& end, bool padding) {
+      b_.loop(begin, end, length, [&](const Dim& x) { fill(join(line, {x}), padding); });
     };
-    b_.when_holds(margin, [&] { fill(false); }, [&] { fill(true); });
+    const Dim begin = min(max(window_.before.back(), 0), length);
+    const Dim end = min(max(window_.before.back() + problem_.input().size(-2), begin), length);
+    b_.when_holds(
+        problem_.margin(coordinates(line)),
+        [&] {
+          span(0, begin, true);
+          span(begin, end, false);
+          span(end, length, true);
+        },
+        [&] { span(0, length, true); });
+  }
+
+  void stage_pixel(const Dims& pixel) {
+    b_.when_holds(
+        problem_.margin(coordinates(pixel)), [&] { fill(pixel, false); },
+        [&] { fill(pixel, true); });
+  }
+
+  void fill(const Dims& pixel, bool padding) {
+    const auto copy = [&](const Dim& c, const Lanes& lanes) {
+      const Dims index = join(join({item_[0]}, coordinates(pixel)), {item_[1] * channels_ + c});
+      const loop::Value x = padding ? b_.constant(make_scalar(DType::F32, 0))
+                                    : Evaluator(b_, lanes).value(problem_.input(), index);
+      b_.write({scratch_, dot(pixel, strides_) + c}, x, lanes);
+    };
+    if (!proves_le(channels_, 4) || !channels_.is_constant())
+      return b_.for_vectors(0, channels_, channels_, lanes_, copy);
+    // A picture's few channels are written out, since they often lie in planes of their own.
+    for (int64_t c = 0; c < channels_.value(); ++c) copy(c, {});
   }
 
   KernelBuilder& b_;
@@ -182,7 +199,6 @@ class StagedBand : public RowSource {
   Dims shape_;  ///< Of the largest band, in pixels.
   Dims strides_;
   loop::Value scratch_;
-  Dim first_line_;
 };
 
 }  // namespace

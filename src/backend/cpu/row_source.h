@@ -16,8 +16,13 @@ class RowSource {
  public:
   virtual ~RowSource() = default;
 
-  /// Makes `count` rows from `first` on ready, until it is called again.
-  virtual void stage(const Dims& item, const Dim& first, const Dim& count) = 0;
+  /// The calls that follow are for the block of rows from `first` on.
+  void start(const Dims& item, const Dim& first) {
+    item_ = item;
+    first_ = first;
+  }
+  /// Makes `count` rows ready, until it is called again.
+  virtual void stage(const Dim& /*count*/) {}
   /// The start of one of those rows.
   virtual loop::Value row(const Dim& number) = 0;
   /// How far from a row's start a tap's run begins.
@@ -27,6 +32,10 @@ class RowSource {
   Dim run;
   /// How many rows take turns in memory, with `packed_run` floats each.
   int64_t interleaved = 1;
+
+ protected:
+  Dims item_;
+  Dim first_;
 };
 
 /// Reads the first operand where it lies, if it can. Otherwise each block of up to `most_rows` rows

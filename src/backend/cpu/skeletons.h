@@ -28,8 +28,9 @@ Dim emit_lines(KernelBuilder& b, const Target& target, Value anchor);
 /// The places of elements in sorted order.
 Dim emit_sort(KernelBuilder& b, Value anchor);
 
-/// A product or a convolution that `can_contract` accepts.
-Dim emit_contract(KernelBuilder& b, const Target& target, Value anchor);
+/// A product or a convolution that `can_contract` accepts, and the window after it, if there is
+/// one.
+Dim emit_contract(KernelBuilder& b, const Target& target, const Values& anchors);
 bool can_contract(const KernelBuilder& b, const Target& target, Value anchor);
 
 }  // namespace trivet::cpu

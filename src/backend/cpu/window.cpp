@@ -1,6 +1,8 @@
-// A task takes one line of output pixels. Vectors run along the channels, several at a time, and
-// the loops over the taps are clipped to the input, so that the padding costs nothing.
+// A task takes one line of output pixels: in strips where the window lies wholly inside the line of
+// the input, and one by one at the ends.
+#include "backend/contraction.h"
 #include "backend/cpu/skeletons.h"
+#include "backend/cpu/window_sums.h"
 #include "backend/evaluator.h"
 #include "ops/ops.h"
 
@@ -10,86 +12,73 @@ namespace {
 /// Enough independent sums to hide an FMA's latency behind the loads.
 constexpr int vectors_at_once = 4;
 
+/// A strip unrolls the taps of a line.
+constexpr int64_t widest_strip_window = 11;
+
 class WindowKernel {
  public:
   WindowKernel(KernelBuilder& b, const Target& target, Value anchor)
-      : b_(b), lanes_(target.lanes), anchor_(anchor), window_(Window::of(*anchor)) {}
+      : b_(b),
+        lanes_(target.lanes),
+        anchor_(anchor),
+        channels_(anchor.size(-1)),
+        sums_(b, target, anchor, [&b, anchor](const Dims& index, const Lanes& lanes) {
+          return Evaluator(b, lanes).value(anchor->operands[0], index);
+        }) {}
 
   Dim emit() {
     const Dims lines = part(anchor_.shape(), 0, -2);
-    const Dim& channels = anchor_.size(-1);
-    const int64_t step = int64_t{lanes_} * vectors_at_once;
+    const auto [begin, count] = middle();
     b_.for_tasks(product(lines), [&](const Dim& task) {
-      b_.loop(anchor_.size(-2), [&](const Dim& column) {
-        const Dims pixel = join(unflatten(task, lines), {column});
-        b_.loop(channels / step, [&](const Dim& block) {
-          Dims vectors;
-          for (int v = 0; v < vectors_at_once; ++v)
-            vectors.push_back(block * step + v * lanes_ + b_.lane(lanes_));
-          emit_pixel(pixel, vectors, {lanes_});
-        });
-        b_.for_vectors(
-            channels / step * step, channels % step, channels % step, lanes_,
-            [&](const Dim& channel, const Lanes& lanes) { emit_pixel(pixel, {channel}, lanes); });
+      const Dims line = unflatten(task, lines);
+      b_.loop(anchor_.size(-2) - count, [&](const Dim& i) {
+        emit_pixel(join(line, {column(i + min(max(i + 1 - begin, 0), 1) * count, 1)}));
+      });
+      sums_.for_strips(count, [&](const Dim& start, int length) {
+        const Dims first = join(line, {column(begin + start, length)});
+        b_.for_vectors(0, channels_, channels_, lanes_,
+                       [&](const Dim& channel, const Lanes& lanes) {
+                         sums_.strip(first, length, channel, lanes);
+                       });
       });
     });
     return product(lines);
   }
 
  private:
-  void emit_pixel(const Dims& pixel, const Dims& channels, const Lanes& lanes) {
-    const Op op = anchor_->definition->body->op;
-    std::vector<loop::Value> totals;
-    for (size_t v = 0; v < channels.size(); ++v) {
-      totals.push_back(b_.variable(b_.constant(identity(op, anchor_.dtype()), lanes.count)));
-    }
-    for_taps(part(pixel, 1), {}, [&](const Dims& tap) {
-      const Dims at = join({pixel[0]}, window_.coordinates(part(pixel, 1), tap));
-      for (size_t v = 0; v < channels.size(); ++v) {
-        b_.set(totals[v], accumulate(b_.get(totals[v]), at, tap, channels[v], lanes));
-      }
+  Dim column(const Dim& first, int length) {
+    return b_.let(first, max(anchor_.size(-2) - length, 0) + 1);
+  }
+
+  /// The first pixel of a line that goes in a strip, and how many do.
+  std::pair<Dim, Dim> middle() const {
+    const Window window = Window::of(*anchor_);
+    if (window.size.back().value() > widest_strip_window) return {0, 0};
+    const Dim& stride = window.strides.back();
+    const Dim room = anchor_->operands[0].size(-2) + window.before.back() -
+                     reach(window, window.size.size() - 1);
+    const Dim begin = max(ceil_div(window.before.back(), stride), 0);
+    return {begin, max(min(room / stride + 1, anchor_.size(-2)) - begin, 0)};
+  }
+
+  void emit_pixel(const Dims& pixel) {
+    const int64_t step = int64_t{lanes_} * vectors_at_once;
+    b_.loop(channels_ / step, [&](const Dim& block) {
+      Dims vectors;
+      for (int v = 0; v < vectors_at_once; ++v)
+        vectors.push_back(block * step + v * lanes_ + b_.lane(lanes_));
+      sums_.pixel(pixel, vectors, {lanes_});
     });
-    for (size_t v = 0; v < channels.size(); ++v) {
-      Evaluator evaluator(b_, lanes);
-      evaluator.provide(anchor_, b_.get(totals[v]));
-      evaluator.store_result(join(pixel, {channels[v]}));
-    }
-  }
-
-  loop::Value accumulate(const loop::Value& total, const Dims& at, const Dims& tap,
-                         const Dim& channel, const Lanes& lanes) {
-    Evaluator evaluator(b_, lanes);
-    const Value input = anchor_->operands[0];
-    if (!anchor_->is(prim::conv)) {
-      return b_.apply(anchor_->definition->body->op,
-                      {total, evaluator.value(input, join(at, {channel}))});
-    }
-    const Dim multiplier = anchor_.size(-1) / input.size(-1);
-    const loop::Value x = evaluator.value(input, join(at, {channel / multiplier}));
-    const loop::Value weight = evaluator.value(anchor_->operands[1], join(tap, {0, channel}));
-    return b_.mul_add(x, b_.convert(weight, anchor_.dtype()), total);
-  }
-
-  /// Loops over the taps that fall inside the input, along the axes that `tap` does not have yet.
-  void for_taps(const Dims& position, const Dims& tap,
-                const std::function<void(const Dims&)>& body) {
-    const size_t axis = tap.size();
-    if (axis == position.size()) {
-      body(tap);
-      return;
-    }
-    const Dim origin = position[axis] * window_.strides[axis] - window_.before[axis];
-    const Dim& dilation = window_.dilations[axis];
-    const Dim& length = anchor_->operands[0].shape()[axis + 1];
-    b_.loop(max(ceil_div(-origin, dilation), 0),
-            min(ceil_div(length - origin, dilation), window_.size[axis]), window_.size[axis],
-            [&](const Dim& i) { for_taps(position, join(tap, {i}), body); });
+    b_.for_vectors(
+        channels_ / step * step, channels_ % step, channels_ % step, lanes_,
+        [&](const Dim& channel, const Lanes& lanes) { sums_.pixel(pixel, {channel}, lanes); });
   }
 
   KernelBuilder& b_;
   int lanes_;
   Value anchor_;
-  Window window_;
+  Dim channels_;
+  WindowSums sums_;
 };
 
 }  // namespace

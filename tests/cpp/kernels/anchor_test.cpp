@@ -5,7 +5,7 @@
 #include "backend/cpu/code_generator.h"
 #include "driver/compile.h"
 #include "graph/rewrite.h"
-#include "kernels/harness.h"
+#include "kernels/windows.h"
 #include "ops/activations.h"
 #include "ops/attention.h"
 #include "ops/interpreter.h"
@@ -24,18 +24,8 @@ const Options contract{.skeleton = "contract"};
 constexpr int64_t tiny_cache = 16 << 10;
 const Options blocked{.skeleton = "contract", .l2_bytes = tiny_cache};
 
-/// A window that is the same along each of `rank` axes.
-Window square(size_t rank, int size, int stride = 1, int padding = 0, int dilation = 1) {
-  return {Dims(rank, size), Dims(rank, stride), Dims(rank, dilation), Dims(rank, padding),
-          Dims(rank, padding)};
-}
-
 /// No two axes and no two ends are alike, and some positions see nothing but padding.
 const Window lopsided{{2, 3}, {1, 2}, {3, 2}, {4, 1}, {0, 3}};
-
-Value convolve(Net& net, Value x, const Window& taps, const Dim& out, int64_t groups = 1) {
-  return ops::conv(x, net.weights(join(taps.size, {x.size(-1) / groups, out})), taps, groups);
-}
 
 Ints around_tile_rows() {
   Ints edges;

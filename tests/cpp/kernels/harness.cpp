@@ -168,8 +168,9 @@ class GuardedMachine final : public runtime::Machine {
 Compiled compile(const Net& net, Target target, int level, const Options& options) {
   if (options.l2_bytes != 0) target.l2_bytes = options.l2_bytes;
   Compiled compiled(net.graph, target, level);
-  const bool needs_fusion = level == 0 && options.skeleton == "attention";
-  EXPECT_TRUE(needs_fusion || compiled.uses(options.skeleton) || compiled.uses("empty"))
+  const bool needs_passes =
+      level == 0 && (options.skeleton == "attention" || options.skeleton == "winograd");
+  EXPECT_TRUE(needs_passes || compiled.uses(options.skeleton) || compiled.uses("empty"))
       << "no kernel for " << target.name << " at level " << level << " is a " << options.skeleton;
   return compiled;
 }

@@ -172,6 +172,7 @@ class Emitter {
 
   /// An empty piece of assembly that takes the vectors, and might touch any memory.
   void settle(const Stmt& stmt) {
+    if (stmt.args.empty()) return vacate_registers();
     // Another target's schedule may not fit.
     if (stmt.args[0].type.lanes > machine_.lanes || std::ssize(stmt.args) > machine_.registers)
       return;
@@ -185,6 +186,16 @@ class Emitter {
     }
     llvm::FunctionType* signature = llvm::FunctionType::get(b_.getVoidTy(), types, false);
     b_.CreateCall(llvm::InlineAsm::get(signature, "", constraints + "~{memory}", true), vectors);
+  }
+
+  /// One that claims to overwrite every vector register.
+  void vacate_registers() {
+    const bool is_arm = target_.architecture == "aarch64";
+    std::string clobbers = "~{memory}";
+    for (int i = 0; i < machine_.registers; ++i)
+      clobbers += fmt::format(",~{{{}{}}}", is_arm ? "q" : "xmm", i);
+    b_.CreateCall(
+        llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), false), "", clobbers, true));
   }
 
   llvm::Value* variable(const loop::Type& held) {

@@ -1,0 +1,33 @@
+// The transforms on both sides of a Winograd convolution's products. A row of that contraction is
+// one tile of the image, and has a sum of its own for each point.
+#pragma once
+
+#include "backend/cpu/row_source.h"
+
+namespace trivet::cpu {
+
+/// Transforms each block of up to `most_rows` tiles into scratch memory. A tap is a point.
+std::unique_ptr<RowSource> make_winograd_tiles(KernelBuilder& b, const Contraction& problem,
+                                               const Dim& most_rows, int tile_rows, int lanes);
+
+/// Turns the sums of one tile and one panel back into pixels.
+class WinogradPixels {
+ public:
+  WinogradPixels(KernelBuilder& b, const Contraction& problem, int64_t width, int lanes);
+
+  /// Over the pixels of the tile `position` that lie inside the image.
+  void for_pixels(const Dims& position, const std::function<void(const Dims&)>& body) const;
+  /// `sums` has a panel's width of floats for each point.
+  void transform(const loop::Value& sums) const;
+  /// Where `transform` has left the panel's sums for `pixel`, of the tile `position`.
+  loop::Value sums_of(const Dims& position, const Dims& pixel) const;
+
+ private:
+  KernelBuilder& b_;
+  const Contraction& problem_;
+  int64_t width_;
+  int lanes_;
+  loop::Value pixels_;
+};
+
+}  // namespace trivet::cpu

@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <array>
+
+#include "graph/rewrite.h"
+#include "ops/ops.h"
+#include "ops/winograd.h"
+#include "passes/passes.h"
+#include "passes/typical_size.h"
+#include "support/memory.h"
+
+namespace trivet {
+namespace {
+
+using Form = std::array<WinogradAxis, 2>;
+
+/// For each vector of a transformed tile: its share of the arithmetic, the loads and the stores.
+constexpr double cycles_per_transform = 4;
+/// What one core gets from memory, where a whole network's weights lie.
+constexpr double bytes_per_cycle = 4;
+
+/// The cycles that one core takes for a convolution, in each form.
+class Costs {
+ public:
+  Costs(const Node& conv, const Target& target) : target_(target) {
+    const int64_t groups = conv.integers("groups")[0];
+    shape_ = typical_shape(Value(&conv));
+    depth_ = conv.operands[1].size(-2).value();
+    const int64_t columns = shape_[3] / groups;
+    tile_ = best_tile(target, columns);
+    columns_ = round_up(columns, int64_t{tile_.vectors} * target.lanes);
+  }
+
+  double direct(int64_t taps) const { return products(shape_[0] * shape_[1] * shape_[2], taps); }
+
+  double winograd(const Form& form) const {
+    const int64_t tiles =
+        shape_[0] * ceil_div(shape_[1], form[0].outputs) * ceil_div(shape_[2], form[1].outputs);
+    const int64_t points = form[0].points() * form[1].points();
+    const int64_t vectors = ceil_div(depth_, target_.lanes) + columns_ / target_.lanes;
+    return products(tiles, points) +
+           static_cast<double>(tiles * points * vectors) * cycles_per_transform;
+  }
+
+ private:
+  /// The weights arrive while the tiles multiply, and each slows the other a little.
+  double products(int64_t rows, int64_t taps) const {
+    const auto weights = static_cast<double>(taps * depth_ * columns_);
+    const double multiplying = weights * static_cast<double>(rows) / (2 * target_.lanes);
+    const double fetching = weights * sizeof(float) / bytes_per_cycle;
+    return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4;
+  }
+
+  const Target& target_;
+  std::vector<int64_t> shape_;
+  RegisterTile tile_;
+  int64_t depth_;
+  int64_t columns_;
+};
+
+/// Eight points along both axes would round ten times as much as a direct sum.
+std::vector<Form> forms_for(int64_t height, int64_t width) {
+  std::vector<Form> forms;
+  const int64_t most = height == 1 || width == 1 ? 8 : 6;
+  for (WinogradAxis down{1, height}; down.points() <= most; ++down.outputs) {
+    for (WinogradAxis across{1, width}; across.points() <= most; ++across.outputs) {
+      if (down.exists() && across.exists()) forms.push_back({down, across});
+    }
+  }
+  return forms;
+}
+
+std::optional<Form> cheapest_form(const Node& conv, const Target& target) {
+  const std::vector<int64_t> size = conv.integers("size");
+  const Costs costs(conv, target);
+  // A small gain is not worth the rounding, or the larger weights.
+  double least = 0.9 * costs.direct(size[0] * size[1]);
+  std::optional<Form> best;
+  for (const Form& form : forms_for(size[0], size[1])) {
+    if (costs.winograd(form) >= least) continue;
+    least = costs.winograd(form);
+    best = form;
+  }
+  return best;
+}
+
+/// `matrix` times each of `count` matrices of floats, whose rows are `length` long.
+void multiply(const WinogradAxis::Matrix& matrix, const float* from, float* to, int64_t count,
+              int64_t length) {
+  for (int64_t i = 0; i < count; ++i, from += std::ssize(matrix[0]) * length) {
+    for (const std::vector<double>& row : matrix) {
+      for (int64_t j = 0; j < length; ++j) {
+        double sum = 0;
+        for (size_t k = 0; k < row.size(); ++k) sum += row[k] * from[k * length + j];
+        *to++ = static_cast<float>(sum);
+      }
+    }
+  }
+}
+
+Constant transformed(const Constant& weights, const Form& form) {
+  const std::vector<int64_t>& shape = weights.shape();
+  const auto fill = [weights, form, length = shape[2] * shape[3]](std::byte* to) {
+    const Tensor half(DType::F32, {form[0].points(), form[1].taps, length});
+    multiply(form[0].weights(), weights.load().values<float>().data(), half.values<float>().data(),
+             1, form[1].taps * length);
+    multiply(form[1].weights(), half.values<float>().data(), reinterpret_cast<float*>(to),
+             form[0].points(), length);
+  };
+  return {DType::F32, {form[0].points(), form[1].points(), shape[2], shape[3]}, fill};
+}
+
+bool is_eligible(const Node& node) {
+  if (!node.is(prim::conv) || !is_contraction(node) || has_packed_weights(node)) return false;
+  const Value weights = node.operands[1];
+  const Dims ones(2, 1);
+  return node.list("strides") == ones && node.list("dilations") == ones &&
+         weights->is(prim::constant) && weights.dtype() == DType::F32 &&
+         weights->constant.size() > 0 && winograd_axes(node.attributes).empty();
+}
+
+}  // namespace
+
+Graph choose_winograd(const Graph& graph, const Target& target) {
+  // Layers that share weights share their transform too.
+  std::map<std::tuple<size_t, int64_t, int64_t>, Value> made;
+  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
+    const std::optional<Form> form = is_eligible(node) ? cheapest_form(node, target) : std::nullopt;
+    if (!form) return {};
+    const auto& [down, across] = *form;
+    Value& weights = made[{operands[1]->id, down.outputs, across.outputs}];
+    if (!weights) weights = out.constant(transformed(operands[1]->constant, *form));
+    Attributes attributes = node.attributes;
+    attributes["winograd"] = {down.outputs, across.outputs};
+    return out.add(prim::conv, {operands[0], weights}, std::move(attributes));
+  });
+}
+
+}  // namespace trivet
