@@ -49,6 +49,16 @@ configure_file(report/page_html.h.in report/page_html.h @ONLY)
 target_include_directories(report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(report PRIVATE nlohmann_json::nlohmann_json)
 
+# So is what precedes every CUDA kernel.
+set(prelude "")
+foreach(name types intrinsics operations)
+  file(READ backend/cuda/${name}.cuh text)
+  string(APPEND prelude "${text}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS backend/cuda/${name}.cuh)
+endforeach()
+configure_file(backend/cuda/prelude.h.in backend/cuda/prelude.h @ONLY)
+target_include_directories(backend_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 add_library(trivet_runtime SHARED $<TARGET_OBJECTS:support> $<TARGET_OBJECTS:runtime_cuda>
                                   $<TARGET_OBJECTS:runtime>)
 target_include_directories(trivet_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -74,7 +74,11 @@ loop::Value Evaluator::guard(const ExprNode& e, const Context& context) {
   for (const Dim& condition : substitute(e.dims, context.bindings)) {
     if (is_known(-1 - condition)) return evaluate(*e.args[1], context);
     if (is_known(condition)) continue;
-    holds = holds ? b_.apply(Op::And, {holds, b_.holds(condition)}) : b_.holds(condition);
+    // The quotient has the same sign, and is a scalar if the guard changes only between vectors.
+    const Dim coarse = condition / lanes_.count;
+    const loop::Value next =
+        b_.holds(b_.is_vector(coarse) || !b_.is_vector(condition) ? condition : coarse);
+    holds = holds ? b_.apply(Op::And, {holds, next}) : next;
   }
   if (!holds) return evaluate(*e.args[0], context);
   const loop::Value result = b_.variable(b_.constant(make_scalar(e.dtype, 0), context.lanes));

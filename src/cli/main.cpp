@@ -128,7 +128,7 @@ class CommandLine {
     CLI::App& app = add("compile", "Compile a model to an artifact", compile_command);
     add_text(app, "-o,--output", "OUT.trivet", arguments_.output, "Write the artifact");
     add_text(app, "--emit", "STAGE", arguments_.emit, "Print a stage of the compiler")
-        ->check(CLI::IsMember({"graph", "fused", "loops", "llvm", "asm", "program"}));
+        ->check(CLI::IsMember({"graph", "fused", "loops", "llvm", "cuda", "asm", "program"}));
     add_model_flags(app, "NAME=N");
   }
 

@@ -1,7 +1,9 @@
 #include "driver/compile.h"
 
 #include "backend/cpu/code_generator.h"
+#include "backend/cuda/nvrtc.h"
 #include "driver/assemble.h"
+#include "driver/resolve_target.h"
 #include "driver/source.h"
 #include "runtime/artifact.h"
 #include "runtime/thread_pool.h"
@@ -10,8 +12,16 @@
 namespace trivet {
 namespace {
 
-std::string generate_code(const Lowered& lowered, const Target& target) {
-  const StageTimer timer("machine code");
+using Code = std::vector<std::byte>;
+
+Code cuda_code(const Lowered& lowered, const Gpu& gpu) {
+  cuda::Code code(lowered.kernels.size());
+  parallel_for(std::ssize(code),
+               [&](int64_t i) { code[i] = cuda::compile(lowered.kernels[i].kernel, gpu); });
+  return encode_cuda_code(code);
+}
+
+Code cpu_code(const Lowered& lowered, const Target& target) {
   const cpu::CodeGenerator& generator = cpu::code_generator();
   std::vector<std::string> objects(lowered.kernels.size());
   parallel_for(std::ssize(objects), [&](int64_t i) {
@@ -20,7 +30,14 @@ std::string generate_code(const Lowered& lowered, const Target& target) {
     if (debugging(Debug::Code))
       debug_print(generator.compile(kernel, target, cpu::CodeForm::Assembly));
   });
-  return generator.link(objects);
+  const std::string linked = generator.link(objects);
+  const std::span bytes = std::as_bytes(std::span(linked));
+  return {bytes.begin(), bytes.end()};
+}
+
+Code generate_code(const Lowered& lowered, const Target& target) {
+  const StageTimer timer("machine code");
+  return target.gpu ? cuda_code(lowered, *target.gpu) : cpu_code(lowered, target);
 }
 
 template <class Source>
@@ -35,19 +52,18 @@ SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
   Assembly assembly = assemble(lowered);
   const Variant variant{target.name, target.architecture, target.features,
                         std::move(assembly.program)};
-  const std::string code = generate_code(lowered, target);
+  const Code code = generate_code(lowered, target);
   const StageTimer timer("weights");
-  return build_artifact(variant, std::as_bytes(std::span(code)), assembly.weight_bytes,
-                        [&](std::byte* weights) {
-                          parallel_for(std::ssize(assembly.weights), [&](int64_t i) {
-                            const auto& [offset, constant] = assembly.weights[i];
-                            constant.write(weights + offset);
-                          });
-                        });
+  return build_artifact(variant, code, assembly.weight_bytes, [&](std::byte* weights) {
+    parallel_for(std::ssize(assembly.weights), [&](int64_t i) {
+      const auto& [offset, constant] = assembly.weights[i];
+      constant.write(weights + offset);
+    });
+  });
 }
 
 Model compile(Graph graph, const CompileOptions& options) {
-  const Target target = cpu::resolve_target(options.target);
+  const Target target = resolve_target(options);
   const Lowered lowered = lower(std::move(graph), target, Settings::of(options));
   return open_artifact(make_artifact(lowered, target), {options.executor, options.device});
 }

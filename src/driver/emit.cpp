@@ -4,19 +4,25 @@
 #include <array>
 
 #include "backend/cpu/code_generator.h"
+#include "backend/cuda/nvrtc.h"
+#include "backend/cuda/source.h"
 #include "driver/assemble.h"
+#include "driver/resolve_target.h"
 #include "driver/source.h"
 #include "graph/text.h"
 
 namespace trivet {
 namespace {
 
-constexpr std::array<std::string_view, 6> stages{"graph", "fused", "loops",
-                                                 "llvm",  "asm",   "program"};
+std::array<std::string_view, 6> stages_of(const Target& target) {
+  return {"graph", "fused", "loops", target.gpu ? "cuda" : "llvm", "asm", "program"};
+}
 
 std::string kernel_text(const loop::Kernel& kernel, const Target& target,
                         const std::string& stage) {
   if (stage == "loops") return to_text(kernel);
+  if (stage == "cuda") return cuda::source_of(kernel);
+  if (target.gpu) return cuda::compile(kernel, *target.gpu).ptx;
   return cpu::code_generator().compile(
       kernel, target, stage == "llvm" ? cpu::CodeForm::LlvmText : cpu::CodeForm::Assembly);
 }
@@ -36,14 +42,15 @@ std::string groups_text(const Schedule& schedule) {
 
 std::string emit(const std::string& source, const CompileOptions& options,
                  const std::string& stage) {
-  require<InputError>(std::ranges::count(stages, stage) > 0, "cannot emit {}: the stages are {}",
-                      quote(stage), fmt::join(stages, ", "));
-  const Target target = cpu::resolve_target(options.target);
+  const Target target = resolve_target(options);
+  const std::array stages = stages_of(target);
+  require<InputError>(std::ranges::count(stages, stage) > 0, "cannot emit {} for the target {}: the stages are {}",
+                      quote(stage), quote(options.target), fmt::join(stages, ", "));
   const Lowered lowered = lower(read_source(source, options), target, Settings::of(options));
   if (stage == "graph") return to_text(lowered.graph);
   if (stage == "program") return to_text(assemble(lowered).program);
   if (stage == "fused") return groups_text(lowered);
-  std::string text;
+  std::string text(stage == "cuda" ? cuda::prelude() : "");
   for (const GroupKernel& kernel : lowered.kernels)
     text += kernel_text(kernel.kernel, target, stage);
   return text;

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "backend/cpu/lower.h"
+#include "backend/cuda/lower.h"
 #include "graph/rewrite.h"
 #include "graph/text.h"
 #include "graph/verify.h"
@@ -35,7 +36,7 @@ std::optional<DType> half_type(Precision precision) {
 }
 
 Schedule schedule(const Graph& graph, const Target& target, bool fusing) {
-  Schedule made{fuse(graph, fusing)};
+  Schedule made{fuse(graph, target, fusing)};
   made.layout = place(graph, made.groups, target);
   for (const Node& node : graph.nodes()) {
     for (const auto& region : node.regions)
@@ -65,7 +66,8 @@ void write_kernels(Lowered& lowered, const Target& target, bool fast_math) {
   number_kernels(lowered, numbers, distinct);
   lowered.kernels.resize(distinct.size());
   parallel_for(std::ssize(distinct), [&](int64_t i) {
-    lowered.kernels[i] = cpu::lower(distinct[i], target, fast_math);
+    lowered.kernels[i] = target.gpu ? cuda::lower(distinct[i], *target.gpu, fast_math)
+                                    : cpu::lower(distinct[i], target, fast_math);
     lowered.kernels[i].kernel.name += fmt::format("_{}", i);
   });
   for (size_t i = 0; i < distinct.size() && debugging(Debug::Kernels); ++i) {
@@ -111,7 +113,7 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
   run(2, "fold_scales", fold_scales);          // Before packing, while a column is still an axis.
   if (!target.gpu)
     run(3, "choose_winograd", [&](const Graph& g) { return choose_winograd(g, target); });
-  run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
+  if (!target.gpu) run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
   run(2, "merge_duplicates", merge_duplicates);
   run(2, "fold_constants", fold_constants);
   run(2, "merge_products", merge_products);

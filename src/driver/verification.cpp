@@ -4,7 +4,7 @@
 #include <ranges>
 #include <set>
 
-#include "backend/cpu/code_generator.h"
+#include "driver/resolve_target.h"
 #include "driver/compile.h"
 #include "driver/source.h"
 #include "graph/rewrite.h"
@@ -208,7 +208,7 @@ Verification verify_input(const Input& source, const CompileOptions& options,
     return verify_artifact(load(source, {options.executor, options.device}), options, check);
   if (check.expected) return against_expected(source, options, check);
   // Level 0 only rounds the weights, so that the interpreter gets those that the kernels do.
-  const Graph graph = optimise(read_source(source, options), cpu::resolve_target(options.target),
+  const Graph graph = optimise(read_source(source, options), resolve_target(options),
                                {.level = 0, .precision = options.precision});
   return against_interpreter(remove_dead_nodes(graph), options, check);
 }

@@ -3,6 +3,8 @@
 #include <ranges>
 
 #include "expr/shape.h"
+#include "passes/attention.h"
+#include "passes/chain_windows.h"
 #include "passes/concat_in_place.h"
 #include "passes/storage.h"
 
@@ -56,8 +58,10 @@ Group make_group(const Node& root, const Frame& frame, const Stored& stored) {
 
 }  // namespace
 
-std::vector<Group> fuse(const Graph& graph, bool enabled) {
-  const Stored stored = enabled ? choose_stored(graph) : store_everything(graph);
+std::vector<Group> fuse(const Graph& graph, const Target& target, bool enabled) {
+  Stored stored = enabled ? choose_stored(graph) : store_everything(graph);
+  if (enabled && !target.gpu) chain_attention(graph, stored);
+  if (enabled && !target.gpu) chain_windows(graph, stored);
   std::vector<Group> groups;
   groups.reserve(stored.size());
   for (const auto& [id, frame] : stored) {

@@ -56,10 +56,12 @@ std::map<size_t, Slice> find_slices(const Graph& graph) {
 
 class Placer {
  public:
-  Placer(const Graph& graph, std::map<size_t, Blocking> blockings)
-      : dense_(must_be_dense(graph)),
-        slices_(find_slices(graph)),
-        blockings_(std::move(blockings)) {}
+  Placer(const Graph& graph, const std::vector<Group>& groups, const Target& target)
+      : dense_(graph.nodes().size(), true), slices_(find_slices(graph)) {
+    if (target.gpu) return;  // Padded rows and blocks serve a CPU's caches.
+    dense_ = must_be_dense(graph);
+    blockings_ = choose_blockings(graph, groups, target);
+  }
 
   const Placement& add(Value x) {
     if (!layout.placements.contains(x->id)) layout.placements.emplace(x->id, choose(x));
@@ -126,7 +128,7 @@ PlacedGroup Layout::of(const Group& group) const {
 }
 
 Layout place(const Graph& graph, const std::vector<Group>& groups, const Target& target) {
-  Placer placer(graph, choose_blockings(graph, groups, target));
+  Placer placer(graph, groups, target);
   for (const NamedValue& input : graph.inputs()) placer.add(input.value);
   for (const Group& group : groups) {
     for (const Value input : group.inputs) placer.add(input);

@@ -8,7 +8,6 @@
 
 #include "ops/ordering.h"
 #include "passes/attention.h"
-#include "passes/chain_windows.h"
 #include "passes/concat_in_place.h"
 
 namespace trivet {
@@ -85,8 +84,6 @@ class Planner {
           std::ranges::all_of(group.leaves, [&](size_t leaf) { return stored.contains(leaf); });
       if (!direct || !loaded_by_anchor(id, group, uses[id])) stored[id] = group.frame;
     }
-    chain_attention(graph_, stored);
-    chain_windows(graph_, stored);
     return stored;
   }
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "support/cpu.h"
+#include "support/cuda_abi.h"
 #include "support/memory.h"
 
 namespace trivet {
@@ -67,7 +68,10 @@ Target gpu_target(int capability) {
                                              {100, 148, 227 * kib},
                                              {103, 148, 227 * kib}});
   const auto* known = std::ranges::find(cards, capability, &Gpu::capability);
-  return {.name = "cuda:sm_" + std::to_string(capability),
+  const std::string feature = "sm_" + std::to_string(capability);
+  return {.name = "cuda:" + feature,
+          .architecture = std::string(cuda::architecture),
+          .features = {feature},
           .gpu = known != cards.end() ? *known : Gpu{capability, 82, 99 * kib}};
 }
 

@@ -24,3 +24,6 @@ add_dependencies(test_kernels trivet_llvm)
 trivet_tests(fuzz trivet)
 target_sources(test_fuzz PRIVATE kernels/harness.cpp)
 add_dependencies(test_fuzz trivet_llvm)
+
+add_subdirectory(emulator)
+add_subdirectory(stand_in)

@@ -4,20 +4,13 @@
 
 #include "backend/cpu/skeletons.h"
 #include "backend/cuts.h"
+#include "backend/lowering.h"
 #include "ops/ordering.h"
 
 namespace trivet::cpu {
 namespace {
 
-bool is_window(Value anchor) {
-  if (!anchor->is(prim::conv)) return !anchor->is(prim::matmul);
-  return !has_packed_weights(*anchor) && !anchor->attributes.contains("winograd") &&
-         anchor->operands[1].size(-2) == 1;
-}
-
-/// The skeleton's name, and the number of tasks.
-std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
-  if (product(b.group().domain) == 0) return {"empty", 0};
+Skeleton emit(KernelBuilder& b, const Target& target) {
   if (b.group().is_attention()) return {"attention", emit_attention(b, target)};
   if (!b.group().nodes_of(Role::Reduction).empty()) return {"reduce", emit_reduce(b, target)};
   if (const Values anchors = b.group().nodes_of(Role::Anchor); !anchors.empty()) {
@@ -39,13 +32,7 @@ std::pair<std::string, Dim> emit(KernelBuilder& b, const Target& target) {
 }  // namespace
 
 GroupKernel lower(const PlacedGroup& placed, const Target& target, bool fast_math) {
-  KernelBuilder b(placed, fast_math);
-  const auto [skeleton, tasks] = emit(b, target);
-  // An empty result has no tasks, whatever its other sizes are, so no skeleton has to think of it.
-  GroupKernel made = std::move(b).finish_group(tasks * min(product(placed.group.domain), 1));
-  made.kernel.name = skeleton;
-  loop::verify(made.kernel);
-  return made;
+  return write_kernel(placed, fast_math, [&](KernelBuilder& b) { return emit(b, target); });
 }
 
 }  // namespace trivet::cpu

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/skeletons.h"
 #include "backend/evaluator.h"
+#include "backend/sort_key.h"
 #include "expr/shape.h"
 
 namespace trivet::cpu {
@@ -13,23 +14,6 @@ namespace {
 
 /// Keeps the sorts rare where the limit is tiny.
 constexpr int64_t spare_entries = 16;
-
-/// An int64 that sorts as `x` does.
-loop::Value sort_key(loop::Builder& b, const loop::Value& x) {
-  const DType type = x.type.element;
-  if (!is_float(type)) {
-    const loop::Value wide = b.convert(x, DType::I64);
-    if (type != DType::U64) return wide;
-    return b.apply(Op::Xor, {wide, b.constant(identity(Op::Max, DType::I64))});
-  }
-  const DType integer = type == DType::F32 ? DType::I32 : DType::I64;
-  const loop::Value bits = b.bitcast(x, integer);
-  const loop::Value largest = b.constant(identity(Op::Min, integer));
-  const loop::Value magnitude = b.apply(Op::And, {bits, largest});
-  const loop::Value negative = b.apply(Op::Less, {bits, b.constant_like(bits, 0)});
-  const loop::Value key = b.apply(Op::Select, {negative, b.apply(Op::Neg, {magnitude}), magnitude});
-  return b.convert(b.apply(Op::Select, {b.apply(Op::Equal, {x, x}), key, largest}), DType::I64);
-}
 
 class SortKernel {
  public:
@@ -63,7 +47,7 @@ class SortKernel {
     b_.loop(length_, [&](const Dim& position) {
       index[axis_] = position;
       if (limit_ != length_) store_place(index, limit_);
-      offer(key_at(index), position);
+      offer(sort_key(b_, anchor_, index), position);
       b_.when_holds(max(current(filled_) - capacity_, position + 1 - length_), [&] {
         sort();
         cut_to_limit();
@@ -74,11 +58,6 @@ class SortKernel {
       index[axis_] = b_.bind(load(positions_, first + place), length_);
       store_place(index, place);
     });
-  }
-
-  loop::Value key_at(const Dims& index) {
-    const loop::Value key = sort_key(b_, Evaluator(b_, {}).value(anchor_->operands[0], index));
-    return anchor_->list("descending")[0] == 0 ? key : b_.apply(Op::Not, {key});
   }
 
   void store_place(const Dims& index, const Dim& place) {

@@ -17,8 +17,9 @@ Value shuffle_xor(Builder& b, const Value& x, int mask) {
   return result;
 }
 
-Value fold_threads(Builder& b, Op op, Value x, int threads) {
-  for (int mask = threads / 2; mask >= 1; mask /= 2) x = b.apply(op, {x, shuffle_xor(b, x, mask)});
+Value fold_threads(Builder& b, Op op, Value x, int threads, int stride) {
+  for (int mask = threads / 2; mask >= 1; mask /= 2)
+    x = b.apply(op, {x, shuffle_xor(b, x, mask * stride)});
   return x;
 }
 
@@ -40,10 +41,10 @@ void start_copy(Builder& b, const Value& to, const Value& from, int bytes, const
 void commit_copies(Builder& b) { b.call("commit_copies", {}); }
 void await_copies(Builder& b, int pending) { b.call(fmt::format("await_copies<{}>", pending), {}); }
 
-Value counters(Builder& b) { return b.call("counters", {}, Type{DType::U32, 1, true}); }
+Value counters(Builder& b) { return b.call("context.get_counters", {}, Type{DType::U32, 1, true}); }
 
 Dim next_weight_bytes(Builder& b) {
-  return b.bind(b.call("next_weight_bytes", {}, Type{DType::I64}), max_size);
+  return b.bind(b.call("context.get_next_weight_bytes", {}, Type{DType::I64}), max_size);
 }
 
 Value arrive(Builder& b, const Value& counter, const Dim& count) {
@@ -53,7 +54,7 @@ Value arrive(Builder& b, const Value& counter, const Dim& count) {
 void fence(Builder& b) { b.call("fence", {}); }
 
 Value load_fresh(Builder& b, const Value& pointer, int lanes) {
-  return b.call(fmt::format("load_fresh_{}", lanes), {pointer}, Type{DType::F32, lanes});
+  return b.call(fmt::format("load_fresh<{}>", lanes), {pointer}, Type{DType::F32, lanes});
 }
 
 void await_earlier_kernels(Builder& b) { b.call("await_earlier_kernels", {}); }

@@ -18,9 +18,9 @@ void warp_barrier(loop::Builder& b);
 
 /// The `x` of the warp's thread whose number differs from this one's in the bits of `mask`.
 loop::Value shuffle_xor(loop::Builder& b, const loop::Value& x, int mask);
-/// Combines `x` by `op` over each `threads` neighbours in the warp, a power of two. All of them
-/// get the result.
-loop::Value fold_threads(loop::Builder& b, Op op, loop::Value x, int threads);
+/// Combines `x` by `op` over each `threads` of the warp that lie `stride` apart. Both are powers of
+/// two. All of them get the result.
+loop::Value fold_threads(loop::Builder& b, Op op, loop::Value x, int threads, int stride = 1);
 
 /// ldmatrix: two or four 8x8 matrices of 16-bit elements from shared memory, as a uint32 each.
 /// Thread 8i + r gives the address of row r of matrix i.

@@ -8,15 +8,15 @@
 namespace trivet::cuda {
 
 /// Any group without reductions: each point of the domain on its own, from the definitions alone.
-Dim emit_map(KernelBuilder& b, const Gpu& gpu);
+Dim emit_map(KernelBuilder& b);
 
 /// A group with reductions, which all run along the same rows.
 Dim emit_reduce(KernelBuilder& b, const Gpu& gpu);
 
 /// A pool, or a convolution that keeps its channels apart.
-Dim emit_window(KernelBuilder& b, const Gpu& gpu, Value anchor);
+Dim emit_window(KernelBuilder& b, Value anchor);
 
-Dim emit_scan(KernelBuilder& b, const Gpu& gpu, Value anchor);
+Dim emit_scan(KernelBuilder& b, Value anchor);
 Dim emit_scatter(KernelBuilder& b, Value anchor);
 
 /// The places of elements in sorted order.

@@ -118,7 +118,7 @@ TEST_F(Fusion, StaysLinearOnDeepDiamonds) {
     viewed = ops::reshape(ops::transpose_matrix(ops::reshape(viewed, {2, 8})), {4, 4});
   }
   size_t nodes = 0;
-  for (const Group& group : fuse(with_outputs({plain, crossed, viewed}), true)) {
+  for (const Group& group : fuse(with_outputs({plain, crossed, viewed}), {}, true)) {
     EXPECT_LT(group.body.nodes().size(), 200);
     nodes += group.body.nodes().size();
   }

@@ -1,0 +1,14 @@
+// From CUDA C++ to machine code. NVRTC is opened at the first call, so building needs none of CUDA.
+#pragma once
+
+#include "loop/ir.h"
+#include "support/cuda_abi.h"
+#include "target/target.h"
+
+namespace trivet::cuda {
+
+/// Any thread may call this at any time. Throws DeviceError if NVRTC is missing, or does not know
+/// the GPU.
+KernelCode compile(const loop::Kernel& kernel, const Gpu& gpu);
+
+}  // namespace trivet::cuda

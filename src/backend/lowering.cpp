@@ -1,0 +1,25 @@
+#include "backend/lowering.h"
+
+#include "ops/ops.h"
+
+namespace trivet {
+
+GroupKernel write_kernel(const PlacedGroup& placed, bool fast_math,
+                         const std::function<Skeleton(KernelBuilder&)>& emit) {
+  KernelBuilder b(placed, fast_math);
+  const Dim points = product(placed.group.domain);
+  const auto [name, tasks] = points == 0 ? Skeleton{"empty", 0} : emit(b);
+  // An empty result has no tasks, whatever its other sizes are, so no skeleton has to think of it.
+  GroupKernel made = std::move(b).finish_group(tasks * min(points, 1));
+  made.kernel.name = name;
+  loop::verify(made.kernel);
+  return made;
+}
+
+bool is_window(Value anchor) {
+  if (!anchor->is(prim::conv)) return !anchor->is(prim::matmul);
+  return !has_packed_weights(*anchor) && !anchor->attributes.contains("winograd") &&
+         anchor->operands[1].size(-2) == 1;
+}
+
+}  // namespace trivet

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "emulator/machine.h"
+
+namespace trivet::emulator {
+
+/// A machine whose functions act on the current Block.
+Machine intrinsics();
+
+}  // namespace trivet::emulator
