@@ -1,6 +1,5 @@
 #include "runtime/vm.h"
 
-#include <deque>
 #include <utility>
 
 #include "support/error.h"
@@ -25,6 +24,8 @@ class VirtualMachine final : public Machine {
         pool_(run.workspace.pool),
         blocks_(buffers_.size()) {
     pool_.reset();
+    // They must not move. Each register has one at most, and `append` briefly another.
+    all_blocks_.reserve(buffers_.size() + 1);
   }
 
   void allocate(BufferRegister buffer, int64_t bytes) override {
@@ -103,7 +104,7 @@ class VirtualMachine final : public Machine {
   Engine& engine_;
   std::vector<void*>& buffers_;
   MemoryPool& pool_;
-  std::deque<Block> all_blocks_;
+  std::vector<Block> all_blocks_;
   Block* unused_ = nullptr;
   std::vector<Block*> blocks_;  ///< Per buffer register.
   std::map<BufferRegister, Output> outputs_;
