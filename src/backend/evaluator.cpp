@@ -4,10 +4,26 @@
 
 #include "backend/math.h"
 #include "expr/shape.h"
+#include "ops/primitives.h"
 
 namespace trivet {
+namespace {
 
 using Kind = ExprNode::Kind;
+
+/// Whether `x` is a batch norm: a product and a sum with a stored number for each channel of an
+/// image. Other arithmetic is never contracted, since composites count on how it rounds.
+bool is_scale_and_shift(Value x) {
+  const auto by_channel = [](Value y, Op op) {
+    if (pointwise_op(*y) != op || !y->operands[1]->is(prim::broadcast)) return false;
+    const Value vector = y->operands[1]->operands[0];
+    return vector->is(prim::input) && product(vector.shape()) == y.size(-1);
+  };
+  return x.dtype() == DType::F32 && x.rank() > 2 && by_channel(x, Op::Add) &&
+         by_channel(x->operands[0], Op::Mul);
+}
+
+}  // namespace
 
 loop::Value Evaluator::value(Value x, const Dims& index) {
   if (const auto found = provided_.find(x->id); found != provided_.end()) return found->second;
@@ -18,6 +34,11 @@ loop::Value Evaluator::value(Value x, const Dims& index) {
     result = b_.constant(read_element(x->constant.load(), 0));
   } else if (const std::optional<Location> at = b_.locate(x, index)) {
     result = b_.read(*at, lanes_);
+  } else if (is_scale_and_shift(x) && !provided_.contains(x->operands[0]->id)) {
+    const Values& factors = x->operands[0]->operands;
+    const loop::Value unscaled = value(factors[0], index);
+    const loop::Value scale = value(factors[1], index);
+    result = b_.mul_add(unscaled, scale, value(x->operands[1], index));
   } else {
     const bool varies = std::ranges::any_of(index, [&](const Dim& d) { return b_.is_vector(d); });
     const Definition& definition = *x->definition;

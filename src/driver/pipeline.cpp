@@ -102,6 +102,7 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
   run(0, "remove_dead_nodes", remove_dead_nodes);
   run(2, "choose_layouts", choose_layouts);
   run(1, "simplify", simplify);  // After layouts, so that their transposes cancel.
+  run(2, "fold_pads", fold_pads);
   run(1, "merge_duplicates",
       merge_duplicates);  // Before each folding, so that weights stay shared.
   // Before folding widens the model's own, and before any scale is folded into them.
@@ -110,11 +111,14 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
   run(2, "merge_duplicates", merge_duplicates);
   run(1, "fold_constants", fold_constants);
   if (half) run(1, "narrow_weights", narrow);  // Those that folding made, as by dequantising.
+  run(2, "hoist_epilogues", hoist_epilogues);  // So that a scale meets the weights.
   run(2, "fold_scales", fold_scales);          // Before packing, while a column is still an axis.
+  run(3, "move_pools", move_pools);
   if (!target.gpu)
     run(3, "choose_winograd", [&](const Graph& g) { return choose_winograd(g, target); });
   if (!target.gpu) run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
   run(2, "merge_duplicates", merge_duplicates);
+  run(2, "absorb_flattens", absorb_flattens);
   run(2, "fold_constants", fold_constants);
   run(2, "merge_products", merge_products);
   graph = separate_outputs(graph);  // Not in regions, whose results can share memory.

@@ -19,6 +19,21 @@ Ints strides_of(const Ints& shape) {
   return strides;
 }
 
+/// The strides of the same elements in `finer`, if that only splits the axes of `shape`.
+std::optional<Ints> strides_when_split(const Ints& shape, const Ints& strides, const Ints& finer) {
+  Ints result;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    for (int64_t rest = shape[axis]; rest != 1;) {
+      const int64_t size = result.size() < finer.size() ? finer[result.size()] : 0;
+      if (size == 0 || rest % size != 0) return std::nullopt;
+      rest /= size;
+      result.push_back(rest * strides[axis]);
+    }
+  }
+  result.resize(finer.size());  // Any that are left have a size of 1.
+  return result;
+}
+
 /// Where each row starts, in row-major order. A row runs along the last axis.
 Ints row_offsets(const Ints& shape, const Ints& strides) {
   Ints offsets{0};
@@ -190,16 +205,21 @@ Constant Constant::derive(Ints shape,
 }
 
 Constant Constant::transposed(const Ints& order) const {
-  Constant result = settled();
+  const bool keeps_columns = order.empty() || order.back() + 1 == std::ssize(order);
+  Constant result = keeps_columns ? *this : settled();
   result.shape_ = permute(result.shape_, order);
   result.strides_ = permute(result.strides_, order);
   return result;
 }
 
 Constant Constant::reshaped(Ints shape) const {
-  if (!is_dense() || !scales_.empty()) return derive(std::move(shape), &Constant::write);
+  const std::optional<Ints> strides =
+      is_dense() ? strides_of(shape) : strides_when_split(shape_, strides_, shape);
+  const bool keeps_columns = !shape.empty() && !shape_.empty() && shape.back() == shape_.back();
+  if (!strides || (!scales_.empty() && !keeps_columns))
+    return derive(std::move(shape), &Constant::write);
   Constant result = *this;
-  result.strides_ = strides_of(shape);
+  result.strides_ = *strides;
   result.shape_ = std::move(shape);
   return result;
 }

@@ -9,6 +9,9 @@
 namespace trivet::ops {
 namespace {
 
+constexpr int64_t least_phase_channels = 16;
+constexpr int64_t max_phases = 9;
+
 /// [a0, b0, a1, b1, ...].
 template <class T>
 std::vector<T> alternate(const std::vector<T>& a, const std::vector<T>& b) {
@@ -93,31 +96,30 @@ void check_size(const Window& window) {
           "the kernel's size must be constant and positive, but is {}", window.size);
 }
 
-}  // namespace
+/// A transposed convolution. Its input and its result are channels-last.
+struct Transposed {
+  Value x;
+  Value weights;
+  Window window;
+  int64_t groups;
+  Dims space;  ///< Of the result.
 
-Dim covered_length(const Window& window, size_t axis, const Dim& count) {
-  return (count - 1) * window.strides[axis] + (window.size[axis] - 1) * window.dilations[axis] + 1;
-}
+  /// The result, which lies in `y` from `starts` on.
+  Value crop(Value y, const Dims& starts) const {
+    return slice(y, starts, Dims(y.rank(), 1), join(join({y.size(0)}, space), {y.size(-1)}));
+  }
+};
 
-// One ordinary convolution gives each position a patch of the result, and nothing is multiplied by
-// an inserted zero. Along an axis with even phases, that convolution does all the summing, and the
-// patches lie side by side. Along any other, a patch holds every tap, and the patches overlap.
-Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
-                             int64_t groups) {
-  const int64_t rank = std::ssize(spatial_axes(x));
-  require(weights.rank() == x.rank() && groups >= 1,
-          "the weights {} in {} group(s) do not fit the input {}", weights.type(), groups,
-          x.type());
-  x.graph().check_equal(weights.size(0) % groups, 0, "{} channels do not divide into {} groups",
-                        {weights.size(0), groups});
-  check_size(window);
+/// One ordinary convolution gives each position a patch of the result. Along an axis with even
+/// phases, that convolution does all the summing, and the patches lie side by side. Along any
+/// other, a patch holds every tap, and the patches overlap.
+Value by_patches(const Transposed& problem) {
+  const auto& [x, weights, window, groups, space] = problem;
+  const int64_t rank = std::ssize(space);
   Window inner{Dims(rank, 1), Dims(rank, 1), window.dilations, Dims(rank, 0), Dims(rank, 0)};
   Dims patch = window.size;
-  Dims space;
   Dims starts(x.rank(), 0);
   for (int64_t i = 0; i < rank; ++i) {
-    space.push_back(covered_length(window, i, x.size(i + 2)) - window.before[i] - window.after[i]);
-    x.graph().check({space[i], "the padding leaves the result a size of {}", {space[i]}});
     if (!has_even_phases(window, i)) continue;
     patch[i] = window.strides[i];
     inner.size[i] = window.size[i] / patch[i];
@@ -127,16 +129,121 @@ Value transposed_convolution(Value x, Value weights, Value bias, const Window& w
     inner.after[i] = max(reach - window.after[i] / patch[i], 0);
     starts[i + 1] = window.before[i] - (reach - inner.before[i]) * patch[i];
   }
-  Value y =
-      conv(channels_last(x), patch_weights(weights, patch, inner.size, groups), inner, groups);
+  Value y = conv(x, patch_weights(weights, patch, inner.size, groups), inner, groups);
   y = unfold_patches(y, groups, patch, weights.size(1));
   for (int64_t i = 0; i < rank; ++i) {
     y = has_even_phases(window, i) ? merge_axes(y, i + 1) : overlap_add(y, window, i, space[i]);
   }
-  // The bias comes before the cut, so that it can be the convolution's epilogue.
-  if (bias) y = y + conform(bias, {y.size(-1)}, "the bias");
-  const Dims shape = join(join({y.size(0)}, space), {y.size(-1)});
-  return channels_first(slice(y, starts, Dims(y.rank(), 1), shape));
+  return problem.crop(y, starts);
+}
+
+/// The positions of the result that lie a stride apart meet the same taps, and so are an ordinary
+/// convolution. This is one such phase, along one axis.
+struct Phase {
+  Phase(const Transposed& problem, size_t axis, int64_t number) {
+    const Window& window = problem.window;
+    const Dim& stride = window.strides[axis];
+    const Dim first_tap = (number + window.before[axis]) % stride;
+    taps = ceil_div(window.size[axis] - first_tap, stride);
+    last_tap = first_tap + (taps - 1) * stride;
+    const Dim reach = (taps - 1) * window.dilations[axis];
+    before = reach - (number + window.before[axis]) / stride;
+    after = ceil_div(problem.space[axis], stride) + reach - before - problem.x.size(axis + 1);
+  }
+
+  Dim taps;
+  Dim last_tap;
+  Dim before;
+  Dim after;
+};
+
+/// Phases compute no border that is then cut off, and add up no overlaps. But each is a kernel, and
+/// has only the result's own channels to fill its vectors with.
+bool prefers_phases(const Transposed& problem) {
+  const auto& [x, weights, window, groups, space] = problem;
+  const bool is_depthwise = weights.size(0) == groups && weights.size(1) == 1;
+  if (!proves_le(least_phase_channels, is_depthwise ? groups : weights.size(1))) return false;
+  if (!proves_le(product(window.strides), max_phases) || !constants(window.before)) return false;
+  bool patches_fit = true;
+  for (size_t i = 0; i < space.size(); ++i) {
+    const Dim& stride = window.strides[i];
+    if (stride != 1 && window.dilations[i] != 1) return false;
+    for (int64_t number = 0; number < stride.value(); ++number) {
+      const Phase phase(problem, i, number);
+      if (!proves_le(0, min(phase.taps - 1, min(phase.before, phase.after)))) return false;
+    }
+    patches_fit &= has_even_phases(window, i) && window.before[i] % stride == 0 &&
+                   window.after[i] % stride == 0;
+  }
+  return !patches_fit;
+}
+
+/// The phases that begin with `chosen`, as [batch, positions and phases in turn..., channels].
+/// `taps` are the weights of an ordinary convolution.
+Value interleave_phases(const Transposed& problem, Value taps, std::vector<Phase> chosen) {
+  const size_t axis = chosen.size();
+  const Dims& strides = problem.window.strides;
+  if (axis < strides.size()) {
+    Values parts;
+    for (int64_t number = 0; number < strides[axis].value(); ++number) {
+      chosen.emplace_back(problem, axis, number);
+      parts.push_back(interleave_phases(problem, taps, chosen));
+      chosen.pop_back();
+    }
+    return concat(parts, 2 * static_cast<int64_t>(axis) + 2);
+  }
+  Window window{{}, Dims(axis, 1), problem.window.dilations};
+  Dims starts(taps.rank(), 0);
+  Dims steps(taps.rank(), 1);
+  for (size_t i = 0; i < axis; ++i) {
+    window.size.push_back(chosen[i].taps);
+    window.before.push_back(chosen[i].before);
+    window.after.push_back(chosen[i].after);
+    starts[i] = chosen[i].last_tap;
+    steps[i] = -strides[i];
+  }
+  const Value met = slice(taps, starts, steps, join(window.size, part(taps.shape(), -2)));
+  const Value y = conv(problem.x, met, window, problem.groups);
+  const Dims space = alternate(part(y.shape(), 1, -1), Dims(axis, 1));
+  return reshape(y, join(join({y.size(0)}, space), {y.size(-1)}));
+}
+
+Value by_phases(const Transposed& problem) {
+  const auto& [x, weights, window, groups, space] = problem;
+  const Dim in = weights.size(0) / groups;
+  const Value grouped = reshape(weights, join({groups, in}, part(weights.shape(), 1)));
+  const Value taps = transpose(grouped, chain({axis_range(3, grouped.rank()), {1, 0, 2}}));
+  Value y = interleave_phases(problem, merge_axes(taps, taps.rank() - 2), {});
+  for (int64_t i = 0; i < std::ssize(space); ++i) y = merge_axes(y, i + 1);
+  return problem.crop(y, Dims(y.rank(), 0));
+}
+
+}  // namespace
+
+Dim covered_length(const Window& window, size_t axis, const Dim& count) {
+  return (count - 1) * window.strides[axis] + (window.size[axis] - 1) * window.dilations[axis] + 1;
+}
+
+Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
+                             int64_t groups) {
+  const int64_t rank = std::ssize(spatial_axes(x));
+  require(weights.rank() == x.rank() && groups >= 1,
+          "the weights {} in {} group(s) do not fit the input {}", weights.type(), groups,
+          x.type());
+  x.graph().check_equal(weights.size(0) % groups, 0, "{} channels do not divide into {} groups",
+                        {weights.size(0), groups});
+  check_size(window);
+  Transposed problem{channels_last(x), weights, window, groups};
+  for (int64_t i = 0; i < rank; ++i) {
+    const Dim length =
+        covered_length(window, i, x.size(i + 2)) - window.before[i] - window.after[i];
+    x.graph().check({length, "the padding leaves the result a size of {}", {length}});
+    problem.space.push_back(length);
+    // A lone position has no neighbour to overlap, so any stride gives the same.
+    if (x.size(i + 2) == 1 && window.dilations[i] == 1) problem.window.strides[i] = window.size[i];
+  }
+  const Value y = prefers_phases(problem) ? by_phases(problem) : by_patches(problem);
+  return add_bias(channels_first(y), bias);
 }
 
 Value add_patches(Value patches, const Dims& space, const Window& window) {

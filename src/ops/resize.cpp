@@ -25,7 +25,7 @@ struct Stretch {
   Dim size;
   Value to;
   Value from;
-  bool is_unscaled;
+  int64_t factor;  ///< The scale, if it is known to be a whole number. Else 0.
 };
 
 Value real(Graph& graph, const Dim& size) {
@@ -63,7 +63,8 @@ class AxisResizer {
 
   Value resize() const {
     const bool whole = !start_ || (known_real(start_) == 0 && known_real(end_) == 1);
-    if (stretch_.is_unscaled && whole) return x_;
+    if (stretch_.factor == 1 && whole) return x_;
+    if (stretch_.factor > 1 && only_repeats()) return repeated();
     x_.graph().check({length_ - min(stretch_.size, 1),
                       "an empty axis cannot be resized to {}",
                       {stretch_.size}});
@@ -99,6 +100,26 @@ class AxisResizer {
   }
 
  private:
+  /// Whether a whole factor gives each element equally often.
+  bool only_repeats() const {
+    if (how_.filter.kind != Interpolation::Nearest) return false;
+    const Alignment alignment = how_.alignment;
+    if (how_.nearest == Nearest::Down || how_.nearest == Nearest::UpIfShrinking)
+      return alignment == Alignment::First || alignment == Alignment::EdgesUnshifted;
+    return how_.nearest != Nearest::Up &&
+           (alignment == Alignment::Edges || alignment == Alignment::EdgesUnlessOne);
+  }
+
+  /// A view, so that what follows reads the small image.
+  Value repeated() const {
+    const Value apart = unsqueeze(x_, {stretch_.axis + 1});
+    Dims shape = apart.shape();
+    shape[stretch_.axis + 1] = stretch_.factor;
+    Dims merged = x_.shape();
+    merged[stretch_.axis] = stretch_.size;
+    return reshape(broadcast_to(apart, shape), merged);
+  }
+
   Value nearest(Value at) const {
     const auto down = [](Value v) { return apply(Op::Floor, {v}); };
     const auto up = [](Value v) { return apply(Op::Ceil, {v}); };
@@ -211,6 +232,13 @@ Dim scaled_size(const Dim& length, Value scale) {
   return read_size(cast(apply(Op::Floor, {size_like(scale, length) * scale}), DType::I64));
 }
 
+/// 0 unless `size` is known to be a multiple of `length`.
+int64_t whole_ratio(const Dim& size, const Dim& length) {
+  if (size == length) return 1;
+  const Dim ratio = length == 0 ? 0 : size / length;
+  return ratio.is_constant() && ratio * length == size ? ratio.value() : 0;
+}
+
 /// Gives all axes the least or the greatest of their scales.
 void scale_alike(Value x, std::vector<Stretch>& stretches, Fit fit) {
   const std::vector<Stretch> given = stretches;
@@ -226,7 +254,7 @@ void scale_alike(Value x, std::vector<Stretch>& stretches, Fit fit) {
       const Value yields = least ? less(theirs, ours) : less(ours, theirs);
       stretch.to = select(yields, other.to, stretch.to);
       stretch.from = select(yields, other.from, stretch.from);
-      stretch.is_unscaled = false;
+      stretch.factor = 0;
     }
   }
 }
@@ -239,8 +267,8 @@ Value resize_to(Value x, const Axes& axes, const Dims& sizes, Fit fit, const Res
   std::vector<Stretch> stretches;
   for (const int64_t axis : distinct_axes(axes, x)) {
     const Dim& size = sizes[stretches.size()];
-    stretches.push_back(
-        {axis, size, real(graph, size), real(graph, x.size(axis)), size == x.size(axis)});
+    stretches.push_back({axis, size, real(graph, size), real(graph, x.size(axis)),
+                         whole_ratio(size, x.size(axis))});
   }
   if (fit != Fit::Stretch) scale_alike(x, stretches, fit);
   return resize(x, stretches, how);
@@ -252,8 +280,10 @@ Value resize_by(Value x, const Axes& axes, Value scales, const Resampling& how) 
   std::vector<Stretch> stretches;
   for (const int64_t axis : distinct_axes(axes, x)) {
     const Value scale = element(scales, std::ssize(stretches));
-    stretches.push_back({axis, scaled_size(x.size(axis), scale), cast(scale, DType::F64),
-                         real(x.graph(), 1), known_real(scale) == 1});
+    const Dim size = scaled_size(x.size(axis), scale);
+    const double known = known_real(scale).value_or(0);
+    const auto factor = static_cast<int64_t>(known == std::floor(known) ? known : 0);
+    stretches.push_back({axis, size, cast(scale, DType::F64), real(x.graph(), 1), factor});
   }
   return resize(x, stretches, how);
 }

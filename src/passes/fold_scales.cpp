@@ -4,6 +4,7 @@
 
 #include "graph/rewrite.h"
 #include "ops/ops.h"
+#include "passes/forms.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -16,9 +17,8 @@ constexpr float max_scale = 1e6F;
 /// axis.
 std::optional<Tensor> column_values(Value x) {
   const Dim& columns = x.size(-1);
-  if (x->is(prim::broadcast)) x = x->operands[0];
-  if (!x->is(prim::constant) || !columns.is_constant()) return std::nullopt;
-  if (x.rank() > 0 && x.size(-1) != x->constant.size()) return std::nullopt;
+  x = row_constant(x);
+  if (!x || !columns.is_constant()) return std::nullopt;
   const Tensor given = x->constant.load();
   Tensor values(DType::F32, {columns.value()});
   for (int64_t i = 0; i < values.size(); ++i) {

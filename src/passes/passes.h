@@ -20,6 +20,16 @@ Graph merge_duplicates(const Graph& graph);
 /// channels-last. `simplify` then cancels them against those before the next convolution.
 Graph choose_layouts(const Graph& graph);
 
+/// Adds a pad to the padding of the convolution or pool after it, if both fill with the same.
+Graph fold_pads(const Graph& graph);
+
+/// Needs folded constants. Moves pointwise work with constants above the concats and views between
+/// it and the convolutions or pools that it follows, which can then do it as they store.
+Graph hoist_epilogues(const Graph& graph);
+
+/// Needs folded scales. Exchanges an average pool and a 1x1 convolution, where that saves work.
+Graph move_pools(const Graph& graph);
+
 /// Needs folded constants. Moves a constant scale per column, such as a batch norm's, into the
 /// weights of the product or convolution before it, and merges the biases around it.
 Graph fold_scales(const Graph& graph);
@@ -38,6 +48,10 @@ Graph choose_winograd(const Graph& graph, const Target& target);
 
 /// Needs folded constants. Packs the constant weights of contractions for the target's tile.
 Graph pack_weights(const Graph& graph, const Target& target);
+
+/// Needs `pack` nodes that are not yet folded. Where the rows of a product are a flattened
+/// transpose, such as a channels-last image, reorders its weights instead.
+Graph absorb_flattens(const Graph& graph);
 
 /// Needs packed weights. Makes one product of those that read the same input, such as a layer's
 /// query, key and value, where none would lose an epilogue other than its bias.

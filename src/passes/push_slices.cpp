@@ -7,6 +7,7 @@
 #include "graph/rewrite.h"
 #include "ops/ops.h"
 #include "passes/fixed_nodes.h"
+#include "passes/forms.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -100,6 +101,7 @@ bool can_cut_columns(const Node& node, const Span& span) {
 struct Cut {
   Part result;
   std::vector<Part> operands;
+  Dims strides;  ///< Of a window.
 };
 
 class CutFinder {
@@ -119,8 +121,9 @@ class CutFinder {
     std::map<size_t, Cut> cuts;
     for (const Node& node : std::views::reverse(graph_.nodes())) {
       Cut cut = node.is(prim::slice) ? cut_slice(node) : cut_node(node);
+      const bool strides_otherwise = has_window(node) && cut_window(node, cut);
       for (size_t i = 0; i < node.operands.size(); ++i) demand(node.operands[i], cut.operands[i]);
-      if (node.is(prim::slice) || cut.result != whole(Value(&node).shape()))
+      if (node.is(prim::slice) || strides_otherwise || cut.result != whole(Value(&node).shape()))
         cuts[node.id] = std::move(cut);
     }
     return cuts;
@@ -184,6 +187,31 @@ class CutFinder {
     return cut;
   }
 
+  /// A window of one tap passes its stride on as a slice of its input, and any other takes the step
+  /// of its users as a longer stride. Returns whether a stride has changed.
+  bool cut_window(const Node& node, Cut& cut) const {
+    Window window = Window::of(node);
+    const Dims space = part(node.operands[0].shape(), 1, -1);
+    for (size_t i = 0; i < space.size(); ++i) {
+      const Dim stride = window.strides[i];
+      const Span span = wanted(node, i + 1).value_or(cut.result[i + 1]);
+      if (window.size[i] == 1 && window.before[i] == 0 && window.after[i] == 0) {
+        cut.result[i + 1] = span;
+        cut.operands[0][i + 1] = Span{0, stride}.then(span);
+        window.strides[i] = 1;
+      } else if (span.start == 0 && span.step.is_constant()) {
+        window.strides[i] = stride * span.step;
+        if (window.result_shape(space)[i] == span.count) {
+          cut.result[i + 1] = span;
+        } else {
+          window.strides[i] = stride;
+        }
+      }
+    }
+    cut.strides = window.strides;
+    return cut.strides != node.list("strides");
+  }
+
   const Graph& graph_;
   std::vector<bool> fixed_;
   std::set<Dim, DimOrder> conditions_;
@@ -202,18 +230,22 @@ class Cutter {
     const Cut& cut = found->second;
     for (size_t i = 0; i < operands.size(); ++i)
       operands[i] = take(*node.operands[i], operands[i], cut.operands[i]);
-    const Value made = rebuild(out, node, operands, each(cut.result, &Span::count));
+    const Value made = rebuild(out, node, operands, cut);
     if (cut.result == whole(Value(&node).shape())) return made;
     parts_[node.id] = made;
     return {};
   }
 
  private:
-  static Value rebuild(Graph& out, const Node& node, const Values& operands, const Dims& shape) {
+  static Value rebuild(Graph& out, const Node& node, const Values& operands, const Cut& cut) {
+    const Dims shape = each(cut.result, &Span::count);
     if (node.is(prim::slice)) return operands[0];
     if (node.is(prim::reshape)) return ops::reshape(operands[0], shape);
     if (node.is(prim::broadcast)) return ops::broadcast_to(operands[0], shape);
-    return out.copy(node, operands);
+    if (!has_window(node)) return out.copy(node, operands);
+    Attributes attributes = node.attributes;
+    attributes["strides"] = cut.strides;
+    return out.add(*node.primitive, operands, attributes);
   }
 
   /// `spans` of the old `node`, whose whole copy is `x`.

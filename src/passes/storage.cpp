@@ -9,6 +9,7 @@
 #include "ops/ordering.h"
 #include "passes/attention.h"
 #include "passes/concat_in_place.h"
+#include "passes/forms.h"
 
 namespace trivet {
 namespace {
@@ -57,6 +58,13 @@ std::vector<bool> find_epilogues(const Graph& graph) {
                      std::ranges::all_of(node.operands, is_plain);
   }
   return found;
+}
+
+/// A contraction stages each element once. A window loads it for each tap that meets it.
+bool loads_once(const Node& anchor) {
+  if (is_contraction(anchor)) return true;
+  return has_window(anchor) && !anchor.is(prim::conv) &&
+         std::ranges::equal(anchor.list("size"), anchor.list("strides"), proves_le);
 }
 
 class Planner {
@@ -139,8 +147,7 @@ class Planner {
   /// Whether a group that only feeds anchors is better left to their loads.
   bool loaded_by_anchor(size_t id, const GroupState& group, int uses) const {
     if (anchor_of_[id] == nullptr || is_pinned_[id]) return false;
-    // A window reads each element once per tap; a contraction stages it once.
-    return group.only_views || (group.cheap && uses == 1 && is_contraction(*anchor_of_[id]));
+    return group.only_views || (group.cheap && uses == 1 && loads_once(*anchor_of_[id]));
   }
 
   bool is_full(const Read& read) {

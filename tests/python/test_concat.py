@@ -1,13 +1,9 @@
 """Concats that are made in place: the results are ONNX Runtime's, and few parts are copied."""
 
-import re
-
 import numpy as np
-import onnxruntime
 import pytest
-from onnx_cases import assert_same, emit, i64, make_model, noise
-
-import trivet
+from onnx_cases import i64, make_model, noise
+from onnx_oracles import launches_that_match
 
 WEIGHTS = {
     "wa": noise(5, 3, 3, 3),
@@ -23,18 +19,7 @@ IMAGE = {"x": (np.float32, ["batch", 3, "height", "width"])}
 
 
 def check(model, folder):
-    """Returns the kernel of each launch."""
-    oracle = onnxruntime.InferenceSession(model.SerializeToString())
-    trivet.compile(model).save(folder / "model.trivet")
-    for executor in ["auto", "vm"]:
-        compiled = trivet.load(folder / "model.trivet", executor=executor)
-        for shape in [(1, 3, 5, 7), (3, 3, 4, 9)]:
-            feed = {"x": noise(*shape)}
-            for ours, theirs in zip(
-                compiled.run(feed).values(), oracle.run(None, feed), strict=True
-            ):
-                assert_same(ours, theirs, rtol=1e-4, atol=1e-4)
-    return re.findall(r"launch (\w+)", emit(model, "program", folder))
+    return launches_that_match(model, [(1, 3, 5, 7), (3, 3, 4, 9)], folder)
 
 
 def copies(launches):

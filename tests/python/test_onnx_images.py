@@ -123,6 +123,14 @@ def test_resize_on_symbolic_sizes(number, how):
     check(nodes, shapes, {"s": f32([1, 1, 1.5, 0.375])}, reference=True)
 
 
+@pytest.mark.parametrize("alignment", ALIGNMENTS)
+def test_nearest_resize_by_whole_factors(alignment):
+    common = f'coordinate_transformation_mode="{alignment}"'
+    nodes = " ".join(f"r{i} = Resize<{how}, {common}>(x, , s)" for i, how in enumerate(FILTERS[:4]))
+    nodes += " y = Concat<axis=1>(r0, r1, r2, r3)"
+    check(nodes, [(1, 2, 4, 3)], {"s": f32([1, 1, 2, 3])}, reference=True)
+
+
 @pytest.mark.parametrize("policy", ["stretch", "not_larger", "not_smaller"])
 def test_resize_to_sizes(policy):
     nodes = (

@@ -2,13 +2,31 @@
 // once more, if the result is as large as the row.
 #include "backend/cpu/row_sweeps.h"
 #include "backend/cpu/skeletons.h"
+#include "support/memory.h"
 
 namespace trivet::cpu {
+namespace {
+
+/// Fewer tasks than this are not traded for wider ones.
+constexpr int64_t least_tasks = 4;
+
+/// How many neighbouring rows to sum up at once, as a global pool does. With several registers, the
+/// sums do not wait for each other, and a sweep uses all of each cache line that it loads.
+int rows_at_once(Value reduction, int lanes) {
+  const Dim& length = reduction.size(-1);  // It is 1 if the vectors run along a row.
+  for (int width = lanes * registers_per_long_vector; width > lanes; width /= 2) {
+    const bool pays = width * sizeof(float) <= cache_line || proves_le(least_tasks * width, length);
+    if (length % width == 0 && pays) return width;
+  }
+  return lanes;
+}
+
+}  // namespace
 
 Dim emit_reduce(KernelBuilder& b, const Target& target) {
-  const int width = target.lanes;
-  const bool result_is_full =
-      b.group().domain == b.group().nodes_of(Role::Reduction)[0]->operands[0].shape();
+  const Value reduction = b.group().nodes_of(Role::Reduction)[0];
+  const bool result_is_full = b.group().domain == reduction->operands[0].shape();
+  const int width = result_is_full ? target.lanes : rows_at_once(reduction, target.lanes);
   RowSweeps sweeps(b, width, result_is_full ? b.result() : Value());
   const auto emit_row = [&](const Dims& row, const Lanes& lanes) {
     sweeps.reduce(row, lanes);

@@ -5,6 +5,7 @@
 #include "graph/rewrite.h"
 #include "graph/verify.h"
 #include "ops/interpreter.h"
+#include "passes/concat_in_place.h"
 
 namespace trivet::test {
 namespace {
@@ -199,6 +200,15 @@ TEST(ChooseLayouts, FollowsAnImageWhileItsChannelsStayLast) {
   expect_pass(pass, image + " wide = reshape(last, shape=[n,6,2])",
               "t = transpose(wide, order=[0,2,1])  y = exp(t)",
               "e = exp(wide)  y = transpose(e, order=[0,2,1])");
+}
+
+TEST(ChooseLayouts, ShufflesChannelsWhileTheyAreLast) {
+  const Pass pass = [](const Graph& graph) { return simplify(choose_layouts(graph)); };
+  expect_pass(pass, image + " wide = concat(last, last, axis=[2])",
+              "t = transpose(wide, order=[0,2,1])  a = reshape(t, shape=[n,2,3,4])"
+              "b = transpose(a, order=[0,2,1,3])  y = reshape(b, shape=[n,6,4])",
+              "a = reshape(wide, shape=[n,4,2,3])  b = transpose(a, order=[0,1,3,2])"
+              "r = reshape(b, shape=[n,4,6])  y = transpose(r, order=[0,2,1])");
 }
 
 TEST(ChooseLayouts, LeavesWhatIsNotAnImage) {
@@ -408,6 +418,107 @@ TEST(MergeProducts, CostsNoEpilogueAndStoresNoWeightTwice) {
   expect_unchanged(merge_products, two_layers, std::string(siblings) + R"(
     s = slice(p, shape=[n,2], starts=[0,1], steps=[1,-1])
     y = matmul(s, u, columns=[2]))");
+}
+
+/// The text of a convolution or a pool along one axis.
+std::string slide(const std::string& call, int size, int stride = 1, int before = 0,
+                  int after = 0) {
+  return fmt::format(" {}{}, size=[{}], strides=[{}], dilations=[1], before=[{}], after=[{}]) ",
+                     call, call.find("conv") == std::string::npos ? "" : ", groups=[1]", size,
+                     stride, before, after);
+}
+
+const std::string line = R"(
+  x = input f32[n,6,2]
+  square = constant f32[1,2,2] {1, 2, 3, 4}
+  narrow = constant f32[1,2,1] {1, -2}
+  zero = constant f32[] {0})";
+
+TEST(FoldPads, WidensThePaddingOfAWindow) {
+  const std::string padded = "p = pad(x, zero, before=[0,1,0], after=[0,2,0])";
+  expect_pass(fold_pads, line, padded + slide("y = conv(p, square", 1, 2, 1),
+              slide("y = conv(x, square", 1, 2, 2, 2));
+  expect_pass(fold_pads, line, padded + slide("y = pool_add(p", 3),
+              slide("y = pool_add(x", 3, 1, 1, 2));
+  expect_unchanged(fold_pads, line, padded + slide("y = pool_max(p", 3));
+}
+
+TEST(FoldPads, LeavesCropsAndOtherAxes) {
+  for (const std::string amounts : {"[0,-1,0]", "[0,0,1]", "[1,0,0]"}) {
+    expect_unchanged(
+        fold_pads, line,
+        "p = pad(x, zero, after=[0,0,0], before=" + amounts + ")" + slide("y = pool_add(p", 3));
+  }
+}
+
+TEST(PushSlices, TheStrideOfAWindowOfOneTap) {
+  expect_pass(
+      push_slices, line,
+      slide("a = pool_max(x", 3, 1, 1, 1) + "e = exp(a)" + slide("y = conv(e, square", 1, 2),
+      slide("a = pool_max(x", 3, 2, 1, 1) + "e = exp(a)" + slide("y = conv(e, square", 1));
+}
+
+TEST(MovePools, ToTheSideWhereLessIsComputed) {
+  expect_pass(move_pools, line, slide("c = conv(x, square", 1) + slide("y = pool_add(c", 2, 2),
+              slide("p = pool_add(x", 2, 2) + slide("y = conv(p, square", 1));
+  expect_pass(move_pools, line,
+              slide("p = pool_add(x", 3, 1, 1, 1) + slide("y = conv(p, narrow", 1),
+              slide("c = conv(x, narrow", 1) + slide("y = pool_add(c", 3, 1, 1, 1));
+}
+
+TEST(MovePools, NotPastABiasThatPaddingLeavesOut) {
+  expect_unchanged(
+      move_pools, line,
+      slide("c = conv(x, square", 1) +
+          "b = constant f32[2] {5, 6}  s = broadcast(b, shape=[n,6,2])  a = add(c, s)" +
+          slide("y = pool_add(a", 2, 2, 1, 1));
+}
+
+const std::string branches = line + slide("a = conv(x, square", 1) + slide("b = conv(x, narrow", 1);
+
+TEST(HoistEpilogues, GivesEachPartOfAConcatItsColumns) {
+  expect_pass(hoist_epilogues, branches, R"(
+    j = concat(a, b, axis=[2])
+    k = constant f32[3] {1, 2, 3}  s = broadcast(k, shape=[n,6,3])
+    m = mul(j, s)  y = max(m, j))",
+              R"(
+    k = constant f32[2] {1, 2}  s = broadcast(k, shape=[n,6,2])  m = mul(a, s)  p = max(m, a)
+    l = constant f32[1] {3}  t = broadcast(l, shape=[n,6,1])  o = mul(b, t)  q = max(o, b)
+    y = concat(p, q, axis=[2]))");
+}
+
+TEST(HoistEpilogues, NotWhereAValueWouldBeStoredTwice) {
+  const std::string joined = branches + "j = concat(a, b, axis=[2])";
+  expect_unchanged(hoist_epilogues, joined, "output \"a\" a  y = exp(j)");
+  expect_unchanged(hoist_epilogues, joined, "output \"j\" j  y = exp(j)");
+}
+
+TEST(AbsorbFlattens, ReordersTheRowsOfTheWeights) {
+  const Pass pass = [](const Graph& g) { return fold_constants(absorb_flattens(g)); };
+  expect_pass(pass, "x = input f32[n,2,3]", R"(
+    t = transpose(x, order=[0,2,1])  r = reshape(t, shape=[n,6])
+    w = constant f32[6,1] {1, 2, 3, 4, 5, 6}  k = pack(w, groups=[1], width=[1])
+    y = matmul(r, k, columns=[1]))",
+              R"(
+    r = reshape(x, shape=[n,6])  k = constant f32[1,1,6,1] {1, 3, 5, 2, 4, 6}
+    y = matmul(r, k, columns=[1]))");
+}
+
+TEST(ConcatInPlace, NestsOneThatGrowsAndCopiesAnInput) {
+  const Pass pass = [](const Graph& graph) { return concat_in_place(graph, true); };
+  expect_pass(
+      pass, branches,
+      "i = concat(x, a, axis=[2])  e = exp(i)  output \"e\" e  y = concat(x, a, b, axis=[2])",
+      "c = reshape(x, shape=[n,6,2])  i = concat(c, a, axis=[2], in_place=[])"
+      "e = exp(i)  output \"e\" e  y = concat(i, b, axis=[2], in_place=[])");
+}
+
+TEST(ConcatInPlace, TrustsNoMarkAndLeavesWhatNoAnchorMakes) {
+  for (const bool enabled : {false, true}) {
+    expect_pass([&](const Graph& graph) { return concat_in_place(graph, enabled); }, cube,
+                "e = neg(x)  y = concat(x, e, axis=[1], in_place=[])",
+                "e = neg(x)  y = concat(x, e, axis=[1])");
+  }
 }
 
 }  // namespace

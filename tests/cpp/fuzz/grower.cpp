@@ -72,11 +72,13 @@ Term Grower::step(const Term& x) {
   using Step = Term (Grower::*)(const Term&);
   // Those that are listed twice come twice as often.
   static const std::vector<Step> plain{
-      &Grower::unary,    &Grower::curve,     &Grower::binary,  &Grower::binary,  &Grower::binary,
-      &Grower::discrete, &Grower::cast,      &Grower::reshape, &Grower::reshape, &Grower::view,
-      &Grower::view,     &Grower::view,      &Grower::pad,     &Grower::concat,  &Grower::gather,
-      &Grower::reduce,   &Grower::normalise, &Grower::reduce,  &Grower::product, &Grower::product,
-      &Grower::convolve, &Grower::convolve,  &Grower::pool,    &Grower::order};
+      &Grower::unary,      &Grower::curve,    &Grower::binary,   &Grower::binary,
+      &Grower::binary,     &Grower::discrete, &Grower::cast,     &Grower::reshape,
+      &Grower::reshape,    &Grower::view,     &Grower::view,     &Grower::view,
+      &Grower::pad,        &Grower::concat,   &Grower::gather,   &Grower::reduce,
+      &Grower::normalise,  &Grower::reduce,   &Grower::product,  &Grower::product,
+      &Grower::convolve,   &Grower::convolve, &Grower::pool,     &Grower::order,
+      &Grower::branch_out, &Grower::shrink,   &Grower::upsample, &Grower::classify};
   static const std::vector<Step> control{&Grower::cut_by_data, &Grower::branch, &Grower::loop};
   const Step chosen = random_.pick(may_need_vm_ && random_.one_in(5) ? control : plain);
   return (this->*chosen)(x.value.rank() == 0 ? fitted(x, {1}) : x);

@@ -50,6 +50,8 @@ class Grower {
   Value indices(const Dims& shape, const Dim& extent);
   Term as_number(const Term& x);
   Term as_float(const Term& x);
+  /// With a batch, a constant number of channels and at least one more axis.
+  Term as_image(const Term& x);
   /// `x` if it is exact, or else the latest term that is.
   Term exact(const Term& x) const;
 
@@ -72,6 +74,14 @@ class Grower {
   Term convolve(const Term& given);
   Term pool(const Term& given);
   Term order(const Term& given);
+
+  // Steps that make the blocks of vision networks, in images.cpp.
+
+  Term filtered(const Term& x, int64_t channels, const Window& taps);
+  Term branch_out(const Term& given);
+  Term shrink(const Term& given);
+  Term upsample(const Term& given);
+  Term classify(const Term& given);
 
   // Steps that need the VM, in control.cpp.
 

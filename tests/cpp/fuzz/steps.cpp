@@ -23,12 +23,6 @@ Term not_empty(const Term& x, int64_t axis) {
   return proves_le(1, length) ? x : resized(x, axis, length + 1);
 }
 
-/// With a batch, channels and at least one more axis.
-Term as_image(const Term& x) {
-  const Dims missing(std::max<int64_t>(3 - x.value.rank(), 0), 1);
-  return x.moved(ops::reshape(x.value, join(missing, x.value.shape())));
-}
-
 /// `extreme` has minima or maxima of `x` over `lengths`. That of nothing would be out of bounds.
 Term bounded(Value extreme, const Term& x, const Dims& lengths) {
   const DType type = extreme.dtype();
@@ -39,6 +33,12 @@ Term bounded(Value extreme, const Term& x, const Dims& lengths) {
 }
 
 }  // namespace
+
+Term Grower::as_image(const Term& x) {
+  const Dims missing(std::max<int64_t>(3 - x.value.rank(), 0), 1);
+  const Term image = x.moved(ops::reshape(x.value, join(missing, x.value.shape())));
+  return resized(image, 1, std::clamp<int64_t>(most(image.value.size(1)), 1, 32));
+}
 
 Term Grower::unary(const Term& given) {
   const Term x = as_number(given);
@@ -235,8 +235,7 @@ Window Grower::window(const Dims& space) {
 }
 
 Term Grower::convolve(const Term& given) {
-  Term x = as_image(as_number(given));
-  x = resized(x, 1, std::clamp<int64_t>(most(x.value.size(1)), 1, 32));
+  const Term x = as_image(as_number(given));
   const int64_t channels = x.value.size(1).value();
   const int64_t groups = random_.pick<int64_t>({1, 1, channels, channels % 2 == 0 ? 2 : 1});
   const Window taps = window(part(x.value.shape(), 2));

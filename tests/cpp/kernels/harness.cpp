@@ -114,6 +114,7 @@ class GuardedMachine final : public runtime::Machine {
 
   void allocate(BufferRegister buffer, int64_t bytes) override {
     buffers_.try_emplace(buffer, bytes, trial_);
+    unshared_.insert(buffer);
   }
   void release(BufferRegister buffer) override { buffers_.erase(buffer); }
   const void* element(BufferRegister buffer, int64_t position, int64_t bytes) override {
@@ -123,6 +124,7 @@ class GuardedMachine final : public runtime::Machine {
 
   void share(BufferRegister buffer, BufferRegister from) override {
     buffers_.try_emplace(buffer, buffers_.at(from));
+    unshared_.erase(from);
   }
 
   void append(BufferRegister buffer, BufferRegister from, int64_t bytes) override {
@@ -138,6 +140,9 @@ class GuardedMachine final : public runtime::Machine {
     const Launch& launch = *step.launch;
     std::vector<void*> pointers;
     for (const BufferRegister i : launch.buffers) pointers.push_back(buffers_.at(i).data());
+    // The parts of a concat in place are written by one launch each.
+    if (unshared_.contains(launch.buffers.back()))
+      buffers_.at(launch.buffers.back()).protect(PROT_READ | PROT_WRITE);
     const GuardedBuffer scratch(round_up(step.scratch_bytes, cache_line), trial_);
     for (int64_t end = step.tasks, calls = 0; end > 0; end -= trial_.tasks_per_call) {
       const int64_t count = std::min(end, trial_.tasks_per_call);
@@ -163,6 +168,7 @@ class GuardedMachine final : public runtime::Machine {
   const Program& program_;
   const Trial& trial_;
   std::map<BufferRegister, GuardedBuffer> buffers_;
+  std::set<BufferRegister> unshared_;
 };
 
 Compiled compile(const Net& net, Target target, int level, const Options& options) {
