@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/contraction.h"
 #include "ops/control_primitives.h"
 #include "ops/ordering.h"
 #include "support/memory.h"
@@ -9,7 +10,8 @@
 namespace trivet {
 namespace {
 
-/// A multiply-add counts as two, and any other operation on floats as one.
+/// A multiply-add counts as two, and any other operation on floats as one. Of a Winograd
+/// convolution, only the products that it really does are counted.
 Dim count_flops(const Graph& body) {
   Dim flops;
   for (const Node& node : body.nodes()) {
@@ -17,9 +19,13 @@ Dim count_flops(const Graph& body) {
     if (!is_float(type.dtype) || node.role == Role::Leaf || node.role == Role::View ||
         node.role == Role::Indexing)
       continue;
-    const int64_t per_term = node.is(prim::matmul) || node.is(prim::conv) ? 2 : 1;
+    if (node.is(prim::matmul) || node.is(prim::conv)) {
+      const Contraction work{Value(&node)};
+      flops = flops + product(work.batch) * product(work.rows) * work.columns * work.depth * 2;
+      continue;
+    }
     const Dim terms = is_ordering(node) ? 1 : product(node.definition->body->extents);
-    flops = flops + product(type.shape) * terms * per_term;
+    flops = flops + product(type.shape) * terms;
   }
   return flops;
 }

@@ -114,8 +114,10 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
   run(2, "hoist_epilogues", hoist_epilogues);  // So that a scale meets the weights.
   run(2, "fold_scales", fold_scales);          // Before packing, while a column is still an axis.
   run(3, "move_pools", move_pools);
-  if (!target.gpu)
+  if (!target.gpu) {
+    run(3, "widen_groups", [&](const Graph& g) { return widen_groups(g, target); });
     run(3, "choose_winograd", [&](const Graph& g) { return choose_winograd(g, target); });
+  }
   if (!target.gpu) run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
   run(2, "merge_duplicates", merge_duplicates);
   run(2, "absorb_flattens", absorb_flattens);

@@ -43,7 +43,7 @@ Value anchor_before(Value x, const Stored& stored) {
   return {};
 }
 
-/// Blocks overlap by a fourteenth of their lines at most, and a vector's way to the last-level
+/// Blocks overlap by a few percent of their lines, and a vector's way to the last-level
 /// cache and back takes as long as a dozen multiply-adds. A small image is a single block.
 bool pays(Value first, Value second) {
   if (proves_le(second->list("size")[0], second->list("strides")[0])) return true;

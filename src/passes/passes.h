@@ -42,6 +42,10 @@ Graph push_slices(const Graph& graph);
 /// and the float32 constants that can be rounded to `half`, if that is given, without overflowing.
 Graph narrow_weights(const Graph& graph, std::optional<DType> half);
 
+/// Needs folded constants. Joins the groups of a convolution until each fills a vector. The zeros
+/// that keep them apart take only lanes that were idle, but let a NaN or an infinity through.
+Graph widen_groups(const Graph& graph, const Target& target);
+
 /// Needs folded constants. Transforms the weights of the convolutions that a CPU does sooner by
 /// Winograd's method, for the form that costs least.
 Graph choose_winograd(const Graph& graph, const Target& target);

@@ -100,9 +100,9 @@ RegisterTile best_tile(const Target& target, std::optional<int64_t> columns) {
     const int64_t panels = ceil_div(*columns, int64_t{tile.vectors} * target.lanes);
     return static_cast<double>(panels * step) / (2 * tile.rows);
   };
-  for (int vectors = best.vectors - 1; vectors >= 1; --vectors) {
+  for (int vectors = best.vectors + 1; vectors >= 1; --vectors) {
     const RegisterTile tile = register_tile(target, vectors);
-    // Narrower tiles load more per FMA, so they have to save a clear tenth.
+    // Other tiles load more per FMA, or more weights, so they have to save a clear tenth.
     if (cycles_per_row(tile) < 0.9 * cycles_per_row(best)) best = tile;
   }
   return best;

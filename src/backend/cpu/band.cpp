@@ -51,9 +51,10 @@ class Band : public Outlet {
     first_line_ = b_.let(row_lines(block).first, problem_.rows[0]) * row_height_;
   }
 
-  /// Each pixel of the result is asked for by the rows around it.
-  void prefetch(const Dims& position, const Dim& panel) override {
-    const Dims pixel{image_, position[1] / window_.strides[0], position[2] / window_.strides[1]};
+  /// With a stride, finding a row's pixel of the result would cost more than waiting for it.
+  bool prefetches() const override { return window_.strides == Dims(2, 1); }
+
+  void prefetch(const Dims& pixel, const Dim& panel) override {
     for (int64_t column = 0; column < panels_.width; column += floats_per_line) {
       const Location at =
           b_.locate_result(b_.result_index(join(pixel, {panel * panels_.width + column})));
@@ -85,7 +86,7 @@ class Band : public Outlet {
 
  private:
   /// The lines of the result in a block: as many as make the usual number of rows, but enough for
-  /// the overlap to add no more than a fourteenth.
+  /// the overlap to add no more than 4%.
   int64_t choose_height() const {
     const int64_t stride = window_.strides[0].value();
     const int64_t overlap = reach(window_, 0).value() - stride;
@@ -93,7 +94,7 @@ class Band : public Outlet {
         problem_.rows[1].is_constant() ? problem_.rows[1].value() : 56 / row_height_;
     const int64_t usual = row_limit(target_, problem_, choose_tile(target_, problem_));
     const int64_t lines = std::max(
-        (usual + per_line / 2) / std::max<int64_t>(per_line, 1) * row_height_, overlap * 14);
+        (usual + per_line / 2) / std::max<int64_t>(per_line, 1) * row_height_, overlap * 24);
     const int64_t step = std::lcm(stride, row_height_) / stride;
     int64_t height = round_up(std::max<int64_t>(ceil_div(lines, stride), 1), step);
     if (const Dim& all = second_.size(1); all.is_constant())

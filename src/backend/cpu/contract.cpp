@@ -164,11 +164,14 @@ class ContractKernel {
     b_.when_holds(is_last_block, [&] { outlet_->finish(step.panel); });
   }
 
+  /// Rows are cut evenly, so a tile of under half the full height is the only one.
+  bool is_alone(const Tile& tile, int height) const {
+    return tile.count == 1 || 2 * height < tile_.rows;
+  }
+
   /// Picks where the tile finds its weights, and whether it widens them for the tiles after it.
   void multiply_in_float32(const Step& step, const Tile& tile, int height) {
-    // Rows are cut evenly, so a tile of under half the full height is the only one.
-    const bool alone = tile.count == 1 || 2 * height < tile_.rows;
-    if (alone || !is_half(step.weights.type.element)) {
+    if (is_alone(tile, height) || !is_half(step.weights.type.element)) {
       multiply(step, tile, height, step.weights);
     } else {
       b_.when_holds(
@@ -218,7 +221,8 @@ class ContractKernel {
 
   /// Between them, a step's tiles fetch as many weights as each of them reads.
   Lookahead lookahead(const Step& step, const Tile& tile, int height, const Dim& tap) {
-    if (!step.next) return {};
+    // A lone tile only streams its weights, which the hardware does best when left to itself.
+    if (!step.next || is_alone(tile, height)) return {};
     const int64_t per_turn = TileSums::unroll * panels_.width;
     const Dim pace = b_.let(ceil_div(per_turn, tile.count), per_turn + 1);
     const Dim turns_before = (tile.number * step.taps + tap) * (step.length / TileSums::unroll);
@@ -232,6 +236,7 @@ class ContractKernel {
 
   /// Asks for the lines that the outlet will touch, so that they arrive while the tile multiplies.
   void prefetch_for_outlet(const Step& step, const Tile& tile) {
+    if (!outlet_->prefetches()) return;
     for_rows(tile, [&](const Dim&, const Dims& position) {
       if (!pixels_) return outlet_->prefetch(position, step.panel);
       pixels_->for_pixels(position,
@@ -287,9 +292,8 @@ bool can_contract(const KernelBuilder& b, const Target& target, Value anchor) {
   if (!problem.is_packed()) return problem.points == 1;
   // Weights that were packed for another target, or are not stored as packed, go the slow way.
   const Dims& shape = problem.weights().shape();
-  const int widest = best_tile(target, std::nullopt).vectors * target.lanes;
   if (!shape.back().is_constant() || shape.back() % target.lanes != 0 ||
-      shape.back().value() > widest)
+      shape.back().value() > target.lanes * target.registers / 4)
     return false;
   const Dims index = variables(shape);
   const std::optional<Location> at = b.locate(problem.weights(), index);

@@ -16,7 +16,12 @@ class Epilogue : public Outlet {
 
   RowBlocks blocks() const override {
     const RegisterTile tile = choose_tile(target_, problem_);
-    return RowBlocks::even(product(problem_.rows), row_limit(target_, problem_, tile), tile);
+    const Dim rows = product(problem_.rows);
+    int64_t limit = row_limit(target_, problem_, tile);
+    // Where there are few panels, shorter blocks have to keep the threads busy.
+    if (const Dim work = rows * panels_.count * product(problem_.batch); work.is_constant())
+      limit = std::min(limit, std::max<int64_t>(work.value() / 8, 4 * tile.rows));
+    return RowBlocks::even(rows, limit, tile);
   }
   void start(const Dims& item, const Dim& /*block*/) override {
     first_column_ = problem_.group(item) * problem_.columns;

@@ -15,6 +15,7 @@ class Outlet {
   virtual RowBlocks blocks() const = 0;
   /// The calls that follow are for this block of this item.
   virtual void start(const Dims& item, const Dim& block) = 0;
+  virtual bool prefetches() const { return true; }
   /// Asks for the memory that `put` will touch.
   virtual void prefetch(const Dims& position, const Dim& panel) = 0;
   /// `sums` points at the panel's first column.

@@ -97,6 +97,19 @@ TEST(Winograd, InGroups) {
       {{1, 12, 12, 80}}, winograd);
 }
 
+TEST(Convolution, JoinsGroupsThatAreNarrowerThanAVector) {
+  // The sizes are the groups, and the channels that each takes and makes.
+  const Case grouped = [](Net& net, const Dims& s) {
+    return convolve(net, net.input({1, 4, 5, s[0] * s[1]}), square(2, 3, 2, 1), s[0] * s[2],
+                    s[0].value());
+  };
+  check_static(grouped, {{8, 4, 4}, {6, 3, 2}}, {.skeleton = "contract"});
+  Net net;
+  net.output(grouped(net, {6, 3, 2}));
+  EXPECT_EQ(lower_for_avx2(net).graph.outputs()[0].value->list("groups"), Dims{2});
+  EXPECT_EQ(lower_for_avx2(net, 2).graph.outputs()[0].value->list("groups"), Dims{6});
+}
+
 TEST(Windows, RunInStripsOfAnyLength) {
   for (const Window& taps : {same_size(3, 3), square(2, 5, 2, 2), square(2, 3, 1, 0, 2)}) {
     const Case depthwise = [&](Net& net, const Dims& s) {
