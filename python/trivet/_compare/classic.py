@@ -59,10 +59,11 @@ class Layers(torch.nn.Module):  # type: ignore[misc]
         *,
         bias: bool = False,
         groups: int = 1,
+        gain: float = 2,
     ) -> Any:
         window = (size, size) if isinstance(size, int) else size
         shape = (int(x.shape[1]) // groups, *window)
-        weight = self.kernel(name, (width, *shape), math.prod(shape))
+        weight = self.kernel(name, (width, *shape), math.prod(shape), gain)
         shift = self.shift(f"{name}_bias", width) if bias else None
         return functional.conv2d(x, weight, shift, stride, padding, groups=groups)
 
@@ -177,13 +178,14 @@ def _resnet(
         for unit in range(count):
             name, stride = f"stage{stage + 1}_unit{unit + 1}", 2 if stage and not unit else 1
             a = active(f"{name}_bn1", x)
+            # A branch is weak, as in a trained network. Fifty strong ones magnify rounding errors.
             if bottleneck:
                 y = net.conv(f"{name}_conv1", a, width // 4, 1, stride)
                 y = net.conv(f"{name}_conv2", active(f"{name}_bn2", y), width // 4, 3, 1, 1)
-                y = net.conv(f"{name}_conv3", active(f"{name}_bn3", y), width)
+                y = net.conv(f"{name}_conv3", active(f"{name}_bn3", y), width, gain=0.2)
             else:
                 y = net.conv(f"{name}_conv1", a, width, 3, stride, 1)
-                y = net.conv(f"{name}_conv2", active(f"{name}_bn2", y), width, 3, 1, 1)
+                y = net.conv(f"{name}_conv2", active(f"{name}_bn2", y), width, 3, 1, 1, gain=0.2)
             x = y + (x if unit else net.conv(f"{name}_sc", a, width, 1, stride))
     return net.dense("fc1", _pooled(active("bn1", x)), num_classes)
 
