@@ -11,9 +11,13 @@
 namespace trivet::runtime {
 namespace {
 
-/// Sharing costs about a microsecond, and more if the workers sleep. One core does 256 kFLOP, or
-/// moves 64 KiB through its L2 cache, in two to four.
-bool worth_sharing(const Step& step) { return step.flops >= 256 << 10 || step.bytes >= 64 << 10; }
+/// Sharing costs about a microsecond, and waking the workers ten or more, which a short kernel
+/// repays only if others follow it.
+bool worth_sharing(const Step& step) {
+  // One core does 256 kFLOP, or moves 64 KiB through its L2 cache, in two to four microseconds.
+  const int64_t length = std::max(step.flops / (256 << 10), step.bytes / (64 << 10));
+  return length >= 16 || (length >= 1 && Team::in_demand());
+}
 
 /// Keeps the fault of the earliest tasks, so that the message does not depend on timing.
 class Faults {

@@ -103,6 +103,12 @@ class ThreadPool {
   bool try_take() { return !taken_.load() && !taken_.exchange(true); }
   void give_back() { taken_.store(false); }
 
+  bool in_demand() {
+    if (!sleeping_.load()) return true;
+    const auto now = Clock::now();
+    return now - last_asked_.exchange(now) < spin_after_run;
+  }
+
   void resize(int threads) {
     if (threads == size()) return;
     stop_workers();
@@ -213,6 +219,7 @@ class ThreadPool {
   alignas(unshared) Team::Job job_;
   int64_t first_task_ = 0;
   std::atomic<bool> taken_ = false;
+  std::atomic<Clock::time_point> last_asked_;
 
   // Written by everyone.
   alignas(unshared) std::atomic<int64_t> finished_ = 0;
@@ -223,6 +230,8 @@ Team::Team() : size_(get_num_threads()) {}
 Team::~Team() {
   if (pool_ != nullptr) pool_->give_back();
 }
+
+bool Team::in_demand() { return ThreadPool::instance().in_demand(); }
 
 void Team::run_job(int64_t tasks, Job job) {
   if (tasks <= 0) return;

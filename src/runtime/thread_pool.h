@@ -35,6 +35,9 @@ class Team {
     int64_t previous = -1;  ///< The last task of this job that the thread ran before, if it knows.
   };
 
+  /// Whether the workers are awake, or this was last asked so lately that they would still be.
+  static bool in_demand();
+
   /// Covers the tasks with calls of `body(turn)`, which must not throw.
   template <class Body>
   void run(int64_t tasks, const Body& body) {

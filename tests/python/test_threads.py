@@ -87,6 +87,28 @@ def test_fork(artifact):
     assert run_python(script, artifact) == "0 True"
 
 
+def test_rare_calls_of_a_small_model_wake_no_worker():
+    script = """
+        import pathlib, re, time, trivet
+        trivet.set_num_threads(2)
+        model = trivet.compile("zoo:mlp", shapes={"data": ("batch", 1, 28, 28)})
+        def naps():
+            "How often the worker has gone to sleep, once it is asleep."
+            while True:
+                time.sleep(0.05)
+                for task in pathlib.Path("/proc/self/task").iterdir():
+                    status = (task / "status").read_text()
+                    if re.match(r"Name:\\ttrivet\\n.*State:\\tS", status, re.DOTALL):
+                        return int(re.findall(r"\\nvoluntary_ctxt_switches:\\t(\\d+)", status)[0])
+        counts = []
+        for batch in (100, 1, 1, 100):
+            model.run(model.sample_inputs({"batch": batch}))
+            counts.append(naps())
+        print(counts[0] == counts[2] < counts[3])
+    """
+    assert run_python(script) == "True"
+
+
 def test_ctrl_c_ends_a_benchmark(artifact):
     script = """
         import os, signal, sys, threading, trivet
