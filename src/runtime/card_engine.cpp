@@ -21,6 +21,7 @@ namespace {
 using cu::driver;
 
 constexpr uintptr_t input_alignment = 16;
+constexpr int64_t counter_bytes = cuda::counter_count * sizeof(uint32_t);
 
 /// A fault's site is the launch's position among the instructions, above its check's number.
 constexpr int check_bits = 32;
@@ -111,7 +112,6 @@ CardEngine::CardEngine(const Executable& executable) : executable_(executable) {
   const Card::Scope scope(model_.card);
   own_stream_ =
       model_.card.make(driver().create_stream, driver().destroy_stream, cu::stream_non_blocking);
-  constexpr int64_t counter_bytes = cuda::counter_count * sizeof(uint32_t);
   counters_ = memory_.allocate(counter_bytes);
   driver().fill(counters_.get(), 0, counter_bytes, own_stream_.get());
   driver().wait_for_stream(own_stream_.get());
@@ -141,7 +141,9 @@ std::vector<Tensor> CardEngine::perform(Run& run, const std::vector<Tensor>& inp
     if (run.card_seconds != nullptr) *run.card_seconds += stopwatch_.seconds_between(0, 1);
     return outputs;
   } catch (...) {
-    driver().wait_for_stream.unchecked(stream_);  // The next run needs the workspace to itself.
+    // The next run needs the workspace to itself, and a kernel that failed may have left counts.
+    driver().fill.unchecked(counters_.get(), 0, counter_bytes, stream_);
+    driver().wait_for_stream.unchecked(stream_);
     throw;
   }
 }

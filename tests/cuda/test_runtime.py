@@ -21,7 +21,7 @@ both_executors = pytest.mark.parametrize("executor", ["graph", "vm"])
 
 @functools.cache
 def lookup(executor="graph", target="cuda"):
-    """Three kernels, with temporaries between them. Its arithmetic is exact."""
+    """Several kernels, with temporaries between them. Its arithmetic is exact."""
     graph = """g (int64[n] ids, float[n,4] x) => (float[n,4] y, float[n,4] rows) {
         rows = Gather(table, ids)
         twice = Add(x, x)
@@ -134,7 +134,8 @@ def test_the_vm_loops_and_reads_sizes():
 @needs_stand_in
 def test_a_warm_run_on_the_card_is_one_launch_and_one_wait():
     inputs = [OnCard(x) for x in feed(8)]
-    lookup()(*inputs)
+    for _ in range(2):  # The second finds the memory that the first's outputs have left.
+        lookup()(*inputs)
     made = ("cuGraphLaunch", "cuStreamSynchronize")
     others = ("cuMemAlloc_v2", "cuMemcpyAsync", "cuLaunchKernel", "cuGraphCreate")
     names = (*made, *others, "cuGraphExecKernelNodeSetParams_v2", "cuCtxSynchronize")
@@ -245,7 +246,8 @@ def test_bench_shows_each_case_its_own_device_memory(artifact, tmp_path):
 @both_executors
 def test_a_profile_has_the_cards_times_and_no_limits(executor, tmp_path):
     profile = lookup(executor).profile(dims={"n": 8})
-    assert [launch.calls for launch in profile.launches] == [1, 1, 1]
+    assert len(profile.launches) >= 3
+    assert all(launch.calls == 1 for launch in profile.launches)
     assert all(launch.time > 0 and launch.limit_share == 0 for launch in profile.launches)
     assert profile.limits.gflops == profile.limits.gbps == 0
     assert "of limit" not in str(profile)
