@@ -9,6 +9,7 @@ import argparse
 import os
 import subprocess
 import sys
+import sysconfig
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -76,6 +77,8 @@ def use_bundle() -> None:
         return
     for name, folder in paths.items():
         os.environ[name] = os.pathsep.join(filter(None, (str(folder), os.environ.get(name))))
+    # The bundle lies far from NVIDIA's wheels, one of which may hold the machine's only NVRTC.
+    os.environ["LD_LIBRARY_PATH"] += f"{os.pathsep}{sysconfig.get_path('purelib')}/nvidia/cu13/lib"
     os.execv(sys.executable, [sys.executable, *sys.argv])
 
 
