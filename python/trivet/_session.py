@@ -71,7 +71,7 @@ class InferenceSession:
         executor: Executor = "auto",
     ) -> None:
         names = [entry if isinstance(entry, str) else entry[0] for entry in providers or ()]
-        if names and PROVIDER not in names:
+        if names and PROVIDER not in names and not target.startswith("cuda"):
             warnings.warn(f"Trivet has none of {names}, and runs this on the CPU", stacklevel=2)
         self._model = Specialiser(
             path_or_bytes,

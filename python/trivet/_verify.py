@@ -49,6 +49,7 @@ def verify(
     """
     if isinstance(source, Model):
         options.setdefault("executor", source._executor)
+        options.setdefault("device", source.device)
         source = source._bytes()
     check = {
         "inputs": read_if_path("inputs", inputs),

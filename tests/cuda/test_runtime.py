@@ -182,7 +182,7 @@ def test_a_choice_of_cards(artifact):
         trivet.load(artifact, device="cuda:1")(*feed(2))
     second = pickle.loads(pickle.dumps(trivet.compile(embedding(), target="cuda", device="cuda:1")))
     assert second.device == "cuda:1"
-    assert_array_equal(second(np.arange(3)), TABLE[:3])
+    assert trivet.verify(second, {"ids": np.arange(3)}, expected={"y": TABLE[:3]})
 
 
 def test_a_newer_card_runs_the_ptx():
