@@ -16,6 +16,8 @@ namespace {
 using State = Thread::State;
 
 constexpr size_t stack_bytes = 1 << 20;
+/// Keeps the tops of the stacks in different sets of the cache.
+constexpr size_t stagger = 320;
 constexpr size_t most_shared_bytes = 256 << 10;
 constexpr size_t guard_bytes = 64 << 10;
 constexpr int most_threads = 1024;
@@ -109,7 +111,7 @@ void Block::resume(int number) {
   fiber.exists = true;
   ucontext_t context;
   getcontext(&context);
-  context.uc_stack = {.ss_sp = map_guarded(stack_bytes), .ss_size = stack_bytes};
+  context.uc_stack = {.ss_sp = map_guarded(stack_bytes), .ss_size = stack_bytes - stagger * number};
   makecontext(&context, fiber_main, 0);
   setcontext(&context);
 }

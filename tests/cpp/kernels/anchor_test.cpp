@@ -17,6 +17,8 @@
 namespace trivet::test {
 namespace {
 
+using MachineCode = OnCpu;
+
 const Options window{.skeleton = "window"};
 const Options contract{.skeleton = "contract"};
 
@@ -29,7 +31,7 @@ const Window lopsided{{2, 3}, {1, 2}, {3, 2}, {4, 1}, {0, 3}};
 
 Ints around_tile_rows() {
   Ints edges;
-  for (const Target& target : targets()) {
+  for (const Target& target : instruction_sets()) {
     const int rows = best_tile(target, std::nullopt).rows;
     edges.insert(edges.end(), {rows, 2 * rows});
   }
@@ -38,7 +40,7 @@ Ints around_tile_rows() {
 
 Ints around_panels() {
   Ints edges;
-  for (const Target& target : targets()) {
+  for (const Target& target : instruction_sets()) {
     edges.insert(edges.end(),
                  {target.lanes, target.lanes * best_tile(target, std::nullopt).vectors});
   }
@@ -366,7 +368,7 @@ std::vector<std::string> hottest_block(const std::string& assembly, const std::s
   });
 }
 
-TEST(MachineCode, OfAProductKeepsItsTileInFullRegisters) {
+TEST_F(MachineCode, OfAProductKeepsItsTileInFullRegisters) {
   using testing::HasSubstr;
   for (const auto& [name, fma, full_width, stack] :
        {std::tuple("cpu:avx2", "vfmadd", "%ymm", "%rsp"),
@@ -391,7 +393,7 @@ TEST(MachineCode, OfAProductKeepsItsTileInFullRegisters) {
   }
 }
 
-TEST(MachineCode, SpillsNoVectorOverInterleavedRows) {
+TEST_F(MachineCode, SpillsNoVectorOverInterleavedRows) {
   const Target target = find_target("cpu:avx2").value();
   for (const int64_t rows : {8, 10, 12}) {
     Net net;
@@ -405,7 +407,7 @@ TEST(MachineCode, SpillsNoVectorOverInterleavedRows) {
   }
 }
 
-TEST(MachineCode, WidensEachHalfWeightWithOneInstruction) {
+TEST_F(MachineCode, WidensEachHalfWeightWithOneInstruction) {
   const char* x86_spill = "%rsp.*%.mm|%.mm.*%rsp";
   for (const auto& [name, widen, fma, spill] :
        {std::tuple("cpu:avx2", "vcvtph2ps", "vfmadd", x86_spill),
@@ -430,7 +432,7 @@ TEST(MachineCode, WidensEachHalfWeightWithOneInstruction) {
   }
 }
 
-TEST(MachineCode, OfEachSkeletonLinksForEachInstructionSet) {
+TEST_F(MachineCode, OfEachSkeletonLinksForEachInstructionSet) {
   Net net;
   const Value image = net.input({Dim::symbol("batch"), 6, 6, 3});
   const Value pooled = ops::pool(Op::Max, convolve(net, image, square(2, 3), 19), square(2, 2, 2));

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "driver/compile.h"
+#include "driver/resolve_target.h"
 #include "graph/rewrite.h"
 #include "ops/interpreter.h"
 #include "runtime/denormals.h"
@@ -171,12 +172,24 @@ class GuardedMachine final : public runtime::Machine {
   std::set<BufferRegister> unshared_;
 };
 
+/// Each input and output has an allocation of its own, which the stand-in driver guards.
+std::vector<Tensor> run_on_card(const Model& model, std::vector<Tensor> tensors) {
+  for (Tensor& tensor : tensors) tensor = to_device(tensor, model.info().device);
+  tensors = model.run(tensors);
+  for (Tensor& tensor : tensors) tensor = to_device(tensor, {});
+  return tensors;
+}
+
+/// Whether a case must get the skeleton that it names. A GPU shares only some with a CPU.
+bool is_expected(const std::string& skeleton, const Target& target, int level) {
+  if (target.gpu) return skeleton == "map" || skeleton == "reduce" || skeleton == "sort";
+  return level > 0 || (skeleton != "attention" && skeleton != "winograd");
+}
+
 Compiled compile(const Net& net, Target target, int level, const Options& options) {
   if (options.l2_bytes != 0) target.l2_bytes = options.l2_bytes;
   Compiled compiled(net.graph, target, level);
-  const bool needs_passes =
-      level == 0 && (options.skeleton == "attention" || options.skeleton == "winograd");
-  EXPECT_TRUE(needs_passes || compiled.uses(options.skeleton) || compiled.uses("empty"))
+  EXPECT_TRUE(!is_expected(options.skeleton, target, level) || compiled.uses(options.skeleton) || compiled.uses("empty"))
       << "no kernel for " << target.name << " at level " << level << " is a " << options.skeleton;
   return compiled;
 }
@@ -196,7 +209,7 @@ bool all_agree(Net& net, const std::vector<Compiled>& variants, const Bindings& 
 
 }  // namespace
 
-const std::vector<Target>& targets() {
+const std::vector<Target>& instruction_sets() {
   static const std::vector<Target> all = [] {
     const Target host = find_target("cpu").value();
     std::vector<Target> list;
@@ -213,6 +226,13 @@ const std::vector<Target>& targets() {
   return all;
 }
 
+const std::vector<Target>& targets() {
+  static const char* const name = std::getenv("TRIVET_TEST_TARGET");
+  static const std::vector<Target> all =
+      name != nullptr ? std::vector{resolve_target({.target = name})} : instruction_sets();
+  return all;
+}
+
 bool same_bits(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && std::memcmp(a.data(), b.data(), a.bytes()) == 0;
 }
@@ -221,14 +241,21 @@ Compiled::Compiled(const Graph& graph, const Target& target, int level)
     : name_(fmt::format("{} at level {}", target.name, level)),
       executable_(std::make_shared<runtime::Executable>(
           make_artifact(lower(remove_dead_nodes(graph), target, {level}), target))) {
-  executable_->prepare();
+  if (target.gpu) {
+    on_card_ = model(Executor::Auto);
+  } else {
+    executable_->prepare();
+  }
 }
 
 std::vector<Tensor> Compiled::run(const std::vector<Tensor>& inputs) const {
-  std::vector<Tensor> outputs = GuardedMachine(*executable_, trials[0]).run(inputs);
+  const auto attempt = [&](const Trial& trial) {
+    return on_card_ ? run_on_card(*on_card_, inputs) : GuardedMachine(*executable_, trial).run(inputs);
+  };
+  std::vector<Tensor> outputs = attempt(trials[0]);
   for (const Trial& trial : std::span(trials).subspan(1)) {
     require<InternalError>(
-        std::ranges::equal(GuardedMachine(*executable_, trial).run(inputs), outputs, same_bits),
+        std::ranges::equal(attempt(trial), outputs, same_bits),
         "the result depends on how the tasks are cut, or on memory that was never written");
   }
   return outputs;
@@ -339,7 +366,7 @@ Ints around(const Ints& edges) {
 
 Ints around_vectors(const Ints& multiples) {
   Ints edges;
-  for (const Target& target : targets()) {
+  for (const Target& target : instruction_sets()) {
     for (const int64_t multiple : multiples) edges.push_back(multiple * target.lanes);
   }
   return around(edges);

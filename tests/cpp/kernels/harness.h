@@ -13,7 +13,19 @@ namespace trivet::test {
 
 /// Every instruction set. One that this machine lacks keeps its lanes, registers and caches, and so
 /// its schedules, but has LLVM express them in the host's instructions.
+const std::vector<Target>& instruction_sets();
+
+/// Those, or else the GPU that TRIVET_TEST_TARGET names, such as "cuda".
 const std::vector<Target>& targets();
+
+template <bool gpu>
+class OnlyOn : public testing::Test {
+  void SetUp() override {
+    if (targets()[0].gpu.has_value() != gpu) GTEST_SKIP() << "for another kind of target";
+  }
+};
+using OnCpu = OnlyOn<false>;
+using OnGpu = OnlyOn<true>;
 
 /// Whether two tensors have one shape and the very same bytes.
 bool same_bits(const Tensor& a, const Tensor& b);
@@ -26,6 +38,7 @@ class Compiled {
   /// Runs three times, with the tasks cut into ranges in three ways. Each buffer lies against a
   /// guard page, now at its end and now at its start, and what is writable starts as NaNs. Throws
   /// if a kernel faults or the runs differ in a bit, and throws InputError as the runtime would.
+  /// Code for a GPU runs in the runtime itself, and the emulator varies the order of its threads.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
 
   testing::AssertionResult gives(const std::vector<Tensor>& inputs,
@@ -40,6 +53,7 @@ class Compiled {
  private:
   std::string name_;
   std::shared_ptr<const runtime::Executable> executable_;
+  std::optional<Model> on_card_;
 };
 
 /// A graph under construction, which knows how to make up its own inputs.
@@ -91,7 +105,7 @@ std::vector<Ints> grid(const std::vector<Ints>& axes);
 /// 0, 1, and the sizes within one of each of `edges`.
 Ints around(const Ints& edges);
 
-/// The sizes around these multiples of every target's vector.
+/// The sizes around these multiples of every instruction set's vector.
 Ints around_vectors(const Ints& multiples = {1, 2});
 
 }  // namespace trivet::test

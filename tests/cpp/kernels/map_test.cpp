@@ -91,7 +91,9 @@ TEST(Map, ComputesOnHalvesInFloat32) {
   EXPECT_THAT([] { parse("x = input f16[2]  y = neg(x)"); }, fails_with("not defined on f16"));
 }
 
-TEST(Harness, CatchesAReadOfOneElementTooMany) {
+using Harness = OnCpu;
+
+TEST_F(Harness, CatchesAReadOfOneElementTooMany) {
   const Compiled compiled(parse("x = input f32[9]  y = neg(x)  output \"y\" y"), targets()[0], 3);
   EXPECT_THAT([&] { compiled.run({Random().tensor(DType::F32, {8})}); },
               fails_with<InternalError>("strays past the end of a buffer"));
