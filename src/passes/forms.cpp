@@ -1,9 +1,21 @@
 #include "passes/forms.h"
 
+#include <algorithm>
+
 namespace trivet {
 
 bool has_window(const Node& node) {
   return node.is(prim::conv) || node.is(prim::pool(Op::Add)) || node.is(prim::pool(Op::Max));
+}
+
+std::vector<bool> find_layer_results(const Graph& graph) {
+  std::vector<bool> found(graph.nodes().size());
+  const auto is_found = [&](Value x) -> bool { return found[x->id]; };
+  for (const Node& node : graph.nodes()) {
+    found[node.id] = has_window(node) ||
+                     (node.role == Role::Pointwise && std::ranges::any_of(node.operands, is_found));
+  }
+  return found;
 }
 
 bool shows_whole_rows(const Node& view) {

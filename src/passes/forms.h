@@ -8,6 +8,9 @@ namespace trivet {
 /// Whether the node is a convolution or a pool.
 bool has_window(const Node& node);
 
+/// For each node, whether it is a convolution or a pool, or pointwise work on the result of one.
+std::vector<bool> find_layer_results(const Graph& graph);
+
 /// Whether a view shows whole rows of its operand, as they are.
 bool shows_whole_rows(const Node& view);
 

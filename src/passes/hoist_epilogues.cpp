@@ -22,7 +22,6 @@ struct Epilogue {
 /// For each column of a value, the column of an epilogue's source that it ends up in.
 using Columns = std::vector<int64_t>;
 
-/// The result of a convolution or a pool, or of pointwise work on that.
 struct Layer {
   Value result;
   Columns columns;
@@ -44,13 +43,9 @@ bool keeps_columns(const Node& node) {
 class Hoister {
  public:
   explicit Hoister(const Graph& graph)
-      : uses_(count_uses(graph)), users_(uses_.size()), is_layer_(uses_.size()) {
+      : uses_(count_uses(graph)), users_(uses_.size()), is_layer_(find_layer_results(graph)) {
     for (const Node& node : graph.nodes()) {
-      is_layer_[node.id] = has_window(node);
-      for (const Value x : node.operands) {
-        users_[x->id].insert(node.id);
-        if (node.role == Role::Pointwise && is_layer_[x->id]) is_layer_[node.id] = true;
-      }
+      for (const Value x : node.operands) users_[x->id].insert(node.id);
     }
     for (const Node& node : graph.nodes()) {
       if (node.definition->type.dtype == DType::F32 && keeps_columns(node)) plan(Value(&node));

@@ -1,5 +1,5 @@
 // A sum over a window acts on each channel alone, and a 1x1 convolution on each pixel alone, so
-// either can come first.
+// either can come first. A pool can also come before a concat of channels.
 #include "graph/rewrite.h"
 #include "ops/ops.h"
 #include "passes/forms.h"
@@ -42,15 +42,31 @@ bool is_per_pixel(Value x) {
 
 class PoolMover {
  public:
-  explicit PoolMover(const Graph& graph) : uses_(count_uses(graph)), made_(uses_.size()) {}
+  explicit PoolMover(const Graph& graph)
+      : uses_(count_uses(graph)), is_layer_(find_layer_results(graph)), made_(uses_.size()) {}
 
   Value operator()(Graph& out, const Node& node, const Values& operands) {
     for (size_t i = 0; i < operands.size(); ++i) made_[node.operands[i]->id] = operands[i];
     if (node.is(prim::pool(Op::Add))) return pool_first(out, node);
+    if (node.is(prim::pool(Op::Max))) return pool_parts(out, node);
     return mixes_only_channels(Value(&node)) ? convolve_first(out, node) : Value();
   }
 
  private:
+  /// Each part's pool can then be fused with the layer that makes it. A sum is left alone, since
+  /// the division after it would need a kernel.
+  Value pool_parts(Graph& out, const Node& pool) const {
+    const Value x = pool.operands[0];
+    if (!x->is(prim::concat) || x->list("axis")[0] != x.rank() - 1 || uses_[x->id] != 1) return {};
+    Values parts;
+    for (const Value part : x->operands) {
+      if (!is_layer_[part->id] || uses_[part->id] != 1) return {};
+      parts.push_back(out.copy(pool, {made(part)}));
+    }
+    out.set_source(x->source);
+    return out.copy(*x, parts);
+  }
+
   /// For a pool of a convolution, which may have a bias.
   Value pool_first(Graph& out, const Node& pool) const {
     const Value x = pool.operands[0];
@@ -85,6 +101,7 @@ class PoolMover {
   Value made(Value old) const { return made_[old->id]; }
 
   std::vector<int> uses_;
+  std::vector<bool> is_layer_;
   Values made_;  ///< By the id of an old node, once one of its users has been visited.
 };
 

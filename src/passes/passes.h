@@ -27,7 +27,8 @@ Graph fold_pads(const Graph& graph);
 /// it and the convolutions or pools that it follows, which can then do it as they store.
 Graph hoist_epilogues(const Graph& graph);
 
-/// Needs folded scales. Exchanges an average pool and a 1x1 convolution, where that saves work.
+/// Needs folded scales. Exchanges an average pool and a 1x1 convolution, where that saves work,
+/// and moves a max pool before a concat of channels.
 Graph move_pools(const Graph& graph);
 
 /// Needs folded constants. Moves a constant scale per column, such as a batch norm's, into the

@@ -6,6 +6,7 @@
 
 #include "graph/rewrite.h"
 #include "ops/ops.h"
+#include "ops/winograd.h"
 #include "passes/fixed_nodes.h"
 #include "passes/forms.h"
 #include "passes/passes.h"
@@ -190,6 +191,8 @@ class CutFinder {
   /// A window of one tap passes its stride on as a slice of its input, and any other takes the step
   /// of its users as a longer stride. Returns whether a stride has changed.
   bool cut_window(const Node& node, Cut& cut) const {
+    cut.strides = node.list("strides");
+    if (!winograd_axes(node.attributes).empty()) return false;
     Window window = Window::of(node);
     const Dims space = part(node.operands[0].shape(), 1, -1);
     for (size_t i = 0; i < space.size(); ++i) {

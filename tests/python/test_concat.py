@@ -14,7 +14,7 @@ WEIGHTS = {
     "one": i64([1]),
 }
 BRANCHES = "a = Conv<pads=[1, 1, 1, 1]>(x, wa) c = Conv(x, wb) b = Relu(c) "
-POOL = " y = MaxPool<kernel_shape=[2, 2]>(j)"
+POOL = " y = AveragePool<kernel_shape=[2, 2]>(j)"
 IMAGE = {"x": (np.float32, ["batch", 3, "height", "width"])}
 
 

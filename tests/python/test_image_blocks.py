@@ -53,6 +53,12 @@ BLOCKS = {
         {},
         [],
     ),
+    "fire": (
+        "c = Conv(a, half) d = Conv(a, other) j = Concat<axis=1>(c, d) r = Relu(j)"
+        "z = MaxPool<kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1>(r)",
+        {"half": noise(7, CHANNELS, 1, 1), "other": noise(11, CHANNELS, 1, 1)},
+        [],
+    ),
     "strided projection": (
         "c = Conv(a, mix) r = Add(c, a) z = Conv<strides=[2, 3]>(r, mix)",
         {},

@@ -476,6 +476,14 @@ TEST(MovePools, NotPastABiasThatPaddingLeavesOut) {
 
 const std::string branches = line + slide("a = conv(x, square", 1) + slide("b = conv(x, narrow", 1);
 
+TEST(MovePools, BeforeAConcatOfChannels) {
+  const std::string pooled = "j = concat(a, b, axis=[2])" + slide("y = pool_max(j", 3, 2);
+  expect_pass(
+      move_pools, branches, pooled,
+      slide("p = pool_max(a", 3, 2) + slide("q = pool_max(b", 3, 2) + "y = concat(p, q, axis=[2])");
+  expect_unchanged(move_pools, branches, "output \"a\" a " + pooled);
+}
+
 TEST(HoistEpilogues, GivesEachPartOfAConcatItsColumns) {
   expect_pass(hoist_epilogues, branches, R"(
     j = concat(a, b, axis=[2])
