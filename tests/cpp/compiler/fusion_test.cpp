@@ -76,7 +76,7 @@ TEST_F(Fusion, KeepsImagesChannelsLastWithoutAKernelForIt) {
       ops::relu(ops::convolution(input({1, 3, 6, 6}), weights({8, 3, 3, 3}), {}, window, 1));
   const Value b = ops::convolution(a, weights({8, 8, 3, 3}), weights({8}), window, 1) + a;
   EXPECT_THAT(launches({ops::max_pool(ops::relu(b), window, ops::Rounding::Down)}),
-              ElementsAre("contract", "contract", "window"));
+              ElementsAre("contract", "contract"));
   EXPECT_EQ(lowered.groups[0].result.shape(), (Dims{1, 6, 6, 8}));
 }
 
