@@ -26,6 +26,9 @@ ONNX_TESTS := tests/python/test_onnx_nodes.py
 CONFIGURE := cmake --preset default -B $(BUILD) --log-level=WARNING
 # The package and the commands come from the build tree, and are never installed.
 WITH_TRIVET := PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH="$(abspath $(BUILD))/python"
+# Where no toolkit is installed, the tests take NVRTC from its wheel.
+export CUDA_HOME ?= $(shell ls -d $(VENV)/lib/*/site-packages/nvidia/cu13 2>/dev/null)
+STAND_IN := LD_LIBRARY_PATH="$(abspath $(BUILD))/stand_in"
 
 # Both report their use over the network, unless told not to.
 export OPENVINO_TELEMETRY_OPTOUT := 1
@@ -34,7 +37,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # The steps share one build tree and one package manager. Each uses JOBS cores by itself.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
-.PHONY: demo build test test-models test-release fuzz bench bench-text bench-vision bench-models \
+.PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-vision bench-models \
   lint format docs lock help gpu-bundle configure environment build-packages lint-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
@@ -52,7 +55,12 @@ test: build $(OLD_ONNX)  ## Run the C++ and Python tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	$(WITH_TRIVET) $(PYTHON) -m pytest -q --ignore $(ONNX_TESTS)
 	$(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 8 $(ONNX_TESTS)
-	LD_LIBRARY_PATH="$(abspath $(BUILD))/stand_in" $(WITH_TRIVET) $(PYTHON) -m pytest -q tests/cuda
+	$(STAND_IN) $(WITH_TRIVET) $(PYTHON) -m pytest -q tests/cuda
+
+test-emulated: export TRIVET_TEST_TARGET ?= cuda
+test-emulated: build $(OLD_ONNX)  ## Run all kernel cases, the fuzzer and ONNX's tests on an emulated GPU
+	$(STAND_IN) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R '^(kernels|fuzz)$$'
+	$(STAND_IN) $(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) $(ONNX_TESTS)
 
 test-models: build  ## Check real models against ONNX Runtime; downloads them from Hugging Face
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models

@@ -15,6 +15,8 @@ from onnx.backend.test.runner import Runner
 
 import trivet
 
+TARGET = os.environ.get("TRIVET_TEST_TARGET", "cpu")
+
 # The cases that fail, and why. One that starts to pass must be taken out, so this can only shrink.
 KNOWN_FAILURES = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
@@ -150,7 +152,7 @@ def with_verdict(name):
 @pytest.mark.parametrize("name", [with_verdict(name) for name in IN_SCOPE])
 def test_gives_the_stored_outputs(name):
     case = CASES[name]
-    prepared = trivet.onnx_backend.prepare(case.model)
+    prepared = trivet.onnx_backend.prepare(case.model, target=TARGET)
     assert case.data_sets
     for inputs, outputs in case.data_sets:
         actual = prepared.run(arrays(inputs))

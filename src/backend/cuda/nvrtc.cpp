@@ -19,11 +19,9 @@ constexpr int first_to_start_early = 90;
 /// The loader's own search comes first, then the toolkit, then NVIDIA's wheels beside ours.
 std::vector<fs::path> library_folders() {
   std::vector<fs::path> folders{""};
-  for (const char* root :
-       std::to_array<const char*>({std::getenv("CUDA_HOME"), "/usr/local/cuda"})) {
-    if (root != nullptr)
-      folders.insert(folders.end(), {fs::path(root) / "lib64", fs::path(root) / "lib"});
-  }
+  const char* home = std::getenv("CUDA_HOME");
+  const fs::path toolkit = home != nullptr && *home != '\0' ? home : "/usr/local/cuda";
+  folders.insert(folders.end(), {toolkit / "lib64", toolkit / "lib"});
   Dl_info self{};
   invariant(dladdr(reinterpret_cast<void*>(&library_folders), &self) != 0,
             "libtrivet cannot find itself");
