@@ -118,11 +118,14 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
     run(3, "widen_groups", [&](const Graph& g) { return widen_groups(g, target); });
     run(3, "choose_winograd", [&](const Graph& g) { return choose_winograd(g, target); });
   }
-  if (!target.gpu) run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
+  run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
   run(2, "merge_duplicates", merge_duplicates);
   run(2, "absorb_flattens", absorb_flattens);
   run(2, "fold_constants", fold_constants);
   run(2, "merge_products", merge_products);
+  // After all merging, which would share the casts that each user is meant to have to itself.
+  if (target.gpu)
+    run(0, "narrow_activations", [&](const Graph& g) { return narrow_activations(g, half); });
   graph = separate_outputs(graph);  // Not in regions, whose results can share memory.
   run(0, "concat_in_place", [&](const Graph& g) { return concat_in_place(g, level >= 2); });
   return graph;

@@ -31,6 +31,8 @@ std::string signature(const PlacedGroup& placed) {
     if (const auto& block = placement.blocking)
       text += fmt::format("in {} by {}\n", block->rows, block->columns);
   }
+  // A GPU's kernel may read constants before the kernels ahead of it have ended.
+  for (const Value input : placed.group.inputs) text += input->is(prim::constant) ? 'c' : 'v';
   return text + to_text(placed.group.domain);
 }
 

@@ -5,6 +5,11 @@
 namespace trivet {
 namespace {
 
+Expr load_widened(const Call& call, int operand, const Dims& index) {
+  const Expr stored = call.load(operand, index);
+  return is_half(stored->dtype) ? expr::cast(stored, DType::F32) : stored;
+}
+
 /// The second operand of a product or a convolution, whether it is packed or not.
 class Weights {
  public:
@@ -24,8 +29,7 @@ class Weights {
   const Dims& shape() const { return shape_; }
 
   Expr load(const Dims& depth, const Dim& column) const {
-    const Expr stored = call_.load(1, index(depth, column));
-    return is_half(stored->dtype) ? expr::cast(stored, DType::F32) : stored;
+    return load_widened(call_, 1, index(depth, column));
   }
 
  private:
@@ -43,7 +47,7 @@ class Weights {
 
 void expect_numbers(const Call& call) {
   call.expect_operands(2);
-  const DType type = call.operands[0].dtype;
+  const DType type = widened(call.operands[0].dtype);
   require(type == widened(call.operands[1].dtype) && accepts(Op::Mul, type),
           "{} cannot be multiplied by {}", call.operands[0], call.operands[1]);
 }
@@ -60,9 +64,9 @@ Definition define_matmul(const Call& call) {
   const Dims index = variables(shape);
   const Dim k = Dim::variable(a.shape.back());
   const Dims batch = part(index, 0, std::ssize(b) - 2);
-  const Expr term = expr::apply(Op::Mul, {call.load(0, join(part(index, 0, -1), {k})),
+  const Expr term = expr::apply(Op::Mul, {load_widened(call, 0, join(part(index, 0, -1), {k})),
                                           weights.load(join(batch, {k}), index.back())});
-  return {{a.dtype, shape}, index, expr::reduce(Op::Add, {k}, {a.shape.back()}, term)};
+  return {{widened(a.dtype), shape}, index, expr::reduce(Op::Add, {k}, {a.shape.back()}, term)};
 }
 
 Window read_window(const Call& call) {
@@ -83,7 +87,7 @@ Window read_window(const Call& call) {
 Definition slide(const TensorType& x, const Window& window, const Dim& channels) {
   const Dims space = window.result_shape(part(x.shape, 1, -1));
   const Dims shape = join(join({x.shape[0]}, space), {channels});
-  Definition result{{x.dtype, shape}, variables(shape)};
+  Definition result{{widened(x.dtype), shape}, variables(shape)};
   for (size_t i = 0; i < space.size(); ++i) {
     result.rules.push_back(
         {space[i], "a window of {} does not fit an axis of {}", {window.size[i], x.shape[i + 1]}});
@@ -96,7 +100,8 @@ Expr load_tap(const Call& call, const Window& window, const Dims& index, const D
               const Dim& channel, const Scalar& outside) {
   const Dims at = window.coordinates(part(index, 1, -1), tap);
   return expr::guard(inside(at, part(call.operands[0].shape, 1, -1)),
-                     call.load(0, join(join({index[0]}, at), {channel})), expr::constant(outside));
+                     load_widened(call, 0, join(join({index[0]}, at), {channel})),
+                     expr::constant(outside));
 }
 
 std::vector<WinogradAxis> read_winograd(const Call& call, const Window& window) {
@@ -153,8 +158,8 @@ Definition define_conv(const Call& call) {
   const Dims along = variables(extents);
   const Dim& column = result.index.back();
   const Dim channel = column / (w.back() / groups) * extents.back() + along.back();
-  const Expr input =
-      load_tap(call, window, result.index, part(along, 0, -1), channel, make_scalar(x.dtype, 0));
+  const Expr input = load_tap(call, window, result.index, part(along, 0, -1), channel,
+                              make_scalar(result.type.dtype, 0));
   result.body =
       expr::reduce(Op::Add, along, extents,
                    expr::apply(Op::Mul, {input, recover(weights, winograd, 0, along, column)}));
@@ -164,13 +169,13 @@ Definition define_conv(const Call& call) {
 Definition define_pool(Op op, const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
-  require(accepts(op, x.dtype), "{} is not defined on {}", op, x.dtype);
+  require(accepts(op, widened(x.dtype)), "{} is not defined on {}", op, x.dtype);
   const Window window = read_window(call);
   Definition result = slide(x, window, x.shape.back());
   const Dims tap = variables(window.size);
-  result.body = expr::reduce(
-      op, tap, window.size,
-      load_tap(call, window, result.index, tap, result.index.back(), identity(op, x.dtype)));
+  result.body = expr::reduce(op, tap, window.size,
+                             load_tap(call, window, result.index, tap, result.index.back(),
+                                      identity(op, result.type.dtype)));
   return result;
 }
 

@@ -1,10 +1,9 @@
-#include <algorithm>
-#include <cmath>
 #include <ranges>
 
 #include "graph/rewrite.h"
 #include "ops/ops.h"
 #include "passes/fixed_nodes.h"
+#include "passes/overflows.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -31,15 +30,6 @@ std::vector<bool> only_weights(const Graph& graph) {
     }
   }
   return only;
-}
-
-/// Whether some finite element would round to infinity.
-bool overflows(const Constant& weight, DType half) {
-  // Each lies halfway from the largest number to the power of two above it.
-  const float limit = half == DType::F16 ? 0x1.ffep15F : 0x1.ffp127F;
-  const Tensor elements = weight.load();
-  return std::ranges::any_of(elements.values<float>(),
-                             [&](float x) { return std::abs(x) >= limit && std::isfinite(x); });
 }
 
 class Narrower {

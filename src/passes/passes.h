@@ -43,6 +43,9 @@ Graph push_slices(const Graph& graph);
 /// and the float32 constants that can be rounded to `half`, if that is given, without overflowing.
 Graph narrow_weights(const Graph& graph, std::optional<DType> half);
 
+/// For a GPU, after all merging. Has contractions read both operands in 16 bits, and windows their
+/// input: what the model has so, and whatever else is rounded to `half`, if that is given.
+Graph narrow_activations(const Graph& graph, std::optional<DType> half);
 /// Needs folded constants. Joins the groups of a convolution until each fills a vector. The zeros
 /// that keep them apart take only lanes that were idle, but let a NaN or an infinity through.
 Graph widen_groups(const Graph& graph, const Target& target);

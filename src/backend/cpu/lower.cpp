@@ -10,7 +10,14 @@
 namespace trivet::cpu {
 namespace {
 
+/// The passes do that only for a GPU, but text IR can.
+bool widens_its_input(Value anchor) {
+  return is_half(anchor->operands[0].dtype()) && anchor.dtype() == DType::F32;
+}
+
 Skeleton emit(KernelBuilder& b, const Target& target) {
+  if (std::ranges::any_of(b.group().nodes_of(Role::Anchor), widens_its_input))
+    return {"map", emit_map(b, target)};
   if (b.group().is_attention()) return {"attention", emit_attention(b, target)};
   if (!b.group().nodes_of(Role::Reduction).empty()) return {"reduce", emit_reduce(b, target)};
   if (const Values anchors = b.group().nodes_of(Role::Anchor); !anchors.empty()) {

@@ -47,6 +47,10 @@ Dim next_weight_bytes(Builder& b) {
   return b.bind(b.call("context.get_next_weight_bytes", {}, Type{DType::I64}), max_size);
 }
 
+void prefetch_together(Builder& b, const Value& start, const Dim& bytes) {
+  b.call("prefetch_together", {start, b.index(bytes)});
+}
+
 Value arrive(Builder& b, const Value& counter, const Dim& count) {
   return b.call("arrive", {counter, b.index(count)}, Type{DType::U32});
 }

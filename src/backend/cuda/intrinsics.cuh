@@ -108,8 +108,12 @@ template <int Pending>
 __device__ inline void await_copies() {}
 #endif
 
-__device__ inline void prefetch(const void* p) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(p)));
+__device__ inline void prefetch_together(const void* start, u32 bytes) {
+  constexpr u32 line = 128;
+  const u64 first = (u64(blockIdx.x) * blockDim.x + threadIdx.x) * line;
+#pragma unroll 1
+  for (u64 i = first; i < bytes; i += u64(gridDim.x) * blockDim.x * line)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(start) + i));
 }
 
 __device__ inline u32 arrive(u32* counter, u32 count) { return atomicInc(counter, count - 1); }

@@ -43,6 +43,8 @@ void await_copies(loop::Builder& b, int pending);
 loop::Value counters(loop::Builder& b);
 /// `LaunchContext::next_weight_bytes`.
 Dim next_weight_bytes(loop::Builder& b);
+/// Has the grid's threads share the work of bringing memory into the second-level cache.
+void prefetch_together(loop::Builder& b, const loop::Value& start, const Dim& bytes);
 /// Counts a uint32 up atomically, and gives what it was. After `count` arrivals it is 0 again.
 loop::Value arrive(loop::Builder& b, const loop::Value& counter, const Dim& count);
 /// Orders this thread's accesses before and after it, as the whole device sees them.

@@ -8,12 +8,32 @@
 namespace trivet::cuda {
 namespace {
 
+/// Biases and scales are read late, and would each cost a trip to the card's memory then.
+void prefetch_small_constants(KernelBuilder& b) {
+  constexpr int64_t most_bytes = 16 << 10;
+  const Group& group = b.group();
+  for (size_t i = 0; i < group.inputs.size(); ++i) {
+    const Value x = group.inputs[i];
+    if (!x->is(prim::constant)) continue;
+    const int64_t bytes = x->constant.size() * static_cast<int64_t>(size_of(x.dtype()));
+    if (bytes > most_bytes) continue;
+    const Location start = *b.locate(group.body.inputs()[i].value, Dims(x.rank(), 0));
+    prefetch_together(b, b.offset(start.buffer, start.address), bytes);
+  }
+}
+
 Skeleton emit(KernelBuilder& b, const Gpu& gpu) {
+  prefetch_small_constants(b);
+  const Values anchors = b.group().nodes_of(Role::Anchor);
+  if (b.group().is_attention()) return {"attention", emit_attention(b, gpu)};
+  if (!anchors.empty() && is_contraction(*anchors[0]) &&
+      !anchors[0]->attributes.contains("winograd"))
+    return {"contract", emit_contract(b, gpu, anchors[0])};
   // The skeletons below have nothing to do before their inputs are ready.
   admit_next_kernel(b);
   await_earlier_kernels(b);
   if (!b.group().nodes_of(Role::Reduction).empty()) return {"reduce", emit_reduce(b, gpu)};
-  if (const Values anchors = b.group().nodes_of(Role::Anchor); !anchors.empty()) {
+  if (!anchors.empty()) {
     const Value anchor = anchors[0];
     if (anchor->is(prim::sorted_places)) return {"sort", emit_sort(b, anchor)};
     if (is_scan(*anchor)) return {"scan", emit_scan(b, anchor)};

@@ -13,6 +13,13 @@ Dim emit_map(KernelBuilder& b);
 /// A group with reductions, which all run along the same rows.
 Dim emit_reduce(KernelBuilder& b, const Gpu& gpu);
 
+// These two wait for the earlier kernels themselves, and admit the next one.
+
+/// A product or a convolution, with its epilogue.
+Dim emit_contract(KernelBuilder& b, const Gpu& gpu, Value anchor);
+/// A group that `is_attention`.
+Dim emit_attention(KernelBuilder& b, const Gpu& gpu);
+
 /// A pool, or a convolution that keeps its channels apart.
 Dim emit_window(KernelBuilder& b, Value anchor);
 

@@ -38,7 +38,6 @@ class StatementWriter {
     switch (stmt.opcode) {
       case Opcode::Load: return load(stmt);
       case Opcode::Store: return store(stmt);
-      case Opcode::Prefetch: return line("prefetch({});", e_.whole(args[0]));
       case Opcode::Call: return call(stmt);
       case Opcode::Variable:
         return line("{} {};", type_name(stmt.result.type), name_of(stmt.result));

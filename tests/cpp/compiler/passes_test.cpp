@@ -529,5 +529,59 @@ TEST(ConcatInPlace, TrustsNoMarkAndLeavesWhatNoAnchorMakes) {
   }
 }
 
+/// Both texts follow an input `x` and a constant `w`.
+void expect_narrowed(std::optional<DType> half, const std::string& before,
+                     const std::string& after) {
+  const auto read = [](const std::string& text) {
+    return parse("x = input f32[n,2]  w = constant f32[2,2] {1, 2, 3, 4}\n" + text +
+                 "\noutput \"y\" y");
+  };
+  EXPECT_EQ(canonical_text(narrow_activations(read(before), half)), canonical_text(read(after)));
+}
+
+TEST(NarrowActivations, RoundsAValueOnceForAllItsUsers) {
+  expect_narrowed(DType::F16, R"(
+    a = exp(x)
+    r = reshape(a, shape=[1,n,2])
+    p = matmul(r, w)
+    y = add(p, r))",
+                  R"(
+    a = exp(x)
+    h = to_f16(a)
+    r = reshape(h, shape=[1,n,2])
+    u = constant f16[2,2] {1, 2, 3, 4}
+    p = matmul(r, u)
+    wide = to_f32(r)
+    y = add(p, wide))");
+}
+
+TEST(NarrowActivations, KeepsInputsAndOutputsWholeForOtherUsers) {
+  expect_narrowed(DType::BF16, R"(
+    p = matmul(x, w)
+    a = add(p, x)
+    output "a" a
+    q = matmul(a, w)
+    y = add(q, a))",
+                  R"(
+    u = constant bf16[2,2] {1, 2, 3, 4}
+    h = to_bf16(x)
+    p = matmul(h, u)
+    a = add(p, x)
+    output "a" a
+    g = to_bf16(a)
+    q = matmul(g, u)
+    y = add(q, a))");
+}
+
+TEST(NarrowActivations, LeavesWeightsThatWouldOverflow) {
+  expect_narrowed(DType::F16, "u = constant f32[2,1] {1, 65520}  y = matmul(x, u)",
+                  "u = constant f32[2,1] {1, 65520}  h = to_f16(x)  y = matmul(h, u)");
+}
+
+TEST(NarrowActivations, RoundsNothingUnlessItIsAsked) {
+  expect_narrowed({}, "h = to_f16(x)  a = to_f32(h)  p = matmul(a, w)  y = matmul(p, w)",
+                  "h = to_f16(x)  p = matmul(h, w)  y = matmul(p, w)");
+}
+
 }  // namespace
 }  // namespace trivet::test

@@ -102,7 +102,7 @@ void start_copy(void* to, const void* from, bool valid) {
   await_copies<0>();
 }
 
-inline void prefetch(const void*) {}
+inline void prefetch_together(const void*, unsigned) {}
 inline void fence() {}
 
 inline unsigned arrive(unsigned* counter, unsigned count) {

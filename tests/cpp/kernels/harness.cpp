@@ -182,7 +182,8 @@ std::vector<Tensor> run_on_card(const Model& model, std::vector<Tensor> tensors)
 
 /// Whether a case must get the skeleton that it names. A GPU shares only some with a CPU.
 bool is_expected(const std::string& skeleton, const Target& target, int level) {
-  if (target.gpu) return skeleton == "map" || skeleton == "reduce" || skeleton == "sort";
+  const std::set<std::string> shared{"map", "reduce", "sort", "contract", "attention"};
+  if (target.gpu && !shared.contains(skeleton)) return false;
   return level > 0 || (skeleton != "attention" && skeleton != "winograd");
 }
 

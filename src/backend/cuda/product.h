@@ -1,0 +1,39 @@
+// A contraction as a GPU's blocks see it: for each item, one matrix times another.
+#pragma once
+
+#include <functional>
+
+#include "backend/contraction.h"
+#include "target/target.h"
+
+namespace trivet::cuda {
+
+/// Where a matrix has one of its elements.
+struct Element {
+  Dims index;       ///< Into the matrix's value.
+  Dims conditions;  ///< If any is negative, the element is 0 and `index` is out of range.
+};
+
+/// One of the two matrices. Its lines are the result's rows, or the result's columns.
+struct Operand {
+  Value value;
+  Dim lines;
+  Dim depth;
+  int64_t panel = 0;  ///< How many lines are packed side by side, if they are.
+  std::function<Element(const Dim& line, const Dim& k)> element;
+};
+
+/// The pixels of all of a convolution's images are rows of one matrix, so only groups are items.
+struct Product : Contraction {
+  explicit Product(Value anchor);
+
+  Operand left(const Dims& item) const;
+  Operand right(const Dims& item) const;
+
+  /// Whether both operands are of a 16-bit type that the card's tensor cores multiply.
+  bool suits_tensor_cores(const Gpu& gpu) const;
+  /// Of the wider operand.
+  int element_bytes() const;
+};
+
+}  // namespace trivet::cuda

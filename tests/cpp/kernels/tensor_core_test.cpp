@@ -1,0 +1,103 @@
+// Contractions of two 16-bit operands, which a GPU gives to its tensor cores, and the shapes at
+// which it changes its tiles.
+#include "kernels/harness.h"
+#include "ops/activations.h"
+#include "ops/attention.h"
+#include "ops/math.h"
+#include "ops/shaping.h"
+
+namespace trivet::test {
+namespace {
+
+using TensorCores = OnGpu;
+using Tiles = OnGpu;
+
+const Options contract{.skeleton = "contract"};
+
+/// Products of these are exact in float32, so the usual tolerance holds.
+Value halves(Net& net, const Dims& shape, DType type = DType::F16) {
+  return ops::widen(net.input(shape, type));
+}
+
+Value half_weights(Net& net, const Dims& shape, DType type = DType::F16) {
+  return ops::widen(net.weights(shape, type));
+}
+
+TEST_F(TensorCores, MultiplyByPackedWeights) {
+  for (const DType type : {DType::F16, DType::BF16}) {
+    const Case layer = [&](Net& net, const Dims& s) {
+      const Value y =
+          ops::matmul(halves(net, {s[0], s[1]}, type), half_weights(net, {s[1], s[2]}, type));
+      return ops::relu(y + net.weights({s[2]})) + halves(net, {s[0], s[2]}, type);
+    };
+    check_static(layer, {{33, 72, 70}, {17, 131, 37}}, contract);
+  }
+}
+
+TEST_F(TensorCores, TakeAnyNumberOfRows) {
+  check_symbolic(
+      [](Net& net, const Dims& s) {
+        return ops::matmul(halves(net, {s[0], 200}), half_weights(net, {200, 24}));
+      },
+      grid({around({16, 64})}), contract);
+}
+
+TEST_F(TensorCores, ReadEitherLayoutOfBothOperands) {
+  check_static(
+      [](Net& net, const Dims& s) {
+        const Value a = halves(net, {2, s[0], s[1]});
+        const Value b = halves(net, {2, s[1], s[2]});
+        net.output(ops::matmul(a, b));
+        net.output(ops::matmul(a, ops::transpose_matrix(halves(net, {2, s[2], s[1]}))));
+        return ops::matmul(ops::transpose_matrix(halves(net, {2, s[1], s[0]})), b);
+      },
+      {{24, 40, 24}}, contract);
+}
+
+TEST_F(TensorCores, Convolve) {
+  const Window taps{{3, 2}, {2, 1}, {1, 2}, {1, 2}, {2, 0}};
+  // The sizes are the groups, and the channels that each takes and makes.
+  check_static(
+      [&](Net& net, const Dims& s) {
+        const Value filters = half_weights(net, {3, 2, s[1], s[0] * s[2]});
+        return ops::conv(halves(net, {2, 6, 5, s[0] * s[1]}), filters, taps, s[0].value());
+      },
+      {{2, 24, 20}, {1, 3, 232}}, contract);
+}
+
+TEST_F(TensorCores, Attend) {
+  const Case attention = [](Net& net, const Dims& s) {
+    const auto heads = [&](const Dim& length) {
+      return ops::split_heads(halves(net, {1, length, 48}), 2);
+    };
+    const Value query = heads(s[0]);
+    const Value scores = ops::matmul(query, ops::transpose_matrix(heads(s[1])));
+    // Whole numbers are weights that rounding cannot change.
+    const Value top = ops::reduce(Op::Max, scores + net.input({s[1]}), {-1});
+    const Value near = ops::cast(ops::less(top - 2.5, scores), DType::F16);
+    return ops::matmul(ops::widen(near), heads(s[1]));
+  };
+  check_symbolic(attention, {{1, 2}, {17, 128}, {3, 129}, {18, 300}}, {.skeleton = "attention"});
+  check_static(attention, {{20, 68}}, {.skeleton = "attention"});
+}
+
+TEST_F(Tiles, ShareALongDepthAmongBlocks) {
+  check_static(
+      [](Net& net, const Dims& s) {
+        const Value x = ops::matmul(net.input({s[0], s[1]}), net.weights({s[1], s[2]}));
+        net.output(x + net.weights({s[2]}));
+        return ops::matmul(halves(net, {s[0], s[1]}), half_weights(net, {s[1], s[2]}));
+      },
+      {{3, 6008, 10}}, contract);
+}
+
+TEST_F(Tiles, GrowWhereThereAreEnoughToFillTheCard) {
+  check_static(
+      [](Net& net, const Dims& s) {
+        return ops::matmul(halves(net, {s[0], s[1]}), half_weights(net, {s[1], s[2]}));
+      },
+      {{450, 8, 520}}, contract);
+}
+
+}  // namespace
+}  // namespace trivet::test
