@@ -31,8 +31,14 @@ def call(function, *arguments):
     assert driver.cuCtxPopCurrent_v2(byref(context)) == 0
 
 
-def _copy(to, source, size):
-    call("cuMemcpyAsync", c_void_p(to), c_void_p(source), c_size_t(size), None)
+def new_stream():
+    stream = c_void_p()
+    call("cuStreamCreate", byref(stream), 1)
+    return stream.value
+
+
+def _copy(to, source, size, stream=None):
+    call("cuMemcpyAsync", c_void_p(to), c_void_p(source), c_size_t(size), c_void_p(stream))
 
 
 class _Header(ctypes.Structure):
@@ -55,14 +61,14 @@ class _Header(ctypes.Structure):
 
 
 class OnCard:
-    """A copy of an array, which speaks DLPack. The copying still waits in the default stream."""
+    """A copy of an array, which speaks DLPack. The copying may still wait in its stream."""
 
-    def __init__(self, array, offset=0, card=0):
+    def __init__(self, array, offset=0, card=0, stream=None):
         self.array, self.card = array, card
         memory = c_void_p()
         call("cuMemAlloc_v2", byref(memory), c_size_t(offset + array.nbytes))
         self.address = memory.value + offset
-        _copy(self.address, array.ctypes.data, array.nbytes)
+        _copy(self.address, array.ctypes.data, array.nbytes, stream)
 
     def __dlpack_device__(self):
         return 2, self.card
@@ -79,10 +85,17 @@ class OnCard:
 def fetch(floats):
     """The float32 elements of something on the first card that speaks DLPack."""
     assert floats.__dlpack_device__() == (2, 0)
-    capsule = floats.__dlpack__(stream=1)
+    return read_capsule(floats.__dlpack__(stream=1))
+
+
+def read_capsule(capsule):
     header = _Header.of(capsule)
     shape = header.shape[: header.ndim]
     array = np.empty(shape, np.float32)
     _copy(array.ctypes.data, header.data, 4 * math.prod(shape))
     call("cuStreamSynchronize", None)
     return array
+
+
+def address_in(capsule):
+    return _Header.of(capsule).data

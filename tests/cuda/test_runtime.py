@@ -6,11 +6,13 @@ import gc
 import os
 import pickle
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cards import OnCard, calls, driver, fetch, needs_stand_in
+from cards import OnCard, address_in, calls, driver, fetch, needs_stand_in, new_stream, read_capsule
 from numpy.testing import assert_array_equal
 from small_models import TABLE, embedding, model, normal, run_python
 
@@ -70,6 +72,32 @@ def test_tensors_on_the_card_give_outputs_there_that_later_runs_leave_alone(exec
 )
 def test_inputs_that_need_a_copy(place):
     check([fetch(output) for output in lookup()(*place(*feed(9)))], *feed(9))
+
+
+class LikeTorchTensor(OnCard):
+    is_cuda = True
+    detach = resolve_neg = contiguous = lambda self: self
+
+    def get_device(self):
+        return self.card
+
+
+def test_runs_follow_pytorchs_stream_and_streams_share_no_outputs(monkeypatch):
+    """With the little of PyTorch that a call uses, since the whole of it needs a real card."""
+    torch = SimpleNamespace(Tensor=LikeTorchTensor, from_dlpack=lambda capsule: capsule)
+    torch.utils = SimpleNamespace(dlpack=SimpleNamespace(to_dlpack=lambda x: x.__dlpack__(1)))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+
+    def output_addresses(stream):
+        torch._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda card: stream)
+        outputs = lookup()(*(LikeTorchTensor(x, stream=stream) for x in feed(6)))
+        check([read_capsule(output) for output in outputs], *feed(6))
+        return {address_in(output) for output in outputs}
+
+    first, second = new_stream(), new_stream()
+    used = output_addresses(first)
+    assert used.isdisjoint(output_addresses(second))
+    assert used == output_addresses(first)
 
 
 def test_inputs_on_a_card_that_are_refused():
