@@ -60,7 +60,9 @@ enum class Opcode : uint8_t {
   Load,      ///< (pointer, [mask]). Lanes that are masked off are 0.
   Store,     ///< (pointer, value, [mask])
   Prefetch,  ///< (pointer), into the second-level cache. It never faults.
-  Settle,    ///< (vectors...). Asks that they be in registers before any later access to memory.
+  /// (vectors...). Asks that they be in registers before any later access to memory. With none, it
+  /// asks that all vector registers be free.
+  Settle,
 
   Call,  ///< Of the target's intrinsic `callee`. Several results are the lanes of one.
 

@@ -62,10 +62,10 @@ class Band : public Outlet {
     }
   }
 
-  void put(const Dims& position, const Dim& panel, const loop::Value& sums) override {
+  void put(const Dims& position, const Dim& panel, const Sums& sums) override {
     panels_.for_columns(panel, [&](const Dim& column, const Lanes& lanes) {
       Evaluator evaluator(b_, lanes);
-      evaluator.provide(problem_.anchor, b_.read({sums, column}, {lanes.count}));
+      evaluator.provide(problem_.anchor, sums(column, lanes));
       const Dims point = join(position, {panel * panels_.width + column});
       b_.write(place(position, column), evaluator.value(second_->operands[0], point),
                {lanes.count});

@@ -5,7 +5,9 @@
 //       for each block of the depth:   the rows' share of it stays in the second-level cache
 //         for each panel:              whose weights were fetched during the panel before
 //           for each tile of rows:     which fetches its share of the next weights
-//             multiply, and after the last block run the epilogue
+//             multiply, and after the last block hand the sums to the outlet
+//
+// A Winograd convolution runs the same loops between its transforms, but sums each tap apart.
 //
 // Packed 16-bit weights are widened once for all the tiles: the first does it as it multiplies, and
 // leaves them in scratch memory for the others.
@@ -48,6 +50,12 @@ Contraction problem_of(const Values& anchors) {
   return problem;
 }
 
+struct Operands {
+  std::vector<loop::Value> rows;  ///< Where each starts.
+  loop::Value weights;
+  loop::Value widened;  ///< Where to leave the weights in float32, if anywhere.
+};
+
 class ContractKernel {
  public:
   ContractKernel(KernelBuilder& b, const Target& target, const Values& anchors)
@@ -61,6 +69,7 @@ class ContractKernel {
         blocks_(outlet_->blocks()),
         source_(make_source()),
         depth_(target, tile_, *source_),
+        // Winograd's sums for one panel already take the room of a group's.
         group_size_(keeps_sums() ? min(panels_.count, problem_.points > 1 ? 1 : panels_per_group)
                                  : panels_.count),
         row_stride_(problem_.points * panels_.width) {
@@ -157,11 +166,50 @@ class ContractKernel {
     blocks_.for_tiles(b_, row_count_, [&](const RowTile& rows) {
       const Tile tile{rows, first_row_ + rows.start,
                       b_.offset(step.sums, keeps_sums() ? rows.start * row_stride_ : 0)};
+      if (puts_from_registers())
+        return blocks_.at_height(b_, tile,
+                                 [&](int height) { multiply_and_put(step, tile, height); });
       b_.when_holds(is_last_block, [&] { prefetch_for_outlet(step, tile); });
       blocks_.at_height(b_, tile, [&](int height) { multiply_in_float32(step, tile, height); });
       b_.when_holds(is_last_block, [&] { put_sums(step, tile); });
     });
     b_.when_holds(is_last_block, [&] { outlet_->finish(step.panel); });
+  }
+
+  /// Otherwise the outlet reads the sums back from the first-level cache, in a loop. Then it is
+  /// emitted once and cannot make the tile spill, but beside a short depth that takes a tenth of
+  /// the time.
+  bool puts_from_registers() const {
+    return !keeps_sums() && !pixels_ && !staged_weights_ && panels_.are_unrolled();
+  }
+
+  void multiply_and_put(const Step& step, const Tile& tile, int height) {
+    const Dims rows = rows_of(tile, height);
+    for (const Dim& row : rows) {
+      if (outlet_->prefetches()) outlet_->prefetch(problem_.position(item_, row), step.panel);
+    }
+    TileSums sums(b_, height, tile_.vectors, lanes_);
+    const Operands operands{starts_of(rows), step.weights};
+    for_taps(step, [&](const Dim& tap) { add_tap(sums, step, tile, operands, tap); });
+    for (int r = 0; r < height; ++r) {
+      outlet_->put(
+          problem_.position(item_, rows[r]), step.panel,
+          [&](const Dim& column, const Lanes&) { return sums.total(r, column.offset() / lanes_); });
+    }
+  }
+
+  /// Where rows follow each other in memory, these share one address.
+  Dims rows_of(const Tile& tile, int height) {
+    const Dim first = b_.let(tile.first_row, blocks_.rows - height + 1);
+    Dims rows;
+    for (int r = 0; r < height; ++r) rows.push_back(first + r);
+    return rows;
+  }
+
+  std::vector<loop::Value> starts_of(const Dims& rows) {
+    std::vector<loop::Value> starts;
+    for (const Dim& row : rows) starts.push_back(source_->row(row));
+    return starts;
   }
 
   /// Rows are cut evenly, so a tile of under half the full height is the only one.
@@ -182,32 +230,34 @@ class ContractKernel {
 
   void multiply(const Step& step, const Tile& tile, int height, const loop::Value& weights,
                 const loop::Value& widened = {}) {
-    std::vector<loop::Value> rows;
-    for (int r = 0; r < height; ++r)
-      rows.push_back(source_->row(b_.let(tile.first_row + r, blocks_.rows)));
-    const Dim first_tap = depth_.first_tap(step.block);
-    const auto add_tap = [&](TileSums& sums, const Dim& tap) {
-      const Dim along = source_->tap_offset(first_tap + tap) +
-                        depth_.start_in_run(step.block) * source_->interleaved;
-      std::vector<loop::Value> runs;
-      for (const loop::Value& row : rows) runs.push_back(b_.offset(row, along));
-      const Dim start = tap * step.length * panels_.width;
-      sums.multiply({runs, source_->interleaved}, b_.offset(weights, start), step.length,
-                    lookahead(step, tile, height, tap),
-                    widened ? b_.offset(widened, start) : widened);
-    };
-    const auto for_taps = [&](const loop::Builder::LoopBody& body) {
-      b_.loop(0, step.taps, depth_.taps, body);
-    };
+    const Operands operands{starts_of(rows_of(tile, height)), weights, widened};
     if (problem_.points == 1) {
-      accumulate(height, tile.sums, step.block,
-                 [&](TileSums& sums) { for_taps([&](const Dim& tap) { add_tap(sums, tap); }); });
+      accumulate(height, tile.sums, step.block, [&](TileSums& sums) {
+        for_taps(step, [&](const Dim& tap) { add_tap(sums, step, tile, operands, tap); });
+      });
     } else {
-      for_taps([&](const Dim& point) {
-        accumulate(height, b_.offset(tile.sums, (first_tap + point) * panels_.width),
-                   step.block % depth_.chunks, [&](TileSums& sums) { add_tap(sums, point); });
+      for_taps(step, [&](const Dim& tap) {
+        const Dim point = depth_.first_tap(step.block) + tap;
+        accumulate(height, b_.offset(tile.sums, point * panels_.width), step.block % depth_.chunks,
+                   [&](TileSums& sums) { add_tap(sums, step, tile, operands, tap); });
       });
     }
+  }
+
+  void for_taps(const Step& step, const loop::Builder::LoopBody& body) {
+    b_.loop(0, step.taps, depth_.taps, body);
+  }
+
+  void add_tap(TileSums& sums, const Step& step, const Tile& tile, const Operands& operands,
+               const Dim& tap) {
+    const Dim along = source_->tap_offset(depth_.first_tap(step.block) + tap) +
+                      depth_.start_in_run(step.block) * source_->interleaved;
+    std::vector<loop::Value> runs;
+    for (const loop::Value& row : operands.rows) runs.push_back(b_.offset(row, along));
+    const Dim start = tap * step.length * panels_.width;
+    sums.multiply({runs, source_->interleaved}, b_.offset(operands.weights, start), step.length,
+                  lookahead(step, tile, static_cast<int>(runs.size()), tap),
+                  operands.widened ? b_.offset(operands.widened, start) : operands.widened);
   }
 
   /// Has `add` continue the sums at `place`, which start at zero if no block has been `done`.
@@ -247,12 +297,18 @@ class ContractKernel {
   void put_sums(const Step& step, const Tile& tile) {
     for_rows(tile, [&](const Dim& r, const Dims& position) {
       const loop::Value sums = b_.offset(tile.sums, r * row_stride_);
-      if (!pixels_) return outlet_->put(position, step.panel, sums);
+      if (!pixels_) return outlet_->put(position, step.panel, stored_at(sums));
       pixels_->transform(sums);
       pixels_->for_pixels(position, [&](const Dims& pixel) {
-        outlet_->put(pixel, step.panel, pixels_->sums_of(position, pixel));
+        outlet_->put(pixel, step.panel, stored_at(pixels_->sums_of(position, pixel)));
       });
     });
+  }
+
+  Outlet::Sums stored_at(const loop::Value& start) {
+    return [this, start](const Dim& column, const Lanes& lanes) {
+      return b_.read({start, column}, {lanes.count});
+    };
   }
 
   /// `body` gets each row's number within the tile, and its position.

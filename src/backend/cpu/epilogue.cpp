@@ -1,5 +1,4 @@
-// The epilogue reads the sums back from the first-level cache. That costs a few cycles a tile, and
-// in return it is emitted once, and never competes with the tile for registers.
+// The usual outlet: the rest of the group, and a store.
 #include <algorithm>
 
 #include "backend/cpu/outlet.h"
@@ -39,10 +38,10 @@ class Epilogue : public Outlet {
     }
   }
 
-  void put(const Dims& position, const Dim& panel, const loop::Value& sums) override {
+  void put(const Dims& position, const Dim& panel, const Sums& sums) override {
     panels_.for_columns(panel, [&](const Dim& column, const Lanes& lanes) {
       Evaluator evaluator(b_, lanes);
-      evaluator.provide(problem_.anchor, b_.read({sums, column}, lanes));
+      evaluator.provide(problem_.anchor, sums(column, lanes));
       evaluator.store_result(point(position, panel, column));
     });
   }

@@ -9,6 +9,9 @@ namespace trivet::cpu {
 /// A position is the anchor's index but for its last axis.
 class Outlet {
  public:
+  /// Gives the sums of a row, from a column of the panel on.
+  using Sums = std::function<loop::Value(const Dim&, const Lanes&)>;
+
   virtual ~Outlet() = default;
 
   /// How the rows must be cut.
@@ -18,8 +21,7 @@ class Outlet {
   virtual bool prefetches() const { return true; }
   /// Asks for the memory that `put` will touch.
   virtual void prefetch(const Dims& position, const Dim& panel) = 0;
-  /// `sums` points at the panel's first column.
-  virtual void put(const Dims& position, const Dim& panel, const loop::Value& sums) = 0;
+  virtual void put(const Dims& position, const Dim& panel, const Sums& sums) = 0;
   /// All the rows of the block have been put.
   virtual void finish(const Dim& /*panel*/) {}
 };

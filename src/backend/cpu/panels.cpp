@@ -17,8 +17,19 @@ loop::Value Panels::weight(const Dims& index, const Lanes& lanes) const {
   return b_.convert(Evaluator(b_, lanes).value(problem_.weights(), index), DType::F32);
 }
 
+bool Panels::are_unrolled() const {
+  const auto is_cheap = [](Value x) { return pointwise_op(*x) && !is_costly(*pointwise_op(*x)); };
+  const Values work = b_.group().nodes_of(Role::Pointwise);
+  return problem_.columns % width == 0 && work.size() <= 8 && std::ranges::all_of(work, is_cheap) &&
+         b_.group().nodes_of(Role::Indexing).empty();
+}
+
 void Panels::for_columns(const Dim& panel, const KernelBuilder::VectorBody& body) const {
-  // One long vector interleaves the chains of an epilogue's registers.
+  if (are_unrolled()) {
+    for (int64_t first = 0; first < width; first += lanes_) body(first + b_.lane(lanes_), {lanes_});
+    return;
+  }
+  // One long vector interleaves the chains of a costly epilogue's registers.
   if (problem_.columns % width == 0 && std::has_single_bit(static_cast<uint64_t>(width)))
     return body(b_.lane(width), {static_cast<int>(width)});
   for_vectors(panel, body);

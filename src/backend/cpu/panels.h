@@ -15,6 +15,8 @@ class Panels {
         problem_(problem),
         lanes_(lanes) {}
 
+  /// Whether `for_columns` gives whole registers, each at a constant column.
+  bool are_unrolled() const;
   /// Over the columns of a panel that exist, counted from the panel's start.
   void for_columns(const Dim& panel, const KernelBuilder::VectorBody& body) const;
 

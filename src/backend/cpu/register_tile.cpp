@@ -56,13 +56,17 @@ void TileSums::load(const loop::Value& from, const Dim& row_stride) {
            b_.load(b_.offset(from, i / vectors_ * row_stride + i % vectors_ * lanes_), lanes_));
 }
 
+loop::Value TileSums::total(int64_t row, int64_t vector) {
+  loop::Value total = b_.get(sum(0, row, vector));
+  for (int way = 1; way < ways_; ++way)
+    total = b_.apply(Op::Add, {total, b_.get(sum(way, row, vector))});
+  return total;
+}
+
 void TileSums::store(const loop::Value& to, const Dim& row_stride) {
-  for (int i = 0; i < rows_ * vectors_; ++i) {
-    loop::Value total = b_.get(sums_[i]);
-    for (int way = 1; way < ways_; ++way) {
-      total = b_.apply(Op::Add, {total, b_.get(sums_[way * rows_ * vectors_ + i])});
-    }
-    b_.store(b_.offset(to, i / vectors_ * row_stride + i % vectors_ * lanes_), total);
+  for (int r = 0; r < rows_; ++r) {
+    for (int v = 0; v < vectors_; ++v)
+      b_.store(b_.offset(to, r * row_stride + v * lanes_), total(r, v));
   }
 }
 

@@ -32,6 +32,8 @@ class TileSums {
   void load(const loop::Value& from, const Dim& row_stride);
   void store(const loop::Value& to, const Dim& row_stride);
 
+  loop::Value total(int64_t row, int64_t vector);
+
   /// Adds the products of `depth` floats from each of `rows` with `depth` rows of weights.
   /// 16-bit weights are widened as they are loaded, and then also stored at `widened`, if given.
   void multiply(const TileRows& rows, const loop::Value& weights, const Dim& depth,
@@ -45,8 +47,8 @@ class TileSums {
 
   void step(const std::vector<loop::Value>& rows, const Dim& k, const Weights& weights,
             const Dim& u, int way);
-  loop::Value& sum(int way, int row, int vector) {
-    return sums_[(way * rows_ + row) * vectors_ + vector];
+  loop::Value& sum(int way, int64_t row, int64_t vector) {
+    return sums_[(int64_t{way} * rows_ + row) * vectors_ + vector];
   }
 
   loop::Builder& b_;
