@@ -125,7 +125,7 @@ class AttentionKernel {
     queries_->start(scores_.item, first_query_);
     queries_->stage(count);
     scores_.multiply(
-        count, [&](const Dim& row) { return queries_->row(query(row)); }, queries_->interleaved);
+        count, [&](const Dim& row) { return queries_->row({query(row)}); }, queries_->interleaved);
     b_.loop(0, count, blocks_.longest, [&](const Dim& row) { weigh(row); });
     mixed_.multiply(
         count, [&](const Dim& row) { return scores_.row_of_sums(row); }, 1,

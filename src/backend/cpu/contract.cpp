@@ -102,9 +102,8 @@ class ContractKernel {
 
  private:
   std::unique_ptr<RowSource> make_source() {
-    const Dim most_rows = min(blocks_.longest, blocks_.rows);
-    return problem_.points > 1 ? make_winograd_tiles(b_, problem_, most_rows, tile_.rows, lanes_)
-                               : make_row_source(b_, problem_, most_rows, lanes_);
+    if (problem_.points > 1) return make_winograd_tiles(b_, problem_, blocks_, lanes_);
+    return make_row_source(b_, problem_, min(blocks_.longest, blocks_.rows), lanes_);
   }
 
   /// Whether sums wait in scratch memory from one block of the depth to the next.
@@ -189,7 +188,7 @@ class ContractKernel {
       if (outlet_->prefetches()) outlet_->prefetch(problem_.position(item_, row), step.panel);
     }
     TileSums sums(b_, height, tile_.vectors, lanes_);
-    const Operands operands{starts_of(rows), step.weights};
+    const Operands operands{starts_of(tile, rows), step.weights};
     for_taps(step, [&](const Dim& tap) { add_tap(sums, step, tile, operands, tap); });
     for (int r = 0; r < height; ++r) {
       outlet_->put(
@@ -206,9 +205,10 @@ class ContractKernel {
     return rows;
   }
 
-  std::vector<loop::Value> starts_of(const Dims& rows) {
+  std::vector<loop::Value> starts_of(const Tile& tile, const Dims& rows) {
     std::vector<loop::Value> starts;
-    for (const Dim& row : rows) starts.push_back(source_->row(row));
+    for (const Dim& row : rows)
+      starts.push_back(source_->row({row, tile.number, std::ssize(starts)}));
     return starts;
   }
 
@@ -230,7 +230,7 @@ class ContractKernel {
 
   void multiply(const Step& step, const Tile& tile, int height, const loop::Value& weights,
                 const loop::Value& widened = {}) {
-    const Operands operands{starts_of(rows_of(tile, height)), weights, widened};
+    const Operands operands{starts_of(tile, rows_of(tile, height)), weights, widened};
     if (problem_.points == 1) {
       accumulate(height, tile.sums, step.block, [&](TileSums& sums) {
         for_taps(step, [&](const Dim& tap) { add_tap(sums, step, tile, operands, tap); });

@@ -46,8 +46,8 @@ class DirectRows : public RowSource {
     return fits ? std::optional(ways.value()) : std::nullopt;
   }
 
-  loop::Value row(const Dim& number) override {
-    const Location at = *b_.locate(problem_.input(), row_element(problem_, item_, number, 0));
+  loop::Value row(const Row& row) override {
+    const Location at = *b_.locate(problem_.input(), row_element(problem_, item_, row.number, 0));
     return b_.offset(at.buffer, at.address);
   }
 
@@ -81,8 +81,8 @@ class StagedRows : public RowSource {
     });
   }
 
-  loop::Value row(const Dim& number) override {
-    return b_.offset(scratch_, (number - first_) * stride_);
+  loop::Value row(const Row& row) override {
+    return b_.offset(scratch_, (row.number - first_) * stride_);
   }
 
  private:
@@ -126,8 +126,8 @@ class StagedBand : public RowSource {
     });
   }
 
-  loop::Value row(const Dim& number) override {
-    Dims position = unflatten(number, problem_.rows);
+  loop::Value row(const Row& row) override {
+    Dims position = unflatten(row.number, problem_.rows);
     position[0] = position[0] - first_line();
     return b_.offset(scratch_, scaled_offset(position, window_.strides));
   }

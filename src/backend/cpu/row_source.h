@@ -11,6 +11,13 @@ namespace trivet::cpu {
 
 inline constexpr int64_t floats_per_line = cache_line / sizeof(float);
 
+/// A row of an item, and its place in a block's tiles.
+struct Row {
+  Dim number;
+  Dim tile;
+  int64_t within = 0;
+};
+
 /// Gives a register tile its rows. A row's depth is `taps` runs of `run` adjacent floats.
 class RowSource {
  public:
@@ -24,7 +31,7 @@ class RowSource {
   /// Makes `count` rows ready, until it is called again.
   virtual void stage(const Dim& /*count*/) {}
   /// The start of one of those rows.
-  virtual loop::Value row(const Dim& number) = 0;
+  virtual loop::Value row(const Row& row) = 0;
   /// How far from a row's start a tap's run begins.
   virtual Dim tap_offset(const Dim& /*tap*/) const { return 0; }
 

@@ -73,50 +73,53 @@ Vectors transform_output(loop::Builder& b, const WinogradAxis& axis, const Vecto
 /// the two share. Each line of the ring is then transformed across.
 class WinogradTiles : public RowSource {
  public:
-  WinogradTiles(KernelBuilder& b, const Contraction& problem, const Dim& most_rows, int tile_rows,
-                int lanes)
+  WinogradTiles(KernelBuilder& b, const Contraction& problem, const RowBlocks& blocks, int lanes)
       : b_(b),
         problem_(problem),
         down_(problem.winograd[0]),
         across_(problem.winograd[1]),
-        most_rows_(most_rows),
-        tile_rows_(tile_rows),
+        blocks_(blocks),
         lanes_(lanes),
         ring_length_(std::bit_ceil<uint64_t>(across_.points())) {
     taps = problem.points;
     run = problem.depth / taps;
-    if (run % packed_run == 0) interleaved = tile_rows;
+    if (run % packed_run == 0) interleaved = blocks.tile_rows;
     // One more cache line keeps strides of a power of two apart in the cache.
     pixel_stride_ = ceil_div(run, lanes) * lanes;
     line_stride_ = ring_length_ * pixel_stride_ + floats_per_line;
     row_stride_ = pixel_stride_ + (run % 256 == 0 ? floats_per_line : 0);
     ring_ = b.scratch(DType::F32, down_.points() * line_stride_);
-    tiles_ = b.scratch(DType::F32, ceil_div(most_rows, tile_rows) * taps * tap_offset(1));
+    tiles_ =
+        b.scratch(DType::F32, ceil_div(blocks.longest, blocks.tile_rows) * taps * tap_offset(1));
   }
 
   void stage(const Dim& count) override {
-    b_.loop(0, count, most_rows_, [&](const Dim& r) {
-      const Dims tile = problem_.position(item_, b_.let(first_ + r, product(problem_.rows)));
-      const Dim shared = min(min(r, tile[2]), 1) * (across_.taps - 1);
-      b_.loop(shared, across_.points(), across_.points(), [&](const Dim& column) {
-        transform_down(tile, tile[2] * across_.outputs + column, problem_.group(item_));
-      });
-      b_.loop(down_.points(), [&](const Dim& line) { transform_across(r, tile[2], line); });
+    blocks_.for_tiles(b_, count, [&](const RowTile& rows) {
+      b_.loop(0, rows.height, blocks_.tile_rows, [&](const Dim& r) { transform(rows, r); });
     });
   }
 
-  loop::Value row(const Dim& number) override {
-    return b_.offset(tiles_, place(number - first_, 0));
+  loop::Value row(const Row& row) override {
+    return b_.offset(tiles_, place(row.tile, row.within, 0));
   }
-  Dim tap_offset(const Dim& tap) const override { return tap * tile_rows_ * row_stride_; }
+  Dim tap_offset(const Dim& tap) const override { return tap * blocks_.tile_rows * row_stride_; }
 
  private:
-  /// Of a channel at the first point. The rows of a register tile lie together for each point.
-  Dim place(const Dim& r, const Dim& channel) const {
-    const Dim start = r / tile_rows_ * tap_offset(taps);
-    if (interleaved == 1) return start + r % tile_rows_ * row_stride_ + channel;
-    return start + (channel / packed_run * tile_rows_ + r % tile_rows_) * packed_run +
-           channel % packed_run;
+  void transform(const RowTile& rows, const Dim& r) {
+    const Dims tile = problem_.position(item_, b_.let(first_ + rows.start + r, blocks_.rows));
+    const Dim shared = min(min(rows.start + r, tile[2]), 1) * (across_.taps - 1);
+    b_.loop(shared, across_.points(), across_.points(), [&](const Dim& column) {
+      transform_down(tile, tile[2] * across_.outputs + column, problem_.group(item_));
+    });
+    b_.loop(down_.points(),
+            [&](const Dim& line) { transform_across(rows.number, r, tile[2], line); });
+  }
+
+  /// Of a channel at the first point. The rows of a register tile, its `seat`, lie together.
+  Dim place(const Dim& seat, const Dim& r, const Dim& channel) const {
+    const Dim start = seat * tap_offset(taps);
+    if (interleaved == 1) return start + r * row_stride_ + channel;
+    return start + (channel / packed_run * interleaved + r) * packed_run + channel % packed_run;
   }
 
   Dim ring_place(const Dim& line, const Dim& column) const {
@@ -157,7 +160,7 @@ class WinogradTiles : public RowSource {
         [&] { fill(edge); });
   }
 
-  void transform_across(const Dim& r, const Dim& tile, const Dim& line) {
+  void transform_across(const Dim& seat, const Dim& r, const Dim& tile, const Dim& line) {
     for_channels([&](const Dim& c, const Lanes& lanes) {
       Vectors elements;
       for (int64_t i = 0; i < across_.points(); ++i)
@@ -165,7 +168,7 @@ class WinogradTiles : public RowSource {
             b_.read({ring_, ring_place(line, tile * across_.outputs + i) + c}, {lanes.count}));
       for (Dim tap = line * across_.points();
            const loop::Value& point : transform_input(b_, across_, elements)) {
-        b_.write({tiles_, place(r, c) + tap_offset(tap)}, point,
+        b_.write({tiles_, place(seat, r, c) + tap_offset(tap)}, point,
                  interleaved == 1 ? Lanes{lanes.count} : lanes);
         tap = tap + 1;
       }
@@ -176,8 +179,7 @@ class WinogradTiles : public RowSource {
   const Contraction& problem_;
   WinogradAxis down_;
   WinogradAxis across_;
-  Dim most_rows_;
-  int tile_rows_;
+  const RowBlocks& blocks_;
   int lanes_;
   int64_t ring_length_;  ///< In columns.
   Dim pixel_stride_;
@@ -190,8 +192,8 @@ class WinogradTiles : public RowSource {
 }  // namespace
 
 std::unique_ptr<RowSource> make_winograd_tiles(KernelBuilder& b, const Contraction& problem,
-                                               const Dim& most_rows, int tile_rows, int lanes) {
-  return std::make_unique<WinogradTiles>(b, problem, most_rows, tile_rows, lanes);
+                                               const RowBlocks& blocks, int lanes) {
+  return std::make_unique<WinogradTiles>(b, problem, blocks, lanes);
 }
 
 WinogradPixels::WinogradPixels(KernelBuilder& b, const Contraction& problem, int64_t width,

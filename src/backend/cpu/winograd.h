@@ -2,13 +2,13 @@
 // one tile of the image, and has a sum of its own for each point.
 #pragma once
 
-#include "backend/cpu/row_source.h"
+#include "backend/cpu/blocking.h"
 
 namespace trivet::cpu {
 
-/// Transforms each block of up to `most_rows` tiles into scratch memory. A tap is a point.
+/// Transforms each block of tiles into scratch memory. A tap is a point.
 std::unique_ptr<RowSource> make_winograd_tiles(KernelBuilder& b, const Contraction& problem,
-                                               const Dim& most_rows, int tile_rows, int lanes);
+                                               const RowBlocks& blocks, int lanes);
 
 /// Turns the sums of one tile and one panel back into pixels.
 class WinogradPixels {
