@@ -118,13 +118,25 @@ bool is_eligible(const Node& node) {
          weights->constant.size() > 0 && winograd_axes(node.attributes).empty();
 }
 
+/// The nodes that are cast to integers, by id. A quantised convolution counts on exact sums.
+std::vector<bool> find_exact(const Graph& graph) {
+  std::vector<bool> exact(graph.nodes().size());
+  for (const Node& node : graph.nodes()) {
+    const DType type = node.definition->type.dtype;
+    if (!is_float(type) && node.is(prim::cast(type))) exact[node.operands[0]->id] = true;
+  }
+  return exact;
+}
+
 }  // namespace
 
 Graph choose_winograd(const Graph& graph, const Target& target) {
   // Layers that share weights share their transform too.
   std::map<std::tuple<size_t, int64_t, int64_t>, Value> made;
+  const std::vector<bool> exact = find_exact(graph);
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    const std::optional<Form> form = is_eligible(node) ? cheapest_form(node, target) : std::nullopt;
+    if (!is_eligible(node) || exact[node.id]) return {};
+    const std::optional<Form> form = cheapest_form(node, target);
     if (!form) return {};
     const auto& [down, across] = *form;
     Value& weights = made[{operands[1]->id, down.outputs, across.outputs}];

@@ -57,6 +57,12 @@ def test_convolutions_are_exact(groups, kernel):
     check(f"y = ConvInteger<group={groups}, pads=[1, 0, 0, 1]>(x, w, p, q)", {"x": x}, weights)
 
 
+def test_a_convolution_that_would_gain_from_winograd_stays_exact():
+    weights = {"w": integers(np.int8, 64, 32, 3, 3), "p": np.uint8(1)}
+    x = integers(np.uint8, 1, 32, 16, 16)
+    check("y = ConvInteger<pads=[1, 1, 1, 1]>(x, w, p)", {"x": x}, weights)
+
+
 def test_quantised_convolution_with_a_scale_for_each_filter():
     weights = {"w": integers(np.int8, 3, 2, 2, 2), "ws": f32([0.01, 0.02, 0.005])}
     weights |= {"wz": integers(np.int8, 3) // 8, "b": integers(np.int16, 3).astype(np.int32)}
