@@ -50,6 +50,7 @@ class Case:
 @dataclass
 class Result:
     seconds: dict[str, float] = field(default_factory=dict)  # By engine.
+    errors: dict[str, float] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
 
 
@@ -105,13 +106,19 @@ def on_host(outputs: Any) -> list[Any]:
     return [x.float().cpu() for x in (outputs if isinstance(outputs, tuple) else (outputs,))]
 
 
+def relative_error(answers: list[Any], expected: list[Any]) -> float:
+    """The worst of all outputs, each as a part of its largest magnitude."""
+    pairs = zip(answers, expected, strict=True)
+    return max(float((got - wanted).abs().max() / wanted.abs().max()) for got, wanted in pairs)
+
+
 class Contest:
     """A case's engines, each of which has run, and has had its answers checked."""
 
     def __init__(self, case: Case, folder: Path) -> None:
         self.engines: dict[str, Engine] = {}
         self.result = Result()
-        self.tolerance = tolerance_for(case.precision, fast_math=False)
+        self.precision = case.precision
         network = networks.load_network(case.model)
         inputs = example(network, case)
         self.expected = on_host(network(*inputs))
@@ -140,8 +147,17 @@ class Contest:
         for _ in range(3):
             outputs = engine()
         self.engines[name] = engine
-        if fault := disagreement(on_host(outputs), self.expected, self.tolerance):
+        answers = on_host(outputs)
+        self.result.errors[name] = relative_error(answers, self.expected)
+        if fault := disagreement(answers, self.expected, self.tolerance()):
             self.result.faults[name] = fault
+
+    def tolerance(self) -> float:
+        """Some untrained networks amplify rounding: fp16 operands move ResNet-50 by 2.8e-2."""
+        usual = tolerance_for(self.precision, fast_math=False)
+        if self.precision == "fp32":
+            return usual
+        return max(usual, 2 * self.result.errors.get("eager", 0))
 
     def enter_peer(self, name: str, engine: Engine) -> None:
         with self.noting_failure(name):
@@ -243,12 +259,15 @@ def print_table(results: dict[Case, Result]) -> None:
     print(
         f"\nMilliseconds a call on an {torch.cuda.get_device_name()}; PyTorch {torch.__version__}\n"
     )
-    print_heading("model", "precision", "Trivet", *PEERS, "speed-up over the fastest")
+    print_heading(
+        "model", "precision", "Trivet", *PEERS, "speed-up over the fastest", "error: Trivet, eager"
+    )
     for case, result in results.items():
         ours, *theirs = (result.seconds.get(name, math.nan) for name in ("Trivet", *PEERS))
         fastest = min((time for time in theirs if not math.isnan(time)), default=math.nan)
         cells = (f"{time * 1e3:.3f}" for time in (ours, *theirs))
-        print_row(case.model, case.precision, *cells, f"{fastest / ours:.2f}x")
+        errors = (f"{result.errors.get(name, math.nan):.1e}" for name in ("Trivet", "eager"))
+        print_row(case.model, case.precision, *cells, f"{fastest / ours:.2f}x", ", ".join(errors))
     for case, result in results.items():
         for name, fault in result.faults.items():
             print(f"{case.model} in {case.precision}: {name}: {fault}")
