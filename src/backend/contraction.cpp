@@ -16,7 +16,8 @@ Contraction::Contraction(Value anchor)
     columns = columns / batch[1];
     winograd = winograd_axes(anchor->attributes);
     for (size_t i = 0; i < winograd.size(); ++i) {
-      rows[i] = ceil_div(rows[i], winograd[i].outputs);
+      const Dim& dilation = anchor->list("dilations")[i];
+      rows[i] = ceil_div(rows[i], winograd[i].outputs * dilation) * dilation;
       points *= winograd[i].points();
       depth = depth / winograd[i].taps * winograd[i].points();
     }

@@ -106,10 +106,9 @@ Expr load_tap(const Call& call, const Window& window, const Dims& index, const D
 
 std::vector<WinogradAxis> read_winograd(const Call& call, const Window& window) {
   if (!call.attributes.contains("winograd")) return {};
-  const Dims ones(2, 1);
-  require(call.integers("winograd").size() == 2 && window.strides == ones &&
-              window.dilations == ones && call.operands[1].dtype == DType::F32,
-          "Winograd's form needs float32 weights, and two axes with strides and dilations of 1");
+  require(call.integers("winograd").size() == 2 && window.strides == Dims(2, 1) &&
+              call.operands[1].dtype == DType::F32,
+          "Winograd's form needs float32 weights, and two axes with strides of 1");
   std::vector<WinogradAxis> axes = winograd_axes(call.attributes);
   for (const WinogradAxis& axis : axes)
     require(axis.exists(), "there is no Winograd form F({},{})", axis.outputs, axis.taps);

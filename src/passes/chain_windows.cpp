@@ -46,8 +46,11 @@ Value anchor_before(Value x, const Stored& stored) {
 /// Blocks overlap by a few percent of their lines, and a vector's way to the last-level
 /// cache and back takes as long as a dozen multiply-adds. A small image is a single block.
 bool pays(Value first, Value second) {
+  const bool is_winograd = !winograd_axes(first->attributes).empty();
+  if (is_winograd && first->list("dilations") != Dims(2, 1))
+    return false;  // Its tiles make no bands.
   if (proves_le(second->list("size")[0], second->list("strides")[0])) return true;
-  if (!winograd_axes(first->attributes).empty()) return false;
+  if (is_winograd) return false;
   const std::vector<int64_t> shape = typical_shape(first);
   const int64_t depth = product(first->definition->body->extents).value();
   return depth <= 160 || shape[1] * shape[2] <= 256;

@@ -21,20 +21,21 @@ constexpr double bytes_per_cycle = 4;
 /// The cycles that one core takes for a convolution, in each form.
 class Costs {
  public:
-  Costs(const Node& conv, const Target& target) : target_(target) {
+  Costs(const Node& conv, const Target& target)
+      : target_(target), dilations_(conv.integers("dilations")) {
     const int64_t groups = conv.integers("groups")[0];
     shape_ = typical_shape(Value(&conv));
     depth_ = conv.operands[1].size(-2).value();
     const int64_t columns = shape_[3] / groups;
-    tile_ = best_tile(target, columns);
-    columns_ = round_up(columns, int64_t{tile_.vectors} * target.lanes);
+    columns_ = round_up(columns, int64_t{best_tile(target, columns).vectors} * target.lanes);
   }
 
   double direct(int64_t taps) const { return products(shape_[0] * shape_[1] * shape_[2], taps); }
 
   double winograd(const Form& form) const {
-    const int64_t tiles =
-        shape_[0] * ceil_div(shape_[1], form[0].outputs) * ceil_div(shape_[2], form[1].outputs);
+    int64_t tiles = shape_[0];
+    for (const int axis : {0, 1})
+      tiles *= ceil_div(shape_[axis + 1], form[axis].outputs * dilations_[axis]) * dilations_[axis];
     const int64_t points = form[0].points() * form[1].points();
     const int64_t vectors = ceil_div(depth_, target_.lanes) + columns_ / target_.lanes;
     return products(tiles, points) +
@@ -51,8 +52,8 @@ class Costs {
   }
 
   const Target& target_;
+  std::vector<int64_t> dilations_;
   std::vector<int64_t> shape_;
-  RegisterTile tile_;
   int64_t depth_;
   int64_t columns_;
 };
@@ -112,10 +113,9 @@ Constant transformed(const Constant& weights, const Form& form) {
 bool is_eligible(const Node& node) {
   if (!node.is(prim::conv) || !is_contraction(node) || has_packed_weights(node)) return false;
   const Value weights = node.operands[1];
-  const Dims ones(2, 1);
-  return node.list("strides") == ones && node.list("dilations") == ones &&
-         weights->is(prim::constant) && weights.dtype() == DType::F32 &&
-         weights->constant.size() > 0 && winograd_axes(node.attributes).empty();
+  return node.list("strides") == Dims(2, 1) && weights->is(prim::constant) &&
+         weights.dtype() == DType::F32 && weights->constant.size() > 0 &&
+         winograd_axes(node.attributes).empty();
 }
 
 /// The nodes that are cast to integers, by id. A quantised convolution counts on exact sums.

@@ -289,8 +289,9 @@ class ContractKernel {
     if (!outlet_->prefetches()) return;
     for_rows(tile, [&](const Dim&, const Dims& position) {
       if (!pixels_) return outlet_->prefetch(position, step.panel);
-      pixels_->for_pixels(position,
-                          [&](const Dims& pixel) { outlet_->prefetch(pixel, step.panel); });
+      pixels_->for_pixels(position, [&](const Dims& pixel, const loop::Value&) {
+        outlet_->prefetch(pixel, step.panel);
+      });
     });
   }
 
@@ -299,8 +300,8 @@ class ContractKernel {
       const loop::Value sums = b_.offset(tile.sums, r * row_stride_);
       if (!pixels_) return outlet_->put(position, step.panel, stored_at(sums));
       pixels_->transform(sums);
-      pixels_->for_pixels(position, [&](const Dims& pixel) {
-        outlet_->put(pixel, step.panel, stored_at(pixels_->sums_of(position, pixel)));
+      pixels_->for_pixels(position, [&](const Dims& pixel, const loop::Value& its) {
+        outlet_->put(pixel, step.panel, stored_at(its));
       });
     });
   }

@@ -69,6 +69,24 @@ Vectors transform_output(loop::Builder& b, const WinogradAxis& axis, const Vecto
   return outputs;
 }
 
+/// Where a tile lies along a spatial axis. With a dilation, the pixels that far apart make an image
+/// of their own, and the tiles cover one such image after another.
+struct Span {
+  Span(const Contraction& problem, const Dims& tile, int axis)
+      : step(problem.anchor->list("dilations")[axis]), number(tile[axis + 1]) {
+    if (step != 1) {
+      const Dim per_image = problem.rows.end()[axis - 2] / step;
+      first = number / per_image;
+      number = number % per_image;
+    }
+    first = first + number * problem.winograd[axis].outputs * step;
+  }
+
+  Dim step;
+  Dim number;  ///< Within its image.
+  Dim first;   ///< The pixel of the result.
+};
+
 /// Each column of a tile is transformed downwards into a ring, where the next tile finds those that
 /// the two share. Each line of the ring is then transformed across.
 class WinogradTiles : public RowSource {
@@ -107,12 +125,12 @@ class WinogradTiles : public RowSource {
  private:
   void transform(const RowTile& rows, const Dim& r) {
     const Dims tile = problem_.position(item_, b_.let(first_ + rows.start + r, blocks_.rows));
-    const Dim shared = min(min(rows.start + r, tile[2]), 1) * (across_.taps - 1);
-    b_.loop(shared, across_.points(), across_.points(), [&](const Dim& column) {
-      transform_down(tile, tile[2] * across_.outputs + column, problem_.group(item_));
-    });
+    const Dim number = Span(problem_, tile, 1).number;
+    const Dim shared = min(min(rows.start + r, number), 1) * (across_.taps - 1);
+    b_.loop(shared, across_.points(), across_.points(),
+            [&](const Dim& column) { transform_down(tile, column); });
     b_.loop(down_.points(),
-            [&](const Dim& line) { transform_across(rows.number, r, tile[2], line); });
+            [&](const Dim& line) { transform_across(rows.number, r, number, line); });
   }
 
   /// Of a channel at the first point. The rows of a register tile, its `seat`, lie together.
@@ -122,29 +140,31 @@ class WinogradTiles : public RowSource {
     return start + (channel / packed_run * interleaved + r) * packed_run + channel % packed_run;
   }
 
-  Dim ring_place(const Dim& line, const Dim& column) const {
-    return line * line_stride_ + column % ring_length_ * pixel_stride_;
+  Dim ring_place(const Dim& line, const Dim& tile, const Dim& column) const {
+    return line * line_stride_ + (tile * across_.outputs + column) % ring_length_ * pixel_stride_;
   }
 
   void for_channels(const KernelBuilder::VectorBody& body) {
     b_.for_vectors(0, run, run, lanes_, body);
   }
 
-  /// `column` counts the padding.
-  void transform_down(const Dims& tile, const Dim& column, const Dim& group) {
+  void transform_down(const Dims& tile, const Dim& column) {
     const Value input = problem_.input();
     const Dims& before = problem_.anchor->list("before");
-    const Dim x = column - before[1];
-    const Dim top = tile[1] * down_.outputs - before[0];
-    const Dim bottom = top + down_.points() - 1;
+    const Span down(problem_, tile, 0);
+    const Span across(problem_, tile, 1);
+    const Dim x = across.first + column * across.step - before[1];
+    const Dim top = down.first - before[0];
+    const Dim bottom = top + (down_.points() - 1) * down.step;
     const auto fill =
         [&](const std::function<loop::Value(const Dim&, const Dim&, const Lanes&)>& load) {
           for_channels([&](const Dim& c, const Lanes& lanes) {
             Vectors elements;
             for (int64_t i = 0; i < down_.points(); ++i)
-              elements.push_back(load(top + i, group * run + c, lanes));
+              elements.push_back(load(top + i * down.step, problem_.group(item_) * run + c, lanes));
             for (int64_t line = 0; const loop::Value& point : transform_input(b_, down_, elements))
-              b_.write({ring_, ring_place(line++, column) + c}, point, {lanes.count});
+              b_.write({ring_, ring_place(line++, across.number, column) + c}, point,
+                       {lanes.count});
           });
         };
     const auto inner = [&](const Dim& y, const Dim& channel, const Lanes& lanes) {
@@ -164,8 +184,7 @@ class WinogradTiles : public RowSource {
     for_channels([&](const Dim& c, const Lanes& lanes) {
       Vectors elements;
       for (int64_t i = 0; i < across_.points(); ++i)
-        elements.push_back(
-            b_.read({ring_, ring_place(line, tile * across_.outputs + i) + c}, {lanes.count}));
+        elements.push_back(b_.read({ring_, ring_place(line, tile, i) + c}, {lanes.count}));
       for (Dim tap = line * across_.points();
            const loop::Value& point : transform_input(b_, across_, elements)) {
         b_.write({tiles_, place(seat, r, c) + tap_offset(tap)}, point,
@@ -205,16 +224,20 @@ WinogradPixels::WinogradPixels(KernelBuilder& b, const Contraction& problem, int
       pixels_(b.scratch(DType::F32,
                         problem.winograd[0].outputs * problem.winograd[1].outputs * width)) {}
 
-void WinogradPixels::for_pixels(const Dims& position,
-                                const std::function<void(const Dims&)>& body) const {
-  const auto along = [&](int axis, const loop::Builder::LoopBody& inner) {
-    const int64_t outputs = problem_.winograd[axis - 1].outputs;
-    const Dim& size = problem_.anchor.size(axis);
-    const Dim first = position[axis] * outputs;
-    b_.loop(0, size % outputs == 0 ? outputs : min(size - first, outputs), outputs,
-            [&](const Dim& i) { inner(first + i); });
+void WinogradPixels::for_pixels(const Dims& tile, const Body& body) const {
+  const auto along = [&](int axis, const std::function<void(const Dim&, const Dim&)>& inner) {
+    const Span span(problem_, tile, axis);
+    const int64_t outputs = problem_.winograd[axis].outputs;
+    const Dim& size = problem_.anchor.size(axis + 1);
+    const bool is_whole = size % (outputs * span.step) == 0;
+    b_.loop(0, is_whole ? outputs : min(ceil_div(size - span.first, span.step), outputs), outputs,
+            [&](const Dim& i) { inner(i, span.first + i * span.step); });
   };
-  along(1, [&](const Dim& y) { along(2, [&](const Dim& x) { body({position[0], y, x}); }); });
+  along(0, [&](const Dim& i, const Dim& y) {
+    along(1, [&](const Dim& j, const Dim& x) {
+      body({tile[0], y, x}, b_.offset(pixels_, (i * problem_.winograd[1].outputs + j) * width_));
+    });
+  });
 }
 
 void WinogradPixels::transform(const loop::Value& sums) const {
@@ -235,14 +258,6 @@ void WinogradPixels::transform(const loop::Value& sums) const {
         b_.store(b_.offset(pixels_, pixel++ * width_ + vector * lanes_), output);
     }
   });
-}
-
-loop::Value WinogradPixels::sums_of(const Dims& position, const Dims& pixel) const {
-  const int64_t height = problem_.winograd[0].outputs;
-  const int64_t length = problem_.winograd[1].outputs;
-  return b_.offset(
-      pixels_,
-      ((pixel[1] - position[1] * height) * length + pixel[2] - position[2] * length) * width_);
 }
 
 }  // namespace trivet::cpu

@@ -15,12 +15,13 @@ class WinogradPixels {
  public:
   WinogradPixels(KernelBuilder& b, const Contraction& problem, int64_t width, int lanes);
 
-  /// Over the pixels of the tile `position` that lie inside the image.
-  void for_pixels(const Dims& position, const std::function<void(const Dims&)>& body) const;
   /// `sums` has a panel's width of floats for each point.
   void transform(const loop::Value& sums) const;
-  /// Where `transform` has left the panel's sums for `pixel`, of the tile `position`.
-  loop::Value sums_of(const Dims& position, const Dims& pixel) const;
+
+  /// Gets a pixel's position, and where `transform` leaves its sums.
+  using Body = std::function<void(const Dims&, const loop::Value&)>;
+  /// Over the pixels of a tile that lie inside the image.
+  void for_pixels(const Dims& tile, const Body& body) const;
 
  private:
   KernelBuilder& b_;

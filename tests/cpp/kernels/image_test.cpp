@@ -91,6 +91,16 @@ TEST(Winograd, InBlocksOfRowsAndOfTheDepth) {
   check_static(image, {{1, 12, 12, 40}}, {.skeleton = "winograd", .l2_bytes = 64 << 10});
 }
 
+TEST(Winograd, WithDilations) {
+  const Case dilated = [](Net& net, const Dims& s) {
+    const Window taps{{3, 3}, {1, 1}, {2, 3}, {2, 3}, {2, 3}};
+    const Value y = convolve(net, net.input(join(s, {24})) * 0.5, taps, 32);
+    return ops::pool(Op::Max, y, square(2, 1));
+  };
+  check_symbolic(dilated, {{1, 1, 1}, {2, 3, 2}, {1, 9, 14}}, winograd);
+  check_static(dilated, {{1, 16, 12}}, winograd);
+}
+
 TEST(Winograd, InGroups) {
   check_static(
       [](Net& net, const Dims& s) { return convolve(net, net.input(s), same_size(3, 3), 64, 2); },
