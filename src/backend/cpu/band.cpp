@@ -13,6 +13,9 @@
 namespace trivet::cpu {
 namespace {
 
+/// What a symbolic height or width is taken to be.
+constexpr int64_t middling_side = 56;
+
 class Band : public Outlet {
  public:
   Band(KernelBuilder& b, const Target& target, const Contraction& problem, const Panels& panels,
@@ -85,16 +88,20 @@ class Band : public Outlet {
   }
 
  private:
-  /// The lines of the result in a block: as many as make the usual number of rows, but enough for
-  /// the overlap to add no more than 4%.
+  /// The lines of the result in a block. They make the usual number of rows, or more where blocks
+  /// overlap: that may add 4% to the work, or 12% where the threads would otherwise lack tasks.
   int64_t choose_height() const {
+    const auto known = [](const Dim& size) {
+      return size.is_constant() ? std::max<int64_t>(size.value(), 1) : middling_side;
+    };
     const int64_t stride = window_.strides[0].value();
-    const int64_t overlap = reach(window_, 0).value() - stride;
-    const int64_t per_line =
-        problem_.rows[1].is_constant() ? problem_.rows[1].value() : 56 / row_height_;
-    const int64_t usual = row_limit(target_, problem_, choose_tile(target_, problem_));
-    const int64_t lines = std::max(
-        (usual + per_line / 2) / std::max<int64_t>(per_line, 1) * row_height_, overlap * 24);
+    const int64_t overlap = std::max<int64_t>(reach(window_, 0).value() - stride, 0);
+    const int64_t rows = row_limit(target_, problem_, choose_tile(target_, problem_));
+    const int64_t usual =
+        rows / ceil_div(known(problem_.anchor.size(2)), row_width()) * row_height_;
+    const int64_t shared_out =
+        known(problem_.anchor.size(1)) * panels_.count.value() / enough_tasks;
+    const int64_t lines = std::clamp(shared_out, overlap * 8, std::max(usual, overlap * 24));
     const int64_t step = std::lcm(stride, row_height_) / stride;
     int64_t height = round_up(std::max<int64_t>(ceil_div(lines, stride), 1), step);
     if (const Dim& all = second_.size(1); all.is_constant())
@@ -102,6 +109,7 @@ class Band : public Outlet {
     return height;
   }
 
+  int64_t row_width() const { return problem_.winograd.empty() ? 1 : problem_.winograd[1].outputs; }
   Dim end_of(const Dim& block) const { return min((block + 1) * height_, second_.size(1)); }
 
   /// The lines of rows that a block needs. One of Winograd's tiles is several lines of pixels.

@@ -19,6 +19,9 @@ struct RowTile {
   Dim height;
 };
 
+/// Where there are few panels, blocks of rows are shortened to make this many tasks.
+inline constexpr int64_t enough_tasks = 8;
+
 /// The most rows that a block should have.
 int64_t row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile);
 

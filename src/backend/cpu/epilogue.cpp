@@ -17,9 +17,10 @@ class Epilogue : public Outlet {
     const RegisterTile tile = choose_tile(target_, problem_);
     const Dim rows = product(problem_.rows);
     int64_t limit = row_limit(target_, problem_, tile);
-    // Where there are few panels, shorter blocks have to keep the threads busy.
+    // With under four tiles to a block, fetching the weights would outlast multiplying by them.
     if (const Dim work = rows * panels_.count * product(problem_.batch); work.is_constant())
-      limit = std::min(limit, std::max<int64_t>(work.value() / 8, 4 * tile.rows));
+      limit =
+          std::min(limit, std::max<int64_t>(work.value() / enough_tasks, int64_t{4} * tile.rows));
     return RowBlocks::even(rows, limit, tile);
   }
   void start(const Dims& item, const Dim& /*block*/) override {
