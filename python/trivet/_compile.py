@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,7 +17,6 @@ from trivet._errors import InputError
 from trivet._model import Executor, Model, StrPath
 
 
-@runtime_checkable
 class ModelProto(Protocol):
     """`onnx.ModelProto`, known by its shape so that `onnx` need not be imported."""
 
@@ -122,7 +121,8 @@ def path_or_content(source: Source) -> str | bytes:
         return os.fsdecode(source)
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
-    if isinstance(source, ModelProto):
+    # Not by isinstance: from Python 3.12 on, that overlooks a protobuf message's fields.
+    if hasattr(source, "opset_import"):
         return source.SerializeToString()
     raise InputError(
         'the source should be a path, "zoo:NAME", bytes or an onnx.ModelProto, '
