@@ -148,9 +148,17 @@ std::vector<std::string> parameters(const loop::Kernel& kernel) {
     if (stmt.opcode == Opcode::Buffer)
       list.push_back(fmt::format("{} buffer{}", type_name(stmt.result.type), stmt.number));
   }
-  for (size_t i = 0; i < kernel.sizes.size(); ++i)
-    list.push_back(fmt::format("i64 size{} /* {} */", i, kernel.sizes[i]));
+  for (size_t i = 0; i < kernel.sizes.size(); ++i) list.push_back(fmt::format("i64 size{}", i));
   return list;
+}
+
+/// The names of sizes are the model's, and could hold anything, so they are quoted.
+std::string heading(const loop::Kernel& kernel) {
+  std::string text = fmt::format("// {} blocks, with {} bytes of shared memory each.",
+                                 quote(to_text(kernel.tasks)), kernel.shared_bytes);
+  for (size_t i = 0; i < kernel.sizes.size(); ++i)
+    text += fmt::format("\n// size{} is {}.", i, quote(to_text(kernel.sizes[i])));
+  return text;
 }
 
 }  // namespace
@@ -160,14 +168,14 @@ std::string_view prelude() { return prelude_text; }
 std::string source_of(const loop::Kernel& kernel) {
   return fmt::format(R"(
 namespace trivet {{
-// {} blocks, with {} bytes of shared memory each.
+{}
 extern "C" __global__ void __launch_bounds__({}, 1) {}(
     {}) {{
   const i32 block = blockIdx.x, thread = threadIdx.x;
 {}}}
 }}
 )",
-                     kernel.tasks, kernel.shared_bytes, kernel.threads, kernel.name,
+                     heading(kernel), kernel.threads, kernel.name,
                      fmt::join(parameters(kernel), ",\n    "),
                      StatementWriter(kernel).write(kernel.body));
 }

@@ -3,6 +3,7 @@
 #include "driver/pipeline.h"
 #include "kernels/harness.h"
 #include "ops/activations.h"
+#include "ops/interpreter.h"
 #include "ops/math.h"
 #include "ops/ordering.h"
 #include "ops/shaping.h"
@@ -49,6 +50,14 @@ TEST_F(Threads, ReportABadIndexThatStopsSomeBeforeABarrier) {
   net.output(ops::softmax(picked, {0}));
   EXPECT_THAT([&] { Compiled(net.graph, targets()[0], 3).run(net.sample_inputs()); },
               fails_with<InputError>("index 9 is out of range for an axis of 4"));
+}
+
+TEST_F(Threads, TakeASizeOfAnyName) {
+  Net net;
+  const Dim size = Dim::symbol("*/ a\n#error \\");
+  net.output(-net.input({size}));
+  const std::vector<Tensor> inputs = net.sample_inputs({{size, 3}});
+  EXPECT_TRUE(Compiled(net.graph, targets()[0], 3).gives(inputs, interpret(net.graph, inputs), 0));
 }
 
 std::string cuda_source(const std::string& graph) {

@@ -190,7 +190,8 @@ bool is_expected(const std::string& skeleton, const Target& target, int level) {
 Compiled compile(const Net& net, Target target, int level, const Options& options) {
   if (options.l2_bytes != 0) target.l2_bytes = options.l2_bytes;
   Compiled compiled(net.graph, target, level);
-  EXPECT_TRUE(!is_expected(options.skeleton, target, level) || compiled.uses(options.skeleton) || compiled.uses("empty"))
+  EXPECT_TRUE(!is_expected(options.skeleton, target, level) || compiled.uses(options.skeleton) ||
+              compiled.uses("empty"))
       << "no kernel for " << target.name << " at level " << level << " is a " << options.skeleton;
   return compiled;
 }
@@ -251,7 +252,8 @@ Compiled::Compiled(const Graph& graph, const Target& target, int level)
 
 std::vector<Tensor> Compiled::run(const std::vector<Tensor>& inputs) const {
   const auto attempt = [&](const Trial& trial) {
-    return on_card_ ? run_on_card(*on_card_, inputs) : GuardedMachine(*executable_, trial).run(inputs);
+    return on_card_ ? run_on_card(*on_card_, inputs)
+                    : GuardedMachine(*executable_, trial).run(inputs);
   };
   std::vector<Tensor> outputs = attempt(trials[0]);
   for (const Trial& trial : std::span(trials).subspan(1)) {
