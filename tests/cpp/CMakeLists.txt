@@ -27,3 +27,13 @@ add_dependencies(test_fuzz trivet_llvm)
 
 add_subdirectory(emulator)
 add_subdirectory(stand_in)
+
+# A sample of the cases on the emulated GPU, in two halves that can run at once. It leaves out those
+# that were written for a CPU's schedules. `make test-emulated` runs everything.
+foreach(half 0 1)
+  add_test(NAME emulated_kernels_${half}
+           COMMAND test_kernels --gtest_brief=1 --gtest_filter=-Bands*:Blockings*:Panels*:Winograd*)
+  set_property(TEST emulated_kernels_${half} PROPERTY ENVIRONMENT
+               LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand_in TRIVET_TEST_TARGET=cuda
+               TRIVET_TEST_SAMPLE=1 GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=${half})
+endforeach()

@@ -18,6 +18,7 @@ namespace trivet::test {
 namespace {
 
 using MachineCode = OnCpu;
+using RegisterTiles = OnCpu;
 
 const Options window{.skeleton = "window"};
 const Options contract{.skeleton = "contract"};
@@ -147,7 +148,7 @@ TEST(Product, WithStaticRowsAndDepths) {
 }
 
 // The product of the first rows is the first rows of the product, so one answer checks them all.
-TEST(Product, OfAnyNumberOfRows) {
+TEST_F(RegisterTiles, CoverAnyNumberOfRows) {
   constexpr int64_t most = 600;
   // Weights that stay in the cache, and weights that do not.
   for (const auto& [depth, columns] : {std::pair(3, 9), std::pair(130, 17)}) {

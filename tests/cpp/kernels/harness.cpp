@@ -196,6 +196,14 @@ Compiled compile(const Net& net, Target target, int level, const Options& option
   return compiled;
 }
 
+/// All the points, or with TRIVET_TEST_SAMPLE set, at most `count` of them, evenly spread.
+std::vector<Ints> sample(const std::vector<Ints>& points, size_t count) {
+  if (std::getenv("TRIVET_TEST_SAMPLE") == nullptr || points.size() <= count) return points;
+  std::vector<Ints> chosen;
+  for (size_t i = 1; i <= count; ++i) chosen.push_back(points[i * points.size() / count - 1]);
+  return chosen;
+}
+
 /// Stops at the first that is wrong, since the others would mostly repeat it.
 bool all_agree(Net& net, const std::vector<Compiled>& variants, const Bindings& sizes,
                const Ints& point, const Options& options) {
@@ -334,18 +342,19 @@ void check_symbolic(const Case& build, const std::vector<Ints>& points, const Op
   for (const Target& target : targets()) {
     for (const int level : {0, 3}) variants.push_back(compile(net, target, level, options));
   }
-  for (const Ints& point : points) {
+  for (const Ints& point : sample(points, 7)) {
     if (!all_agree(net, variants, pair_up(symbols, to_dims(point)), point, options)) return;
   }
 }
 
 void check_static(const Case& build, const std::vector<Ints>& points, const Options& options) {
-  for (size_t i = 0; i < points.size(); ++i) {
+  const std::vector<Ints> chosen = sample(points, 2);
+  for (size_t i = 0; i < chosen.size(); ++i) {
     Net net;
-    net.output(build(net, to_dims(points[i])));
+    net.output(build(net, to_dims(chosen[i])));
     std::vector variants{compile(net, targets()[i % targets().size()], 0, options)};
     for (const Target& target : targets()) variants.push_back(compile(net, target, 3, options));
-    if (!all_agree(net, variants, {}, points[i], options)) return;
+    if (!all_agree(net, variants, {}, chosen[i], options)) return;
   }
 }
 
