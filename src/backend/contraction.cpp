@@ -4,10 +4,6 @@
 
 namespace trivet {
 
-Dim reach(const Window& window, size_t axis, const Dim& count) {
-  return (count - 1) * window.strides[axis] + (window.size[axis] - 1) * window.dilations[axis] + 1;
-}
-
 Contraction::Contraction(Value anchor)
     : anchor(anchor), columns(anchor.size(-1)), depth(product(anchor->definition->body->extents)) {
   if (is_conv()) {

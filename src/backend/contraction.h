@@ -10,9 +10,6 @@
 
 namespace trivet {
 
-/// How much of the padded input `count` positions of a window cover, along an axis.
-Dim reach(const Window& window, size_t axis, const Dim& count = 1);
-
 struct Contraction {
   explicit Contraction(Value anchor);
 

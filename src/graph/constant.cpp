@@ -226,7 +226,6 @@ Constant Constant::reshaped(Ints shape) const {
 
 Constant Constant::sliced(const Ints& starts, const Ints& steps, Ints shape) const {
   if (shape.empty()) return *this;
-  if (!scales_.empty()) return settled().sliced(starts, steps, std::move(shape));
   int64_t first = 0;
   Ints strides;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -236,7 +235,11 @@ Constant Constant::sliced(const Ints& starts, const Ints& steps, Ints shape) con
   const auto fill = [=](const Constant& self, std::byte* to) {
     copy_strided(to, self.storage(), first, shape, strides);
   };
-  return derive(std::move(shape), fill);
+  Constant result = derive(shape, fill);
+  for (const Tensor& factors : scales_)
+    result.scales_.push_back(
+        Constant(factors).sliced({starts.back()}, {steps.back()}, {shape.back()}).load());
+  return result;
 }
 
 Constant Constant::cast(DType to) const {

@@ -1,5 +1,6 @@
 // Matrix products, convolutions and pools, and the packing of their weights.
 #include "ops/ops.h"
+#include "ops/patches.h"
 #include "ops/winograd.h"
 
 namespace trivet {
@@ -89,8 +90,9 @@ Definition slide(const TensorType& x, const Window& window, const Dim& channels)
   const Dims shape = join(join({x.shape[0]}, space), {channels});
   Definition result{{widened(x.dtype), shape}, variables(shape)};
   for (size_t i = 0; i < space.size(); ++i) {
-    result.rules.push_back(
-        {space[i], "a window of {} does not fit an axis of {}", {window.size[i], x.shape[i + 1]}});
+    result.rules.push_back({space[i],
+                            "a window of {} does not fit an axis of {}",
+                            {ops::covered_length(window, i, 1), x.shape[i + 1]}});
   }
   return result;
 }
@@ -234,7 +236,7 @@ Window Window::of(const Node& node) {
 Dims Window::result_shape(const Dims& space) const {
   Dims shape;
   for (size_t i = 0; i < space.size(); ++i) {
-    const Dim reach = (size[i] - 1) * dilations[i] + 1;
+    const Dim reach = ops::covered_length(*this, i, 1);
     shape.push_back((before[i] + space[i] + after[i] - reach) / strides[i] + 1);
   }
   return shape;

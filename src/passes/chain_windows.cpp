@@ -12,6 +12,11 @@ namespace {
 
 using Stored = std::map<size_t, Frame>;
 
+/// Overlapping blocks add a twelfth of a convolution's depth or less to each vector's work. Up to
+/// this depth, that is less than the vector's way to the last-level cache and back.
+constexpr int64_t shallow = 160;
+constexpr int64_t pixels_of_one_block = 256;
+
 /// Whether `x` slides a small window over an image's channels, one by one, and each of its
 /// positions meets a pixel.
 bool is_small_window(Value x) {
@@ -43,8 +48,6 @@ Value anchor_before(Value x, const Stored& stored) {
   return {};
 }
 
-/// Blocks overlap by a few percent of their lines, and a vector's way to the last-level
-/// cache and back takes as long as a dozen multiply-adds. A small image is a single block.
 bool pays(Value first, Value second) {
   const bool is_winograd = !winograd_axes(first->attributes).empty();
   if (is_winograd && first->list("dilations") != Dims(2, 1))
@@ -53,7 +56,7 @@ bool pays(Value first, Value second) {
   if (is_winograd) return false;
   const std::vector<int64_t> shape = typical_shape(first);
   const int64_t depth = product(first->definition->body->extents).value();
-  return depth <= 160 || shape[1] * shape[2] <= 256;
+  return depth <= shallow || shape[1] * shape[2] <= pixels_of_one_block;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "graph/rewrite.h"
 #include "ops/ops.h"
@@ -118,14 +119,17 @@ bool is_eligible(const Node& node) {
          winograd_axes(node.attributes).empty();
 }
 
-/// The nodes that are cast to integers, by id. A quantised convolution counts on exact sums.
-std::vector<bool> find_exact(const Graph& graph) {
-  std::vector<bool> exact(graph.nodes().size());
-  for (const Node& node : graph.nodes()) {
-    const DType type = node.definition->type.dtype;
-    if (!is_float(type) && node.is(prim::cast(type))) exact[node.operands[0]->id] = true;
-  }
-  return exact;
+bool are_whole(const Constant& weights) {
+  const Tensor all = weights.load();
+  return std::ranges::all_of(all.values<float>(), [](float w) { return w == std::trunc(w); });
+}
+
+/// A convolution by whole numbers is quantised, or counts a mask's pixels, and what follows it may
+/// rely on exact sums. One channel's weights settle that for most, without loading them all.
+bool must_be_exact(const Constant& weights) {
+  std::vector<int64_t> channel = weights.shape();
+  channel[2] = 1;
+  return are_whole(weights.sliced({0, 0, 0, 0}, {1, 1, 1, 1}, channel)) && are_whole(weights);
 }
 
 }  // namespace
@@ -133,11 +137,10 @@ std::vector<bool> find_exact(const Graph& graph) {
 Graph choose_winograd(const Graph& graph, const Target& target) {
   // Layers that share weights share their transform too.
   std::map<std::tuple<size_t, int64_t, int64_t>, Value> made;
-  const std::vector<bool> exact = find_exact(graph);
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    if (!is_eligible(node) || exact[node.id]) return {};
+    if (!is_eligible(node)) return {};
     const std::optional<Form> form = cheapest_form(node, target);
-    if (!form) return {};
+    if (!form || must_be_exact(operands[1]->constant)) return {};
     const auto& [down, across] = *form;
     Value& weights = made[{operands[1]->id, down.outputs, across.outputs}];
     if (!weights) weights = out.constant(transformed(operands[1]->constant, *form));

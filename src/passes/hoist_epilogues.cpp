@@ -9,9 +9,10 @@
 namespace trivet {
 namespace {
 
-// These two bound the nodes that are made for one epilogue.
+// These bound the nodes and the constants that are made for one epilogue.
 constexpr size_t max_steps = 32;
 constexpr size_t max_layers = 32;
+constexpr int64_t max_columns = 1 << 16;
 
 /// Pointwise work on `source` and on constant rows. Nothing outside uses any but the last step.
 struct Epilogue {
@@ -27,10 +28,14 @@ struct Layer {
   Columns columns;
 };
 
+bool has_few_columns(Value x) {
+  return x.rank() > 0 && x.size(-1).is_constant() && x.size(-1).value() <= max_columns;
+}
+
 /// Whether each element of the operands of `node` keeps a column that its own column decides.
 bool keeps_columns(const Node& node) {
   const Value x(&node);
-  if (x.rank() == 0 || !x.size(-1).is_constant() || x.size(-1) == 0) return false;
+  if (!has_few_columns(x) || x.size(-1) == 0) return false;
   if (node.is(prim::concat)) return true;
   if (node.is(prim::transpose)) return shows_whole_rows(node);
   if (node.is(prim::slice))
@@ -109,7 +114,7 @@ class Hoister {
       size_t column = 0;
       for (const Value operand : x->operands) {
         const bool fits = is_layer_[operand->id] || keeps_columns(*operand);
-        if (!fits || uses_[operand->id] != 1 || !operand.size(-1).is_constant()) return {};
+        if (!fits || uses_[operand->id] != 1 || !has_few_columns(operand)) return {};
         Layer next{operand, Columns(operand.size(-1).value())};
         if (!side_by_side) column = 0;
         for (int64_t& each : next.columns) each = columns[column++ % columns.size()];

@@ -60,7 +60,8 @@ def test_convolutions_are_exact(groups, kernel):
 def test_a_convolution_that_would_gain_from_winograd_stays_exact():
     weights = {"w": integers(np.int8, 64, 32, 3, 3), "p": np.uint8(1)}
     x = integers(np.uint8, 1, 32, 16, 16)
-    check("y = ConvInteger<pads=[1, 1, 1, 1]>(x, w, p)", {"x": x}, weights)
+    nodes = "c = ConvInteger<pads=[1, 1, 1, 1]>(x, w, p)  y, z = Split<axis=1>(c, parts)"
+    check(nodes, {"x": x}, weights | {"parts": np.array([40, 24])})
 
 
 def test_quantised_convolution_with_a_scale_for_each_filter():

@@ -9,11 +9,12 @@
 #include "backend/cpu/window_sums.h"
 #include "backend/evaluator.h"
 #include "expr/shape.h"
+#include "ops/patches.h"
 
 namespace trivet::cpu {
 namespace {
 
-/// What a symbolic height or width is taken to be.
+/// What a symbolic height or width is taken to be, some layers into a network.
 constexpr int64_t middling_side = 56;
 
 class Band : public Outlet {
@@ -95,7 +96,8 @@ class Band : public Outlet {
       return size.is_constant() ? std::max<int64_t>(size.value(), 1) : middling_side;
     };
     const int64_t stride = window_.strides[0].value();
-    const int64_t overlap = std::max<int64_t>(reach(window_, 0).value() - stride, 0);
+    const int64_t overlap =
+        std::max<int64_t>(ops::covered_length(window_, 0, 1).value() - stride, 0);
     const int64_t rows = row_limit(target_, problem_, choose_tile(target_, problem_));
     const int64_t usual =
         rows / ceil_div(known(problem_.anchor.size(2)), row_width()) * row_height_;
@@ -114,14 +116,15 @@ class Band : public Outlet {
 
   /// The lines of rows that a block needs. One of Winograd's tiles is several lines of pixels.
   std::pair<Dim, Dim> row_lines(const Dim& block) const {
-    const Dim end = reach(window_, 0, end_of(block)) - window_.before[0];
+    const Dim end = ops::covered_length(window_, 0, end_of(block)) - window_.before[0];
     return {max(block * height_ * window_.strides[0] - window_.before[0], 0) / row_height_,
             min(ceil_div(end, row_height_), problem_.rows[0])};
   }
 
   Dim most_row_lines() const {
     const Dim lead = (-window_.before[0]) % row_height_;
-    return min(ceil_div(lead + reach(window_, 0, height_), row_height_), problem_.rows[0]);
+    return min(ceil_div(lead + ops::covered_length(window_, 0, height_), row_height_),
+               problem_.rows[0]);
   }
 
   Location place(const Dims& pixel, const Dim& column) const {

@@ -2,6 +2,7 @@
 
 #include "backend/evaluator.h"
 #include "ops/ops.h"
+#include "ops/patches.h"
 #include "target/target.h"
 
 namespace trivet::cpu {
@@ -107,9 +108,9 @@ class StagedBand : public RowSource {
         pixels_per_line_(product(part(problem.rows, 1))),
         tap_shape_(window_.size) {
     for (size_t axis = 0; axis < problem.rows.size(); ++axis)
-      shape_.push_back(reach(window_, axis, problem.rows[axis]));
-    shape_[0] =
-        reach(window_, 0, min(ceil_div(most_rows - 1, pixels_per_line_) + 1, problem.rows[0]));
+      shape_.push_back(ops::covered_length(window_, axis, problem.rows[axis]));
+    shape_[0] = ops::covered_length(
+        window_, 0, min(ceil_div(most_rows - 1, pixels_per_line_) + 1, problem.rows[0]));
     strides_ = part(dense_strides(join(shape_, {channels_})), 0, -1);
     scratch_ = b.scratch(DType::F32, shape_[0] * strides_[0]);
     if (window_.dilations.back() == 1) tap_shape_.back() = 1;
@@ -119,7 +120,7 @@ class StagedBand : public RowSource {
 
   void stage(const Dim& count) override {
     const Dim lines = (first_ + count - 1) / pixels_per_line_ - first_line() + 1;
-    b_.loop(0, reach(window_, 0, lines), shape_[0], [&](const Dim& line) {
+    b_.loop(0, ops::covered_length(window_, 0, lines), shape_[0], [&](const Dim& line) {
       const Dims pixel{line};
       if (shape_.size() == 1) return stage_pixel(pixel);
       b_.loops(part(shape_, 1, -1), [&](const Dims& rest) { stage_line(join(pixel, rest)); });

@@ -1,10 +1,10 @@
 // A task takes one line of output pixels: in strips where the window lies wholly inside the line of
 // the input, and one by one at the ends.
-#include "backend/contraction.h"
 #include "backend/cpu/skeletons.h"
 #include "backend/cpu/window_sums.h"
 #include "backend/evaluator.h"
 #include "ops/ops.h"
+#include "ops/patches.h"
 
 namespace trivet::cpu {
 namespace {
@@ -56,7 +56,7 @@ class WindowKernel {
     if (window.size.back().value() > widest_strip_window) return {0, 0};
     const Dim& stride = window.strides.back();
     const Dim room = anchor_->operands[0].size(-2) + window.before.back() -
-                     reach(window, window.size.size() - 1);
+                     ops::covered_length(window, window.size.size() - 1, 1);
     const Dim begin = max(ceil_div(window.before.back(), stride), 0);
     return {begin, max(min(room / stride + 1, anchor_.size(-2)) - begin, 0)};
   }

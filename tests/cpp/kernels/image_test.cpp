@@ -101,6 +101,16 @@ TEST(Winograd, WithDilations) {
   check_static(dilated, {{1, 16, 12}}, winograd);
 }
 
+TEST(Winograd, LeavesTheCountsOfAMaskExact) {
+  Net net;
+  const Value mask = ops::cast(net.input({1, 12, 12, 32}, DType::Bool), DType::F32);
+  const Tensor ones(DType::F32, {3, 3, 32, 32});
+  std::ranges::fill(ones.values<float>(), 1.0F);
+  net.output(ops::conv(mask, ops::constant(net.graph, ones), same_size(3, 3), 1));
+  const std::vector<Tensor> inputs = net.sample_inputs();
+  EXPECT_TRUE(Compiled(net.graph, targets()[0], 3).gives(inputs, interpret(net.graph, inputs), 0));
+}
+
 TEST(Winograd, InGroups) {
   check_static(
       [](Net& net, const Dims& s) { return convolve(net, net.input(s), same_size(3, 3), 64, 2); },
