@@ -275,6 +275,7 @@ TEST_F(LazyConstants, ScaleBeforeAndAfterViews) {
 }
 
 TEST_F(LazyConstants, Slice) {
+  EXPECT_TRUE(misaligned(F32, {5, 7}).scaled().sliced({1, 6}, {2, -2}, {2, 3}).match());
   for (const DType type : {U8, F32}) {
     const Twins x = misaligned(type, {5, 7});
     EXPECT_TRUE(x.sliced({1, 2}, {1, 1}, {3, 4}).match());
