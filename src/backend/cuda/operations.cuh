@@ -92,18 +92,6 @@ __device__ inline T pow(T a, T b) {
   return T(::pow(f64(a), f64(b)));
 }
 
-#if __CUDA_ARCH__ >= 800
-__device__ inline f32 min(f32 a, f32 b) {
-  asm("min.NaN.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
-
-__device__ inline f32 max(f32 a, f32 b) {
-  asm("max.NaN.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
-#endif
-
 // Conversions.
 
 template <class T, class Float>

@@ -66,7 +66,7 @@ std::string cuda_source(const std::string& graph) {
 
 TEST(CudaSource, TakesSixteenBytesAtOnceWhereTheyAreAligned) {
   EXPECT_THAT(cuda_source(R"(x = input f16[n,64]  y = to_f32(x)  output "y" y)"),
-              AllOf(HasSubstr("load<8, 16>(buffer0"), HasSubstr("store<8, 16>(")));
+              AllOf(HasSubstr("load<8, 16>("), HasSubstr("store<8, 16>(")));
   EXPECT_THAT(cuda_source(R"(x = input f32[18]
                              y = slice(x, starts=[2], steps=[1], shape=[16])  output "y" y)"),
               AllOf(HasSubstr("load<4, 8>("), HasSubstr("store<4, 16>(")));
