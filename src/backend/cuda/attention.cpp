@@ -28,40 +28,29 @@ struct Tilings {
   }
 };
 
-Tilings tile_products(const Product& scores, const Product& mixed, int queries, int keys) {
+Tilings tile_products(const Product& scores, const Product& mixed, int keys, int element_bytes) {
   // A head of up to 256 bytes is one tile wide, and one step deep.
-  const int widest = 256 / std::max(scores.element_bytes(), mixed.element_bytes());
+  const int widest = 256 / element_bytes;
   const auto cover = [&](const Dim& width, int multiple) {
-    return static_cast<int>(
-        std::clamp<int64_t>(round_up(likely(width), multiple), multiple, widest));
+    return static_cast<int>(std::min<int64_t>(round_up(likely(width), multiple), widest));
   };
   const bool one_step = proves_le(scores.depth, widest);
   const int depth = one_step ? cover(scores.depth, fragment_depth) : widest / 2;
-  const int row_warps = queries > fragment_rows ? 2 : 1;  // Of eight in all.
-  return {
-      {queries, keys, depth, row_warps, 8 / row_warps, 1, one_step ? 1 : 2},
-      {queries, cover(mixed.columns, 4 * fragment_columns), keys, row_warps, 4, 2 / row_warps, 1}};
+  // More queries to a block were slower on an H100, also where the blocks are many.
+  return {{fragment_rows, keys, depth, 1, 8, 1, one_step ? 1 : 2},
+          {fragment_rows, cover(mixed.columns, 4 * fragment_columns), keys, 1, 4, 2, 1}};
 }
 
 Tilings choose_tilings(const Gpu& gpu, const Product& scores, const Product& mixed) {
-  constexpr int least_keys = 64;     // A fragment for each warp.
-  constexpr int most_scores = 8192;  // 32 for each thread's registers.
-  const int64_t heads = likely(product(scores.batch));
-  int keys = static_cast<int>(std::clamp<int64_t>(round_up(likely(scores.columns), least_keys),
-                                                  least_keys, most_scores / fragment_rows));
-  // More queries share the loads of the keys and values, as long as they leave enough blocks.
-  int queries = fragment_rows;
-  while (2 * queries * keys <= most_scores && queries < 4 * fragment_rows &&
-         heads * (likely(product(scores.rows)) / (2 * queries)) >= gpu.multiprocessors)
-    queries *= 2;
+  constexpr int least_keys = 64;  // A fragment for each warp.
+  constexpr int most_keys = 512;  // 32 scores for each thread's registers.
   const int element_bytes = std::max(scores.element_bytes(), mixed.element_bytes());
-  const auto fits = [&] {
-    return tile_products(scores, mixed, queries, keys).shared_bytes(element_bytes) <=
-           gpu.shared_bytes;
-  };
-  while (!fits() && queries > fragment_rows) queries /= 2;
-  while (!fits() && keys > least_keys) keys -= least_keys;
-  return tile_products(scores, mixed, queries, keys);
+  auto keys =
+      static_cast<int>(std::min<int64_t>(round_up(likely(scores.columns), least_keys), most_keys));
+  const auto tilings = [&] { return tile_products(scores, mixed, keys, element_bytes); };
+  while (keys > least_keys && tilings().shared_bytes(element_bytes) > gpu.shared_bytes)
+    keys -= least_keys;
+  return tilings();
 }
 
 class AttentionKernel {

@@ -4,8 +4,11 @@
 //   wait for that kernel
 //   start copying the first rows, and load what the epilogue needs
 //   multiply, step by step
+//   let the next kernel start
 //   if the depth is split: publish the sums, and end unless they are the tile's last
 //   run the epilogue
+#include <algorithm>
+
 #include "backend/cuda/skeletons.h"
 #include "backend/cuda/tile_epilogue.h"
 #include "expr/shape.h"
@@ -37,14 +40,15 @@ class ContractKernel {
     const Dims item = place_block();
     BlockProduct block(b_, gpu_, product_, item, tiling_);
     TileEpilogue epilogue(b_, product_, item, tiling_, corner_);
-    const loop::Value memory = b_.shared(DType::U8, block.bytes());
+    const loop::Value memory = b_.shared(DType::U8, std::max(block.bytes(), tiling_.claimed_bytes));
     block.start_constants(memory, corner_);
     await_earlier_kernels(b_);
-    admit_next_kernel(b_);
     block.start_others(memory, corner_);
     epilogue.preload();
     prefetch_next_weights();
     block.multiply(memory, corner_);
+    // Any sooner, the next kernel's blocks crowd onto whichever multiprocessors have room.
+    admit_next_kernel(b_);
     const auto sums = [&](const Dim& row, const Dim& column) {
       return read_sums(b_, tiling_, memory, row, column, epilogue.lanes());
     };

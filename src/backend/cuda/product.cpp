@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/intrinsics.h"
 #include "expr/shape.h"
 
 namespace trivet::cuda {
@@ -42,6 +43,11 @@ bool Product::suits_tensor_cores(const Gpu& gpu) const {
   const DType type = input().dtype();
   return type == weights().dtype() &&
          (type == DType::F16 || (type == DType::BF16 && gpu.capability >= 80));
+}
+
+bool Product::has_ragged_rows() const {
+  const auto element = static_cast<int64_t>(size_of(input().dtype()));
+  return anchor->definition->body->extents.back() * element % widest_access != 0;
 }
 
 int Product::element_bytes() const {

@@ -32,6 +32,8 @@ struct Product : Contraction {
 
   /// Whether both operands are of a 16-bit type that the card's tensor cores multiply.
   bool suits_tensor_cores(const Gpu& gpu) const;
+  /// Whether the rows' runs in memory are too short or too ragged to be copied in chunks.
+  bool has_ragged_rows() const;
   /// Of the wider operand.
   int element_bytes() const;
 };

@@ -16,10 +16,9 @@ constexpr int64_t likely_unknown = 128;
 constexpr std::array tile_rows{16, 32, 64, 128};
 constexpr std::array tile_columns{8, 16, 24, 32, 48, 64, 96, 128};
 constexpr std::array split_counts{1, 2, 3, 4, 8, 16};
-constexpr int warps_per_block = 8;
 /// 64 registers of sums leave enough of 128 for two blocks to share a multiprocessor.
 constexpr int most_fragments = 16;
-constexpr int most_stages = 8;
+constexpr int most_stages = 12;
 /// The shared memory that the driver keeps for each block.
 constexpr int64_t block_reserve = 1024;
 
@@ -31,6 +30,9 @@ constexpr double float_products_per_cycle = 110;
 constexpr double load_latency = 600;
 constexpr double barrier_cycles = 80;  // With the wait for the first fragments.
 constexpr double split_cycles = 2000;  // Three trips to the second-level cache, and two fences.
+/// A kernel that takes longer loses more where two of its blocks meet than it gains by starting
+/// early.
+constexpr double longest_to_share = 3000;
 
 /// Two kinds of work that overlap, but not wholly.
 double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) / 4; }
@@ -45,11 +47,17 @@ struct Plan {
   int element_bytes;
   bool on_tensor_cores;
   bool is_static;
+  bool has_packed_weights;
+  bool has_ragged_rows;
 
   int64_t tiles(const Tiling& t) const {
     return items * ceil_div(rows, t.rows) * ceil_div(columns, t.columns);
   }
   int64_t steps(const Tiling& t) const { return ceil_div(depth, int64_t{t.depth} * t.splits); }
+  /// Whether each block can have a multiprocessor to itself.
+  bool is_one_wave(const Tiling& t) const {
+    return is_static && tiles(t) * t.splits <= gpu.multiprocessors;
+  }
   /// Whether a second block has room beside it: one of this kernel's, or of the next kernel's.
   bool fits_twice(const Tiling& t) const {
     return 2 * t.shared_bytes(element_bytes) + block_reserve <= gpu.shared_bytes;
@@ -61,7 +69,12 @@ int count_stages(const Plan& plan, Tiling t) {
   // Without cp.async, nothing is on its way while a thread multiplies.
   const int64_t most = plan.gpu.capability < 80 ? 2 : most_stages;
   t.stages = static_cast<int>(std::clamp(plan.steps(t), least, most));
-  while (t.stages > least && !plan.fits_twice(t)) --t.stages;
+  // A lone block still leaves room for one of a lighter kernel, such as attention.
+  const auto fits = [&] {
+    return plan.is_one_wave(t) ? 4 * t.shared_bytes(plan.element_bytes) <= 3 * plan.gpu.shared_bytes
+                               : plan.fits_twice(t);
+  };
+  while (t.stages > least && !fits()) --t.stages;
   return t.stages;
 }
 
@@ -104,7 +117,17 @@ double cycles(const Plan& plan, const Tiling& t) {
   const double pace =
       steps <= t.stages ? step : std::max(step, (load_latency + loading) / (t.stages - 1));
   const double summing = 2 * static_cast<double>(t.sums_bytes()) / shared_bytes_per_cycle;
-  const double alone = load_latency + loading + (steps - 1) * pace + working + summing;
+  double alone = load_latency + loading + (steps - 1) * pace + working + summing;
+  if (plan.has_packed_weights && plan.is_one_wave(t)) {
+    // The first weights arrive, in part, while the kernel before still runs.
+    const double early = steps <= t.stages ? steps : t.stages - 1;
+    alone -= early * loading * t.columns / (t.rows + t.columns) / 4;
+  }
+  if (plan.has_ragged_rows) {
+    // A thread waits for each chunk that it gathers.
+    const int chunks = t.rows * t.depth * plan.element_bytes / widest_access;
+    alone += steps * static_cast<double>(ceil_div(chunks, t.threads())) * load_latency;
+  }
   // Each split stores its sums, and the last one loads them all.
   const double joining = 4.0 * (t.splits + 1) * t.rows * t.columns / l2_bytes_per_cycle;
   const auto blocks =
@@ -115,10 +138,10 @@ double cycles(const Plan& plan, const Tiling& t) {
 }
 
 /// Each way to cut a tile among the warps, with steps of 64 to 512 bytes.
-void add_candidates(const Plan& plan, Tiling t, std::vector<Tiling>& found) {
-  for (t.row_warps = 1; t.row_warps <= warps_per_block; t.row_warps *= 2) {
-    for (t.column_warps = 1; t.row_warps * t.column_warps <= warps_per_block; t.column_warps *= 2) {
-      t.depth_warps = warps_per_block / (t.row_warps * t.column_warps);
+void add_candidates(const Plan& plan, Tiling t, int warps, std::vector<Tiling>& found) {
+  for (t.row_warps = 1; t.row_warps <= warps; t.row_warps *= 2) {
+    for (t.column_warps = 1; t.row_warps * t.column_warps <= warps; t.column_warps *= 2) {
+      t.depth_warps = warps / (t.row_warps * t.column_warps);
       for (int bytes = 64; bytes <= 512; bytes *= 2) {
         t.depth = bytes / plan.element_bytes;
         t.stages = count_stages(plan, t);
@@ -151,15 +174,26 @@ Tiling choose_tiling(const Gpu& gpu, const Product& product) {
                   .depth = likely(sizes[3]),
                   .element_bytes = product.element_bytes(),
                   .on_tensor_cores = product.suits_tensor_cores(gpu),
-                  .is_static = constants(sizes).has_value()};
+                  .is_static = constants(sizes).has_value(),
+                  .has_packed_weights = product.is_packed(),
+                  .has_ragged_rows = product.has_ragged_rows()};
   std::vector<Tiling> candidates;
   for (const int rows : tile_rows) {
     for (const int columns : tile_columns) {
-      for (const int splits : split_counts)
-        add_candidates(plan, {.rows = rows, .columns = columns, .splits = splits}, candidates);
+      for (const int splits : split_counts) {
+        const Tiling tile{.rows = rows, .columns = columns, .splits = splits};
+        add_candidates(plan, tile, 8, candidates);
+        // Four warps have fewer sums to add up, but cannot keep a busy multiprocessor fed, and
+        // lack the registers for copies without cp.async.
+        if (plan.on_tensor_cores && gpu.capability >= 80 && plan.is_one_wave(tile))
+          add_candidates(plan, tile, 4, candidates);
+      }
     }
   }
-  return std::ranges::min(candidates, {}, [&](const Tiling& t) { return cycles(plan, t); });
+  Tiling best = std::ranges::min(candidates, {}, [&](const Tiling& t) { return cycles(plan, t); });
+  if (plan.is_one_wave(best) && cycles(plan, best) > longest_to_share)
+    best.claimed_bytes = gpu.shared_bytes / 2 + block_reserve;
+  return best;
 }
 
 }  // namespace trivet::cuda

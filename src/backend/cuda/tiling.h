@@ -26,6 +26,8 @@ struct Tiling {
 
   int stages;      ///< How many steps' operands shared memory holds.
   int splits = 1;  ///< How many blocks share a tile's depth.
+  /// A block takes at least this much shared memory, to keep others off its multiprocessor.
+  int64_t claimed_bytes = 0;
 
   int threads() const { return warp_size * row_warps * column_warps * depth_warps; }
   /// The floats from one row of sums to the next in shared memory. An odd number of fragments puts
