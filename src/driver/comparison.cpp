@@ -11,11 +11,6 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// Wide enough for the rounding of a deep network, whose activations are of the order of 1.
-Tolerance usual_tolerance(DType type) {
-  return size_of(type) == 2 ? Tolerance{2e-2, 2e-2} : Tolerance{1e-3, 1e-4};
-}
-
 /// A long double holds every 64-bit integer.
 long double number(const Scalar& value) {
   if (is_float(value.dtype)) return value.real;
@@ -29,6 +24,10 @@ double distance(long double a, long double b) {
 }
 
 }  // namespace
+
+Tolerance usual_tolerance(DType type) {
+  return size_of(type) == 2 ? Tolerance{2e-2, 2e-2} : Tolerance{1e-3, 1e-4};
+}
 
 Comparison compare(std::string name, const Tensor& actual, const Tensor& expected,
                    const Tolerance& tolerance) {

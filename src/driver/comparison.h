@@ -16,6 +16,9 @@ struct Tolerance {
   std::optional<double> atol;
 };
 
+/// Wide enough for the rounding of a deep network, whose activations are of the order of 1.
+Tolerance usual_tolerance(DType type);
+
 struct Comparison {
   std::string name;
   bool agrees = true;

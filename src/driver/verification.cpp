@@ -4,8 +4,8 @@
 #include <ranges>
 #include <set>
 
-#include "driver/resolve_target.h"
 #include "driver/compile.h"
+#include "driver/resolve_target.h"
 #include "driver/source.h"
 #include "graph/rewrite.h"
 #include "ops/interpreter.h"
@@ -198,16 +198,26 @@ Verification against_interpreter(const Graph& graph, const CompileOptions& optio
 bool is_compiled(const std::string& source) { return names_artifact(source); }
 bool is_compiled(std::span<const std::byte> source) { return is_artifact(source); }
 
+/// A GPU rounds activations to `precision` too, so its float32 outputs are no more exact than that.
+void allow_for_rounding(Tolerance& tolerance, const CompileOptions& options) {
+  const bool is_narrow =
+      options.precision == Precision::FP16 || options.precision == Precision::BF16;
+  if (!is_narrow || !resolve_target(options).gpu) return;
+  const Tolerance usual = usual_tolerance(DType::F16);
+  if (!tolerance.rtol) tolerance.rtol = usual.rtol;
+  if (!tolerance.atol) tolerance.atol = usual.atol;
+}
+
 template <class Input>
-Verification verify_input(const Input& source, const CompileOptions& options,
-                          const VerifyOptions& check) {
+Verification verify_input(const Input& source, const CompileOptions& options, VerifyOptions check) {
   for (const std::optional<double> bound : {check.tolerance.rtol, check.tolerance.atol})
     require<InputError>(bound.value_or(0) >= 0, "a tolerance cannot be {}", bound.value_or(0));
   require<InputError>(!check.expected || !check.expected->empty(), "expected (--expect) is empty");
   if (is_compiled(source))
     return verify_artifact(load(source, {options.executor, options.device}), options, check);
+  allow_for_rounding(check.tolerance, options);
   if (check.expected) return against_expected(source, options, check);
-  // Level 0 only rounds the weights, so that the interpreter gets those that the kernels do.
+  // Level 0 only rounds for `precision`, so that the interpreter does so where the kernels do.
   const Graph graph = optimise(read_source(source, options), resolve_target(options),
                                {.level = 0, .precision = options.precision});
   return against_interpreter(remove_dead_nodes(graph), options, check);

@@ -47,7 +47,8 @@ bool stays_in_its_row(Value x) {
 
 class Chainer {
  public:
-  Chainer(const Graph& graph, Stored& stored) : stored_(stored), uses_(count_uses(graph)) {}
+  Chainer(const Graph& graph, const Target& target, Stored& stored)
+      : target_(target), stored_(stored), uses_(count_uses(graph)) {}
 
   void try_chain(Value second) {
     if (!is_product_by_head(second)) return;
@@ -59,11 +60,19 @@ class Chainer {
       stored_.erase(first->id);
       stored_.erase(weights->id);
       seconds_.insert(second->id);
+      if (target_.gpu) store_gathers(members);
       return;
     }
   }
 
  private:
+  /// A GPU's thread ends at a bad index, and then its warp could not multiply by the values.
+  void store_gathers(const Values& members) {
+    for (const Value x : members) {
+      if (x->is(prim::gather)) stored_.emplace(x->id, Frame{x.shape()});
+    }
+  }
+
   bool gives_scores(Value first, Value weights) const {
     return first != weights && stored_.contains(first->id) && is_product_by_head(first) &&
            !seconds_.contains(first->id) && part(first.shape(), -2) == part(weights.shape(), -2) &&
@@ -100,6 +109,7 @@ class Chainer {
     });
   }
 
+  const Target& target_;
   Stored& stored_;
   std::vector<int> uses_;
   std::set<size_t> seconds_;
@@ -114,8 +124,8 @@ bool is_spread(Value x) {
 
 }  // namespace
 
-void chain_attention(const Graph& graph, std::map<size_t, Frame>& stored) {
-  Chainer chainer(graph, stored);
+void chain_attention(const Graph& graph, const Target& target, std::map<size_t, Frame>& stored) {
+  Chainer chainer(graph, target, stored);
   for (const Node& node : graph.nodes()) {
     if (node.role == Role::Anchor) chainer.try_chain(Value(&node));
   }

@@ -60,7 +60,7 @@ Group make_group(const Node& root, const Frame& frame, const Stored& stored) {
 
 std::vector<Group> fuse(const Graph& graph, const Target& target, bool enabled) {
   Stored stored = enabled ? choose_stored(graph) : store_everything(graph);
-  if (enabled) chain_attention(graph, stored);
+  if (enabled) chain_attention(graph, target, stored);
   if (enabled && !target.gpu) chain_windows(graph, stored);
   std::vector<Group> groups;
   groups.reserve(stored.size());

@@ -77,3 +77,19 @@ def recurrent():
 def test_agrees_with_the_interpreter(network, dims, target):
     verification = trivet.verify(network(), target=target, dims=dims)
     assert verification, str(verification)
+
+
+@pytest.mark.parametrize(("precision", "bound"), [("fp16", 1e-2), ("bf16", 8e-2)])
+def test_half_precision_stays_near_float32(precision, bound):
+    ids = np.arange(19).reshape(1, 19)
+    exact, rounded = (
+        trivet.compile(encoder(), target="cuda", dims={"seq": 19}, precision=name)(ids)
+        for name in ("fp32", precision)
+    )
+    assert rounded.dtype == np.float32
+    assert 1e-5 < np.abs(rounded - exact).max() < bound
+
+
+def test_verify_allows_for_rounded_activations():
+    verification = trivet.verify(convolutional(), target="cuda", precision="bf16")
+    assert verification, str(verification)

@@ -45,8 +45,9 @@ Tilings choose_tilings(const Gpu& gpu, const Product& scores, const Product& mix
   constexpr int least_keys = 64;  // A fragment for each warp.
   constexpr int most_keys = 512;  // 32 scores for each thread's registers.
   const int element_bytes = std::max(scores.element_bytes(), mixed.element_bytes());
-  auto keys =
-      static_cast<int>(std::min<int64_t>(round_up(likely(scores.columns), least_keys), most_keys));
+  // A loop over tiles also keeps its addresses in registers, so its tiles are smaller.
+  const int64_t whole = round_up(likely(scores.columns), least_keys);
+  int keys = whole <= most_keys ? static_cast<int>(whole) : most_keys / 4;
   const auto tilings = [&] { return tile_products(scores, mixed, keys, element_bytes); };
   while (keys > least_keys && tilings().shared_bytes(element_bytes) > gpu.shared_bytes)
     keys -= least_keys;

@@ -62,7 +62,7 @@ class ContractKernel {
 
  private:
   void prefetch_next_weights() {
-    // Every card has at least twice this much second-level cache for each multiprocessor.
+    // Well within any card's second-level cache: a T4 has 100 KiB for each multiprocessor.
     const int64_t most_bytes = int64_t{gpu_.multiprocessors} * (36 << 10);
     prefetch_together(b_, b_.next_weights(DType::U8), min(next_weight_bytes(b_), most_bytes));
   }

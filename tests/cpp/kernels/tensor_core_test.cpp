@@ -81,6 +81,16 @@ TEST_F(TensorCores, Attend) {
   check_static(attention, {{20, 68}}, {.skeleton = "attention"});
 }
 
+TEST_F(TensorCores, AttendWithABiasFromATable) {
+  check_static(
+      [](Net& net, const Dims&) {
+        const Value bias = ops::take(net.input({7}), net.indices({1, 2, 5, 9}, 7), 0);
+        const Value key = net.input({1, 2, 9, 4});
+        return ops::attention(net.input({1, 2, 5, 4}), key, key, {.bias = bias}).result;
+      },
+      {{}}, {.skeleton = "attention"});
+}
+
 TEST_F(Tiles, ShareALongDepthAmongBlocks) {
   check_static(
       [](Net& net, const Dims& s) {
