@@ -1,6 +1,7 @@
 // A team of threads takes one row, or one vector of neighbouring rows, and combines its members'
 // totals by shuffles and then through shared memory. A short row is read once, and stays in the
 // team's registers. A long one is read again for each reduction, and for the result.
+#include <algorithm>
 #include <bit>
 #include <set>
 
