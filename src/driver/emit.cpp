@@ -44,8 +44,9 @@ std::string emit(const std::string& source, const CompileOptions& options,
                  const std::string& stage) {
   const Target target = resolve_target(options);
   const std::array stages = stages_of(target);
-  require<InputError>(std::ranges::count(stages, stage) > 0, "cannot emit {} for the target {}: the stages are {}",
-                      quote(stage), quote(options.target), fmt::join(stages, ", "));
+  require<InputError>(std::ranges::count(stages, stage) > 0,
+                      "cannot emit {} for the target {}: the stages are {}", quote(stage),
+                      quote(options.target), fmt::join(stages, ", "));
   const Lowered lowered = lower(read_source(source, options), target, Settings::of(options));
   if (stage == "graph") return to_text(lowered.graph);
   if (stage == "program") return to_text(assemble(lowered).program);
