@@ -48,7 +48,7 @@ class DirectRows : public RowSource {
   }
 
   loop::Value row(const Row& row) override {
-    const Location at = *b_.locate(problem_.input(), row_element(problem_, item_, row.number, 0));
+    const Location at = *b_.locate(problem_.input(), row_element(problem_, item(), row.number, 0));
     return b_.offset(at.buffer, at.address);
   }
 
@@ -73,9 +73,9 @@ class StagedRows : public RowSource {
 
   void stage(const Dim& count) override {
     b_.loop(0, count, most_rows_, [&](const Dim& r) {
-      const Dim number = b_.let(first_ + r, product(problem_.rows));
+      const Dim number = b_.let(first() + r, product(problem_.rows));
       b_.for_vectors(0, run, run, lanes_, [&](const Dim& k, const Lanes& lanes) {
-        const Dims index = row_element(problem_, item_, number, k);
+        const Dims index = row_element(problem_, item(), number, k);
         b_.write({scratch_, r * stride_ + k}, Evaluator(b_, lanes).value(problem_.input(), index),
                  lanes);
       });
@@ -83,7 +83,7 @@ class StagedRows : public RowSource {
   }
 
   loop::Value row(const Row& row) override {
-    return b_.offset(scratch_, (row.number - first_) * stride_);
+    return b_.offset(scratch_, (row.number - first()) * stride_);
   }
 
  private:
@@ -119,7 +119,7 @@ class StagedBand : public RowSource {
   }
 
   void stage(const Dim& count) override {
-    const Dim lines = (first_ + count - 1) / pixels_per_line_ - first_line() + 1;
+    const Dim lines = (first() + count - 1) / pixels_per_line_ - first_line() + 1;
     b_.loop(0, ops::covered_length(window_, 0, lines), shape_[0], [&](const Dim& line) {
       const Dims pixel{line};
       if (shape_.size() == 1) return stage_pixel(pixel);
@@ -138,7 +138,7 @@ class StagedBand : public RowSource {
   }
 
  private:
-  Dim first_line() const { return first_ / pixels_per_line_; }
+  Dim first_line() const { return first() / pixels_per_line_; }
 
   Dim scaled_offset(Dims index, const Dims& steps) const {
     for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] * steps[axis];
@@ -179,7 +179,7 @@ class StagedBand : public RowSource {
 
   void fill(const Dims& pixel, bool padding) {
     const auto copy = [&](const Dim& c, const Lanes& lanes) {
-      const Dims index = join(join({item_[0]}, coordinates(pixel)), {item_[1] * channels_ + c});
+      const Dims index = join(join({item()[0]}, coordinates(pixel)), {item()[1] * channels_ + c});
       const loop::Value x = padding ? b_.constant(make_scalar(DType::F32, 0))
                                     : Evaluator(b_, lanes).value(problem_.input(), index);
       b_.write({scratch_, dot(pixel, strides_) + c}, x, lanes);

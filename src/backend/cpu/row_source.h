@@ -41,6 +41,10 @@ class RowSource {
   int64_t interleaved = 1;
 
  protected:
+  const Dims& item() const { return item_; }
+  const Dim& first() const { return first_; }
+
+ private:
   Dims item_;
   Dim first_;
 };

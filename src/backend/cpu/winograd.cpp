@@ -17,7 +17,7 @@ using Terms = std::vector<std::pair<double, loop::Value>>;
 /// A sum of multiples, in one instruction for each term after the first, if a factor is 1.
 loop::Value weighted_sum(loop::Builder& b, Terms terms) {
   std::erase_if(terms, [](const auto& term) { return term.first == 0; });
-  std::ranges::stable_partition(terms, [](const auto& term) { return term.first == 1; });
+  std::ranges::partition(terms, [](const auto& term) { return term.first == 1; });
   loop::Value total;
   for (const auto& [factor, x] : terms) {
     if (!total) {
@@ -124,7 +124,7 @@ class WinogradTiles : public RowSource {
 
  private:
   void transform(const RowTile& rows, const Dim& r) {
-    const Dims tile = problem_.position(item_, b_.let(first_ + rows.start + r, blocks_.rows));
+    const Dims tile = problem_.position(item(), b_.let(first() + rows.start + r, blocks_.rows));
     const Dim number = Span(problem_, tile, 1).number;
     const Dim shared = min(min(rows.start + r, number), 1) * (across_.taps - 1);
     b_.loop(shared, across_.points(), across_.points(),
@@ -161,7 +161,8 @@ class WinogradTiles : public RowSource {
           for_channels([&](const Dim& c, const Lanes& lanes) {
             Vectors elements;
             for (int64_t i = 0; i < down_.points(); ++i)
-              elements.push_back(load(top + i * down.step, problem_.group(item_) * run + c, lanes));
+              elements.push_back(
+                  load(top + i * down.step, problem_.group(item()) * run + c, lanes));
             for (int64_t line = 0; const loop::Value& point : transform_input(b_, down_, elements))
               b_.write({ring_, ring_place(line++, across.number, column) + c}, point,
                        {lanes.count});

@@ -81,7 +81,7 @@ std::string Expressions::lane(const Value& x, int nesting) {
       return lane_by_lane(stmt, nesting + 1);
   }
   if (x.type.lanes == 1) return variable(x);
-  const std::string element = variable(x) + "[l]";
+  std::string element = variable(x) + "[l]";
   if (x.type.pointer) return element;
   if (x.type.element == DType::Bool) return fmt::format("bool({})", element);
   return conversion(element, x.type.element, lane_type(x));
