@@ -10,6 +10,7 @@ namespace trivet::cpu {
 namespace {
 
 constexpr int64_t float_bytes = sizeof(float);
+constexpr int64_t l1_bytes = int64_t{32} * 1024;
 
 /// Parts of the length `base`, of which the first `longer` have one more.
 struct EvenCut {
@@ -24,7 +25,9 @@ struct EvenCut {
 /// fifth of the second-level cache: 768 steps of 16 columns in 512 KiB. Longer blocks would save
 /// loading and storing the sums, but by then that is under 1% of a tile's time.
 int64_t depth_limit(const Target& target, const RegisterTile& tile) {
-  const int64_t steps = target.l2_bytes * 3 / 32 / (tile.vectors * target.lanes * float_bytes);
+  // Vectors of a whole cache line outrun the second-level cache, so their block fits the first.
+  const int64_t bytes = target.lanes < floats_per_line ? target.l2_bytes * 3 / 32 : l1_bytes;
+  const int64_t steps = bytes / (tile.vectors * target.lanes * float_bytes);
   return std::clamp<int64_t>(steps / floats_per_line * floats_per_line, floats_per_line, 768);
 }
 
@@ -42,11 +45,23 @@ std::set<int64_t> lengths_of(const RowBlocks& blocks) {
   return lengths;
 }
 
+bool has_small_weights(const Target& target, const Contraction& problem) {
+  return proves_le(problem.depth * problem.columns * float_bytes, target.l2_bytes / 2);
+}
+
 }  // namespace
+
+/// A vector of large weights takes as long to come from memory as to meet twice its lanes in rows.
+/// Rows are cut evenly, so a block may have only half of its limit.
+int64_t least_row_limit(const Target& target, const Contraction& problem,
+                        const RegisterTile& tile) {
+  return int64_t{4} * std::max(tile.rows, has_small_weights(target, problem) ? 0 : target.lanes);
+}
 
 int64_t row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile) {
   const auto rows_within = [&](int64_t bytes, int64_t row_floats, int64_t least, int64_t most) {
     const int64_t rows = bytes / float_bytes / std::max<int64_t>(row_floats, 1);
+    least = std::max(least, least_row_limit(target, problem, tile));
     return round_up(std::clamp(rows, least, most), tile.rows);
   };
   // Each tile of Winograd's takes up to four times the room of its pixels, and so do the weights.
@@ -60,8 +75,7 @@ int64_t row_limit(const Target& target, const Contraction& problem, const Regist
   }
   // Small weights stay in the cache whatever happens. Eight tiles at a time then keep the rows, and
   // the lines of the result that each panel adds to, close at hand.
-  if (proves_le(problem.depth * problem.columns * float_bytes, target.l2_bytes / 2))
-    return int64_t{8} * tile.rows;
+  if (has_small_weights(target, problem)) return int64_t{8} * tile.rows;
   // Large weights are read again for each block, so the rows get what those leave of the cache.
   const int64_t steps = std::min(problem.depth.range().max, depth_limit(target, tile));
   return rows_within(target.l2_bytes * 3 / 4, steps, 48, 256);

@@ -24,6 +24,8 @@ inline constexpr int64_t enough_tasks = 8;
 
 /// The most rows that a block should have.
 int64_t row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile);
+/// How far that may be lowered, before fetching the weights outlasts multiplying by them.
+int64_t least_row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile);
 
 /// The rows of one item of the batch, in blocks.
 struct RowBlocks {

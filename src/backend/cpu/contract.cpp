@@ -277,10 +277,11 @@ class ContractKernel {
     const Dim pace = b_.let(ceil_div(per_turn, tile.count), per_turn + 1);
     const Dim turns_before = (tile.number * step.taps + tap) * (step.length / TileSums::unroll);
     // Only a block of few rows has short tiles, and then each has more to fetch.
-    const int64_t likely_count = height + 1 >= tile_.rows ? 8 : 1;
+    const int64_t likely_count = height + 1 >= tile_.rows ? 4 : 1;
     const int64_t sharing = tile.count.is_constant() ? tile.count.value() : likely_count;
     const int64_t per_line = cache_line / static_cast<int64_t>(size_of(step.next.type.element));
-    const int requests = std::min<int>(ceil_div(per_turn, sharing * per_line), TileSums::unroll);
+    const int requests =
+        std::min<int>(ceil_div(per_turn, sharing * per_line), 2 * TileSums::unroll);
     return {b_.offset(step.next, turns_before * pace), pace, requests};
   }
 

@@ -17,10 +17,9 @@ class Epilogue : public Outlet {
     const RegisterTile tile = choose_tile(target_, problem_);
     const Dim rows = product(problem_.rows);
     int64_t limit = row_limit(target_, problem_, tile);
-    // With under four tiles to a block, fetching the weights would outlast multiplying by them.
+    const int64_t least = least_row_limit(target_, problem_, tile);
     if (const Dim work = rows * panels_.count * product(problem_.batch); work.is_constant())
-      limit =
-          std::min(limit, std::max<int64_t>(work.value() / enough_tasks, int64_t{4} * tile.rows));
+      limit = std::min(limit, std::max(work.value() / enough_tasks, least));
     return RowBlocks::even(rows, limit, tile);
   }
   void start(const Dims& item, const Dim& /*block*/) override {

@@ -104,9 +104,10 @@ void TileSums::multiply(const TileRows& rows, const loop::Value& weights, const 
     const Weights here{from.advance(advance), to.advance(advance)};
     const loop::Value wanted = ahead.advance(lookahead.pace * (steps / unroll));
     for (int u = 0; u < steps; ++u) {
-      const Dim share =
-          u / unroll * lookahead.pace + u % unroll * (lookahead.pace / lookahead.requests);
-      if (wanted && u % unroll < lookahead.requests) b_.prefetch(b_.offset(wanted, share));
+      for (int i = u % unroll; wanted && i < lookahead.requests; i += unroll) {
+        const Dim share = i * (lookahead.pace / lookahead.requests);
+        b_.prefetch(b_.offset(wanted, u / unroll * lookahead.pace + share));
+      }
       step(rows.starts, k + u, here, u, u % ways_);
     }
   });

@@ -101,7 +101,8 @@ class WinogradTiles : public RowSource {
         ring_length_(std::bit_ceil<uint64_t>(across_.points())) {
     taps = problem.points;
     run = problem.depth / taps;
-    if (run % packed_run == 0) interleaved = blocks.tile_rows;
+    // A vector that is longer than a run would be stored in pieces.
+    if (run % packed_run == 0 && lanes <= packed_run) interleaved = blocks.tile_rows;
     // One more cache line keeps strides of a power of two apart in the cache.
     pixel_stride_ = ceil_div(run, lanes) * lanes;
     line_stride_ = ring_length_ * pixel_stride_ + floats_per_line;
