@@ -117,6 +117,7 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
   if (!target.gpu) {
     run(3, "widen_groups", [&](const Graph& g) { return widen_groups(g, target); });
     run(3, "choose_winograd", [&](const Graph& g) { return choose_winograd(g, target); });
+    run(3, "skip_zeros", [&](const Graph& g) { return skip_zeros(g, target); });
   }
   run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
   run(2, "merge_duplicates", merge_duplicates);

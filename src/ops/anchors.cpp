@@ -61,6 +61,7 @@ Definition define_matmul(const Call& call) {
   require(a.shape.size() >= 2 && b.size() >= 2 && a.shape.back() == b[b.size() - 2] &&
               (b.size() == 2 || part(a.shape, 0, -2) == part(b, 0, -2)),
           "the shapes do not fit: {} times {}", a, call.operands[1]);
+  if (call.attributes.contains("sparse")) call.list("sparse", 1);
   const Dims shape = join(part(a.shape, 0, -1), {b.back()});
   const Dims index = variables(shape);
   const Dim k = Dim::variable(a.shape.back());

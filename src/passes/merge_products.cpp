@@ -144,7 +144,9 @@ class ProductMerger {
     shape[1] = columns / shape.back();
     Value& weights = weights_[weight_ids(family)];
     if (!weights) weights = out.constant(in_a_row(std::move(panels), shape));
-    Value all = out.add(prim::matmul, {input, weights}, {{"columns", {columns}}});
+    Attributes attributes = family[0].product->attributes;
+    attributes["columns"] = {columns};
+    Value all = out.add(prim::matmul, {input, weights}, std::move(attributes));
     if (std::ranges::any_of(family, [](const Dense& dense) { return bool(dense.bias); }))
       all = all + out.constant(in_a_row(std::move(biases), {columns}));
     int64_t start = 0;

@@ -5,7 +5,8 @@
 namespace trivet {
 namespace {
 
-int64_t panel_width(const Target& target, int64_t columns) {
+int64_t panel_width(const Node& node, const Target& target, int64_t columns) {
+  if (node.attributes.contains("sparse")) return node.integers("sparse")[0];
   // Each eight rows of such a panel are one of the 8x8 matrices that ldmatrix takes as a fragment.
   if (target.gpu) return 8;
   return int64_t{best_tile(target, columns).vectors} * target.lanes;
@@ -20,7 +21,7 @@ Graph pack_weights(const Graph& graph, const Target& target) {
     if (!weights->is(prim::constant) || (node.is(prim::matmul) && weights.rank() != 2)) return {};
     const int64_t groups = node.is(prim::conv) ? node.integers("groups")[0] : 1;
     const int64_t columns = weights.size(-1).value();
-    const int64_t width = panel_width(target, columns / groups);
+    const int64_t width = panel_width(node, target, columns / groups);
     const Value packed = out.add(prim::pack, {weights}, {{"groups", {groups}}, {"width", {width}}});
     Attributes attributes = node.attributes;
     attributes["columns"] = {columns};

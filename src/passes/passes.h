@@ -46,6 +46,7 @@ Graph narrow_weights(const Graph& graph, std::optional<DType> half);
 /// For a GPU, after all merging. Has contractions read both operands in 16 bits, and windows their
 /// input: what the model has so, and whatever else is rounded to `half`, if that is given.
 Graph narrow_activations(const Graph& graph, std::optional<DType> half);
+
 /// Needs folded constants. Joins the groups of a convolution until each fills a vector. The zeros
 /// that keep them apart take only lanes that were idle, but let a NaN or an infinity through.
 Graph widen_groups(const Graph& graph, const Target& target);
@@ -53,6 +54,10 @@ Graph widen_groups(const Graph& graph, const Target& target);
 /// Needs folded constants. Transforms the weights of the convolutions that a CPU does sooner by
 /// Winograd's method, for the form that costs least.
 Graph choose_winograd(const Graph& graph, const Target& target);
+
+/// Needs folded constants. Marks the large products that follow a relu, and may have one row, as
+/// `sparse`, with a width to pack in. That row's zeros skip their weights, even infinite ones.
+Graph skip_zeros(const Graph& graph, const Target& target);
 
 /// Needs folded constants. Packs the constant weights of contractions for the target's tile.
 Graph pack_weights(const Graph& graph, const Target& target);

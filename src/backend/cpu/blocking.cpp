@@ -25,8 +25,9 @@ struct EvenCut {
 /// fifth of the second-level cache: 768 steps of 16 columns in 512 KiB. Longer blocks would save
 /// loading and storing the sums, but by then that is under 1% of a tile's time.
 int64_t depth_limit(const Target& target, const RegisterTile& tile) {
+  int64_t bytes = target.l2_bytes * 3 / 32;
   // Vectors of a whole cache line outrun the second-level cache, so their block fits the first.
-  const int64_t bytes = target.lanes < floats_per_line ? target.l2_bytes * 3 / 32 : l1_bytes;
+  if (target.lanes >= floats_per_line) bytes = std::min(bytes, l1_bytes);
   const int64_t steps = bytes / (tile.vectors * target.lanes * float_bytes);
   return std::clamp<int64_t>(steps / floats_per_line * floats_per_line, floats_per_line, 768);
 }

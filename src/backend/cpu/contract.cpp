@@ -342,6 +342,10 @@ class ContractKernel {
   Dim units_left_;
 };
 
+bool is_sparse(const Contraction& problem) {
+  return !problem.is_conv() && problem.is_packed() && problem.anchor->attributes.contains("sparse");
+}
+
 }  // namespace
 
 bool can_contract(const KernelBuilder& b, const Target& target, Value anchor) {
@@ -350,8 +354,9 @@ bool can_contract(const KernelBuilder& b, const Target& target, Value anchor) {
   if (!problem.is_packed()) return problem.points == 1;
   // Weights that were packed for another target, or are not stored as packed, go the slow way.
   const Dims& shape = problem.weights().shape();
+  const int vectors = target.registers / (is_sparse(problem) && product(problem.rows) == 1 ? 2 : 4);
   if (!shape.back().is_constant() || shape.back() % target.lanes != 0 ||
-      shape.back().value() > target.lanes * target.registers / 4)
+      shape.back().value() > target.lanes * vectors)
     return false;
   const Dims index = variables(shape);
   const std::optional<Location> at = b.locate(problem.weights(), index);
@@ -359,7 +364,14 @@ bool can_contract(const KernelBuilder& b, const Target& target, Value anchor) {
 }
 
 Dim emit_contract(KernelBuilder& b, const Target& target, const Values& anchors) {
-  return ContractKernel(b, target, anchors).emit();
+  const Contraction problem(anchors[0]);
+  // For one row both have a task for each panel, so where both are emitted, the later count serves.
+  Dim tasks;
+  b.when_holds(
+      is_sparse(problem) ? 1 - product(problem.rows) : -1,
+      [&] { tasks = product(problem.rows) * emit_sparse_row(b, target, problem.anchor); },
+      [&] { tasks = ContractKernel(b, target, anchors).emit(); });
+  return tasks;
 }
 
 }  // namespace trivet::cpu

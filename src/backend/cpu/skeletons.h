@@ -33,4 +33,7 @@ Dim emit_sort(KernelBuilder& b, Value anchor);
 Dim emit_contract(KernelBuilder& b, const Target& target, const Values& anchors);
 bool can_contract(const KernelBuilder& b, const Target& target, Value anchor);
 
+/// The part of `contract` for a product of one row with packed weights, which skips its zeros.
+Dim emit_sparse_row(KernelBuilder& b, const Target& target, Value anchor);
+
 }  // namespace trivet::cpu
