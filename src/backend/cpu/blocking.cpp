@@ -82,6 +82,11 @@ int64_t row_limit(const Target& target, const Contraction& problem, const Regist
   return rows_within(target.l2_bytes * 3 / 4, steps, 48, 256);
 }
 
+bool reads_in_streams(const Target& target, const Contraction& problem) {
+  return problem.is_packed() && target.lanes >= floats_per_line &&
+         !has_small_weights(target, problem);
+}
+
 RegisterTile choose_tile(const Target& target, const Contraction& problem) {
   if (problem.is_packed())
     return register_tile(target, problem.weights().size(-1).value() / target.lanes);

@@ -27,6 +27,9 @@ int64_t row_limit(const Target& target, const Contraction& problem, const Regist
 /// How far that may be lowered, before fetching the weights outlasts multiplying by them.
 int64_t least_row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile);
 
+/// Whether a tile that is alone reads its weights in several streams.
+bool reads_in_streams(const Target& target, const Contraction& problem);
+
 /// The rows of one item of the batch, in blocks.
 struct RowBlocks {
   /// Gives a block's first row, and the one after its last. No block is empty.

@@ -62,6 +62,7 @@ class ContractKernel {
       : b_(b),
         problem_(problem_of(anchors)),
         lanes_(target.lanes),
+        has_streams_(reads_in_streams(target, problem_)),
         tile_(choose_tile(target, problem_)),
         panels_(b, problem_, tile_.vectors, lanes_),
         outlet_(anchors.size() > 1 ? make_band(b, target, problem_, panels_, anchors[1])
@@ -255,8 +256,12 @@ class ContractKernel {
     std::vector<loop::Value> runs;
     for (const loop::Value& row : operands.rows) runs.push_back(b_.offset(row, along));
     const Dim start = tap * step.length * panels_.width;
-    sums.multiply({runs, source_->interleaved}, b_.offset(operands.weights, start), step.length,
-                  lookahead(step, tile, static_cast<int>(runs.size()), tap),
+    const loop::Value weights = b_.offset(operands.weights, start);
+    const int height = static_cast<int>(runs.size());
+    if (has_streams_ && is_alone(tile, height) && source_->interleaved == 1)
+      return sums.multiply_in_streams(runs, weights, step.length);
+    sums.multiply({runs, source_->interleaved}, weights, step.length,
+                  lookahead(step, tile, height, tap),
                   operands.widened ? b_.offset(operands.widened, start) : operands.widened);
   }
 
@@ -323,6 +328,7 @@ class ContractKernel {
   KernelBuilder& b_;
   Contraction problem_;
   int lanes_;
+  bool has_streams_;
   RegisterTile tile_;
   Panels panels_;
   std::unique_ptr<Outlet> outlet_;

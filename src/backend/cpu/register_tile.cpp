@@ -111,9 +111,23 @@ void TileSums::multiply(const TileRows& rows, const loop::Value& weights, const 
       step(rows.starts, k + u, here, u, u % ways_);
     }
   });
-  if (rows.interleaved > 1) return;
-  unrolled(b_, depth % unroll,
-           [&](const Dim& u) { step(rows.starts, whole + u, {weights, widened}, whole + u, 0); });
+  if (rows.interleaved == 1) add_last_steps(rows.starts, {weights, widened}, depth);
+}
+
+void TileSums::multiply_in_streams(const std::vector<loop::Value>& rows, const loop::Value& weights,
+                                   const Dim& depth) {
+  const Dim part = depth / unroll;
+  b_.loop(part, [&](const Dim& k) {
+    for (int u = 0; u < unroll; ++u) step(rows, k + u * part, {weights}, k + u * part, u % ways_);
+  });
+  add_last_steps(rows, {weights}, depth);
+}
+
+/// Those that do not fill a turn.
+void TileSums::add_last_steps(const std::vector<loop::Value>& rows, const Weights& weights,
+                              const Dim& depth) {
+  const Dim whole = depth / unroll * unroll;
+  unrolled(b_, depth % unroll, [&](const Dim& u) { step(rows, whole + u, weights, whole + u, 0); });
 }
 
 }  // namespace trivet::cpu

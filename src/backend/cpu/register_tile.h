@@ -38,6 +38,10 @@ class TileSums {
   /// 16-bit weights are widened as they are loaded, and then also stored at `widened`, if given.
   void multiply(const TileRows& rows, const loop::Value& weights, const Dim& depth,
                 const Lookahead& lookahead, const loop::Value& widened = {});
+  /// The same, but each step of a turn has its own part of the depth. The hardware then follows
+  /// several streams of weights, which come from memory sooner than one.
+  void multiply_in_streams(const std::vector<loop::Value>& rows, const loop::Value& weights,
+                           const Dim& depth);
 
  private:
   struct Weights {
@@ -47,6 +51,8 @@ class TileSums {
 
   void step(const std::vector<loop::Value>& rows, const Dim& k, const Weights& weights,
             const Dim& u, int way);
+  void add_last_steps(const std::vector<loop::Value>& rows, const Weights& weights,
+                      const Dim& depth);
   loop::Value& sum(int way, int64_t row, int64_t vector) {
     return sums_[(int64_t{way} * rows_ + row) * vectors_ + vector];
   }
