@@ -147,6 +147,18 @@ TEST(Product, WithStaticRowsAndDepths) {
   check_static(weighted_product, {{1, 49, 530}, {7, 48, 70}, {290, 65, 33}}, blocked);
 }
 
+TEST(Product, OfALoneTileWithLargeWeights) {
+  const Options streamed{.skeleton = "contract", .l2_bytes = 256};
+  check_static(weighted_product, grid({{1, 6}, {1, 3, 4, 15, 38}, {150}}), streamed);
+  check_symbolic([](Net& net, const Dims& s) { return weighted_product(net, {s[0], 203, 70}); },
+                 {{1}, {2}, {3}}, blocked);
+  check_static(
+      [](Net& net, const Dims&) {
+        return convolve(net, net.input({1, 3, 3, 7}), square(2, 3, 2, 1), 70);
+      },
+      {{}}, streamed);
+}
+
 // The product of the first rows is the first rows of the product, so one answer checks them all.
 TEST_F(RegisterTiles, CoverAnyNumberOfRows) {
   constexpr int64_t most = 600;
