@@ -1,5 +1,7 @@
 #include "backend/cuda/source.h"
 
+#include <algorithm>
+
 #include "backend/cuda/expressions.h"
 #include "backend/cuda/intrinsics.h"
 #include "backend/cuda/prelude.h"
@@ -76,8 +78,10 @@ class StatementWriter {
   void write_loop(const Stmt& stmt) {
     const std::string begin = bare(e_.lane(stmt.args[0]));
     const std::string end = e_.lane(stmt.args[1]);
-    line("for ({0} {1} = {2}; {1} < {3}; {1} += {4}) {5}", e_.lane_type(stmt.result),
-         name_of(stmt.result), begin, end, stmt.number, nested(stmt.body));
+    const bool is_pipeline = std::ranges::count(stmt.body, "commit_copies", &Stmt::callee) > 0;
+    line("{6}for ({0} {1} = {2}; {1} < {3}; {1} += {4}) {5}", e_.lane_type(stmt.result),
+         name_of(stmt.result), begin, end, stmt.number, nested(stmt.body),
+         is_pipeline ? "PIPELINE " : "");
   }
 
   void write_branch(const Stmt& stmt) {

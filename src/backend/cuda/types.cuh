@@ -39,6 +39,13 @@ struct Vec {
 
 #define EACH_LANE(count) _Pragma("unroll") for (int l = 0; l < (count); ++l)
 
+// Where a pipeline's copies pass through registers, unrolling its loop can make them spill.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+#define PIPELINE _Pragma("unroll 1")
+#else
+#define PIPELINE
+#endif
+
 // These two are laid out as in support/cuda_abi.h.
 
 struct Fault {
