@@ -117,6 +117,16 @@ class Model {
   /// Times each kernel, within whole runs of the model.
   Profile profile(const std::vector<Tensor>& inputs, const RunOptions& options = {}) const;
 
+  /// The stored weights, as the compiler transformed them. Their names are generated, and tell
+  /// which code they belong to. They share the model's memory, and must not be written to.
+  NamedTensors constants() const;
+
+  /// A model with the same code, and with these in place of the constants of the same names.
+  Model with_constants(const NamedTensors& constants) const;
+
+  /// A model that holds no weights, and cannot run until `with_constants` has given it all of them.
+  Model without_constants() const;
+
   /// Writes the artifact whole, or not at all.
   void save(const std::string& path) const;
 

@@ -45,9 +45,14 @@ struct CompileOptions {
   Executor executor = Executor::Auto;
   /// As in `LoadOptions`.
   std::string device;
+  /// Whether an artifact of the same graph, options and target is taken in place of compiling.
+  bool cache = true;
+  /// A folder that keeps such artifacts for other processes. By default, `TRIVET_CACHE_DIR`.
+  std::string cache_dir;
 };
 
-/// Compiles an ONNX file, a Hugging Face folder, a file of Trivet's text IR, or "zoo:NAME".
+/// Compiles an ONNX file, MXNet's `-symbol.json`, a Hugging Face folder, a file of Trivet's text
+/// IR, or "zoo:NAME".
 Model compile(const std::string& source, const CompileOptions& options = {});
 
 /// Compiles the content of such a file.

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "cli/npz.h"
+#include "driver/cache.h"
 #include "support/error.h"
 
 namespace trivet::cli {
@@ -119,6 +120,7 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   options.opt_level = arguments.opt_level.value_or(options.opt_level);
   options.precision = arguments.precision.value_or(options.precision);
   options.fast_math = arguments.fast_math;
+  options.cache = !cache_folder(options).empty();  // A command compiles nothing twice.
   return options;
 }
 

@@ -3,6 +3,7 @@
 #include "backend/cpu/code_generator.h"
 #include "backend/cuda/nvrtc.h"
 #include "driver/assemble.h"
+#include "driver/cache.h"
 #include "driver/resolve_target.h"
 #include "driver/source.h"
 #include "runtime/artifact.h"
@@ -64,8 +65,13 @@ SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
 
 Model compile(Graph graph, const CompileOptions& options) {
   const Target target = resolve_target(options);
-  const Lowered lowered = lower(std::move(graph), target, Settings::of(options));
-  return open_artifact(make_artifact(lowered, target), {options.executor, options.device});
+  const CacheEntry entry(graph, target, options);
+  std::optional<SharedBytes> artifact = entry.find();
+  if (!artifact) {
+    artifact = make_artifact(lower(std::move(graph), target, Settings::of(options)), target);
+    entry.keep(*artifact);
+  }
+  return open_artifact(*artifact, {options.executor, options.device});
 }
 
 Model compile(const std::string& source, const CompileOptions& options) {

@@ -100,7 +100,8 @@ GraphCode::GraphCode(Shared shared, const Graph& graph, const Schedule& schedule
   for (const auto& [value, bytes] : schedule.layout.buffers) {
     Buffer& buffer = program_.buffers.emplace_back();
     if (!value->is(prim::constant)) continue;
-    buffer = {Buffer::Kind::Weight, round_up(assembly.weight_bytes, cache_line), bytes.value()};
+    buffer = {Buffer::Kind::Weight, round_up(assembly.weight_bytes, cache_line), bytes.value(),
+              value.dtype(), value->constant.shape()};
     assembly.weights.emplace_back(buffer.offset, value->constant);
     assembly.weight_bytes = buffer.offset + buffer.bytes;
   }

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "frontend/onnx/import.h"
+#include "frontend/redeclare.h"
 #include "graph/text.h"
 #include "ops/primitives.h"
 #include "runtime/artifact.h"
@@ -65,6 +66,13 @@ Graph read_source(const std::string& source, const CompileOptions& options,
 Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options,
                   const std::vector<std::string>& inner_values) {
   return read_content({bytes, nullptr}, "", options, inner_values);
+}
+
+Graph read_source(const Graph& graph, const CompileOptions& options,
+                  const std::vector<std::string>& /*inner_values*/) {
+  require<InputError>(options.model_options.empty(),
+                      "a graph is built already: give model_options to import_model or zoo.get");
+  return redeclare(graph, options);
 }
 
 }  // namespace trivet

@@ -21,4 +21,8 @@ Graph read_source(const std::string& source, const CompileOptions& options,
 Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options,
                   const std::vector<std::string>& inner_values = {});
 
+/// A graph that was built or read before, under further options.
+Graph read_source(const Graph& graph, const CompileOptions& options,
+                  const std::vector<std::string>& inner_values = {});
+
 }  // namespace trivet

@@ -76,7 +76,7 @@ Verification verify_artifact(const Model& model, const CompileOptions& options,
 template <class Input>
 Verification against_expected(const Input& source, const CompileOptions& options,
                               const VerifyOptions& check) {
-  Trial trial(compile(source, options), {}, check);
+  Trial trial(compile(read_source(source, options), options), {}, check);
   const Names inner = unmatched(*check.expected, trial.names);
   const Graph graph = read_source(source, options, inner);
   if (graph.outputs().size() > trial.outputs.size()) {
@@ -213,8 +213,10 @@ Verification verify_input(const Input& source, const CompileOptions& options, Ve
   for (const std::optional<double> bound : {check.tolerance.rtol, check.tolerance.atol})
     require<InputError>(bound.value_or(0) >= 0, "a tolerance cannot be {}", bound.value_or(0));
   require<InputError>(!check.expected || !check.expected->empty(), "expected (--expect) is empty");
-  if (is_compiled(source))
-    return verify_artifact(load(source, {options.executor, options.device}), options, check);
+  if constexpr (!std::is_same_v<Input, Graph>) {
+    if (is_compiled(source))
+      return verify_artifact(load(source, {options.executor, options.device}), options, check);
+  }
   allow_for_rounding(check.tolerance, options);
   if (check.expected) return against_expected(source, options, check);
   // Level 0 only rounds for `precision`, so that the interpreter does so where the kernels do.
@@ -233,6 +235,11 @@ Verification verify_model(const std::string& source, const CompileOptions& optio
 }
 
 Verification verify_model(std::span<const std::byte> source, const CompileOptions& options,
+                          const VerifyOptions& check) {
+  return verify_input(source, options, check);
+}
+
+Verification verify_model(const Graph& source, const CompileOptions& options,
                           const VerifyOptions& check) {
   return verify_input(source, options, check);
 }

@@ -39,6 +39,8 @@ Verification verify_model(const std::string& source, const CompileOptions& optio
                           const VerifyOptions& check);
 Verification verify_model(std::span<const std::byte> source, const CompileOptions& options,
                           const VerifyOptions& check);
+Verification verify_model(const Graph& source, const CompileOptions& options,
+                          const VerifyOptions& check);
 
 /// A report of several lines.
 std::string to_text(const Verification& verification);

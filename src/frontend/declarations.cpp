@@ -185,7 +185,7 @@ Value Declarations::weight(const std::string& name, const Constant& value) {
     require<InputError>(given == nullptr, "{} is in both params and keep_inputs", quote(name));
     return graph_.input(name, type);
   }
-  return graph_.constant(given != nullptr ? checked_param(name, *given, type) : value);
+  return graph_.weight(name, given != nullptr ? checked_param(name, *given, type) : value);
 }
 
 void Declarations::finish() const {

@@ -162,8 +162,15 @@ Tensor Constant::storage() const {
 }
 
 Tensor Constant::load() const {
-  const bool aligned = reinterpret_cast<uintptr_t>(ready_.data()) % size_of(dtype_) == 0;
-  if (!fill_ && scales_.empty() && aligned && is_dense()) {
+  Tensor tensor = load_unaligned();
+  if (reinterpret_cast<uintptr_t>(tensor.data()) % size_of(dtype_) == 0) return tensor;
+  tensor = Tensor(dtype_, shape_);
+  write(static_cast<std::byte*>(tensor.data()));
+  return tensor;
+}
+
+Tensor Constant::load_unaligned() const {
+  if (!fill_ && scales_.empty() && is_dense()) {
     return {dtype_, shape_, ready_.data(), std::make_shared<Tensor>(ready_)};
   }
   Tensor tensor(dtype_, shape_);

@@ -27,6 +27,8 @@ class Constant {
 
   /// The elements, dense and aligned. They are computed anew on each call, if they need computing.
   Tensor load() const;
+  /// The same, but without a copy that would only align them.
+  Tensor load_unaligned() const;
   void write(std::byte* destination) const;
 
   // Streaming transformations. None touches an element until it is loaded or written.

@@ -68,6 +68,8 @@ std::vector<int64_t> Node::integers(const std::string& name) const {
 Graph& Graph::operator=(Graph&& other) noexcept {
   nodes_ = std::move(other.nodes_);
   inputs_ = std::move(other.inputs_);
+  weights_ = std::move(other.weights_);
+  fixed_ = std::move(other.fixed_);
   outputs_ = std::move(other.outputs_);
   checks_ = std::move(other.checks_);
   source_ = std::move(other.source_);
@@ -109,6 +111,10 @@ Value Graph::constant(Constant value) {
   return append(std::move(node));
 }
 
+Value Graph::weight(std::string name, Constant value) {
+  return weights_.emplace_back(NamedValue{std::move(name), constant(std::move(value))}).value;
+}
+
 Value Graph::add(const Primitive& primitive, Values operands, Attributes attributes,
                  Regions regions) {
   for (const Value operand : operands) {
@@ -121,6 +127,7 @@ Value Graph::add(const Primitive& primitive, Values operands, Attributes attribu
               (regions.empty() || !definition->body),
           "only control flow has regions, or defines sizes");
   for (const SizeRule& rule : definition->rules) check(rule);
+  if (attributes.contains("defines")) size_names_->merge(size_names(attributes.at("defines")));
   return append({.primitive = &primitive,
                  .operands = std::move(operands),
                  .attributes = std::move(attributes),

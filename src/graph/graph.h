@@ -109,12 +109,18 @@ class Graph {
 
   Value input(std::string name, TensorType type);
   Value constant(Constant value);
+  /// A constant that the user knows by name, and may replace. Passes see a plain constant.
+  Value weight(std::string name, Constant value);
+  /// Notes that a constant's elements have shaped the graph, so that no others can replace them.
+  void fix(const Node& constant) { fixed_.insert(constant.id); }
+  bool is_fixed(Value constant) const { return fixed_.contains(constant->id); }
   Value add(const Primitive& primitive, Values operands, Attributes attributes = {},
             Regions regions = {});
   /// Adds the like of `node`, which may be another graph's, with new operands. Not for inputs.
   Value copy(const Node& node, Values operands);
   void output(std::string name, Value value);
   void replace_output(size_t position, Value value) { outputs_.at(position).value = value; }
+  void remove_outputs() { outputs_.clear(); }
 
   /// An empty graph for a region of this one.
   Graph region() const;
@@ -131,6 +137,7 @@ class Graph {
 
   const std::deque<Node>& nodes() const { return nodes_; }
   const std::vector<NamedValue>& inputs() const { return inputs_; }
+  const std::vector<NamedValue>& weights() const { return weights_; }
   const std::vector<NamedValue>& outputs() const { return outputs_; }
   const std::vector<SizeCheck>& checks() const { return checks_; }
 
@@ -141,6 +148,8 @@ class Graph {
 
   std::deque<Node> nodes_;
   std::vector<NamedValue> inputs_;
+  std::vector<NamedValue> weights_;
+  std::set<size_t> fixed_;
   std::vector<NamedValue> outputs_;
   std::vector<SizeCheck> checks_;
   Source source_;

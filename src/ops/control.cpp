@@ -110,6 +110,7 @@ Value Region::capture(Value outer) {
     Values operands;
     for (const Value operand : outer->operands) operands.push_back(capture(operand));
     inner = graph_.copy(*outer, operands);
+    if (outer->is(prim::constant)) outer.graph().fix(*outer);
   } else if (const std::optional<Dims> known = known_sizes(outer)) {
     inner = cast(sizes(graph_, *known, outer.shape()), outer.dtype());
   } else {

@@ -238,11 +238,15 @@ Elements trace_sizes(Value x, bool all_or_nothing) {
 
 std::optional<Tensor> known_value(Value x) {
   std::map<size_t, Tensor> values;
-  for (const Node* node : ancestors(x, is_small_and_static)) {
+  const std::vector<const Node*> nodes = ancestors(x, is_small_and_static);
+  for (const Node* node : nodes) {
     if (!node->is(prim::constant) && !is_small_and_static(*node)) return std::nullopt;
     std::vector<Tensor> operands;
     for (const Value operand : node->operands) operands.push_back(values.at(operand->id));
     values[node->id] = interpret(*node, operands);
+  }
+  for (const Node* node : nodes) {
+    if (node->is(prim::constant)) x.graph().fix(*node);
   }
   return values.at(x->id);
 }
@@ -258,6 +262,7 @@ Elements partly_known_sizes(Value x) {
 std::optional<Scalar> known_scalar(Value x) {
   while (x->role == Role::View && !x->operands.empty()) x = x->operands[0];
   if (!x->is(prim::constant) || x->constant.size() != 1) return std::nullopt;
+  x.graph().fix(*x);
   return read_element(x->constant.load(), 0);
 }
 

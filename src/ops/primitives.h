@@ -32,6 +32,7 @@ const Primitive& reduce(Op op);
 
 // anchors.cpp. The weights of a float32 product or convolution may be 16-bit floats.
 /// [..., m, k] times [k, n] or [..., k, n]. With `columns`, which is n, the second is packed.
+/// With `sparse`, a single row may skip the weights that its zeros would meet.
 extern const Primitive matmul;
 /// [batch, space..., in] with weights [window..., in / groups, out]; groups, and a window's
 /// attributes. With `columns`, which is `out`, the weights are packed.

@@ -73,7 +73,7 @@ auto fields(Is<Branch> auto& x) { return std::tie(x.condition, x.target, x.sourc
 auto fields(Is<Jump> auto& x) { return std::tie(x.target); }
 auto fields(Is<Share> auto& x) { return std::tie(x.buffer, x.from); }
 auto fields(Is<Append> auto& x) { return std::tie(x.buffer, x.from, x.bytes); }
-auto fields(Is<Buffer> auto& x) { return std::tie(x.kind, x.offset, x.bytes); }
+auto fields(Is<Buffer> auto& x) { return std::tie(x.kind, x.offset, x.bytes, x.dtype, x.shape); }
 auto fields(Is<Port> auto& x) {
   return std::tie(x.name, x.dtype, x.shape, x.buffer, x.index_limit);
 }
@@ -220,7 +220,9 @@ ArtifactContents read_artifact(Bytes artifact) {
   contents.variant.program = decode<Program>(locate_intact(artifact, entry.program, "program"));
   contents.code = locate_intact(artifact, entry.code, "code");
   contents.weights = locate(artifact, entry.weights, "weights");
-  runtime::verify(contents.variant.program, std::ssize(contents.weights));
+  contents.fingerprint = entry.program.checksum ^ entry.code.checksum;
+  runtime::verify(contents.variant.program,
+                  contents.weights.empty() ? max_symbol_value : std::ssize(contents.weights));
   return contents;
 }
 

@@ -41,7 +41,8 @@ bool is_artifact(std::span<const std::byte> bytes);
 struct ArtifactContents {
   Variant variant;
   std::span<const std::byte> code;
-  std::span<const std::byte> weights;
+  std::span<const std::byte> weights;  ///< Empty if the artifact was made without its constants.
+  uint64_t fingerprint = 0;            ///< Of the program and the code.
 };
 
 /// Checks and decodes the first variant that this machine can run, or else the first of all. It

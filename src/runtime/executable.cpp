@@ -69,10 +69,17 @@ Executable::Executable(SharedBytes artifact, const std::string& device)
       device_(choose_device(variant(), device)),
       next_weights_(find_next_weights(program(), weights().data())) {}
 
+bool Executable::lacks_weights() const {
+  return weights().empty() &&
+         std::ranges::any_of(program().buffers, [](const Buffer& b) { return b.bytes > 0; });
+}
+
 void Executable::prepare() const {
   if (prepared_) return;
   const std::scoped_lock lock(preparing_);
   if (prepared_) return;
+  require<InputError>(!lacks_weights(),
+                      "the model was saved without its constants: give them with with_constants");
   if (device_.is_host()) {
     prepare_cpu();
   } else {

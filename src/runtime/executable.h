@@ -25,7 +25,11 @@ class Executable {
   const Program& program() const { return contents_.variant.program; }
   std::span<const std::byte> weights() const { return contents_.weights; }
   std::span<const std::byte> code() const { return contents_.code; }
+  uint64_t fingerprint() const { return contents_.fingerprint; }
   Device device() const { return device_; }
+
+  /// Whether the program has weights that the artifact was made without.
+  bool lacks_weights() const;
 
   /// Each of the CPU's threads has scratch memory of its own. A card's blocks share theirs.
   int scratch_pieces(int threads) const { return device_.is_host() ? threads : 1; }

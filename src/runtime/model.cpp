@@ -6,6 +6,7 @@
 
 #include "runtime/benchmark.h"
 #include "runtime/card_model.h"
+#include "runtime/constants.h"
 #include "runtime/graph_executor.h"
 #include "runtime/inputs.h"
 #include "runtime/profiler.h"
@@ -29,6 +30,8 @@ struct Model::State {
     for (const Port& port : program.inputs) inputs.push_back(runtime::port_info(program, port));
     for (const Port& port : program.outputs) outputs.push_back(runtime::port_info(program, port));
   }
+
+  LoadOptions options() const { return {executor, device_name(executable.device())}; }
 
   runtime::Executable executable;
   const Program& program = executable.program();
@@ -151,6 +154,19 @@ Cost Model::cost(const SizeValues& dims) const {
                         "the sizes are too large: the count of operations overflows 64 bits");
   }
   return cost;
+}
+
+NamedTensors Model::constants() const { return runtime::constants(state_->executable, state_); }
+
+Model Model::with_constants(const NamedTensors& constants) const {
+  if (runtime::are_its_own(state_->executable, constants)) return *this;
+  return open_artifact(runtime::with_constants(state_->executable, constants), state_->options());
+}
+
+Model Model::without_constants() const {
+  const runtime::Executable& old = state_->executable;
+  return open_artifact(build_artifact(old.variant(), old.code(), 0, [](std::byte*) {}),
+                       state_->options());
 }
 
 void Model::save(const std::string& path) const { write_file(path, bytes()); }

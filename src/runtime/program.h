@@ -103,7 +103,9 @@ struct Buffer {
   enum class Kind : uint8_t { Input, Output, Weight, Temporary };
   Kind kind = Kind::Temporary;
   int64_t offset = 0;  ///< Of a weight, within the artifact's weights. They lie in launch order.
-  int64_t bytes = 0;   ///< Of a weight.
+  int64_t bytes = 0;   ///< Of a weight, like the next two.
+  DType dtype = DType::U8;
+  std::vector<int64_t> shape{bytes};
 };
 
 /// An input or an output: a dense tensor with a buffer of its own.

@@ -104,6 +104,13 @@ class Verifier {
     if (buffer.kind != Buffer::Kind::Weight) return;
     expect(buffer.offset >= 0 && buffer.bytes >= 0 && buffer.bytes <= weight_bytes - buffer.offset,
            "weight b{} lies outside the weights", index);
+    expect(static_cast<int>(buffer.dtype) < dtype_count, "weight b{} has no known type", index);
+    auto bytes = static_cast<int64_t>(size_of(buffer.dtype));
+    const auto fits = [&](int64_t n) {
+      return n >= 0 && !__builtin_mul_overflow(bytes, n, &bytes);
+    };
+    expect(std::ranges::all_of(buffer.shape, fits) && bytes == buffer.bytes,
+           "the shape of weight b{} does not match its bytes", index);
   }
 
   void check_port(const Port& port, Buffer::Kind kind) const {

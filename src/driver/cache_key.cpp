@@ -1,0 +1,71 @@
+#include "driver/cache_key.h"
+
+#define XXH_INLINE_ALL
+#include <dlfcn.h>
+#include <fmt/ranges.h>
+#include <xxhash.h>
+
+#include "graph/text.h"
+#include "runtime/thread_pool.h"
+#include "support/file.h"
+
+namespace trivet {
+namespace {
+
+std::string hash(const void* data, size_t bytes) {
+  const XXH128_hash_t bits = XXH3_128bits(data, bytes);
+  return fmt::format("{:016x}{:016x}", bits.high64, bits.low64);
+}
+
+/// A hash of this library's file, since builds of one version may differ.
+std::string compiler_identity() try {
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(&compiler_identity), &library) == 0) return version();
+  const SharedBytes file = map_file(library.dli_fname);
+  return hash(file.bytes.data(), file.bytes.size());
+} catch (const FileError&) {
+  return version();
+}
+
+void find_constants(const Graph& graph, std::vector<const Constant*>& found) {
+  const std::vector<int> uses = count_uses(graph);
+  for (const Node& node : graph.nodes()) {
+    if (node.is(prim::constant) && uses[node.id] > 0) found.push_back(&node.constant);
+    for (const auto& region : node.regions) find_constants(*region, found);
+  }
+}
+
+std::string describe(const Target& target) {
+  return fmt::format("{} {} {} {} {}", target.name, target.llvm_cpu, target.llvm_tuning,
+                     target.features, target.l2_bytes);
+}
+
+}  // namespace
+
+std::string cache_key(const Graph& graph, const Target& target, const Settings& settings) {
+  const StageTimer timer("cache key");
+  static const std::string compiler = compiler_identity();
+  std::vector<const Constant*> constants;
+  find_constants(graph, constants);
+  std::vector<std::string> hashes(constants.size());
+  parallel_for(std::ssize(constants), [&](int64_t i) {
+    const Tensor elements = constants[i]->load_unaligned();
+    hashes[i] = hash(elements.data(), elements.bytes());
+  });
+  const std::string all =
+      fmt::format("{} {} {} {} {} {} {} {} {}", compiler, describe(target), settings.level,
+                  static_cast<int>(settings.precision), settings.fast_math, graph.origin.operators,
+                  graph.origin.frozen_inputs, to_text(graph, {.max_elements = -1}), hashes);
+  return hash(all.data(), all.size());
+}
+
+int64_t constant_bytes(const Graph& graph) {
+  std::vector<const Constant*> constants;
+  find_constants(graph, constants);
+  int64_t total = 0;
+  for (const Constant* constant : constants)
+    total += constant->size() * static_cast<int64_t>(size_of(constant->dtype()));
+  return total;
+}
+
+}  // namespace trivet

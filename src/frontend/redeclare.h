@@ -1,0 +1,13 @@
+// A finished graph as a source: the user's options, applied to its inputs and weights once more.
+#pragma once
+
+#include "graph/graph.h"
+#include "trivet/trivet.hpp"
+
+namespace trivet {
+
+/// A copy of `graph` under `shapes`, `dims`, `dtypes`, `params` and `keep_inputs`. The options may
+/// fix and rename its named sizes, but cannot change one that it has as a number.
+Graph redeclare(const Graph& graph, const CompileOptions& options);
+
+}  // namespace trivet

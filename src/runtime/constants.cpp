@@ -1,0 +1,101 @@
+#include "runtime/constants.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/thread_pool.h"
+#include "support/coerce.h"
+#include "support/error.h"
+
+namespace trivet::runtime {
+namespace {
+
+using Slots = std::map<std::string, const Buffer*>;
+
+/// How weights are packed, and what is folded into them, depends on the code. So a name ends in the
+/// code's fingerprint, and another model's constants are refused even where their shapes would fit.
+Slots find_slots(const Executable& executable) {
+  Slots slots;
+  for (const Buffer& buffer : executable.program().buffers) {
+    if (buffer.kind != Buffer::Kind::Weight) continue;
+    slots.emplace(fmt::format("p{}_{:08x}", slots.size(), executable.fingerprint() >> 32), &buffer);
+  }
+  return slots;
+}
+
+Tensor view(const Executable& executable, const Buffer& slot, std::shared_ptr<const void> owner) {
+  auto* weights = const_cast<std::byte*>(executable.weights().data());
+  return {slot.dtype, slot.shape, weights + slot.offset, std::move(owner)};
+}
+
+Tensor fitted(const std::string& name, const Tensor& given, const Buffer& slot) {
+  require<InputError>(given.shape() == slot.shape,
+                      "the constant {} has the shape [{}], but the model has [{}]", quote(name),
+                      fmt::join(given.shape(), ","), fmt::join(slot.shape, ","));
+  try {
+    return coerce(to_device(given, {}), slot.dtype);
+  } catch (const InputError& error) {
+    fail<InputError>("the constant {} has the type {}, but the model has {}: {}", quote(name),
+                     dtype_name(given.dtype()), dtype_name(slot.dtype), error.what());
+  }
+}
+
+void check_names(const Executable& executable, const Slots& slots, const NamedTensors& given) {
+  std::vector<std::string> known;
+  std::vector<std::string> missing;
+  for (const auto& [name, slot] : slots) {
+    known.push_back(name);
+    if (!given.contains(name)) missing.push_back(name);
+  }
+  for (const auto& [name, tensor] : given) {
+    require<InputError>(
+        slots.contains(name),
+        "{} is not among the model's constants: {}. Those of another compilation do "
+        "not fit, and a weight of the source is replaced by compiling with params",
+        quote(name), list_names(known));
+  }
+  require<InputError>(missing.empty() || !executable.lacks_weights(),
+                      "the model was saved without its constants, and these were not given: {}",
+                      list_names(missing));
+}
+
+}  // namespace
+
+NamedTensors constants(const Executable& executable, const std::shared_ptr<const void>& owner) {
+  NamedTensors views;
+  if (executable.lacks_weights()) return views;
+  for (const auto& [name, slot] : find_slots(executable))
+    views.emplace(name, view(executable, *slot, owner));
+  return views;
+}
+
+bool are_its_own(const Executable& executable, const NamedTensors& given) {
+  const NamedTensors own = constants(executable, nullptr);
+  return !executable.lacks_weights() && std::ranges::all_of(given, [&](const auto& entry) {
+    const auto& [name, tensor] = entry;
+    const auto found = own.find(name);
+    return found != own.end() && found->second.data() == tensor.data() &&
+           found->second.dtype() == tensor.dtype() && found->second.shape() == tensor.shape();
+  });
+}
+
+SharedBytes with_constants(const Executable& executable, const NamedTensors& given) {
+  const Slots slots = find_slots(executable);
+  check_names(executable, slots, given);
+  std::vector<std::pair<int64_t, Tensor>> placed;
+  int64_t bytes = 0;
+  for (const auto& [name, slot] : slots) {
+    const auto found = given.find(name);
+    placed.emplace_back(slot->offset, found == given.end() ? view(executable, *slot, nullptr)
+                                                           : fitted(name, found->second, *slot));
+    bytes = std::max(bytes, slot->offset + slot->bytes);
+  }
+  return build_artifact(executable.variant(), executable.code(), bytes, [&](std::byte* weights) {
+    parallel_for(std::ssize(placed), [&](int64_t i) {
+      const auto& [offset, tensor] = placed[i];
+      if (tensor.bytes() > 0) std::memcpy(weights + offset, tensor.data(), tensor.bytes());
+    });
+  });
+}
+
+}  // namespace trivet::runtime
