@@ -169,16 +169,18 @@ NamedTensors Arrays::to_tensors(nb::handle mapping) {
   return tensors;
 }
 
-nb::object Arrays::to_array(Tensor tensor) const {
+nb::object Arrays::to_array(Tensor tensor, Access access) const {
   if (!tensor.device().is_host()) {
     return torch_.is_valid() ? torch_.attr("from_dlpack")(hand_over(std::move(tensor)))
                              : hand_over<nb::array_api>(std::move(tensor));
   }
+  const auto to_numpy =
+      access == Access::ReadOnly ? hand_over<nb::numpy, nb::ro> : hand_over<nb::numpy>;
   if (tensor.dtype() == DType::BF16) {
-    return array_helpers().attr("to_bfloat16")(hand_over<nb::numpy>(retyped(tensor, DType::U16)),
+    return array_helpers().attr("to_bfloat16")(to_numpy(retyped(tensor, DType::U16)),
                                                torch_.is_valid() ? torch_ : nb::none());
   }
-  nb::object array = hand_over<nb::numpy>(std::move(tensor));
+  nb::object array = to_numpy(std::move(tensor));
   return torch_.is_valid() ? torch_.attr("from_numpy")(array) : array;
 }
 

@@ -18,6 +18,8 @@ namespace nb = nanobind;
 /// Text from a model's file need not be UTF-8. Bytes that are not are escaped.
 nb::str to_str(std::string_view text);
 
+enum class Access : uint8_t { ReadWrite, ReadOnly };
+
 /// Turns the arguments of one call into tensors, and its results into arrays of the same kind.
 class Arrays {
  public:
@@ -29,7 +31,7 @@ class Arrays {
 
   /// A PyTorch tensor if one came in; else a NumPy array, or on a card something that speaks
   /// DLPack. It shares the tensor's memory.
-  nb::object to_array(Tensor tensor) const;
+  nb::object to_array(Tensor tensor, Access access = Access::ReadWrite) const;
 
   /// The CUDA stream in which the tensors on a card become ready.
   void* stream() const { return std::bit_cast<void*>(stream_.value_or(0)); }

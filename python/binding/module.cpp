@@ -8,12 +8,16 @@
 #include <filesystem>
 #include <span>
 
+#include "driver/cache.h"
+#include "driver/compile.h"
 #include "driver/source.h"
 #include "frontend/unbound.h"
+#include "graphs.h"
 #include "onnx_files.h"
 #include "options.h"
 #include "profiles.h"
 #include "running.h"
+#include "runtime/artifact.h"
 
 namespace trivet::python {
 namespace {
@@ -64,12 +68,39 @@ std::span<const std::byte> to_source(const nb::bytes& content) {
 
 std::string to_source(const Path& path) { return path.string(); }
 
+const Graph& to_source(const Graph& graph) { return graph; }
+
+/// The graph may outlive the call, and so holds on to the bytes.
+Graph read_from(const nb::bytes& content, const CompileOptions& options) {
+  const auto held = std::make_shared<Tensor>(Arrays().to_tensor("source", content));
+  const nb::gil_scoped_release released;
+  return read_source(SharedBytes{to_source(content), held}, options);
+}
+
+Graph read_from(const Path& path, const CompileOptions& options) {
+  const nb::gil_scoped_release released;
+  return read_source(path.string(), options);
+}
+
+/// With the GIL, so that no thread adds to the graph meanwhile.
+Graph read_from(const Graph& graph, const CompileOptions& options) {
+  return read_source(graph, options);
+}
+
+template <class Source>
+Graph import_from(const Source& source, const nb::dict& keywords) {
+  return read_from(source, to_compile_options(keywords));
+}
+
 template <class Source>
 Model compile_from(const Source& source, const nb::dict& keywords) {
   const CompileOptions options = to_compile_options(keywords);
-  const auto where = to_source(source);
+  Graph graph = [&] {
+    const StageTimer timer("import");
+    return read_from(source, options);
+  }();
   const nb::gil_scoped_release released;
-  return compile(where, options);
+  return compile(std::move(graph), options);
 }
 
 template <class Source>
@@ -86,7 +117,8 @@ nb::tuple verify_from(const Source& source, const nb::dict& keywords, const nb::
   const CompileOptions options = to_compile_options(keywords);
   VerifyOptions check = to_verify_options(checks);
   check.run = interruptible();
-  const Verification found = [&, where = to_source(source)] {
+  const auto& where = to_source(source);
+  const Verification found = [&] {
     const nb::gil_scoped_release released;
     return verify_model(where, options, check);
   }();
@@ -114,6 +146,23 @@ nb::dict sample_inputs(const Model& model, nb::handle dims) {
   return named;
 }
 
+nb::dict constants(const Model& model) {
+  nb::dict named;
+  for (auto& [name, tensor] : model.constants())
+    named[name.c_str()] = Arrays().to_array(std::move(tensor), Access::ReadOnly);
+  return named;
+}
+
+nb::tuple weight_names(const Model& model) {
+  return to_tuple(read_artifact(model.bytes()).variant.program.frozen_inputs);
+}
+
+Model with_constants(const Model& model, nb::handle constants) {
+  const NamedTensors tensors = Arrays().to_tensors(constants);
+  const nb::gil_scoped_release released;
+  return model.with_constants(tensors);
+}
+
 nb::dict cost(const Model& model, nb::handle dims) {
   const Cost cost = model.cost(to_dims(dims));
   nb::dict figures;
@@ -137,6 +186,10 @@ void bind_model(nb::module_& module) {
       .def("_outputs", [](const Model& model) { return describe(model.outputs()); })
       .def("_sample_inputs", &sample_inputs, "dims"_a.none())
       .def("_cost", &cost, "dims"_a.none())
+      .def("_weight_names", &weight_names)
+      .def("_constants", &constants)
+      .def("_with_constants", &with_constants, "constants"_a.none())
+      .def("_without_constants", &Model::without_constants)
       .def("_benchmark", &benchmark)
       .def(
           "_save", [](const Model& model, const Path& path) { model.save(path.string()); },
@@ -155,6 +208,13 @@ void bind_model(nb::module_& module) {
       .def_ro("peak_device_memory", &BenchmarkResult::peak_device_memory);
 }
 
+template <class Source>
+void bind_source(nb::module_& module) {
+  module.def("import_model", &import_from<Source>);
+  module.def("compile", &compile_from<Source>);
+  module.def("verify", &verify_from<Source>);
+}
+
 }  // namespace
 
 NB_MODULE(_core, module) {
@@ -163,21 +223,24 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_onnx(module);
   bind_profiles(module);
+  bind_graphs(module);
+  bind_operators(module);
   // Bytes come first, since they would also pass for a path.
-  module.def("compile", &compile_from<nb::bytes>);
-  module.def("compile", &compile_from<Path>);
+  bind_source<nb::bytes>(module);
+  bind_source<Graph>(module);
+  bind_source<Path>(module);
   module.def("load", &load_from<nb::bytes>, "source"_a, "executor"_a.none(), "device"_a.none());
   module.def("load", &load_from<Path>, "source"_a, "executor"_a.none(), "device"_a.none());
-  module.def("verify", &verify_from<nb::bytes>);
-  module.def("verify", &verify_from<Path>);
   module.def("set_num_threads", &set_num_threads, "count"_a,
              "Sizes the process's one thread pool. The calling thread counts as one.",
              nb::call_guard<nb::gil_scoped_release>());
   module.def("get_num_threads", &get_num_threads, "The size of the process's thread pool.");
   module.def("zoo_names", &zoo_names);
-  module.def("check_source", [](const std::string& source, const nb::dict& keywords) {
-    read_source(source, to_compile_options(keywords));
+  module.def("cache_info", [] {
+    const auto [hits, misses, entries, bytes, max_bytes] = cache_info();
+    return nb::make_tuple(hits, misses, entries, bytes, max_bytes);
   });
+  module.def("clear_cache", &clear_cache, "Empties the compile cache, but not its folder.");
   module.def("version", &version);
 }
 

@@ -51,6 +51,8 @@ CompileOptions to_compile_options(const nb::dict& options) {
   take(result.target, "target", "a name such as 'cpu' or 'cpu:avx2'");
   take(result.opt_level, "opt_level", "0, 1, 2 or 3");
   take(result.fast_math, "fast_math", "True or False");
+  take(result.cache, "cache", "True or False");
+  take(result.cache_dir, "cache_dir", "the path of a folder");
   for (const auto& [name, dtype] : dtypes) result.dtypes[name] = parse_dtype(dtype);
   result.dims = to_dims(options["dims"]);
   result.params = on_host(options["params"]);

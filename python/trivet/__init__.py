@@ -2,21 +2,25 @@
 
 import importlib as _importlib
 
-from trivet import _core, zoo
-from trivet._compile import compile
-from trivet._core import get_num_threads, set_num_threads
+from trivet import _core, ops, zoo
+from trivet._compile import CacheInfo, cache_info, compile, import_model
+from trivet._core import Size, clear_cache, get_num_threads, set_num_threads
 from trivet._errors import DeviceError, Error, InputError, InternalError, ModelError
+from trivet._graph import Graph
 from trivet._model import BenchmarkResult, Model, TensorInfo, load
 from trivet._profile import MachineLimits, Profile, ProfileRow
 from trivet._session import InferenceSession
+from trivet._value import Value
 from trivet._verify import Verification, verify
 
 __version__ = _core.version()
 
 __all__ = [
     "BenchmarkResult",
+    "CacheInfo",
     "DeviceError",
     "Error",
+    "Graph",
     "InferenceSession",
     "InputError",
     "InternalError",
@@ -25,11 +29,17 @@ __all__ = [
     "ModelError",
     "Profile",
     "ProfileRow",
+    "Size",
     "TensorInfo",
+    "Value",
     "Verification",
+    "cache_info",
+    "clear_cache",
     "compile",
     "get_num_threads",
+    "import_model",
     "load",
+    "ops",
     "set_num_threads",
     "verify",
     "zoo",

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from trivet._errors import InputError
 
@@ -63,6 +63,13 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
         except ImportError as error:
             raise ImportError("NumPy has no bfloat16 of its own: pip install ml_dtypes") from error
     return np.dtype(name)
+
+
+def dtype_name(dtype: DTypeLike) -> str:
+    try:
+        return dtype if isinstance(dtype, str) else np.dtype(dtype).name
+    except TypeError as error:
+        raise InputError(f"not an element type: {error}") from error
 
 
 def to_dense(name: str, value: Any) -> NDArray[Any]:

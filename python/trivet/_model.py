@@ -64,6 +64,27 @@ class Model(_core.Model):
         """The outputs, in the order in which a call returns them."""
         return _describe(self._outputs())
 
+    @property
+    def weight_names(self) -> tuple[str, ...]:
+        """The names that the source has for the weights that were compiled in."""
+        return self._weight_names()
+
+    @property
+    def constants(self) -> dict[str, NDArray[Any]]:
+        """The stored weights, as the compiler transformed them: read-only, by generated names."""
+        return self._constants()
+
+    def with_constants(self, constants: Mapping[str, Any]) -> "Model":
+        """A model with the same code, and copies of these in place of some or all of `constants`.
+
+        It compiles nothing. The constants of a model with other code have other names.
+        """
+        return Model(self._with_constants(constants), self._executor)
+
+    def without_constants(self) -> "Model":
+        """A model to save apart from its weights. It runs once `with_constants` has set them."""
+        return Model(self._without_constants(), self._executor)
+
     def sample_inputs(self, dims: Mapping[str, int] | None = None) -> dict[str, NDArray[Any]]:
         """Seeded inputs that the model accepts. Every named size needs a value in `dims`."""
         return self._sample_inputs(dims)

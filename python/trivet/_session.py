@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trivet._compile import Precision, Source
+from trivet._compile import Precision
 from trivet._errors import InputError
 from trivet._model import Executor
+from trivet._sources import Source
 from trivet._specialise import Declared, Specialiser
 
 PROVIDER = "CPUExecutionProvider"

@@ -15,9 +15,10 @@ import numpy as np
 
 from trivet import _core
 from trivet._arrays import to_dense
-from trivet._compile import Source, compile, path_or_content
+from trivet._compile import compile
 from trivet._errors import InputError, ModelError
 from trivet._model import Model
+from trivet._sources import Source, path_or_content
 
 MAX_CACHED_MODELS = 16
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trivet import _core
-from trivet._compile import Arrays, Source, compile_options, path_or_content, read_if_path
+from trivet._compile import with_defaults
 from trivet._model import Model
+from trivet._sources import Arrays, Source, read_if_path, resolve
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,6 @@ def verify(
         "rtol": rtol,
         "atol": atol,
     }
-    values, node, report = _core.verify(
-        path_or_content(source), compile_options(source, **options), check
-    )
+    values, node, report = _core.verify(*resolve(source, with_defaults(options)), check)
     errors = {name: error for name, error, _ in values}
     return Verification(errors, [name for name, _, agrees in values if not agrees], node, report)

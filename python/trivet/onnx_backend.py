@@ -12,8 +12,8 @@ import onnx
 from onnx.backend.base import BackendRep, namedtupledict
 
 from trivet import _core
-from trivet._compile import Source
 from trivet._errors import DeviceError, InputError, ModelError
+from trivet._sources import Source
 from trivet._specialise import Specialiser
 
 __all__ = ["PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]

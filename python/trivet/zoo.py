@@ -1,7 +1,8 @@
 """The built-in networks, whose weights are seeded random numbers."""
 
 from trivet import _core
-from trivet._compile import ZooNetwork, compile_options
+from trivet._compile import import_model
+from trivet._graph import Graph
 
 __all__ = ["get", "names"]
 
@@ -11,8 +12,6 @@ def names() -> list[str]:
     return _core.zoo_names()
 
 
-def get(name: str, **options: str | int) -> ZooNetwork:
-    """A source for `trivet.compile` and `trivet.verify`. `options` are its `model_options`."""
-    network = ZooNetwork(name, options)
-    _core.check_source(f"zoo:{name}", compile_options(network))
-    return network
+def get(name: str, **options: str | int) -> Graph:
+    """The network's graph. `options` are its `model_options`."""
+    return import_model(f"zoo:{name}", model_options=options)

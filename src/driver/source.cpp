@@ -68,6 +68,10 @@ Graph read_source(std::span<const std::byte> bytes, const CompileOptions& option
   return read_content({bytes, nullptr}, "", options, inner_values);
 }
 
+Graph read_source(const SharedBytes& content, const CompileOptions& options) {
+  return read_content(content, "", options, {});
+}
+
 Graph read_source(const Graph& graph, const CompileOptions& options,
                   const std::vector<std::string>& /*inner_values*/) {
   require<InputError>(options.model_options.empty(),

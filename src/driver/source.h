@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "support/memory.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet {
@@ -20,6 +21,9 @@ Graph read_source(const std::string& source, const CompileOptions& options,
 /// The graph refers to `bytes`, which must outlive it.
 Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options,
                   const std::vector<std::string>& inner_values = {});
+
+/// The graph shares `content`.
+Graph read_source(const SharedBytes& content, const CompileOptions& options);
 
 /// A graph that was built or read before, under further options.
 Graph read_source(const Graph& graph, const CompileOptions& options,

@@ -185,6 +185,7 @@ Value Declarations::weight(const std::string& name, const Constant& value) {
     require<InputError>(given == nullptr, "{} is in both params and keep_inputs", quote(name));
     return graph_.input(name, type);
   }
+  graph_.origin.frozen_inputs.push_back(name);
   return graph_.weight(name, given != nullptr ? checked_param(name, *given, type) : value);
 }
 

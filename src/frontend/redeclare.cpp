@@ -106,7 +106,7 @@ void learn_sizes(const NamedValue& input, Value now, Resizer& resize) {
 
 Graph redeclare(const Graph& graph, const CompileOptions& options) {
   Graph out;
-  out.origin = graph.origin;
+  out.origin.operators = graph.origin.operators;
   std::vector<DeclaredInput> inputs;
   for (const NamedValue& input : graph.inputs()) inputs.push_back(declared(input));
   Declarations declarations(out, options, inputs);
@@ -122,7 +122,6 @@ Graph redeclare(const Graph& graph, const CompileOptions& options) {
                         "the value of {} has shaped this graph: name it when the model is imported",
                         quote(name));
     values[value->id] = declarations.weight(name, value->constant);
-    if (is_kept) std::erase(out.origin.frozen_inputs, name);
   }
   declarations.finish();
   copy_body(graph, out, std::move(values), resize);

@@ -89,7 +89,7 @@ Value Graph::append(Node node) {
   // Sizes in bytes must not overflow later, when no node is left to blame.
   product(type.shape) * static_cast<int64_t>(size_of(type.dtype));
   for (const Value operand : node.operands) {
-    invariant(operand->graph == this, "an operand belongs to another graph");
+    require(operand->graph == this, "an operand belongs to another graph");
   }
   node.graph = this;
   node.id = nodes_.size();

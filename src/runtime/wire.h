@@ -76,6 +76,7 @@ class Reader {
       std::memcpy(&value, rest_.data(), sizeof value);
       rest_ = rest_.subspan(sizeof value);
     } else if constexpr (Sequence<T>) {
+      value.clear();
       for (uint32_t left = read_count(); left > 0; --left) {
         value.resize(value.size() + 1);
         read(value.back());

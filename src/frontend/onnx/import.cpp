@@ -45,24 +45,21 @@ class Importer {
 
  private:
   /// An input that has an initializer is a weight.
-  std::vector<DeclaredInput> true_inputs(const GraphProto& proto, const CompileOptions& options) {
+  std::vector<DeclaredInput> true_inputs(const GraphProto& proto) {
     std::set<std::string_view> weights;
     for (const TensorProto& initializer : proto.initializers) weights.insert(initializer.name);
     std::vector<DeclaredInput> inputs;
     for (const ValueInfoProto& info : proto.inputs) {
       const std::string name(info.name);
-      if (!weights.contains(name)) {
-        at("input " + quote(name),
-           [&] { inputs.push_back({name, declared_dtype(info), info.shape}); });
-      } else if (std::ranges::count(options.keep_inputs, name) == 0) {
-        graph_.origin.frozen_inputs.push_back(name);
-      }
+      if (weights.contains(name)) continue;
+      at("input " + quote(name),
+         [&] { inputs.push_back({name, declared_dtype(info), info.shape}); });
     }
     return inputs;
   }
 
   void declare(const GraphProto& proto, const CompileOptions& options) {
-    const std::vector<DeclaredInput> inputs = true_inputs(proto, options);
+    const std::vector<DeclaredInput> inputs = true_inputs(proto);
     // Before any node can ask for an input to be bound, which would be in vain.
     for (const ValueInfoProto& output : proto.outputs)
       at("output " + quote(output.name), [&] { declared_dtype(output); });

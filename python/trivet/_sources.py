@@ -1,0 +1,112 @@
+"""Turns Python's kinds of sources and options into the compiler's."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from trivet import _core
+from trivet._arrays import dtype_name
+from trivet._errors import InputError
+from trivet._graph import Graph
+from trivet._model import StrPath
+
+
+class ModelProto(Protocol):
+    """`onnx.ModelProto`, known by its shape so that `onnx` need not be imported."""
+
+    @property
+    def opset_import(self) -> Any: ...
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+Source = StrPath | bytes | bytearray | memoryview | ModelProto | Graph
+Arrays = Mapping[str, Any] | StrPath
+Options = dict[str, Any]
+CoreSource = str | bytes | _core.Graph
+
+
+class ImportedGraph(Graph):
+    """Remembers its source, for the options that only reading it again can apply."""
+
+    def __init__(self, source: CoreSource, options: Options) -> None:
+        self._adopt(_core.import_model(source, options))
+        self._source = None if isinstance(source, _core.Graph) else source
+        self._options = options
+        self._ports = list(self.inputs), list(self.outputs.items())
+
+    def _can_be_read_again(self) -> bool:
+        ports = list(self.inputs), list(self.outputs.items())
+        return self._source is not None and ports == self._ports
+
+
+def resolve(source: Source, keywords: Mapping[str, Any]) -> tuple[CoreSource, Options]:
+    """The source, and all the keywords of `compile`, as the binding takes them."""
+    options = _plain(keywords)
+    if not isinstance(source, Graph):
+        return path_or_content(source), options
+    if not source.outputs:
+        raise InputError("the graph has no outputs: add one with its method output")
+    kept = options["keep_inputs"] or ()
+    replaced = {name: x for name, x in source.params._replaced.items() if name not in kept}
+    options["params"] = _merged(replaced, options["params"])
+    reshapes = options["shapes"] or options["model_options"]
+    if reshapes and isinstance(source, ImportedGraph) and source._can_be_read_again():
+        assert source._source is not None
+        for name in ("shapes", "dims", "dtypes", "params", "keep_inputs", "model_options"):
+            options[name] = _merged(source._options[name], options[name])
+        return source._source, options
+    return source._finished(), options
+
+
+def _merged(first: Any, second: Any) -> Any:
+    """Where either is of a wrong kind, the binding will say so."""
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return {**first, **second}
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return [*first, *second]
+    return first if second is None else second
+
+
+def _plain(keywords: Mapping[str, Any]) -> Options:
+    options = dict(keywords)
+    if isinstance(options["dtypes"], Mapping):
+        options["dtypes"] = {name: dtype_name(dtype) for name, dtype in options["dtypes"].items()}
+    if isinstance(options["model_options"], Mapping):
+        options["model_options"] = {
+            key: str(x).lower() if isinstance(x, Integral) else x
+            for key, x in options["model_options"].items()
+        }
+    if isinstance(options["cache_dir"], os.PathLike):
+        options["cache_dir"] = os.fsdecode(options["cache_dir"])
+    params = read_if_path("params", options["params"])
+    return {**options, "params": {} if params is None else params}
+
+
+def path_or_content(source: Source) -> str | bytes:
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    # Not by isinstance: from Python 3.12 on, that overlooks a protobuf message's fields.
+    if hasattr(source, "opset_import") and not isinstance(source, Graph):
+        return source.SerializeToString()
+    raise InputError(
+        'the source should be a path, "zoo:NAME", bytes, an onnx.ModelProto or a trivet.Graph, '
+        f"not {type(source).__name__}"
+    )
+
+
+def read_if_path(keyword: str, arrays: Arrays | None) -> Mapping[str, Any] | None:
+    if not isinstance(arrays, str | os.PathLike):
+        return arrays
+    try:
+        with Path(arrays).open("rb") as file, np.lib.npyio.NpzFile(file) as content:
+            return dict(content)
+    except (ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f'{keyword}: "{arrays}" is not an .npz file of arrays: {error}') from error
