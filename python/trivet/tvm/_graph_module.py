@@ -1,0 +1,187 @@
+"""`GraphModule`: a model, with inputs that stay set from one run to the next."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import trivet
+from trivet.tvm._devices import Device, placed
+from trivet.tvm._module import Recipe
+from trivet.tvm._param_files import load_param_dict
+from trivet.tvm._timing import Timed, Timing
+from trivet.tvm.nd import NDArray, snapshot
+
+_CONSTANT = re.compile(r"p\d+_[0-9a-f]{8}")  # As `Model.constants` names them.
+
+
+class _Weights:
+    """A model's changes of weights. They wait for the next run, so that many cost one."""
+
+    def __init__(self, model: trivet.Model, recipe: Recipe | None, device: Device) -> None:
+        self._model = self._built = placed(model, device)
+        self._recipe, self._device = recipe, device
+        self._source_names = set(model.weight_names)
+        self._sources: dict[str, Any] = {}
+        self._constants: dict[str, Any] = {}
+        self._is_stale = False
+
+    def set(self, name: str, value: Any) -> bool:
+        """Returns whether `name` is a weight's."""
+        if name in self._source_names:
+            if not self._recipe:
+                raise trivet.InputError(
+                    f'"{name}" was folded into this library, which has no source to build from: '
+                    "set the params that relay.build returned, or build the model again"
+                )
+            self._sources[name], self._is_stale = snapshot(value), True
+        elif _CONSTANT.fullmatch(name):
+            self._constants[name] = snapshot(value)
+        else:
+            return False
+        return True
+
+    def model(self) -> trivet.Model:
+        """A change that is refused stays pending, so no run goes on as if it had not been made."""
+        if self._constants:
+            self._model = self._model.with_constants(self._constants)
+            self._constants = {}
+        if self._is_stale and self._recipe:
+            self._check_constants_are_as_built()
+            self._model = self._built = placed(self._recipe.compile(self._sources), self._device)
+            self._is_stale = False
+        return self._model
+
+    def _check_constants_are_as_built(self) -> None:
+        built = self._built.constants
+        for name, now in self._model.constants.items():
+            if not np.shares_memory(now, built[name]) and now.tobytes() != built[name].tobytes():
+                raise trivet.InputError(
+                    f'setting "{next(iter(self._sources))}" builds the model again, which would '
+                    f'lose the new value of "{name}": set either weights or built params'
+                )
+
+
+class GraphModule(Timed):
+    _timed_function = "run"
+    _weights: _Weights
+    _device: Device
+    _declared: dict[str, trivet.TensorInfo]
+    _inputs: dict[str, NDArray]
+    _outputs: list[Any]
+    _warned: set[str]
+
+    def __init__(self, module: "GraphModule") -> None:
+        """Another handle on what `lib["default"](device)` made."""
+        if not isinstance(module, GraphModule):
+            raise trivet.InputError(f'expected lib["default"](device), not {type(module).__name__}')
+        self.__dict__ = module.__dict__
+
+    @classmethod
+    def of(cls, model: trivet.Model, recipe: Recipe | None, device: Device) -> "GraphModule":
+        made = cls.__new__(cls)
+        made._weights, made._device = _Weights(model, recipe, device), device
+        made._declared = {tensor.name: tensor for tensor in model.inputs}
+        made._inputs, made._outputs, made._warned = {}, [], set()
+        return made
+
+    @property
+    def module(self) -> "GraphModule":
+        return self
+
+    def set_input(self, key: str | int | None = None, value: Any = None, **params: Any) -> None:
+        """By name or index, where a wrong one is an error; or by keywords, which skip those."""
+        if key is not None and not self._set(name := self._name(key), value):
+            raise trivet.InputError(f'there is no input "{name}": there are {list(self._declared)}')
+        for name, given in params.items():
+            if not self._set(name, given):
+                self._warn_once(f'set_input skips "{name}", which the model does not have')
+
+    def load_params(self, params_bytes: bytes | bytearray) -> None:
+        params = load_param_dict(params_bytes)
+        unknown = [name for name, value in params.items() if not self._set(name, value)]
+        if unknown and len(unknown) == len(params):
+            raise trivet.InputError(f"the params are another model's: this has no {unknown[:3]}")
+        for name in unknown:
+            self._warn_once(f'load_params skips "{name}", which the model does not have')
+        self._weights.model()
+
+    def run(self, **inputs: Any) -> None:
+        if inputs:
+            self.set_input(**inputs)
+        self._outputs = list(self._weights.model().run(self._feed()).values())
+
+    def get_num_inputs(self) -> int:
+        return len(self._declared)
+
+    def get_num_outputs(self) -> int:
+        return len(self._weights._model.outputs)
+
+    def get_input(self, index: str | int, out: NDArray | None = None) -> NDArray:
+        """The input itself: `copyfrom` sets it."""
+        if (name := self._name(index)) not in self._declared:
+            raise trivet.InputError(f'there is no input "{name}": there are {list(self._declared)}')
+        if name not in self._inputs:
+            self._inputs[name] = self._zeros(name)
+        return self._inputs[name] if out is None else out.copyfrom(self._inputs[name])
+
+    def get_output(self, index: int, out: NDArray | None = None) -> NDArray:
+        """An output of the last run. Later runs leave it as it is."""
+        if not self._outputs:
+            raise trivet.InputError("there are no outputs yet: call run first")
+        if not 0 <= index < len(self._outputs):
+            raise trivet.InputError(f"there is no output {index}, of {len(self._outputs)}")
+        output = NDArray(self._outputs[index], self._device)
+        return output if out is None else out.copyfrom(output)
+
+    def benchmark(
+        self, device: Any = None, repeat: int = 5, number: int = 5, **more: Any
+    ) -> Timing:
+        return self.time_evaluator("run", device, number, repeat, more.get("min_repeat_ms") or 0)()
+
+    def _call_once(self, *args: Any) -> tuple[trivet.Model, Mapping[str, Any]]:
+        GraphModule.run(self)
+        return self._weights.model(), self._feed()
+
+    def _name(self, key: str | int) -> str:
+        if isinstance(key, str):
+            return key
+        if not 0 <= key < len(self._declared):
+            raise trivet.InputError(f"there is no input {key}, of {len(self._declared)}")
+        return list(self._declared)[key]
+
+    def _set(self, name: str, value: Any) -> bool:
+        """Returns whether the model has anything of that name."""
+        if not (declared := self._declared.get(name)):
+            return self._weights.set(name, value)
+        elements = snapshot(value, declared.dtype)
+        sizes = zip(declared.shape, elements.shape, strict=False)
+        if elements.ndim != len(declared.shape) or any(
+            isinstance(size, int) and size != given for size, given in sizes
+        ):
+            raise trivet.InputError(
+                f'"{name}" has the shape {declared.shape}, not {elements.shape}'
+            )
+        self._inputs.setdefault(name, NDArray(elements, self._device))._elements = elements
+        return True
+
+    def _feed(self) -> dict[str, Any]:
+        if len(self._inputs) < len(self._declared):
+            for name in self._declared.keys() - self._inputs.keys():
+                self._inputs[name] = self._zeros(name)
+                self._warn_once(f'the input "{name}" was never set, and is zeros')
+        return {name: array._elements for name, array in self._inputs.items()}
+
+    def _zeros(self, name: str) -> NDArray:
+        declared = self._declared[name]
+        shape = [size for size in declared.shape if isinstance(size, int)]
+        if len(shape) < len(declared.shape):
+            raise trivet.InputError(f'the input "{name}" is not set, and its shape is not fixed')
+        return NDArray(np.zeros(shape, declared.dtype), self._device)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn(message, stacklevel=3)

@@ -1,0 +1,90 @@
+"""`tvm.nd`. An array lies on the host, whatever its device: a run on a GPU copies it there."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+import trivet
+from trivet.tvm._advice import advise
+from trivet.tvm._devices import Device, cpu
+
+__getattr__ = advise(__name__)
+
+
+class NDArray:
+    """Its elements are replaced as a whole and never written to, so arrays can share them."""
+
+    __slots__ = ("_elements", "device")
+
+    def __init__(self, elements: npt.NDArray[Any], device: Device) -> None:
+        self._elements = elements
+        self.device = device
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._elements.shape
+
+    @property
+    def dtype(self) -> str:
+        return self._elements.dtype.name
+
+    @property
+    def ctx(self) -> Device:
+        return self.device
+
+    def numpy(self) -> npt.NDArray[Any]:
+        return self._elements.copy()
+
+    asnumpy = numpy
+
+    def copyfrom(self, source: Any) -> "NDArray":
+        elements = snapshot(source, self._elements.dtype)
+        if elements.shape != self.shape:
+            raise trivet.InputError(
+                f"an array of {elements.shape} does not fit one of {self.shape}"
+            )
+        self._elements = elements
+        return self
+
+    def copyto(self, target: "NDArray | Device") -> "NDArray":
+        return target.copyfrom(self) if isinstance(target, NDArray) else array(self, target)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        return np.array(self._elements, dtype)
+
+    def __repr__(self) -> str:
+        return f"<tvm.nd.NDArray shape={self.shape}, {self.device}>\n{self._elements!r}"
+
+    def __str__(self) -> str:
+        return str(self._elements)
+
+
+def array(arr: Any, device: Device | None = None, *, ctx: Device | None = None) -> NDArray:
+    return NDArray(snapshot(arr), device or ctx or cpu())
+
+
+def empty(
+    shape: Sequence[int],
+    dtype: str = "float32",
+    device: Device | None = None,
+    *,
+    ctx: Device | None = None,
+) -> NDArray:
+    return NDArray(np.zeros(shape, dtype), device or ctx or cpu())
+
+
+def elements_of(value: Any, dtype: npt.DTypeLike | None = None) -> npt.NDArray[Any]:
+    """Takes ours, MXNet's or anything that NumPy does, and copies only to change the type."""
+    if isinstance(value, NDArray):
+        value = value._elements
+    elif hasattr(value, "asnumpy"):
+        value = value.asnumpy()
+    return np.asarray(value, dtype)
+
+
+def snapshot(value: Any, dtype: npt.DTypeLike | None = None) -> npt.NDArray[Any]:
+    """The same, in an array that later changes to `value` do not reach."""
+    elements = elements_of(value, dtype)
+    return elements if isinstance(value, NDArray) else np.array(elements, order="C")

@@ -1,0 +1,77 @@
+"""`tvm.relay.frontend`. Each function returns the module and its params."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import trivet
+from trivet.tvm._advice import advise
+from trivet.tvm._module import IRModule, Params
+from trivet.tvm.nd import snapshot
+
+__getattr__ = advise(__name__)
+
+Shapes = Mapping[str, Sequence[int | str]]
+
+
+def from_onnx(
+    model: Any,
+    shape: Shapes | None = None,
+    dtype: Any = "float32",
+    opset: int | None = None,
+    freeze_params: bool = False,
+) -> tuple[IRModule, Params]:
+    """The types and the opset are the model's own."""
+    return IRModule(trivet.import_model(model, shapes=shape), freeze_params).with_params()
+
+
+def from_pytorch(
+    script_module: Any, input_infos: Sequence[tuple[str, Any]]
+) -> tuple[IRModule, Params]:
+    """Each of `input_infos` is `(name, shape)` or `(name, (shape, dtype))`."""
+    typed = {name: info for name, info in input_infos if info and isinstance(info[0], Sequence)}
+    shapes = {name: tuple(info[0] if name in typed else info) for name, info in input_infos}
+    dtypes = {name: info[1] for name, info in typed.items()}
+    return IRModule(trivet.import_model(script_module, shapes=shapes, dtypes=dtypes)).with_params()
+
+
+def from_mxnet(
+    symbol: Any,
+    shape: Shapes | None = None,
+    dtype: str | Mapping[str, str] = "float32",
+    arg_params: Mapping[str, Any] | None = None,
+    aux_params: Mapping[str, Any] | None = None,
+) -> tuple[IRModule, Params]:
+    """Takes a symbol and its weights, or a Gluon block, whose inputs `shape` names in order."""
+    weights = {**(arg_params or {}), **(aux_params or {})}
+    if hasattr(symbol, "collect_params"):
+        own = {param.var().name: param.data() for param in symbol.collect_params().values()}
+        symbol, weights = _traced(symbol, list(shape or {})), own | weights
+    if not hasattr(symbol, "tojson"):
+        raise trivet.InputError(f"expected an MXNet symbol or block, not {type(symbol).__name__}")
+    text = symbol.tojson()
+    variables = {node["name"] for node in json.loads(text)["nodes"] if node["op"] == "null"}
+    params = {name: snapshot(value) for name, value in weights.items() if name in variables}
+    shapes = {name: sizes for name, sizes in (shape or {}).items() if name not in weights}
+    dtypes = {name: dtype.get(name) if isinstance(dtype, Mapping) else dtype for name in shapes}
+    graph = trivet.import_model(
+        text.encode(),
+        shapes=shapes,
+        dtypes={name: given for name, given in dtypes.items() if given},
+        params=params,
+    )
+    return IRModule(graph).with_params()
+
+
+def _traced(block: Any, inputs: list[str]) -> Any:
+    """MXNet 1 calls a block with symbols. MXNet 2 has its graph only once it has run."""
+    mxnet = sys.modules["mxnet"]
+    if not mxnet.__version__.startswith("1."):
+        if not getattr(block, "_cached_graph", None):
+            raise trivet.InputError("the block has no graph yet: hybridize it, and run it once")
+        return block._cached_graph[1]
+    if not inputs:
+        raise trivet.InputError("from_mxnet needs shape, with the shape of each input by its name")
+    outputs = block(*map(mxnet.sym.var, inputs))
+    return mxnet.sym.Group(list(outputs)) if isinstance(outputs, list | tuple) else outputs
