@@ -19,6 +19,7 @@ trivet_folder(graph DEPENDS expr)
 trivet_folder(ops DEPENDS graph)
 trivet_folder(frontend DEPENDS ops)
 trivet_folder(frontend/onnx DEPENDS frontend)
+trivet_folder(frontend/mxnet DEPENDS frontend)
 trivet_folder(frontend/huggingface DEPENDS frontend)
 trivet_folder(zoo/parts DEPENDS frontend/huggingface)
 trivet_folder(zoo/text DEPENDS zoo/parts)
@@ -30,12 +31,12 @@ trivet_folder(backend DEPENDS ops loop target)
 trivet_folder(backend/cpu DEPENDS backend)
 trivet_folder(backend/cpu/llvm DEPENDS backend/cpu)
 trivet_folder(backend/cuda DEPENDS backend)
-trivet_folder(driver DEPENDS runtime frontend/onnx zoo passes backend/cpu backend/cuda)
+trivet_folder(driver DEPENDS runtime frontend/onnx frontend/mxnet zoo passes backend/cpu backend/cuda)
 trivet_folder(cli DEPENDS driver)
 
 target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(support PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
-target_link_libraries(frontend_huggingface PUBLIC nlohmann_json::nlohmann_json)
+target_link_libraries(frontend PUBLIC nlohmann_json::nlohmann_json)
 target_link_libraries(cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(driver PRIVATE TRIVET_VERSION="${PROJECT_VERSION}")
 target_include_directories(backend_cpu_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
@@ -67,12 +68,12 @@ target_link_libraries(trivet_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_D
 target_link_options(trivet_runtime PRIVATE LINKER:-z,nodelete)
 
 add_library(trivet SHARED)
-foreach(name target expr graph ops frontend frontend_onnx frontend_huggingface zoo_parts zoo_text
-             zoo_vision zoo passes loop backend backend_cpu backend_cuda driver
+foreach(name target expr graph ops frontend frontend_onnx frontend_mxnet frontend_huggingface
+             zoo_parts zoo_text zoo_vision zoo passes loop backend backend_cpu backend_cuda driver
              report)
   target_sources(trivet PRIVATE $<TARGET_OBJECTS:${name}>)
 endforeach()
-target_link_libraries(trivet PUBLIC trivet_runtime PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
+target_link_libraries(trivet PUBLIC trivet_runtime PRIVATE fmt::fmt zip ${CMAKE_DL_LIBS})
 
 # libtrivet opens this, from its own folder, at the first CPU compile. Nothing else needs LLVM.
 add_library(trivet_llvm MODULE $<TARGET_OBJECTS:backend_cpu_llvm>)
@@ -81,5 +82,5 @@ target_link_options(trivet_llvm PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-un
 
 add_executable(trivet_cli $<TARGET_OBJECTS:cli>)
 set_target_properties(trivet_cli PROPERTIES OUTPUT_NAME trivet)
-target_link_libraries(trivet_cli PRIVATE trivet fmt::fmt zip)
+target_link_libraries(trivet_cli PRIVATE trivet fmt::fmt)
 add_dependencies(trivet_cli trivet_llvm)

@@ -40,7 +40,7 @@ def compile(
         shapes: fixes or frees the sizes of inputs, as in `{"ids": ("batch", 128)}`.
         dims: fixes named sizes, as in `{"batch": 1}`.
         dtypes: the element types of inputs, for sources that store none.
-        params: a dict or an `.npz` file that replaces weights, or binds inputs to values.
+        params: a dict, an `.npz` or MXNet's `.params`, that replaces weights or binds inputs.
         keep_inputs: the names of weights that stay inputs, to be fed at run time.
         model_options: for a zoo network or a folder, as in `{"head": "none", "layout": "TN"}`.
         target: "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or

@@ -1,13 +1,9 @@
 """Turns Python's kinds of sources and options into the compiler's."""
 
 import os
-import zipfile
 from collections.abc import Mapping
 from numbers import Integral
-from pathlib import Path
 from typing import Any, Protocol
-
-import numpy as np
 
 from trivet import _core
 from trivet._arrays import dtype_name
@@ -106,7 +102,6 @@ def read_if_path(keyword: str, arrays: Arrays | None) -> Mapping[str, Any] | Non
     if not isinstance(arrays, str | os.PathLike):
         return arrays
     try:
-        with Path(arrays).open("rb") as file, np.lib.npyio.NpzFile(file) as content:
-            return dict(content)
-    except (ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f'{keyword}: "{arrays}" is not an .npz file of arrays: {error}') from error
+        return _core.read_params(os.fsdecode(arrays))
+    except InputError as error:
+        raise InputError(f"{keyword}: {error}") from error

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <charconv>
 
-#include "cli/npz.h"
 #include "driver/cache.h"
+#include "frontend/mxnet/params.h"
 #include "support/error.h"
 
 namespace trivet::cli {
@@ -114,7 +114,7 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   for (const Setting& setting : settings("--option", "layout=TN", arguments.model_options)) {
     options.model_options[setting.name()] = setting.value();
   }
-  if (arguments.params) options.params = read_npz(*arguments.params);
+  if (arguments.params) options.params = mxnet::read_params(*arguments.params);
   options.target = arguments.target.value_or(options.target);
   options.device = arguments.device.value_or(options.device);
   options.opt_level = arguments.opt_level.value_or(options.opt_level);

@@ -83,8 +83,8 @@ class CommandLine {
                    "Keep a weight as an input, to be fed at run time");
     add_repeatable(app, "--option", "KEY=VALUE", arguments_.model_options,
                    "For a zoo network or a Hugging Face folder: head=none, layout=TN");
-    add_text(app, "--params", "FILE.npz", arguments_.params,
-             "Replace weights, or bind inputs to values");
+    add_text(app, "--params", "FILE", arguments_.params,
+             "An .npz or MXNet's .params: replace weights, or bind inputs to values");
     add_text(app, "--target", "TARGET", arguments_.target,
              "cpu (this machine; the default), cpu:sse, cpu:avx2, cpu:avx512, cpu:neon or "
              "cpu:<LLVM name>; cuda (the card at hand), or such as cuda:sm_90");

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <utility>
 
-#include "cli/npz.h"
 #include "cli/progress.h"
 #include "driver/source.h"
+#include "frontend/npz.h"
 #include "support/error.h"
 
 namespace trivet::cli {

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "cli/commands.h"
-#include "cli/npz.h"
 #include "cli/open_model.h"
+#include "frontend/npz.h"
 #include "runtime/signature.h"
 #include "support/dtype.h"
 

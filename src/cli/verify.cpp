@@ -1,8 +1,8 @@
 #include "cli/commands.h"
-#include "cli/npz.h"
 #include "cli/open_model.h"
 #include "cli/progress.h"
 #include "driver/verification.h"
+#include "frontend/npz.h"
 
 namespace trivet::cli {
 

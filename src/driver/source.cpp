@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "frontend/mxnet/import.h"
 #include "frontend/onnx/import.h"
 #include "frontend/redeclare.h"
 #include "graph/text.h"
@@ -41,6 +42,7 @@ Graph read_content(const SharedBytes& content, const std::string& path,
                       "network and a Hugging Face folder do");
   const std::string_view text(reinterpret_cast<const char*>(content.bytes.data()),
                               content.bytes.size());
+  if (is_mxnet_symbol(text)) return import_mxnet(text, path, options);
   return is_graph_text(text) ? read_text(text, options)
                              : import_onnx(content, path, options, inner_values);
 }
@@ -60,6 +62,8 @@ Graph read_source(const std::string& source, const CompileOptions& options,
   if (std::filesystem::is_directory(source, ignored)) return import_folder(source, options);
   require(!source.ends_with(".safetensors"),
           "{} holds only weights: name the folder that has it and its config.json", quote(source));
+  require(!source.ends_with(".params"), "{} holds only weights: name the -symbol.json beside it",
+          quote(source));
   return read_content(map_file(source), source, options, inner_values);
 }
 

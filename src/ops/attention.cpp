@@ -12,15 +12,15 @@ namespace {
 
 constexpr double never = -std::numeric_limits<double>::infinity();
 
-/// Along the last axis. A row that is all minus infinity gives zeros, where a softmax gives NaNs.
-Value softmax_or_zeros(Value x) {
-  const Value top = reduce(Op::Max, x, {-1});
+/// A row that is all minus infinity gives zeros, where a softmax gives NaNs.
+Value softmax_or_zeros(Value x, int64_t axis) {
+  const Value top = reduce(Op::Max, x, {axis});
   const Value lowest =
       scalar_like(x, x.dtype() == DType::F64 ? std::numeric_limits<double>::lowest()
                                              : std::numeric_limits<float>::lowest());
   const Value e = exp(x - maximum(top, lowest));
-  return e *
-         reciprocal(maximum(sum(e, {-1}), scalar_like(x, 1)));  // Any other row has a term of 1.
+  // Any other row has a term of 1.
+  return e * reciprocal(maximum(sum(e, {axis}), scalar_like(x, 1)));
 }
 
 }  // namespace
@@ -55,6 +55,10 @@ Value scale_scores(Value x, std::optional<double> scale, const Dim& width) {
   return x * reciprocal(sqrt(size_like(x, width)));
 }
 
+Value masked_softmax(Value x, Value visible, int64_t axis) {
+  return softmax_or_zeros(select(visible, x, scalar_like(x, never)), axis);
+}
+
 Attention attention(Value query, Value key, Value value, const AttentionOptions& options) {
   require(query.rank() == 4 && key.rank() == 4 && value.rank() == 4 && is_float(query.dtype()),
           "attention takes floats by head, not {}, {} and {}", query.type(), key.type(),
@@ -70,8 +74,8 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
     scores = select(visible, scores, scalar_like(scores, never));
   }
   const Value precise = cast(scores, options.precision.value_or(scores.dtype()));
-  const Value weights =
-      cast(options.visible ? softmax_or_zeros(precise) : softmax(precise, {-1}), scores.dtype());
+  const Value weights = cast(
+      options.visible ? softmax_or_zeros(precise, -1) : softmax(precise, {-1}), scores.dtype());
   return {products, capped, scores, weights, matmul_by_head(weights, value)};
 }
 

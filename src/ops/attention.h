@@ -18,6 +18,10 @@ Value matmul_by_head(Value a, Value b);
 /// `x` times `scale`, or else over the square root of `width`.
 Value scale_scores(Value x, std::optional<double> scale, const Dim& width);
 
+/// A softmax over the elements that are `visible`, with zeros for the others. A row with none is
+/// all zeros.
+Value masked_softmax(Value x, Value visible, int64_t axis);
+
 /// `bias` and `visible` may be null, and broadcast to [batch, heads, queries, keys].
 struct AttentionOptions {
   Value bias;     ///< Added to the scores.

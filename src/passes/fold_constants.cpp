@@ -38,6 +38,35 @@ std::optional<Constant> stream(const Node& node, const Values& operands) {
   return std::nullopt;
 }
 
+/// Each part is a number of runs, one for each position along the axes before `axis`.
+void write_joined(std::byte* to, const std::vector<Constant>& parts, int64_t runs,
+                  size_t row_bytes) {
+  for (const Constant& part : parts) {
+    const Tensor elements = part.load();
+    const size_t run_bytes = elements.bytes() / runs;
+    const auto* from = static_cast<const std::byte*>(elements.data());
+    for (int64_t i = 0; i < runs; ++i)
+      std::copy_n(from + i * run_bytes, run_bytes, to + i * row_bytes);
+    to += run_bytes;
+  }
+}
+
+/// A recipe runs those of its parts, so of concats that nest, only the innermost stays `lazy`.
+std::optional<Constant> stream_concat(const Node& node, const Values& operands, bool lazy) {
+  const TensorType& type = node.definition->type;
+  std::vector<Constant> parts;
+  for (const Value operand : operands) {
+    if (!operand->is(prim::constant)) return std::nullopt;
+    parts.push_back(operand->constant);
+  }
+  const int64_t axis = node.integers("axis")[0];
+  const int64_t runs = product(part(type.shape, 0, axis)).value();
+  const size_t row_bytes = product(part(type.shape, axis)).value() * size_of(type.dtype);
+  const Constant joined(type.dtype, *constants(type.shape),
+                        [=](std::byte* to) { write_joined(to, parts, runs, row_bytes); });
+  return lazy ? joined : Constant(joined.load());
+}
+
 /// What turns stored weights into float32 ones: casts, zero points and scales.
 std::optional<Constant> stream_arithmetic(const Node& node, const Values& operands) {
   const DType type = node.definition->type.dtype;
@@ -67,13 +96,25 @@ std::vector<bool> weight_nodes(const Graph& graph) {
   return found;
 }
 
-Value fold(Graph& out, const Node& node, const Values& operands, bool is_weight) {
+/// The nodes that are made from a concat, by any number of steps.
+std::vector<bool> after_concats(const Graph& graph) {
+  std::vector<bool> found(graph.nodes().size());
+  for (const Node& node : graph.nodes()) {
+    found[node.id] = std::ranges::any_of(
+        node.operands, [&](Value x) { return x->is(prim::concat) || found[x->id]; });
+  }
+  return found;
+}
+
+Value fold(Graph& out, const Node& node, const Values& operands, bool is_weight,
+           bool after_concat) {
   if (node.role == Role::Leaf || node.is(prim::broadcast)) return {};
   if (!std::ranges::all_of(operands, is_constant)) return {};
   if (const auto lazy = stream(node, operands)) return out.constant(*lazy);
   if (!is_small_and_static(node)) {
     // Only weights gain by being widened now, since they get packed. A table would merely grow.
-    const auto lazy = is_weight ? stream_arithmetic(node, operands) : std::nullopt;
+    auto lazy = is_weight ? stream_arithmetic(node, operands) : std::nullopt;
+    if (node.is(prim::concat)) lazy = stream_concat(node, operands, !after_concat);
     return lazy ? out.constant(*lazy) : Value();
   }
   const Value same = out.copy(node, operands);
@@ -85,8 +126,9 @@ Value fold(Graph& out, const Node& node, const Values& operands, bool is_weight)
 
 Graph fold_constants(const Graph& graph) {
   const std::vector<bool> weights = weight_nodes(graph);
+  const std::vector<bool> joined = after_concats(graph);
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) {
-    return fold(out, node, operands, weights[node.id]);
+    return fold(out, node, operands, weights[node.id], joined[node.id]);
   });
 }
 

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "frontend/huggingface/json.h"
 #include "frontend/huggingface/safetensors.h"
+#include "frontend/json.h"
 
 namespace trivet::huggingface {
 

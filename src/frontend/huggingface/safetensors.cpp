@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "expr/shape.h"
-#include "frontend/huggingface/json.h"
+#include "frontend/json.h"
 #include "graph/primitive.h"
 
 namespace trivet::huggingface {

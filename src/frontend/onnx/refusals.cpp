@@ -8,11 +8,6 @@
 #include "frontend/unbound.h"
 
 namespace trivet::onnx {
-namespace {
-
-constexpr size_t max_listed_errors = 20;
-
-}  // namespace
 
 Refusals::Refusals(const ModelProto& model) : model_(model) {
   for (const NodeProto& node : model.graph.nodes) {
@@ -32,7 +27,7 @@ bool Refusals::survey(const NodeProto& node, int depth) {
     const FunctionProto* function = find_function(model_, node);
     if (function == nullptr) {
       const char* dot = node.domain.empty() ? "" : ".";
-      unknown_[fmt::format("{}{}{}", node.domain, dot, node.op)].push_back(name_of(node));
+      refusal_.unknown[fmt::format("{}{}{}", node.domain, dot, node.op)].push_back(name_of(node));
       found = true;
     } else {
       if (functions_.emplace(function, false).second)
@@ -62,8 +57,8 @@ void Refusals::attempt(const std::function<void()>& work) {
   try {
     work();
   } catch (const ModelError& error) {
-    if (unknown_.empty()) throw;
-    errors_.emplace_back(error.what());
+    if (refusal_.unknown.empty()) throw;
+    refusal_.errors.emplace_back(error.what());
     throw_if_any();
   } catch (const InputError&) {
     throw_if_any();  // No option would make up for an operator that is missing.
@@ -78,30 +73,20 @@ void Refusals::attempt(const NodeProto& node, const std::function<void()>& conve
       return;
     }
   } catch (const UnboundError& error) {
-    errors_.emplace_back(error.what());
+    refusal_.errors.emplace_back(error.what());
     ++unbound_;
     inputs_.insert(error.inputs.begin(), error.inputs.end());
     sizes_.insert(error.sizes.begin(), error.sizes.end());
   } catch (const ModelError& error) {
-    errors_.emplace_back(error.what());
+    refusal_.errors.emplace_back(error.what());
   }
   lost_.insert(node.outputs.begin(), node.outputs.end());
 }
 
 void Refusals::throw_if_any() const {
-  std::vector<std::string> lines;
-  for (const auto& [op, nodes] : unknown_) {
-    lines.push_back(fmt::format("  {} in node{} {}", quote(op), nodes.size() == 1 ? "" : "s",
-                                list_names(nodes)));
-  }
-  if (!lines.empty())
-    lines.insert(lines.begin(), "the model uses operators that are not supported:");
-  const size_t listed = std::min(errors_.size(), max_listed_errors);
-  lines.insert(lines.end(), errors_.begin(), errors_.begin() + listed);
-  if (listed < errors_.size()) lines.push_back(fmt::format("and {} more", errors_.size() - listed));
-  if (lines.empty()) return;
-  const std::string message = fmt::to_string(fmt::join(lines, "\n"));
-  if (!unknown_.empty() || unbound_ < errors_.size()) throw ModelError(message);
+  const std::string message = refusal_.message();
+  if (message.empty()) return;
+  if (!refusal_.unknown.empty() || unbound_ < refusal_.errors.size()) throw ModelError(message);
   throw UnboundError(message, {inputs_.begin(), inputs_.end()}, {sizes_.begin(), sizes_.end()});
 }
 

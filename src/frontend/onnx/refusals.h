@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "frontend/onnx/proto.h"
+#include "frontend/refusal.h"
 
 namespace trivet::onnx {
 
@@ -30,12 +31,11 @@ class Refusals {
   bool reads_lost(const NodeProto& node) const;
 
   const ModelProto& model_;
-  std::map<std::string, std::vector<std::string>> unknown_;  ///< The nodes of each operator.
-  std::map<const FunctionProto*, bool> functions_;           ///< What `survey` found in each.
+  Refusal refusal_;
+  std::map<const FunctionProto*, bool> functions_;  ///< What `survey` found in each.
   std::set<const NodeProto*> hopeless_;
   std::set<std::string_view> lost_;  ///< The outputs of nodes that were refused or skipped.
-  std::vector<std::string> errors_;
-  size_t unbound_ = 0;  ///< How many of the errors binding would mend.
+  size_t unbound_ = 0;               ///< How many of the errors binding would mend.
   std::set<std::string> inputs_;
   std::set<std::string> sizes_;
 };

@@ -1,13 +1,11 @@
 // The blocks that all the families are made of. States are [batch, length, width].
 #pragma once
 
-#include "frontend/huggingface/json.h"
+#include "frontend/json.h"
 #include "ops/attention.h"
 #include "zoo/parts/module.h"
 
 namespace trivet::zoo {
-
-using huggingface::Json;
 
 extern const Activation gelu_activation;
 extern const Activation relu_activation;

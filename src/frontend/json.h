@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace trivet::huggingface {
+namespace trivet {
 
 class Json {
  public:
@@ -45,4 +45,4 @@ class Json {
   std::string place_;
 };
 
-}  // namespace trivet::huggingface
+}  // namespace trivet

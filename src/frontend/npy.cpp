@@ -1,4 +1,4 @@
-#include "cli/npy.h"
+#include "frontend/npy.h"
 
 #include <charconv>
 #include <cstring>
@@ -6,7 +6,7 @@
 #include "support/dtype.h"
 #include "support/memory.h"
 
-namespace trivet::cli {
+namespace trivet {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
@@ -119,4 +119,4 @@ std::string npy_header(const Tensor& tensor) {
   return std::string(magic) + version_and_length + dict + '\n';
 }
 
-}  // namespace trivet::cli
+}  // namespace trivet

@@ -7,7 +7,7 @@
 
 #include "trivet/tensor.hpp"
 
-namespace trivet::cli {
+namespace trivet {
 
 /// Reads an array from a file of `file_bytes`. `read` fills its argument with the file's next
 /// bytes, or throws. Throws InputError.
@@ -16,4 +16,4 @@ Tensor read_npy(uint64_t file_bytes, const std::function<void(std::span<std::byt
 /// All that comes before the elements.
 std::string npy_header(const Tensor& tensor);
 
-}  // namespace trivet::cli
+}  // namespace trivet

@@ -1,15 +1,15 @@
-#include "cli/npz.h"
+#include "frontend/npz.h"
 
 #include <zip.h>
 
 #include <array>
 #include <list>
 
-#include "cli/npy.h"
+#include "frontend/npy.h"
 #include "support/error.h"
 #include "support/file.h"
 
-namespace trivet::cli {
+namespace trivet {
 namespace {
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
@@ -119,4 +119,4 @@ void write_npz(const std::string& path, const std::vector<std::pair<std::string,
   write_file(path, content_of(memory.get()));
 }
 
-}  // namespace trivet::cli
+}  // namespace trivet

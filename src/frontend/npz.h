@@ -7,7 +7,7 @@
 
 #include "trivet/model.hpp"
 
-namespace trivet::cli {
+namespace trivet {
 
 /// Takes compressed archives too. Throws InputError or FileError.
 NamedTensors read_npz(const std::string& path);
@@ -15,4 +15,4 @@ NamedTensors read_npz(const std::string& path);
 /// Writes the file whole, or not at all.
 void write_npz(const std::string& path, const std::vector<std::pair<std::string, Tensor>>& arrays);
 
-}  // namespace trivet::cli
+}  // namespace trivet

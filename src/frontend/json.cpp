@@ -1,11 +1,11 @@
-#include "frontend/huggingface/json.h"
+#include "frontend/json.h"
 
 #include <limits>
 #include <nlohmann/json.hpp>
 
 #include "support/error.h"
 
-namespace trivet::huggingface {
+namespace trivet {
 namespace {
 
 nlohmann::json parse(std::string_view text, const std::string& place) {
@@ -98,4 +98,4 @@ void Json::refuse(std::string_view expected) const {
   fail("{} is {}, but should be {}", place_, describe(*value_), expected);
 }
 
-}  // namespace trivet::huggingface
+}  // namespace trivet
