@@ -38,7 +38,7 @@ Graph read_content(const SharedBytes& content, const std::string& path,
   require(!is_artifact(content.bytes), "{} is already compiled: load it instead",
           path.empty() ? "this model" : quote(path));
   require<InputError>(options.model_options.empty(),
-                      "an ONNX file or text IR takes no model_options (--option): only a zoo "
+                      "a model file takes no model_options (--option): only a zoo "
                       "network and a Hugging Face folder do");
   const std::string_view text(reinterpret_cast<const char*>(content.bytes.data()),
                               content.bytes.size());

@@ -109,23 +109,19 @@ Values masked_softmax(NodeReader& node) {
   return {ops::select(visible, ops::log_softmax(ops::select(visible, x, never), {axis}), never)};
 }
 
-/// Over the channels, or else over all but the batch.
-Value class_softmax(Value x, bool by_channel) {
-  if (by_channel) return ops::softmax(x, {1});
-  return ops::reshape(ops::softmax(ops::flatten(x, 1), {1}), x.shape());
-}
-
 Values softmax_output(NodeReader& node) {
   node.ignore(
       {"grad_scale", "ignore_label", "normalization", "out_grad", "smooth_alpha", "use_ignore"});
   const Value x = node.input(0);
-  const bool by_channel = node.flag("multi_output");
-  const bool by_last_axis = node.flag("preserve_shape") && !by_channel;
-  return {by_last_axis ? ops::softmax(x, {-1}) : class_softmax(x, by_channel)};
+  const bool keeps_shape = node.flag("preserve_shape");
+  if (node.flag("multi_output")) return {ops::softmax(x, {1})};
+  if (keeps_shape) return {ops::softmax(x, {-1})};
+  return {ops::reshape(ops::softmax(ops::flatten(x, 1), {1}), x.shape())};
 }
 
 Values softmax_activation(NodeReader& node) {
-  return {class_softmax(node.input(0), node.choice("mode", {"instance", "channel"}) == "channel")};
+  const bool by_channel = node.choice("mode", {"instance", "channel"}) == "channel";
+  return {ops::softmax(node.input(0), {by_channel ? 1 : -1})};
 }
 
 /// In inference, a loss passes its prediction on.

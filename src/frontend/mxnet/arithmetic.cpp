@@ -185,8 +185,8 @@ const OperatorTable arithmetic_operators{
 
     {"where", where},
     {"_npi_where", numpy_where},
-    {"_npi_where_lscalar", where_with_number<false>},
-    {"_npi_where_rscalar", where_with_number<true>},
+    {"_npi_where_lscalar", where_with_number<true>},
+    {"_npi_where_rscalar", where_with_number<false>},
 };
 
 }  // namespace trivet::mxnet
