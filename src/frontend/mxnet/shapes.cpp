@@ -42,10 +42,8 @@ Values by_blocks(NodeReader& node) {
 
 Values concat(NodeReader& node) {
   node.ignore({"num_args"});
-  Values parts = node.all_stored();
-  if (!node.is_none("dim")) return {ops::concat(parts, node.integer("dim", 1))};
-  for (Value& part : parts) part = ops::reshape_inferring(part, {-1});
-  return {ops::concat(parts, 0)};
+  require(!node.is_none("dim"), "joining without an axis is not supported");
+  return {ops::concat(node.all_stored(), node.integer("dim", 1))};
 }
 
 Values stack(NodeReader& node) {
