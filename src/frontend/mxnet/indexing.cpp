@@ -59,10 +59,8 @@ Values one_hot(NodeReader& node) {
 }  // namespace
 
 const OperatorTable indexing_operators{
-    {"Embedding _contrib_SparseEmbedding", embedding},
-    {"gather_nd", gather_nd},
-    {"one_hot", one_hot},
-    {"pick choose_element_0index batch_take", pick},
+    {"Embedding", embedding}, {"gather_nd _npi_advanced_indexing_multiple", gather_nd},
+    {"one_hot", one_hot},     {"pick choose_element_0index batch_take", pick},
     {"take", take},
 };
 

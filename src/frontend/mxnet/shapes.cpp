@@ -40,11 +40,14 @@ Values by_blocks(NodeReader& node) {
   return {rearrange(node.stored(0), node.count("block_size"), ops::BlockOrder::ChannelsLast)};
 }
 
-Values concat(NodeReader& node) {
+Values join_along(NodeReader& node, const std::string& axis, int64_t fallback) {
   node.ignore({"num_args"});
-  require(!node.is_none("dim"), "joining without an axis is not supported");
-  return {ops::concat(node.all_stored(), node.integer("dim", 1))};
+  require(!node.is_none(axis), "joining without an axis is not supported");
+  return {ops::concat(node.all_stored(), node.integer(axis, fallback))};
 }
+
+Values concat(NodeReader& node) { return join_along(node, "dim", 1); }
+Values numpy_concat(NodeReader& node) { return join_along(node, "axis", 0); }
 
 Values stack(NodeReader& node) {
   node.ignore({"num_args"});
@@ -130,10 +133,11 @@ Values numpy_pad(NodeReader& node) {
 }  // namespace
 
 const OperatorTable shape_operators{
-    {"Concat concat _npi_concatenate", concat},
+    {"Concat concat", concat},
     {"Pad pad", pad},
     {"SwapAxis swapaxes", swap_axes},
     {"_npi_broadcast_to", broadcast_to<-2>},
+    {"_npi_concatenate", numpy_concat},
     {"_npi_pad", numpy_pad},
     {"broadcast_axis broadcast_axes", broadcast_axis},
     {"broadcast_like", broadcast_like},
