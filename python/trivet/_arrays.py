@@ -66,6 +66,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def dtype_name(dtype: DTypeLike) -> str:
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
     try:
         return dtype if isinstance(dtype, str) else np.dtype(dtype).name
     except TypeError as error:

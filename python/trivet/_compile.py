@@ -17,6 +17,7 @@ Precision = Literal["fp32", "fp16", "bf16"]
 def compile(
     source: Source,
     *,
+    example_inputs: Any = None,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     dims: Mapping[str, int] | None = None,
     dtypes: Mapping[str, DTypeLike] | None = None,
@@ -36,7 +37,9 @@ def compile(
 
     Args:
         source: a model's file, that file's bytes, an `onnx.ModelProto`, a Hugging Face folder,
-            "zoo:NAME", or a `trivet.Graph`.
+            "zoo:NAME", a `trivet.Graph`, or PyTorch's module, trace or exported program.
+        example_inputs: what to trace a PyTorch module with: a tensor, a tuple, or a dict of
+            keyword arguments.
         shapes: fixes or frees the sizes of inputs, as in `{"ids": ("batch", 128)}`.
         dims: fixes named sizes, as in `{"batch": 1}`.
         dtypes: the element types of inputs, for sources that store none.
@@ -62,6 +65,7 @@ def compile(
 def import_model(
     source: Source,
     *,
+    example_inputs: Any = None,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     dims: Mapping[str, int] | None = None,
     dtypes: Mapping[str, DTypeLike] | None = None,

@@ -1,13 +1,18 @@
 """Turns Python's kinds of sources and options into the compiler's."""
 
+import importlib
+import io
 import os
+import sys
+import zipfile
 from collections.abc import Mapping
 from numbers import Integral
+from types import ModuleType
 from typing import Any, Protocol
 
 from trivet import _core
 from trivet._arrays import dtype_name
-from trivet._errors import InputError
+from trivet._errors import InputError, ModelError
 from trivet._graph import Graph
 from trivet._model import StrPath
 
@@ -21,7 +26,13 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
-Source = StrPath | bytes | bytearray | memoryview | ModelProto | Graph
+class PyTorchModel(Protocol):
+    """A `torch.nn.Module` or a `torch.export.ExportedProgram`."""
+
+    def named_parameters(self) -> Any: ...
+
+
+Source = StrPath | bytes | bytearray | memoryview | ModelProto | PyTorchModel | Graph
 Arrays = Mapping[str, Any] | StrPath
 Options = dict[str, Any]
 CoreSource = str | bytes | _core.Graph
@@ -44,6 +55,11 @@ class ImportedGraph(Graph):
 def resolve(source: Source, keywords: Mapping[str, Any]) -> tuple[CoreSource, Options]:
     """The source, and all the keywords of `compile`, as the binding takes them."""
     options = _plain(keywords)
+    if (model := _pytorch_model(source)) is not None:
+        source = _pytorch().read(model, options)
+    elif options["example_inputs"] is not None:
+        raise InputError("example_inputs is only for a PyTorch module")
+    del options["example_inputs"]
     if not isinstance(source, Graph):
         return path_or_content(source), options
     if not source.outputs:
@@ -58,6 +74,44 @@ def resolve(source: Source, keywords: Mapping[str, Any]) -> tuple[CoreSource, Op
             options[name] = _merged(source._options[name], options[name])
         return source._source, options
     return source._finished(), options
+
+
+def _pytorch() -> ModuleType:
+    """The front end, which imports PyTorch."""
+    try:
+        return importlib.import_module("trivet._torch.sources")
+    except ModuleNotFoundError as error:
+        raise ModelError(f"this model is PyTorch's, and reading it needs that: {error}") from error
+
+
+def _pytorch_model(source: Source) -> Any:
+    """`source` as an object of PyTorch, if it is one, or a file with one."""
+    if torch := sys.modules.get("torch"):
+        kinds = torch.nn.Module, torch.export.ExportedProgram, torch.jit.ScriptFunction
+        if isinstance(source, kinds):
+            return source
+    file: str | io.BytesIO
+    if isinstance(source, bytes | bytearray | memoryview) and bytes(source[:2]) == b"PK":
+        file = io.BytesIO(source)
+    elif isinstance(source, str | os.PathLike) and os.path.isfile(source):  # noqa: PTH113
+        file = os.fsdecode(source)
+    else:
+        return None
+    parts = _archive_parts(file)
+    if parts & {"archive_format", "serialized_exported_program.json", "constants.pkl"}:
+        return _pytorch().load(file, is_script="constants.pkl" in parts)
+    if "data.pkl" in parts:
+        raise ModelError("the file is one of torch.save, and has no graph: use torch.export.save")
+    return None
+
+
+def _archive_parts(file: str | io.BytesIO) -> set[str]:
+    """The names of the files in a zip file, without their folders."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return {name.rpartition("/")[2] for name in archive.namelist()}
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
+        return set()
 
 
 def _merged(first: Any, second: Any) -> Any:
@@ -90,11 +144,11 @@ def path_or_content(source: Source) -> str | bytes:
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     # Not by isinstance: from Python 3.12 on, that overlooks a protobuf message's fields.
-    if hasattr(source, "opset_import") and not isinstance(source, Graph):
+    if hasattr(source, "opset_import") and hasattr(source, "SerializeToString"):
         return source.SerializeToString()
     raise InputError(
-        'the source should be a path, "zoo:NAME", bytes, an onnx.ModelProto or a trivet.Graph, '
-        f"not {type(source).__name__}"
+        'the source should be a path, "zoo:NAME", bytes, an onnx.ModelProto, a PyTorch model or a '
+        f"trivet.Graph, not {type(source).__name__}"
     )
 
 

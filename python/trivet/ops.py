@@ -23,7 +23,7 @@ def _unary(name: str) -> _Callable[[_Value], _Value]:
     composite = getattr(_ops, name, None)
 
     def function(x: _Value) -> _Value:
-        return composite(x) if composite else _ops.apply(name, [x])  # type: ignore[no-any-return]
+        return composite(x) if composite else _ops.apply(name, [x])
 
     function.__name__ = function.__qualname__ = name
     return _operator(function)

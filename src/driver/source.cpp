@@ -33,9 +33,20 @@ Graph read_text(std::string_view text, const CompileOptions& options) {
   return parse_graph(text, find_primitive, options.dims);
 }
 
+/// A zip file, whose directory at the end names a part that all of PyTorch's archives have.
+bool is_pytorch_archive(std::span<const std::byte> bytes) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  const std::string_view end = text.substr(text.size() - std::min<size_t>(text.size(), 4096));
+  return text.starts_with("PK\3\4") && end.find("/byteorder") != std::string_view::npos;
+}
+
 Graph read_content(const SharedBytes& content, const std::string& path,
                    const CompileOptions& options, const std::vector<std::string>& inner_values) {
   require(!is_artifact(content.bytes), "{} is already compiled: load it instead",
+          path.empty() ? "this model" : quote(path));
+  require(!is_pytorch_archive(content.bytes),
+          "{} is PyTorch's, and reading it needs Python: give it to trivet.compile there, and "
+          "save the model",
           path.empty() ? "this model" : quote(path));
   require<InputError>(options.model_options.empty(),
                       "a model file takes no model_options (--option): only a zoo "

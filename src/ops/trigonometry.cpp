@@ -24,6 +24,16 @@ Value asin(Value x) { return atan(x / sqrt(one_minus(x) * (x + 1))); }
 
 Value acos(Value x) { return atan(sqrt(one_minus(x) / (x + 1))) * 2; }
 
+Value atan2(Value y, Value x) {
+  // The reciprocal shows the sign of a zero, and the number itself that of an infinity.
+  const auto is_negative = [](Value v) { return less(v + reciprocal(v), scalar_like(v, 0)); };
+  // Two zeros, like two infinities, have no quotient.
+  const Value slope = select(equal(abs(y), abs(x)), sign(abs(y)), abs(y / x));
+  const Value acute = atan(slope);
+  const Value angle = select(is_negative(x), -acute + std::numbers::pi, acute);
+  return select(is_negative(y), -angle, angle);
+}
+
 Value sinh(Value x) { return tanh(x) * cosh(x); }
 
 Value cosh(Value x) {

@@ -9,6 +9,8 @@ namespace trivet::ops {
 Value tan(Value x);
 Value asin(Value x);
 Value acos(Value x);
+/// The angle of the point (x, y), in [-pi, pi].
+Value atan2(Value y, Value x);
 Value sinh(Value x);
 Value cosh(Value x);
 Value asinh(Value x);

@@ -1,0 +1,72 @@
+"""A `torch.export.ExportedProgram` as a source."""
+
+import re
+from typing import Any
+
+from trivet._torch.program import Program
+from trivet._torch.trees import argument_names, children, output_names
+
+
+def from_export(exported: Any) -> Program:
+    positional, keywords = children(exported.call_spec.in_spec)
+    signature = exported.module_call_graph[0].signature
+    names = getattr(signature, "forward_arg_names", None) or [
+        f"input_{position}" for position in range(positional.num_children)
+    ]
+    inputs = argument_names(
+        exported.call_spec.in_spec, [*names[: positional.num_children], *keywords.context]
+    )
+    return Program(
+        exported,
+        inputs,
+        output_names(exported.call_spec.out_spec),
+        {**exported.state_dict, **dict(exported.named_buffers())},
+        shapes=_size_names(exported, inputs),
+        guards=list(getattr(exported, "_guards_code", ())),
+    )
+
+
+def size_at(text: str) -> list[tuple[str, str, int]]:
+    """Each `L['x'][0].size()[1]` in a guard: that text, the input's `plain_name`, and the axis."""
+    found = re.finditer(r"L((?:\[[^\]]+\]|\.\w+)+?)\.size\(\)\[(\d+)\]", text)
+    return [(match[0], plain_name(match[1]), int(match[2])) for match in found]
+
+
+def plain_name(name: str) -> str:
+    """The same for an input's name and for the way in which PyTorch refers to it."""
+    return "_".join(re.findall(r"[^\W_]+", name))
+
+
+def user_examples(exported: Any) -> list[Any]:
+    """PyTorch's stand-ins for the inputs that are no weights."""
+    nodes = [node for node in exported.graph.nodes if node.op == "placeholder"]
+    pairs = zip(nodes, exported.graph_signature.input_specs, strict=True)
+    return [node.meta.get("val") for node, spec in pairs if spec.kind.name == "USER_INPUT"]
+
+
+def shape_environment(exported: Any) -> Any:
+    """Where PyTorch keeps what it knows of the symbols, if there are any."""
+    for x in user_examples(exported):
+        for size in getattr(x, "shape", [x]):
+            if hasattr(size, "node"):
+                return size.node.shape_env
+    return None
+
+
+def _size_names(exported: Any, inputs: list[str]) -> dict[str, list[int | str]]:
+    """The names of the user's `Dim`s, which a saved program has lost. Others are empty."""
+    sources = getattr(shape_environment(exported), "source_name_to_debug_name", {})
+    names = {
+        (owner, axis): name
+        for source, name in sources.items()
+        for _, owner, axis in size_at(source)
+        if name.isidentifier()
+    }
+    return {
+        name: [
+            size if isinstance(size, int) else names.get((plain_name(name), axis), "")
+            for axis, size in enumerate(x.shape)
+        ]
+        for name, x in zip(inputs, user_examples(exported), strict=True)
+        if hasattr(x, "shape")
+    }

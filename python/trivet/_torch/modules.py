@@ -1,0 +1,117 @@
+"""A `torch.nn.Module` as a source."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from trivet._errors import InputError, ModelError
+from trivet._torch.capture import (
+    Shapes,
+    Tensors,
+    capture,
+    checked_shapes,
+    fitted,
+    results,
+    with_dims,
+)
+from trivet._torch.program import Program
+from trivet._torch.trees import Arguments
+
+
+def from_module(module: Any, options: Mapping[str, Any]) -> Program:
+    module = getattr(module, "_orig_mod", module)  # What `torch.compile` has wrapped.
+    _check_mode(module)
+    if options["example_inputs"] is None:
+        raise InputError("a torch.nn.Module needs example_inputs: a tensor, a tuple or a dict")
+    arguments = arguments_of(options["example_inputs"], _parameter_names(module))
+    given = {name: x for name, x in arguments.leaves.items() if isinstance(x, torch.Tensor)}
+    shapes = with_dims(checked_shapes(options["shapes"], list(given)), options["dims"])
+
+    def run(tensors: Tensors) -> Any:
+        args, kwargs = arguments.replaced(tensors)
+        return module(*args, **kwargs)
+
+    program = capture(run, module, fitted(given, shapes), shapes)
+    program.weights = weights_of(module)
+    program.guards = _guards_against_ones(program, run, given, shapes)
+    return program
+
+
+def weights_of(module: Any) -> Tensors:
+    return {
+        **dict(module.named_parameters(remove_duplicate=False)),
+        **dict(module.named_buffers(remove_duplicate=False)),
+    }
+
+
+def arguments_of(examples: Any, names: Callable[[int], list[str]]) -> Arguments:
+    """`names` gives those of so many positional arguments."""
+    if isinstance(examples, Mapping):
+        return Arguments([], (), dict(examples))
+    args = tuple(examples) if isinstance(examples, tuple | list) else (examples,)
+    if not isinstance(examples, tuple | list | torch.Tensor):
+        kind = type(examples).__name__
+        raise InputError(f"example_inputs should be a tensor, a tuple or a dict, not {kind}")
+    return Arguments(names(len(args)), args, {})
+
+
+def _parameter_names(module: Any) -> Callable[[int], list[str]]:
+    def names(count: int) -> list[str]:
+        try:
+            bound = inspect.signature(module.forward).bind(*range(count)).arguments
+        except TypeError as error:
+            raise InputError(f"example_inputs do not fit the module's forward: {error}") from error
+        return [
+            each
+            for name, x in bound.items()
+            for each in ([f"{name}_{i}" for i in range(len(x))] if isinstance(x, tuple) else [name])
+        ]
+
+    return names
+
+
+def _check_mode(module: Any) -> None:
+    for name, part in module.named_modules():
+        if getattr(part, "training", False):
+            which = f'the submodule "{name}"' if name else "the module"
+            raise ModelError(
+                f"{which} is in training mode, and Trivet compiles for inference: call eval() first"
+            )
+
+
+def _guards_against_ones(
+    program: Program, run: Callable[[Tensors], Any], examples: Tensors, shapes: Shapes
+) -> list[str]:
+    """Export decides `if size == 1` by its example, and leaves no guard. So that case is tried."""
+    places = {
+        size: f"L['{name}'].size()[{axis}]"
+        for name, shape in shapes.items()
+        for axis, size in enumerate(shape)
+        if isinstance(size, str)
+    }
+    if not places:
+        return []
+    graph = program.exported.module()
+
+    def differs(ones: list[str]) -> bool:
+        tensors = fitted(examples, shapes, dict.fromkeys(ones, 1))
+        try:
+            with torch.no_grad():
+                expected = list(results(run(_copies(tensors))).values())
+                found = graph(list(_copies(tensors).values()))
+            torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-5, equal_nan=True)
+        except Exception:  # Whatever stops either, the export is not shown to hold there.
+            return True
+        return False
+
+    unsafe = [size for size in places if differs([size])]
+    guards = [f"{places[size]} != 1" for size in unsafe]
+    if len(others := [size for size in places if size not in unsafe]) > 1 and differs(others):
+        guards.append(" or ".join(f"{places[size]} != 1" for size in others))
+    return guards
+
+
+def _copies(tensors: Tensors) -> Tensors:
+    return {name: x.clone() for name, x in tensors.items()}

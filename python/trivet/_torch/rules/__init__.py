@@ -1,0 +1,12 @@
+"""The table from ATen's operators to the builder's calls. Each module adds a family to it."""
+
+from trivet._torch.rules import (  # noqa: F401
+    creation,
+    indexing,
+    layers,
+    pointwise,
+    recurrent,
+    reductions,
+    shaping,
+    windows,
+)

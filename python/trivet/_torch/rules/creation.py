@@ -1,0 +1,54 @@
+"""Tensors out of numbers and sizes, and the other way round."""
+
+from typing import Any
+
+from trivet._torch.rules.table import Call, is_float, ops, rule
+from trivet._value import Size, Value
+
+
+@rule("zeros", "zeros_like", "new_zeros")
+@rule("empty", "empty_like", "new_empty", "empty_strided", "new_empty_strided", "empty_permuted")
+def zeros(call: Call, *_: Any) -> Value:
+    return call.filled(0, call.shape)
+
+
+@rule("ones", "ones_like", "new_ones")
+def ones(call: Call, *_: Any) -> Value:
+    return call.filled(1, call.shape)
+
+
+@rule("full", "full_like", "new_full", "fill", "scalar_tensor")
+def full(call: Call, *arguments: Any) -> Value:
+    return call.filled(arguments[-1], call.shape)
+
+
+@rule("arange")
+def arange(call: Call, *bounds: Any) -> Value:
+    start, end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if not any(isinstance(x, float | Value) for x in (start, end)) and isinstance(step, int):
+        values = ops.range(call.graph, start, end, step)
+        is_known = call.sizes.knows(call.result.shape[0])
+        return ops.conform(values, call.shape, "the range") if is_known else values
+    steps = call.value(ops.range(call.graph, 0, call.shape[0], 1), "float64")
+    return steps * call.value(step, "float64") + call.value(start, "float64")
+
+
+@rule("sym_size.int")
+def size(call: Call, x: Value, axis: int) -> Size:
+    return x.shape[axis]
+
+
+@rule("item", "_local_scalar_dense")
+def item(call: Call, x: Value) -> Size | Value:
+    """A real number stays a tensor."""
+    return ops.cast(ops.reshape(x, []), "float64") if is_float(x) else ops.read_size(x)
+
+
+@rule("_assert_scalar")
+def assert_scalar(call: Call, holds: Size, message: str) -> None:
+    call.sizes.check(holds, message)
+
+
+@rule("_assert_tensor_metadata", "sym_constrain_range_for_size", "sym_constrain_range")
+def note(call: Call, *_: Any, **__: Any) -> None:
+    """These tell the tracer what types already say, or what `_assert_scalar` checks."""

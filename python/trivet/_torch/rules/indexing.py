@@ -1,0 +1,134 @@
+"""Reading and writing at positions that are data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from trivet._torch.rules.table import Call, is_float, ops, require, rule, type_of, widened
+from trivet._value import Value
+
+_Indices = Sequence[Value | None]
+_REDUCTIONS = {"sum": "add", "add": "add", "mean": "add", "prod": "mul", "multiply": "mul"}
+_REDUCTIONS |= {"amax": "max", "amin": "min"}
+
+
+def _masks_as_bools(indices: _Indices) -> list[Value | None]:
+    return [x if x is None or type_of(x) != "uint8" else ops.cast(x, "bool") for x in indices]
+
+
+@rule("embedding")
+def embedding(call: Call, table: Value, indices: Value, *_: Any) -> Value:
+    return ops.take(table, indices, 0)
+
+
+@rule("index_select")
+def index_select(call: Call, x: Value, axis: int, indices: Value) -> Value:
+    return ops.take(x, ops.reshape(indices, [-1]), axis) if x.ndim else x
+
+
+@rule("gather")
+def gather(call: Call, x: Value, axis: int, indices: Value, sparse_grad: bool = False) -> Value:
+    return ops.gather_elements(x, indices, axis)
+
+
+@rule("index.Tensor", "_unsafe_index")
+def index(call: Call, x: Value, indices: _Indices) -> Value:
+    return ops.subscript(x, _masks_as_bools(indices))
+
+
+@rule("index_put", "_unsafe_index_put")
+def index_put(call: Call, x: Value, indices: _Indices, updates: Value, adds: bool) -> Value:
+    op = "add" if adds else None
+    return ops.assign(call.value(x), _masks_as_bools(indices), call.value(updates), op)
+
+
+@rule("nonzero")
+def nonzero(call: Call, x: Value) -> Value:
+    return ops.transpose(ops.nonzero(x), [1, 0])
+
+
+@rule("masked_select")
+def masked_select(call: Call, x: Value, mask: Value) -> Value:
+    spread = ops.apply("select", [mask, x, x])
+    return ops.subscript(spread, [ops.broadcast_to(mask, spread.shape)])
+
+
+@rule("masked_scatter")
+def masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
+    mask = ops.broadcast_to(mask, x.shape)
+    counts = ops.scan("add", ops.cast(ops.reshape(mask, [-1]), "int64"), 0)
+    taken = ops.take(ops.reshape(source, [-1]), ops.relu(counts - 1), 0)
+    return ops.apply("select", [mask, ops.reshape(taken, x.shape), x])
+
+
+def _updates(call: Call, source: Any, indices: Value) -> Value:
+    """One for each index. A tensor may have more."""
+    updates = call.value(source)
+    for axis in range(updates.ndim):
+        updates = ops.narrow(updates, axis, 0, indices.shape[axis])
+    return ops.broadcast_to(updates, indices.shape)
+
+
+@rule("scatter")
+def scatter(
+    call: Call, x: Value, axis: int, indices: Value, source: Any, reduce: str | None = None
+) -> Value:
+    op = _REDUCTIONS[reduce] if reduce else None
+    return ops.scatter(call.value(x), indices, _updates(call, source, indices), axis, op)
+
+
+@rule("scatter_add")
+def scatter_add(call: Call, x: Value, axis: int, indices: Value, source: Value) -> Value:
+    return scatter(call, x, axis, indices, source, "sum")
+
+
+@rule("scatter_reduce")
+def scatter_reduce(
+    call: Call,
+    x: Value,
+    axis: int,
+    indices: Value,
+    source: Value,
+    reduce: str,
+    include_self: bool = True,
+) -> Value:
+    if not include_self:
+        # Any one of a place's updates is neutral for its extremes.
+        neutral = {"add": 0, "mul": 1}.get(_REDUCTIONS[reduce], source)
+        x = scatter(call, x, axis, indices, neutral)
+    total = scatter(call, x, axis, indices, source, reduce)
+    if reduce != "mean":
+        return total
+    counts = scatter(call, call.filled(include_self, x.shape), axis, indices, 1, "sum")
+    counts = ops.clip(counts, call.value(1), None)
+    return total / counts if is_float(total) else total // counts
+
+
+@rule("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only")
+def embedding_bag(
+    call: Call,
+    table: Value,
+    indices: Value,
+    offsets: Value,
+    scale_gradients: bool,
+    mode: int,
+    sparse: bool,
+    weights: Value | None,
+    has_last_offset: bool,
+    padding: int | None = None,
+) -> list[Value]:
+    require(not any(map(call.uses, (1, 2, 3))), "only its first result is supported")
+    count = call.shape[0]
+    indices, offsets = ops.cast(indices, "int64"), ops.cast(offsets, "int64")
+    begun = offsets[None, :] <= ops.range(call.graph, 0, indices.shape[0], 1)[:, None]
+    bags = ops.cast(begun, "int64").sum(1) - 1
+    if padding is not None and padding >= 0:
+        # What belongs to no bag goes to one more, which is cut off.
+        is_padding = ops.apply("equal", [indices, call.value(padding, "int64")])
+        bags = ops.apply("select", [is_padding, call.value(count, "int64"), bags])
+    rows = ops.cast(ops.take(table, indices, 0), widened(call.dtype))
+    if weights is not None:
+        rows *= call.value(weights)[:, None]
+    empty = call.filled(0, [count + 1, rows.shape[1]])
+    places = ops.broadcast_to(bags[:, None], rows.shape)
+    reduce = ("sum", "mean", "amax")[mode]
+    return [ops.narrow(scatter_reduce(call, empty, 0, places, rows, reduce, False), 0, 0, count)]
