@@ -16,7 +16,7 @@ from trivet._value import like as _like
 from trivet._value import operator as _operator
 
 _ops = _core.ops
-_PerAxis = int | _Sequence[int]
+_PerAxis = int | _Sequence[_Size]
 
 
 def _unary(name: str) -> _Callable[[_Value], _Value]:
@@ -138,8 +138,9 @@ def conv(
     groups: int = 1,
 ) -> _Value:
     """`weight` is [out, in / groups, window...], for any number of spatial axes."""
-    window = _window(x, 1, stride, padding, dilation)
-    return _ops.convolution(x, _like(x, weight), _optional(x, bias), window, groups)
+    kernel = _like(x, weight)
+    window = _window(x, kernel.shape[2:], stride, padding, dilation)
+    return _ops.convolution(x, kernel, _optional(x, bias), window, groups)
 
 
 @_operator
@@ -153,8 +154,9 @@ def conv_transpose(
     groups: int = 1,
 ) -> _Value:
     """`weight` is [in, out / groups, window...]."""
-    window = _window(x, 1, stride, padding, dilation)
-    return _ops.transposed_convolution(x, _like(x, weight), _optional(x, bias), window, groups)
+    kernel = _like(x, weight)
+    window = _window(x, kernel.shape[2:], stride, padding, dilation)
+    return _ops.transposed_convolution(x, kernel, _optional(x, bias), window, groups)
 
 
 @_operator
@@ -221,7 +223,7 @@ def _optional(model: _Value, operand: _Operand | None) -> _Value | None:
 def _window(
     x: _Value, size: _PerAxis, stride: _PerAxis, padding: _PerAxis, dilation: _PerAxis = 1
 ) -> _ops.Window:
-    def each(given: _PerAxis) -> list[int]:
+    def each(given: _PerAxis) -> list[_Size]:
         values = list(given) if isinstance(given, _Sequence) else [given] * (x.ndim - 2)
         if len(values) != x.ndim - 2:
             raise _InputError(f"{given} should have a number for each spatial axis of {x!r}")

@@ -36,7 +36,9 @@ class Export:
     def check(self, model, tolerance=1e-5, **weights):
         results = model.run(self.inputs | weights)
         for (name, result), expected in zip(results.items(), self.outputs, strict=True):
-            np.testing.assert_allclose(result, expected, tolerance, tolerance, True, name, strict=True)
+            np.testing.assert_allclose(
+                result, expected, tolerance, tolerance, True, name, strict=True
+            )
 
 
 def symbol(*nodes, version=10901, key="attrs"):
@@ -67,7 +69,9 @@ def record(array, version=V2):
     if version is None:
         head = struct.pack(f"<{array.ndim + 1}I", array.ndim, *array.shape)
     else:
-        head = struct.pack("<I", version) + (b"" if version == V1 else bytes(4)) + sizes(array.shape)
+        head = (
+            struct.pack("<I", version) + (b"" if version == V1 else bytes(4)) + sizes(array.shape)
+        )
     return head + struct.pack("<3i", 1, 0, TYPES.index(array.dtype.name)) + array.tobytes()
 
 

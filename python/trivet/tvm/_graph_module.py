@@ -1,6 +1,5 @@
 """`GraphModule`: a model, with inputs that stay set from one run to the next."""
 
-import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -8,65 +7,18 @@ from typing import Any
 import numpy as np
 
 import trivet
-from trivet.tvm._devices import Device, placed
+from trivet.tvm._devices import Device
 from trivet.tvm._module import Recipe
 from trivet.tvm._param_files import load_param_dict
 from trivet.tvm._timing import Timed, Timing
+from trivet.tvm._weights import Weights
 from trivet.tvm.nd import NDArray, snapshot
 
-_CONSTANT = re.compile(r"p\d+_[0-9a-f]{8}")  # As `Model.constants` names them.
-
-
-class _Weights:
-    """A model's changes of weights. They wait for the next run, so that many cost one."""
-
-    def __init__(self, model: trivet.Model, recipe: Recipe | None, device: Device) -> None:
-        self._model = self._built = placed(model, device)
-        self._recipe, self._device = recipe, device
-        self._source_names = set(model.weight_names)
-        self._sources: dict[str, Any] = {}
-        self._constants: dict[str, Any] = {}
-        self._is_stale = False
-
-    def set(self, name: str, value: Any) -> bool:
-        """Returns whether `name` is a weight's."""
-        if name in self._source_names:
-            if not self._recipe:
-                raise trivet.InputError(
-                    f'"{name}" was folded into this library, which has no source to build from: '
-                    "set the params that relay.build returned, or build the model again"
-                )
-            self._sources[name], self._is_stale = snapshot(value), True
-        elif _CONSTANT.fullmatch(name):
-            self._constants[name] = snapshot(value)
-        else:
-            return False
-        return True
-
-    def model(self) -> trivet.Model:
-        """A change that is refused stays pending, so no run goes on as if it had not been made."""
-        if self._constants:
-            self._model = self._model.with_constants(self._constants)
-            self._constants = {}
-        if self._is_stale and self._recipe:
-            self._check_constants_are_as_built()
-            self._model = self._built = placed(self._recipe.compile(self._sources), self._device)
-            self._is_stale = False
-        return self._model
-
-    def _check_constants_are_as_built(self) -> None:
-        built = self._built.constants
-        for name, now in self._model.constants.items():
-            if not np.shares_memory(now, built[name]) and now.tobytes() != built[name].tobytes():
-                raise trivet.InputError(
-                    f'setting "{next(iter(self._sources))}" builds the model again, which would '
-                    f'lose the new value of "{name}": set either weights or built params'
-                )
 
 
 class GraphModule(Timed):
     _timed_function = "run"
-    _weights: _Weights
+    _weights: Weights
     _device: Device
     _declared: dict[str, trivet.TensorInfo]
     _inputs: dict[str, NDArray]
@@ -82,7 +34,7 @@ class GraphModule(Timed):
     @classmethod
     def of(cls, model: trivet.Model, recipe: Recipe | None, device: Device) -> "GraphModule":
         made = cls.__new__(cls)
-        made._weights, made._device = _Weights(model, recipe, device), device
+        made._weights, made._device = Weights(model, recipe, device), device
         made._declared = {tensor.name: tensor for tensor in model.inputs}
         made._inputs, made._outputs, made._warned = {}, [], set()
         return made
@@ -117,7 +69,7 @@ class GraphModule(Timed):
         return len(self._declared)
 
     def get_num_outputs(self) -> int:
-        return len(self._weights._model.outputs)
+        return len(self._weights.model().outputs)
 
     def get_input(self, index: str | int, out: NDArray | None = None) -> NDArray:
         """The input itself: `copyfrom` sets it."""
