@@ -195,18 +195,22 @@ NamedTensors read_list(Cursor in) {
   return tensors;
 }
 
+/// A file that ends within the magic number counts too: it is cut off.
 bool starts_with(std::span<const std::byte> bytes, const auto& magic) {
   const auto expected = std::as_bytes(std::span(&magic, 1));
-  return std::ranges::equal(bytes.first(std::min(bytes.size(), expected.size())), expected);
+  const size_t count = std::min(bytes.size(), expected.size());
+  return std::ranges::equal(bytes.first(count), expected.first(count));
 }
 
 }  // namespace
 
 NamedTensors read_params(const std::string& path) {
   const SharedBytes file = map_file(path);
-  if (starts_with(file.bytes, std::array{'P', 'K'})) return without_prefixes(read_npz(path));
-  require<InputError>(starts_with(file.bytes, file_magic),
-                      "{} is not an .npz file, nor a .params file of MXNet's", quote(path));
+  if (!starts_with(file.bytes, file_magic)) {
+    require<InputError>(starts_with(file.bytes, std::array{'P', 'K'}),
+                        "{} is not an .npz file, nor a .params file of MXNet's", quote(path));
+    return without_prefixes(read_npz(path));
+  }
   try {
     return without_prefixes(read_list(Cursor(file)));
   } catch (const InputError& error) {

@@ -144,6 +144,26 @@ TEST(FoldConstants, WidensAndDequantisesLargeWeights) {
   }
 }
 
+TEST(FoldConstants, JoinsLargeWeightsAlongAnyAxis) {
+  for (const int64_t axis : {0, 1, 2}) {
+    const auto product = [=](Value x, Value stored) {
+      const Value first = ops::reshape(stored, {7, 10, 70});
+      const Value second = ops::reshape(ops::transpose(stored, {1, 0}), {7, 10, 70});
+      return ops::matmul(x, ops::reshape(ops::concat({first, second, first}, axis), {70, 210}));
+    };
+    EXPECT_EQ(nodes_after_folding(product, DType::F32), 3);
+  }
+}
+
+TEST(FoldConstants, DoesNotRepeatTheWorkOfNestedConcats) {
+  const auto product = [](Value x, Value weights) {
+    for (int level = 0; level < 60; ++level)
+      weights = ops::slice(ops::concat({weights, weights}, 1), {0, 1}, {1, 1}, {70, 70});
+    return ops::matmul(x, weights);
+  };
+  EXPECT_EQ(nodes_after_folding(product, DType::F32), 3);
+}
+
 TEST(FoldConstants, LeavesATableNarrow) {
   const auto lookup = [](Value x, Value table) {
     return ops::gather(ops::widen(table), {ops::cast(x, DType::I64)}, {-1, 1});
