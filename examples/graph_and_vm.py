@@ -12,7 +12,17 @@ from trivet.tvm.contrib import graph_executor
 WORKLOADS = {
     **{
         name: getattr(relay.testing, name).get_workload
-        for name in "mlp vgg resnet squeezenet inception_v3 dqn dcgan mobilenet densenet".split()
+        for name in [
+            "mlp",
+            "vgg",
+            "resnet",
+            "squeezenet",
+            "inception_v3",
+            "dqn",
+            "dcgan",
+            "mobilenet",
+            "densenet",
+        ]
     },
     "mobilenet_nhwc": partial(
         relay.testing.mobilenet.get_workload, image_shape=(224, 224, 3), layout="NHWC"

@@ -224,7 +224,9 @@ def _window(
     x: _Value, size: _PerAxis, stride: _PerAxis, padding: _PerAxis, dilation: _PerAxis = 1
 ) -> _ops.Window:
     def each(given: _PerAxis) -> list[_Size]:
-        values = list(given) if isinstance(given, _Sequence) else [given] * (x.ndim - 2)
+        values: list[_Size] = (
+            list(given) if isinstance(given, _Sequence) else [given] * (x.ndim - 2)
+        )
         if len(values) != x.ndim - 2:
             raise _InputError(f"{given} should have a number for each spatial axis of {x!r}")
         return values

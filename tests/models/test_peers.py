@@ -1,6 +1,7 @@
 """trivet-compare with every peer, and the benchmarks, on small models."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,8 +34,25 @@ def run(tmp_path_factory):
 
 
 def test_every_peer_agrees(run):
-    text = run("trivet-compare", "hf:tiny", "--vs", ",".join(PEERS), "--batch", "2", "--seq", "5,8")
-    assert all(text.count(f"  {ENGINES[peer].title}  ") == 2 for peer in PEERS)
+    peers = [peer for peer in PEERS if "mxnet" not in peer]  # test_mxnet.py has those.
+    text = run("trivet-compare", "hf:tiny", "--vs", ",".join(peers), "--batch", "2", "--seq", "5,8")
+    assert all(text.count(f"  {ENGINES[peer].title}  ") == 2 for peer in peers)
+
+
+@pytest.mark.parametrize("via", ["onnx", "torch"])
+def test_both_routes_give_the_table_by_length(run, tmp_path, via):
+    (tmp_path / "models.txt").write_text("tiny\n")
+    flags = ["--models", tmp_path / "models.txt", "--via", via, "--batch", "1,4", "--seq", "5,8"]
+    table = r"by length +5 +8\nhf:tiny, batch 1( +[\d.]+){2}\nhf:tiny, batch 4( +[\d.]+){2}\n"
+    assert re.search(table, run("trivet-compare", *flags))
+
+
+@pytest.mark.parametrize("batches", ["2", "1,3"])
+def test_images_from_pytorch(run, batches):
+    text = run(
+        "trivet-compare", "classic:dqn", "--via", "torch", "--vs", "torch", "--batch", batches
+    )
+    assert re.findall(r"classic:dqn, batch (\d)", text) == batches.split(",")
 
 
 def test_trivets_options_reach_it(run):

@@ -77,7 +77,7 @@ T_ROW = torch.from_numpy(ROW)
     [
         *[
             (getattr(ops, name), getattr(torch, name))
-            for name in "exp erf tanh sin cos floor ceil relu sigmoid".split()
+            for name in ["exp", "erf", "tanh", "sin", "cos", "floor", "ceil", "relu", "sigmoid"]
         ],
         (lambda x: ops.log(ops.sqrt(abs(x))), lambda x: x.abs().sqrt().log()),
         (ops.gelu, functional.gelu),
@@ -207,8 +207,8 @@ def test_a_weight_that_shaped_the_graph_is_not_replaced():
 
 def test_sizes_are_fixed_inside_control_flow():
     text = """g (float[n,4] x, int64 count) => (float[m,4] y) {
-        y = Loop(count, , x) <body = step (int64 i, bool go, float[k,4] h) => (bool on, float[j,4] o) {
-            on = Identity(go)
+        y = Loop(count, , x) <body = s (int64 i, bool go, float[k,4] h) => (bool b, float[j,4] o) {
+            b = Identity(go)
             p = Add(x, w)
             o = Concat<axis = 0>(h, p)
         }>
@@ -244,9 +244,8 @@ def test_the_text_parses_back():
 
 def test_errors_name_the_layer():
     graph = dense()
-    with pytest.raises(trivet.ModelError, match=r'"head" \(layer\): inner sizes differ'):
-        with graph.named("head"):
-            graph.outputs["y"] @ W
+    with pytest.raises(trivet.ModelError, match=r'"head" \(layer\): inner'), graph.named("head"):
+        graph.outputs["y"] @ W
     with pytest.raises(trivet.ModelError, match=r"\(matmul\): inner sizes differ"):
         graph.outputs["y"] @ W
 

@@ -3,9 +3,12 @@
 import importlib
 import struct
 import warnings
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from small_models import B, W, X, linear, run_python, sum_and_difference
 
@@ -303,3 +306,33 @@ def test_what_is_missing_says_what_to_use(statement, advice):
 def test_mistakes(mistake, message):
     with pytest.raises(trivet.InputError, match=message):
         mistake(built()["default"](CPU))
+
+
+def test_from_pytorch():
+    torch.manual_seed(0)
+    net = torch.nn.Sequential(torch.nn.Embedding(9, 4), torch.nn.Linear(4, 3)).eval()
+    ids = torch.tensor([[1, 8, 0]])
+    traced = torch.jit._trace.trace(net, ids)
+    for info in [(1, 3), ((1, 3), "int64")]:
+        mod, params = relay.frontend.from_pytorch(traced, [("ids", info)])
+        module = relay.build(mod, "llvm", params=params)["default"](CPU)
+        module.run(ids=ids.numpy())
+        assert list(params) == list(net.state_dict())
+        assert_allclose(module.get_output(0).numpy(), net(ids).detach(), atol=1e-6)
+
+
+def test_from_mxnet():
+    """With what stands in for a symbol. tests/models has real ones, and blocks."""
+    prefix = Path(__file__).parents[1] / "fixtures/mxnet/resnet"
+    symbol = SimpleNamespace(tojson=Path(f"{prefix}-symbol.json").read_text)
+    sample = np.load(f"{prefix}.npz")
+    shape = {"data": sample["input data"].shape}
+    weights = trivet.import_model(f"{prefix}-symbol.json", shapes=shape).params
+    aux = {name: tvm.nd.array(x) for name, x in weights.items() if "running" in name}
+    arg = {name: x for name, x in weights.items() if name not in aux} | {"unused": W}
+    mod, params = relay.frontend.from_mxnet(symbol, shape, arg_params=arg, aux_params=aux)
+    module = relay.build(mod, "llvm", params=params)["default"](CPU)
+    module.run(data=sample["input data"])
+    assert_allclose(module.get_output(0).numpy(), sample["output 0"], atol=1e-4)
+    with pytest.raises(trivet.InputError, match='"data"'):
+        relay.frontend.from_mxnet(symbol, arg_params=arg, aux_params=aux)

@@ -14,10 +14,10 @@ from typing import Any
 import trivet
 from trivet._compare.answers import disagreement, tolerance_for
 from trivet._compare.engines import PEERS
-from trivet._compare.exports import is_named
+from trivet._compare.exports import is_mxnet, is_named, model_file
 from trivet._compare.race import TIMEOUT, Rules
 from trivet._compare.sweep import Cell, Sizes, Sweep
-from trivet._compare.tables import csv_writer, summary, table
+from trivet._compare.tables import by_length, csv_writer, summary, table
 from trivet._compare.timing import Rounds
 
 
@@ -26,7 +26,12 @@ def main() -> int:
     args = parser.parse_intermixed_args()
     if not args.models + args.listed:
         parser.error("name a MODEL, or a --models file that lists one")
-    for model in map(Path, args.models + args.listed):
+    if args.via:  # Only a named model has a choice, so a bare name is one of the hub.
+        args.models, args.listed = [*map(_on_the_hub, args.models + args.listed)], []
+    for name in args.models + args.listed:
+        model = Path(name)
+        if args.via == "torch" and not is_named(name):
+            parser.error(f"--via torch takes named models, and {name} is a file")
         if model.is_dir():
             parser.error(f"{model} is a folder, and the peers need an export: name it hf:{model}")
         for written in (args.csv, args.plot):
@@ -41,6 +46,11 @@ def main() -> int:
         return 130
 
 
+def _on_the_hub(model: str) -> str:
+    is_file = Path(model).is_file() or model.lower().endswith((".onnx", ".json", ".trivet"))
+    return model if is_file or is_named(model) else f"hf:{model}"
+
+
 def _report(args: argparse.Namespace) -> bool:
     """Returns whether all engines ran in all cells."""
     cells = []
@@ -50,6 +60,8 @@ def _report(args: argparse.Namespace) -> bool:
             print(table(cell), end="\n\n", flush=True)
             write(cell)
             cells.append(cell)
+    if lengths := by_length(cells):
+        print(lengths, end="\n\n")
     if line := summary(cells):
         print(line)
     if args.plot:
@@ -60,12 +72,25 @@ def _report(args: argparse.Namespace) -> bool:
 
 
 def _cells(args: argparse.Namespace) -> Iterator[Cell]:
-    grid = [Sizes(batch, seq, dict(args.dim)) for batch in args.batch for seq in args.seq]
+    grid = [
+        Sizes(batch, seq, dict(args.dim), dict(args.fill))
+        for batch in args.batch
+        for seq in args.seq
+    ]
     criterion = partial(disagreement, tolerance=tolerance_for(args.precision, args.fast_math))
     for model in dict.fromkeys(args.models + args.listed):
-        peers = args.vs or ["onnxruntime", "openvino", *(["torch"] if is_named(model) else [])]
-        rules = Rules(peers, Rounds(args.rounds), criterion, args.timeout)
-        yield from Sweep(grid, rules, args.threads, _options(args)).cells(model)
+        rules = Rules(args.vs or _usual_peers(model), Rounds(args.rounds), criterion, args.timeout)
+        needs_file = args.via != "torch" or not set(rules.peers) <= {"torch", "inductor"}
+        file = model_file if needs_file else lambda name, _: Path(name)
+        options = _options(args) | {"shapes": dict(args.shape), "dtypes": dict(args.dtype)}
+        given = {keyword: value for keyword, value in options.items() if value}
+        yield from Sweep(grid, rules, args.threads, given, file, args.via or "onnx").cells(model)
+
+
+def _usual_peers(model: str) -> list[str]:
+    if is_mxnet(model):
+        return ["mxnet"]
+    return ["onnxruntime", "openvino", *(["torch"] if is_named(model) else [])]
 
 
 def _options(args: argparse.Namespace) -> dict[str, Any]:
@@ -76,23 +101,31 @@ def _options(args: argparse.Namespace) -> dict[str, Any]:
 
 def _conditions(args: argparse.Namespace) -> str:
     options = ", ".join(f"{keyword}={value}" for keyword, value in _options(args).items())
-    return f"Threads: {args.threads}." + (f" Trivet has {options}." if options else "")
+    route = " Trivet takes the models from PyTorch." if args.via == "torch" else ""
+    return f"Threads: {args.threads}." + (f" Trivet has {options}." if options else "") + route
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="trivet-compare", description=__doc__)
     add = parser.add_argument
-    kinds = "an ONNX file, hf:NAME, or, untrained, classic:NAME, torchvision:NAME or random:TYPE"
+    kinds = "an ONNX or MXNet file; hf:NAME; or, untrained, classic:, torchvision: or random:NAME"
     add("models", metavar="MODEL", nargs="*", help=kinds)
     add("--models", dest="listed", type=listing, default=[], metavar="FILE", help="one to a line")
     add("--vs", type=peer_names, metavar="PEERS", help=f"some of {','.join(PEERS)}")
     add("--batch", type=counts, default=[1], help="sizes for a symbolic batch (default: 1)")
     add("--seq", type=counts, default=[128], help="sizes for a symbolic length (default: 128)")
     add("--dim", type=dim, action="append", default=[], metavar="NAME=N", help="any other size")
+    add("--via", choices=("onnx", "torch"), help="how a named model reaches Trivet (default: onnx)")
+    for flag, kind, form, purpose in (
+        ("--shape", shape, "NAME=SHAPE", "an input's sizes, such as 1x3x224x224 or batch,seq"),
+        ("--dtype", assignment, "NAME=TYPE", "an input's type, where the model stores none"),
+        ("--fill", assignment, "NAME=VALUE", "a number or a size for all of an input: lengths=seq"),
+    ):
+        add(flag, type=kind, action="append", default=[], metavar=form, help=purpose)
     add("--threads", type=count, default=trivet.get_num_threads(), help="(default: %(default)s)")
     add("--rounds", type=count, default=Rounds.count, help="turns each (default: %(default)s)")
     add("--timeout", type=count, default=TIMEOUT, help="seconds to answer (default: %(default)s)")
-    add("--target", help="Trivet's target; cpu:avx2 also holds OpenVINO to AVX2")
+    add("--target", help="Trivet's target; cpu:avx2 also holds OpenVINO and MXNet to AVX2")
     add("--precision", choices=("fp32", "fp16", "bf16"), help="Trivet's; the peers keep to fp32")
     add("--fast-math", action="store_true", help="Trivet's cheaper exp, erf and tanh")
     add("--csv", type=Path, default=os.devnull, metavar="FILE", help="in seconds and MiB")
@@ -111,9 +144,20 @@ def counts(text: str) -> list[int]:
     return [count(part) for part in text.split(",")]
 
 
+def assignment(text: str) -> tuple[str, str]:
+    name, value = text.rsplit("=", 1)
+    return name, value
+
+
 def dim(text: str) -> tuple[str, int]:
-    name, size = text.rsplit("=", 1)
+    name, size = assignment(text)
     return name, count(size)
+
+
+def shape(text: str) -> tuple[str, list[int | str]]:
+    name, sizes = assignment(text)
+    parts = sizes.split("x" if re.fullmatch(r"[\dx]+", sizes) else ",")
+    return name, [int(part) if part.isdigit() else part for part in parts if part]
 
 
 def peer_names(text: str) -> list[str]:

@@ -1,6 +1,8 @@
 """How each engine is set up for a race: fp32, low latency, and the given number of threads."""
 
 import copy
+import glob
+import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,12 +13,20 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike, NDArray
 
 import trivet
-from trivet._compare.exports import is_named
+from trivet._compare.exports import MXNET_SUFFIX, is_mxnet, is_named
 from trivet._model import Executor
 
 # Both report their use over the network, unless they find this when they are imported.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+AVX2_TARGETS = ("cpu:avx2", "cpu:core-avx2", "cpu:haswell")
+# For oneDNN under its three names, MKL and OpenBLAS.
+_HELD_TO_AVX2 = {
+    **{f"{name}_MAX_CPU_ISA": "AVX2" for name in ("ONEDNN", "DNNL", "MKLDNN")},
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 Inputs = Mapping[str, NDArray[Any]]
 Outputs = Sequence[ArrayLike]
@@ -30,6 +40,8 @@ class Setup:
     path: Path
     threads: int
     options: Mapping[str, Any] = field(default_factory=dict)
+    via: str = "onnx"  # or "torch", for Trivet to take a named model from PyTorch directly
+    batch: int | None = None  # if all cases have the same
 
 
 class Engine(ABC):
@@ -56,6 +68,10 @@ class Trivet(Engine):
         trivet.set_num_threads(setup.threads)
         if setup.path.suffix == ".trivet":
             self.model = trivet.load(setup.path, executor=self.executor)
+        elif setup.via == "torch":
+            from trivet._compare.networks import compile_network
+
+            self.model = compile_network(setup, executor=self.executor)
         else:
             self.model = trivet.compile(setup.path, executor=self.executor, **setup.options)
 
@@ -80,7 +96,7 @@ class StaticTrivet(Trivet):
 
     def begin_case(self, inputs: Inputs) -> None:
         shapes = {name: array.shape for name, array in inputs.items()}
-        self.model = trivet.compile(self.setup.path, shapes=shapes, **self.setup.options)
+        self.model = trivet.compile(self.setup.path, **{**self.setup.options, "shapes": shapes})
 
 
 class OnnxRuntime(Engine):
@@ -124,8 +140,8 @@ class OpenVino(Engine):
     title = "OpenVINO"
 
     def __init__(self, setup: Setup) -> None:
-        if setup.options.get("target") == "cpu:avx2":
-            os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+        if setup.options.get("target") in AVX2_TARGETS:
+            os.environ.update(_HELD_TO_AVX2)
         import openvino
 
         self.setup, self.core = setup, openvino.Core()
@@ -194,6 +210,53 @@ class Inductor(PyTorch):
         self.forward = torch.compile(self.network, dynamic=False, options=options)
 
 
+class MxNet(Engine):
+    title = "MXNet"
+
+    def __init__(self, setup: Setup) -> None:
+        if not is_mxnet(setup.model):
+            raise ValueError("MXNet runs its own -symbol.json files")
+        os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(setup.threads)
+        if setup.options.get("target") in AVX2_TARGETS:
+            os.environ.update(_HELD_TO_AVX2)
+        import mxnet
+
+        graph = json.loads(setup.path.read_bytes())
+        self.path, self.array = setup.path, mxnet.nd.array
+        if graph.get("attrs", {}).get("is_np_shape", [0])[-1]:
+            mxnet.npx.set_np()
+            self.array = mxnet.np.array
+
+    def begin_case(self, inputs: Inputs) -> None:
+        import mxnet
+
+        prefix = glob.escape(self.path.name.removesuffix(MXNET_SUFFIX))
+        params = max(
+            map(str, self.path.parent.glob(f"{prefix}-{'[0-9]' * 4}.params")), default=None
+        )
+        self.block = mxnet.gluon.SymbolBlock.imports(str(self.path), list(inputs), params)
+        self.prepare(inputs)
+
+    def prepare(self, inputs: Inputs) -> None:
+        self.block.hybridize(static_alloc=True, static_shape=True)
+
+    def arrays(self, inputs: Inputs) -> list[Any]:
+        return [self.array(array, dtype=array.dtype) for array in inputs.values()]
+
+    def run(self, inputs: Inputs) -> Outputs:
+        outputs = self.block(*self.arrays(inputs))
+        return [x.asnumpy() for x in (outputs if isinstance(outputs, list | tuple) else [outputs])]
+
+
+class TunedMxNet(MxNet):
+    title = "MXNet, tuned"
+
+    def prepare(self, inputs: Inputs) -> None:
+        """Has oneDNN fuse what it can."""
+        arrays = self.arrays(inputs)
+        self.block.optimize_for(*arrays, backend="MKLDNN", static_alloc=True, static_shape=True)
+
+
 class Tvm(Engine):
     """Through Relax's ONNX front end. It schedules nothing on a CPU until it is tuned."""
 
@@ -247,6 +310,8 @@ PEERS: dict[str, type[Engine]] = {
     "openvino-static": StaticOpenVino,
     "torch": PyTorch,
     "inductor": Inductor,
+    "mxnet": MxNet,
+    "mxnet-tuned": TunedMxNet,
     "tvm": Tvm,
 }
 ENGINES: dict[str, type[Engine]] = {
@@ -256,5 +321,5 @@ ENGINES: dict[str, type[Engine]] = {
     **PEERS,
 }
 # The peers that a summary goes by: their kernels are written by hand, and they read the same file.
-RIVALS = ("onnxruntime", "onnxruntime-tuned", "openvino", "openvino-static")
+RIVALS = ("onnxruntime", "onnxruntime-tuned", "openvino", "openvino-static", "mxnet", "mxnet-tuned")
 DEFAULT_RIVALS = ("onnxruntime", "openvino")

@@ -11,10 +11,15 @@ from pathlib import Path
 from trivet._compare.worker import in_fresh_process
 
 MODEL_FILE = "model.onnx"
+MXNET_SUFFIX = "-symbol.json"
 
 
 def is_named(model: str) -> bool:
     return model.startswith(("hf:", "random:", "torchvision:", "classic:"))
+
+
+def is_mxnet(model: str) -> bool:
+    return model.endswith(MXNET_SUFFIX)
 
 
 def model_file(model: str, batch: int | None = None) -> Path:

@@ -1,4 +1,4 @@
-"""Named models as PyTorch modules, and their export to ONNX."""
+"""Named models as PyTorch modules, and their two ways to Trivet: directly, and by ONNX."""
 
 import warnings
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+import trivet
 from trivet._compare.answers import Criterion, disagreement
 from trivet._compare.classic import Classic
 from trivet._compare.engines import OnnxRuntime, Setup
@@ -109,6 +110,19 @@ def export_network(name: str, path: Path, batch: int | None, dynamo: bool, atten
         options["dynamic_shapes" if dynamo else "dynamic_axes"] = dict.fromkeys(inputs, axes)
     export_and_check(name, network, inputs, path, disagreement, **options)
     return isinstance(network, TextEncoder)
+
+
+def compile_network(setup: Setup, **options: Any) -> trivet.Model:
+    """The named model, straight from PyTorch. An image's height and width are fixed."""
+    network = load_network(setup.model)
+    inputs, axes = _example(network, setup.batch or 2)
+    free = axes or ({} if setup.batch else {0: "batch"})
+    shapes = {
+        name: [free.get(axis, size) for axis, size in enumerate(tensor.shape)]
+        for name, tensor in inputs.items()
+    }
+    options = {"shapes": shapes, **setup.options, **options}
+    return trivet.compile(network, example_inputs=inputs, **options)
 
 
 def export_and_check(

@@ -21,6 +21,7 @@ class Sizes:
     batch: int
     seq: int
     named: Mapping[str, int] = field(default_factory=dict)
+    fills: Mapping[str, str] = field(default_factory=dict)  # a number or a size, for an input
 
     def for_model(self, model: trivet.Model) -> dict[str, int]:
         dims: dict[str, int] = {}
@@ -30,6 +31,19 @@ class Sizes:
                 if isinstance(size, str):
                     dims.setdefault(size, value)
         return dims | dict(self.named)
+
+    def inputs_for(self, model: trivet.Model) -> Inputs:
+        dims = self.for_model(model)
+        inputs = model.sample_inputs(dims)
+        for name, fill in self.fills.items():
+            try:
+                inputs[name].fill(float(dims.get(fill, fill)))
+            except (KeyError, ValueError):
+                raise trivet.InputError(
+                    f"--fill {name}={fill} should name one of {list(inputs)}, and then a number or "
+                    f"one of {list(dims)}"
+                ) from None
+        return inputs
 
     def __str__(self) -> str:
         return f"{self.batch}x{self.seq}"
@@ -66,6 +80,7 @@ class Sweep:
     threads: int
     options: Mapping[str, Any] = field(default_factory=dict)
     file: Callable[[str, int], Path] = model_file  # of a model at a batch size
+    via: str = "onnx"
 
     def cells(self, model: str) -> Iterator[Cell]:
         """Yields each cell as soon as it is measured, or has failed."""
@@ -78,7 +93,11 @@ class Sweep:
             yield from (self._failed(model, sizes, error) for sizes in self.grid)
             return
         for path, grid in grids.items():
-            yield from self._race(Setup(model, path, self.threads, self.options), grid)
+            batch, *others = {sizes.batch for sizes in grid}
+            setup = Setup(
+                model, path, self.threads, self.options, self.via, None if others else batch
+            )
+            yield from self._race(setup, grid)
 
     def _race(self, setup: Setup, grid: Sequence[Sizes]) -> Iterator[Cell]:
         with Race(setup, self.rules) as race:
@@ -95,7 +114,7 @@ class Sweep:
                     continue  # Not every model has a batch and a length to vary.
                 raced.append(dims)
                 try:
-                    inputs = model.sample_inputs(dims)
+                    inputs = sizes.inputs_for(model)
                 except (trivet.Error, MemoryError) as error:
                     yield self._failed(setup.model, sizes, error)
                     continue
@@ -123,10 +142,11 @@ def _is_time_major(shape: Sequence[int | str]) -> bool:
 
 
 def _batch_and_length(model: trivet.Model, inputs: Inputs) -> tuple[int | None, int | None]:
-    """Only token ids and time-major inputs have a length."""
+    """Only token ids, which MXNet has as floats, and time-major inputs have a length."""
     first = next(iter(inputs.values()), None)
     if first is None or first.ndim == 0:
         return None, None
     if first.ndim > 1 and _is_time_major(model.inputs[0].shape):
         return first.shape[1], first.shape[0]
-    return first.shape[0], first.shape[1] if first.ndim == 2 and first.dtype.kind == "i" else None
+    is_text = first.ndim == 2 and (first.dtype.kind == "i" or model.inputs[0].shape[1] == "seq")
+    return first.shape[0], first.shape[1] if is_text else None

@@ -40,6 +40,25 @@ def _line(result: Result) -> str:
     return f"{figures}   {result.speedup:.2f}x" if result.speedup > 0 else figures
 
 
+def by_length(cells: Sequence[Cell]) -> str:
+    """Trivet's latency, for each model and batch by length. It is empty without several lengths."""
+    lengths = sorted({cell.length for cell in cells if cell.length is not None})
+    if len(lengths) < 2:
+        return ""
+    rows: dict[str, dict[int, float]] = {}
+    for cell in cells:
+        if cell.length is not None:
+            row = rows.setdefault(f"{cell.model}, batch {cell.batch}", {})
+            row[cell.length] = cell.results[0].latency * 1e3
+    title = "Trivet's latency in ms, by length"
+    width = max(map(len, (title, *rows)))
+    lines = [f"{title:<{width}}" + "".join(f"{length:>11}" for length in lengths)]
+    for name, row in rows.items():
+        figures = (f"{row[length]:>11.3f}" if length in row else " " * 11 for length in lengths)
+        lines.append(f"{name:<{width}}{''.join(figures)}")
+    return "\n".join(lines)
+
+
 def summary(cells: Sequence[Cell], peers: Sequence[str] = RIVALS) -> str:
     """Trivet against the fastest of `peers` in each cell. It is empty if no cell has both."""
     speedups = [(speedup, cell) for cell in cells if (speedup := cell.speedup(peers))]

@@ -15,7 +15,6 @@ from trivet.tvm._weights import Weights
 from trivet.tvm.nd import NDArray, snapshot
 
 
-
 class GraphModule(Timed):
     _timed_function = "run"
     _weights: Weights
