@@ -19,6 +19,11 @@ file(MAKE_DIRECTORY ${package})
 foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/trivet/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
+# `torch.compile` finds its back ends in the metadata of installed packages.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/trivet.dist-info)
+file(CONFIGURE OUTPUT ${metadata}/METADATA CONTENT "Name: trivet\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${metadata}/entry_points.txt
+     CONTENT "[torch_dynamo_backends]\ntrivet = trivet._torch.dynamo:backend\n")
 configure_file(trivet-compare.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/trivet-compare @ONLY)
 
 # A wheel's install prefix is the package's folder, so bin/ and lib/ end up beside this module.

@@ -78,6 +78,7 @@ def main() -> None:
         copy_stripped(options.build / "bin" / program, bundle / "bin")
     for library in re.findall(CARRIED_LIBRARY, output_of("ldd", options.build / "bin" / "trivet")):
         copy_stripped(Path(library), bundle / "lib")
+    shutil.copytree(options.build / "python/trivet.dist-info", bundle / "python/trivet.dist-info")
     build_binding(options.python, bundle / "lib", bundle / "python" / "trivet")
 
     size = sum(file.stat().st_size for file in bundle.rglob("*"))

@@ -1,5 +1,7 @@
 """Tensors of PyTorch and CuPy, which need a real card."""
 
+import copy
+
 import numpy as np
 import pytest
 from cards import IS_STAND_IN
@@ -54,3 +56,37 @@ def test_cupy(negate):
     with cupy.cuda.Stream(non_blocking=True):
         y = cupy.from_dlpack(negate(cupy.asarray(x)))
         np.testing.assert_array_equal(y.get(), -x)
+
+
+def test_torch_compile_runs_on_the_tensors_card():
+    nn = torch.nn
+    torch.manual_seed(0)
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(72, 40)
+    module = nn.Sequential(*layers).eval().cuda()
+    fast = torch.compile(module, backend="trivet", dynamic=True)
+    with torch.no_grad():
+        for batch in (2, 5):
+            module[1].running_mean.normal_()
+            x = torch.randn(batch, 3, 5, 5, device="cuda")
+            # On the card, PyTorch would convolve in TF32.
+            y, expected = fast(x), copy.deepcopy(module).cpu()(x.cpu())
+            assert y.device == x.device
+            assert (y.cpu() - expected).abs().max() <= 1e-4 * expected.abs().max()
+
+
+def test_torch_compile_keeps_strides_and_changes_inputs():
+    def function(x, shift):
+        return (x.mul_(2) + shift).t(), x[1:]
+
+    fast = torch.compile(function, backend="trivet", dynamic=True)
+    x = torch.randn(4, 6, device="cuda")
+    twin = x.clone()
+    for ours, theirs in zip((*fast(x, 3), x), (*function(twin, 3), twin), strict=True):
+        assert ours.stride() == theirs.stride()
+        torch.testing.assert_close(ours, theirs)
+
+
+def test_a_module_on_the_card_is_a_source():
+    module, x = torch.nn.Linear(8, 3).eval().cuda(), torch.randn(2, 8, device="cuda")
+    model = trivet.compile(module, example_inputs=x, shapes={"input": ("n", 8)}, target="cuda")
+    torch.testing.assert_close(model(x[:1]), module(x[:1]))

@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 
 from trivet._errors import InputError
 from trivet._torch.program import Program, blaming
+from trivet._torch.recurrences import WholeRecurrences
 from trivet._torch.trees import output_names
 
 Shapes = Mapping[str, Sequence[int | str]]
@@ -23,7 +24,8 @@ def capture(
     outputs: list[str] = []
 
     def flat(tensors: list[Any]) -> list[Any]:
-        found = results(function(dict(zip(examples, tensors, strict=True))))
+        with WholeRecurrences():
+            found = results(function(dict(zip(examples, tensors, strict=True))))
         outputs[:] = found
         return list(found.values())
 

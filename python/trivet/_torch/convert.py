@@ -29,14 +29,22 @@ def first_names(weights: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def changed_inputs(program: Program) -> set[str]:
+    """Those that a program changes in place, once it is decomposed."""
+    signature = program.exported.graph_signature
+    names = dict(zip(signature.user_inputs, program.inputs, strict=True))
+    return {names[name] for name in signature.user_inputs_to_mutate.values()}
+
+
 class Conversion:
-    """Attributes:
-    graph: what was built.
-    changed: the inputs and weights that the program changes in place, with their new values.
+    """Builds the graph of a program.
+
+    Attributes:
+        graph: what was built.
+        changed: the inputs and weights that the program changes in place, with their new values.
     """
 
-    def __init__(self, program: Program, tied: bool = True) -> None:
-        """Without `tied`, each name of a weight is a weight of its own."""
+    def __init__(self, program: Program) -> None:
         self.graph = Graph()
         self.changed: dict[str, Value] = {}
         self._program = program
@@ -44,7 +52,8 @@ class Conversion:
         check_supported(self._exported, self._node_name)
         self._sizes = Sizes(self.graph._core)
         self._names: dict[str, str] = {}  # The user's, by those of the placeholders.
-        self._weights = self._add_weights(tied)
+        self._size_names: dict[Any, int | str] = {}  # By their formulas.
+        self._weights = self._add_weights()
         inputs = self._add_inputs()
         self._add_guards()
         nodes = Nodes(self._exported.graph_module, self._sizes, self._node_name)
@@ -57,7 +66,7 @@ class Conversion:
         path = paths[-1].removeprefix(prefix) if paths and paths[-1].startswith(prefix) else ""
         return str(self._program.modules.get(path, path) or node.name)
 
-    def _add_weights(self, tied: bool) -> dict[str, Value]:
+    def _add_weights(self) -> dict[str, Value]:
         weights = self._program.weights
         for name, x in weights.items():
             if x.is_meta or x.layout != torch.strided or name_of(x.dtype) not in _TYPES.split():
@@ -65,7 +74,7 @@ class Conversion:
                 raise ModelError(
                     f'the weight "{name}" is not a dense tensor of real numbers: {kind}'
                 )
-        first = first_names(weights) if tied else {name: name for name in weights}
+        first = first_names(weights)
         values = {
             name: self.graph.param(name, weights[name]) for name in dict.fromkeys(first.values())
         }
@@ -117,8 +126,8 @@ class Conversion:
                 self._check_fixed(name, given, int(size))
                 shape.append(int(size))
             else:
-                is_known = size.is_Symbol and self._sizes.knows(size)
-                shape.append(given or (self._sizes.of(size) if is_known else f"{name}_dim{axis}"))
+                first = self._size_names.setdefault(size, given or f"{plain_name(name)}_dim{axis}")
+                shape.append(given or first)
             self._sizes.learn(example.shape[axis], _as_size(shape[-1]))
         return self.graph.input(name, shape, name_of(example.dtype))
 

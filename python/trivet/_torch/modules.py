@@ -25,8 +25,9 @@ def from_module(module: Any, options: Mapping[str, Any]) -> Program:
     _check_mode(module)
     if options["example_inputs"] is None:
         raise InputError("a torch.nn.Module needs example_inputs: a tensor, a tuple or a dict")
-    arguments = arguments_of(options["example_inputs"], _parameter_names(module))
-    given = {name: x for name, x in arguments.leaves.items() if isinstance(x, torch.Tensor)}
+    call = as_call(options["example_inputs"])
+    arguments = Arguments(_positional_names(module, *call), *call)
+    given = arguments.tensors()
     shapes = with_dims(checked_shapes(options["shapes"], list(given)), options["dims"])
 
     def run(tensors: Tensors) -> Any:
@@ -46,30 +47,28 @@ def weights_of(module: Any) -> Tensors:
     }
 
 
-def arguments_of(examples: Any, names: Callable[[int], list[str]]) -> Arguments:
-    """`names` gives those of so many positional arguments."""
+def as_call(examples: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The positional and the keyword arguments that `example_inputs` stands for."""
     if isinstance(examples, Mapping):
-        return Arguments([], (), dict(examples))
-    args = tuple(examples) if isinstance(examples, tuple | list) else (examples,)
+        return (), dict(examples)
     if not isinstance(examples, tuple | list | torch.Tensor):
         kind = type(examples).__name__
         raise InputError(f"example_inputs should be a tensor, a tuple or a dict, not {kind}")
-    return Arguments(names(len(args)), args, {})
+    return (examples,) if isinstance(examples, torch.Tensor) else tuple(examples), {}
 
 
-def _parameter_names(module: Any) -> Callable[[int], list[str]]:
-    def names(count: int) -> list[str]:
-        try:
-            bound = inspect.signature(module.forward).bind(*range(count)).arguments
-        except TypeError as error:
-            raise InputError(f"example_inputs do not fit the module's forward: {error}") from error
-        return [
-            each
-            for name, x in bound.items()
-            for each in ([f"{name}_{i}" for i in range(len(x))] if isinstance(x, tuple) else [name])
-        ]
-
-    return names
+def _positional_names(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
+    try:
+        signature = inspect.signature(module.forward)
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise InputError(f"example_inputs do not fit the module's forward: {error}") from error
+    bound = signature.bind_partial(*range(len(args))).arguments
+    return [
+        each
+        for name, x in bound.items()
+        for each in ([f"{name}_{i}" for i in range(len(x))] if isinstance(x, tuple) else [name])
+    ]
 
 
 def _check_mode(module: Any) -> None:

@@ -2,16 +2,17 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from trivet._errors import InputError, ModelError
 from trivet._torch.capture import Shapes, Tensors, capture, checked_shapes, fitted, with_dims
-from trivet._torch.modules import arguments_of, weights_of
+from trivet._torch.modules import as_call, weights_of
 from trivet._torch.program import Program
 from trivet._torch.scopes import Scopes
+from trivet._torch.trees import Arguments, distinct
 
 _NUMBERS = int, float, torch.SymInt, torch.SymFloat
 _ENUMS = {
@@ -55,6 +56,8 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "floordiv": operator.floordiv,
     "remainder": operator.mod,
 }
+# As a tensor, a number would count for more in the type of their results.
+_TAKE_NUMBERS = "add", "sub", "mul", "div", "floor_divide"
 
 
 def _number(x: Any) -> Any:
@@ -84,18 +87,13 @@ _STRUCTURE: dict[str, Callable[..., Any]] = {
 
 def from_script(traced: Any, options: Mapping[str, Any]) -> Program:
     replay = _Replay(traced)
-    if options["example_inputs"] is None:
-        arguments = arguments_of(_made_up(replay, options), lambda count: list(options["shapes"]))
-    else:
-        arguments = arguments_of(
-            options["example_inputs"], lambda count: _names(replay, count, options)
-        )
-    given = {name: x for name, x in arguments.leaves.items() if isinstance(x, torch.Tensor)}
+    arguments = _arguments(replay, options)
+    given = arguments.tensors()
     shapes = with_dims(checked_shapes(options["shapes"], list(given)), options["dims"])
 
     def run(tensors: Tensors) -> Any:
-        args, kwargs = arguments.replaced({name: tensors[name] for name in given})
-        return replay.run([*args, *(kwargs[name] for name in replay.names[len(args) :])], tensors)
+        args, _ = arguments.replaced({name: tensors[name] for name in given})
+        return replay.run(args, tensors)
 
     if shared := given.keys() & replay.weights.keys():
         raise InputError(f'the input "{shared.pop()}" has the name of a weight')
@@ -104,12 +102,16 @@ def from_script(traced: Any, options: Mapping[str, Any]) -> Program:
     return program
 
 
-def _names(replay: "_Replay", count: int, options: Mapping[str, Any]) -> list[str]:
-    """Those of `shapes`, if it has one for each input and they are not the trace's own."""
-    if count != len(replay.names):
-        raise InputError(f"the traced module takes {replay.names}, but {count} inputs are given")
-    named = list(options["shapes"] or ())
-    return named if len(named) == count and set(named) != set(replay.names) else replay.names
+def _arguments(replay: "_Replay", options: Mapping[str, Any]) -> Arguments:
+    if options["example_inputs"] is None:
+        args = _made_up(replay, options)
+        return Arguments(list(options["shapes"]), args, {})
+    args, kwargs = as_call(options["example_inputs"])
+    if kwargs.keys() == set(replay.names):
+        args = tuple(kwargs[name] for name in replay.names)
+    if len(args) != len(replay.names):
+        raise InputError(f"example_inputs do not fit the trace's inputs: {', '.join(replay.names)}")
+    return Arguments(replay.names, args, {})
 
 
 def _made_up(replay: "_Replay", options: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -148,7 +150,7 @@ class _Replay:
         self._traced = traced
         self._graph = method.inlined_graph
         self.inputs = list(self._graph.inputs())[is_module:]
-        self.names = [argument.name for argument in method.schema.arguments[is_module:]]
+        self.names = distinct([argument.name for argument in method.schema.arguments[is_module:]])
         self.weights = weights_of(traced) if is_module else {}
         self._nodes = list(self._graph.nodes())
         self.scopes = Scopes(map(_scope, self._nodes))
@@ -164,7 +166,7 @@ class _Replay:
             if node.kind() == "prim::Constant"
         }
 
-    def run(self, args: list[Any], weights: Tensors) -> Any:
+    def run(self, args: Sequence[Any], weights: Tensors) -> Any:
         values = self._constants | {x.unique(): y for x, y in zip(self.inputs, args, strict=True)}
         for node in self._nodes:
             if node.kind() == "prim::GetAttr":
@@ -190,7 +192,9 @@ class _Replay:
         op = _operator(node)
         positional, keywords = [], {}
         for parameter, x in zip(op._schema.arguments, args, strict=True):
-            if parameter.kwarg_only:
+            if name in _TAKE_NUMBERS and parameter.name == "other":
+                positional.append(x)
+            elif parameter.kwarg_only:
                 keywords[parameter.name] = _argument(parameter, x)
             else:
                 positional.append(_argument(parameter, x))

@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+import torch
 from torch.utils import _pytree as pytree
+
+from trivet._errors import InputError
 
 
 def children(spec: Any) -> list[Any]:
@@ -25,7 +29,17 @@ def leaf_names(spec: Any, name: str) -> list[str]:
 
 def output_names(spec: Any) -> list[str]:
     """A result that has keys or fields goes by those alone."""
-    return leaf_names(spec, "" if not spec.is_leaf() and _keys(spec) else "output")
+    return distinct(leaf_names(spec, "" if not spec.is_leaf() and _keys(spec) else "output"))
+
+
+def distinct(names: list[str]) -> list[str]:
+    """A name that comes again gets underscores."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
 
 
 def _keys(spec: Any) -> list[Any]:
@@ -42,10 +56,17 @@ class Arguments:
     def __init__(self, names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """`names` are those of `args`."""
         leaves, self._spec = pytree.tree_flatten((args, kwargs))
-        self.leaves = dict(zip(argument_names(self._spec, [*names, *kwargs]), leaves, strict=True))
+        self._leaves = dict(zip(argument_names(self._spec, [*names, *kwargs]), leaves, strict=True))
+
+    def tensors(self) -> dict[str, Any]:
+        """The inputs. Any other leaf is a setting, which the model keeps."""
+        for name, x in self._leaves.items():
+            if isinstance(x, np.ndarray):
+                raise InputError(f'example_inputs has an ndarray for "{name}": give a tensor')
+        return {name: x for name, x in self._leaves.items() if isinstance(x, torch.Tensor)}
 
     def replaced(self, leaves: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        args, kwargs = pytree.tree_unflatten(list((self.leaves | leaves).values()), self._spec)
+        args, kwargs = pytree.tree_unflatten(list((self._leaves | leaves).values()), self._spec)
         return args, kwargs
 
 
@@ -53,4 +74,4 @@ def argument_names(spec: Any, names: list[str]) -> list[str]:
     """For the leaves of `(args, kwargs)`, given the names of all those arguments."""
     arguments = [argument for group in children(spec) for argument in children(group)]
     pairs = zip(arguments, names, strict=True)
-    return [leaf for argument, name in pairs for leaf in leaf_names(argument, name)]
+    return distinct([leaf for argument, name in pairs for leaf in leaf_names(argument, name)])

@@ -49,6 +49,11 @@ def assert_scalar(call: Call, holds: Size, message: str) -> None:
     call.sizes.check(holds, message)
 
 
+@rule("_assert_async")
+def assert_tensor(call: Call, holds: Value, message: str = "an assertion has failed") -> None:
+    call.sizes.check(ops.read_size(ops.cast(holds, "bool")), message)
+
+
 @rule("_assert_tensor_metadata", "sym_constrain_range_for_size", "sym_constrain_range")
 def note(call: Call, *_: Any, **__: Any) -> None:
     """These tell the tracer what types already say, or what `_assert_scalar` checks."""

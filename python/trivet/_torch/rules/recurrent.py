@@ -1,11 +1,19 @@
 """Recurrent layers. Each stays one loop, where PyTorch would write out every step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from trivet._torch.rules.table import Call, ops, require, require_evaluation, rule
 from trivet._value import Value
+
+# With PyTorch's gates, in the order in which the builder takes them.
+_CELLS = {
+    "rnn_tanh": (ops.rnn_tanh, [0]),
+    "rnn_relu": (ops.rnn_relu, [0]),
+    "gru": (ops.gru, [1, 0, 2]),
+    "lstm": (ops.lstm, [0, 3, 1, 2]),
+}
 
 
 def _reordered(x: Value, gates: Sequence[int]) -> Value:
@@ -13,16 +21,16 @@ def _reordered(x: Value, gates: Sequence[int]) -> Value:
     return ops.concat([ops.narrow(x, 0, gate * size, size) for gate in gates], 0)
 
 
-def _layers(
-    run: Callable[[ops.Recurrence], list[Value]],
-    gates: Sequence[int],
+@rule("recurrent")
+def recurrent(
     call: Call,
+    kind: str,
     x: Value,
     first: Value | Sequence[Value],
     weights: Sequence[Value],
     *options: Any,
 ) -> list[Value]:
-    """`gates` lists PyTorch's in the order in which `run` takes them."""
+    run, gates = _CELLS[kind]
     has_biases, depth, dropout, training, is_bidirectional, batch_first = options
     require_evaluation(training and dropout)
     directions, count = 1 + is_bidirectional, 4 if has_biases else 2
@@ -44,7 +52,9 @@ def _layers(
     return [ops.transpose(x, order), *(ops.concat(parts, 0) for parts in zip(*last, strict=True))]
 
 
-rule("rnn_tanh.input")(partial(_layers, ops.rnn_tanh, [0]))
-rule("rnn_relu.input")(partial(_layers, ops.rnn_relu, [0]))
-rule("gru.input")(partial(_layers, ops.gru, [1, 0, 2]))
-rule("lstm.input")(partial(_layers, ops.lstm, [0, 3, 1, 2]))
+def _whole_layer(kind: str, call: Call, *arguments: Any) -> list[Value]:
+    return recurrent(call, kind, *arguments)
+
+
+for _kind in _CELLS:
+    rule(f"{_kind}.input")(partial(_whole_layer, _kind))

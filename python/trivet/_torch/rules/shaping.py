@@ -224,6 +224,14 @@ def diagonal(call: Call, x: Value, offset: int, first: int, second: int) -> Valu
     return ops.subscript(matrices, [*[None] * (x.ndim - 2), *at])
 
 
+@rule("unfold")
+def unfold(call: Call, x: Value, axis: int, size: int, step: int) -> Value:
+    axis %= x.ndim
+    starts = ops.range(call.graph, 0, call.shape[axis], 1) * step
+    windows = ops.take(x, starts[:, None] + ops.range(call.graph, 0, size, 1), axis)
+    return ops.transpose(windows, [*range(axis + 1), *range(axis + 2, windows.ndim), axis + 1])
+
+
 @rule("as_strided")
 def as_strided(
     call: Call, x: Value, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None

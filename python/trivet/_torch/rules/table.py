@@ -121,6 +121,6 @@ def find_rule(operator: object) -> Rule | None:
     """`operator` is one of PyTorch's, or a name such as "aten.add.Tensor"."""
     namespace, _, name = str(operator).partition(".")
     family, _, overload = name.partition(".")
-    if namespace != "aten" or "out" in overload.split("_"):
+    if namespace not in ("aten", "trivet") or "out" in overload.split("_"):
         return None
     return _RULES.get(name) or _RULES.get(family)

@@ -1,0 +1,213 @@
+"""Compiles one of Dynamo's graphs for the weights that it is called with, and runs it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+from trivet._compile import compile
+from trivet._errors import InputError, ModelError
+from trivet._model import Model
+from trivet._torch.capture import capture
+from trivet._torch.convert import Conversion, changed_inputs
+from trivet._torch.decompose import decomposed
+from trivet._torch.dynamo.layouts import Layouts, memory_of
+from trivet._torch.dynamo.replay import Replay, sets_grad_mode
+from trivet._torch.dynamo.signature import Signature, example_of
+from trivet._torch.dynamo.stamps import Stamp
+
+_OPTIONS = "freeze target device opt_level precision fast_math executor cache cache_dir"
+
+
+def backend(
+    module: Any,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> "CompiledGraph":
+    """`options` are keywords of `trivet.compile`, and `freeze`. `mode` is Inductor's alone."""
+    if unknown := [name for name in options or () if name not in _OPTIONS.split()]:
+        raise InputError(f"torch.compile has no option {unknown[0]!r} for Trivet, only: {_OPTIONS}")
+    return CompiledGraph(module, example_inputs, dict(options or {}))
+
+
+class _Variant(NamedTuple):
+    """A model, for the sizes that its export covers."""
+
+    model: Model
+    changed: list[int]
+    """The arguments whose new values follow the graph's own results."""
+
+
+@dataclass
+class _Frozen:
+    """What was compiled for one state of the weights."""
+
+    stamp: Stamp
+    settings: list[float]
+    variants: list[_Variant] = field(default_factory=list)
+
+
+class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
+    """Gives results the history that they would have had, but one that cannot be followed."""
+
+    @staticmethod
+    def forward(context: Any, results: list[Any], *sources: Any) -> tuple[Any, ...]:
+        return tuple(x.detach() for x in results)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> None:
+        raise ModelError(
+            'torch.compile(backend="trivet") is for inference, and computes no gradients: train '
+            "the module itself"
+        )
+
+
+class CompiledGraph:
+    """Dynamo calls one graph for every module of a class, with that one's weights as arguments."""
+
+    def __init__(self, module: Any, arguments: Sequence[Any], options: dict[str, Any]) -> None:
+        nodes = list(module.graph.nodes)
+        placeholders = [node for node in nodes if node.op == "placeholder"]
+        examples = [example_of(node) for node in placeholders]
+        results = [example_of(node) for node in nodes[-1].args[0]]
+        self._module = module
+        self._own_weights = [*module.parameters(), *module.buffers()]
+        self._signature = Signature(placeholders, arguments, options.pop("freeze", True))
+        self._layouts = Layouts(examples, results)
+        self._kinds = [_kind(x) for x in results]
+        self._with_history = [i for i, x in enumerate(results) if _requires_grad(x)]
+        self._changes_history = [_requires_grad(x) and not x.is_leaf for x in examples]
+        self._grad_modes = [node.args[0] for node in nodes if sets_grad_mode(node)]
+        self._device = _device([*examples, *results])
+        on_card = {"target": "cuda", "device": str(self._device)}
+        self._options: dict[str, Any] = (on_card if self._device.type == "cuda" else {}) | options
+        self._frozen: dict[tuple[int, ...], _Frozen] = {}
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        outputs, changed = self._run(arguments)
+        results: list[Any] = [kind and _as_kind(next(outputs), kind) for kind in self._kinds]
+        if changed:
+            self._write_back(arguments, dict(zip(changed, outputs, strict=True)))
+        self._layouts.apply(arguments, results)
+        if needed := [i for i in self._with_history if not results[i].requires_grad]:
+            for i, x in zip(
+                needed, _with_history([results[i] for i in needed], arguments), strict=True
+            ):
+                results[i] = x
+        if self._grad_modes:
+            torch.set_grad_enabled(self._grad_modes[-1])
+        return results
+
+    def _variants(self, arguments: Sequence[Any]) -> list[_Variant]:
+        """Those that hold the weights as they are now."""
+        weights = [arguments[i] for i in self._signature.weights] + self._own_weights
+        settings = [arguments[i].item() for i in self._signature.settings]
+        key = tuple(map(id, weights))
+        frozen = self._frozen.get(key)
+        if frozen is None or frozen.settings != settings or not frozen.stamp.matches(weights):
+            stamp = Stamp(weights, lambda: self._frozen.pop(key, None))
+            frozen = self._frozen[key] = _Frozen(stamp, settings)
+        return frozen.variants
+
+    def _run(self, arguments: Sequence[Any]) -> tuple[Iterator[Any], list[int]]:
+        """The model's outputs, and the arguments that it changes."""
+        for model, changed in self._variants(arguments):
+            # Export may have assumed more of the sizes than Dynamo guards.
+            with suppress(InputError):
+                return self._outputs(model, arguments), changed
+        variant = self._compile(arguments)
+        # An input that is wrong in itself, such as an index, raises its error here.
+        outputs = self._outputs(variant.model, arguments)
+        self._variants(arguments).append(variant)
+        return outputs, variant.changed
+
+    def _outputs(self, model: Model, arguments: Sequence[Any]) -> Iterator[Any]:
+        return iter(model.run(self._signature.tensors(arguments, self._device)).values())
+
+    def _compile(self, arguments: Sequence[Any]) -> _Variant:
+        signature, replay = self._signature, Replay(self._module)
+        settings = [arguments[i].item() for i in signature.settings]
+        program = capture(
+            lambda given: replay.run(*signature.arguments(given, settings)),
+            replay.scopes,
+            _apart(signature.tensors(arguments, self._device) | signature.frozen(arguments)),
+            signature.shapes,
+        )
+        program.exported, program.modules = decomposed(program.exported), replay.scopes.names
+        signature.thaw(changed_inputs(program))
+        program.weights = signature.frozen(arguments)
+        conversion = Conversion(program)
+        for name, value in conversion.changed.items():
+            conversion.graph.output(f"new {name}", value)
+        positions = [signature.names.index(name) for name in conversion.changed]
+        return _Variant(compile(conversion.graph, **self._options), positions)
+
+    def _write_back(self, arguments: Sequence[Any], values: dict[int, Any]) -> None:
+        """Carries out what the graph does in place."""
+        for i in values:
+            others = (x for j, x in enumerate(arguments) if j != i and isinstance(x, torch.Tensor))
+            if any(_overlap(arguments[i], x) for x in others):
+                raise ModelError(
+                    f'the graph changes "{self._signature.names[i]}" in place, and another of its '
+                    "inputs shares that memory: give it a clone"
+                )
+        for i, value in values.items():
+            with torch.set_grad_enabled(self._changes_history[i]):
+                tracked = (
+                    _with_history([value], arguments)[0] if self._changes_history[i] else value
+                )
+                arguments[i].copy_(tracked)
+
+
+def _requires_grad(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and x.requires_grad
+
+
+def _with_history(results: list[Any], arguments: Sequence[Any]) -> Any:
+    with torch.enable_grad():
+        return _NoGradient.apply(results, *filter(_requires_grad, arguments))
+
+
+def _kind(example: Any) -> Any:
+    """A tensor's device, or a number's type."""
+    if isinstance(example, torch.Tensor):
+        return example.device
+    kinds = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+    return None if example is None else kinds.get(type(example), type(example))
+
+
+def _as_kind(output: Any, kind: Any) -> Any:
+    return kind(output) if isinstance(kind, type) else output.to(kind)
+
+
+def _device(examples: Sequence[Any]) -> Any:
+    """Tensors on the host may stand beside those on one card."""
+    devices = {x.device for x in examples if isinstance(x, torch.Tensor) and not x.is_cpu}
+    if len(devices) > 1 or any(device.type != "cuda" for device in devices):
+        listed = ", ".join(sorted(map(str, devices)))
+        raise ModelError(
+            f"a graph runs on the CPU or on one CUDA card, but has tensors on {listed}"
+        )
+    return devices.pop() if devices else torch.device("cpu")
+
+
+def _apart(tensors: dict[str, Any]) -> dict[str, Any]:
+    """Dynamo may call the graph again with tensors that share nothing."""
+    last = {memory_of(x): name for name, x in tensors.items()}
+    return {name: x if last[memory_of(x)] == name else x.clone() for name, x in tensors.items()}
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    """Whether the stretches of memory that two tensors span do."""
+    if memory_of(a) != memory_of(b) or not a.numel() or not b.numel():
+        return False
+    return bool(a.data_ptr() < _end(b) and b.data_ptr() < _end(a))
+
+
+def _end(x: Any) -> Any:
+    last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return x.data_ptr() + (last + 1) * x.itemsize
