@@ -38,7 +38,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-vision bench-models \
-  lint format docs lock help gpu-bundle configure environment build-packages lint-packages
+  bench-frameworks lint format docs lock help gpu-bundle configure environment build-packages lint-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
 	$(CONFIGURE)
@@ -81,6 +81,9 @@ bench-text: build  ## Measure five text encoders at many sizes; ARGS="grid --cel
 
 bench-vision: build  ## Measure vision networks; ARGS="batch1 --models vgg16,mlp" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/vision.py --csv $(BUILD)/vision.csv $(ARGS)
+
+bench-frameworks: build  ## Measure the routes from PyTorch and MXNet, and TVM's calls
+	$(WITH_TRIVET) $(PYTHON) benchmarks/frameworks.py $(ARGS)
 
 bench-models: build  ## Measure models of many kinds against ONNX Runtime; MODELS="vit detr" picks some
 	$(WITH_TRIVET) $(PYTHON) benchmarks/models.py $(MODELS)

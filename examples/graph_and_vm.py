@@ -9,21 +9,9 @@ from trivet import tvm
 from trivet.tvm import relay
 from trivet.tvm.contrib import graph_executor
 
+FAMILIES = "mlp vgg resnet squeezenet inception_v3 dqn dcgan mobilenet densenet"
 WORKLOADS = {
-    **{
-        name: getattr(relay.testing, name).get_workload
-        for name in [
-            "mlp",
-            "vgg",
-            "resnet",
-            "squeezenet",
-            "inception_v3",
-            "dqn",
-            "dcgan",
-            "mobilenet",
-            "densenet",
-        ]
-    },
+    **{name: getattr(relay.testing, name).get_workload for name in FAMILIES.split()},
     "mobilenet_nhwc": partial(
         relay.testing.mobilenet.get_workload, image_shape=(224, 224, 3), layout="NHWC"
     ),

@@ -122,7 +122,7 @@ class GraphModule(Timed):
         if len(self._inputs) < len(self._declared):
             for name in self._declared.keys() - self._inputs.keys():
                 self._inputs[name] = self._zeros(name)
-                self._warn_once(f'the input "{name}" was never set, and is zeros')
+                self._warn_once(f'the input "{name}" was never set, and is zeros', depth=4)
         return {name: array._elements for name, array in self._inputs.items()}
 
     def _zeros(self, name: str) -> NDArray:
@@ -132,7 +132,7 @@ class GraphModule(Timed):
             raise trivet.InputError(f'the input "{name}" is not set, and its shape is not fixed')
         return NDArray(np.zeros(shape, declared.dtype), self._device)
 
-    def _warn_once(self, message: str) -> None:
+    def _warn_once(self, message: str, depth: int = 3) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=depth)
