@@ -97,7 +97,7 @@ struct SizeCheck {
 /// What a front end knows of its model besides the nodes. Passes carry it along.
 struct Origin {
   std::map<std::string, int64_t> operators;  ///< The source's operators, with their counts.
-  std::vector<std::string> frozen_inputs;    ///< Weights that the source also lists as inputs.
+  std::vector<std::string> frozen_inputs;    ///< The weights that were not kept as inputs.
 };
 
 /// Everything that adds to a graph throws ModelError if the result would be ill-formed.

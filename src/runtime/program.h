@@ -136,7 +136,7 @@ struct Program {
   std::vector<std::string> kernels;  ///< Function names in the machine code.
   std::vector<Instruction> instructions;
 
-  /// Weights that the source also lists as inputs, so that feeding one can be explained.
+  /// The source's names for the weights that were compiled in, so that feeding one is explained.
   std::vector<std::string> frozen_inputs;
   std::map<std::string, int64_t> operators;  ///< The source's operators, with their counts.
 };

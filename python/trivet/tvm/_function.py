@@ -22,6 +22,7 @@ class Function:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Returns a tuple of outputs, or the only one."""
-        outputs = self.model.run(self.bind(args, kwargs)).values()
-        arrays = tuple(NDArray(output, self._device) for output in outputs)
-        return arrays[0] if len(arrays) == 1 else arrays
+        outputs = self.model(**self.bind(args, kwargs))
+        if isinstance(outputs, tuple):
+            return tuple(NDArray(output, self._device) for output in outputs)
+        return NDArray(outputs, self._device)
