@@ -148,7 +148,7 @@ std::optional<Tensor> read_sparse(Cursor& in, Storage storage) {
     indices.push_back(in.tensor(index_dtype, index_shape));
   // Fresh pages are zeros already, and cost nothing where no value lands.
   const auto zeros = allocate_pages(std::max<size_t>(Cursor::checked_bytes(dtype, shape), 1));
-  const Tensor dense(dtype, shape, zeros.get(), zeros);
+  Tensor dense(dtype, shape, zeros.get(), zeros);
   if (storage == Storage::RowSparse) {
     spread_rows(dense, values, indices[0]);
   } else {

@@ -52,8 +52,9 @@ Variables list_variables(const Symbol& symbol) {
   for (const SymbolNode& node : symbol.nodes) {
     if (node.is_variable() && seen.insert(node.name).second) variables.push_back(&node);
   }
-  std::ranges::stable_sort(variables, {},
-                           [](const SymbolNode* node) { return number_in(node->name, "data"); });
+  std::ranges::sort(variables, {}, [](const SymbolNode* node) {
+    return std::pair(number_in(node->name, "data"), node);
+  });
   return variables;
 }
 
