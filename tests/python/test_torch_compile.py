@@ -38,7 +38,7 @@ def network():
     return disturbed(nn.Sequential(*layers), torch.randn(4, 3, 5, 5))
 
 
-IMAGES = torch.randn(2, 3, 5, 5)
+IMAGES = torch.randn(2, 3, 5, 5, generator=torch.Generator().manual_seed(0))
 
 
 def test_weights_are_packed_once(models):
@@ -63,7 +63,7 @@ def replace_data_twice(module):
 
 
 CHANGES = {
-    "in place": lambda module: module[4].weight[7, 50].add_(5),
+    "in place": lambda module: module[4].weight[7, 20:].add_(5),
     "load_state_dict": lambda module: module.load_state_dict(
         {name: x + 1 for name, x in module.state_dict().items()}
     ),
