@@ -65,13 +65,13 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def dtype_name(dtype: DTypeLike) -> str:
+def dtype_name(dtype: DTypeLike, keyword: str = "dtype") -> str:
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
     try:
         return dtype if isinstance(dtype, str) else np.dtype(dtype).name
     except TypeError as error:
-        raise InputError(f"not an element type: {error}") from error
+        raise InputError(f"{keyword}: {error}") from error
 
 
 def to_dense(name: str, value: Any) -> NDArray[Any]:

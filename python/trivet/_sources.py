@@ -126,7 +126,7 @@ def _merged(first: Any, second: Any) -> Any:
 def _plain(keywords: Mapping[str, Any]) -> Options:
     options = dict(keywords)
     if isinstance(options["dtypes"], Mapping):
-        options["dtypes"] = {name: dtype_name(dtype) for name, dtype in options["dtypes"].items()}
+        options["dtypes"] = {name: dtype_name(x, "dtypes") for name, x in options["dtypes"].items()}
     if isinstance(options["model_options"], Mapping):
         options["model_options"] = {
             key: str(x).lower() if isinstance(x, Integral) else x
