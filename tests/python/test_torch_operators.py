@@ -90,7 +90,7 @@ def reductions(t):
         F.normalize(t.x),
     )
     yield from (t.x.sort(1), t.whole.sort(stable=True, descending=True), t.x.argsort(0))
-    yield from (t.x.topk(2), t.x.topk(3, 1, largest=False))
+    yield from (t.x.topk(2), t.x.topk(3, 1, largest=False), t.y.half().topk(1))
 
 
 def shapes(t):
@@ -153,7 +153,7 @@ def products(t):
     x, y = t.x, t.y
     yield from (x @ y.T, x @ y[0], y[0] @ y[1], torch.bmm(x, x.mT), F.linear(x, y, t.bias))
     yield from (t.bias.addmm(y, y.T, beta=0.5, alpha=2), torch.einsum("bij,kj->kbi", x, y))
-    yield from (t.whole @ t.whole.T, t.bias.outer(y[0]), torch.cdist(y, x[0], 3))
+    yield from (t.whole @ t.whole.T, t.bias.outer(y[0]), torch.cdist(y, x[0], 3), torch.pdist(y))
 
 
 def attention(t):
@@ -291,6 +291,25 @@ def test_recurrent_layers_take_any_length():
     model = trivet.compile(module, example_inputs=torch.randn(3, 4, 5), shapes=shapes)
     x = torch.randn(2, 7, 5)
     assert_close(model(x), module(x))
+
+
+@torch.no_grad()
+def test_the_fused_operators_of_transformer_layers():
+    def function(first, second, heads, x, padding):
+        causal = torch.ones(5, 5, dtype=torch.bool).triu(1)
+        return first(x, src_key_padding_mask=padding), second(x, causal), *heads(x, x, x)
+
+    layers = (
+        nn.TransformerEncoderLayer(8, 2, 12, batch_first=True),
+        nn.TransformerEncoderLayer(8, 4, 12, activation="gelu", batch_first=True, norm_first=True),
+        nn.MultiheadAttention(8, 2, batch_first=True),
+    )
+    inputs = torch.randn(2, 5, 8), torch.arange(5) >= torch.tensor([[5], [3]])
+    module = disturbed(Lambda(function, *layers), *inputs)
+    traced = trace(module, inputs)
+    assert "aten::_transformer_encoder_layer_fwd" in str(traced.inlined_graph)
+    assert "aten::_native_multi_head_attention" in str(traced.inlined_graph)
+    assert_close(trivet.compile(traced, example_inputs=inputs)(*inputs), module(*inputs))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

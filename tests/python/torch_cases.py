@@ -49,7 +49,7 @@ def trace(module, inputs, **options):
 
 
 @torch.no_grad()
-def disturbed(module, example):
+def disturbed(module, *example):
     """No bias is 0 and no scale is 1, and the norms have the statistics of a real pass."""
     torch.manual_seed(0)
     module.eval()
@@ -63,7 +63,7 @@ def disturbed(module, example):
     for norm in module.modules():
         if isinstance(norm, torch.nn.modules.batchnorm._BatchNorm):
             norm.train().momentum = 1.0
-    module(example)
+    module(*example)
     return module.eval()
 
 

@@ -147,7 +147,8 @@ class Conversion:
                 if self._sizes.knows(size) and size.is_integer:
                     self._check_range(self._sizes.of(size), bounds)
             for guard in filter(self._sizes.knows, guards):
-                self._sizes.check_guard(str(guard))
+                parts = (guard.lhs, guard.rel_op, guard.rhs) if guard.is_Relational else [guard]
+                self._sizes.check_guard(" ".join(map(str, parts)))
             for guard in self._program.guards:
                 if ".stride()" not in guard and ".storage_offset()" not in guard:
                     self._sizes.check_guard(self._in_symbols(guard))

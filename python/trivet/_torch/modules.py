@@ -16,6 +16,7 @@ from trivet._torch.capture import (
     results,
     with_dims,
 )
+from trivet._torch.decompose import decomposed
 from trivet._torch.program import Program
 from trivet._torch.trees import Arguments
 
@@ -36,7 +37,9 @@ def from_module(module: Any, options: Mapping[str, Any]) -> Program:
 
     program = capture(run, module, fitted(given, shapes), shapes)
     program.weights = weights_of(module)
-    program.guards = _guards_against_ones(program, run, given, shapes)
+    plain, program.exported = program.exported, decomposed(program.exported)
+    if not program.exported.graph_signature.buffers_to_mutate:  # Or running it would change them.
+        program.guards = _guards_against_ones(plain, run, given, shapes)
     return program
 
 
@@ -81,7 +84,7 @@ def _check_mode(module: Any) -> None:
 
 
 def _guards_against_ones(
-    program: Program, run: Callable[[Tensors], Any], examples: Tensors, shapes: Shapes
+    exported: Any, run: Callable[[Tensors], Any], examples: Tensors, shapes: Shapes
 ) -> list[str]:
     """Export decides `if size == 1` by its example, and leaves no guard. So that case is tried."""
     places = {
@@ -92,7 +95,7 @@ def _guards_against_ones(
     }
     if not places:
         return []
-    graph = program.exported.module()
+    graph = exported.module()
 
     def differs(ones: list[str]) -> bool:
         tensors = fitted(examples, shapes, dict.fromkeys(ones, 1))

@@ -62,6 +62,8 @@ class Nodes:
                 return self._call(node)
             except InputError as error:  # The builder's operands are the model's doing here.
                 raise ModelError(str(error)) from None
+            except TypeError as error:  # Such as a symbolic size, where the builder needs a number.
+                raise ModelError(f"its arguments are not supported: {node.args}") from error
 
     def _call(self, node: Any) -> Any:
         example = node.meta.get("val")

@@ -2,6 +2,7 @@
 
 from trivet._torch.rules import (  # noqa: F401
     creation,
+    fast_paths,
     indexing,
     layers,
     pointwise,

@@ -167,3 +167,11 @@ def instance_norm(call: Call, *arguments: Any) -> Value:
 def distances(call: Call, a: Value, b: Value, order: float, mode: Any) -> Value:
     require(0 < order < torch.inf, f"the order {order} is not supported")
     return (abs(a[..., :, None, :] - b[..., None, :, :]) ** order).sum(-1) ** (1 / order)
+
+
+@arithmetic("_pdist_forward")
+def distances_within(call: Call, x: Value, order: float) -> Value:
+    rows = x.shape[0]
+    require(isinstance(rows, int), "the number of rows must be fixed")
+    pairs = [call.graph.constant(places) for places in torch.triu_indices(rows, rows, 1)]
+    return ops.subscript(distances(call, x, x, order, None), pairs)

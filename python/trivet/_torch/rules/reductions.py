@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from trivet._torch.rules.table import Call, arithmetic, ops, product, rule
+from trivet._torch.rules.table import Call, arithmetic, ops, product, rule, widened
 from trivet._value import Size, Value
 
 _Axes = int | Sequence[int] | None
@@ -128,6 +128,6 @@ def sort(
 def topk(
     call: Call, x: Value, count: Size | None, axis: int, largest: bool, in_order: bool
 ) -> list[Value]:
-    places = ops.argsort(_as_vector(x), axis, largest, count)
+    places = ops.argsort(ops.cast(_as_vector(x), widened(call.dtype)), axis, largest, count)
     results = [ops.gather_elements(_as_vector(x), places, axis), places]
     return results if x.ndim else [ops.reshape(result, []) for result in results]
