@@ -85,6 +85,15 @@ def test_changed_weights_are_never_stale(models):
     assert len(models) == 1 + len(CHANGES)
 
 
+def test_a_weight_that_changes_at_every_call_becomes_an_input(models):
+    module = nn.Linear(4, 3)
+    fast = compiled(module)
+    for _ in range(8):
+        module.bias += 1
+        assert_agrees(fast, module, torch.randn(2, 4))
+    assert [len(model.inputs) for model in models] == [1, 1, 1, 2]
+
+
 def test_modules_that_share_a_graph_keep_their_own_weights(models):
     call = compiled(lambda module, x: module(x))
     first, second = nn.Linear(4, 3), nn.Linear(4, 3)

@@ -227,7 +227,7 @@ def resampling(t):
 
 def branches(t):
     for test in (t.x.sum() > 0, t.x.sum() <= 0):
-        yield torch.cond(test, lambda x: x.sin() + t.y, lambda x: x @ t.y.T @ t.y, (t.x,))
+        yield torch.cond(test, lambda x: x.sin() + t.y, lambda x: x * t.y - 1, (t.x,))
 
 
 def assert_close(actual, expected, part=1e-4):

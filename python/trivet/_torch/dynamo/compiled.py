@@ -1,6 +1,6 @@
 """Compiles one of Dynamo's graphs for the weights that it is called with, and runs it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ from trivet._torch.dynamo.signature import Signature, example_of
 from trivet._torch.dynamo.stamps import Stamp
 
 _OPTIONS = "freeze target device opt_level precision fast_math executor cache cache_dir"
+# Weights that change between every two calls, such as a cache, soon become inputs.
+_MAX_SHORT_LIVES = 3
 
 
 def backend(
@@ -48,6 +50,9 @@ class _Frozen:
 
     stamp: Stamp
     settings: list[float]
+    short_lives: int
+    """How many states in a row before it have each served a single call."""
+    calls: int = 0
     variants: list[_Variant] = field(default_factory=list)
 
 
@@ -102,27 +107,41 @@ class CompiledGraph:
             torch.set_grad_enabled(self._grad_modes[-1])
         return results
 
-    def _variants(self, arguments: Sequence[Any]) -> list[_Variant]:
-        """Those that hold the weights as they are now."""
-        weights = [arguments[i] for i in self._signature.weights] + self._own_weights
-        settings = [arguments[i].item() for i in self._signature.settings]
+    def _current(self, arguments: Sequence[Any]) -> _Frozen:
+        """What holds the weights as they are now."""
+        signature = self._signature
+        weights = [arguments[i] for i in signature.weights] + self._own_weights
+        settings = [arguments[i].item() for i in signature.settings]
         key = tuple(map(id, weights))
-        frozen = self._frozen.get(key)
-        if frozen is None or frozen.settings != settings or not frozen.stamp.matches(weights):
-            stamp = Stamp(weights, lambda: self._frozen.pop(key, None))
-            frozen = self._frozen[key] = _Frozen(stamp, settings)
-        return frozen.variants
+        old = self._frozen.get(key)
+        if old and old.settings == settings and old.stamp.matches(weights):
+            return old
+        short_lives = old.short_lives + 1 if old and old.calls == 1 else 0
+        if old and short_lives == _MAX_SHORT_LIVES:
+            pairs = zip(signature.weights, old.stamp.changes(weights), strict=False)
+            self._thaw([signature.names[i] for i, has_changed in pairs if has_changed])
+            self._frozen.pop(key, None)
+            return self._current(arguments)
+        stamp = Stamp(weights, lambda: self._frozen.pop(key, None))
+        self._frozen[key] = _Frozen(stamp, settings, short_lives)
+        return self._frozen[key]
+
+    def _thaw(self, names: Collection[str]) -> None:
+        if self._signature.thaw(names):
+            self._frozen.clear()
 
     def _run(self, arguments: Sequence[Any]) -> tuple[Iterator[Any], list[int]]:
         """The model's outputs, and the arguments that it changes."""
-        for model, changed in self._variants(arguments):
+        frozen = self._current(arguments)
+        frozen.calls += 1
+        for model, changed in frozen.variants:
             # Export may have assumed more of the sizes than Dynamo guards.
             with suppress(InputError):
                 return self._outputs(model, arguments), changed
         variant = self._compile(arguments)
         # An input that is wrong in itself, such as an index, raises its error here.
         outputs = self._outputs(variant.model, arguments)
-        self._variants(arguments).append(variant)
+        self._current(arguments).variants.append(variant)
         return outputs, variant.changed
 
     def _outputs(self, model: Model, arguments: Sequence[Any]) -> Iterator[Any]:
@@ -138,7 +157,7 @@ class CompiledGraph:
             signature.shapes,
         )
         program.exported, program.modules = decomposed(program.exported), replay.scopes.names
-        signature.thaw(changed_inputs(program))
+        self._thaw(changed_inputs(program))
         program.weights = signature.frozen(arguments)
         conversion = Conversion(program)
         for name, value in conversion.changed.items():

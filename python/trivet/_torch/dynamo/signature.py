@@ -59,10 +59,12 @@ class Signature:
     def frozen(self, arguments: Sequence[Any]) -> Tensors:
         return {self.names[i]: arguments[i] for i in self.weights}
 
-    def thaw(self, names: Collection[str]) -> None:
-        """Makes inputs of the weights among `names`."""
-        self.inputs += [i for i in self.weights if self.names[i] in names]
-        self.weights = [i for i in self.weights if self.names[i] not in names]
+    def thaw(self, names: Collection[str]) -> bool:
+        """Makes inputs of the weights among `names`. Says whether there were any."""
+        thawed = [i for i in self.weights if self.names[i] in names]
+        self.inputs += thawed
+        self.weights = [i for i in self.weights if i not in thawed]
+        return bool(thawed)
 
     def tensors(self, arguments: Sequence[Any], device: Any) -> Tensors:
         """What a run is given.

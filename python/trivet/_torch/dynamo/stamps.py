@@ -25,6 +25,10 @@ class Stamp:
         # In this order, since the samples are valid only while the addresses are.
         return self._marks == _marks(tensors) and self._content == b"".join(self._samples)
 
+    def changes(self, tensors: Sequence[Any]) -> list[bool]:
+        """For each tensor, whether its address or its version has changed."""
+        return [old != new for old, new in zip(self._marks, _marks(tensors), strict=True)]
+
 
 def _marks(tensors: Sequence[Any]) -> list[tuple[int, int]]:
     return [(x.data_ptr(), x._version) for x in tensors]
