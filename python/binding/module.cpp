@@ -11,6 +11,7 @@
 #include "driver/cache.h"
 #include "driver/compile.h"
 #include "driver/source.h"
+#include "frontend/redeclare.h"
 #include "frontend/unbound.h"
 #include "graphs.h"
 #include "mxnet_files.h"
@@ -91,6 +92,15 @@ Graph read_from(const Graph& graph, const CompileOptions& options) {
 template <class Source>
 Graph import_from(const Source& source, const nb::dict& keywords) {
   return read_from(source, to_compile_options(keywords));
+}
+
+/// The graph may outlive the files, or see them written again, so it takes its weights out of them.
+template <>
+Graph import_from(const Path& path, const nb::dict& keywords) {
+  Graph graph = read_from(path, to_compile_options(keywords));
+  if (path.string().starts_with("zoo:")) return graph;
+  const nb::gil_scoped_release released;
+  return redeclare(graph, {}, Elements::Copied);
 }
 
 template <class Source>

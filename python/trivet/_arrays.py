@@ -93,6 +93,8 @@ def _to_numpy(value: Any) -> NDArray[Any]:
     if torch := torch_of(value):
         plain = value.detach().resolve_neg()
         return np.asarray((plain.view(torch.int16) if is_bfloat16(value) else plain).numpy())
+    if hasattr(value, "asnumpy"):  # MXNet's, or TVM's.
+        return np.asarray(value.asnumpy())
     if is_bfloat16(value):
         return np.asarray(value).view(np.int16)
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):

@@ -44,6 +44,11 @@ class Params(Mapping[str, NDArray[Any]]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    @property
+    def settled(self) -> list[str]:
+        """The names of the weights that are not here, since their values have shaped the graph."""
+        return [name for name in self._weights if name not in self]
+
     def update(self, arrays: Mapping[str, Any]) -> None:
         for name, array in arrays.items():
             self[name] = array
@@ -87,7 +92,7 @@ class Graph:
         return self._core.input(name, dtype_name(dtype), sizes)
 
     def param(self, name: str, array: Any) -> Value:
-        """Adds a weight, which `params` and `keep_inputs` can name. The array is not copied."""
+        """Adds a weight, which `params` and `keep_inputs` can name. A dense array is not copied."""
         self._check_new(name)
         value = self.params._weights[name] = self._core.weight(name, array)
         return value
@@ -116,6 +121,8 @@ class Graph:
             raise InputError(f'the graph has an input or a weight "{name}" already')
 
     def _own(self, name: str, value: object) -> Value:
+        if not isinstance(name, str):
+            raise InputError(f"an output's name should be a string, not {name!r}")
         if not isinstance(value, Value) or value._held.graph is not self._core:
             raise InputError(f'the output "{name}" is not a value of this graph')
         return value

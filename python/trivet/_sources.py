@@ -39,11 +39,11 @@ CoreSource = str | bytes | _core.Graph
 
 
 class ImportedGraph(Graph):
-    """Remembers its source, for the options that only reading it again can apply."""
+    """One of the zoo can be built again, for the options that change its weights' shapes."""
 
     def __init__(self, source: CoreSource, options: Options) -> None:
         self._adopt(_core.import_model(source, options))
-        self._source = None if isinstance(source, _core.Graph) else source
+        self._source = source if isinstance(source, str) and source.startswith("zoo:") else None
         self._options = options
         self._ports = list(self.inputs), list(self.outputs.items())
 
@@ -70,7 +70,9 @@ def resolve(source: Source, keywords: Mapping[str, Any]) -> tuple[CoreSource, Op
     reshapes = options["shapes"] or options["model_options"]
     if reshapes and isinstance(source, ImportedGraph) and source._can_be_read_again():
         assert source._source is not None
-        for name in ("shapes", "dims", "dtypes", "params", "keep_inputs", "model_options"):
+        earlier = {name: x for name, x in source._options["params"].items() if name not in kept}
+        options["params"] = _merged(earlier, options["params"])
+        for name in ("shapes", "dims", "dtypes", "keep_inputs", "model_options"):
             options[name] = _merged(source._options[name], options[name])
         return source._source, options
     return source._finished(), options

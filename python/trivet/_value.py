@@ -36,6 +36,10 @@ def named(graph: _core.Graph, name: str | None, op: str) -> Iterator[None]:
         yield
     except ModelError as error:
         raise ModelError(f'node "{name}" ({op}): {error}') from None
+    except TypeError as error:
+        if "incompatible function arguments" not in str(error):  # As the binding words it.
+            raise
+        raise InputError(f"{op} was given an argument of a wrong kind") from error
     finally:
         state["is_named"] = False
         graph.set_source("", "")
@@ -69,6 +73,8 @@ def like(model: "Value", operand: Operand) -> "Value":
     if isinstance(operand, _core.Size):
         return _ops.cast(_ops.sizes(graph, [operand], []), dtype)
     array = np.array(operand)
+    if array.dtype.kind in "OSUc":
+        raise InputError(f"an operand should be a value, a number or an array, not {operand!r}")
     if "float" not in dtype and not np.array_equal(array, array.astype(dtype)):
         raise InputError(f"{operand!r} does not fit the type {dtype}: use astype first")
     if dtype == "bfloat16":
@@ -84,7 +90,8 @@ def alike(*operands: Operand) -> list["Value"]:
 def _floor_divide(a: "Value", b: "Value") -> "Value":
     if "float" in a._held.dtype:
         return _ops.apply("floor", [_ops.apply("div", [a, b])])
-    return _ops.apply("div", [_ops.apply("sub", [a, _ops.floor_mod(a, b)]), b])
+    is_floor = _ops.apply("equal", [_ops.apply("rem", [a, b]), _ops.floor_mod(a, b)])
+    return _ops.apply("div", [a, b]) - (~is_floor).astype(a._held.dtype)
 
 
 def _divide(a: "Value", b: "Value") -> "Value":
@@ -174,8 +181,7 @@ class Value:
             elif isinstance(item, slice):
                 x = _sliced(x, axis, item)
             else:
-                start = item + x.shape[axis] if _ops.proves_le(item, -1) else item
-                x = _ops.squeeze(_ops.narrow(x, axis, start, 1), [axis])
+                x = _picked(x, axis, item)
                 continue
             axis += 1
         return x
@@ -195,7 +201,9 @@ class Value:
 
     @operator
     def sum(self, axis: Axes = None, keepdims: bool = False) -> "Value":
-        return self._reduced(functools.partial(_ops.reduce, "add"), axis, keepdims)
+        wide = {"b": "int64", "i": "int64", "u": "uint64"}.get(self._held.dtype[0])
+        x = self.astype(wide) if wide and self._held.dtype != "bfloat16" else self
+        return x._reduced(functools.partial(_ops.reduce, "add"), axis, keepdims)
 
     @operator
     def min(self, axis: Axes = None, keepdims: bool = False) -> "Value":
@@ -210,7 +218,9 @@ class Value:
         return self._reduced(_ops.mean, axis, keepdims)
 
     @operator
-    def argmax(self, axis: int = -1) -> "Value":
+    def argmax(self, axis: int | None = None) -> "Value":
+        if axis is None:
+            return self.reshape(-1).argmax(0)
         return _ops.squeeze(_ops.arg_extreme("max", self, axis), [axis])
 
     def _reduced(
@@ -248,6 +258,14 @@ def _spelled_out(index: tuple[Any, ...], rank: int) -> list[Any]:
         raise InputError(f"{index} does not index a value of rank {rank}")
     rest = [slice(None)] * (rank - len(taken))
     return [part for item in index for part in (rest if item is ... else [item])]
+
+
+def _picked(x: Value, axis: int, index: Size) -> Value:
+    size = x.shape[axis]
+    for margin in (size - 1 - index, size + index):
+        x._held.graph.check(margin, "index {} is out of range for an axis of {}", [index, size])
+    start = index + size if _ops.proves_le(index, -1) else index
+    return _ops.squeeze(_ops.narrow(x, axis, start, 1), [axis])
 
 
 def _sliced(x: Value, axis: int, bounds: slice) -> Value:

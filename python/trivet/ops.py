@@ -110,8 +110,10 @@ def pad(x: _Value, widths: _Sequence[tuple[_Size, _Size]], value: float = 0) -> 
 
 
 @_operator
-def take(table: _Value, indices: _Value, axis: int = 0) -> _Value:
+def take(table: _Value, indices: _Value | _Sequence[int], axis: int = 0) -> _Value:
     """As NumPy's. With the default axis, it looks up embeddings."""
+    if not isinstance(indices, _Value):
+        indices = table._held.graph.constant(list(indices))
     return _ops.take(table, indices, axis)
 
 

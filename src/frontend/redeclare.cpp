@@ -49,10 +49,24 @@ class Resizer {
   std::map<std::string, Dim> sizes_;
 };
 
-void copy_body(const Graph& graph, Graph& out, Values values, Resizer& resize);
+/// What becomes of sizes and of constants on their way into the copy.
+struct Changes {
+  Resizer resize;
+  Elements elements;
 
-Value copy_node(const Node& node, Graph& out, const Values& values, Resizer& resize) {
-  if (node.is(prim::constant)) return out.constant(node.constant);
+  Constant constant(const Constant& old) const {
+    if (elements == Elements::Shared) return old;
+    const Tensor own(old.dtype(), old.shape());
+    old.write(static_cast<std::byte*>(own.data()));
+    return Constant(own);
+  }
+};
+
+void copy_body(const Graph& graph, Graph& out, Values values, Changes& changes);
+
+Value copy_node(const Node& node, Graph& out, const Values& values, Changes& changes) {
+  if (node.is(prim::constant)) return out.constant(changes.constant(node.constant));
+  Resizer& resize = changes.resize;
   Values operands;
   for (const Value operand : node.operands) operands.push_back(values[operand->id]);
   Attributes attributes = node.attributes;
@@ -63,22 +77,22 @@ Value copy_node(const Node& node, Graph& out, const Values& values, Resizer& res
     Values inputs(region->nodes().size());
     for (const auto& [name, value] : region->inputs())
       inputs[value->id] = inner.input(name, {value.dtype(), resize(value.shape())});
-    copy_body(*region, inner, std::move(inputs), resize);
+    copy_body(*region, inner, std::move(inputs), changes);
     regions.push_back(std::make_shared<Graph>(std::move(inner)));
   }
   return out.add(*node.primitive, operands, attributes, regions);
 }
 
 /// `values` has, by id, the nodes that are in `out` already.
-void copy_body(const Graph& graph, Graph& out, Values values, Resizer& resize) {
+void copy_body(const Graph& graph, Graph& out, Values values, Changes& changes) {
   try {
     for (const auto& [rule, source] : graph.checks()) {
       out.set_source(source);
-      out.check({resize(rule.condition), rule.rule, resize(rule.values)});
+      out.check({changes.resize(rule.condition), rule.rule, changes.resize(rule.values)});
     }
     for (const Node& node : graph.nodes()) {
       out.set_source(node.source);
-      if (!values[node.id]) values[node.id] = copy_node(node, out, values, resize);
+      if (!values[node.id]) values[node.id] = copy_node(node, out, values, changes);
       if (node.is(prim::constant) && graph.is_fixed(Value(&node))) out.fix(*values[node.id]);
     }
   } catch (const ModelError& error) {
@@ -96,35 +110,36 @@ DeclaredInput declared(const NamedValue& input) {
 
 void learn_sizes(const NamedValue& input, Value now, Resizer& resize) {
   for (int64_t axis = 0; axis < now.rank(); ++axis) {
-    require<InputError>(resize.set(input.value.size(axis), now.size(axis)),
-                        "input {} cannot have the shape {}, since the graph was built for {}",
-                        quote(input.name), now.shape(), resize(input.value.shape()));
+    require<InputError>(
+        resize.set(input.value.size(axis), now.size(axis)),
+        "input {} cannot have the shape {}, since the graph was built or imported for {}",
+        quote(input.name), now.shape(), resize(input.value.shape()));
   }
 }
 
 }  // namespace
 
-Graph redeclare(const Graph& graph, const CompileOptions& options) {
+Graph redeclare(const Graph& graph, const CompileOptions& options, Elements elements) {
   Graph out;
   out.origin.operators = graph.origin.operators;
   std::vector<DeclaredInput> inputs;
   for (const NamedValue& input : graph.inputs()) inputs.push_back(declared(input));
   Declarations declarations(out, options, inputs);
   Values values(graph.nodes().size());
-  Resizer resize;
+  Changes changes{.elements = elements};
   for (const NamedValue& input : graph.inputs()) {
     values[input.value->id] = declarations.input(input.name);
-    learn_sizes(input, values[input.value->id], resize);
+    learn_sizes(input, values[input.value->id], changes.resize);
   }
   for (const auto& [name, value] : graph.weights()) {
     const bool is_kept = std::ranges::count(options.keep_inputs, name) > 0;
     require<InputError>(!graph.is_fixed(value) || !(is_kept || options.params.contains(name)),
                         "the value of {} has shaped this graph: name it when the model is imported",
                         quote(name));
-    values[value->id] = declarations.weight(name, value->constant);
+    values[value->id] = declarations.weight(name, changes.constant(value->constant));
   }
   declarations.finish();
-  copy_body(graph, out, std::move(values), resize);
+  copy_body(graph, out, std::move(values), changes);
   return out;
 }
 

@@ -1,5 +1,7 @@
 // What can be known of a value while its graph is being built. Exported models compute their shapes
 // with ordinary operators on small tensors; this is what turns those back into Dims.
+#include "ops/known.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -234,6 +236,11 @@ Elements trace_sizes(Value x, bool all_or_nothing) {
   return known.at(x->id);
 }
 
+Value behind_views(Value x) {
+  while (x->role == Role::View && !x->operands.empty()) x = x->operands[0];
+  return x;
+}
+
 }  // namespace
 
 std::optional<Tensor> known_value(Value x) {
@@ -259,11 +266,16 @@ Elements partly_known_sizes(Value x) {
   return holds_sizes(x) ? trace_sizes(x, false) : constant_elements(x);
 }
 
-std::optional<Scalar> known_scalar(Value x) {
-  while (x->role == Role::View && !x->operands.empty()) x = x->operands[0];
+std::optional<Scalar> present_scalar(Value x) {
+  x = behind_views(x);
   if (!x->is(prim::constant) || x->constant.size() != 1) return std::nullopt;
-  x.graph().fix(*x);
   return read_element(x->constant.load(), 0);
+}
+
+std::optional<Scalar> known_scalar(Value x) {
+  const std::optional<Scalar> value = present_scalar(x);
+  if (value) x.graph().fix(*behind_views(x));
+  return value;
 }
 
 }  // namespace trivet::ops

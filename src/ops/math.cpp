@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "ops/known.h"
+
 namespace trivet::ops {
 namespace {
 
@@ -55,12 +57,10 @@ Value floor_mod(Value a, Value b) {
 }
 
 Value pow(Value base, Value exponent) {
-  if (const std::optional<Scalar> known = known_scalar(exponent)) {
-    const double n = convert(*known, DType::F64).real;
-    if (n == 2 || n == 3) {
-      const Dims shape = broadcast_shapes(base.graph(), base.shape(), exponent.shape());
-      return broadcast_to(n == 2 ? base * base : base * base * base, shape);
-    }
+  const double n = convert(present_scalar(exponent).value_or(Scalar()), DType::F64).real;
+  if ((n == 2 || n == 3) && known_scalar(exponent)) {
+    const Dims shape = broadcast_shapes(base.graph(), base.shape(), exponent.shape());
+    return broadcast_to(n == 2 ? base * base : base * base * base, shape);
   }
   if (is_float(base.dtype())) return apply(Op::Pow, {base, cast(exponent, base.dtype())});
   if (!is_float(exponent.dtype())) return integer_pow(base, exponent);

@@ -1,6 +1,6 @@
 """TVM's calls, on a card."""
 
-import cards  # noqa: F401: it skips these tests where there is no driver.
+import cards  # noqa: F401 (it skips these tests where there is no driver)
 import pytest
 from numpy.testing import assert_array_equal
 from small_models import B, W, X, linear

@@ -51,7 +51,7 @@ def assert_close(got, expected):
         "a.reshape((a.shape[0] * 3, 4)) / a.shape[0]",
         "a.transpose(1, -1, 0)",
         "a.sum() + a.sum(1) + a.mean((0, 2), keepdims=True).max(1) + a.min(-2)",
-        "a.argmax(1)",
+        "a.argmax(1) + a.argmax() + (a > 0).sum(1)",
         "(a * 3).astype(np.int32)",
     ],
 )
@@ -64,6 +64,12 @@ def test_operators_are_numpys(expression):
 def test_integers_round_down(expression):
     function = eval(f"lambda n: {expression}")
     assert_array_equal(built(function, INTEGERS), function(INTEGERS))
+
+
+@pytest.mark.parametrize("expression", ["n // 100", "n // -100", "n.sum()"])
+def test_narrow_integers_do_not_overflow(expression):
+    function, n = eval(f"lambda n: {expression}"), np.int8([-128, -120, 127, -100])
+    assert_array_equal(built(function, n), function(n), strict=True)
 
 
 IMAGE, KERNEL, BIAS = normal(2, 4, 9, 8), normal(4, 2, 3, 3, seed=1), normal(4, seed=2)
@@ -103,6 +109,7 @@ T_ROW = torch.from_numpy(ROW)
             lambda x: ops.pad(x, [(0, 0), (0, 0), (1, 2), (3, 0)], 5),
             lambda x: functional.pad(x, (3, 0, 1, 2), value=5),
         ),
+        (lambda x: ops.take(x, [2, 0], 1), lambda x: x[:, [2, 0]]),
         (lambda x: ops.take(x, 7 - ops.positions(x), 3), lambda x: x.flip(3)),
         (
             lambda x: ops.linear(x, IMAGE[0, :, 0], BIAS),
@@ -182,7 +189,7 @@ def test_a_built_size_cannot_change():
 
 
 def test_an_imported_graph_can_be_added_to(graph):
-    graph.outputs = {"best": (graph.outputs["y"] + graph.input("bonus", [3])).argmax()}
+    graph.outputs = {"best": (graph.outputs["y"] + graph.input("bonus", [3])).argmax(1)}
     compiled = trivet.compile(graph, shapes={"x": (2, 4)})
     assert_array_equal(compiled.run({"x": X, "bonus": B * 99})["best"], (X @ W + B * 100).argmax(1))
 
@@ -191,10 +198,19 @@ def test_a_graph_outlives_its_source(tmp_path):
     path = tmp_path / "linear.onnx"
     path.write_bytes(linear().SerializeToString())
     graphs = [trivet.import_model(path), trivet.import_model(bytearray(path.read_bytes()))]
-    path.unlink()
+    path.write_bytes(b"")
     gc.collect()
     for graph in graphs:
-        assert_array_equal(trivet.compile(graph, params={"b": -B})(X), X @ W - B)
+        assert_array_equal(
+            trivet.compile(graph, params={"b": -B}, shapes={"x": X.shape})(X), X @ W - B
+        )
+
+
+def test_an_exponent_is_a_weight_unless_it_became_a_product():
+    text = "g (float[2,4] x) => (float[2,4] y) { y = Pow(x, p) }"
+    graph = trivet.import_model(model(text, p=np.float32([2.7])))
+    assert_allclose(trivet.compile(graph, params={"p": np.float32([1.5])})(X), X**1.5, rtol=1e-6)
+    assert trivet.import_model(model(text, p=np.float32([2]))).params.settled == ["p"]
 
 
 def test_a_weight_that_shaped_the_graph_is_not_replaced():
@@ -266,7 +282,11 @@ def test_errors_name_the_layer():
         (lambda g, x: x.astype("int32") * 0.5, "does not fit the type int32"),
         (lambda g, x: x.astype("int32") / 2, "is for floats"),
         (lambda g, x: x[0, 0, 0], "rank 2"),
-        (lambda g, x: x[:, 4], "getitem"),
+        (lambda g, x: x[:, 4], "index 4 is out of range for an axis of 4"),
+        (lambda g, x: x[:, -5], "index -5 is out of range"),
+        (lambda g, x: x + None, "not None"),
+        (lambda g, x: ops.where(x == 0, x, x), "where was given an argument of a wrong kind"),
+        (lambda g, x: g.output(0, x), "should be a string"),
         (lambda g, x: x[[0, 1]], "ops.take"),
         (lambda g, x: x.sum(2), "axis 2"),
         (lambda g, x: x[0].reshape(5), "reshape"),

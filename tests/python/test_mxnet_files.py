@@ -50,7 +50,7 @@ def apply(op, x, version=10901, **attributes):
 @pytest.mark.parametrize("version", [None, V1, V2, V3])
 def test_every_version_of_a_record_with_every_type(version, read):
     arrays = {name: np.arange(3).astype(name).reshape(1, 3) for name in TYPES}
-    found = read(params({f"arg:{name}": record(x, version) for name, x in arrays.items()}))
+    found = read(params({name: record(x, version) for name, x in arrays.items()}))
     for name, x in arrays.items():
         np.testing.assert_array_equal(found[name], x, strict=True)
 
@@ -138,6 +138,28 @@ def test_the_highest_epoch_is_taken(saved):
     np.testing.assert_array_equal(trivet.compile(path, shapes=SHAPES)(X), X @ W.T + B)
 
 
+def test_a_checkpoint_is_not_completed_from_another(saved, tmp_path):
+    (tmp_path / "part.params").write_bytes(params({"arg:fc_bias": record(B)}))
+    with pytest.raises(InputError, match='lacks the weights "fc_weight"'):
+        trivet.compile(saved(WEIGHTS), shapes=SHAPES, params=tmp_path / "part.params")
+
+
+def test_a_graph_keeps_its_weights_when_they_are_exported_again(saved):
+    graph = trivet.import_model(saved(WEIGHTS), shapes=SHAPES)
+    saved(b"")
+    np.testing.assert_array_equal(trivet.compile(graph, shapes=SHAPES)(X), X @ W.T + B)
+
+
+@pytest.mark.parametrize("attributes", [{"pad": "(1, 1)"}, {"pooling_convention": "full"}])
+def test_the_first_pooling_pads_in_its_own_way(attributes):
+    with pytest.raises(ModelError, match="not supported"):
+        apply("Pooling_v1", np.ones((1, 1, 3, 3), "float32"), kernel="(2, 2)", **attributes)
+
+
+def test_the_order_of_a_sort_in_numpy_mode():
+    np.testing.assert_array_equal(apply("sort", X, is_ascend_s="0"), -np.sort(-X))
+
+
 def test_params_replace_some_weights_or_all(saved, tmp_path):
     model = trivet.compile(saved(WEIGHTS), shapes=SHAPES, params={"fc_bias": -B})
     np.testing.assert_array_equal(model(X), X @ W.T - B)
@@ -178,7 +200,7 @@ def test_mismatched_weights(weights, message, saved):
 
 def test_a_weight_of_another_shape_than_gluon_noted():
     export = Export("classifier")
-    weights = _core.read_params(export.params) | {"bertclassifier0_dense0_bias": np.zeros(3)}
+    weights = _core.read_params(export.params) | {"arg:bertclassifier0_dense0_bias": np.zeros(3)}
     with pytest.raises(InputError, match=r'dense0_bias" the shape \[3\], but the graph has \(2,\)'):
         export.compile(params=weights)
 

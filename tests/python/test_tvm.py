@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from small_models import B, W, X, linear, run_python, sum_and_difference
+from small_models import B, W, X, linear, model, run_python, sum_and_difference
 
 import trivet
 from trivet import tvm
@@ -143,9 +143,30 @@ def test_new_constants_are_not_lost_to_a_rebuild():
     module = graph_executor.GraphModule(built()["default"](CPU))
     module.set_input(**built(b=-B).get_params())
     assert_array_equal(answer(module), X @ W - B)
-    module.set_input(w=-W)
     with pytest.raises(trivet.InputError, match="would lose"):
-        answer(module)
+        module.set_input(w=-W)
+
+
+def test_the_last_setting_counts_and_a_bad_one_loses_nothing():
+    result = built()
+    module = result["default"](CPU)
+    module.set_input(w=-W)
+    module.set_input(**result.get_params())
+    assert_array_equal(answer(module), X @ W + B)
+    module = result["default"](CPU)
+    module.set_input(w=-W.astype(np.float16))
+    with pytest.raises(trivet.InputError, match=r'"b" has the shape \(3,\), not \(4, 3\)'):
+        module.set_input(b=W)
+    assert_array_equal(answer(module), X @ -W + B)
+
+
+def test_a_settled_weight_is_not_ignored():
+    text = "g (float[2,4] x) => (float[2,4] y) { y = Pow(x, p) }"
+    mod, params = relay.frontend.from_onnx(model(text, p=np.float32([2])))
+    with pytest.raises(trivet.InputError, match='"p" has shaped'):
+        relay.build(mod, "llvm", params={"p": np.float32([3])})
+    with pytest.raises(trivet.InputError, match='"p" shaped'):
+        relay.build(mod, "llvm", params=params)["default"](CPU).set_input(p=np.float32([3]))
 
 
 def test_weights_without_params_are_inputs():
@@ -209,6 +230,9 @@ def test_the_vm():
         machine.run(B, B)
     machine.init(CPU)
     assert_array_equal([x.numpy() for x in machine.invoke("main", B, a=2 * B)], [3 * B, -B])
+    machine.set_input("main", given := B.copy(), B)
+    given *= 5
+    assert_array_equal(machine.run()[0].numpy(), 2 * B)
     assert len(machine.mod.time_evaluator("invoke", CPU, repeat=3)("main", B, B).results) == 3
 
 
@@ -245,9 +269,9 @@ def test_targets(text, name):
 def test_a_context_gives_the_options():
     mod, params = relay.testing.mlp.get_workload(1)
     with tvm.transform.PassContext(opt_level=1, required_pass=["FastMath"]):
-        model = relay.build(mod, "llvm", params=params).model
+        compiled = relay.build(mod, "llvm", params=params).model
     same = trivet.compile("zoo:mlp", opt_level=1, fast_math=True)
-    assert model.constants.keys() == same.constants.keys()
+    assert compiled.constants.keys() == same.constants.keys()
     assert relay.build(mod, "llvm", params=params).get_params().keys() != same.constants.keys()
 
 
@@ -283,6 +307,8 @@ def test_workloads(family, options, data, output):
         ("relay.var", "trivet.Graph"),
         ("relay.frontend.from_keras", "ONNX"),
         ("relay.testing.lstm", "trivet.zoo.names"),
+        ("built().get_lib().get_source", "--emit"),
+        ("imported()[0]['main'].params", "trivet.Graph"),
         ("tvm.opencl", "docs/from-tvm.md"),
     ],
 )
@@ -300,6 +326,7 @@ def test_what_is_missing_says_what_to_use(statement, advice):
         (lambda m: m.get_output(0), "call run first"),
         (lambda m: m.module.time_evaluator("invoke", CPU), 'only "run"'),
         (lambda m: tvm.target.Target("opencl"), '"llvm" and "cuda"'),
+        (lambda m: tvm.target.Target("llvm -mcpu=cortex-a53 -mtriple=armv7l").name, "armv7l"),
         (lambda m: built()["default"](tvm.gpu()), "compile it for the target"),
     ],
 )

@@ -156,7 +156,7 @@ def dim(text: str) -> tuple[str, int]:
 
 def shape(text: str) -> tuple[str, list[int | str]]:
     name, sizes = assignment(text)
-    parts = sizes.split("x" if re.fullmatch(r"[\dx]+", sizes) else ",")
+    parts = sizes.split("," if "," in sizes else "x")
     return name, [int(part) if part.isdigit() else part for part in parts if part]
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import trivet
@@ -234,14 +235,28 @@ class MxNet(Engine):
         params = max(
             map(str, self.path.parent.glob(f"{prefix}-{'[0-9]' * 4}.params")), default=None
         )
-        self.block = mxnet.gluon.SymbolBlock.imports(str(self.path), list(inputs), params)
+        self.labels = self.made_up_labels(mxnet.sym.load(str(self.path)), inputs)
+        self.block = mxnet.gluon.SymbolBlock.imports(
+            str(self.path), [*inputs, *self.labels], params
+        )
         self.prepare(inputs)
+
+    def made_up_labels(self, symbol: Any, inputs: Inputs) -> dict[str, Any]:
+        """A loss wants its label, although inference does not read it."""
+        names = symbol.list_arguments()
+        if not (
+            labels := [name for name in names if name.endswith("label") and name not in inputs]
+        ):
+            return {}
+        shapes, *_ = symbol.infer_shape(**{name: array.shape for name, array in inputs.items()})
+        return {name: self.array(np.zeros(shapes[names.index(name)])) for name in labels}
 
     def prepare(self, inputs: Inputs) -> None:
         self.block.hybridize(static_alloc=True, static_shape=True)
 
     def arrays(self, inputs: Inputs) -> list[Any]:
-        return [self.array(array, dtype=array.dtype) for array in inputs.values()]
+        given = [self.array(array, dtype=array.dtype) for array in inputs.values()]
+        return [*given, *self.labels.values()]
 
     def run(self, inputs: Inputs) -> Outputs:
         outputs = self.block(*self.arrays(inputs))

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from importlib.abc import MetaPathFinder
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 _PACKAGE = "trivet.tvm."
 _TUNING = "Trivet needs no tuning, so drop the tuning step and its logs"
@@ -22,6 +22,9 @@ _ADVICE = {
     "trivet.compile's precision",
     "relay.quantize": "quantise the model in ONNX, which Trivet imports",
     "relay.testing.": "trivet.zoo.names() lists the built-in networks",
+    "IRModule.": "its attribute graph is a trivet.Graph",
+    "Executable.": "its attribute model is a trivet.Model, which can be saved",
+    **dict.fromkeys(("Library.get_source", "Factory.get_source"), "use trivet compile --emit"),
     "rpc": "save the model, and open it on the other machine with trivet.load",
     "contrib.cc": "export_library needs no C compiler",
     "contrib.download": "use urllib.request or huggingface_hub",
@@ -42,6 +45,15 @@ def advise(module: str) -> Callable[[str], NoReturn]:
         raise AttributeError(_message(f"{module}.{name}"))
 
     return refuse
+
+
+class Advising:
+    """For a class that has only some of the attributes of TVM's."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(_message(f"{type(self).__name__}.{name}"))
 
 
 class _Refusals(MetaPathFinder):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import trivet
+from trivet.tvm._advice import Advising
 from trivet.tvm._devices import Device, cpu
 from trivet.tvm._graph_module import GraphModule
 from trivet.tvm._module import Params, Recipe
@@ -16,7 +17,7 @@ StrPath = str | os.PathLike[str]
 _REBUILD = "build the model again with trivet.tvm.relay.build"
 
 
-class Library:
+class Library(Advising):
     """A compiled model. One that was loaded has no `recipe`, and cannot be built again."""
 
     def __init__(self, model: trivet.Model, recipe: Recipe | None = None) -> None:

@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import trivet
+from trivet.tvm._advice import Advising
 from trivet.tvm._devices import cpu
-from trivet.tvm.nd import NDArray, snapshot
+from trivet.tvm.nd import NDArray, fitted, snapshot
 from trivet.tvm.target import Target
 from trivet.tvm.transform import PassContext
 
 Params = dict[str, NDArray]
 
 
-class IRModule:
+class IRModule(Advising):
     """A `trivet.Graph`. As in Relay, its `weights` are inputs until `params` binds them."""
 
     def __init__(self, graph: trivet.Graph, freeze_params: bool = False) -> None:
@@ -52,10 +53,18 @@ class Recipe:
         self._mod = mod
         self._target = Target(target or Target.current() or "llvm").name
         self._options = PassContext.current().options()
-        known = {*mod.weights, *mod.graph.inputs}
+        known = {*mod.graph.params, *mod.graph.params.settled, *mod.graph.inputs}
         if unknown := [name for name in params or {} if name not in known]:
             warnings.warn(f"params that the model lacks are skipped: {unknown}", stacklevel=3)
         self._params = {name: snapshot(x) for name, x in (params or {}).items() if name in known}
+
+    def fitted(self, name: str, value: Any) -> Any:
+        """`value`, as that weight of the source."""
+        if name not in self._mod.graph.params:
+            raise trivet.InputError(
+                f'"{name}" shaped the model as it was imported, and cannot be set'
+            )
+        return fitted(f'"{name}"', value, self._mod.graph.params[name])
 
     def compile(self, changed: Mapping[str, Any] | None = None, **options: Any) -> trivet.Model:
         params = {**self._params, **(changed or {})}

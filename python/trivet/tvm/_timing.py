@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import trivet
+from trivet.tvm._advice import Advising
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Timing:
     std: float
 
 
-class Timed(ABC):
+class Timed(Advising, ABC):
     """A runtime module. Its function of the name `_timed_function` can be timed."""
 
     _timed_function: str

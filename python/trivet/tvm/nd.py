@@ -40,12 +40,7 @@ class NDArray:
     asnumpy = numpy
 
     def copyfrom(self, source: Any) -> "NDArray":
-        elements = snapshot(source, self._elements.dtype)
-        if elements.shape != self.shape:
-            raise trivet.InputError(
-                f"an array of {elements.shape} does not fit one of {self.shape}"
-            )
-        self._elements = elements
+        self._elements = fitted("the array", source, self._elements)
         return self
 
     def copyto(self, target: "NDArray | Device") -> "NDArray":
@@ -88,3 +83,11 @@ def snapshot(value: Any, dtype: npt.DTypeLike | None = None) -> npt.NDArray[Any]
     """The same, in an array that later changes to `value` do not reach."""
     elements = elements_of(value, dtype)
     return elements if isinstance(value, NDArray) else np.array(elements, order="C")
+
+
+def fitted(what: str, value: Any, like: npt.NDArray[Any]) -> npt.NDArray[Any]:
+    """A snapshot that has the type of `like`, and must have its shape."""
+    elements = snapshot(value, like.dtype)
+    if elements.shape != like.shape:
+        raise trivet.InputError(f"{what} has the shape {like.shape}, not {elements.shape}")
+    return elements

@@ -29,13 +29,13 @@ class Target:
         """As `trivet.compile` takes it."""
         if self.kind == "cuda":
             return f"cuda:{self.attrs['arch']}" if "arch" in self.attrs else "cuda"
+        triple = self.attrs.get("mtriple") or self.attrs.get("target") or "x86_64"
+        if not triple.startswith(("x86_64", "aarch64", "arm64")):
+            raise trivet.InputError(f'Trivet compiles for x86-64 and AArch64, not for "{triple}"')
         if self.attrs.get("mcpu", "native") not in ("native", "generic"):
             return f"cpu:{self.attrs['mcpu']}"
-        triple = self.attrs.get("mtriple") or self.attrs.get("target") or "x86_64"
-        if triple.startswith(("aarch64", "arm64")):
-            return "cpu:neon"
         if not triple.startswith("x86_64"):
-            raise trivet.InputError(f'Trivet compiles for x86-64 and AArch64, not for "{triple}"')
+            return "cpu:neon"
         features = self.attrs.get("mattr", "").split(",")
         return next((name for feature, name in _FEATURES.items() if feature in features), "cpu")
 

@@ -209,21 +209,23 @@ NamedTensors read_params(const std::string& path) {
   if (!starts_with(file.bytes, file_magic)) {
     require<InputError>(starts_with(file.bytes, std::array{'P', 'K'}),
                         "{} is not an .npz file, nor a .params file of MXNet's", quote(path));
-    return without_prefixes(read_npz(path));
+    return read_npz(path);
   }
   try {
-    return without_prefixes(read_list(Cursor(file)));
+    return read_list(Cursor(file));
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", quote(path), error.what());
   }
 }
 
+bool has_prefix(std::string_view name) {
+  return name.starts_with("arg:") || name.starts_with("aux:");
+}
+
 NamedTensors without_prefixes(const NamedTensors& tensors) {
   NamedTensors renamed;
-  for (const auto& [name, tensor] : tensors) {
-    const bool has_prefix = name.starts_with("arg:") || name.starts_with("aux:");
-    renamed[name.substr(has_prefix ? 4 : 0)] = tensor;
-  }
+  for (const auto& [name, tensor] : tensors)
+    renamed[name.substr(has_prefix(name) ? 4 : 0)] = tensor;
   return renamed;
 }
 

@@ -7,11 +7,12 @@
 
 namespace trivet::mxnet {
 
-/// Tells the format by its content, and applies `without_prefixes`. Dense tensors in MXNet's own
+/// Tells the format by its content. Dense tensors in MXNet's own
 /// format stay in the mapped file, and are read-only. Throws InputError or FileError.
 NamedTensors read_params(const std::string& path);
 
-/// Removes the "arg:" and "aux:" that MXNet puts before the names of weights.
+/// MXNet puts "arg:" or "aux:" before the names in a checkpoint.
+bool has_prefix(std::string_view name);
 NamedTensors without_prefixes(const NamedTensors& tensors);
 
 }  // namespace trivet::mxnet

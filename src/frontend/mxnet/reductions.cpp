@@ -81,8 +81,8 @@ Sorted sort_along(NodeReader& node, bool ascends_by_default, const std::optional
   // Here an absent axis is the last one, and "None" asks for all elements.
   require(!node.is_none("axis"), "sorting without an axis is not supported");
   const int64_t axis = node.integer("axis", -1);
-  const auto order =
-      node.flag("is_ascend", ascends_by_default) ? ops::Order::Ascending : ops::Order::Descending;
+  const bool ascends = node.flag("is_ascend", node.flag("is_ascend_s", ascends_by_default));
+  const auto order = ascends ? ops::Order::Ascending : ops::Order::Descending;
   const Value positions = ops::argsort(ops::widen(x), axis, order, count);
   return {ops::gather_elements(x, positions, axis),
           ops::cast(positions, node.dtype("dtype").value_or(DType::F32))};

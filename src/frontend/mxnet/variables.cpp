@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <filesystem>
+#include <ranges>
 #include <set>
 
 #include "frontend/declarations.h"
@@ -89,12 +90,14 @@ class Sorter {
  public:
   Sorter(const Symbol& symbol, const std::string& path, CompileOptions options)
       : variables_(list_variables(symbol)), options_(std::move(options)) {
+    // Only a checkpoint has prefixes. What it lacks must not be made up from another epoch's.
+    const bool is_checkpoint = std::ranges::any_of(std::views::keys(options_.params), has_prefix);
     options_.params = without_prefixes(options_.params);
     const auto is_given = [&](const SymbolNode* variable) {
       return options_.params.contains(variable->name) || options_.shapes.contains(variable->name);
     };
-    if (!std::ranges::all_of(variables_, is_given)) file_ = find_params(path);
-    if (file_) blaming_the_file([&] { stored_ = read_params(*file_); });
+    if (!is_checkpoint && !std::ranges::all_of(variables_, is_given)) file_ = find_params(path);
+    if (file_) blaming_the_file([&] { stored_ = without_prefixes(read_params(*file_)); });
   }
 
   std::map<std::string, Value> declare(Graph& graph) && {

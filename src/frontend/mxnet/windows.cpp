@@ -158,6 +158,17 @@ Values pooling(NodeReader& node) {
   return {layout.from_first(pool.sliding(x, window, rounding))};
 }
 
+/// This takes its padding, and the overhang of "full", for zeros of the image.
+Values old_pooling(NodeReader& node) {
+  Values results = pooling(node);
+  if (node.flag("global_pool")) return results;
+  const Dims padding = read_window(node, node.input(0)).before;
+  require(padding == Dims(padding.size(), 0) &&
+              node.choice("pooling_convention", {"valid", "full"}) == "valid",
+          "padding and the convention \"full\" are not supported");
+  return results;
+}
+
 /// Each image is enlarged to the size that the first one gets.
 Value enlarge_all(const Values& images, int64_t scale, bool adds) {
   const ops::Axes axes = ops::spatial_axes(images[0]);
@@ -198,7 +209,8 @@ Values upsampling(NodeReader& node) {
 const OperatorTable window_operators{
     {"Convolution Convolution_v1", convolution},
     {"Deconvolution", deconvolution},
-    {"Pooling Pooling_v1", pooling},
+    {"Pooling", pooling},
+    {"Pooling_v1", old_pooling},
     {"UpSampling", upsampling},
 };
 

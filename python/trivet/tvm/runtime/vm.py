@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import trivet
-from trivet.tvm._advice import advise
+from trivet.tvm._advice import Advising, advise
 from trivet.tvm._devices import Device
 from trivet.tvm._function import Function
 from trivet.tvm._module import check_function
@@ -15,7 +15,7 @@ __getattr__ = advise(__name__)
 
 
 @dataclass(frozen=True)
-class Executable:
+class Executable(Advising):
     """What `relay.vm.compile` returns."""
 
     model: trivet.Model
@@ -44,7 +44,8 @@ class VirtualMachine(Timed):
 
     def set_input(self, func_name: str, *args: Any, **kwargs: Any) -> None:
         """For the calls that give none."""
-        self._inputs = self._find(func_name).bind(args, kwargs)
+        given = self._find(func_name).bind(args, kwargs)
+        self._inputs = {name: elements.copy() for name, elements in given.items()}
 
     def invoke(self, func_name: str, *args: Any, **kwargs: Any) -> Any:
         if args or kwargs:
