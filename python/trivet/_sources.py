@@ -35,6 +35,7 @@ class PyTorchModel(Protocol):
 Source = StrPath | bytes | bytearray | memoryview | ModelProto | PyTorchModel | Graph
 Arrays = Mapping[str, Any] | StrPath
 Options = dict[str, Any]
+_ZIP_MAGIC = b"PK\3\4"
 CoreSource = str | bytes | _core.Graph
 
 
@@ -92,14 +93,14 @@ def _pytorch_model(source: Source) -> Any:
         kinds = torch.nn.Module, torch.export.ExportedProgram, torch.jit.ScriptFunction
         if isinstance(source, kinds):
             return source
-    file: str | io.BytesIO
-    if isinstance(source, bytes | bytearray | memoryview) and bytes(source[:2]) == b"PK":
-        file = io.BytesIO(source)
-    elif isinstance(source, str | os.PathLike) and os.path.isfile(source):  # noqa: PTH113
-        file = os.fsdecode(source)
-    else:
+    file = _zip_file(source)
+    if file is None:
         return None
-    parts = _archive_parts(file)
+    try:
+        with zipfile.ZipFile(file) as archive:
+            parts = {name.rpartition("/")[2] for name in archive.namelist()}
+    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
+        raise ModelError("the model is a zip file, as PyTorch's are, but is damaged") from error
     if parts & {"archive_format", "serialized_exported_program.json", "constants.pkl"}:
         return _pytorch().load(file, is_script="constants.pkl" in parts)
     if "data.pkl" in parts:
@@ -107,13 +108,14 @@ def _pytorch_model(source: Source) -> Any:
     return None
 
 
-def _archive_parts(file: str | io.BytesIO) -> set[str]:
-    """The names of the files in a zip file, without their folders."""
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return {name.rpartition("/")[2] for name in archive.namelist()}
-    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
-        return set()
+def _zip_file(source: Source) -> str | io.BytesIO | None:
+    """`source` as something to open, if it starts as a zip file does."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source) if bytes(source[:4]) == _ZIP_MAGIC else None
+    if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):  # noqa: PTH113
+        return None
+    with open(source, "rb") as file:  # noqa: PTH123
+        return os.fsdecode(source) if file.read(4) == _ZIP_MAGIC else None
 
 
 def _merged(first: Any, second: Any) -> Any:

@@ -288,5 +288,7 @@ def test_files_that_are_no_programs(tmp_path):
     torch.save(Tied().state_dict(), tmp_path / "weights.pt")
     with pytest.raises(trivet.ModelError, match="has no graph"):
         trivet.compile(tmp_path / "weights.pt")
+    with pytest.raises(trivet.ModelError, match="is damaged"):
+        trivet.compile((tmp_path / "weights.pt").read_bytes()[:500])
     with pytest.raises(trivet.InputError, match="only for a PyTorch module"):
         trivet.compile("zoo:mlp", example_inputs=IDS)
