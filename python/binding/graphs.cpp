@@ -41,7 +41,7 @@ void bind_arithmetic(nb::class_<HeldSize>& size, const std::string& name, Operat
            [=](const HeldSize& b, const Dim& a) { return operation(a, b.dim); }, nb::is_operator());
 }
 
-const Dim& divisor(const Dim& d) {
+Dim divisor(const Dim& d) {
   require<InputError>(d != 0 && !proves_le(d, -1), "a size cannot be divided by {}", d);
   return d;
 }

@@ -6,6 +6,7 @@
 
 #include <exception>
 #include <filesystem>
+#include <functional>
 #include <span>
 
 #include "driver/cache.h"
@@ -70,7 +71,7 @@ std::span<const std::byte> to_source(const nb::bytes& content) {
 
 std::string to_source(const Path& path) { return path.string(); }
 
-const Graph& to_source(const Graph& graph) { return graph; }
+std::reference_wrapper<const Graph> to_source(const Graph& graph) { return graph; }
 
 /// The graph may outlive the call, and so holds on to the bytes.
 Graph read_from(const nb::bytes& content, const CompileOptions& options) {
@@ -96,9 +97,9 @@ Graph import_from(const Source& source, const nb::dict& keywords) {
 
 /// The graph may outlive the files, or see them written again, so it takes its weights out of them.
 template <>
-Graph import_from(const Path& path, const nb::dict& keywords) {
-  Graph graph = read_from(path, to_compile_options(keywords));
-  if (path.string().starts_with("zoo:")) return graph;
+Graph import_from(const Path& source, const nb::dict& keywords) {
+  Graph graph = read_from(source, to_compile_options(keywords));
+  if (source.string().starts_with("zoo:")) return graph;
   const nb::gil_scoped_release released;
   return redeclare(graph, {}, Elements::Copied);
 }
@@ -128,7 +129,7 @@ nb::tuple verify_from(const Source& source, const nb::dict& keywords, const nb::
   const CompileOptions options = to_compile_options(keywords);
   VerifyOptions check = to_verify_options(checks);
   check.run = interruptible();
-  const auto& where = to_source(source);
+  const auto where = to_source(source);
   const Verification found = [&] {
     const nb::gil_scoped_release released;
     return verify_model(where, options, check);

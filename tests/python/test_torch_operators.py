@@ -130,7 +130,24 @@ def indexing(t):
     yield from (F.embedding_bag(at, y, mode=mode, padding_idx=3) for mode in ("sum", "mean", "max"))
 
 
+def searching(t):
+    edges = t.y.sort(1).values
+    yield from (torch.bucketize(t.whole, t.small[0].cumsum(0), right=r) for r in (False, True))
+    yield from (torch.bucketize(t.odd, edges[0], out_int32=True), torch.searchsorted(edges[0], 0.1))
+    yield torch.searchsorted(edges, t.y, side="right")
+    yield torch.searchsorted(t.y, t.unit, sorter=t.y.argsort(1))
+    yield from (t.odd.fmax(t.odd[:, None]), t.odd.fmin(t.odd[:, None]), t.whole.fmax(t.small))
+
+
+def scalars(t):
+    x, zero = t.y[0, 0], t.places[0, 1]
+    yield from (x.unfold(0, 1, 1), x.gather(0, zero), x.gather(0, zero[None]))
+    yield from (x.scatter(0, zero, 9), x.scatter_reduce(0, zero, x * 3, "mean"))
+    yield x.masked_scatter(t.mask, t.x)
+
+
 def sizes_from_data(t):
+    yield from (t.y.repeat_interleave(t.places[0], 1), t.y[0, 0].masked_select(t.unit[0, 0] > 0))
     yield from (t.mask.nonzero(), t.x[:, t.mask], t.x.masked_select(t.mask), t.y[t.y > 0].sum())
     yield from (t.y * t.whole.max().item(), t.y * t.unit[0, 0].item())
 
@@ -253,7 +270,7 @@ def as_module(family):
 
 
 FAMILIES = [functions, arithmetic, promotion, reductions, shapes, creation, indexing, in_place]
-FAMILIES += [products, attention, norms, convolutions, pools, resampling]
+FAMILIES += [products, attention, norms, convolutions, pools, resampling, searching, scalars]
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, sizes_from_data, branches])

@@ -6,7 +6,7 @@
 namespace trivet::test {
 namespace {
 
-BufferRegister add_buffer(Program& program, Buffer buffer) {
+BufferRegister add_buffer(Program& program, const Buffer& buffer) {
   program.buffers.push_back(buffer);
   return program.buffers.size() - 1;
 }

@@ -3,8 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from trivet._torch.rules.table import Call, is_float, ops, require, rule, type_of, widened
-from trivet._value import Value
+from trivet._torch.rules.table import (
+    Call,
+    as_vector,
+    is_float,
+    ops,
+    require,
+    rule,
+    type_of,
+    widened,
+)
+from trivet._value import Size, Value
 
 _Indices = Sequence[Value | None]
 _REDUCTIONS = {"sum": "add", "add": "add", "mean": "add", "prod": "mul", "multiply": "mul"}
@@ -27,7 +36,7 @@ def index_select(call: Call, x: Value, axis: int, indices: Value) -> Value:
 
 @rule("gather")
 def gather(call: Call, x: Value, axis: int, indices: Value, sparse_grad: bool = False) -> Value:
-    return ops.gather_elements(x, indices, axis)
+    return ops.reshape(ops.gather_elements(as_vector(x), as_vector(indices), axis), indices.shape)
 
 
 @rule("index.Tensor", "_unsafe_index")
@@ -48,16 +57,55 @@ def nonzero(call: Call, x: Value) -> Value:
 
 @rule("masked_select")
 def masked_select(call: Call, x: Value, mask: Value) -> Value:
-    spread = ops.apply("select", [mask, x, x])
+    spread = as_vector(ops.apply("select", [mask, x, x]))
     return ops.subscript(spread, [ops.broadcast_to(mask, spread.shape)])
 
 
 @rule("masked_scatter")
 def masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
-    mask = ops.broadcast_to(mask, x.shape)
+    x, mask = ops.broadcast_to(x, call.shape), ops.broadcast_to(mask, call.shape)
     counts = ops.scan("add", ops.cast(ops.reshape(mask, [-1]), "int64"), 0)
     taken = ops.take(ops.reshape(source, [-1]), ops.relu(counts - 1), 0)
     return ops.apply("select", [mask, ops.reshape(taken, x.shape), x])
+
+
+def _count_before(edges: Value, x: Value, right: bool) -> Value:
+    """Where `x` belongs in the sorted last axis of `edges`. A NaN goes last."""
+    rows = edges if edges.ndim == 1 else edges[..., None, :]
+    beyond = rows > x[..., None] if right else rows >= x[..., None]
+    return ops.cast(~beyond, "int64").sum(-1)
+
+
+@rule("searchsorted")
+def searchsorted(
+    call: Call,
+    edges: Value,
+    x: Any,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Value | None = None,
+    out_int32: bool = False,
+) -> Value:
+    common = call.common_type
+    in_order = edges if sorter is None else ops.gather_elements(edges, sorter, -1)
+    edges, x = (ops.cast(call.value(each, common), widened(common)) for each in (in_order, x))
+    return _count_before(edges, x, right or side == "right")
+
+
+@rule("bucketize")
+def bucketize(call: Call, x: Any, edges: Value, **options: Any) -> Value:
+    return searchsorted(call, edges, x, **options)
+
+
+@rule("repeat_interleave.Tensor")
+def repeated_positions(call: Call, counts: Value, output_size: Size | None = None) -> Value:
+    counts = ops.cast(counts, "int64")
+    total = ops.read_size(counts.sum())
+    call.sizes.check(1 - ops.read_size(ops.cast(counts < 0, "int64").sum()), "a count is negative")
+    if output_size is not None:
+        call.sizes.check_equal(total, output_size, "the counts add up to {}, but output_size is {}")
+    steps = ops.range(call.graph, 0, total if output_size is None else output_size, 1)
+    return _count_before(ops.scan("add", counts, 0), steps, right=True)
 
 
 def _updates(call: Call, source: Any, indices: Value) -> Value:
@@ -73,7 +121,9 @@ def scatter(
     call: Call, x: Value, axis: int, indices: Value, source: Any, reduce: str | None = None
 ) -> Value:
     op = _REDUCTIONS[reduce] if reduce else None
-    return ops.scatter(call.value(x), indices, _updates(call, source, indices), axis, op)
+    indices = as_vector(indices)
+    updates = _updates(call, source, indices)
+    return ops.reshape(ops.scatter(as_vector(call.value(x)), indices, updates, axis, op), x.shape)
 
 
 @rule("scatter_add")

@@ -4,13 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from trivet._torch.rules.table import (
     Call,
     arithmetic,
     is_float,
-    name_of,
     ops,
     rule,
     type_of,
@@ -47,6 +44,13 @@ def _floor_divide(a: Value, b: Value) -> Value:
     return _where(ops.is_nan(whole), a // b, whole)
 
 
+def _ignoring_nan(op: str, on_bools: str) -> Callable[[Value, Value], Value]:
+    def extreme(a: Value, b: Value) -> Value:
+        return _where(ops.is_nan(a), b, _where(ops.is_nan(b), a, _logical(op, on_bools)(a, b)))
+
+    return extreme
+
+
 _PLAIN = "neg abs sqrt exp log erf tanh sin cos atan"
 _COMPOSITE = "reciprocal log1p expm1 sign tan asin acos sinh cosh asinh acosh atanh sigmoid mish"
 
@@ -72,6 +76,8 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "mul": _logical("mul", "and"),
     "maximum": _logical("max", "or"),
     "minimum": _logical("min", "and"),
+    "fmax": _ignoring_nan("max", "or"),
+    "fmin": _ignoring_nan("min", "and"),
     "pow": ops.pow,
     "fmod": _applying("rem"),
     "remainder": ops.floor_mod,
@@ -106,16 +112,9 @@ def _add_comparison(name: str, compare: Callable[[Value, Value], Value]) -> None
     @rule(name)
     def build(call: Call, *operands: Any) -> Value:
         # A number is rounded to a 16-bit tensor's type first, and bools have no order.
-        common = name_of(torch.result_type(*map(_as_example, call.examples)))
+        common = call.common_type
         wide = "uint8" if common == "bool" else widened(common)
         return compare(*(ops.cast(call.value(x, common), wide) for x in operands))
-
-
-def _as_example(x: Any) -> Any:
-    """All that type promotion looks at."""
-    if isinstance(x, torch.Tensor):
-        return torch.empty([1] * x.ndim, dtype=x.dtype)
-    return {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}.get(type(x), x)
 
 
 for _name, _function in _FUNCTIONS.items():

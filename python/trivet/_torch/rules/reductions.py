@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from trivet._torch.rules.table import Call, arithmetic, ops, product, rule, widened
+from trivet._torch.rules.table import Call, arithmetic, as_vector, ops, product, rule, widened
 from trivet._value import Size, Value
 
 _Axes = int | Sequence[int] | None
@@ -21,10 +21,6 @@ def _reduced(reduce: _Reduce, x: Value, given: _Axes = None, keep: bool = False)
     axes = _axes(x, given)
     result = reduce(x, axes)
     return result if keep else ops.squeeze(result, axes)
-
-
-def _as_vector(x: Value) -> Value:
-    return x if x.ndim else ops.reshape(x, [1])
 
 
 def _add_reduction(reduce: _Reduce, *names: str) -> None:
@@ -128,6 +124,6 @@ def sort(
 def topk(
     call: Call, x: Value, count: Size | None, axis: int, largest: bool, in_order: bool
 ) -> list[Value]:
-    places = ops.argsort(ops.cast(_as_vector(x), widened(call.dtype)), axis, largest, count)
-    results = [ops.gather_elements(_as_vector(x), places, axis), places]
+    places = ops.argsort(ops.cast(as_vector(x), widened(call.dtype)), axis, largest, count)
+    results = [ops.gather_elements(as_vector(x), places, axis), places]
     return results if x.ndim else [ops.reshape(result, []) for result in results]

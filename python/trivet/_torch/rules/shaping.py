@@ -226,6 +226,8 @@ def diagonal(call: Call, x: Value, offset: int, first: int, second: int) -> Valu
 
 @rule("unfold")
 def unfold(call: Call, x: Value, axis: int, size: int, step: int) -> Value:
+    if not x.ndim:
+        return ops.broadcast_to(x, call.shape)
     axis %= x.ndim
     starts = ops.range(call.graph, 0, call.shape[axis], 1) * step
     windows = ops.take(x, starts[:, None] + ops.range(call.graph, 0, size, 1), axis)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+import torch
+
 from trivet import _core
 from trivet._errors import ModelError
 from trivet._torch.sizes import Sizes
@@ -41,6 +43,11 @@ def product(sizes: Sequence[Size]) -> Size:
     return total
 
 
+def as_vector(x: Value) -> Value:
+    """PyTorch lets an operator name axis 0 of a scalar."""
+    return x if x.ndim else ops.reshape(x, [1])
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise ModelError(message)
@@ -48,6 +55,13 @@ def require(condition: object, message: str) -> None:
 
 def require_evaluation(training: object) -> None:
     require(not training, "it is in training mode: call eval() on the module before it is captured")
+
+
+def _as_example(x: Any) -> Any:
+    """All that type promotion looks at."""
+    if isinstance(x, torch.Tensor):
+        return torch.empty([1] * x.ndim, dtype=x.dtype)
+    return {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}.get(type(x), x)
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,11 @@ class Call:
     def examples(self) -> list[Any]:
         """The arguments as PyTorch saw them, with stand-ins for tensors."""
         return [x.meta["val"] if hasattr(x, "meta") else x for x in self.node.args]
+
+    @property
+    def common_type(self) -> str:
+        """What PyTorch promotes the first two arguments to."""
+        return name_of(torch.result_type(*map(_as_example, self.examples[:2])))
 
     def uses(self, position: int) -> bool:
         """Whether anything reads that one of several results."""
