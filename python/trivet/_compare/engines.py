@@ -4,6 +4,7 @@ import copy
 import glob
 import json
 import os
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -222,6 +223,7 @@ class MxNet(Engine):
             os.environ.update(_HELD_TO_AVX2)
         import mxnet
 
+        warnings.filterwarnings("ignore", "Cannot decide type")  # Of inputs, which bring theirs.
         graph = json.loads(setup.path.read_bytes())
         self.path, self.array = setup.path, mxnet.nd.array
         if graph.get("attrs", {}).get("is_np_shape", [0])[-1]:
