@@ -35,8 +35,9 @@ class PyTorchModel(Protocol):
 Source = StrPath | bytes | bytearray | memoryview | ModelProto | PyTorchModel | Graph
 Arrays = Mapping[str, Any] | StrPath
 Options = dict[str, Any]
-_ZIP_MAGIC = b"PK\3\4"
 CoreSource = str | bytes | _core.Graph
+
+_ZIP_MAGIC = b"PK\3\4"
 
 
 class ImportedGraph(Graph):
@@ -96,15 +97,18 @@ def _pytorch_model(source: Source) -> Any:
     file = _zip_file(source)
     if file is None:
         return None
+    subject = f'"{file}"' if isinstance(file, str) else "the content"
     try:
         with zipfile.ZipFile(file) as archive:
             parts = {name.rpartition("/")[2] for name in archive.namelist()}
     except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-        raise ModelError("the model is a zip file, as PyTorch's are, but is damaged") from error
+        raise ModelError(
+            f"{subject} is not an ONNX model but a zip file, as PyTorch's are, and is damaged"
+        ) from error
     if parts & {"archive_format", "serialized_exported_program.json", "constants.pkl"}:
         return _pytorch().load(file, is_script="constants.pkl" in parts)
     if "data.pkl" in parts:
-        raise ModelError("the file is one of torch.save, and has no graph: use torch.export.save")
+        raise ModelError(f"{subject} is from torch.save, and has no graph: use torch.export.save")
     return None
 
 
