@@ -17,7 +17,7 @@ from markdown_table import print_heading, print_row
 from sections import failures, milliseconds, parse_arguments, print_race, print_section
 from trivet._compare.answers import disagreement
 from trivet._compare.command import count, plot_path
-from trivet._compare.engines import RIVALS, Inputs, Outputs
+from trivet._compare.engines import ONNX_RIVALS, Inputs, Outputs
 from trivet._compare.exports import model_file
 from trivet._compare.race import Rules
 from trivet._compare.sweep import Cell, Sizes, Sweep
@@ -60,7 +60,7 @@ class Plan:
 # Trivet against its peers.
 
 
-def race(plan: Plan, peers: Sequence[str] = RIVALS, target: str = "cpu") -> Iterator[Cell]:
+def race(plan: Plan, peers: Sequence[str] = ONNX_RIVALS, target: str = "cpu") -> Iterator[Cell]:
     # The limits are those of the widest registers, which another target may not use.
     limits = Limits(plan.threads) if target == "cpu" else None
     rules = Rules(peers, plan.rounds, beside=limits.measure if limits else None)

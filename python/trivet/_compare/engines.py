@@ -338,5 +338,6 @@ ENGINES: dict[str, type[Engine]] = {
     **PEERS,
 }
 # The peers that a summary goes by: their kernels are written by hand, and they read the same file.
-RIVALS = ("onnxruntime", "onnxruntime-tuned", "openvino", "openvino-static", "mxnet", "mxnet-tuned")
+ONNX_RIVALS = ("onnxruntime", "onnxruntime-tuned", "openvino", "openvino-static")
+RIVALS = (*ONNX_RIVALS, "mxnet", "mxnet-tuned")
 DEFAULT_RIVALS = ("onnxruntime", "openvino")
