@@ -337,7 +337,7 @@ ENGINES: dict[str, type[Engine]] = {
     "trivet-static": StaticTrivet,
     **PEERS,
 }
-# The peers that a summary goes by: their kernels are written by hand, and they read the same file.
 ONNX_RIVALS = ("onnxruntime", "onnxruntime-tuned", "openvino", "openvino-static")
+# The peers that a summary goes by: their kernels are written by hand, and they read the same file.
 RIVALS = (*ONNX_RIVALS, "mxnet", "mxnet-tuned")
 DEFAULT_RIVALS = ("onnxruntime", "openvino")
