@@ -92,10 +92,14 @@ Value Builder::shared(DType element, int64_t count) {
 }
 
 Value Builder::call(std::string callee, std::vector<Value> args, std::optional<Type> result) {
-  Stmt stmt{.opcode = Opcode::Call, .args = std::move(args), .callee = std::move(callee)};
+  Stmt stmt{.opcode = Opcode::Call, .args = std::move(args), .text = std::move(callee)};
   if (result) return effect(std::move(stmt), *result);
   scopes_.back().block.push_back(std::move(stmt));
   return {};
+}
+
+void Builder::comment(std::string text) {
+  scopes_.back().block.push_back({.opcode = Opcode::Comment, .text = std::move(text)});
 }
 
 Dim Builder::previous_task(const Dim& tasks) {

@@ -100,6 +100,9 @@ class Builder {
   void when_holds(const Dim& d, const Body& then, const Body& otherwise = {});
   void fail(int64_t status, const Value& index, const Value& extent);
 
+  /// One line, which says what the statements after it do.
+  void comment(std::string text);
+
  private:
   struct Scope {
     Block block;

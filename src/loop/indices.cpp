@@ -91,11 +91,14 @@ Value Builder::lower_atom(const Atom& atom) {
 
 Value Builder::lower_division(const Atom& atom) {
   const Op op = atom.kind == Atom::Kind::Div ? Op::Div : Op::Rem;
+  const auto natural = [&](const Dim& d) {
+    return d.is_constant() ? constant(make_integer(DType::U64, d.value()))
+                           : convert(index(d), DType::U64);
+  };
+  if (proves_le(0, atom.left))
+    return convert(apply(op, {natural(atom.left), natural(atom.right)}), DType::I64);
   const Value a = index(atom.left);
   const Value b = index(atom.right);
-  if (proves_le(0, atom.left)) {
-    return convert(apply(op, {convert(a, DType::U64), convert(b, DType::U64)}), DType::I64);
-  }
   // The machine rounds toward zero, and a Dim rounds down.
   const Value truncated = apply(op, {a, b});
   const Value below = apply(Op::Less, {apply(Op::Rem, {a, b}), index(0)});

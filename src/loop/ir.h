@@ -64,7 +64,8 @@ enum class Opcode : uint8_t {
   /// asks that all vector registers be free.
   Settle,
 
-  Call,  ///< Of the target's intrinsic `callee`. Several results are the lanes of one.
+  Call,     ///< Of the target's intrinsic named `text`. Several results are the lanes of one.
+  Comment,  ///< `text`, for a reader of the generated code.
 
   // Mutable variables, which end up in registers.
   Variable,
@@ -86,7 +87,7 @@ struct Stmt {
   int64_t number = 0;
   Op op = Op::Add;
   Scalar constant;
-  std::string callee;
+  std::string text;
   Block body;
   Block otherwise;
 };

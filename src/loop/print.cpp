@@ -10,8 +10,8 @@ constexpr std::array<std::string_view, static_cast<size_t>(Opcode::Fail) + 1> op
     "next_weights", "thread",      "shared",     "constant",   "lane_index",    "apply",
     "mul_add",      "convert",     "bitcast",    "broadcast",  "extract",       "insert",
     "join",         "even_blocks", "odd_blocks", "offset",     "load",          "store",
-    "prefetch",     "settle",      "call",       "variable",   "get",           "set",
-    "for",          "if",          "fail"};
+    "prefetch",     "settle",      "call",       "comment",    "variable",      "get",
+    "set",          "for",         "if",         "fail"};
 
 bool has_number(Opcode opcode) {
   return opcode == Opcode::Buffer || opcode == Opcode::Size || opcode == Opcode::Extract ||
@@ -21,7 +21,7 @@ bool has_number(Opcode opcode) {
 
 std::string name_of(const Stmt& stmt) {
   if (stmt.opcode == Opcode::Apply) return to_text(stmt.op);
-  if (stmt.opcode == Opcode::Call) return stmt.callee;
+  if (stmt.opcode == Opcode::Call) return stmt.text;
   return std::string(opcode_names.at(static_cast<size_t>(stmt.opcode)));
 }
 
@@ -32,6 +32,7 @@ std::string line_of(const Stmt& stmt) {
     return fmt::format("for %{} in {}..{}{}", stmt.result.id, args[0], args[1],
                        stmt.number == 1 ? "" : fmt::format(" by {}", stmt.number));
   if (stmt.opcode == Opcode::If) return "if " + args[0];
+  if (stmt.opcode == Opcode::Comment) return "// " + stmt.text;
   if (stmt.opcode == Opcode::Constant) args.push_back(to_text(stmt.constant));
   if (has_number(stmt.opcode)) args.push_back(fmt::format("#{}", stmt.number));
   const std::string call = fmt::format("{}({})", name_of(stmt), fmt::join(args, ", "));

@@ -41,9 +41,8 @@ Target resolve_target(const std::string& name) {
     }
   }
   fail<InputError>(
-      "unknown target {}: use \"cpu\", \"cpu:sse\", \"cpu:avx2\", \"cpu:avx512\", \"cpu:neon\", or "
-      "\"cpu:\" and "
-      "LLVM's name for a CPU that has SSE4.2 or NEON",
+      "unknown target {}: use \"cpu\", \"cpu:sse\", \"cpu:avx2\", \"cpu:avx512\", \"cpu:neon\", "
+      "\"cpu:\" and LLVM's name for a CPU that has SSE4.2 or NEON, or \"cuda\"",
       quote(name));
 }
 

@@ -117,6 +117,7 @@ class AttentionKernel {
   void attend_at_once(RegisterSums& mixed) {
     Row row = score(0, true);
     for (const Value reduction : reductions()) {
+      b_.comment(fmt::format("Reduce each row of scores by {}.", op_of(reduction)));
       const loop::Value total = fold_row(reduction, sweep(row, reduction));
       for (Scores& scores : row) scores.evaluator.provide(reduction, total);
     }
@@ -137,6 +138,7 @@ class AttentionKernel {
       });
     };
     for (const Value reduction : reductions()) {
+      b_.comment(fmt::format("Score the keys tile by tile, and reduce by {}.", op_of(reduction)));
       const loop::Value total = b_.variable(neutral(reduction));
       for_tiles(false, [&](Row& row) {
         b_.set(total, b_.apply(op_of(reduction), {b_.get(total), sweep(row, reduction)}));
@@ -207,6 +209,7 @@ class AttentionKernel {
   }
 
   void mix(Row& row, RegisterSums& mixed) {
+    b_.comment("Turn the scores into weights, and multiply those by the values.");
     const Value weights = second_.input();
     const loop::Value zero = b_.constant(make_scalar(weights.dtype(), 0));
     for (Scores& scores : row)

@@ -43,10 +43,12 @@ void BlockProduct::stage_right(const loop::Value& memory, const Corner& corner, 
 
 void BlockProduct::start_constants(const loop::Value& memory, const Corner& corner) {
   if (!right_.is_constant()) return;
+  b_.comment("Start to copy weights, which no earlier kernel can change.");
   b_.loop(min(ahead_, steps_), [&](const Dim& step) { stage_right(memory, corner, step); });
 }
 
 void BlockProduct::start_others(const loop::Value& memory, const Corner& corner) {
+  b_.comment(fmt::format("Fill the pipeline: {} of its {} stages.", ahead_, tiling_.stages));
   b_.loop(ahead_, [&](const Dim& step) {
     b_.when_holds(steps_ - 1 - step, [&] {
       stage_left(memory, corner, step);
@@ -57,6 +59,9 @@ void BlockProduct::start_others(const loop::Value& memory, const Corner& corner)
 }
 
 void BlockProduct::multiply(const loop::Value& memory, const Corner& corner) {
+  b_.comment(fmt::format("Multiply {} rows by {} columns, {} deep at each step, in {}x{}x{} warps.",
+                         tiling_.rows, tiling_.columns, tiling_.depth, tiling_.row_warps,
+                         tiling_.column_warps, tiling_.depth_warps));
   RegisterSums sums(b_, tiling_, on_tensor_cores_);
   b_.loop(steps_, [&](const Dim& step) {
     await_copies(b_, ahead_ - 1);

@@ -44,6 +44,7 @@ class ContractKernel {
     block.start_constants(memory, corner_);
     await_earlier_kernels(b_);
     block.start_others(memory, corner_);
+    b_.comment("Load ahead for the epilogue, and for the next contraction.");
     epilogue.preload();
     prefetch_next_weights();
     block.multiply(memory, corner_);
@@ -94,6 +95,8 @@ class ContractKernel {
     const auto slot = [&](const Dim& split, const Dim& row, const Dim& column) {
       return b_.offset(scratch, dot({tile_, split, row, column}, dense_strides(shape)));
     };
+    b_.comment(fmt::format("{} blocks share the depth. The last to publish its sums goes on.",
+                           tiling_.splits));
     epilogue.for_vectors([&](const Dim& row, const Dim& column) {
       b_.store(slot(corner_.split, row, column), sums(row, column));
     });

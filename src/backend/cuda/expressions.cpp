@@ -1,6 +1,6 @@
 #include "backend/cuda/expressions.h"
 
-#include "backend/cuda/syntax.h"
+#include <array>
 
 namespace trivet::cuda {
 namespace {
@@ -9,8 +9,8 @@ using loop::Opcode;
 using loop::Stmt;
 using loop::Value;
 
-/// Deeper expressions would not fit on a line.
-constexpr int most_nesting = 3;
+/// Two of these still fit on a line.
+constexpr size_t longest_operand = 40;
 
 /// Whether a statement is no longer to write than the name of a variable.
 bool is_trivial(const Stmt& stmt) {
@@ -27,8 +27,18 @@ bool rearranges(const Stmt& stmt) {
 
 DType narrowed(DType type) { return type == DType::I64 ? DType::I32 : DType::U32; }
 
-std::string given(std::string_view bytes, const loop::Type& pointer) {
-  return fmt::format("(({}){})", type_name(pointer), bytes);
+Expression as_pointer(const Expression& x, const loop::Type& pointer) {
+  return {fmt::format("({}){}", type_name(pointer), x.as(Rank::Prefix)), Rank::Prefix};
+}
+
+std::string_view prefix_of(const Stmt& stmt) {
+  const loop::Type& type = stmt.result.type;
+  if (stmt.opcode == Opcode::For) return "k";
+  if (stmt.opcode == Opcode::Variable) return "var";
+  if (type.pointer) return "p";
+  if (type.element == DType::Bool) return "is";
+  // Not "i" or "u": with a number, those would be types.
+  return type.element == DType::I64 || type.element == DType::U64 ? "n" : "x";
 }
 
 }  // namespace
@@ -36,33 +46,40 @@ std::string given(std::string_view bytes, const loop::Type& pointer) {
 bool is_pure(const Stmt& stmt) { return stmt.opcode < Opcode::Load; }
 
 Expressions::Expressions(const loop::Kernel& kernel)
-    : facts_(find_facts(kernel)),
-      definitions_(kernel.value_count),
-      uses_(kernel.value_count),
-      declared_(kernel.value_count) {
-  count_uses(kernel.body);
+    : facts_(find_facts(kernel)), values_(kernel.value_count) {
+  count_uses(kernel.body, 0);
 }
 
-void Expressions::count_uses(const loop::Block& block) {
+void Expressions::count_uses(const loop::Block& block, int loops) {
   for (const Stmt& stmt : block) {
-    if (stmt.result) {
-      definitions_[stmt.result.id] = &stmt;
-      declared_[stmt.result.id] = !is_pure(stmt);
-    }
+    if (stmt.result) values_[stmt.result.id] = {.definition = &stmt, .loops = loops};
     if (is_pure(stmt)) continue;
-    for (const Value& arg : stmt.args) use(arg, 1);
-    count_uses(stmt.body);
-    count_uses(stmt.otherwise);
+    for (const Value& arg : stmt.args) use(arg, loops, false);
+    count_uses(stmt.body, stmt.opcode == Opcode::For ? loops + 1 : loops);
+    count_uses(stmt.otherwise, loops);
   }
 }
 
-void Expressions::use(const Value& x, int times) {
-  const bool is_new = uses_[x.id] == 0;
-  uses_[x.id] += times;
+void Expressions::use(const Value& x, int loops, bool repeatedly) {
+  Entry& entry = values_[x.id];
+  const bool is_new = entry.uses == 0;
+  entry.uses += repeatedly || loops > entry.loops ? 2 : 1;
   const Stmt& stmt = definition(x);
   if (!is_new || !is_pure(stmt)) return;
   // A trivial statement is written at each of its uses, and its operand with it.
-  for (const Value& arg : stmt.args) use(arg, is_trivial(stmt) ? 2 : 1);
+  for (const Value& arg : stmt.args) use(arg, entry.loops, is_trivial(stmt));
+}
+
+bool Expressions::goes_in_place(const Value& x) const {
+  const Stmt& stmt = definition(x);
+  return is_pure(stmt) && values_[x.id].name.empty() && (is_trivial(stmt) || is_used_once(x));
+}
+
+const std::string& Expressions::name(const Value& x) {
+  std::string& name = values_[x.id].name;
+  const std::string_view prefix = prefix_of(definition(x));
+  if (name.empty()) name = fmt::format("{}{}", prefix, name_counts_[prefix]++);
+  return name;
 }
 
 void Expressions::add_line(int depth, const std::string& line) {
@@ -73,113 +90,116 @@ DType Expressions::lane_type(const Value& x) const {
   return !x.type.pointer && facts(x).fits_32_bits() ? narrowed(x.type.element) : x.type.element;
 }
 
-std::string Expressions::lane(const Value& x, int nesting) {
+Expression Expressions::lane(const Value& x) {
   const Stmt& stmt = definition(x);
-  if (!declared_[x.id] && !rearranges(stmt)) {
-    const bool is_local = uses_[x.id] == 1 && x.depth + 1 == std::ssize(blocks);
-    if (is_trivial(stmt) || (is_local && nesting < most_nesting))
-      return lane_by_lane(stmt, nesting + 1);
+  if (goes_in_place(x) && !rearranges(stmt)) {
+    Expression value = lane_by_lane(stmt);
+    if (is_trivial(stmt) || value.text.size() <= longest_operand) return value;
+    declare(x, value, x.type.lanes > 1);
   }
-  if (x.type.lanes == 1) return variable(x);
-  std::string element = variable(x) + "[l]";
-  if (x.type.pointer) return element;
-  if (x.type.element == DType::Bool) return fmt::format("bool({})", element);
-  return conversion(element, x.type.element, lane_type(x));
+  return x.type.lanes == 1 ? Expression{variable(x)} : element(x, "l");
 }
 
-std::string Expressions::exact_lane(const Value& x) {
+/// A vector's lanes are kept in the type that the IR gives them.
+Expression Expressions::element(const Value& x, const std::string& position) {
+  Expression stored{fmt::format("{}[{}]", variable(x), position)};
+  if (x.type.pointer) return stored;
+  if (x.type.element == DType::Bool) return {fmt::format("bool({})", stored)};
+  return conversion(stored, x.type.element, lane_type(x));
+}
+
+Expression Expressions::exact_lane(const Value& x) {
   return conversion(lane(x), lane_type(x), x.type.element);
 }
 
-std::string Expressions::whole(const Value& x) {
-  if (x.type.lanes == 1) return bare(exact_lane(x));
-  const bool is_local = uses_[x.id] == 1 && x.depth + 1 == std::ssize(blocks);
+Expression Expressions::whole(const Value& x) {
+  if (x.type.lanes == 1) return exact_lane(x);
   const Stmt& stmt = definition(x);
-  const bool in_place = is_local && rearranges(stmt) && stmt.opcode != Opcode::Insert;
-  return in_place && !declared_[x.id] ? all_at_once(stmt) : variable(x);
-}
-
-std::string Expressions::variable(const Value& x) {
-  std::string name = name_of(x);
-  if (declared_[x.id]) return name;
-  const Stmt& stmt = definition(x);
-  const bool at_once = rearranges(stmt);
-  const std::string value = at_once ? all_at_once(stmt) : bare(lane_by_lane(stmt, 0));
-  if (x.type.lanes > 1 && !at_once) {
-    add_line(x.depth, fmt::format("{0} {1}; EACH_LANE({2}) {1}[l] = {3};", type_name(x.type), name,
-                                  x.type.lanes, value));
-  } else {
-    const loop::Type type = x.type.lanes > 1 ? x.type : loop::Type{lane_type(x), 1, x.type.pointer};
-    add_line(x.depth, fmt::format("{} {} = {};", type_name(type), name, value));
+  if (!goes_in_place(x)) return {variable(x)};
+  if (stmt.opcode == Opcode::Constant || stmt.opcode == Opcode::Broadcast) {
+    const std::string vector = type_name(x.type);
+    return {fmt::format("splat{}({})", vector.substr(vector.find('<')), exact_lane(x))};
   }
-  declared_[x.id] = true;
-  return name;
+  if (rearranges(stmt) && stmt.opcode != Opcode::Insert) return all_at_once(stmt);
+  return {variable(x)};
 }
 
-std::string Expressions::all_at_once(const Stmt& stmt) {
-  const std::string first = whole(stmt.args[0]);
+const std::string& Expressions::variable(const Value& x) {
+  const Stmt& stmt = definition(x);
+  if (is_pure(stmt) && values_[x.id].name.empty()) {
+    const bool at_once = rearranges(stmt);
+    declare(x, at_once ? all_at_once(stmt) : lane_by_lane(stmt), x.type.lanes > 1 && !at_once);
+  }
+  return name(x);
+}
+
+void Expressions::declare(const Value& x, const Expression& value, bool by_lanes) {
+  const loop::Type type = x.type.lanes > 1 ? x.type : loop::Type{lane_type(x), 1, x.type.pointer};
+  const std::string start = fmt::format("{} {}", type_name(type), name(x));
+  add_line(x.depth, by_lanes ? fmt::format("{}; EACH_LANE({}) {}[l] = {};", start, type.lanes,
+                                           name(x), value)
+                             : fmt::format("{} = {};", start, value));
+}
+
+Expression Expressions::all_at_once(const Stmt& stmt) {
+  const Expression first = whole(stmt.args[0]);
   switch (stmt.opcode) {
     case Opcode::Bitcast:
-      return fmt::format("bit_cast<{}>({})", type_name(stmt.result.type), first);
+      return {fmt::format("bit_cast<{}>({})", type_name(stmt.result.type), first)};
     case Opcode::Extract:
-      return fmt::format("extract<{}>({}, {})", stmt.result.type.lanes, first, stmt.number);
+      return {fmt::format("extract<{}>({}, {})", stmt.result.type.lanes, first, stmt.number)};
     case Opcode::Insert:
-      return fmt::format("insert({}, {}, {})", first, whole(stmt.args[1]), stmt.number);
+      return {fmt::format("insert({}, {}, {})", first, whole(stmt.args[1]), stmt.number)};
     default: break;
   }
-  const std::string second = whole(stmt.args[1]);
-  if (stmt.args[0].type.lanes > 1) return fmt::format("join({}, {})", first, second);
-  return fmt::format("{}{{{}, {}}}", type_name(stmt.result.type), first, second);
+  const Expression second = whole(stmt.args[1]);
+  if (stmt.args[0].type.lanes > 1) return {fmt::format("join({}, {})", first, second)};
+  return {fmt::format("{}{{{}, {}}}", type_name(stmt.result.type), first, second)};
 }
 
-std::string Expressions::lane_by_lane(const Stmt& stmt, int nesting) {
+Expression Expressions::lane_by_lane(const Stmt& stmt) {
   const Value& x = stmt.result;
   const DType type = lane_type(x);
-  const auto arg = [&](size_t i) { return lane(stmt.args[i], nesting); };
+  const auto arg = [&](size_t i) { return lane(stmt.args[i]); };
   if (x.type.pointer && stmt.opcode != Opcode::Broadcast && stmt.opcode != Opcode::Extract)
-    return address(stmt, nesting);
+    return address(stmt);
   switch (stmt.opcode) {
-    case Opcode::Size: return conversion(fmt::format("size{}", stmt.number), DType::I64, type);
-    case Opcode::FirstTask: return "block";
-    case Opcode::Thread: return "thread";
+    case Opcode::Size: return conversion({fmt::format("size{}", stmt.number)}, DType::I64, type);
+    case Opcode::FirstTask: return {"block"};
+    case Opcode::Thread: return {"thread"};
     case Opcode::Constant: return literal(convert(stmt.constant, type));
-    case Opcode::LaneIndex: return "l";
-    case Opcode::Apply: return apply(stmt, nesting);
+    case Opcode::LaneIndex: return {"l"};
+    case Opcode::Apply: return apply(stmt);
     case Opcode::MulAdd: {
-      const std::array args{bare(arg(0)), bare(arg(1)), bare(arg(2))};
-      if (is_float(type)) return fmt::format("mul_add({})", fmt::join(args, ", "));
-      return fmt::format("add<{0}>(mul<{0}>({1}, {2}), {3})", type, args[0], args[1], args[2]);
+      const std::array args{arg(0), arg(1), arg(2)};
+      if (is_float(type)) return {fmt::format("mul_add({})", fmt::join(args, ", "))};
+      return {fmt::format("add<{0}>(mul<{0}>({1}, {2}), {3})", type, args[0], args[1], args[2])};
     }
     case Opcode::Convert: return conversion(arg(0), lane_type(stmt.args[0]), type);
-    case Opcode::Bitcast:
-      return fmt::format("bit_cast<{}>({})", type, bare(exact_lane(stmt.args[0])));
+    case Opcode::Bitcast: return {fmt::format("bit_cast<{}>({})", type, exact_lane(stmt.args[0]))};
     case Opcode::Broadcast: return arg(0);
-    case Opcode::Extract: {
-      const Value& from = stmt.args[0];
-      if (from.type.lanes == 1) return arg(0);
-      const std::string element = fmt::format("{}[{}]", variable(from), stmt.number);
-      if (type == DType::Bool && !x.type.pointer) return fmt::format("bool({})", element);
-      return conversion(element, x.type.element, type);
-    }
+    case Opcode::Extract:
+      if (stmt.args[0].type.lanes == 1) return arg(0);
+      return element(stmt.args[0], std::to_string(stmt.number));
     default: bug("a GPU kernel uses what only a CPU has");
   }
 }
 
-std::string Expressions::address(const Stmt& stmt, int nesting) {
+Expression Expressions::address(const Stmt& stmt) {
   const loop::Type pointer = stmt.result.type.with_lanes(1);
   switch (stmt.opcode) {
-    case Opcode::Buffer: return fmt::format("buffer{}", stmt.number);
-    case Opcode::Scratch: return given("context.scratch", pointer);
-    case Opcode::NextWeights: return given("context.next_weights", pointer);
-    case Opcode::Shared: return given("shared", pointer);
-    case Opcode::Bitcast: return given(lane(stmt.args[0], nesting), pointer);
-    default: break;
+    case Opcode::Buffer: return {fmt::format("buffer{}", stmt.number)};
+    case Opcode::Scratch: return as_pointer({"context.scratch"}, pointer);
+    case Opcode::NextWeights: return as_pointer({"context.next_weights"}, pointer);
+    case Opcode::Shared: return as_pointer({"shared"}, pointer);
+    case Opcode::Bitcast: return as_pointer(lane(stmt.args[0]), pointer);
+    default:
+      return operation(Op::Add, DType::I64, std::array{lane(stmt.args[0]), lane(stmt.args[1])},
+                       true);
   }
-  const std::string start = lane(stmt.args[0], nesting);
-  return fmt::format("({} + {})", start, lane(stmt.args[1], nesting));
 }
 
-std::string Expressions::apply(const Stmt& stmt, int nesting) {
+Expression Expressions::apply(const Stmt& stmt) {
   const Value& result = stmt.result;
   const Value& last = stmt.args.back();
   const size_t first = stmt.op == Op::Select ? 1 : 0;
@@ -188,16 +208,48 @@ std::string Expressions::apply(const Stmt& stmt, int nesting) {
                 (result.type.element == DType::Bool || facts(result).fits_32_bits());
   for (size_t i = first; i < stmt.args.size(); ++i) narrow &= facts(stmt.args[i]).fits_32_bits();
   const DType type = narrow ? narrowed(last.type.element) : last.type.element;
+  const auto arg = [&](size_t i) {
+    const Value& x = stmt.args[i];
+    return i < first ? lane(x) : conversion(lane(x), lane_type(x), type);
+  };
 
-  std::vector<std::string> args;
-  for (const Value& arg : stmt.args) {
-    const std::string text = lane(arg, nesting);
-    args.push_back(args.size() < first ? text : conversion(text, lane_type(arg), type));
-  }
   const bool divides = stmt.op == Op::Div || stmt.op == Op::Rem;
   const bool safe = divides ? facts(last).range.min > 0 : facts(result).is_bounded();
-  return conversion(operation(stmt.op, type, args, safe), result_type(stmt.op, type),
-                    lane_type(result));
+  const auto write = [&](Op op, std::span<const Expression> args) {
+    return conversion(operation(op, type, args, safe), result_type(op, type), lane_type(result));
+  };
+  // An index has no differences, only sums of negative terms.
+  if (stmt.op == Op::Add && narrow && type == DType::I32) {
+    for (const size_t i : {1, 0}) {
+      if (const auto term = negated(stmt.args[i]))
+        return write(Op::Sub, std::array{arg(1 - i), *term});
+    }
+  }
+  std::vector<Expression> args;
+  for (size_t i = 0; i < stmt.args.size(); ++i) args.push_back(arg(i));
+  return write(stmt.op, args);
+}
+
+/// Of a 32-bit index that is a negative constant, or a product with one.
+std::optional<Expression> Expressions::negated(const Value& x) {
+  const auto is_negative = [&](const Value& y) {
+    return definition(y).opcode == Opcode::Constant && definition(y).constant.integer < 0;
+  };
+  const auto magnitude = [&](const Value& y) {
+    return literal(make_integer(DType::I32, -definition(y).constant.integer));
+  };
+  if (is_negative(x)) return magnitude(x);
+  const Stmt& stmt = definition(x);
+  if (!goes_in_place(x) || stmt.opcode != Opcode::Apply || stmt.op != Op::Mul) return std::nullopt;
+  for (const size_t i : {0, 1}) {
+    const Value& scale = stmt.args[i];
+    const Value& other = stmt.args[1 - i];
+    if (!is_negative(scale) || !facts(scale).fits_32_bits() || !facts(other).fits_32_bits())
+      continue;
+    if (definition(scale).constant.integer == -1) return lane(other);
+    return operation(Op::Mul, DType::I32, std::array{magnitude(scale), lane(other)}, true);
+  }
+  return std::nullopt;
 }
 
 }  // namespace trivet::cuda

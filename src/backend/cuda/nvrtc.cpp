@@ -120,7 +120,7 @@ KernelCode compile(const loop::Kernel& kernel, const Gpu& gpu) {
   const std::string log = nvrtc.read_string(program, nvrtc.log);
   if (debugging(Debug::Code)) debug_print(source + log);
   require<DeviceError>(status != Nvrtc::invalid_option, "this NVRTC cannot compile for sm_{}: {}",
-                       gpu.capability, log);
+                       gpu.capability, log.substr(0, log.find('\n')));
   if (status != 0)
     bug(fmt::format("NVRTC refuses {} ({}): {}", kernel.name, nvrtc.describe(status), log));
   return {.threads = static_cast<uint32_t>(kernel.threads),

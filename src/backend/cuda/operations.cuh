@@ -133,6 +133,13 @@ __device__ inline f32 round_to_odd(T x) {
 
 // Vectors.
 
+template <class T, int N>
+__device__ inline Vec<T, N> splat(T x) {
+  Vec<T, N> result;
+  EACH_LANE(N) result[l] = x;
+  return result;
+}
+
 template <int N, class T, int M>
 __device__ inline Vec<T, N> extract(Vec<T, M> x, int first) {
   Vec<T, N> result;

@@ -84,6 +84,7 @@ class ReduceKernel {
     row_ = unflatten(last_or(row, product(rows_)), rows_);
     keep_short_row();
     for (const Value reduction : reductions_) reduce(reduction);
+    b_.comment("The epilogue.");
     b_.when_holds(product(rows_) - 1 - row, [&] { store_result(); });
     return blocks;
   }
@@ -161,6 +162,7 @@ class ReduceKernel {
 
   void reduce(Value reduction) {
     const Op op = reduction->definition->body->op;
+    b_.comment(fmt::format("Reduce by {}, in teams of {} threads.", op, teams_.members));
     const loop::Value neutral = b_.constant(identity(op, reduction.dtype()), lanes_);
     const loop::Value sum = b_.variable(neutral);
     sweep([&](Part& part) {

@@ -114,6 +114,7 @@ loop::Value RegisterSums::load_floats(const loop::Value& from, int count) {
 }
 
 void RegisterSums::store(const loop::Value& memory) {
+  b_.comment("Pass the sums through shared memory, to read them back in rows.");
   for (size_t r = 0; r < rows_.size(); ++r) {
     for (size_t c = 0; c < columns_.size(); ++c) {
       const loop::Value sums = b_.get(sums_[r][c]);

@@ -48,6 +48,7 @@ Dim emit_scatter(KernelBuilder& b, Value anchor) {
     for (int64_t i = 0; i < anchor.rank(); ++i) {
       if (i != axis) has_updates = min(has_updates, updates.size(i) - 1 - index[i]);
     }
+    b.comment("Apply those of the line's updates that are for this thread's elements.");
     b.when_holds(has_updates, [&] {
       b.loop(updates.size(axis), [&](const Dim& position) {
         index[axis] = position;

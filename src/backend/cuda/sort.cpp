@@ -61,6 +61,7 @@ class SortKernel {
 
   /// Each pass merges from one half of the arrays into the other. Gives the start of the last.
   Dim sort() {
+    b_.comment("Merge sorted runs, which double in each pass.");
     const loop::Value run = b_.variable(b_.index(1));
     const loop::Value half = b_.variable(b_.index(0));
     const auto most = static_cast<uint64_t>(std::min(length_.range().max, max_size));

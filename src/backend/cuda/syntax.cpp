@@ -1,6 +1,7 @@
 #include "backend/cuda/syntax.h"
 
 #include <cmath>
+#include <optional>
 
 namespace trivet::cuda {
 namespace {
@@ -17,29 +18,53 @@ std::string float_literal(const Scalar& value) {
   return narrow ? text + "f" : text;
 }
 
-/// C++'s operator for `op`, or null if there is none that means the same.
-const char* symbol_of(Op op, DType type, bool safe) {
+struct Operator {
+  std::string_view symbol;
+  Rank rank;
+};
+
+/// C++'s operator for `op`, if it has one that means the same.
+std::optional<Operator> operator_for(Op op, DType type, bool safe) {
   const bool logical = type == DType::Bool;
+  const auto where = [](bool holds, Operator it) {
+    return holds ? std::optional(it) : std::nullopt;
+  };
   const bool plain = safe || is_float(type);
   switch (op) {
-    case Op::Not: return logical ? "!" : "~";
-    case Op::And: return logical ? "&&" : "&";
-    case Op::Or: return logical ? "||" : "|";
-    case Op::Xor: return logical ? "!=" : "^";
-    case Op::Equal: return "==";
-    case Op::Less: return "<";
-    case Op::LessEqual: return "<=";
-    case Op::Add: return plain ? "+" : nullptr;
-    case Op::Neg:
-    case Op::Sub: return plain ? "-" : nullptr;
-    case Op::Mul: return plain ? "*" : nullptr;
-    case Op::Div: return plain ? "/" : nullptr;
-    case Op::Rem: return safe ? "%" : nullptr;
-    default: return nullptr;
+    case Op::Not: return Operator{logical ? "!" : "~", Rank::Prefix};
+    case Op::And: return logical ? Operator{"&&", Rank::And} : Operator{"&", Rank::Bits};
+    case Op::Or: return logical ? Operator{"||", Rank::Or} : Operator{"|", Rank::Bits};
+    case Op::Xor: return logical ? Operator{"!=", Rank::Comparison} : Operator{"^", Rank::Bits};
+    case Op::Equal: return Operator{"==", Rank::Comparison};
+    case Op::Less: return Operator{"<", Rank::Comparison};
+    case Op::LessEqual: return Operator{"<=", Rank::Comparison};
+    case Op::Neg: return where(plain, {"-", Rank::Prefix});
+    case Op::Add: return where(plain, {"+", Rank::Sum});
+    case Op::Sub: return where(plain, {"-", Rank::Sum});
+    case Op::Mul: return where(plain, {"*", Rank::Product});
+    case Op::Div: return where(plain, {"/", Rank::Product});
+    case Op::Rem: return where(safe, {"%", Rank::Product});
+    default: return std::nullopt;
   }
 }
 
-std::string cast(DType type, const std::string& x) { return fmt::format("{}({})", type, bare(x)); }
+Rank above(Rank rank) { return static_cast<Rank>(static_cast<int>(rank) + 1); }
+
+Expression with_operator(const Operator& op, std::span<const Expression> args) {
+  if (args.size() == 1) return {fmt::format("{}{}", op.symbol, args[0].as(Rank::Atom)), op.rank};
+  // Few readers know how these two rank, and the three operators on bits do not rank alike.
+  const bool chains = op.rank != Rank::Bits && op.rank != Rank::Comparison;
+  const Rank right = op.rank == Rank::Bits ? Rank::Prefix : above(op.rank);
+  return {
+      fmt::format("{} {} {}", args[0].as(chains ? op.rank : right), op.symbol, args[1].as(right)),
+      op.rank};
+}
+
+Expression cast(DType type, const Expression& x) { return {fmt::format("{}({})", type, x)}; }
+
+Expression signed_number(const std::string& text) {
+  return {text, text.starts_with('-') ? Rank::Prefix : Rank::Atom};
+}
 
 }  // namespace
 
@@ -49,43 +74,37 @@ std::string type_name(const loop::Type& type) {
   return type.lanes == 1 ? lane : fmt::format("Vec<{}, {}>", lane, type.lanes);
 }
 
-std::string literal(const Scalar& value) {
-  if (value.dtype == DType::Bool) return value.integer != 0 ? "true" : "false";
+Expression literal(const Scalar& value) {
+  if (value.dtype == DType::Bool) return {value.integer != 0 ? "true" : "false"};
   if (is_half(value.dtype))
-    return fmt::format("{}{{{:#x}}}", value.dtype, reinterpret(value, DType::U16).integer);
-  if (is_float(value.dtype)) return float_literal(value);
+    return {fmt::format("{}{{{:#x}}}", value.dtype, reinterpret(value, DType::U16).integer)};
+  if (is_float(value.dtype)) return signed_number(float_literal(value));
   const bool small = value.integer >= -INT32_MAX && value.integer <= INT32_MAX;
-  if (!small) return fmt::format("{}({:#x}ULL)", value.dtype, static_cast<uint64_t>(value.integer));
-  if (value.dtype == DType::I32) return to_text(value);
-  if (value.dtype == DType::U32) return to_text(value) + "U";
-  return cast(value.dtype, std::to_string(value.integer));
+  if (!small)
+    return {fmt::format("{}({:#x}ULL)", value.dtype, static_cast<uint64_t>(value.integer))};
+  if (value.dtype == DType::I32) return signed_number(to_text(value));
+  if (value.dtype == DType::U32) return {to_text(value) + "U"};
+  return cast(value.dtype, {std::to_string(value.integer)});
 }
 
-std::string operation(Op op, DType type, std::span<const std::string> args, bool safe) {
-  if (op == Op::Select) return fmt::format("({} ? {} : {})", args[0], args[1], args[2]);
-  const char* symbol = symbol_of(op, type, safe);
-  if (symbol == nullptr) {
-    return args.size() == 1 ? fmt::format("{}({})", op, bare(args[0]))
-                            : fmt::format("{}({}, {})", op, bare(args[0]), bare(args[1]));
+Expression operation(Op op, DType type, std::span<const Expression> args, bool safe) {
+  if (op == Op::Select) {
+    const auto arg = [&](size_t i) { return args[i].as(above(Rank::Choice)); };
+    return {fmt::format("{} ? {} : {}", arg(0), arg(1), arg(2)), Rank::Choice};
   }
-  const std::string text = args.size() == 1 ? fmt::format("({}({}))", symbol, bare(args[0]))
-                                            : fmt::format("({} {} {})", args[0], symbol, args[1]);
+  const std::optional<Operator> found = operator_for(op, type, safe);
+  if (!found) return {fmt::format("{}({})", op, fmt::join(args, ", "))};
   const bool is_promoted = is_integer(result_type(op, type)) && size_of(type) < sizeof(int);
-  return is_promoted ? cast(type, text) : text;
+  return is_promoted ? cast(type, with_operator(*found, args)) : with_operator(*found, args);
 }
 
-std::string conversion(const std::string& x, DType from, DType to) {
+Expression conversion(const Expression& x, DType from, DType to) {
   if (from == to) return x;
-  if (is_half(from)) return conversion(fmt::format("widen({})", bare(x)), DType::F32, to);
-  if (is_half(to))
-    return fmt::format(fmt::runtime(from == DType::F32 ? "to_{}({})" : "to_{}(round_to_odd({}))"),
-                       to, bare(x));
-  if (is_float(from) && is_integer(to)) return fmt::format("saturate<{}>({})", to, bare(x));
+  if (is_half(from)) return conversion({fmt::format("widen({})", x)}, DType::F32, to);
+  if (is_half(to) && from == DType::F32) return {fmt::format("to_{}({})", to, x)};
+  if (is_half(to)) return {fmt::format("to_{}(round_to_odd({}))", to, x)};
+  if (is_float(from) && is_integer(to)) return {fmt::format("saturate<{}>({})", to, x)};
   return cast(to, x);
-}
-
-std::string bare(const std::string& expression) {
-  return expression.starts_with('(') ? expression.substr(1, expression.size() - 2) : expression;
 }
 
 }  // namespace trivet::cuda

@@ -1,5 +1,5 @@
 // How types, constants and operations on single elements are written in CUDA C++, given the
-// prelude. An expression with an operator comes in parentheses.
+// prelude.
 #pragma once
 
 #include <span>
@@ -9,16 +9,26 @@
 
 namespace trivet::cuda {
 
+/// How tightly an expression holds together, as C++ ranks its outermost operator.
+enum class Rank : uint8_t { Choice, Or, And, Bits, Comparison, Sum, Product, Prefix, Atom };
+
+struct Expression {
+  std::string text;
+  Rank rank = Rank::Atom;
+
+  /// In parentheses, if it ranks below `least`.
+  std::string as(Rank least) const { return rank < least ? "(" + text + ")" : text; }
+};
+
+inline std::string to_text(const Expression& x) { return x.text; }
+
 std::string type_name(const loop::Type& type);
 
-std::string literal(const Scalar& value);
+Expression literal(const Scalar& value);
 
 /// `op` on operands of `type`. It is `safe` if it cannot overflow, nor divide by 0.
-std::string operation(Op op, DType type, std::span<const std::string> args, bool safe);
+Expression operation(Op op, DType type, std::span<const Expression> args, bool safe);
 
-std::string conversion(const std::string& x, DType from, DType to);
-
-/// Takes off the parentheses around a whole expression.
-std::string bare(const std::string& expression);
+Expression conversion(const Expression& x, DType from, DType to);
 
 }  // namespace trivet::cuda

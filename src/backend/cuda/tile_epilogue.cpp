@@ -103,6 +103,7 @@ void TileEpilogue::preload() {
 }
 
 void TileEpilogue::finish(const Sums& sums) {
+  b_.comment("The epilogue.");
   if (!preloaded_.empty()) return finish_batch(std::move(preloaded_), sums);
   b_.loop(batches_, [&](const Dim& batch) { finish_batch(load_batch(batch), sums); });
 }

@@ -88,6 +88,7 @@ class Emitter {
       case Opcode::Store: return store(stmt);
       case Opcode::Prefetch: return prefetch(arg(stmt, 0));
       case Opcode::Settle: settle(stmt); break;
+      case Opcode::Comment: break;
       case Opcode::Variable: return variable(result);
       case Opcode::Get: return b_.CreateLoad(type(result), arg(stmt, 0));
       case Opcode::Set: return b_.CreateStore(arg(stmt, 1), arg(stmt, 0));
