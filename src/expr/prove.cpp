@@ -1,4 +1,5 @@
 // Proves inequalities between Dims, by replacing atoms with their bounds until intervals decide.
+#include <algorithm>
 #include <tuple>
 
 #include "expr/dim.h"
@@ -27,17 +28,27 @@ auto priority(const Step& step) {
   return std::tuple(needs_both(step), step.atom->weight, step.atom->id);
 }
 
-Step next_step(const Dim& d) {
-  Step best;
+/// Those that have bounds to go by. In a product of sums, a few recur in hundreds of terms.
+std::vector<const Atom*> distinct_atoms(const Dim& d) {
+  std::vector<const Atom*> atoms;
   for (const Term& term : d.terms()) {
     for (const auto& factor : term.factors) {
-      if (factor->kind == Kind::Size) continue;
-      Step step{factor.get(), split(d, *factor)};
-      const Range scale = step.parts.scale.range();
-      if (scale.min < 0 && scale.max > 0) continue;
-      step.rising = scale.min >= 0;
-      if (best.atom == nullptr || priority(step) > priority(best)) best = std::move(step);
+      const auto is_same = [&](const Atom* known) { return compare(*known, *factor) == 0; };
+      if (factor->kind != Kind::Size && std::ranges::none_of(atoms, is_same))
+        atoms.push_back(factor.get());
     }
+  }
+  return atoms;
+}
+
+Step next_step(const Dim& d) {
+  Step best;
+  for (const Atom* atom : distinct_atoms(d)) {
+    Step step{atom, split(d, *atom)};
+    const Range scale = step.parts.scale.range();
+    if (scale.min < 0 && scale.max > 0) continue;
+    step.rising = scale.min >= 0;
+    if (best.atom == nullptr || priority(step) > priority(best)) best = std::move(step);
   }
   return best;
 }

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <numeric>
 #include <optional>
+#include <set>
 
 #include "expr/dim.h"
 #include "expr/range.h"
@@ -88,12 +89,13 @@ struct Factored {
 std::optional<Factored> factor_out(const Dim& a, const Dim& b) {
   if (!is_monomial(b)) return std::nullopt;
   const Term lead = leading_term(b);
+  std::set<Dim, DimOrder> tried{1, b};
   for (const Term& term : a.terms()) {
     Term common{std::gcd(term.scale, lead.scale), {}};
     std::ranges::set_intersection(term.factors, lead.factors, std::back_inserter(common.factors),
                                   by_atom);
     const Dim factor({common}, 0);
-    if (factor == 1 || factor == b || factor.range().min < 0) continue;
+    if (!tried.insert(factor).second || factor.range().min < 0) continue;
     const Division parts = divide(a, factor);
     if (parts.exact) return Factored{factor, parts.quotient, parts.remainder, b / factor};
   }
