@@ -1,17 +1,21 @@
 """`trivet.InferenceSession`: ONNX Runtime's interface to a model."""
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from trivet._compile import Precision
+from trivet._devices import is_usable
 from trivet._errors import InputError
 from trivet._model import Executor
 from trivet._sources import Source
 from trivet._specialise import Declared, Specialiser
 
-PROVIDER = "CPUExecutionProvider"
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+Provider = str | tuple[str, Mapping[str, Any]]
 
 # By ONNX's numbers.
 TYPE_NAMES = {
@@ -54,29 +58,33 @@ class ModelMetadata:
 class InferenceSession:
     """Stands in for `onnxruntime.InferenceSession`. Threads may run it at once.
 
-    `sess_options` and `provider_options` are accepted and have no effect: the threads are the
-    process's (see `set_num_threads`). The keywords after them are those of `compile`.
+    Without a `target`, it runs on the first of `providers` that can be used. Of their options only
+    CUDA's `device_id` has an effect, and of `sess_options` none: the threads are the process's (see
+    `set_num_threads`). The keywords after them are those of `compile`.
     """
 
     def __init__(
         self,
         path_or_bytes: Source,
         sess_options: Any = None,
-        providers: Sequence[str | tuple[str, Any]] | None = None,
-        provider_options: Any = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
-        target: str = "cpu",
+        target: str | None = None,
         opt_level: int = 3,
         precision: Precision | None = None,
         fast_math: bool = False,
         executor: Executor = "auto",
     ) -> None:
-        names = [entry if isinstance(entry, str) else entry[0] for entry in providers or ()]
-        if names and PROVIDER not in names and not target.startswith("cuda"):
-            warnings.warn(f"Trivet has none of {names}, and runs this on the CPU", stacklevel=2)
+        offered = _with_options(providers or (), provider_options or ())
+        card = str(offered.get(CUDA, {}).get("device_id", 0))
+        target = target or _choose_target(list(offered), card)
+        on_card = target.startswith("cuda")
+        self._providers = {CUDA: {"device_id": card}, CPU: {}} if on_card else {CPU: {}}
         self._model = Specialiser(
             path_or_bytes,
             target=target,
+            device=f"cuda:{card}" if on_card else None,
             opt_level=opt_level,
             precision=precision,
             fast_math=fast_math,
@@ -118,10 +126,30 @@ class InferenceSession:
         return ModelMetadata(**self._model.metadata)
 
     def get_providers(self) -> list[str]:
-        return [PROVIDER]
+        return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {PROVIDER: {}}
+        return {name: dict(options) for name, options in self._providers.items()}
+
+
+def _with_options(
+    providers: Sequence[Provider], options: Sequence[Mapping[str, Any]]
+) -> dict[str, Mapping[str, Any]]:
+    """ONNX Runtime takes a provider's options beside its name, or in a list of their own."""
+    pairs = zip(providers, itertools.chain(options, itertools.repeat({})), strict=False)
+    return dict((entry, given) if isinstance(entry, str) else entry for entry, given in pairs)
+
+
+def _choose_target(providers: list[str], card: str) -> str:
+    """As in ONNX Runtime, the CPU stands in for the others, and not in silence."""
+    preferred = providers[: providers.index(CPU)] if CPU in providers else providers
+    if CUDA in preferred and is_usable(f"cuda:{card}"):
+        return "cuda"
+    if preferred:
+        hint = '; with target="cuda", an error says why' if CUDA in preferred else ""
+        message = f"Trivet can use none of {preferred}, and runs this on the CPU{hint}"
+        warnings.warn(message, stacklevel=3)
+    return "cpu"
 
 
 def _describe(value: Declared) -> NodeArg:

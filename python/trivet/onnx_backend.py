@@ -4,6 +4,7 @@ Keywords are `target`, `opt_level`, `precision`, `fast_math` and `executor`, as 
 takes them.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,11 +13,14 @@ import onnx
 from onnx.backend.base import BackendRep, namedtupledict
 
 from trivet import _core
+from trivet._devices import is_usable
 from trivet._errors import DeviceError, InputError, ModelError
 from trivet._sources import Source
 from trivet._specialise import Specialiser
 
 __all__ = ["PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
+_CPU = ("CPU", "CPU:0")
 
 
 class PreparedModel(BackendRep):  # type: ignore[misc]  # Its types are not read.
@@ -33,7 +37,12 @@ class PreparedModel(BackendRep):  # type: ignore[misc]  # Its types are not read
 
 
 def supports_device(device: str) -> bool:
-    return device in ("CPU", "CPU:0")
+    """Takes "CPU", "CUDA", or such as "CUDA:1"."""
+    return device in _CPU or (_is_card(device) and is_usable(device.lower()))
+
+
+def _is_card(device: str) -> bool:
+    return re.fullmatch(r"CUDA(:[0-9]{1,9})?", device) is not None
 
 
 def prepare(
@@ -45,11 +54,13 @@ def prepare(
     **options: Any,
 ) -> PreparedModel:
     """Compiles the model, unless that must wait for the value or the shape of an input."""
-    if not supports_device(device):
-        raise DeviceError(f'the device is "{device}", and only "CPU" is supported')
+    if device not in _CPU and not _is_card(device):
+        raise DeviceError(f'the device is "{device}", and only "CPU" and "CUDA" are supported')
     known = ("target", "opt_level", "precision", "fast_math", "executor")
     if unknown := options.keys() - known:
         raise InputError(f"the options are {', '.join(known)}, not {sorted(unknown)}")
+    if _is_card(device):
+        options = {"target": "cuda", "device": device.lower()} | options
     return PreparedModel(Specialiser(model, **options))
 
 

@@ -84,15 +84,28 @@ def test_an_undeclared_output_is_described_from_the_compiled_model():
 def test_takes_onnx_runtimes_arguments(tmp_path):
     path = tmp_path / "linear.onnx"
     onnx.save(linear(), path)
-    providers = [("CUDAExecutionProvider", {"device_id": 0}), "CPUExecutionProvider"]
+    providers = [("CPUExecutionProvider", {}), "CUDAExecutionProvider"]
     for source in (path, str(path), path.read_bytes()):
         session = trivet.InferenceSession(source, onnxruntime.SessionOptions(), providers)
         outputs = session.run(
             output_names=["y"], input_feed={"x": X}, run_options=onnxruntime.RunOptions()
         )
         assert_same(outputs[0], X @ W + B)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"providers": ["CUDAExecutionProvider"], "provider_options": [{"device_id": 99}]},
+        {"providers": [("CUDAExecutionProvider", {"device_id": 99}), "CPUExecutionProvider"]},
+        {"providers": ["CoreMLExecutionProvider", "CPUExecutionProvider"]},
+    ],
+)
+def test_warns_when_the_cpu_stands_in_for_another_provider(arguments):
     with pytest.warns(UserWarning, match="runs this on the CPU"):
-        trivet.InferenceSession(path, providers=["CUDAExecutionProvider"], provider_options=[{}])
+        session = trivet.InferenceSession(linear(), **arguments)
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    assert_same(session.run(None, {"x": X})[0], X @ W + B)
 
 
 @pytest.mark.parametrize("names", [None, [], ["difference"], ["difference", "sum"]])
@@ -259,9 +272,10 @@ def test_backend_runs_a_node():
 def test_backend_says_what_it_supports():
     backend = trivet.onnx_backend
     assert backend.supports_device("CPU")
-    assert not backend.supports_device("CUDA")
+    assert not any(map(backend.supports_device, ["CUDA:99", "CUDA:x", "TPU"]))
     assert backend.is_compatible(summing())
-    assert not backend.is_compatible(linear(), "CUDA")
+    assert not backend.is_compatible(linear(), "CUDA:99")
     assert not backend.is_compatible(make_model("y = Nonesuch(x)", {"x": X}))
-    with pytest.raises(trivet.DeviceError):
-        backend.prepare(linear(), "CUDA:1")
+    for device in ("CUDA:99", "TPU"):
+        with pytest.raises(trivet.DeviceError):
+            backend.prepare(linear(), device)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import trivet
+from trivet._devices import is_usable
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,14 +20,7 @@ class Device:
 
     @property
     def exist(self) -> bool:
-        """Whether a model can be compiled for it, and run there."""
-        graph = trivet.Graph()
-        graph.output("y", -graph.input("x", [1]))
-        try:
-            trivet.compile(graph, target=self.kind, device=self.name)([0.0])
-        except trivet.DeviceError:
-            return False
-        return True
+        return is_usable(self.name)
 
     def sync(self) -> None:
         """There is nothing to wait for: a run has ended when it returns."""
