@@ -127,7 +127,7 @@ void Block::fiber_main() {
   fibers.at(block.machine_.thread).has_begun = true;
   block.kernel_();
   block.expect(block.thread().has_awaited_kernels, "a thread ends before the earlier kernels have");
-  block.yield(State::Ended);
+  block.end_thread();
 }
 // NOLINTEND(modernize-avoid-setjmp-longjmp)
 
@@ -140,7 +140,7 @@ const Offers& Block::meet(const Offer& offer) {
 void Block::expect(bool holds, const char* rule) {
   if (holds) return;
   fault_ = rule;
-  yield(State::Ended);
+  end_thread();
 }
 
 bool Block::is_shared(const void* address, int bytes) const {

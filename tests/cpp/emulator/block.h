@@ -54,6 +54,7 @@ class Block {
   Thread& thread() { return threads_[machine_.thread]; }
   int lane() const { return machine_.thread % warp_size; }
   void barrier() { yield(Thread::State::AtBarrier); }
+  void end_thread() { yield(Thread::State::Ended); }
   const Offers& meet(const Offer& offer);
   /// Ends the block with a fault, unless `holds`.
   void expect(bool holds, const char* rule);

@@ -25,6 +25,18 @@ void build_with_others(const Kernel& needed) {
   build(batch);
 }
 
+void run(const Kernel& kernel, Machine machine, const std::vector<int>& blocks, int threads,
+         int shared_bytes, int order, std::span<const uint64_t> words) {
+  if (kernel.entry == nullptr) build_with_others(kernel);
+  const runtime::FlushDenormals flush;
+  Block block(machine, threads, shared_bytes, order, [&] { kernel.entry(&machine, words.data()); });
+  for (const int number : blocks) {
+    machine.block = number;
+    if (const char* fault = block.run())
+      throw std::runtime_error(kernel.name + ", block " + std::to_string(number) + ": " + fault);
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const Kernel> load(std::string source, std::string name, int capability) {
@@ -37,17 +49,22 @@ std::shared_ptr<const Kernel> load(std::string source, std::string name, int cap
 void launch(const Kernel& kernel, int64_t blocks, int threads, int shared_bytes,
             std::span<const uint64_t> words) {
   const std::scoped_lock lock(turn);
-  if (kernel.entry == nullptr) build_with_others(kernel);
   static std::map<const Kernel*, int> launches;
   const int order = launches[&kernel]++;
-  const runtime::FlushDenormals flush;
+  run(kernel, intrinsics(), in_order(static_cast<int>(blocks), order), threads, shared_bytes, order,
+      words);
+}
+
+void start_early(const Kernel& kernel, int64_t blocks, int threads, int shared_bytes,
+                 std::span<const uint64_t> words) {
+  const std::scoped_lock lock(turn);
   Machine machine = intrinsics();
-  Block block(machine, threads, shared_bytes, order, [&] { kernel.entry(&machine, words.data()); });
-  for (const int number : in_order(static_cast<int>(blocks), order)) {
-    machine.block = number;
-    if (const char* fault = block.run())
-      throw std::runtime_error(kernel.name + ", block " + std::to_string(number) + ": " + fault);
-  }
+  machine.await_earlier_kernels = [] {
+    intrinsics().commit_copies();
+    intrinsics().await_copies(0);
+    Block::current().end_thread();
+  };
+  run(kernel, machine, {0, static_cast<int>(blocks) - 1}, threads, shared_bytes, 0, words);
 }
 
 }  // namespace trivet::emulator

@@ -20,4 +20,9 @@ std::shared_ptr<const Kernel> load(std::string source, std::string name, int cap
 void launch(const Kernel& kernel, int64_t blocks, int threads, int shared_bytes,
             std::span<const uint64_t> words);
 
+/// Runs only what the first and the last block do before they wait for earlier kernels, which a
+/// GPU may do while those still run. Its copies arrive too.
+void start_early(const Kernel& kernel, int64_t blocks, int threads, int shared_bytes,
+                 std::span<const uint64_t> words);
+
 }  // namespace trivet::emulator

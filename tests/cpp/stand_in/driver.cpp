@@ -14,6 +14,7 @@
 
 #include "emulator/emulator.h"
 #include "stand_in/machine.h"
+#include "support/cuda_abi.h"
 
 namespace trivet::stand_in {
 namespace {
@@ -73,6 +74,13 @@ struct Launch {
   }
 
   void operator()() const {
+    if (starts_early) {
+      const void* weights =
+          reinterpret_cast<const cuda::LaunchContext*>(words.data())->next_weights;
+      reading_only(weights, [&] {
+        emulator::start_early(*module->kernel, blocks, threads, shared_bytes, words);
+      });
+    }
     emulator::launch(*module->kernel, blocks, threads, shared_bytes, words);
   }
 
@@ -81,6 +89,8 @@ struct Launch {
   unsigned threads;
   unsigned shared_bytes;
   std::vector<uint64_t> words;
+  /// Any launch of such code is checked as if it did, since a test's only kernel follows no other.
+  bool starts_early = module->capability >= 90;
 };
 
 /// A chain. Its nodes' handles are their numbers, from 1.
@@ -368,7 +378,7 @@ cu::Result cuGraphAddDependencies_v2(Graph* graph, const size_t* from, const siz
   const Entry entry(__func__);
   expect(count == 1 && *from == ++graph->edges && *to == *from + 1, "a graph is a chain");
   expect(edge->type == edge->from_port && edge->to_port == 0, "an edge's ports suit its type");
-  expect(edge->type == 0 || graph->nodes.at(*from).module->capability >= 90,
+  expect(edge->type == 0 || graph->nodes.at(*from).starts_early,
          "only code for sm_90 or later starts early");
   return Success;
 }

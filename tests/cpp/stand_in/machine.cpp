@@ -65,6 +65,15 @@ void finish(Stream& stream) {
   protect_cards(PROT_NONE);
 }
 
+void reading_only(const void* address, const std::function<void()>& step) {
+  const auto after = allocations.upper_bound(static_cast<const std::byte*>(address));
+  const Allocation& readable = std::prev(after)->second;
+  protect_cards(PROT_NONE);
+  mprotect(readable.pages, readable.page_bytes, PROT_READ);
+  step();
+  protect_cards(PROT_READ | PROT_WRITE);
+}
+
 std::byte* allocate(Memory kind, size_t bytes) {
   expect(bytes > 0, "an allocation is not empty");
   const char* given = std::getenv("STAND_IN_MEMORY");

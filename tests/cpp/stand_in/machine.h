@@ -34,6 +34,10 @@ std::vector<Card>& cards();
 /// Does the work that waits in the stream.
 void finish(Stream& stream);
 
+/// Within a stream's work, lets `step` touch nothing on a card but the allocation that has
+/// `address`, and only read that.
+void reading_only(const void* address, const std::function<void()>& step);
+
 enum class Memory { Pageable, Pinned, Card };
 
 /// Poisoned memory that ends at a guard page, to within 16 bytes. Null if the card is full.
