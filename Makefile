@@ -56,11 +56,13 @@ test: build $(OLD_ONNX)  ## Run the C++ and Python tests
 	$(WITH_TRIVET) $(PYTHON) -m pytest -q --ignore $(ONNX_TESTS)
 	$(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 8 $(ONNX_TESTS)
 	$(STAND_IN) $(WITH_TRIVET) $(PYTHON) -m pytest -q tests/cuda
+	$(STAND_IN) $(WITH_TRIVET) TRIVET_TEST_TARGET=cuda $(PYTHON) -m pytest -q -n $(JOBS) \
+	  --maxprocesses 8 $(ONNX_TESTS)
 
 test-emulated: export TRIVET_TEST_TARGET ?= cuda
-test-emulated: build $(OLD_ONNX)  ## Run all kernel cases, the fuzzer and ONNX's tests on an emulated GPU
+test-emulated: build  ## Run all kernel cases, the fuzzer and whole networks on an emulated GPU
 	$(STAND_IN) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R '^(kernels|fuzz)$$'
-	$(STAND_IN) $(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) $(ONNX_TESTS)
+	$(STAND_IN) $(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 4 tests/emulated
 
 test-models: build  ## Check real models against ONNX Runtime; downloads them from Hugging Face
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models

@@ -1,5 +1,8 @@
 """Small whole models against the interpreter, on a card or on the stand-in."""
 
+import re
+import subprocess
+
 import numpy as np
 import pytest
 from small_models import model, normal
@@ -93,3 +96,11 @@ def test_half_precision_stays_near_float32(precision, bound):
 def test_verify_allows_for_rounded_activations():
     verification = trivet.verify(convolutional(), target="cuda", precision="bf16")
     assert verification, str(verification)
+
+
+@pytest.mark.parametrize("dims", [[], ["--dim", "batch=1", "--dim", "seq=128"]])
+def test_a_layer_of_bert_is_seven_kernels(dims):
+    options = ["--target", "cuda:sm_90", "--precision", "fp16", "--emit", "program", *dims]
+    program = subprocess.check_output(["trivet", "compile", "zoo:bert-base", *options], text=True)
+    launches = " ".join(re.findall(r"launch ([a-z]+)", program))
+    assert "contract attention contract reduce contract contract reduce " * 12 in launches

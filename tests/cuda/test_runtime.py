@@ -217,6 +217,16 @@ def test_a_newer_card_runs_the_ptx():
     check(lookup(target="cuda:sm_75")(*feed(5)), *feed(5))
 
 
+@needs_stand_in
+@pytest.mark.parametrize(("target", "runs"), [("sm_75", True), ("sm_86", True), ("sm_90", False)])
+def test_a_newer_card_may_lack_the_shared_memory(target, runs, tmp_path):
+    graph = "g (float[64,2048] x) => (float[64,512] y) { y = MatMul(x, w) }"
+    trivet.compile(model(graph, w=normal(2048, 512)), target=f"cuda:{target}").save(tmp_path / "m")
+    done = command("run", tmp_path / "m", STAND_IN_CARDS="120")
+    assert (done.returncode == 0) == runs, done.stderr
+    assert runs or "shared memory, which the Stand-in 120 lacks" in done.stderr
+
+
 def test_devices_that_are_refused(artifact):
     with pytest.raises(trivet.DeviceError, match='there is no GPU "cuda:99"'):
         trivet.load(artifact, device="cuda:99")(*feed(2))

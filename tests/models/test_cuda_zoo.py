@@ -2,9 +2,12 @@
 
 import importlib.metadata
 import mmap
+import os
 import re
 import struct
 import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,33 +16,61 @@ import trivet
 # ELF's magic, and after 14 more bytes its number for CUDA.
 CUBIN = re.compile(rb"\x7fELF.{14}\xbe\x00", re.DOTALL)
 
+# By a cubin without its kernel's name. The disassembler is slow, and families share most kernels.
+known_instructions = {}
 
-def disassemble(artifact):
-    """Each kernel's instructions, by its name."""
-    files = importlib.metadata.files("nvidia-cuda-nvdisasm")
-    nvdisasm = next(file.locate() for file in files if file.name == "nvdisasm")
-    cubin = artifact.with_suffix(".cubin")
-    kernels = {}
+
+def cubins_of(artifact):
+    """By the names of their kernels."""
     with artifact.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        for start in [match.start() for match in CUBIN.finditer(data)]:
-            (size,) = struct.unpack_from("<I", data, start - 4)
-            cubin.write_bytes(data[start : start + size])
-            text = subprocess.check_output([nvdisasm, "--print-code", cubin], text=True)
-            kernels[re.search(r"\.text\.(\w+)", text)[1]] = text
-    return kernels
+        starts = [match.start() for match in CUBIN.finditer(data)]
+        cubins = [data[at : at + struct.unpack_from("<I", data, at - 4)[0]] for at in starts]
+    return {re.search(rb"\.text\.(\w+)", cubin)[1].decode(): cubin for cubin in cubins}
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-@pytest.mark.parametrize("card", ["sm_75", "sm_80", "sm_90"])
-@pytest.mark.parametrize("network", trivet.zoo.names())
-def test_spills_nothing_and_multiplies_halves_in_tensor_cores(network, card, precision, tmp_path):
-    artifact = tmp_path / "model.trivet"
-    trivet.compile(f"zoo:{network}", target=f"cuda:{card}", precision=precision).save(artifact)
-    kernels = disassemble(artifact)
+def instructions(name, cubin):
+    """Which ones occur, without their suffixes."""
+    key = cubin.replace(name.encode(), b"")
+    if key not in known_instructions:
+        files = importlib.metadata.files("nvidia-cuda-nvdisasm")
+        nvdisasm = next(file.locate() for file in files if file.name == "nvdisasm")
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(cubin)
+            text = subprocess.check_output([nvdisasm, "--print-code", file.name], text=True)
+        known_instructions[key] = set(re.findall(r"\*/\s+(?:@\S+ )?([A-Z]\w*)", text))
+    return known_instructions[key]
+
+
+def check(network, card, precision, folder, dims=None):
+    artifact = folder / "model.trivet"
+    options = {"target": f"cuda:{card}", "precision": precision, "dims": dims, "cache": False}
+    trivet.compile(f"zoo:{network}", **options).save(artifact)
+    cubins = cubins_of(artifact)
     artifact.unlink()
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        kernels = dict(zip(cubins, pool.map(instructions, cubins, cubins.values()), strict=True))
 
-    assert [name for name, code in kernels.items() if re.search(r"\b(STL|LDL)\b", code)] == []
+    assert all("EXIT" in found for found in kernels.values())
+    assert [name for name, found in kernels.items() if found & {"STL", "LDL"}] == []
     products = {name for name in kernels if name.startswith(("contract", "attention"))}
-    in_tensor_cores = {name for name, code in kernels.items() if "HMMA" in code}
+    in_tensor_cores = {name for name, found in kernels.items() if "HMMA" in found}
     assert products
     assert in_tensor_cores == (products if precision == "fp16" else set())
+
+
+all_precisions = pytest.mark.parametrize("precision", ["fp32", "fp16"])
+all_cards = pytest.mark.parametrize("card", ["sm_75", "sm_80", "sm_90"])
+
+
+@all_precisions
+@all_cards
+@pytest.mark.parametrize("network", trivet.zoo.names())
+def test_spills_nothing_and_multiplies_halves_in_tensor_cores(network, card, precision, tmp_path):
+    check(network, card, precision, tmp_path)
+
+
+@all_precisions
+@all_cards
+@pytest.mark.parametrize(("batch", "seq"), [(1, 128), (1, 384), (8, 512)])
+def test_so_do_the_tilings_for_fixed_sizes(batch, seq, card, precision, tmp_path):
+    check("bert-base", card, precision, tmp_path, {"batch": batch, "seq": seq})

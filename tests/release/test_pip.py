@@ -1,11 +1,13 @@
 """`pip install .` into a new environment. This builds everything, so it is slow."""
 
+import ctypes.util
 import os
 import subprocess
 import venv
 from pathlib import Path
 
 import pytest
+import tomllib
 
 ROOT = Path(__file__).parents[2]
 
@@ -15,6 +17,7 @@ def run(tmp_path):
     """Runs a command of a new environment, away from the checkout."""
     venv.create(tmp_path, with_pip=True)
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment["CUDA_HOME"] = str(tmp_path)  # So that no toolkit's NVRTC is found.
     return lambda command, *args: subprocess.run(
         [tmp_path / "bin" / command, *args],
         cwd=tmp_path,
@@ -41,6 +44,13 @@ def test_the_package_and_the_commands(run, tmp_path):
     assert {"py.typed", "_core.pyi"} <= {file.name for file in package.iterdir()}
     libraries = {file.name for file in package.glob("lib/*.so")}
     assert libraries == {"libtrivet_runtime.so", "libtrivet.so", "libtrivet_llvm.so"}
+
+    for_a_card = ["trivet", "compile", "zoo:mlp", "--target", "cuda:sm_80", "-o", "card.trivet"]
+    if not ctypes.util.find_library("nvrtc"):
+        assert 'install "trivet[cuda]"' in run(*for_a_card).stdout
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert run("pip", "install", *extras["optional-dependencies"]["cuda"]).returncode == 0
+    assert run(*for_a_card).returncode == 0
 
 
 def test_without_llvm_it_says_what_to_install(run):

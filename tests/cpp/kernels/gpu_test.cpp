@@ -72,6 +72,25 @@ TEST(CudaSource, TakesSixteenBytesAtOnceWhereTheyAreAligned) {
               AllOf(HasSubstr("load<4, 8>("), HasSubstr("store<4, 16>(")));
 }
 
+TEST(CudaSource, WritesShortValuesWhereTheyAreUsed) {
+  EXPECT_THAT(cuda_source(R"(a = input f32[5]  b = input f32[5]
+                             s = sub(a, b)  t = sub(a, s)  y = mul(t, b)  output "y" y)"),
+              AllOf(HasSubstr("if (0 <= 4 - thread) {"),
+                    HasSubstr("*(buffer2 + thread) = (x0 - (x0 - x1)) * x1;")));
+}
+
+TEST(CudaSource, CopiesAVariableOnlyIfItChangesBeforeTheValueIsUsed) {
+  loop::Builder b;
+  const loop::Value floats = b.buffer(0, DType::F32);
+  const loop::Value sum = b.variable(b.load(floats, 1));
+  b.set(sum, b.apply(Op::Neg, {b.get(sum)}));
+  const loop::Value before = b.apply(Op::Abs, {b.get(sum)});
+  b.loop(3, [&](const Dim&) { b.set(sum, b.apply(Op::Add, {b.get(sum), before})); });
+  EXPECT_THAT(cuda::source_of(std::move(b).finish(1)),
+              AllOf(HasSubstr("var0 = -var0;"), HasSubstr("f32 x1 = var0;"),
+                    HasSubstr("f32 x2 = abs(x1);"), HasSubstr("var0 = var0 + x2;")));
+}
+
 TEST(CudaSource, ComputesIndicesIn32BitsOnlyWhereTheyFit) {
   const auto turned = [](const std::string& shape) {
     return cuda_source("x = input f32" + shape + R"( y = transpose(x, order=[1,0])  output "y" y)");
