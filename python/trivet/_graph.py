@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from trivet import _core
-from trivet._arrays import dtype_name, torch_of
+from trivet._arrays import dtype_name, is_on_card, torch_of
 from trivet._errors import InputError
 from trivet._value import Size, Value, named
 
@@ -99,8 +99,9 @@ class Graph:
 
     def constant(self, array: Any, dtype: DTypeLike | None = None) -> Value:
         """Adds a copy of `array`. Python's floats become float32."""
-        if torch_of(array):
-            value = self._core.constant(array.clone())
+        if torch_of(array) or is_on_card(array):
+            # What lies on a card is copied to the host anyway.
+            value = self._core.constant(array if is_on_card(array) else array.clone())
             return value if dtype is None else value.astype(dtype)
         copy = np.array(array, dtype)
         is_plain = dtype is None and copy.dtype == np.float64 and not hasattr(array, "dtype")

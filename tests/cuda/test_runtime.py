@@ -123,6 +123,13 @@ def test_params_may_lie_on_the_card():
     assert_array_equal(compiled(np.arange(3)), TABLE[:3] + 1)
 
 
+def test_a_graphs_weights_and_constants_may_lie_on_the_card():
+    graph = trivet.Graph()
+    x = graph.input("x", TABLE.shape)
+    graph.output("y", x * graph.param("w", OnCard(TABLE)) + graph.constant(OnCard(TABLE + 1)))
+    assert_array_equal(trivet.compile(graph, target="cuda")(np.ones_like(TABLE)), 2 * TABLE + 1)
+
+
 @both_executors
 def test_an_index_out_of_range_is_an_error_and_the_model_lives_on(executor):
     ids, x = feed(300)

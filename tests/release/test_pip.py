@@ -1,6 +1,5 @@
 """`pip install .` into a new environment. This builds everything, so it is slow."""
 
-import ctypes.util
 import os
 import subprocess
 import venv
@@ -17,7 +16,10 @@ def run(tmp_path):
     """Runs a command of a new environment, away from the checkout."""
     venv.create(tmp_path, with_pip=True)
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment["CUDA_HOME"] = str(tmp_path)  # So that no toolkit's NVRTC is found.
+    # These hide a toolkit's NVRTC.
+    environment["CUDA_HOME"] = environment["LD_LIBRARY_PATH"] = str(tmp_path)
+    for version in (12, 13):
+        (tmp_path / f"libnvrtc.so.{version}").touch()
     return lambda command, *args: subprocess.run(
         [tmp_path / "bin" / command, *args],
         cwd=tmp_path,
@@ -46,8 +48,7 @@ def test_the_package_and_the_commands(run, tmp_path):
     assert libraries == {"libtrivet_runtime.so", "libtrivet.so", "libtrivet_llvm.so"}
 
     for_a_card = ["trivet", "compile", "zoo:mlp", "--target", "cuda:sm_80", "-o", "card.trivet"]
-    if not ctypes.util.find_library("nvrtc"):
-        assert 'install "trivet[cuda]"' in run(*for_a_card).stdout
+    assert 'install "trivet[cuda]"' in run(*for_a_card).stdout
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert run("pip", "install", *extras["optional-dependencies"]["cuda"]).returncode == 0
     assert run(*for_a_card).returncode == 0
