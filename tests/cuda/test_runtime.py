@@ -127,7 +127,8 @@ def test_a_graphs_weights_and_constants_may_lie_on_the_card():
     graph = trivet.Graph()
     x = graph.input("x", TABLE.shape)
     graph.output("y", x * graph.param("w", OnCard(TABLE)) + graph.constant(OnCard(TABLE + 1)))
-    assert_array_equal(trivet.compile(graph, target="cuda")(np.ones_like(TABLE)), 2 * TABLE + 1)
+    y = trivet.compile(graph, target="cuda")(np.ones_like(TABLE))
+    assert_array_equal(y, TABLE + (TABLE + 1))
 
 
 @both_executors
