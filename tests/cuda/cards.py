@@ -7,6 +7,8 @@ from ctypes import byref, c_int64, c_size_t, c_void_p
 import numpy as np
 import pytest
 
+from trivet._devices import is_usable
+
 try:
     driver = ctypes.CDLL("libcuda.so.1")
 except OSError:
@@ -14,6 +16,7 @@ except OSError:
 
 IS_STAND_IN = hasattr(driver, "stand_in_calls")
 needs_stand_in = pytest.mark.skipif(not IS_STAND_IN, reason="needs the stand-in driver")
+needs_llvm = pytest.mark.skipif(not is_usable("cpu"), reason="needs LLVM, which a bundle lacks")
 
 
 def calls(function):

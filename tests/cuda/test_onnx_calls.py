@@ -1,7 +1,7 @@
 """ONNX's and ONNX Runtime's ways to ask for a card."""
 
 import pytest
-from cards import calls, needs_stand_in
+from cards import calls, needs_llvm, needs_stand_in
 from numpy.testing import assert_array_equal
 from small_models import B, W, X, linear
 
@@ -16,8 +16,8 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
         ({"providers": ["TensorrtExecutionProvider", CUDA, CPU]}, [CUDA, CPU]),
         ({"providers": [CUDA], "provider_options": [{"device_id": "0"}]}, [CUDA, CPU]),
         ({"target": "cuda"}, [CUDA, CPU]),
-        pytest.param({"providers": [CPU, CUDA]}, [CPU], marks=needs_stand_in),
-        pytest.param({"providers": [CUDA], "target": "cpu"}, [CPU], marks=needs_stand_in),
+        pytest.param({"providers": [CPU, CUDA]}, [CPU], marks=needs_llvm),
+        pytest.param({"providers": [CUDA], "target": "cpu"}, [CPU], marks=needs_llvm),
     ],
 )
 def test_a_session_takes_the_first_provider_that_it_can(arguments, used):

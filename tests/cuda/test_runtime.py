@@ -12,7 +12,17 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cards import OnCard, address_in, calls, driver, fetch, needs_stand_in, new_stream, read_capsule
+from cards import (
+    OnCard,
+    address_in,
+    calls,
+    driver,
+    fetch,
+    needs_llvm,
+    needs_stand_in,
+    new_stream,
+    read_capsule,
+)
 from numpy.testing import assert_array_equal
 from small_models import TABLE, embedding, model, normal, run_python
 
@@ -110,7 +120,7 @@ def test_inputs_on_a_card_that_are_refused():
         lookup()(ids, OnCard(x.astype(np.complex64)))
 
 
-@needs_stand_in  # A machine with a GPU need not have LLVM.
+@needs_llvm
 def test_a_model_for_the_cpu_refuses_the_card():
     with pytest.raises(trivet.InputError, match='"ids" lies on cuda:0, but the model runs on cpu'):
         trivet.compile(embedding())(OnCard(np.arange(2)))
