@@ -100,8 +100,8 @@ class Graph:
     def constant(self, array: Any, dtype: DTypeLike | None = None) -> Value:
         """Adds a copy of `array`. Python's floats become float32."""
         if torch_of(array) or is_on_card(array):
-            # What lies on a card is copied to the host anyway.
-            value = self._core.constant(array if is_on_card(array) else array.clone())
+            # Another array on a card gets its copy on the way to the host.
+            value = self._core.constant(array.clone() if torch_of(array) else array)
             return value if dtype is None else value.astype(dtype)
         copy = np.array(array, dtype)
         is_plain = dtype is None and copy.dtype == np.float64 and not hasattr(array, "dtype")

@@ -68,9 +68,9 @@ enum class Opcode : uint8_t {
   Comment,  ///< `text`, for a reader of the generated code.
 
   // Mutable variables, which end up in registers.
-  Variable,
-  Get,  ///< (variable)
-  Set,  ///< (variable, value)
+  Variable,  ///< The next statement sets it.
+  Get,       ///< (variable)
+  Set,       ///< (variable, value)
 
   For,   ///< (begin, end), by `number`. The result is the counter, and only `body` sees it.
   If,    ///< (condition)

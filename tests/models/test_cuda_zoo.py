@@ -29,7 +29,7 @@ def cubins_of(artifact):
 
 
 def instructions(name, cubin):
-    """Which ones occur, without their suffixes."""
+    """The words of the disassembly, among which is each instruction without its suffixes."""
     key = cubin.replace(name.encode(), b"")
     if key not in known_instructions:
         files = importlib.metadata.files("nvidia-cuda-nvdisasm")
@@ -37,7 +37,7 @@ def instructions(name, cubin):
         with tempfile.NamedTemporaryFile(buffering=0) as file:
             file.write(cubin)
             text = subprocess.check_output([nvdisasm, "--print-code", file.name], text=True)
-        known_instructions[key] = set(re.findall(r"\*/\s+(?:@\S+ )?([A-Z]\w*)", text))
+        known_instructions[key] = set(re.findall(r"\w+", text))
     return known_instructions[key]
 
 

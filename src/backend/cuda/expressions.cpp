@@ -95,7 +95,7 @@ Expression Expressions::lane(const Value& x) {
   if (goes_in_place(x) && !rearranges(stmt)) {
     Expression value = lane_by_lane(stmt);
     if (is_trivial(stmt) || value.text.size() <= longest_operand) return value;
-    declare(x, value, x.type.lanes > 1);
+    declare(x, value);
   }
   return x.type.lanes == 1 ? Expression{variable(x)} : element(x, "l");
 }
@@ -126,14 +126,13 @@ Expression Expressions::whole(const Value& x) {
 
 const std::string& Expressions::variable(const Value& x) {
   const Stmt& stmt = definition(x);
-  if (is_pure(stmt) && values_[x.id].name.empty()) {
-    const bool at_once = rearranges(stmt);
-    declare(x, at_once ? all_at_once(stmt) : lane_by_lane(stmt), x.type.lanes > 1 && !at_once);
-  }
+  if (is_pure(stmt) && values_[x.id].name.empty())
+    declare(x, rearranges(stmt) ? all_at_once(stmt) : lane_by_lane(stmt));
   return name(x);
 }
 
-void Expressions::declare(const Value& x, const Expression& value, bool by_lanes) {
+void Expressions::declare(const Value& x, const Expression& value) {
+  const bool by_lanes = x.type.lanes > 1 && !rearranges(definition(x));
   const loop::Type type = x.type.lanes > 1 ? x.type : loop::Type{lane_type(x), 1, x.type.pointer};
   const std::string start = fmt::format("{} {}", type_name(type), name(x));
   add_line(x.depth, by_lanes ? fmt::format("{}; EACH_LANE({}) {}[l] = {};", start, type.lanes,

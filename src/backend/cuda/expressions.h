@@ -52,7 +52,7 @@ class Expressions {
   void use(const loop::Value& x, int loops, bool repeatedly);
   bool goes_in_place(const loop::Value& x) const;
   const std::string& variable(const loop::Value& x);
-  void declare(const loop::Value& x, const Expression& value, bool by_lanes);
+  void declare(const loop::Value& x, const Expression& value);
   Expression element(const loop::Value& x, const std::string& position);
   Expression exact_lane(const loop::Value& x);
   Expression lane_by_lane(const loop::Stmt& stmt);

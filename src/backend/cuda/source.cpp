@@ -99,8 +99,6 @@ class StatementWriter {
       case Opcode::Call:
         return stmt.result ? define(stmt.result, call(stmt)) : line("{};", call(stmt));
       case Opcode::Comment: return comment(stmt.text);
-      case Opcode::Variable:
-        return line("{} {};", type_name(stmt.result.type), e_.name(stmt.result));
       case Opcode::Get: return define(stmt.result, e_.name(args[0]));
       case Opcode::Set: return line("{} = {};", e_.name(args[0]), e_.whole(args[1]));
       case Opcode::For: return write_loop(stmt);
