@@ -23,7 +23,8 @@ struct Range {
 inline constexpr int64_t max_size = int64_t{1} << 40;
 
 /// An integer in canonical form: a constant plus a sorted sum of products of atoms. Every operation
-/// simplifies, so sums and products that are equal compare equal. Overflow is a ModelError.
+/// simplifies, so sums and products that are equal compare equal. Overflow is a ModelError, and so
+/// is a formula past the limits of docs/limits.md.
 class Dim {
  public:
   Dim(int64_t value = 0) : offset_(value) {}
@@ -64,6 +65,7 @@ struct Atom {
   Dim left;          ///< The first operand, a variable's extent, or what a size abbreviates.
   Dim right;
   int64_t weight = 0;  ///< How many operations it takes, those in its operands included.
+  int depth = 0;       ///< How many lie one inside another, behind abbreviations too.
 
   bool is_abbreviation() const { return kind == Kind::Size && !left.is_constant(); }
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Variable; }

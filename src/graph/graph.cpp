@@ -24,10 +24,6 @@ Node leaf(const Primitive& primitive, TensorType type) {
           .role = Role::Leaf};
 }
 
-bool has_name(const std::vector<NamedValue>& values, const std::string& name) {
-  return std::ranges::find(values, name, &NamedValue::name) != values.end();
-}
-
 void add_size_names(const Dim& d, std::set<std::string>& names, std::set<std::string>& opened) {
   for (const Term& term : d.terms()) {
     for (const auto& atom : term.factors) {
@@ -73,7 +69,10 @@ Graph& Graph::operator=(Graph&& other) noexcept {
   outputs_ = std::move(other.outputs_);
   checks_ = std::move(other.checks_);
   source_ = std::move(other.source_);
-  size_names_ = other.size_names_;
+  input_names_ = std::move(other.input_names_);
+  output_names_ = std::move(other.output_names_);
+  conditions_ = std::move(other.conditions_);
+  family_ = other.family_;
   depth_ = other.depth_;
   origin = std::move(other.origin);
   for (Node& node : nodes_) node.graph = this;
@@ -82,9 +81,8 @@ Graph& Graph::operator=(Graph&& other) noexcept {
 
 Value Graph::append(Node node) {
   const TensorType& type = node.definition->type;
-  require(nodes_.size() < max_nodes, "the model needs more than {} nodes", max_nodes);
-  require(type.shape.size() <= max_rank, "rank {} is over the limit of {}", type.shape.size(),
-          max_rank);
+  require(family_->nodes < max_nodes, "the model needs more than {} nodes", max_nodes);
+  check_rank(type.shape.size());
   for (const Dim& size : type.shape) check({size, "a size cannot be {}", {size}});
   // Sizes in bytes must not overflow later, when no node is left to blame.
   product(type.shape) * static_cast<int64_t>(size_of(type.dtype));
@@ -94,13 +92,15 @@ Value Graph::append(Node node) {
   node.graph = this;
   node.id = nodes_.size();
   node.source = source_;
+  ++family_->nodes;
   return Value(&nodes_.emplace_back(std::move(node)));
 }
 
 Value Graph::input(std::string name, TensorType type) {
-  require(!has_name(inputs_, name), "two inputs are named {}", quote(name));
-  size_names_->merge(size_names(type.shape));
+  require(!input_names_.contains(name), "two inputs are named {}", quote(name));
+  family_->size_names.merge(size_names(type.shape));
   const Value value = append(leaf(prim::input, std::move(type)));
+  input_names_.insert(name);
   inputs_.push_back({std::move(name), value});
   return value;
 }
@@ -127,7 +127,7 @@ Value Graph::add(const Primitive& primitive, Values operands, Attributes attribu
               (regions.empty() || !definition->body),
           "only control flow has regions, or defines sizes");
   for (const SizeRule& rule : definition->rules) check(rule);
-  if (attributes.contains("defines")) size_names_->merge(size_names(attributes.at("defines")));
+  if (attributes.contains("defines")) family_->size_names.merge(size_names(attributes.at("defines")));
   return append({.primitive = &primitive,
                  .operands = std::move(operands),
                  .attributes = std::move(attributes),
@@ -147,8 +147,13 @@ Value Graph::copy(const Node& node, Values operands) {
 
 void Graph::output(std::string name, Value value) {
   require(!value->is_control(), "control flow is read by result, and cannot be an output");
-  require(!has_name(outputs_, name), "two outputs are named {}", quote(name));
+  require(output_names_.insert(name).second, "two outputs are named {}", quote(name));
   outputs_.push_back({std::move(name), value});
+}
+
+void Graph::remove_outputs() {
+  outputs_.clear();
+  output_names_.clear();
 }
 
 Graph Graph::region() const {
@@ -156,23 +161,23 @@ Graph Graph::region() const {
           max_region_depth);
   Graph inner;
   inner.source_ = source_;
-  inner.size_names_ = size_names_;
+  inner.family_ = family_;
   inner.depth_ = depth_ + 1;
   return inner;
 }
 
 Dim Graph::new_size() {
-  for (size_t number = size_names_->size();; ++number) {
-    const auto [name, is_new] = size_names_->insert(fmt::format("dynamic_{}", number));
+  for (size_t number = family_->size_names.size();; ++number) {
+    const auto [name, is_new] = family_->size_names.insert(fmt::format("dynamic_{}", number));
     if (is_new) return Dim::symbol(*name);
   }
 }
 
 void Graph::check(SizeRule rule) {
-  const auto same = [&](const SizeCheck& known) { return known.rule.condition == rule.condition; };
-  if (rule.condition.range().min >= 0 || std::ranges::any_of(checks_, same)) return;
+  if (rule.condition.range().min >= 0 || conditions_.contains(rule.condition)) return;
   if (proves_le(0, rule.condition)) return;
   require<SizeError>(!proves_le(rule.condition, -1), "{}", rule);
+  conditions_.insert(rule.condition);
   checks_.push_back({std::move(rule), source_});
 }
 

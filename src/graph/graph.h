@@ -120,7 +120,7 @@ class Graph {
   Value copy(const Node& node, Values operands);
   void output(std::string name, Value value);
   void replace_output(size_t position, Value value) { outputs_.at(position).value = value; }
-  void remove_outputs() { outputs_.clear(); }
+  void remove_outputs();
 
   /// An empty graph for a region of this one.
   Graph region() const;
@@ -144,6 +144,12 @@ class Graph {
   Origin origin;
 
  private:
+  /// What a graph has in common with those around and inside it.
+  struct Family {
+    std::set<std::string> size_names;
+    size_t nodes = 0;
+  };
+
   Value append(Node node);
 
   std::deque<Node> nodes_;
@@ -153,7 +159,11 @@ class Graph {
   std::vector<NamedValue> outputs_;
   std::vector<SizeCheck> checks_;
   Source source_;
-  std::shared_ptr<std::set<std::string>> size_names_ = std::make_shared<std::set<std::string>>();
+  // These three find a repeat without a search through the lists above.
+  std::set<std::string> input_names_;
+  std::set<std::string> output_names_;
+  std::set<Dim, DimOrder> conditions_;
+  std::shared_ptr<Family> family_ = std::make_shared<Family>();
   int depth_ = 0;
 };
 

@@ -4,6 +4,10 @@
 
 namespace trivet {
 
+void check_rank(size_t rank) {
+  require(rank <= max_rank, "rank {} is over the limit of {}", rank, max_rank);
+}
+
 std::string to_text(const TensorType& type) { return to_text(type.dtype) + to_text(type.shape); }
 
 std::string placeholders(const Dims& shape) {

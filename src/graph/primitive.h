@@ -15,6 +15,9 @@ namespace trivet {
 inline constexpr int max_rank = 16;
 inline constexpr int max_region_depth = 64;
 
+/// Throws ModelError past `max_rank`.
+void check_rank(size_t rank);
+
 class Graph;
 
 /// The graphs inside a branch or a loop. They see the sizes around them, but only their own values.

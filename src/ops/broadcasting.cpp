@@ -26,6 +26,7 @@ Definition define_broadcast(const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
   const Dims& shape = call.list("shape");
+  check_rank(shape.size());
   require(x.shape.size() <= shape.size(), "{} does not broadcast to {}", x, to_text(shape));
   Definition result{{x.dtype, shape}, variables(shape)};
   Dims at;

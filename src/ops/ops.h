@@ -15,6 +15,9 @@ using Axes = std::vector<int64_t>;
 
 /// `axis` as a position in [0, rank).
 int64_t checked_axis(int64_t axis, int64_t rank);
+/// `count`, if it is not too many `things` to build one by one. One number in a file must not start
+/// a loop that only the limit on nodes ends.
+int64_t checked_count(int64_t count, std::string_view things);
 
 // Sources of values.
 

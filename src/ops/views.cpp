@@ -10,6 +10,7 @@ namespace {
 Definition define_sizes(const Call& call) {
   call.expect_operands(0);
   const Dims shape = to_dims(call.integers("shape"));
+  check_rank(shape.size());
   const Dims& values = call.list("values", product(shape).value());
   require(values.size() <= 1024, "{} symbolic values are too many for one tensor", values.size());
   const Dims index = variables(shape);
@@ -40,6 +41,7 @@ Definition define_reshape(const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
   const Dims& shape = call.list("shape");
+  check_rank(shape.size());
   const Dims index = variables(shape);
   const Dims from = variables(x.shape);
   return {{x.dtype, shape},
@@ -105,6 +107,12 @@ namespace ops {
 int64_t checked_axis(int64_t axis, int64_t rank) {
   require(axis >= -rank && axis < rank, "axis {} is out of range for rank {}", axis, rank);
   return axis < 0 ? axis + rank : axis;
+}
+
+int64_t checked_count(int64_t count, std::string_view things) {
+  constexpr int64_t most = 16384;
+  require(count <= most, "{} {} are over the limit of {}", count, things, most);
+  return count;
 }
 
 Value constant(Graph& graph, const Tensor& value) { return graph.constant(Constant(value)); }

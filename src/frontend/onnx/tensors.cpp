@@ -20,7 +20,7 @@ constexpr std::array<std::string_view, 29> type_names{
     "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
 
 int64_t count_elements(const std::vector<int64_t>& shape) {
-  require(shape.size() <= max_rank, "rank {} is over the limit of {}", shape.size(), max_rank);
+  check_rank(shape.size());
   for (const int64_t size : shape) require(size >= 0, "a size cannot be {}", size);
   return product(to_dims(shape)).value();
 }
