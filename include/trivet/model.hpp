@@ -75,7 +75,7 @@ struct Cost {
 
 /// What a model was compiled from, and for.
 struct ModelInfo {
-  std::string target;
+  std::string target;  ///< The one of `targets` that was picked for this machine.
   std::vector<std::string> cpu_features;
   std::map<std::string, int64_t> operators;  ///< The source's operators, with their counts.
   int64_t kernels = 0;
@@ -83,6 +83,7 @@ struct ModelInfo {
   int64_t weight_bytes = 0;
   std::string needs_vm;  ///< Why the graph executor cannot run the model. Empty if it can.
   Device device;         ///< Where it runs.
+  std::vector<std::string> targets;  ///< All that the artifact has code for.
 };
 
 struct Profile;  // In trivet/profile.hpp.

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -35,7 +36,8 @@ struct CompileOptions {
   /// Choices that a zoo network or a Hugging Face folder leaves open, such as its head.
   std::map<std::string, std::string> model_options;
   /// "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or "cpu:<LLVM name>";
-  /// "cuda" (the card that `device` names), or such as "cuda:sm_90".
+  /// "cuda" (the card that `device` names), or such as "cuda:sm_90". Several, with commas
+  /// between them, give one artifact, of which `load` picks the best that runs.
   std::string target = "cpu";
   /// 0 to 3.
   int opt_level = 3;
@@ -49,6 +51,8 @@ struct CompileOptions {
   bool cache = true;
   /// A folder that keeps such artifacts for other processes. By default, `TRIVET_CACHE_DIR`.
   std::string cache_dir;
+  /// Polled often, on the calling thread. Whatever it throws ends the compile.
+  std::function<void()> poll;
 };
 
 /// Compiles an ONNX file, MXNet's `-symbol.json`, a Hugging Face folder, a file of Trivet's text

@@ -1,10 +1,13 @@
-// The files that a model's own file names, such as those that hold its weights.
+// The names of a model's files, such as those that hold its weights.
 #pragma once
 
 #include <string>
 #include <string_view>
 
 namespace trivet {
+
+/// In either case, since some systems and archivers write a file's extension in capitals.
+bool has_ending(std::string_view name, std::string_view ending);
 
 /// The path of the file that `model` refers to as `location`. That must not lead out of the model's
 /// folder, by name or by a link. `what` starts the ModelError, as in "its external data".

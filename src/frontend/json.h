@@ -13,7 +13,8 @@ namespace trivet {
 
 class Json {
  public:
-  /// `text` must hold an object. Errors call it `place`.
+  /// `text` must hold an object, and may have a byte-order mark and comments. Errors call it
+  /// `place`.
   Json(std::string_view text, std::string place);
 
   /// Gives the document's outermost object those members of `defaults` that it lacks.

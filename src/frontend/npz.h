@@ -9,7 +9,8 @@
 
 namespace trivet {
 
-/// Takes compressed archives too. Throws InputError or FileError.
+/// Takes compressed archives too, and a lone NAME.npy as the one array NAME. Throws InputError or
+/// FileError.
 NamedTensors read_npz(const std::string& path);
 
 /// Writes the file whole, or not at all.

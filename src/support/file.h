@@ -12,7 +12,8 @@ namespace trivet {
 SharedBytes map_file(const std::string& path);
 
 /// Has `write` fill a temporary file beside `path`, given its name, then renames it to `path`.
-/// If anything fails, `path` is untouched and the temporary file is removed.
+/// If anything fails, or the process is killed, `path` is untouched. A file that is replaced keeps
+/// its permissions.
 void replace_file(const std::string& path, const std::function<void(const std::string&)>& write);
 
 /// `replace_file` with the given content.
