@@ -98,6 +98,10 @@ class Model {
   const std::vector<TensorInfo>& outputs() const;
   ModelInfo info() const;
 
+  /// Does now what the first run would: loads the code, and brings the weights into memory. Throws
+  /// DeviceError if this machine can run none of the model's targets.
+  void prepare() const;
+
   /// Takes tensors in the order of `inputs()`, and returns new ones in the order of `outputs()`.
   /// An integer input of another width is converted where no value changes, and float64 is taken
   /// for float32. The outputs lie on the model's card if any input does, and else on the host.

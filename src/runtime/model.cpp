@@ -103,6 +103,8 @@ ModelInfo Model::info() const {
           .device = state_->executable.device()};
 }
 
+void Model::prepare() const { state_->executable.prepare(); }
+
 std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptions& options) const {
   return with_run(*state_, options,
                   [&](runtime::Run& run) { return perform(*state_, run, inputs); });
