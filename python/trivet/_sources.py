@@ -106,7 +106,9 @@ def _pytorch_model(source: Source) -> Any:
             f"{subject} is not an ONNX model but a zip file, as PyTorch's are, and is damaged"
         ) from error
     if parts & {"archive_format", "serialized_exported_program.json", "constants.pkl"}:
-        return _pytorch().load(file, is_script="constants.pkl" in parts)
+        # Given a name, PyTorch would want it to be UTF-8, and to end in .pt2.
+        with open(file, "rb") if isinstance(file, str) else file as content:  # noqa: PTH123
+            return _pytorch().load(content, is_script="constants.pkl" in parts)
     if "data.pkl" in parts:
         raise ModelError(f"{subject} is from torch.save, and has no graph: use torch.export.save")
     return None
@@ -165,5 +167,5 @@ def read_if_path(keyword: str, arrays: Arrays | None) -> Mapping[str, Any] | Non
         return arrays
     try:
         return _core.read_params(os.fsdecode(arrays))
-    except InputError as error:
+    except (InputError, ModelError) as error:
         raise InputError(f"{keyword}: {error}") from error

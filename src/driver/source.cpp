@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "frontend/companion.h"
 #include "frontend/mxnet/import.h"
 #include "frontend/onnx/import.h"
 #include "frontend/redeclare.h"
@@ -16,6 +17,7 @@ namespace trivet {
 namespace {
 
 constexpr std::string_view zoo_prefix = "zoo:";
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 Graph read_text(std::string_view text, const CompileOptions& options) {
   require<InputError>(options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
@@ -51,8 +53,8 @@ Graph read_content(const SharedBytes& content, const std::string& path,
   require<InputError>(options.model_options.empty(),
                       "a model file takes no model_options (--option): only a zoo "
                       "network and a Hugging Face folder do");
-  const std::string_view text(reinterpret_cast<const char*>(content.bytes.data()),
-                              content.bytes.size());
+  std::string_view text(reinterpret_cast<const char*>(content.bytes.data()), content.bytes.size());
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   if (is_mxnet_symbol(text)) return import_mxnet(text, path, options);
   return is_graph_text(text) ? read_text(text, options)
                              : import_onnx(content, path, options, inner_values);
@@ -71,9 +73,9 @@ Graph read_source(const std::string& source, const CompileOptions& options,
     return build_zoo_network(source.substr(zoo_prefix.size()), options);
   std::error_code ignored;
   if (std::filesystem::is_directory(source, ignored)) return import_folder(source, options);
-  require(!source.ends_with(".safetensors"),
+  require(!has_ending(source, ".safetensors"),
           "{} holds only weights: name the folder that has it and its config.json", quote(source));
-  require(!source.ends_with(".params"), "{} holds only weights: name the -symbol.json beside it",
+  require(!has_ending(source, ".params"), "{} holds only weights: name the -symbol.json beside it",
           quote(source));
   return read_content(map_file(source), source, options, inner_values);
 }

@@ -1,5 +1,6 @@
 #include "frontend/json.h"
 
+#include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -10,9 +11,12 @@ namespace {
 
 nlohmann::json parse(std::string_view text, const std::string& place) {
   try {
-    return nlohmann::json::parse(text);
+    return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true,
+                                 /*ignore_comments=*/true);
   } catch (const nlohmann::json::parse_error& error) {
-    fail("{} is not valid JSON, at byte {}", place, error.byte);
+    const std::string_view read = text.substr(0, error.byte - 1);
+    fail("{} is not valid JSON, at byte {} on line {}", place, error.byte,
+         1 + std::ranges::count(read, '\n'));
   } catch (const nlohmann::json::out_of_range&) {
     fail("{} has a number that is too large", place);
   }

@@ -1,5 +1,6 @@
 #include "frontend/npy.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 
@@ -25,10 +26,9 @@ class Header {
     const std::string_view code = between("'descr':'", '\'');
     for (int i = 0; i < dtype_count; ++i) {
       const auto type = static_cast<DType>(i);
-      if (code == "<" + type_code(type) || code == "|" + type_code(type)) return type;
+      if (code.find_first_of("<>|") == 0 && code.substr(1) == type_code(type)) return type;
     }
-    fail<InputError>("its element type is {}, not a little-endian bool, integer or float",
-                     quote(code));
+    fail<InputError>("its element type is {}, not a bool, integer or float", quote(code));
   }
 
   std::vector<int64_t> shape() const {
@@ -37,11 +37,13 @@ class Header {
       const auto [end, error] = std::from_chars(rest.begin(), rest.end(), shape.emplace_back());
       require<InputError>(error == std::errc() && shape.back() >= 0, "its shape is damaged");
       rest = {end, rest.end()};
+      if (rest.starts_with('L')) rest.remove_prefix(1);  // Python 2's long integers.
       if (rest.starts_with(',')) rest.remove_prefix(1);
     }
     return shape;
   }
 
+  bool big_endian() const { return between("'descr':'", '\'').starts_with('>'); }
   bool column_major() const { return text_.find("'fortran_order':True") != std::string::npos; }
 
  private:
@@ -62,6 +64,11 @@ bool takes_exactly(uint64_t bytes, DType dtype, const std::vector<int64_t>& shap
     if (__builtin_mul_overflow(total, length, &total)) return false;
   }
   return total == bytes;
+}
+
+void reverse_each(std::span<std::byte> elements, size_t width) {
+  for (size_t at = 0; at < elements.size(); at += width)
+    std::ranges::reverse(elements.subspan(at, width));
 }
 
 Tensor to_row_major(const Tensor& columns) {
@@ -102,7 +109,9 @@ Tensor read_npy(uint64_t file_bytes, const std::function<void(std::span<std::byt
   require<InputError>(takes_exactly(left, dtype, shape), "it has {} bytes for {}[{}]", left,
                       dtype_name(dtype), fmt::join(shape, ","));
   const Tensor tensor(dtype, shape);
-  read({static_cast<std::byte*>(tensor.data()), tensor.bytes()});
+  const std::span elements(static_cast<std::byte*>(tensor.data()), tensor.bytes());
+  read(elements);
+  if (header.big_endian()) reverse_each(elements, size_of(dtype));
   return header.column_major() ? to_row_major(tensor) : tensor;
 }
 

@@ -2,9 +2,12 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <array>
+#include <filesystem>
 #include <list>
 
+#include "frontend/companion.h"
 #include "frontend/npy.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -52,6 +55,21 @@ Tensor read_member(zip_t* archive, const zip_stat_t& entry, size_t archive_bytes
   return tensor;
 }
 
+std::string array_name(std::string file) {
+  if (has_ending(file, suffix)) file.resize(file.size() - suffix.size());
+  return file;
+}
+
+NamedTensors read_lone_array(const std::string& path, std::span<const std::byte> rest) try {
+  const Tensor array = read_npy(rest.size(), [&](std::span<std::byte> bytes) {
+    std::ranges::copy(rest.first(bytes.size()), bytes.begin());
+    rest = rest.subspan(bytes.size());
+  });
+  return {{array_name(std::filesystem::path(path).filename()), array}};
+} catch (const InputError& error) {
+  fail<InputError>("{}: {}", quote(path), error.what());
+}
+
 /// `header` and `tensor` must outlast the archive.
 void add_member(zip_t* archive, const std::string& name, std::string& header,
                 const Tensor& tensor) {
@@ -84,6 +102,7 @@ NamedTensors read_npz(const std::string& path) {
   require<InputError>(!file.bytes.empty(), "{} is empty, not an .npz file", quote(path));
   const Archive archive = open_archive(
       own(zip_source_buffer_create(file.bytes.data(), file.bytes.size(), 0, nullptr)), ZIP_RDONLY);
+  if (!archive && has_ending(path, suffix)) return read_lone_array(path, file.bytes);
   require<InputError>(archive != nullptr,
                       "{} is cut off, or not an .npz file: write one with numpy.savez",
                       quote(path));
@@ -92,8 +111,7 @@ NamedTensors read_npz(const std::string& path) {
     zip_stat_t entry{};
     require<InputError>(zip_stat_index(archive.get(), i, 0, &entry) == 0, "{} is damaged",
                         quote(path));
-    std::string name = entry.name;
-    if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+    const std::string name = array_name(entry.name);
     try {
       arrays[name] = read_member(archive.get(), entry, file.bytes.size());
     } catch (const InputError& error) {

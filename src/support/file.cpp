@@ -55,6 +55,12 @@ std::optional<std::string> file_to_replace(const std::string& path) {
   return name;
 }
 
+/// What a clone has in place of a large file, until that is fetched.
+bool is_lfs_pointer(std::string_view content) {
+  constexpr size_t longest = 1024;  // Its format's limit. A larger file is not paged in to look.
+  return content.size() < longest && content.starts_with("version https://git-lfs");
+}
+
 }  // namespace
 
 SharedBytes map_file(const std::string& path) {
@@ -67,8 +73,11 @@ SharedBytes map_file(const std::string& path) {
   if (size == 0) return {};
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (data == MAP_FAILED) fail_on("map", path);
-  return {{static_cast<const std::byte*>(data), size},
-          std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); })};
+  const std::shared_ptr<void> mapping(data, [size](void* start) { munmap(start, size); });
+  require(!is_lfs_pointer({static_cast<const char*>(data), size}),
+          "{} is a Git LFS pointer, and not the file itself: fetch that with `git lfs pull`",
+          quote(path));
+  return {{static_cast<const std::byte*>(data), size}, mapping};
 }
 
 void replace_file(const std::string& path, const std::function<void(const std::string&)>& write) {

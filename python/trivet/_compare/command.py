@@ -1,8 +1,8 @@
 """Races Trivet against other engines: same file, inputs and threads, with the answers checked."""
 
 import argparse
-import codecs
 import importlib.util
+import json
 import os
 import re
 import sys
@@ -171,8 +171,7 @@ def listing(path: str) -> list[str]:
     """The lines of a file that are not blank. A `#` that begins a word begins a comment."""
     try:
         content = Path(path).read_bytes()
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        lines = content.decode("utf-16" if wide else "utf-8-sig").splitlines()
+        lines = content.decode(json.detect_encoding(content)).splitlines()
     except (OSError, UnicodeError) as error:
         raise argparse.ArgumentTypeError(f"cannot read {path} as text: {error}") from None
     return [name for line in lines if (name := re.sub(r"(^|\s)#.*", "", line).strip())]

@@ -68,7 +68,7 @@ class Trivet(Engine):
 
     def __init__(self, setup: Setup) -> None:
         trivet.set_num_threads(setup.threads)
-        if setup.path.suffix == ".trivet":
+        if setup.path.suffix.lower() == ".trivet":
             self.model = trivet.load(setup.path, executor=self.executor)
         elif setup.via == "torch":
             from trivet._compare.networks import compile_network
@@ -233,10 +233,9 @@ class MxNet(Engine):
     def begin_case(self, inputs: Inputs) -> None:
         import mxnet
 
-        prefix = glob.escape(self.path.name.removesuffix(MXNET_SUFFIX))
-        params = max(
-            map(str, self.path.parent.glob(f"{prefix}-{'[0-9]' * 4}.params")), default=None
-        )
+        prefix = glob.escape(self.path.name[: -len(MXNET_SUFFIX)])
+        epochs = self.path.parent.glob(f"{prefix}-{'[0-9]' * 4}.*")
+        params = max((str(x) for x in epochs if x.suffix.lower() == ".params"), default=None)
         self.labels = self.made_up_labels(mxnet.sym.load(str(self.path)), inputs)
         self.block = mxnet.gluon.SymbolBlock.imports(
             str(self.path), [*inputs, *self.labels], params

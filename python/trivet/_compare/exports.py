@@ -19,7 +19,7 @@ def is_named(model: str) -> bool:
 
 
 def is_mxnet(model: str) -> bool:
-    return model.endswith(MXNET_SUFFIX)
+    return model.lower().endswith(MXNET_SUFFIX)
 
 
 def model_file(model: str, batch: int | None = None) -> Path:

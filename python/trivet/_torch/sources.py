@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -15,12 +15,11 @@ from trivet._torch.program import Program, blaming
 from trivet._torch.script import from_script
 
 
-def load(file: Any, is_script: bool) -> Any:
+def load(file: BinaryIO, is_script: bool) -> Any:
     """An exported program, or a TorchScript module. Either may run code as it is loaded."""
     with blaming("load the file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        if not isinstance(file, str):
-            file.seek(0)
+        file.seek(0)
         if not is_script:
             return torch.export.load(file)
         # From PyTorch 2.16 on, this is the only name that it has.

@@ -1,6 +1,7 @@
 #include "frontend/huggingface/folder.h"
 
 #include <filesystem>
+#include <optional>
 
 #include "frontend/companion.h"
 #include "support/file.h"
@@ -10,28 +11,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A link that leads nowhere counts, so that opening it says what is wrong.
-bool is_present(const fs::path& file) {
+/// The folder's file of that name, or else of that name in another case. A link that leads nowhere
+/// counts, so that opening it says what is wrong.
+std::optional<std::string> find_file(const fs::path& folder, std::string_view name) {
   std::error_code ignored;
-  return fs::exists(fs::symlink_status(file, ignored));
+  if (fs::exists(fs::symlink_status(folder / name, ignored))) return folder / name;
+  for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
+    if (has_ending(file.native(), fmt::format("/{}", name))) return file;
+  }
+  return std::nullopt;
 }
 
-std::string_view as_text(const SharedBytes& content) {
-  return {reinterpret_cast<const char*>(content.bytes.data()), content.bytes.size()};
+Json read_json(const std::string& file) {
+  const SharedBytes content = map_file(file);
+  return {{reinterpret_cast<const char*>(content.bytes.data()), content.bytes.size()}, quote(file)};
 }
-
-SharedBytes map_content(const std::string& file) {
-  SharedBytes content = map_file(file);
-  require(!as_text(content).starts_with("version https://git-lfs"),
-          "{} is a Git LFS pointer, and not the file itself: fetch that with `git lfs pull`",
-          quote(file));
-  return content;
-}
-
-Json read_json(const std::string& file) { return {as_text(map_content(file)), quote(file)}; }
 
 StoredTensors read_shard(const std::string& file) {
-  return read_safetensors(map_content(file), quote(file));
+  return read_safetensors(map_file(file), quote(file));
 }
 
 StoredTensors read_shards(const std::string& index) {
@@ -52,19 +49,18 @@ StoredTensors read_shards(const std::string& index) {
 }  // namespace
 
 Json read_config(const std::string& folder) {
-  const fs::path file = fs::path(folder) / "config.json";
-  require(is_present(file), "{} is a folder without a config.json, and so no Hugging Face model",
+  const std::optional<std::string> file = find_file(folder, "config.json");
+  require(file.has_value(), "{} is a folder without a config.json, and so no Hugging Face model",
           quote(folder));
-  return read_json(file);
+  return read_json(*file);
 }
 
 StoredTensors read_tensors(const std::string& folder) {
-  const fs::path root = folder;
-  if (const fs::path file = root / "model.safetensors"; is_present(file)) return read_shard(file);
-  if (const fs::path file = root / "model.safetensors.index.json"; is_present(file))
-    return read_shards(file);
+  if (const auto file = find_file(folder, "model.safetensors")) return read_shard(*file);
+  if (const auto file = find_file(folder, "model.safetensors.index.json"))
+    return read_shards(*file);
   require(
-      !is_present(root / "pytorch_model.bin") && !is_present(root / "pytorch_model.bin.index.json"),
+      !find_file(folder, "pytorch_model.bin") && !find_file(folder, "pytorch_model.bin.index.json"),
       "{} has its weights only as pytorch_model.bin, which is a pickle: load them with "
       "transformers, whose save_pretrained writes model.safetensors",
       quote(folder));
