@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <optional>
+#include <random>
 #include <system_error>
 
 #include "support/error.h"
@@ -61,6 +61,68 @@ bool is_lfs_pointer(std::string_view content) {
   return content.size() < longest && content.starts_with("version https://git-lfs");
 }
 
+void write_all(const Descriptor& file, std::span<const std::byte> bytes, const std::string& path) {
+  if (file.get() < 0) fail_on("write", path);
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_on("write", path);
+    if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
+  }
+}
+
+/// A new file that takes the place of `target` only once it is whole. Where the file system allows,
+/// it has no name until then, so that a process that is killed leaves nothing behind.
+class Draft {
+ public:
+  /// Errors speak of `shown`.
+  Draft(std::string target, std::string shown)
+      : target_(std::move(target)), shown_(std::move(shown)) {
+    file_ = std::make_unique<Descriptor>(beside_target("."), O_WRONLY | O_TMPFILE);
+    if (file_->get() >= 0 && access(descriptor_path().c_str(), F_OK) == 0) return;
+    file_ = std::make_unique<Descriptor>(name_, O_WRONLY | O_CREAT | O_EXCL);
+    is_named_ = file_->get() >= 0;
+    check(is_named_);
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (is_named_) unlink(name_.c_str());
+  }
+
+  const Descriptor& file() const { return *file_; }
+
+  void publish() {
+    if (struct stat earlier{}; stat(target_.c_str(), &earlier) == 0) {
+      fchmod(file_->get(), earlier.st_mode & ACCESSPERMS);  // Not every file system has modes.
+      check(fsync(file_->get()) == 0 || errno == EINVAL);   // A power cut must not cost both files.
+    }
+    check(close(dup(file_->get())) == 0);  // A network's file system may only now report its error.
+    if (!is_named_) {
+      check(linkat(AT_FDCWD, descriptor_path().c_str(), AT_FDCWD, name_.c_str(),
+                   AT_SYMLINK_FOLLOW) == 0);
+      is_named_ = true;
+    }
+    check(std::rename(name_.c_str(), target_.c_str()) == 0);
+    is_named_ = false;
+  }
+
+ private:
+  void check(bool succeeded) const {
+    if (!succeeded) fail_on("write", shown_);
+  }
+  std::string descriptor_path() const { return fmt::format("/proc/self/fd/{}", file_->get()); }
+  std::string beside_target(const std::string& name) const {
+    return std::filesystem::path(target_).replace_filename(name);
+  }
+
+  std::string target_;
+  std::string shown_;
+  /// Random, since the processes of two containers that share a folder may have one id.
+  std::string name_ = beside_target(fmt::format(".trivet-{:08x}.tmp", std::random_device()()));
+  std::unique_ptr<Descriptor> file_;
+  bool is_named_ = false;
+};
+
 }  // namespace
 
 SharedBytes map_file(const std::string& path) {
@@ -80,34 +142,15 @@ SharedBytes map_file(const std::string& path) {
   return {{static_cast<const std::byte*>(data), size}, mapping};
 }
 
-void replace_file(const std::string& path, const std::function<void(const std::string&)>& write) {
+void write_file(const std::string& path, std::span<const std::byte> bytes) {
   const std::optional<std::string> target = file_to_replace(path);
   if (!target) {
-    write(path);
+    write_all(Descriptor(path, O_WRONLY | O_APPEND), bytes, path);
     return;
   }
-  static std::atomic<int> serial;
-  const std::string temporary = fmt::format("{}.{}-{}.tmp", *target, getpid(), serial++);
-  if (Descriptor(temporary, O_WRONLY | O_CREAT | O_EXCL).get() < 0) fail_on("write", path);
-  try {
-    write(temporary);
-    if (std::rename(temporary.c_str(), target->c_str()) != 0) fail_on("write", path);
-  } catch (...) {
-    unlink(temporary.c_str());
-    throw;
-  }
-}
-
-void write_file(const std::string& path, std::span<const std::byte> bytes) {
-  replace_file(path, [&](const std::string& temporary) {
-    const Descriptor file(temporary, O_WRONLY | O_APPEND);
-    if (file.get() < 0) fail_on("write", path);
-    while (!bytes.empty()) {
-      const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
-      if (written < 0 && errno != EINTR) fail_on("write", path);
-      if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
-    }
-  });
+  Draft draft(*target, path);
+  write_all(draft.file(), bytes, path);
+  draft.publish();
 }
 
 }  // namespace trivet

@@ -1,8 +1,11 @@
 """Saving, loading and pickling."""
 
 import pickle
+import signal
+import sys
 
 import pytest
+from deployment import run
 from numpy.testing import assert_array_equal
 from small_models import B, W, X, embedding, linear, run_python
 
@@ -27,6 +30,50 @@ def test_a_loaded_model_survives_a_new_file(artifact):
     trivet.compile(embedding()).save(artifact)
     assert_array_equal(model(X), X @ W + B)
     assert trivet.load(artifact).inputs[0].name == "ids"
+
+
+SAVE_OVER = """
+import errno, os, resource, signal, sys, trivet
+larger, path, limit = trivet.load(sys.argv[1]), sys.argv[2], sys.argv[3]
+if limit == "kill":  # The system kills the process in the middle of its writing.
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+if limit != "disk":
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+try:
+    larger.save(path)
+except OSError as error:
+    print(errno.errorcode[error.errno], os.listdir(os.path.dirname(path)), trivet.verify(path))
+"""
+
+
+@pytest.fixture
+def larger(tmp_path_factory):
+    path = tmp_path_factory.mktemp("larger") / "mlp.trivet"
+    trivet.compile("zoo:mlp").save(path)
+    return path
+
+
+@pytest.mark.parametrize(("limit", "status"), [("kill", -signal.SIGXFSZ), ("quota", 0)])
+def test_a_save_that_is_cut_short_leaves_the_earlier_file(artifact, larger, limit, status):
+    earlier = artifact.read_bytes()
+    result = run(sys.executable, "-c", SAVE_OVER, larger, artifact, limit)
+    assert result.returncode == status, result.stderr
+    assert limit == "kill" or result.stdout.startswith("EFBIG ['linear.trivet']")
+    assert artifact.read_bytes() == earlier
+
+
+def test_a_full_disk_leaves_the_earlier_file(artifact, larger, tmp_path):
+    """The disk is a small tmpfs, which only the child sees."""
+    (disk := tmp_path / "disk").mkdir()
+    on_disk = ("unshare", "-rm", "sh", "-ec", 'mount -t tmpfs -o size=128k none "$0"; "$@"', disk)
+    if run(*on_disk, "true").returncode != 0:
+        pytest.skip("this machine gives a process no mounts of its own")
+    copy = f"import shutil; shutil.copy({str(artifact)!r}, {str(disk)!r})"
+    result = run(
+        *on_disk, sys.executable, "-c", copy + SAVE_OVER, larger, disk / artifact.name, "disk"
+    )
+    assert result.stdout == "ENOSPC ['linear.trivet'] All checksums match.\n", result.stderr
 
 
 def test_a_pickle_needs_no_file(artifact):

@@ -51,14 +51,24 @@ TEST_F(ReplaceFile, RefusesALoopOfLinks) {
 }
 
 TEST_F(ReplaceFile, LeavesNoTraceOfAFailure) {
-  write(folder / "model", "old");
-  const auto give_up = [](const std::string& temporary) {
-    write(temporary, "half");
-    throw ModelError("gave up");
-  };
-  EXPECT_THAT([&] { replace_file(folder / "model", give_up); }, fails_with("gave up"));
-  EXPECT_EQ(read(folder / "model"), "old");
+  fs::create_directories(folder / "model/inner");
+  EXPECT_THROW(write(folder / "model", "a file cannot replace a folder"), FileError);
+  EXPECT_TRUE(fs::exists(folder / "model/inner"));
   EXPECT_EQ(entries(), 1);
+}
+
+TEST_F(ReplaceFile, KeepsPermissions) {
+  write(folder / "model", "old");
+  fs::permissions(folder / "model", fs::perms::owner_read);
+  write(folder / "model", "new");
+  EXPECT_EQ(read(folder / "model"), "new");
+  EXPECT_EQ(fs::status(folder / "model").permissions(), fs::perms::owner_read);
+}
+
+TEST_F(ReplaceFile, TakesTheLongestName) {
+  const fs::path path = folder / std::string(255, 'n');
+  write(path, "text");
+  EXPECT_EQ(read(path), "text");
 }
 
 }  // namespace
