@@ -21,6 +21,7 @@
 #include "profiles.h"
 #include "running.h"
 #include "runtime/artifact.h"
+#include "support/interrupt.h"
 
 namespace trivet::python {
 namespace {
@@ -77,11 +78,13 @@ std::reference_wrapper<const Graph> to_source(const Graph& graph) { return graph
 Graph read_from(const nb::bytes& content, const CompileOptions& options) {
   const auto held = std::make_shared<Tensor>(Arrays().to_tensor("source", content));
   const nb::gil_scoped_release released;
+  const Interruptible interruptible(options.poll);
   return read_source(SharedBytes{to_source(content), held}, options);
 }
 
 Graph read_from(const Path& path, const CompileOptions& options) {
   const nb::gil_scoped_release released;
+  const Interruptible interruptible(options.poll);
   return read_source(path.string(), options);
 }
 
@@ -194,6 +197,15 @@ void bind_model(nb::module_& module) {
       .def_prop_ro(
           "device", [](const Model& model) { return device_name(model.info().device); },
           "Where the model runs: \"cpu\", or such as \"cuda:0\".")
+      .def_prop_ro(
+          "target", [](const Model& model) { return model.info().target; },
+          "The one of `targets` that runs here, such as \"cpu:avx2\".")
+      .def_prop_ro(
+          "targets", [](const Model& model) { return to_tuple(model.info().targets); },
+          "All that the model has code for, the best first.")
+      .def("prepare", &Model::prepare, nb::call_guard<nb::gil_scoped_release>(),
+           "Does now what the first run would: loads the code and the weights, or raises "
+           "DeviceError.")
       .def("_inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("_outputs", [](const Model& model) { return describe(model.outputs()); })
       .def("_sample_inputs", &sample_inputs, "dims"_a.none())

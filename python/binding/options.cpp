@@ -9,6 +9,9 @@
 #include <map>
 #include <string>
 
+#include "running.h"
+#include "support/text.h"
+
 namespace trivet::python {
 namespace {
 
@@ -30,6 +33,18 @@ Precision to_precision(nb::handle name) {
   refuse("precision", name, "'fp32', 'fp16' or 'bf16'");
 }
 
+std::string to_target(nb::handle given) {
+  constexpr const char* expected = "a name such as 'cpu' or 'cpu:avx2', or a list of names";
+  std::vector<std::string> names{CompileOptions().target};
+  if (nb::isinstance<nb::str>(given)) {
+    read(names.front(), "target", given, expected);
+  } else {
+    read(names, "target", given, expected);
+  }
+  if (names.empty()) refuse("target", given, expected);
+  return fmt::to_string(fmt::join(names, ","));
+}
+
 NamedTensors on_host(nb::handle mapping) {
   NamedTensors tensors = Arrays().to_tensors(mapping);
   for (auto& [name, tensor] : tensors) tensor = to_device(tensor, {});
@@ -48,12 +63,13 @@ CompileOptions to_compile_options(const nb::dict& options) {
   take(result.shapes, "shapes", "a dict of input names and tuples of numbers or size names");
   take(result.keep_inputs, "keep_inputs", "a list of names");
   take(result.model_options, "model_options", "a dict of option names and strings or integers");
-  take(result.target, "target", "a name such as 'cpu' or 'cpu:avx2'");
   take(result.opt_level, "opt_level", "0, 1, 2 or 3");
   take(result.fast_math, "fast_math", "True or False");
   take(result.cache, "cache", "True or False");
   take(result.cache_dir, "cache_dir", "the path of a folder");
   for (const auto& [name, dtype] : dtypes) result.dtypes[name] = parse_dtype(dtype);
+  result.target = to_target(options["target"]);
+  result.poll = interruptible().poll;
   result.dims = to_dims(options["dims"]);
   result.params = on_host(options["params"]);
   result.precision = to_precision(options["precision"]);

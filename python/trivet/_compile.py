@@ -24,7 +24,7 @@ def compile(
     params: Arrays | None = None,
     keep_inputs: Sequence[str] | None = None,
     model_options: Mapping[str, str | int] | None = None,
-    target: str = "cpu",
+    target: str | Sequence[str] = "cpu",
     opt_level: int = 3,
     precision: Precision | None = None,
     fast_math: bool = False,
@@ -48,7 +48,7 @@ def compile(
         model_options: for a zoo network or a folder, as in `{"head": "none", "layout": "TN"}`.
         target: "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or
             "cpu:<LLVM's name for a CPU>"; "cuda" (the card that `device` names), or such as
-            "cuda:sm_90".
+            "cuda:sm_90". A list gives one artifact, of which `load` picks the best that runs.
         opt_level: 0 to 3.
         precision: how large weights are stored; by default, as the model has them. Sums are
             float32, and inputs and outputs keep their types.

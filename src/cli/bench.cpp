@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/open_model.h"
 #include "cli/progress.h"
+#include "driver/resolve_target.h"
 #include "driver/source.h"
 #include "runtime/signature.h"
 #include "support/dtype.h"
@@ -63,7 +64,7 @@ void guess_sizes(Case& it, const Model& model, const CompileOptions& options) {
 
 bool is_for_card(const std::string& model, const CompileOptions& options) try {
   return names_artifact(model) ? !load(model).info().device.is_host()
-                               : options.target.starts_with("cuda");
+                               : resolve_target(options).gpu.has_value();
 } catch (const Error&) {
   return false;  // Its cases report the error.
 }

@@ -73,6 +73,8 @@ void inspect_command(const Arguments& arguments) {
   print_row("arena", cost ? bytes_text(cost->arena_bytes) : unknown);
   if (!planned) print_row("needs the VM", info.needs_vm);
   print_row("target", runtime::printable(info.target));
+  if (info.targets.size() > 1)
+    print_row("all targets", runtime::printable(fmt::to_string(fmt::join(info.targets, " "))));
   if (!info.device.is_host()) return;
   print_row("CPU features", runtime::printable(fmt::to_string(fmt::join(info.cpu_features, " "))));
 }

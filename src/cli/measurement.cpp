@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -60,6 +61,7 @@ Measurement measure(const Model& model, const SizeValues& dims, const BenchmarkO
   std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, there would be no status to wait for.
   const pid_t child = fork();
   if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // A signal that ends the command may reach only the parent.
     const auto [figures, error] = time_case(model, dims, options);
     mailbox->figures = figures;
     error.copy(mailbox->error.data(), mailbox->error.size() - 1);

@@ -1,7 +1,6 @@
 #include "driver/cache.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <cstdlib>
 #include <filesystem>
@@ -98,12 +97,13 @@ std::optional<SharedBytes> read_intact(const std::string& path) try {
 
 }  // namespace
 
-CacheEntry::CacheEntry(const Graph& graph, const Target& target, const CompileOptions& options) {
+CacheEntry::CacheEntry(const Graph& graph, const std::vector<Target>& targets,
+                       const CompileOptions& options) {
   if (!options.cache || debugging(Debug::Passes))
     return;  // Whoever debugs wants to see the passes.
   const std::string folder = cache_folder(options);
   if (folder.empty() && constant_bytes(graph) >= memory_limit()) return;
-  key_ = cache_key(graph, target, Settings::of(options));
+  key_ = cache_key(graph, targets, Settings::of(options));
   if (!folder.empty()) path_ = std::filesystem::path(folder) / (key_ + ".trivet");
 }
 
@@ -123,12 +123,7 @@ void CacheEntry::keep(const SharedBytes& artifact) const {
   if (path_.empty()) return;
   std::error_code ignored;  // Writing will say what is wrong.
   std::filesystem::create_directories(std::filesystem::path(path_).parent_path(), ignored);
-  try {
-    write_file(path_, artifact.bytes);  // Whole or not at all, so writers need no lock.
-  } catch (const FileError& error) {
-    // Another container's process, with this one's id, is writing the same bytes.
-    if (error.code() != EEXIST) throw;
-  }
+  write_file(path_, artifact.bytes);  // Whole or not at all, so writers need no lock.
 }
 
 std::string cache_folder(const CompileOptions& options) {

@@ -15,7 +15,7 @@ namespace trivet {
 /// The place of one compilation, in memory and in the folder.
 class CacheEntry {
  public:
-  CacheEntry(const Graph& graph, const Target& target, const CompileOptions& options);
+  CacheEntry(const Graph& graph, const std::vector<Target>& targets, const CompileOptions& options);
 
   /// A damaged file counts as none.
   std::optional<SharedBytes> find() const;

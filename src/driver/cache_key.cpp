@@ -35,14 +35,19 @@ void find_constants(const Graph& graph, std::vector<const Constant*>& found) {
   }
 }
 
-std::string describe(const Target& target) {
-  return fmt::format("{} {} {} {} {}", target.name, target.llvm_cpu, target.llvm_tuning,
-                     target.features, target.l2_bytes);
+std::string describe(const std::vector<Target>& targets) {
+  std::string text;
+  for (const Target& target : targets) {
+    text += fmt::format("{} {} {} {} {};", target.name, target.llvm_cpu, target.llvm_tuning,
+                        target.features, target.l2_bytes);
+  }
+  return text;
 }
 
 }  // namespace
 
-std::string cache_key(const Graph& graph, const Target& target, const Settings& settings) {
+std::string cache_key(const Graph& graph, const std::vector<Target>& targets,
+                      const Settings& settings) {
   const StageTimer timer("cache key");
   static const std::string compiler = compiler_identity();
   std::vector<const Constant*> constants;
@@ -53,7 +58,7 @@ std::string cache_key(const Graph& graph, const Target& target, const Settings& 
     hashes[i] = hash(elements.data(), elements.bytes());
   });
   const std::string all =
-      fmt::format("{} {} {} {} {} {} {} {} {}", compiler, describe(target), settings.level,
+      fmt::format("{} {} {} {} {} {} {} {} {}", compiler, describe(targets), settings.level,
                   static_cast<int>(settings.precision), settings.fast_math, graph.origin.operators,
                   graph.origin.frozen_inputs, to_text(graph, {.max_elements = -1}), hashes);
   return hash(all.data(), all.size());

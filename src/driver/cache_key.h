@@ -9,7 +9,8 @@ namespace trivet {
 
 /// 128 bits in hexadecimal, from the graph with all its constants' elements, the target, the
 /// settings and this build of the compiler.
-std::string cache_key(const Graph& graph, const Target& target, const Settings& settings);
+std::string cache_key(const Graph& graph, const std::vector<Target>& targets,
+                      const Settings& settings);
 
 /// How many bytes of constants `cache_key` would read.
 int64_t constant_bytes(const Graph& graph);

@@ -6,8 +6,10 @@
 #include "driver/cache.h"
 #include "driver/resolve_target.h"
 #include "driver/source.h"
-#include "runtime/artifact.h"
+#include "graph/rewrite.h"
 #include "runtime/thread_pool.h"
+#include "runtime/variants.h"
+#include "support/interrupt.h"
 #include "support/log.h"
 
 namespace trivet {
@@ -41,9 +43,20 @@ Code generate_code(const Lowered& lowered, const Target& target) {
   return target.gpu ? cuda_code(lowered, *target.gpu) : cpu_code(lowered, target);
 }
 
+SharedBytes compile_for(Graph graph, const std::vector<Target>& targets, const Settings& settings) {
+  std::vector<SharedBytes> artifacts;
+  const auto add = [&](Graph own, const Target& target) {
+    artifacts.push_back(make_artifact(lower(std::move(own), target, settings), target));
+  };
+  for (size_t i = 0; i + 1 < targets.size(); ++i) add(remove_dead_nodes(graph), targets[i]);
+  add(std::move(graph), targets.back());
+  return merge_artifacts(artifacts);
+}
+
 template <class Source>
 Graph timed_import(const Source& source, const CompileOptions& options) {
   const StageTimer timer("import");
+  const Interruptible interruptible(options.poll);
   return read_source(source, options);
 }
 
@@ -55,7 +68,7 @@ SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
                         std::move(assembly.program)};
   const Code code = generate_code(lowered, target);
   const StageTimer timer("weights");
-  return build_artifact(variant, code, assembly.weight_bytes, [&](std::byte* weights) {
+  return build_artifact({{variant, code, assembly.weight_bytes}}, [&](std::byte* weights) {
     parallel_for(std::ssize(assembly.weights), [&](int64_t i) {
       const auto& [offset, constant] = assembly.weights[i];
       constant.write(weights + offset);
@@ -64,11 +77,12 @@ SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
 }
 
 Model compile(Graph graph, const CompileOptions& options) {
-  const Target target = resolve_target(options);
-  const CacheEntry entry(graph, target, options);
+  const Interruptible interruptible(options.poll);
+  const std::vector<Target> targets = resolve_targets(options);
+  const CacheEntry entry(graph, targets, options);
   std::optional<SharedBytes> artifact = entry.find();
   if (!artifact) {
-    artifact = make_artifact(lower(std::move(graph), target, Settings::of(options)), target);
+    artifact = compile_for(std::move(graph), targets, Settings::of(options));
     entry.keep(*artifact);
   }
   return open_artifact(*artifact, {options.executor, options.device});

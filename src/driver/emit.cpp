@@ -42,7 +42,10 @@ std::string groups_text(const Schedule& schedule) {
 
 std::string emit(const std::string& source, const CompileOptions& options,
                  const std::string& stage) {
-  const Target target = resolve_target(options);
+  const std::vector<Target> targets = resolve_targets(options);
+  require<InputError>(targets.size() == 1, "cannot emit {} for several targets at once: name one",
+                      quote(stage));
+  const Target& target = targets.front();
   const std::array stages = stages_of(target);
   require<InputError>(std::ranges::count(stages, stage) > 0,
                       "cannot emit {} for the target {}: the stages are {}", quote(stage),

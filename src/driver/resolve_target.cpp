@@ -1,9 +1,12 @@
 #include "driver/resolve_target.h"
 
+#include <algorithm>
 #include <charconv>
+#include <sstream>
 
 #include "backend/cpu/code_generator.h"
 #include "runtime/cuda/card.h"
+#include "runtime/variants.h"
 
 namespace trivet {
 namespace {
@@ -33,12 +36,37 @@ Target present_gpu(const std::string& device) try {
                     error.what());
 }
 
+Target named_target(const std::string& name, const std::string& device) {
+  if (name == "cuda") return present_gpu(device);
+  if (name.starts_with("cuda")) return named_gpu(name);
+  return cpu::resolve_target(name);
+}
+
 }  // namespace
 
+std::vector<Target> resolve_targets(const CompileOptions& options) {
+  std::vector<Target> targets;
+  std::istringstream names(options.target + ',');
+  for (std::string name; std::getline(names >> std::ws, name, ',');) {
+    const Target target = named_target(name, options.device);
+    if (std::ranges::find(targets, target.features, &Target::features) == targets.end())
+      targets.push_back(target);
+  }
+  require<InputError>(targets.size() <= max_targets, "{} targets are over the limit of {}",
+                      targets.size(), max_targets);
+  // `load` takes the first that runs: cards before CPUs, and the more capable before the others.
+  std::ranges::stable_sort(targets, std::greater(), [](const Target& target) {
+    return std::pair(target.gpu ? target.gpu->capability : 0, target.features.size());
+  });
+  return targets;
+}
+
 Target resolve_target(const CompileOptions& options) {
-  if (options.target == "cuda") return present_gpu(options.device);
-  if (options.target.starts_with("cuda")) return named_gpu(options.target);
-  return cpu::resolve_target(options.target);
+  const std::vector<Target> targets = resolve_targets(options);
+  std::vector<Variant> variants;
+  variants.reserve(targets.size());
+  for (const Target& it : targets) variants.push_back({it.name, it.architecture, it.features});
+  return targets[pick_variant(variants, options.device)];
 }
 
 }  // namespace trivet

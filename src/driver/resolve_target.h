@@ -5,8 +5,12 @@
 
 namespace trivet {
 
-/// The target that the options name. Throws InputError for an unknown name, and DeviceError for
-/// this machine's processor or card if there is none to compile for.
+/// The targets that the options name, less those that run where an earlier one does. Throws
+/// InputError for an unknown name, and DeviceError for this machine's processor or card if there is
+/// none to compile for.
+std::vector<Target> resolve_targets(const CompileOptions& options);
+
+/// The one of them that would run here.
 Target resolve_target(const CompileOptions& options);
 
 }  // namespace trivet

@@ -12,6 +12,7 @@
 #include "runtime/artifact.h"
 #include "runtime/thread_pool.h"
 #include "support/coerce.h"
+#include "support/interrupt.h"
 
 namespace trivet {
 namespace {
@@ -210,6 +211,7 @@ void allow_for_rounding(Tolerance& tolerance, const CompileOptions& options) {
 
 template <class Input>
 Verification verify_input(const Input& source, const CompileOptions& options, VerifyOptions check) {
+  const Interruptible interruptible(check.run.poll);
   for (const std::optional<double> bound : {check.tolerance.rtol, check.tolerance.atol})
     require<InputError>(bound.value_or(0) >= 0, "a tolerance cannot be {}", bound.value_or(0));
   require<InputError>(!check.expected || !check.expected->empty(), "expected (--expect) is empty");

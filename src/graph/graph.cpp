@@ -4,6 +4,7 @@
 
 #include "expr/shape.h"
 #include "graph/size_error.h"
+#include "support/interrupt.h"
 
 namespace trivet {
 
@@ -80,6 +81,7 @@ Graph& Graph::operator=(Graph&& other) noexcept {
 }
 
 Value Graph::append(Node node) {
+  check_interrupt();  // Every importer and every pass comes by here.
   const TensorType& type = node.definition->type;
   require(family_->nodes < max_nodes, "the model needs more than {} nodes", max_nodes);
   check_rank(type.shape.size());
@@ -127,7 +129,8 @@ Value Graph::add(const Primitive& primitive, Values operands, Attributes attribu
               (regions.empty() || !definition->body),
           "only control flow has regions, or defines sizes");
   for (const SizeRule& rule : definition->rules) check(rule);
-  if (attributes.contains("defines")) family_->size_names.merge(size_names(attributes.at("defines")));
+  if (attributes.contains("defines"))
+    family_->size_names.merge(size_names(attributes.at("defines")));
   return append({.primitive = &primitive,
                  .operands = std::move(operands),
                  .attributes = std::move(attributes),

@@ -1,11 +1,4 @@
-// Format 1, in the encoding of wire.h:
-//
-//     magic     8 bytes
-//     header    the format's version, and where the table lies
-//     table     per variant: its target, and where its three sections lie
-//     program
-//     code      a shared object, or a list of CUDA kernels
-//     weights   on a page boundary
+// Format 1, which docs/artifact.md specifies.
 #include "runtime/artifact.h"
 
 #define XXH_INLINE_ALL
@@ -13,11 +6,12 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "runtime/thread_pool.h"
+#include "runtime/variants.h"
 #include "runtime/verify.h"
 #include "runtime/wire.h"
-#include "support/cpu.h"
 
 namespace trivet {
 
@@ -134,6 +128,7 @@ Bytes locate_intact(Bytes artifact, const Section& section, std::string_view nam
   return bytes;
 }
 
+/// Checks every variant, so that a damaged file is refused on whichever machine first loads it.
 std::vector<TableEntry> read_table(Bytes artifact) {
   require(!artifact.empty(), "not a Trivet artifact: it is empty");
   require(is_artifact(artifact), "not a Trivet artifact: compile the model to get one");
@@ -144,51 +139,55 @@ std::vector<TableEntry> read_table(Bytes artifact) {
           header.version, format_version);
   auto table = decode<std::vector<TableEntry>>(locate_intact(artifact, header.table, "table"));
   require(!table.empty(), "the artifact is damaged: it has no target");
+  require(table.size() <= max_targets, "the artifact is damaged: it has {} targets", table.size());
+  for (const TableEntry& entry : table) {
+    locate_intact(artifact, entry.program, "program");
+    locate_intact(artifact, entry.code, "code");
+    locate(artifact, entry.weights, "weights");
+    require(entry.weights.offset % weights_alignment == 0,
+            "the artifact is damaged: its weights are not aligned");
+  }
   return table;
 }
 
 }  // namespace
 
-std::vector<std::string> missing_features(const Variant& variant) {
-  if (variant.architecture != host_architecture()) return {variant.architecture};
-  std::vector<std::string> missing = variant.features;
-  std::erase_if(missing, [](const std::string& feature) {
-    return std::ranges::count(host_features(), feature) > 0;
-  });
-  return missing;
-}
-
 std::vector<std::byte> encode_cuda_code(const cuda::Code& code) { return encode(code); }
 cuda::Code decode_cuda_code(Bytes section) { return decode<cuda::Code>(section); }
 
-SharedBytes build_artifact(const Variant& variant, Bytes code, int64_t weight_bytes,
+SharedBytes build_artifact(const std::vector<ArtifactPart>& parts,
                            const std::function<void(std::byte*)>& write_weights) {
-  const std::vector<std::byte> program = encode(variant.program);
-  std::vector<TableEntry> table{{{variant.target, variant.architecture, variant.features}}};
-  TableEntry& entry = table.front();
-  Header header;
+  std::vector<TableEntry> table;
+  std::vector<std::vector<std::byte>> programs;
+  for (const auto& [variant, code, weight_bytes] : parts) {
+    table.push_back({{variant.target, variant.architecture, variant.features}});
+    programs.push_back(encode(variant.program));
+  }
 
   size_t size = header_end();
-  const auto append = [&](size_t bytes, int64_t alignment = 1) {
-    const auto offset = static_cast<size_t>(round_up(static_cast<int64_t>(size), alignment));
-    size = offset + bytes;
-    return Section{offset, bytes};
+  const auto append = [&](size_t bytes) {
+    return Section{std::exchange(size, size + bytes), bytes};
   };
-  header.table = append(encode(table).size());
-  entry.program = append(program.size());
-  entry.code = append(code.size());
-  entry.weights = append(weight_bytes, weights_alignment);
+  Header header{.table = append(encode(table).size())};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    table[i].program = append(programs[i].size());
+    table[i].code = append(parts[i].code.size());
+  }
+  const size_t weights = round_up(static_cast<int64_t>(size), weights_alignment);
+  size = weights + std::ranges::max_element(parts, {}, &ArtifactPart::weight_bytes)->weight_bytes;
 
   const std::shared_ptr<std::byte> memory = allocate_pages(size);
   const auto fill = [&](Section& section, Bytes content) {
     std::ranges::copy(content, memory.get() + section.offset);
     section.checksum = checksum(content);
   };
-  std::byte* weights = memory.get() + entry.weights.offset;
-  write_weights(weights);
-  entry.weights.checksum = checksum({weights, entry.weights.bytes});
-  fill(entry.code, code);
-  fill(entry.program, program);
+  write_weights(memory.get() + weights);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const size_t bytes = parts[i].weight_bytes;
+    table[i].weights = {weights, bytes, checksum({memory.get() + weights, bytes})};
+    fill(table[i].code, parts[i].code);
+    fill(table[i].program, programs[i]);
+  }
   fill(header.table, encode(table));
   std::ranges::copy(std::as_bytes(std::span(magic)), memory.get());
   std::ranges::copy(encode(header), memory.get() + magic.size());
@@ -201,29 +200,26 @@ bool is_artifact(Bytes bytes) {
 }
 
 void check_all_sections(Bytes artifact) {
-  for (const TableEntry& entry : read_table(artifact)) {
-    locate_intact(artifact, entry.program, "program");
-    locate_intact(artifact, entry.code, "code");
+  for (const TableEntry& entry : read_table(artifact))
     locate_intact(artifact, entry.weights, "weights");
-  }
 }
 
-ArtifactContents read_artifact(Bytes artifact) {
+ArtifactContents read_artifact(Bytes artifact, const std::string& device) {
   const std::vector<TableEntry> table = read_table(artifact);
-  const auto runnable = std::ranges::find_if(
-      table, [](const TableEntry& entry) { return missing_features(entry.variant).empty(); });
-  const TableEntry& entry = runnable != table.end() ? *runnable : table.front();
-  require(entry.weights.offset % weights_alignment == 0,
-          "the artifact is damaged: its weights are not aligned");
-
-  ArtifactContents contents{entry.variant};
-  contents.variant.program = decode<Program>(locate_intact(artifact, entry.program, "program"));
-  contents.code = locate_intact(artifact, entry.code, "code");
+  ArtifactContents contents;
+  for (const TableEntry& entry : table) contents.all.push_back(entry.variant);
+  const TableEntry& entry = table[pick_variant(contents.all, device)];
+  contents.variant = entry.variant;
+  contents.variant.program = decode<Program>(locate(artifact, entry.program, "program"));
+  contents.code = locate(artifact, entry.code, "code");
   contents.weights = locate(artifact, entry.weights, "weights");
-  contents.fingerprint = entry.program.checksum ^ entry.code.checksum;
   runtime::verify(contents.variant.program,
                   contents.weights.empty() ? max_symbol_value : std::ssize(contents.weights));
   return contents;
+}
+
+uint64_t fingerprint(const Program& program, Bytes code) {
+  return checksum(encode(program)) ^ checksum(code);
 }
 
 }  // namespace trivet

@@ -21,17 +21,22 @@ struct Variant {
   Program program;
 };
 
-/// What `variant` needs that this machine lacks: its architecture, or some of its features.
-std::vector<std::string> missing_features(const Variant& variant);
+inline constexpr size_t max_targets = 64;
 
 /// The code section of a model for CUDA. That of a model for a CPU is a shared object.
 std::vector<std::byte> encode_cuda_code(const cuda::Code& code);
 cuda::Code decode_cuda_code(std::span<const std::byte> section);
 
-/// Lays out an artifact in memory. `write_weights` fills the zeroed weights section in place, which
-/// starts on a page boundary.
-SharedBytes build_artifact(const Variant& variant, std::span<const std::byte> code,
-                           int64_t weight_bytes,
+/// What an artifact is to hold for one target.
+struct ArtifactPart {
+  const Variant& variant;
+  std::span<const std::byte> code;
+  int64_t weight_bytes = 0;  ///< All parts share the weights. This one's end here.
+};
+
+/// Lays out an artifact in memory. `write_weights` fills the zeroed weights in place, which start
+/// on a page boundary.
+SharedBytes build_artifact(const std::vector<ArtifactPart>& parts,
                            const std::function<void(std::byte*)>& write_weights);
 
 /// Whether `bytes` start as an artifact does.
@@ -42,12 +47,14 @@ struct ArtifactContents {
   Variant variant;
   std::span<const std::byte> code;
   std::span<const std::byte> weights;  ///< Empty if the artifact was made without its constants.
-  uint64_t fingerprint = 0;            ///< Of the program and the code.
+  std::vector<Variant> all;            ///< The artifact's variants, without their programs.
 };
 
-/// Checks and decodes the first variant that this machine can run, or else the first of all. It
-/// leaves the weights unread.
-ArtifactContents read_artifact(std::span<const std::byte> artifact);
+/// Checks all of an artifact but its weights, and decodes the variant that `pick_variant` picks.
+ArtifactContents read_artifact(std::span<const std::byte> artifact, const std::string& device = {});
+
+/// A hash of a program and its code.
+uint64_t fingerprint(const Program& program, std::span<const std::byte> code);
 
 /// Compares every section of every variant with its checksum, which reads all the weights.
 void check_all_sections(std::span<const std::byte> artifact);

@@ -1,20 +1,9 @@
 #include "runtime/card_model.h"
 
-#include <cstdlib>
-
+#include "runtime/variants.h"
 #include "support/error.h"
 
 namespace trivet::runtime {
-namespace {
-
-/// 90, for code that needs "sm_90".
-int least_capability(const Variant& variant) {
-  require(variant.features.size() == 1 && variant.features[0].starts_with("sm_"),
-          "the artifact is damaged: it does not say which cards it is for");
-  return static_cast<int>(std::strtol(variant.features[0].c_str() + 3, nullptr, 10));
-}
-
-}  // namespace
 
 CardModel::CardModel(const Executable& executable) : card(Card::open(executable.device())) {
   const int capability = compute_capability(executable.device());

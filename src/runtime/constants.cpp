@@ -10,20 +10,37 @@
 namespace trivet::runtime {
 namespace {
 
-using Slots = std::map<std::string, const Buffer*>;
+using Slots = std::map<std::string, BufferRegister>;
+
+/// The variant as an artifact of its own holds it, with no other's weights between its own.
+struct LoneVariant {
+  explicit LoneVariant(const Executable& executable) : variant(executable.variant()) {
+    for (Buffer& buffer : variant.program.buffers) {
+      if (buffer.kind != Buffer::Kind::Weight) continue;
+      buffer.offset = round_up(weight_bytes, cache_line);
+      weight_bytes = buffer.offset + buffer.bytes;
+    }
+  }
+
+  Variant variant;
+  int64_t weight_bytes = 0;
+};
 
 /// How weights are packed, and what is folded into them, depends on the code. So a name ends in the
 /// code's fingerprint, and another model's constants are refused even where their shapes would fit.
 Slots find_slots(const Executable& executable) {
+  const uint64_t code = fingerprint(LoneVariant(executable).variant.program, executable.code());
+  const std::vector<Buffer>& buffers = executable.program().buffers;
   Slots slots;
-  for (const Buffer& buffer : executable.program().buffers) {
-    if (buffer.kind != Buffer::Kind::Weight) continue;
-    slots.emplace(fmt::format("p{}_{:08x}", slots.size(), executable.fingerprint() >> 32), &buffer);
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i].kind != Buffer::Kind::Weight) continue;
+    slots.emplace(fmt::format("p{}_{:08x}", slots.size(), code >> 32), i);
   }
   return slots;
 }
 
-Tensor view(const Executable& executable, const Buffer& slot, std::shared_ptr<const void> owner) {
+Tensor view(const Executable& executable, BufferRegister index, std::shared_ptr<const void> owner) {
+  const Buffer& slot = executable.program().buffers[index];
   auto* weights = const_cast<std::byte*>(executable.weights().data());
   return {slot.dtype, slot.shape, weights + slot.offset, std::move(owner)};
 }
@@ -65,7 +82,7 @@ NamedTensors constants(const Executable& executable, const std::shared_ptr<const
   NamedTensors views;
   if (executable.lacks_weights()) return views;
   for (const auto& [name, slot] : find_slots(executable))
-    views.emplace(name, view(executable, *slot, owner));
+    views.emplace(name, view(executable, slot, owner));
   return views;
 }
 
@@ -82,20 +99,25 @@ bool are_its_own(const Executable& executable, const NamedTensors& given) {
 SharedBytes with_constants(const Executable& executable, const NamedTensors& given) {
   const Slots slots = find_slots(executable);
   check_names(executable, slots, given);
+  const LoneVariant lone(executable);
   std::vector<std::pair<int64_t, Tensor>> placed;
-  int64_t bytes = 0;
-  for (const auto& [name, slot] : slots) {
+  for (const auto& [name, index] : slots) {
+    const Buffer& slot = lone.variant.program.buffers[index];
     const auto found = given.find(name);
-    placed.emplace_back(slot->offset, found == given.end() ? view(executable, *slot, nullptr)
-                                                           : fitted(name, found->second, *slot));
-    bytes = std::max(bytes, slot->offset + slot->bytes);
+    placed.emplace_back(slot.offset, found == given.end() ? view(executable, index, nullptr)
+                                                          : fitted(name, found->second, slot));
   }
-  return build_artifact(executable.variant(), executable.code(), bytes, [&](std::byte* weights) {
+  const ArtifactPart part{lone.variant, executable.code(), lone.weight_bytes};
+  return build_artifact({part}, [&](std::byte* weights) {
     parallel_for(std::ssize(placed), [&](int64_t i) {
       const auto& [offset, tensor] = placed[i];
       if (tensor.bytes() > 0) std::memcpy(weights + offset, tensor.data(), tensor.bytes());
     });
   });
+}
+
+SharedBytes without_constants(const Executable& executable) {
+  return build_artifact({{LoneVariant(executable).variant, executable.code()}}, [](std::byte*) {});
 }
 
 }  // namespace trivet::runtime

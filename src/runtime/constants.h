@@ -14,4 +14,6 @@ bool are_its_own(const Executable& executable, const NamedTensors& given);
 /// A copy of the artifact, with `given` in place of the weights of the same names.
 SharedBytes with_constants(const Executable& executable, const NamedTensors& given);
 
+SharedBytes without_constants(const Executable& executable);
+
 }  // namespace trivet::runtime

@@ -9,6 +9,7 @@
 #include "runtime/card_model.h"
 #include "runtime/cpu_engine.h"
 #include "runtime/thread_pool.h"
+#include "runtime/variants.h"
 #include "support/error.h"
 
 namespace trivet::runtime {
@@ -51,23 +52,34 @@ void page_in(std::span<const std::byte> bytes) {
 }
 
 Device choose_device(const Variant& variant, const std::string& name) {
-  const bool needs_card = variant.architecture == cuda::architecture;
-  if (name.empty()) return needs_card ? Device{0} : Device{};
-  const Device device = parse_device(name);
-  require<InputError>(
-      device.is_host() != needs_card,
-      "the device is {}, but the model's target is {}: compile it for the target {}", quote(name),
-      quote(variant.target), quote(needs_card ? "cpu" : "cuda"));
-  return device;
+  if (!name.empty()) return parse_device(name);
+  return is_for_card(variant) ? Device{0} : Device{};
 }
 
 }  // namespace
 
 Executable::Executable(SharedBytes artifact, const std::string& device)
     : artifact_(std::move(artifact)),
-      contents_(read_artifact(artifact_.bytes)),
+      contents_(read_artifact(artifact_.bytes, device)),
       device_(choose_device(variant(), device)),
       next_weights_(find_next_weights(program(), weights().data())) {}
+
+std::vector<std::span<const std::byte>> Executable::own_weights() const {
+  if (weights().empty()) return {};
+  std::map<int64_t, int64_t> ends;
+  for (const Buffer& buffer : program().buffers) {
+    if (buffer.kind != Buffer::Kind::Weight) continue;
+    ends[buffer.offset] = std::max(ends[buffer.offset], buffer.offset + buffer.bytes);
+  }
+  std::vector<std::span<const std::byte>> stretches;
+  for (auto next = ends.begin(); next != ends.end();) {
+    auto [start, end] = std::pair<int64_t, int64_t>(*next);
+    for (++next; next != ends.end() && next->first <= round_up(end, cache_line); ++next)
+      end = std::max(end, next->second);
+    stretches.push_back(weights().subspan(start, end - start));
+  }
+  return stretches;
+}
 
 bool Executable::lacks_weights() const {
   return weights().empty() &&
@@ -93,13 +105,9 @@ std::unique_ptr<Engine> Executable::make_engine() const {
 }
 
 void Executable::prepare_cpu() const {
-  const std::vector<std::string> missing = missing_features(variant());
-  require<DeviceError>(missing.empty(),
-                       "the model was compiled for {} and needs {}, which this CPU lacks: compile "
-                       "it again for this machine",
-                       quote(variant().target), fmt::join(missing, ", "));
+  if (!missing_features(variant()).empty()) refuse_cpu(all_variants());
   if (!program().kernels.empty()) load_code();
-  page_in(weights());
+  for (const std::span<const std::byte> stretch : own_weights()) page_in(stretch);
 }
 
 void Executable::load_code() const {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "runtime/artifact.h"
+#include "runtime/fork_safe_mutex.h"
 #include "runtime/shared_object.h"
 #include "support/kernel_abi.h"
 
@@ -25,8 +25,11 @@ class Executable {
   const Program& program() const { return contents_.variant.program; }
   std::span<const std::byte> weights() const { return contents_.weights; }
   std::span<const std::byte> code() const { return contents_.code; }
-  uint64_t fingerprint() const { return contents_.fingerprint; }
+  const std::vector<Variant>& all_variants() const { return contents_.all; }
   Device device() const { return device_; }
+
+  /// The stretches of `weights` that the program reads. Between them lie those of other variants.
+  std::vector<std::span<const std::byte>> own_weights() const;
 
   /// Whether the program has weights that the artifact was made without.
   bool lacks_weights() const;
@@ -56,7 +59,7 @@ class Executable {
   Device device_;
   std::vector<std::span<const std::byte>> next_weights_;
 
-  mutable std::mutex preparing_;
+  mutable ForkSafeMutex preparing_;
   mutable std::atomic<bool> prepared_ = false;
   mutable std::optional<SharedObject> code_;
   mutable std::vector<KernelFunction> kernels_;

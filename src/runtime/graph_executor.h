@@ -3,10 +3,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
+#include "runtime/fork_safe_mutex.h"
 #include "runtime/memory_plan.h"
 #include "runtime/run.h"
 
@@ -47,7 +47,7 @@ class PlanCache {
   std::shared_ptr<const Plan> find(std::span<const int64_t> symbols);
 
   int64_t alignment_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::vector<std::shared_ptr<const Plan>> plans_;  ///< The most recent is first.
 };
 

@@ -93,14 +93,18 @@ const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; 
 ModelInfo Model::info() const {
   const Variant& variant = state_->executable.variant();
   const auto is_launch = [](const Instruction& it) { return std::holds_alternative<Launch>(it); };
-  return {.target = variant.target,
-          .cpu_features = variant.features,
-          .operators = variant.program.operators,
-          .kernels = std::ssize(variant.program.kernels),
-          .launches = std::ranges::count_if(variant.program.instructions, is_launch),
-          .weight_bytes = std::ssize(state_->executable.weights()),
-          .needs_vm = state_->needs_vm,
-          .device = state_->executable.device()};
+  ModelInfo info{.target = variant.target,
+                 .cpu_features = variant.features,
+                 .operators = variant.program.operators,
+                 .kernels = std::ssize(variant.program.kernels),
+                 .launches = std::ranges::count_if(variant.program.instructions, is_launch),
+                 .needs_vm = state_->needs_vm,
+                 .device = state_->executable.device()};
+  for (const auto stretch : state_->executable.own_weights())
+    info.weight_bytes += std::ssize(stretch);
+  for (const Variant& other : state_->executable.all_variants())
+    info.targets.push_back(other.target);
+  return info;
 }
 
 void Model::prepare() const { state_->executable.prepare(); }
@@ -166,9 +170,7 @@ Model Model::with_constants(const NamedTensors& constants) const {
 }
 
 Model Model::without_constants() const {
-  const runtime::Executable& old = state_->executable;
-  return open_artifact(build_artifact(old.variant(), old.code(), 0, [](std::byte*) {}),
-                       state_->options());
+  return open_artifact(runtime::without_constants(state_->executable), state_->options());
 }
 
 void Model::save(const std::string& path) const { write_file(path, bytes()); }

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/interrupt.h"
 #include "support/memory.h"
 #include "trivet/model.hpp"
 
@@ -225,6 +226,9 @@ class ThreadPool {
   alignas(unshared) std::atomic<int64_t> finished_ = 0;
 };
 
+// Made when the library loads. Later, a fork could catch another thread in the middle of making it.
+[[maybe_unused]] const ThreadPool& early_pool = ThreadPool::instance();
+
 Team::Team() : size_(get_num_threads()) {}
 
 Team::~Team() {
@@ -258,6 +262,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
   team.run(std::min<int64_t>(count, team.size()), [&](const runtime::Team::Turn&) {
     for (int64_t index = next++; index < count; index = next++) {
       try {
+        check_interrupt();
         body(index);
       } catch (...) {
         next = count;

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "runtime/engine.h"
 #include "runtime/executable.h"
+#include "runtime/fork_safe_mutex.h"
 #include "runtime/memory_pool.h"
 
 namespace trivet::runtime {
@@ -44,7 +44,7 @@ class WorkspacePool {
   };
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::list<Workspace> idle_;  ///< The warmest is first.
 };
 

@@ -10,6 +10,9 @@ namespace trivet {
 /// "x86_64" or "aarch64".
 std::string host_architecture();
 
+/// Such as "AMD EPYC 7R32 (x86_64)". On AArch64, only the system knows more than the architecture.
+std::string host_name();
+
 /// Those of the features that a target may need which this CPU has, under LLVM's names.
 const std::vector<std::string>& host_features();
 

@@ -1,13 +1,17 @@
 """Threads, forks and signals."""
 
 import itertools
+import pickle
+import signal
+import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from numpy.testing import assert_array_equal
 from small_models import layers, normal, run_python
+from small_models import model as onnx_model
 
 import trivet
 
@@ -44,14 +48,31 @@ def test_equal_bits_with_any_threads_and_executor(artifact, batch):
     assert len(answers) == 1
 
 
+def alone(path, inputs):
+    """The bits that one thread gives."""
+    trivet.set_num_threads(1)
+    loaded = trivet.load(path)
+    answers = [loaded(x).tobytes() for x in inputs]
+    trivet.set_num_threads(3)
+    return answers
+
+
 @pytest.mark.parametrize("executor", ["graph", "vm"])
-def test_threads_share_a_model(artifact, executor):
-    model = trivet.load(artifact, executor=executor)
-    inputs = [normal(1 + 9 * (seed % 5), 200, seed=seed) for seed in range(100)]
-    with ThreadPoolExecutor(4) as pool:
-        outputs = list(pool.map(model, inputs))
-    for x, output in zip(inputs, outputs, strict=True):
-        assert_array_equal(output, model(x))
+def test_eight_threads_share_a_model(artifact, executor):
+    inputs = [normal(1 + seed % 70, 200, seed=seed) for seed in range(200)]
+    expected = alone(artifact, inputs)
+    with ThreadPoolExecutor(8) as pool:
+        outputs = pool.map(trivet.load(artifact, executor=executor), inputs)
+    assert [y.tobytes() for y in outputs] == expected
+
+
+def test_two_models_in_turn_and_their_pickles(artifact, tmp_path):
+    trivet.compile(layers(3)).save(tmp_path / "other.trivet")
+    paths, inputs = (artifact, tmp_path / "other.trivet"), [normal(n, 200) for n in (131, 1, 131)]
+    expected = list(zip(*(alone(path, inputs) for path in paths), strict=True))
+    models = [trivet.load(path) for path in paths]
+    for pair in (models, pickle.loads(pickle.dumps(models))):
+        assert [tuple(each(x).tobytes() for each in pair) for x in inputs] == expected
 
 
 def test_threads_compile_at_once():
@@ -72,19 +93,51 @@ def test_a_run_releases_the_gil(artifact):
     assert finished
 
 
-def test_fork(artifact):
+@pytest.mark.parametrize("busy_threads", [0, 4])
+def test_fork(artifact, busy_threads):
     script = """
-        import os, signal, sys, trivet
-        trivet.set_num_threads(3)
+        import os, signal, sys, threading, trivet
+        trivet.set_num_threads(1)
         model = trivet.load(sys.argv[1])
         inputs = model.sample_inputs({"batch": 131})
-        expected = model(**inputs)
-        if os.fork() == 0:
-            signal.alarm(60)
-            os._exit(0 if (model(**inputs) == expected).all() else 1)
-        print(os.wait()[1], (model(**inputs) == expected).all())
+        expected = model(**inputs).tobytes()
+        trivet.set_num_threads(3)
+        def agrees(): return model(**inputs).tobytes() == expected
+        def keep_running():
+            while not done:
+                model([[0.0] * 200])
+        done, statuses = False, set()
+        for _ in range(int(sys.argv[2])):
+            threading.Thread(target=keep_running).start()
+        for _ in range(10):
+            statuses.add(int(not agrees()))
+            if os.fork() == 0:
+                signal.alarm(60)
+                os._exit(not agrees())
+            statuses.add(os.wait()[1])
+        done = True
+        print(statuses)
     """
-    assert run_python(script, artifact) == "0 True"
+    assert run_python(script, artifact, busy_threads) == "{0}"
+
+
+def test_an_idle_process_is_never_woken(artifact):
+    script = """
+        import pathlib, sys, time, trivet
+        trivet.set_num_threads(3)
+        model = trivet.load(sys.argv[1])
+        model.run(model.sample_inputs({"batch": 131}))
+        workers = [task for task in pathlib.Path("/proc/self/task").iterdir()
+                   if (task / "comm").read_text() == "trivet\\n"]
+        def activity():
+            time.sleep(0.3)
+            lines = "".join((task / "status").read_text() for task in workers).splitlines()
+            return [line for line in lines if "ctxt_switches" in line or line.startswith("State")]
+        while "State:\\tR (running)" in (before := activity()):
+            pass
+        print(len(workers), before == activity())
+    """
+    assert run_python(script, artifact) == "2 True"
 
 
 def test_rare_calls_of_a_small_model_wake_no_worker():
@@ -146,3 +199,46 @@ def test_signals_are_handled_during_a_run(tmp_path):
             print("interrupted")
     """
     assert run_python(script, tmp_path / "long.trivet") == "interrupted"
+
+
+@pytest.mark.parametrize("call", ["compile", "verify"])
+def test_signals_are_handled_during_a_compile(tmp_path, call):
+    """As above. Each layer has a width, and so a kernel, of its own."""
+    body = " ".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(200))
+    weights = {f"w{i}": normal(8 + i, 9 + i) for i in range(200)}
+    source = onnx_model(f"g (float[9,8] x0) => (float[9,208] x200) {{ {body} }}", **weights)
+    (tmp_path / "long.onnx").write_bytes(source.SerializeToString())
+    script = """
+        import signal, sys, trivet
+        handled = 0
+        def handle(*_):
+            global handled
+            handled += 1
+            if handled == 5:
+                raise KeyboardInterrupt
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+        signal.signal(signal.SIGALRM, handle)
+        try:
+            handle()
+            getattr(trivet, sys.argv[2])(sys.argv[1])
+        except KeyboardInterrupt:
+            print(trivet.cache_info().entries, trivet.compile("zoo:mlp").inputs[0].name)
+    """
+    assert run_python(script, tmp_path / "long.onnx", call) == "0 data"
+
+
+@pytest.mark.parametrize("command", ["run", "bench"])
+def test_ctrl_c_ends_the_command_and_its_children(tmp_path, command):
+    endless = """g (float x) => (float y) {
+        y = Loop("", "", x) <body = b (int64 i, bool c, float v) => (bool c, float v) {}>
+    }"""
+    trivet.compile(onnx_model(endless)).save(tmp_path / "endless.trivet")
+    with subprocess.Popen(
+        ["trivet", command, tmp_path / "endless.trivet"],
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=30)  # The pipe closes only once every child has ended too.
+    assert process.returncode == -signal.SIGINT

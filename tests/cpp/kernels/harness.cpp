@@ -16,6 +16,7 @@
 #include "runtime/denormals.h"
 #include "runtime/executable.h"
 #include "runtime/interpreter.h"
+#include "runtime/variants.h"
 
 namespace trivet::test {
 namespace {

@@ -75,8 +75,8 @@ Launch& ProgramBuilder::launch(const std::string& kernel, std::vector<BufferRegi
 
 SharedBytes ProgramBuilder::artifact() const {
   const auto bytes = std::as_bytes(std::span(weights));
-  return build_artifact({"cpu:test", architecture, features, program},
-                        map_file(SAMPLE_KERNELS).bytes, std::ssize(bytes),
+  const Variant variant{"cpu:test", architecture, features, program};
+  return build_artifact({{variant, map_file(SAMPLE_KERNELS).bytes, std::ssize(bytes)}},
                         [&](std::byte* section) { std::ranges::copy(bytes, section); });
 }
 
