@@ -1,10 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
 project(trivet VERSION 0.1.0 LANGUAGES C CXX)
 
+option(TRIVET_COMPILER "Build the compiler and the command, and not the runtime alone" ON)
 option(TRIVET_TESTS "Build the C++ tests and benchmarks" OFF)
 option(TRIVET_PYTHON "Build the Python module" OFF)
 option(TRIVET_WERROR "Treat warnings as errors" OFF)
 
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+  set(CMAKE_CXX_FLAGS_RELEASE -O2)
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -21,18 +21,23 @@ macro(need_header debian header)
 endmacro()
 
 find_package(Threads REQUIRED)
-need_package(libfmt-dev fmt)
-need_package(nlohmann-json3-dev nlohmann_json)
-need_package(libcli11-dev CLI11)
-need_header(libprotozero-dev protozero/pbf_reader.hpp)
+need_header(libdlpack-dev dlpack/dlpack.h)
 need_header(libxxhash-dev xxhash.h)
-need_header(libzip-dev zip.h)
 
-need_package(llvm-22-dev LLVM 22.1 CONFIG HINTS /usr/lib/llvm-22)
-if(LLVM_FOUND)
-  need_package(liblld-22-dev LLD CONFIG HINTS ${LLVM_INSTALL_PREFIX})
+if(NOT TRIVET_COMPILER)
+  need_header(libfmt-dev fmt/format.h)  # Headers alone, so that a cross build needs no packages.
 else()
-  list(APPEND missing liblld-22-dev)  # Its CMake package would stop on the missing LLVM.
+  need_package(libfmt-dev fmt)
+  need_package(nlohmann-json3-dev nlohmann_json)
+  need_package(libcli11-dev CLI11)
+  need_header(libprotozero-dev protozero/pbf_reader.hpp)
+  need_header(libzip-dev zip.h)
+  need_package(llvm-22-dev LLVM 22.1 CONFIG HINTS /usr/lib/llvm-22)
+  if(LLVM_FOUND)
+    need_package(liblld-22-dev LLD CONFIG HINTS ${LLVM_INSTALL_PREFIX})
+  else()
+    list(APPEND missing liblld-22-dev)  # Its CMake package would stop on the missing LLVM.
+  endif()
 endif()
 
 if(TRIVET_PYTHON)

@@ -12,6 +12,14 @@ endfunction()
 trivet_folder(support)
 trivet_folder(runtime/cuda DEPENDS support)
 trivet_folder(runtime DEPENDS runtime/cuda)
+target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+# Its loops must reach the FMA peak in any kind of build.
+set_source_files_properties(runtime/limits.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+include(../cmake/runtime.cmake)
+if(NOT TRIVET_COMPILER)
+  return()
+endif()
+
 trivet_folder(report DEPENDS runtime)
 trivet_folder(target DEPENDS support)
 trivet_folder(expr DEPENDS support)
@@ -34,14 +42,11 @@ trivet_folder(backend/cuda DEPENDS backend)
 trivet_folder(driver DEPENDS runtime frontend/onnx frontend/mxnet zoo passes backend/cpu backend/cuda)
 trivet_folder(cli DEPENDS driver)
 
-target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(support PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(frontend PUBLIC nlohmann_json::nlohmann_json)
 target_link_libraries(cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(driver PRIVATE TRIVET_VERSION="${PROJECT_VERSION}")
 target_include_directories(backend_cpu_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-# Its loops must reach the FMA peak in any kind of build.
-set_source_files_properties(runtime/limits.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 # The profile's page is compiled in, as a string.
 file(READ report/page.html page)
@@ -59,13 +64,6 @@ foreach(name types intrinsics operations)
 endforeach()
 configure_file(backend/cuda/prelude.h.in backend/cuda/prelude.h @ONLY)
 target_include_directories(backend_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-
-add_library(trivet_runtime SHARED $<TARGET_OBJECTS:support> $<TARGET_OBJECTS:runtime_cuda>
-                                  $<TARGET_OBJECTS:runtime>)
-target_include_directories(trivet_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(trivet_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
-# The pool's threads outlive any dlclose, so their code must too.
-target_link_options(trivet_runtime PRIVATE LINKER:-z,nodelete)
 
 add_library(trivet SHARED)
 foreach(name target expr graph ops frontend frontend_onnx frontend_mxnet frontend_huggingface

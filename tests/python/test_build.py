@@ -1,23 +1,9 @@
-"""Configuring, installing, the check of includes, and the generated docs."""
+"""Configuring, the check of includes, and the generated docs."""
 
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[2]
-
-
-def run(*command):
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def succeed(*command):
-    result = run(*command)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+from deployment import ROOT, run, succeed
 
 
 def test_missing_libraries_get_one_apt_line(tmp_path):
@@ -25,29 +11,6 @@ def test_missing_libraries_get_one_apt_line(tmp_path):
     result = run("cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", *hidden)
     assert result.returncode != 0
     assert "sudo apt-get install libfmt-dev llvm-22-dev liblld-22-dev\n" in result.stderr
-
-
-def test_an_installed_tree_serves_a_cmake_project(tmp_path):
-    build = Path(shutil.which("trivet")).parents[1]
-    succeed("cmake", "--install", build, "--prefix", tmp_path / "first")
-    prefix = (tmp_path / "first").rename(tmp_path / "moved")
-    succeed(prefix / "bin" / "trivet", "compile", "zoo:mlp", "-o", tmp_path / "mlp.trivet")
-
-    (tmp_path / "CMakeLists.txt").write_text("""
-        cmake_minimum_required(VERSION 3.25)
-        project(user CXX)
-        find_package(trivet REQUIRED)
-        add_executable(user user.cpp)
-        target_link_libraries(user trivet::runtime)
-    """)
-    (tmp_path / "user.cpp").write_text("""
-        #include <cstdio>
-        #include <trivet/model.hpp>
-        int main(int, char** argv) { std::printf("%zu", trivet::load(argv[1]).inputs().size()); }
-    """)
-    succeed("cmake", tmp_path, "-B", tmp_path / "out", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
-    succeed("cmake", "--build", tmp_path / "out")
-    assert succeed(tmp_path / "out" / "user", tmp_path / "mlp.trivet") == "1"
 
 
 @pytest.mark.parametrize(

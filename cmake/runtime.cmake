@@ -1,0 +1,41 @@
+# libtrivet_runtime, shared and static. It needs no library but those of C and C++.
+foreach(folder support runtime_cuda runtime)
+  list(APPEND runtime_objects $<TARGET_OBJECTS:${folder}>)
+  target_compile_options(${folder} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+endforeach()
+# Hidden, so that the compiler, which formats much, still gets libfmt's faster functions.
+set_property(SOURCE support/fmt.cpp PROPERTY COMPILE_OPTIONS -fvisibility=hidden)
+# What no run waits for is built for size, which keeps the static library under 1 MB too.
+foreach(name support/fmt support/file support/cpu runtime/c_interface runtime/card_model
+             runtime/constants runtime/executable runtime/profiler runtime/program
+             runtime/signature runtime/thread_count runtime/variants)
+  set_property(SOURCE ${name}.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endforeach()
+
+add_library(trivet_runtime SHARED ${runtime_objects})
+target_include_directories(trivet_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(trivet_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# The pool's threads outlive any dlclose, so their code must too.
+target_link_options(trivet_runtime PRIVATE LINKER:-z,nodelete)
+
+if(SKBUILD)
+  return()
+endif()
+
+# The static library is one object, linked ahead: each template is in it once, and only Trivet's
+# own symbols are left, so that its copy of fmt meets no other.
+set(prelinked ${CMAKE_CURRENT_BINARY_DIR}/trivet_runtime.o)
+add_custom_command(
+  OUTPUT ${prelinked}
+  COMMAND ${CMAKE_LINKER} -r --force-group-allocation -T ${CMAKE_CURRENT_LIST_DIR}/prelink.ld
+          -o ${prelinked} ${runtime_objects}
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=trivet_*
+          --keep-global-symbol=_ZN6trivet* --keep-global-symbol=_ZNK6trivet*
+          --keep-global-symbol=_ZT?N6trivet* ${prelinked}
+  COMMAND ${CMAKE_STRIP} --strip-unneeded ${prelinked}
+  DEPENDS ${runtime_objects} ${CMAKE_CURRENT_LIST_DIR}/prelink.ld
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(trivet_runtime_static STATIC ${prelinked})
+set_target_properties(trivet_runtime_static PROPERTIES LINKER_LANGUAGE CXX OUTPUT_NAME trivet_runtime
+                      ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+target_link_libraries(trivet_runtime_static INTERFACE stdc++ m pthread ${CMAKE_DL_LIBS})
