@@ -16,11 +16,13 @@ export OLD_ONNX := $(CACHE)/onnx-$(OLD_ONNX_VERSION)
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev zlib1g-dev libzstd-dev \
   libfmt-dev libprotozero-dev nlohmann-json3-dev libcli11-dev libzip-dev libxxhash-dev \
-  libgtest-dev libgmock-dev pkg-config
+  libdlpack-dev libgtest-dev libgmock-dev pkg-config
 PYTHON_PACKAGES := python3-venv python3-dev ca-certificates
+RELEASE_PACKAGES := g++-aarch64-linux-gnu qemu-user git
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 
-CXX_FILES = $(shell find include src python tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
+CXX_FILES = $(shell find include src python tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.hpp') \
+  $(wildcard examples/*.c)
 # Thousands of small compiles, so they get several processes. The other tests want the machine alone.
 ONNX_TESTS := tests/python/test_onnx_nodes.py
 CONFIGURE := cmake --preset default -B $(BUILD) --log-level=WARNING
@@ -38,7 +40,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-vision bench-models \
-  bench-frameworks lint format docs lock help gpu-bundle configure environment build-packages lint-packages
+  bench-frameworks bench-service wheel lint format docs lock help gpu-bundle configure environment build-packages lint-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
 	$(CONFIGURE)
@@ -67,8 +69,12 @@ test-emulated: build  ## Run all kernel cases, the fuzzer and whole networks on 
 test-models: build  ## Check real models against ONNX Runtime; downloads them from Hugging Face
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models
 
-test-release: build-packages environment  ## Check `pip install .` in a new environment
-	$(PYTHON) -m pytest -v tests/release
+test-release: build  ## Check the packages, other processors under qemu, and a Ray cluster
+	@scripts/install_packages.sh $(RELEASE_PACKAGES)
+	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/release
+
+wheel: environment  ## Write an sdist and a self-contained wheel to dist/; see docs/installing.md
+	$(PYTHON) scripts/build_wheel.py
 
 fuzz: build  ## Check many random graphs against the interpreter; set TRIVET_FUZZ_FIRST and _COUNT
 	seq 0 $$(($(JOBS) - 1)) | xargs -P $(JOBS) -I {} env GTEST_TOTAL_SHARDS=$(JOBS) \
@@ -86,6 +92,9 @@ bench-vision: build  ## Measure vision networks; ARGS="batch1 --models vgg16,mlp
 
 bench-frameworks: build  ## Measure the routes from PyTorch and MXNet, and TVM's calls
 	$(WITH_TRIVET) $(PYTHON) benchmarks/frameworks.py $(ARGS)
+
+bench-service: build  ## Measure shared cores, memory over time, and compiling a deep model
+	$(WITH_TRIVET) $(PYTHON) benchmarks/service.py $(ARGS)
 
 bench-models: build  ## Measure models of many kinds against ONNX Runtime; MODELS="vit detr" picks some
 	$(WITH_TRIVET) $(PYTHON) benchmarks/models.py $(MODELS)
