@@ -47,6 +47,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name == "onnx_backend":  # It imports onnx, so it waits until it is asked for.
-        return _importlib.import_module("trivet.onnx_backend")
+    if name in ("onnx_backend", "ray"):  # They import onnx and Ray, so they wait to be asked for.
+        return _importlib.import_module(f"trivet.{name}")
     raise AttributeError(f"module 'trivet' has no attribute '{name}'")

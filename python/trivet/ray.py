@@ -1,0 +1,139 @@
+"""Batch inference on Ray Data."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+try:
+    import ray.data
+except ImportError as error:
+    raise ImportError('trivet.ray needs Ray Data: pip install "trivet[ray]"') from error
+
+import trivet
+from trivet._errors import InputError
+from trivet._model import Model
+from trivet._ray.columns import Columns
+from trivet._ray.worker import TrivetWorker
+from trivet._sources import Source
+
+__all__ = ["run"]
+
+_ARTIFACT_MAGIC = b"\x89TRIVET\n"
+_DEFAULT_BATCH_SIZE = 32
+
+
+def run(
+    dataset: ray.data.Dataset,
+    model: Model | Source,
+    *,
+    inputs: Mapping[str, str] | None = None,
+    outputs: Mapping[str, str] | None = None,
+    keep: Sequence[str] | None = None,
+    batch_size: int | None = None,
+    workers: int | tuple[int, int] | None = None,
+    num_cpus: float = 1,
+    num_gpus: float | None = None,
+    ray_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> ray.data.Dataset:
+    """A lazy dataset with a row for each of `dataset`'s: the kept columns, then the outputs.
+
+    The first axis of each input and output counts the rows. A source is compiled here, at once.
+
+    Args:
+        model: a compiled model, an artifact's path, or any source of `trivet.compile`.
+        inputs: the column of each input that has another name, as in `{"pixels": "image"}`.
+        outputs: the outputs to give, each with its column's name; by default all, under their own.
+        keep: the columns to pass on; by default those that the model does not read.
+        batch_size: the most rows in one run of the model; by default its fixed size, or else 32.
+        workers: how many, or the least and the most; by default as many as Ray has use for.
+        num_cpus: what each worker reserves. It has a thread for each whole CPU, and at least one.
+        num_gpus: what each worker reserves; by default one if a target is CUDA's, else none.
+        ray_options: more keywords for `Dataset.map_batches`, such as `memory` or `label_selector`.
+        options: the keywords of `trivet.compile` for a source, or `executor` for an artifact.
+    """
+    if not isinstance(dataset, ray.data.Dataset):
+        raise InputError(f"expected a ray.data.Dataset first, got {type(dataset).__name__}")
+    pool = _pool(workers)
+    _check_share("num_cpus", num_cpus)
+    _check_share("num_gpus", num_gpus or 0)
+    threads = max(1, math.floor(num_cpus))
+    compiled = _compiled(model, options)
+    columns = Columns.of(compiled, inputs, outputs, keep)
+    batch_size = _batch_size(batch_size, columns.fixed_rows)
+    # Asking for columns that Ray does not know yet would run the dataset. The workers check those.
+    if names := dataset.columns(fetch_if_missing=False):
+        columns.check(names)
+    kinds = {target.partition(":")[0] for target in compiled.targets}
+    if num_gpus is None and "cuda" in kinds:
+        num_gpus = 1
+    # Ray shows a worker only the card that it has reserved, but all of them if it reserved none.
+    device = "cpu" if "cpu" in kinds and not num_gpus else None
+    artifact = ray.put(compiled._bytes())
+    return dataset.map_batches(
+        TrivetWorker,
+        fn_constructor_args=(artifact, compiled._executor, device, threads, columns),
+        batch_format="pyarrow",  # Kept columns would lose their nulls and types in NumPy.
+        batch_size=batch_size,
+        compute=pool,
+        num_cpus=num_cpus,
+        num_gpus=num_gpus,
+        udf_modifying_row_count=False,
+        **ray_options or {},
+    )
+
+
+def _compiled(model: Model | Source, options: Mapping[str, Any]) -> Model:
+    if isinstance(model, Model):
+        _refuse_options(set(options))
+        return model
+    if isinstance(model, str | os.PathLike) and _is_artifact(Path(model)):
+        _refuse_options(set(options) - {"executor"})
+        return trivet.load(model, **options)
+    return trivet.compile(model, **options)
+
+
+def _is_artifact(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_ARTIFACT_MAGIC)) == _ARTIFACT_MAGIC
+
+
+def _refuse_options(names: set[str]) -> None:
+    if names:
+        raise InputError(f"the model is compiled already, and takes no {', '.join(sorted(names))}")
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
+def _pool(workers: int | tuple[int, int] | None) -> ray.data.ActorPoolStrategy:
+    if workers is None:
+        return ray.data.ActorPoolStrategy()
+    match workers if isinstance(workers, Sequence) else (workers, workers):
+        case least, most if _is_count(least) and _is_count(most) and least <= most:
+            return ray.data.ActorPoolStrategy(min_size=int(least), max_size=int(most))
+    raise InputError(f"workers must be a count or a pair (least, most), from 1 up, not {workers!r}")
+
+
+def _check_share(keyword: str, share: float) -> None:
+    if not isinstance(share, Real) or not 0 <= share < math.inf:
+        raise InputError(f"{keyword} must be a number from 0 up, not {share!r}")
+
+
+def _batch_size(wanted: int | None, fixed: int | None) -> int:
+    if wanted is None:
+        return fixed or _DEFAULT_BATCH_SIZE
+    if not _is_count(wanted):
+        raise InputError(f"batch_size must be a count from 1 up, not {wanted!r}")
+    if fixed and wanted != fixed:
+        raise InputError(
+            f"batch_size is {wanted}, but the model's is fixed at {fixed}: leave batch_size out, "
+            "or name the first size of each input with shapes when compiling"
+        )
+    return int(wanted)

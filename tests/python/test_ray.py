@@ -1,0 +1,206 @@
+"""What `trivet.ray` does without a cluster. tests/release/test_ray.py starts one."""
+
+import pickle
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import ray
+import small_models
+from ray.data.block import BlockAccessor
+from small_models import TABLE, B, W, X, run_python
+
+import trivet
+
+
+class Job:
+    """Calls `trivet.ray.run` on a mock of a dataset, and makes its worker in this process."""
+
+    def __init__(self, model, columns=None, **options):
+        dataset = mock.Mock(ray.data.Dataset)
+        dataset.columns.return_value = columns
+        trivet.ray.run(dataset, model, **options)
+        (kind,), self.options = dataset.map_batches.call_args
+        self.worker = kind(*self.options["fn_constructor_args"])
+
+    def __call__(self, **columns):
+        parts = {
+            name: BlockAccessor.batch_to_block({name: x})[name] if isinstance(x, np.ndarray) else x
+            for name, x in columns.items()
+        }
+        (table,) = self.worker(pa.table(parts))
+        return table
+
+
+def values(table, name):
+    return BlockAccessor.for_block(table).to_numpy(name)
+
+
+@pytest.fixture(autouse=True)
+def no_cluster(monkeypatch):
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray must not start"))
+    monkeypatch.setattr(ray, "put", lambda value: value)
+    monkeypatch.setattr(ray, "get", lambda value: value)
+    threads = trivet.get_num_threads()
+    yield
+    trivet.set_num_threads(threads)
+
+
+@pytest.fixture(scope="module")
+def linear():
+    return trivet.compile(small_models.linear())
+
+
+@pytest.fixture(scope="module")
+def pair():
+    return trivet.compile(small_models.sum_and_difference())
+
+
+def test_ray_is_optional():
+    script = """
+        import sys, trivet
+        assert "ray" not in sys.modules
+        sys.modules["ray"] = None
+        try:
+            trivet.ray
+        except ImportError as error:
+            print(error)
+    """
+    assert 'pip install "trivet[ray]"' in run_python(script)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        X,
+        X.astype(np.float64),
+        X.tolist(),
+        pa.array(X.tolist(), pa.large_list(pa.float32())),
+        pa.array([[9] * 4, *X.tolist()], pa.list_(pa.float32(), 4))[1:],
+        pa.chunked_array([X[:1].tolist(), X[1:].tolist()]),
+        pa.FixedShapeTensorArray.from_numpy_ndarray(X),
+    ],
+    ids=["tensors", "doubles", "lists", "large lists", "a slice", "chunks", "Arrow's tensors"],
+)
+def test_the_forms_of_a_column(linear, column):
+    np.testing.assert_array_equal(values(Job(linear)(x=column), "y"), X @ W + B)
+
+
+def test_nested_lists():
+    x = np.arange(12).reshape(2, 3, 2)
+    result = Job(small_models.identity(np.int32, ["n", 3, "width"]))(x=x.tolist())
+    np.testing.assert_array_equal(values(result, "y"), x.astype(np.int32), strict=True)
+
+
+def test_a_batch_of_equal_rows_from_a_ragged_column(linear):
+    rows = np.array([X[0], X[1], X[1, :3]], object)
+    column = BlockAccessor.batch_to_block({"x": rows})["x"]
+    np.testing.assert_array_equal(values(Job(linear)(x=column[:2]), "y"), X @ W + B)
+    with pytest.raises(trivet.InputError, match=r"ragged, with tensors of \[3\] and of \[4\]"):
+        Job(linear)(x=column)
+
+
+def test_bfloat16_travels_as_float32():
+    graph = trivet.Graph()
+    graph.output("y", -graph.input("x", ["n"], "bfloat16"))
+    result = Job(graph)(x=[1.5, 257.0])
+    np.testing.assert_array_equal(values(result, "y"), np.float32([-1.5, -256]), strict=True)
+
+
+def test_columns_are_mapped_and_kept(pair):
+    data = {"left": [5.0, 7.0], "a": [1.0, 2.0], "id": pa.array([None, 3], pa.int8())}
+    result = Job(pair, inputs={"b": "left"})(**data)
+    assert result.to_pydict() == {"id": [None, 3], "sum": [6, 9], "difference": [4, 5]}
+    assert result["id"].type == pa.int8()
+    job = Job(pair, inputs={"b": "left"}, outputs={"difference": "left"}, keep=["a"])
+    assert job(**data).to_pydict() == {"a": [1, 2], "left": [4, 5]}
+    assert Job(pair, inputs={"b": "a"}, keep=[])(**data).column_names == ["sum", "difference"]
+
+
+def test_a_fixed_batch_is_filled_and_cut():
+    job = Job(small_models.embedding(), dims={"n": 5})
+    assert job.options["batch_size"] == 5
+    for ids in ([7], [7, 0, 3], [1, 2, 3, 4, 5]):
+        np.testing.assert_array_equal(values(job(ids=ids), "y"), TABLE[ids])
+    with pytest.raises(trivet.InputError, match="batch_size is 4, but the model's is fixed at 5"):
+        Job(small_models.embedding(), dims={"n": 5}, batch_size=4)
+
+
+def test_an_artifact_is_known_by_its_content(linear, tmp_path):
+    linear.save(tmp_path / "model")
+    job = Job(tmp_path / "model", executor="vm")
+    np.testing.assert_array_equal(values(job(x=X), "y"), X @ W + B)
+    with pytest.raises(trivet.InputError, match="compiled already, and takes no target"):
+        Job(tmp_path / "model", target="cpu:sse")
+
+
+@pytest.mark.parametrize(("cpus", "threads"), [(0, 1), (0.5, 1), (2.5, 2), (3, 3)])
+def test_a_thread_for_each_whole_cpu(linear, cpus, threads):
+    trivet.set_num_threads(5)
+    job = Job(linear, num_cpus=cpus)
+    job(x=X)
+    assert (job.options["num_cpus"], trivet.get_num_threads()) == (cpus, threads)
+    assert not job.options["num_gpus"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"inputs": {"c": "a"}}, 'no input "c": it has "b", "a"'),
+        ({"inputs": ["a"]}, "inputs takes a dict"),
+        ({"outputs": {"product": "p"}}, 'no output "product"'),
+        ({"outputs": {"sum": "c", "difference": "c"}}, 'several outputs the column "c"'),
+        ({"keep": "id"}, r'a list of columns, as in \["id"\]'),
+        ({"columns": ["a", "c"]}, 'input "b" needs a column "b", and the dataset has "a", "c"'),
+        ({"columns": ["a", "b"], "keep": ["id"]}, 'keep names "id"'),
+        ({"columns": ["a", "b", "sum"]}, 'output "sum" would replace the column "sum"'),
+        ({"batch_size": 0}, "batch_size must be a count"),
+        ({"workers": 0}, "workers must be a count"),
+        ({"workers": (3, 2)}, "workers must be a count"),
+        ({"num_cpus": -1}, "num_cpus must be a number"),
+        ({"num_gpus": "all"}, "num_gpus must be a number"),
+        ({"opt_level": 1}, "compiled already, and takes no opt_level"),
+    ],
+)
+def test_a_wrong_call_is_refused_at_once(pair, options, message):
+    with pytest.raises(trivet.InputError, match=message):
+        Job(pair, **options)
+
+
+def test_the_dataset_comes_first(pair):
+    with pytest.raises(trivet.InputError, match=r"expected a ray\.data\.Dataset first, got Model"):
+        trivet.ray.run(pair, [])
+
+
+@pytest.mark.parametrize(
+    ("graph", "message"),
+    [
+        ("(float[n] x, float s) => (float[n] y) { y = Mul(x, s) }", 'input "s" .* with params'),
+        ("(float[2] x, float[1] s) => (float[2] y) { y = Mul(x, s) }", "differs among the inputs"),
+        ("(float[n,3] x) => (float[3,n] y) { y = Transpose(x) }", r'"y" has the shape \[3,n\]'),
+        ("(float[n] x) => (float[m] y) { y = Concat<axis=0>(x, x) }", r"\[4\] for 2 rows"),
+    ],
+)
+def test_the_first_axis_must_count_the_rows(graph, message):
+    with pytest.raises(trivet.InputError, match=message):
+        Job(small_models.model(f"g {graph}"))(x=[1.0, 2.0])
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"z": X}, 'input "x" needs a column "x"'),
+        ({"x": [[1.0] * 4, [1.0] * 3]}, "ragged, with lists of 3 and of 4 elements"),
+        ({"x": [[1.0] * 4, None]}, "missing values"),
+        ({"x": [[1.0, 2.0, 3.0, None]]}, "missing values"),
+        ({"x": ["one", "two"]}, "holds string"),
+        ({"x": X[:, :3]}, '"x"'),
+    ],
+)
+def test_a_workers_error_survives_pickling(linear, columns, message):
+    with pytest.raises(trivet.InputError, match=message) as caught:
+        Job(linear)(**columns)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy)) == (caught.type, str(caught.value))
+    assert isinstance(copy, ray.exceptions.UserCodeException)

@@ -1,0 +1,208 @@
+"""`trivet.ray` on a real cluster of two nodes on this machine, and the example of Ray Serve."""
+
+import os
+import pickle
+import platform
+import re
+import signal
+import site
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import small_models
+from small_models import TABLE, B, W
+
+import trivet
+
+# Ray's nodes are 127.0.0.1, and it reports to nobody: without an address, not even that it has
+# been told not to. It reads these as it is imported.
+os.environ.update(
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="",
+)
+
+import ray
+import ray_spy
+from ray.cluster_utils import Cluster
+
+HERE = Path(__file__).parent
+BUILD = Path(trivet._core.__file__).parents[2]
+FLEET = ["cpu:neon", "cpu:sse"]
+# A worker that reserves two leaves one for reading, and no room for a second worker on its node.
+NODE_CPUS = 3
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bytecode(tmp_path_factory):
+    """A node gives up on an agent that is slow to start, as one is that must compile all of Ray."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        patch.setenv(
+            "PYTHONPYCACHEPREFIX", sys.pycache_prefix or str(tmp_path_factory.mktemp("pyc"))
+        )
+        subprocess.run([sys.executable, "-c", "import ray.dashboard.agent"], check=True)
+        yield
+
+
+def test_serve_gathers_requests_into_batches():
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    command = [sys.executable, HERE.parents[1] / "examples/ray_serve.py", "--port", str(port)]
+    text = subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, timeout=900, check=True
+    ).stdout
+    assert "48 answers agree" in text
+    assert max(map(int, re.findall(r"came in batches of (\d+)", text))) > 1
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    # Ray asks the clouds' metadata servers where it runs, unless it finds this file.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONUSERBASE", site.getuserbase())
+        patch.setenv("HOME", str(home))
+        patch.setenv("PYTHONPATH", str(HERE), prepend=os.pathsep)
+        patch.setenv("TRIVET_NUM_THREADS", "7")  # The workers must not heed it.
+        cluster = Cluster()
+        try:
+            for gpus in (0, 1):
+                cluster.add_node(num_cpus=NODE_CPUS, num_gpus=gpus, include_dashboard=False)
+            ray.init(cluster.address, runtime_env={"worker_process_setup_hook": "ray_spy.install"})
+            assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"] * 2
+            # Else the first worker might finish a job alone.
+            ray.data.DataContext.get_current().wait_for_min_actors_s = 300
+            yield cluster
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+
+
+@pytest.fixture
+def run(cluster, tmp_path):
+    """`trivet.ray.run`, whose workers leave their records in `tmp_path`."""
+
+    def run(dataset, model, environment=None, **options):
+        runtime = {"env_vars": {"SPY_FOLDER": str(tmp_path), **(environment or {})}}
+        return trivet.ray.run(dataset, model, ray_options={"runtime_env": runtime}, **options)
+
+    return run
+
+
+def features(ids):
+    return (ids[:, None] * [1, 2, 3, 5] % 1009).astype(np.float32)
+
+
+def numbered_rows(count, blocks):
+    ids = np.array_split(np.arange(count), blocks)
+    tables = [ray.data.block.BlockAccessor.batch_to_block({"id": i, "x": features(i)}) for i in ids]
+    return ray.data.from_arrow(tables)
+
+
+def check_each_row_came_once(rows, count):
+    ids = np.array([row["id"] for row in rows])
+    np.testing.assert_array_equal(np.sort(ids), np.arange(count))
+    np.testing.assert_array_equal([row["y"] for row in rows], features(ids) @ W + B)
+
+
+def held_worker(folder, job):
+    deadline = time.monotonic() + 600
+    while not (held := list(folder.glob("*.held"))):
+        assert not job.done(), job.exception()
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return int(held[0].stem)
+
+
+def test_one_compile_and_a_load_for_each_worker(run, tmp_path):
+    trivet.clear_cache()
+    before = trivet.cache_info()
+    options = {"workers": 2, "num_cpus": 2, "batch_size": 16}
+    with mock.patch.object(ray, "put", wraps=ray.put) as put:
+        result = run(numbered_rows(1003, 20), small_models.linear(), target=FLEET, **options)
+        check_each_row_came_once(result.take_all(), 1003)
+    stored = [x for call in put.call_args_list for x in call.args if isinstance(x, bytes)]
+    assert sum(x.startswith(b"\x89TRIVET") for x in stored) == 1
+
+    after = trivet.cache_info()
+    assert (after.misses, after.hits) == (before.misses + 1, before.hits)
+    loads, runs = ray_spy.events(tmp_path, "load"), ray_spy.events(tmp_path, "run")
+    # Only a process that has compiled holds LLVM.
+    assert "libtrivet_llvm" in Path("/proc/self/maps").read_text()
+    assert {(x["has_llvm"], x["threads"], x["gpus"]) for x in runs} == {(False, 2, 0)}
+    assert len(loads) == 2
+    assert {x["pid"] for x in loads} == {x["pid"] for x in runs}
+    assert {x["node"] for x in runs} == {node["NodeID"] for node in ray.nodes()}
+    sizes = [x["rows"] for x in runs]
+    assert (sum(sizes), max(sizes)) == (1003, 16)
+
+
+def test_a_killed_worker_loses_and_repeats_no_row(run, tmp_path):
+    dataset = numbered_rows(2003, 8)
+    # A batch fills a block, so the worker dies when it has handed on a part of its task's rows.
+    dataset.context.target_max_block_size = 256
+    (tmp_path / "hold").touch()
+    result = run(dataset, small_models.linear(), workers=2, num_cpus=2, batch_size=16)
+    with ThreadPoolExecutor(1) as driver:
+        job = driver.submit(result.materialize)
+        victim = held_worker(tmp_path, job)
+        os.kill(victim, signal.SIGKILL)
+        result = job.result()
+    check_each_row_came_once(result.take_all(), 2003)
+    assert result.num_blocks() >= 2003 / 16
+
+    loads, runs = ray_spy.events(tmp_path, "load"), ray_spy.events(tmp_path, "run")
+    assert sorted(x["pid"] for x in loads) == sorted({x["pid"] for x in runs})
+    assert len(loads) > 1
+    # What the victim had finished was computed again, and yet came back once.
+    repeated = sum(x["rows"] for x in runs if x["pid"] == victim)
+    assert repeated == 16 * (ray_spy.HELD_RUN - 1)
+    assert sum(x["rows"] for x in runs) == 2003 + repeated
+
+
+def test_a_fixed_batch_size_and_empty_blocks(run, tmp_path):
+    trivet.compile(small_models.embedding(), dims={"n": 8}).save(tmp_path / "model.trivet")
+    rows = [{"token": i % 10, "name": f"row {i:02}", "note": i % 3 or None} for i in range(21)]
+    table = pa.Table.from_pylist(rows)
+    dataset = ray.data.from_arrow([table[:0], table[:8], table[:0], table[8:]])
+    options = {"inputs": {"ids": "token"}, "outputs": {"y": "vector"}}
+    found = run(dataset, tmp_path / "model.trivet", **options).take_all()
+    for row, source in zip(sorted(found, key=lambda row: row["name"]), rows, strict=True):
+        np.testing.assert_array_equal(row.pop("vector"), TABLE[source.pop("token")])
+        assert row == source
+    assert {x["rows"] for x in ray_spy.events(tmp_path, "run")} == {8}
+
+
+@pytest.mark.parametrize(("num_gpus", "used"), [(None, ("cuda:0", 1)), (0, ("cpu", 0))])
+def test_a_worker_uses_a_card_if_it_has_reserved_one(run, tmp_path, num_gpus, used):
+    """The card is the stand-in's, which needs the stand-in for NVRTC too."""
+    environment = {"LD_LIBRARY_PATH": str(BUILD / "stand_in")}
+    (tmp_path / "model.onnx").write_bytes(small_models.linear().SerializeToString())
+    command = [BUILD / "bin/trivet", "compile", "model.onnx", "--target", "cuda,cpu", "-o", "both"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | environment, check=True)
+    result = run(numbered_rows(40, 2), tmp_path / "both", environment, num_gpus=num_gpus)
+    check_each_row_came_once(result.take_all(), 40)
+    assert {(x["device"], x["gpus"]) for x in ray_spy.events(tmp_path, "run")} == {used}
+
+
+def test_a_bad_row_is_an_input_error(run):
+    result = run(ray.data.from_items([{"ids": 3}, {"ids": 77}]), small_models.embedding())
+    with pytest.raises(trivet.InputError, match="77") as caught:
+        result.take_all()
+    assert isinstance(pickle.loads(pickle.dumps(caught.value.cause)), trivet.InputError)
+
+
+def test_a_node_that_fits_no_target_says_so(run):
+    foreign = "cpu:neon" if platform.machine() == "x86_64" else "cpu:sse"
+    with pytest.raises(trivet.DeviceError, match=foreign):
+        run(numbered_rows(4, 1), small_models.linear(), target=foreign).take_all()
