@@ -163,7 +163,7 @@ def test_a_killed_worker_loses_and_repeats_no_row(run, tmp_path):
 
     loads, runs = ray_spy.events(tmp_path, "load"), ray_spy.events(tmp_path, "run")
     assert sorted(x["pid"] for x in loads) == sorted({x["pid"] for x in runs})
-    assert len(loads) > 1
+    assert len(loads) == 3  # The two first workers, and the one that replaced the victim.
     # What the victim had finished was computed again, and yet came back once.
     repeated = sum(x["rows"] for x in runs if x["pid"] == victim)
     assert repeated == 16 * (ray_spy.HELD_RUN - 1)
