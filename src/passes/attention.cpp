@@ -4,11 +4,10 @@
 #include <set>
 
 #include "ops/ops.h"
+#include "passes/forms.h"
 
 namespace trivet {
 namespace {
-
-using Stored = std::map<size_t, Frame>;
 
 /// Each head and each layer computes a mask again, so it must cost little beside the softmax.
 constexpr int max_mask_operations = 8;
@@ -124,7 +123,7 @@ bool is_spread(Value x) {
 
 }  // namespace
 
-void chain_attention(const Graph& graph, const Target& target, std::map<size_t, Frame>& stored) {
+void chain_attention(const Graph& graph, const Target& target, Stored& stored) {
   Chainer chainer(graph, target, stored);
   for (const Node& node : graph.nodes()) {
     if (node.role == Role::Anchor) chainer.try_chain(Value(&node));
@@ -136,12 +135,11 @@ std::vector<bool> find_masks(const Graph& graph) {
   std::vector<int> operations(graph.nodes().size(), too_many);
   std::vector<bool> masks(graph.nodes().size());
   for (const Node& node : graph.nodes()) {
-    const std::optional<Op> op = pointwise_op(node);
     if (is_spread(Value(&node))) {
       operations[node.id] = 0;
     } else if (node.is(prim::broadcast) || node.is(prim::reshape)) {
       operations[node.id] = operations[node.operands[0]->id];
-    } else if (node.role == Role::Pointwise && !(op && is_costly(*op))) {
+    } else if (is_cheap_pointwise(node)) {
       int total = 1;
       for (const Value operand : node.operands) total += operations[operand->id];
       operations[node.id] = std::min(total, too_many);

@@ -13,7 +13,7 @@ namespace trivet {
 /// Takes out of `stored` the scores and the weights of each attention: a product of activations,
 /// then a group that reduces along its rows, then a product with that group's result. The three
 /// become one group.
-void chain_attention(const Graph& graph, const Target& target, std::map<size_t, Frame>& stored);
+void chain_attention(const Graph& graph, const Target& target, Stored& stored);
 
 /// For each node, whether it is a few cheap operations on values that are spread along its last two
 /// axes, as padding, length and causal masks are. Stored, it would grow with the length's square.

@@ -5,12 +5,11 @@
 #include "expr/shape.h"
 #include "ops/ops.h"
 #include "ops/winograd.h"
+#include "passes/forms.h"
 #include "passes/typical_size.h"
 
 namespace trivet {
 namespace {
-
-using Stored = std::map<size_t, Frame>;
 
 /// Overlapping blocks add a twelfth of a convolution's depth or less to each vector's work. Up to
 /// this depth, that is less than the vector's way to the last-level cache and back.
@@ -20,11 +19,10 @@ constexpr int64_t pixels_of_one_block = 256;
 /// Whether `x` slides a small window over an image's channels, one by one, and each of its
 /// positions meets a pixel.
 bool is_small_window(Value x) {
-  const bool is_pool = x->is(prim::pool(Op::Add)) || x->is(prim::pool(Op::Max));
   const bool is_depthwise = x->is(prim::conv) && !has_packed_weights(*x) &&
                             x->list("groups")[0] == x.size(-1) &&
                             x->operands[0].size(-1) == x.size(-1);
-  if ((!is_pool && !is_depthwise) || x.rank() != 4 || x.dtype() != DType::F32) return false;
+  if ((!is_pool(*x) && !is_depthwise) || x.rank() != 4 || x.dtype() != DType::F32) return false;
   const Window window = Window::of(*x);
   return window.before[0].is_constant() && std::ranges::all_of(std::array{0, 1}, [&](int axis) {
            const Dim& before = window.before[axis];

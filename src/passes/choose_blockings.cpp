@@ -69,7 +69,7 @@ class Chooser {
     const Dim& width = mixed.size(-1);
     if (!width.is_constant() || width == 0 || width % packed_run != 0) return;
     Value values = mixed->operands[1];
-    while (values->role == Role::View && !values->operands.empty()) values = values->operands[0];
+    while (views_operand(*values)) values = values->operands[0];
     for (size_t i = 0; i < group.inputs.size(); ++i) {
       const Value x = group.inputs[i];
       if (group.body.inputs()[i].value == values && x.rank() >= 2 && x.size(-1) != width)

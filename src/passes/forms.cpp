@@ -4,9 +4,18 @@
 
 namespace trivet {
 
-bool has_window(const Node& node) {
-  return node.is(prim::conv) || node.is(prim::pool(Op::Add)) || node.is(prim::pool(Op::Max));
+bool views_operand(const Node& node) { return node.role == Role::View && !node.operands.empty(); }
+
+bool is_cheap_pointwise(const Node& node) {
+  const std::optional<Op> op = pointwise_op(node);
+  return node.role == Role::Pointwise && !(op && is_costly(*op));
 }
+
+bool is_pool(const Node& node) {
+  return node.is(prim::pool(Op::Add)) || node.is(prim::pool(Op::Max));
+}
+
+bool has_window(const Node& node) { return node.is(prim::conv) || is_pool(node); }
 
 std::vector<bool> find_layer_results(const Graph& graph) {
   std::vector<bool> found(graph.nodes().size());

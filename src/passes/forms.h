@@ -5,6 +5,14 @@
 
 namespace trivet {
 
+/// Whether the node is a view of its operand. A range is a view too, of nothing.
+bool views_operand(const Node& node);
+
+/// Whether the node is a pointwise operation of an instruction or two.
+bool is_cheap_pointwise(const Node& node);
+
+bool is_pool(const Node& node);
+
 /// Whether the node is a convolution or a pool.
 bool has_window(const Node& node);
 

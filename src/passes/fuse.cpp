@@ -11,8 +11,6 @@
 namespace trivet {
 namespace {
 
-using Stored = std::map<size_t, Frame>;
-
 Stored store_everything(const Graph& graph) {
   Stored stored;
   for (const Node& node : graph.nodes()) {

@@ -6,6 +6,7 @@
 
 #include "graph/rewrite.h"
 #include "ops/ops.h"
+#include "passes/forms.h"
 #include "passes/overflows.h"
 #include "passes/passes.h"
 #include "passes/storage.h"
@@ -20,8 +21,7 @@ enum class Need : uint8_t {
 };
 
 bool only_moves(const Node& node) {
-  return (node.role == Role::View && !node.operands.empty()) || node.is(prim::concat) ||
-         node.is(prim::pad);
+  return views_operand(node) || node.is(prim::concat) || node.is(prim::pad);
 }
 
 Need need_of(const Node& node, size_t operand) {

@@ -3,6 +3,7 @@
 #include "graph/rewrite.h"
 #include "ops/ops.h"
 #include "passes/fixed_nodes.h"
+#include "passes/forms.h"
 #include "passes/overflows.h"
 #include "passes/passes.h"
 
@@ -50,7 +51,7 @@ class Narrower {
 
  private:
   Value narrow(Graph& out, const Node& node, const Values& operands) const {
-    if (node.role == Role::View && !operands.empty()) {
+    if (views_operand(node)) {
       const Value viewed = narrow_[node.operands[0]->id];
       return viewed ? out.copy(node, {viewed}) : Value();
     }

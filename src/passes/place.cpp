@@ -25,7 +25,7 @@ std::vector<bool> must_be_dense(const Graph& graph) {
   std::vector<bool> dense = find_exposed(graph);
   for (const Node& node : std::views::reverse(graph.nodes())) {
     if (node.role == Role::Leaf) dense[node.id] = true;
-    if (node.role != Role::View || node.operands.empty()) continue;
+    if (!views_operand(node)) continue;
     if (dense[node.id] || (node.is(prim::reshape) && !shows_whole_rows(node)))
       dense[node.operands[0]->id] = true;
   }

@@ -3,6 +3,7 @@
 
 #include "graph/rewrite.h"
 #include "ops/ops.h"
+#include "passes/forms.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -65,8 +66,9 @@ bool is_exactly(Value x, double number) {
   return known == number && std::signbit(known) == std::signbit(number);
 }
 
-Value other_than_true(Value a, Value b) {
-  return is_exactly(b, 1) ? a : (is_exactly(a, 1) ? b : Value());
+/// The one of the two that is left, if the other is `neutral`.
+Value other_than(double neutral, Value a, Value b) {
+  return is_exactly(b, neutral) ? a : (is_exactly(a, neutral) ? b : Value());
 }
 
 /// An int64 element in terms of its index, if `x` is a view of a range or of one number.
@@ -74,7 +76,7 @@ std::optional<Dim> known_element(Value x) {
   if (x.dtype() != DType::I64) return std::nullopt;
   if (const std::optional<Scalar> number = ops::known_scalar(x))
     return std::abs(number->integer / 2) < max_size ? std::optional(number->integer) : std::nullopt;
-  while (x->role == Role::View && !x->operands.empty()) x = x->operands[0];
+  while (views_operand(*x)) x = x->operands[0];
   return x->is(prim::iota) ? std::optional(Dim::variable(x.size(0))) : std::nullopt;
 }
 
@@ -95,11 +97,11 @@ Value algebra(Op op, const Values& operands) {
   switch (op) {
     case Op::Neg:
     case Op::Not: return pointwise_op(*a) == op ? a->operands[0] : Value();
-    case Op::Add: return is_exactly(b, zero) ? a : (is_exactly(a, zero) ? b : Value());
-    case Op::Mul: return is_exactly(b, 1) ? a : (is_exactly(a, 1) ? b : Value());
+    case Op::Add: return other_than(zero, a, b);
+    case Op::Mul: return other_than(1, a, b);
     case Op::Sub: return is_exactly(b, 0) ? a : Value();
     case Op::Div: return is_exactly(b, 1) ? a : Value();
-    case Op::And: return a.dtype() == DType::Bool ? other_than_true(a, b) : Value();
+    case Op::And: return a.dtype() == DType::Bool ? other_than(1, a, b) : Value();
     case Op::Less: return is_always_below(a, b, 1);
     case Op::LessEqual: return is_always_below(a, b, 0);
     case Op::Select: return is_exactly(a, 1) ? operands[1] : (is_exactly(a, 0) ? b : Value());

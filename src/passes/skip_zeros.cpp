@@ -17,8 +17,7 @@ bool is_zero(Value x) {
 
 /// Whether `x` comes from a relu, by a way that keeps many of its zeros.
 bool is_rectified(Value x) {
-  while ((x->role == Role::View && !x->operands.empty()) || (has_window(*x) && !x->is(prim::conv)))
-    x = x->operands[0];
+  while (views_operand(*x) || is_pool(*x)) x = x->operands[0];
   return pointwise_op(*x) == Op::Max && std::ranges::any_of(x->operands, is_zero);
 }
 

@@ -63,7 +63,7 @@ std::vector<bool> find_epilogues(const Graph& graph) {
 /// A contraction stages each element once. A window loads it for each tap that meets it.
 bool loads_once(const Node& anchor) {
   if (is_contraction(anchor)) return true;
-  return has_window(anchor) && !anchor.is(prim::conv) &&
+  return is_pool(anchor) &&
          std::ranges::equal(anchor.list("size"), anchor.list("strides"), proves_le);
 }
 
@@ -80,12 +80,12 @@ class Planner {
     for (const Node& node : graph.nodes()) note_summary(node);
   }
 
-  std::map<size_t, Frame> plan() {
+  Stored plan() {
     for (const Node& node : std::views::reverse(graph_.nodes())) {
       if (node.role != Role::Leaf) visit(node);
     }
     const std::vector<int> uses = count_uses(graph_);
-    std::map<size_t, Frame> stored;
+    Stored stored;
     for (const auto& [id, group] : groups_) {
       // What was inlined once is not inlined further, or views could pile up without bound.
       const bool direct =
@@ -177,11 +177,9 @@ class Planner {
 
   void add_to_group(const Node& node, const Read& read) {
     GroupState& group = groups_[read.group];
-    const std::optional<Op> op = pointwise_op(node);
     ++group.nodes;
     group.only_views &= node.role == Role::View;
-    group.cheap &=
-        node.role == Role::View || (node.role == Role::Pointwise && !(op && is_costly(*op)));
+    group.cheap &= node.role == Role::View || is_cheap_pointwise(node);
     if (node.role == Role::Anchor) {
       group.has_anchor = true;
       group.frame = read.frame;
@@ -259,6 +257,6 @@ std::vector<bool> find_pinned(const Graph& graph) {
   return pinned;
 }
 
-std::map<size_t, Frame> choose_stored(const Graph& graph) { return Planner(graph).plan(); }
+Stored choose_stored(const Graph& graph) { return Planner(graph).plan(); }
 
 }  // namespace trivet

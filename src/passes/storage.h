@@ -15,6 +15,9 @@ struct Frame {
   std::vector<const Node*> views;  ///< The invertible views on the way, from the result's end.
 };
 
+/// The nodes to store, by id, each with the frame that its kernel runs over.
+using Stored = std::map<size_t, Frame>;
+
 /// For each node, whether it leaves the kernels: the caller or control flow sees it, as plain rows.
 std::vector<bool> find_exposed(const Graph& graph);
 
@@ -22,7 +25,6 @@ std::vector<bool> find_exposed(const Graph& graph);
 /// of one.
 std::vector<bool> find_pinned(const Graph& graph);
 
-/// The nodes to store, by id, each with the frame that its kernel runs over.
-std::map<size_t, Frame> choose_stored(const Graph& graph);
+Stored choose_stored(const Graph& graph);
 
 }  // namespace trivet
