@@ -1,0 +1,244 @@
+// The passes that fold, pack, merge and round what products read.
+#include "compiler/expect_pass.h"
+
+namespace trivet::test {
+namespace {
+
+TEST(FoldConstants, ComputesWhatIsSmall) {
+  expect_pass(fold_constants, "c = constant f32[2,2] {1, 2, 3, 4}",
+              "t = transpose(c, order=[1,0])  p = matmul(c, t)  y = reduce_max(p, axes=[0])",
+              "y = constant f32[1,2] {11, 25}");
+  expect_pass(fold_constants, "", "i = iota(length=[3])  y = to_f32(i)",
+              "y = constant f32[3] {0, 1, 2}");
+}
+
+TEST(FoldConstants, LeavesWhatIsLargeOrDependsOnSizes) {
+  const std::string c = "x = input f32[n]  c = constant f32[1] {2}";
+  expect_unchanged(fold_constants, c, "y = broadcast(c, shape=[3])");
+  expect_unchanged(fold_constants, c, "b = broadcast(c, shape=[5000])  y = neg(b)");
+  expect_unchanged(fold_constants, c, "b = broadcast(c, shape=[n])  y = reduce_add(b, axes=[0])");
+  expect_unchanged(fold_constants, c, "s = sizes(values=[n], shape=[1])  y = neg(s)");
+}
+
+/// How many nodes `fold_constants` leaves of the last one that `build` makes. Its value must stay.
+size_t nodes_after_folding(const std::function<Value(Value x, Value table)>& build, DType stored) {
+  Graph graph;
+  Random random;
+  const Value x = graph.input("x", {DType::F32, {1, 70}});
+  graph.output("y", build(x, ops::constant(graph, random.tensor(stored, {70, 70}))));
+  const Graph folded = remove_dead_nodes(fold_constants(graph));
+  const std::vector inputs{random.tensor(DType::F32, {1, 70})};
+  EXPECT_TRUE(agree(interpret(folded, inputs)[0], interpret(graph, inputs)[0]));
+  return folded.nodes().size();
+}
+
+TEST(FoldConstants, WidensAndDequantisesLargeWeights) {
+  const auto product = [](Value x, Value stored) {
+    const auto some = [&](const Ints& shape) {
+      return ops::constant(x.graph(), Random().tensor(DType::F32, shape));
+    };
+    const Value steps = ops::cast(ops::transpose(stored, {1, 0}), DType::F32) - some({70, 1});
+    return ops::matmul(x, ops::widen(ops::cast(some({70}) * steps / 3, DType::F16)));
+  };
+  for (const DType stored : {DType::F16, DType::BF16, DType::I8, DType::U8}) {
+    EXPECT_EQ(nodes_after_folding(product, stored), 3);
+  }
+}
+
+TEST(FoldConstants, JoinsLargeWeightsAlongAnyAxis) {
+  for (const int64_t axis : {0, 1, 2}) {
+    const auto product = [=](Value x, Value stored) {
+      const Value first = ops::reshape(stored, {7, 10, 70});
+      const Value second = ops::reshape(ops::transpose(stored, {1, 0}), {7, 10, 70});
+      return ops::matmul(x, ops::reshape(ops::concat({first, second, first}, axis), {70, 210}));
+    };
+    EXPECT_EQ(nodes_after_folding(product, DType::F32), 3);
+  }
+}
+
+TEST(FoldConstants, DoesNotRepeatTheWorkOfNestedConcats) {
+  const auto product = [](Value x, Value weights) {
+    for (int level = 0; level < 60; ++level)
+      weights = ops::slice(ops::concat({weights, weights}, 1), {0, 1}, {1, 1}, {70, 70});
+    return ops::matmul(x, weights);
+  };
+  EXPECT_EQ(nodes_after_folding(product, DType::F32), 3);
+}
+
+TEST(FoldConstants, LeavesATableNarrow) {
+  const auto lookup = [](Value x, Value table) {
+    return ops::gather(ops::widen(table), {ops::cast(x, DType::I64)}, {-1, 1});
+  };
+  EXPECT_EQ(nodes_after_folding(lookup, DType::F16), 5);
+}
+
+/// A square product, so that a scale of its rows has the size of a scale of its columns.
+const std::string layer = R"(
+  x = input f32[2,2]
+  w = constant f32[2,2] {1, 2, 3, 4}
+  p = matmul(x, w)
+  s = constant f32[2] {10, 100}
+  scale = broadcast(s, shape=[2,2]))";
+const std::string scaled_product = "v = constant f32[2,2] {10, 200, 30, 400}  q = matmul(x, v)";
+
+TEST(FoldScales, MovesAScaleIntoTheWeightsAndMergesBiases) {
+  expect_pass(fold_scales, layer, "a = add(p, scale)  b = mul(scale, a)  y = add(b, scale)",
+              scaled_product +
+                  "c = constant f32[2] {110, 10100}  d = broadcast(c, shape=[2,2])  y = add(q, d)");
+}
+
+TEST(FoldScales, ScalesTheFiltersOfAConvolution) {
+  const std::string window =
+      "groups=[2], size=[2], strides=[1], dilations=[1], before=[1], after=[0])";
+  expect_pass(fold_scales, "x = input f32[n,3,2]",
+              "w = constant f32[2,1,2] {1, 2, 3, 4}  c = conv(x, w, " + window +
+                  "s = constant f32[2] {2, -1}  b = broadcast(s, shape=[n,3,2])  y = mul(c, b)",
+              "w = constant f32[2,1,2] {2, -2, 6, -4}  y = conv(x, w, " + window);
+}
+
+TEST(FoldScales, NeverCopiesSharedWeights) {
+  expect_unchanged(fold_scales, layer, "a = mul(p, scale)  y = matmul(a, w)");
+}
+
+TEST(FoldScales, LeavesWhatItWouldChangeOrComputeTwice) {
+  expect_unchanged(fold_scales, layer, "a = mul(p, scale)  y = sub(a, p)");
+  expect_unchanged(fold_scales, layer, "output \"p\" p  y = mul(p, scale)");
+  expect_unchanged(fold_scales, layer, "a = abs(p)  y = mul(a, scale)");
+  expect_unchanged(fold_scales, layer, "q = matmul(w, x)  y = mul(q, scale)");
+  expect_unchanged(fold_scales, layer, "y = mul(p, w)");
+  expect_unchanged(
+      fold_scales, layer,
+      "r = constant f32[2,1] {2, 3}  rows = broadcast(r, shape=[2,2])  y = mul(p, rows)");
+  expect_unchanged(
+      fold_scales, layer,
+      "r = constant f32[2] {2, inf}  big = broadcast(r, shape=[2,2])  y = mul(p, big)");
+  expect_unchanged(
+      fold_scales, layer,
+      "r = constant f32[2] {2, 1e30}  big = broadcast(r, shape=[2,2])  y = mul(p, big)");
+}
+
+Graph pack_for_sse(const Graph& graph) { return pack_weights(graph, *find_target("cpu:sse")); }
+
+TEST(PackWeights, AddsANodeThatFoldsAway) {
+  expect_pass(pack_for_sse, layer, "y = matmul(x, w)",
+              "k = pack(w, groups=[1], width=[4])  y = matmul(x, k, columns=[2])");
+  expect_pass([](const Graph& graph) { return fold_constants(pack_for_sse(graph)); }, layer,
+              "y = matmul(x, w)",
+              "k = constant f32[1,1,2,4] {1, 2, 0, 0, 3, 4, 0, 0}  y = matmul(x, k, columns=[2])");
+}
+
+TEST(PackWeights, LeavesWhatNoRegisterTileWouldRead) {
+  expect_unchanged(pack_for_sse, layer, "y = matmul(w, x)");
+  expect_unchanged(pack_for_sse, layer,
+                   "k = pack(w, groups=[1], width=[8])  y = matmul(x, k, columns=[2])");
+  expect_unchanged(pack_for_sse, "x = input i32[2,1]",
+                   "w = constant i32[1,1] {3}  y = matmul(x, w)");
+  expect_unchanged(pack_for_sse, "x = input f32[1,3,2]  w = constant f32[1,1,2] {1, 2}",
+                   "y = conv(x, w, groups=[2], size=[1], strides=[1], dilations=[1], before=[0], "
+                   "after=[0])");
+}
+
+TEST(AbsorbFlattens, ReordersTheRowsOfTheWeights) {
+  const Pass pass = [](const Graph& g) { return fold_constants(absorb_flattens(g)); };
+  expect_pass(pass, "x = input f32[n,2,3]", R"(
+    t = transpose(x, order=[0,2,1])  r = reshape(t, shape=[n,6])
+    w = constant f32[6,1] {1, 2, 3, 4, 5, 6}  k = pack(w, groups=[1], width=[1])
+    y = matmul(r, k, columns=[1]))",
+              R"(
+    r = reshape(x, shape=[n,6])  k = constant f32[1,1,6,1] {1, 3, 5, 2, 4, 6}
+    y = matmul(r, k, columns=[1]))");
+}
+
+const char* const two_layers = R"(
+    x = input f32[n,2]
+    u = constant f32[1,1,2,2] {1, 2, 3, 4}
+    v = constant f32[1,1,2,2] {5, 6, 7, 8}
+    b = constant f32[2] {9, 10})";
+
+const char* const siblings = R"(
+    p = matmul(x, u, columns=[2])
+    q = matmul(x, v, columns=[2])
+    bias = broadcast(b, shape=[n,2])
+    r = add(q, bias)
+    t = transpose(r, order=[1,0])
+    output "t" t
+)";
+
+TEST(MergeProducts, JoinsWeightsAndBiases) {
+  expect_pass(merge_products, two_layers, std::string(siblings) + "y = transpose(p, order=[1,0])",
+              R"(
+    w = constant f32[1,2,2,2] {1, 2, 3, 4, 5, 6, 7, 8}
+    c = constant f32[4] {-0.0, -0.0, 9, 10}
+    all = matmul(x, w, columns=[4])
+    bias = broadcast(c, shape=[n,4])
+    sum = add(all, bias)
+    p = slice(sum, shape=[n,2], starts=[0,0], steps=[1,1])
+    r = slice(sum, shape=[n,2], starts=[0,2], steps=[1,1])
+    t = transpose(r, order=[1,0])
+    output "t" t
+    y = transpose(p, order=[1,0]))");
+}
+
+TEST(MergeProducts, CostsNoEpilogueAndStoresNoWeightTwice) {
+  expect_unchanged(merge_products, two_layers, std::string(siblings) + "y = tanh(p)");
+  expect_unchanged(merge_products, two_layers, std::string(siblings) + R"(
+    s = slice(p, shape=[n,2], starts=[0,1], steps=[1,-1])
+    y = matmul(s, u, columns=[2]))");
+}
+
+/// Both texts follow an input `x` and a constant `w`.
+void expect_narrowed(std::optional<DType> half, const std::string& before,
+                     const std::string& after) {
+  const auto read = [](const std::string& text) {
+    return parse("x = input f32[n,2]  w = constant f32[2,2] {1, 2, 3, 4}\n" + text +
+                 "\noutput \"y\" y");
+  };
+  EXPECT_EQ(canonical_text(narrow_activations(read(before), half)), canonical_text(read(after)));
+}
+
+TEST(NarrowActivations, RoundsAValueOnceForAllItsUsers) {
+  expect_narrowed(DType::F16, R"(
+    a = exp(x)
+    r = reshape(a, shape=[1,n,2])
+    p = matmul(r, w)
+    y = add(p, r))",
+                  R"(
+    a = exp(x)
+    h = to_f16(a)
+    r = reshape(h, shape=[1,n,2])
+    u = constant f16[2,2] {1, 2, 3, 4}
+    p = matmul(r, u)
+    wide = to_f32(r)
+    y = add(p, wide))");
+}
+
+TEST(NarrowActivations, KeepsInputsAndOutputsWholeForOtherUsers) {
+  expect_narrowed(DType::BF16, R"(
+    p = matmul(x, w)
+    a = add(p, x)
+    output "a" a
+    q = matmul(a, w)
+    y = add(q, a))",
+                  R"(
+    u = constant bf16[2,2] {1, 2, 3, 4}
+    h = to_bf16(x)
+    p = matmul(h, u)
+    a = add(p, x)
+    output "a" a
+    g = to_bf16(a)
+    q = matmul(g, u)
+    y = add(q, a))");
+}
+
+TEST(NarrowActivations, LeavesWeightsThatWouldOverflow) {
+  expect_narrowed(DType::F16, "u = constant f32[2,1] {1, 65520}  y = matmul(x, u)",
+                  "u = constant f32[2,1] {1, 65520}  h = to_f16(x)  y = matmul(h, u)");
+}
+
+TEST(NarrowActivations, RoundsNothingUnlessItIsAsked) {
+  expect_narrowed({}, "h = to_f16(x)  a = to_f32(h)  p = matmul(a, w)  y = matmul(p, w)",
+                  "h = to_f16(x)  p = matmul(h, w)  y = matmul(p, w)");
+}
+
+}  // namespace
+}  // namespace trivet::test
