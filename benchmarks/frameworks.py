@@ -1,7 +1,6 @@
 """Measures the routes from PyTorch and MXNet, and TVM's calls. It prints Markdown."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -19,12 +18,13 @@ from markdown_table import print_heading, print_row
 from sections import milliseconds, parse_arguments, print_section
 from trivet import tvm
 from trivet._compare.answers import disagreement
+from trivet._compare.exports import cache_folder
 from trivet._compare.networks import ImageClassifier, TextEncoder, export_and_check
-from trivet._compare.timing import Rounds, median_ratio, time_turn
+from trivet._compare.timing import Rounds, median_ratio
 from trivet.tvm import relay
 
 ROOT = Path(__file__).parents[1]
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trivet"
+CACHE = cache_folder()
 MXNET_PYTHON = CACHE / "mxnet1" / "bin" / "python"
 LENGTH = 128
 Calls = Mapping[str, Callable[[], Any]]
@@ -44,13 +44,11 @@ def gluon_export(name: str) -> Path:
 
 def print_times(name: str, calls: Calls, rounds: Rounds) -> None:
     """A row for each call, against the first. They share one pool of threads, so one process."""
-    times: dict[str, list[float]] = {key: [] for key in calls}
     for call in calls.values():
         call()
-    rounds.play(list(calls), lambda key: times[key].append(time_turn(calls[key], rounds.turn)))
-    first = next(iter(times.values()))
-    for key, taken in times.items():
-        print_row(name, key, milliseconds(taken), f"{median_ratio(taken, first):.3f}")
+    times = rounds.measure(*calls.values())
+    for key, taken in zip(calls, times, strict=True):
+        print_row(name, key, milliseconds(taken), f"{median_ratio(taken, times[0]):.3f}")
 
 
 def twins() -> Iterator[tuple[str, Any, dict[str, Any], str, dict[str, Any]]]:

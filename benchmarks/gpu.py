@@ -31,7 +31,7 @@ from markdown_table import print_heading, print_row
 from trivet._compare import networks
 from trivet._compare.answers import disagreement, tolerance_for
 from trivet._compare.classic import Classic
-from trivet._compare.timing import Rounds, time_turn
+from trivet._compare.timing import Rounds
 
 Engine = Callable[[], Any]
 PEERS = ("eager", "eager, graph", "compiled", "compiled, graph")
@@ -165,17 +165,15 @@ class Contest:
             self.enter(f"{name}, graph", as_graph(engine))
 
     def play(self) -> Result:
-        turns: dict[str, list[float]] = {name: [] for name in self.engines}
         # Trivet's calls wait for the card by themselves.
         wait = torch.cuda.current_stream().synchronize
 
-        def take_turn(name: str) -> None:
+        def whole_call(name: str) -> Engine:
             engine = self.engines[name]
-            run = engine if name == "Trivet" else lambda: (engine(), wait())
-            turns[name].append(time_turn(run, ROUNDS.turn))
+            return engine if name == "Trivet" else lambda: (engine(), wait())
 
-        ROUNDS.play(list(turns), take_turn)
-        self.result.seconds = {name: statistics.median(times) for name, times in turns.items()}
+        times = ROUNDS.measure(*map(whole_call, self.engines))
+        self.result.seconds = dict(zip(self.engines, map(statistics.median, times), strict=True))
         return self.result
 
 

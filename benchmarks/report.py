@@ -88,7 +88,7 @@ def report_memory(setup: Setup, inputs: Inputs, cost: dict[str, int]) -> None:
     weights, arena = cost["weight_bytes"] / 1e6, cost["arena_bytes"] / 1e6
     print(
         f"  peak memory of `trivet run`: {peak:.1f} MB = weights {weights:.1f} + arena {arena:.1f}"
-        f" + {peak - weights - arena:.1f} (the aim is at most 30)"
+        f" + {peak - weights - arena:.1f}"
     )
 
 

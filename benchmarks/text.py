@@ -22,7 +22,7 @@ from trivet._compare.exports import model_file
 from trivet._compare.race import Rules
 from trivet._compare.sweep import Cell, Sizes, Sweep
 from trivet._compare.tables import csv_writer
-from trivet._compare.timing import Rounds, median_ratio, time_turn
+from trivet._compare.timing import Rounds, median_ratio
 
 MODELS = {
     "bert": "hf:google-bert/bert-base-uncased",
@@ -98,22 +98,13 @@ def report_avx2(plan: Plan) -> list[str]:
 # Trivet against itself. Its models share one pool, so they can take turns in this process.
 
 
-def take_turns(rounds: Rounds, *runs: Callable[[], object]) -> list[list[float]]:
-    """The times of each run, round by round. All have run before."""
-    times: list[list[float]] = [[] for _ in runs]
-    rounds.play(
-        range(len(runs)), lambda index: times[index].append(time_turn(runs[index], rounds.turn))
-    )
-    return times
-
-
 def duel(
     rounds: Rounds, row: Sequence[object], run: Callable[[], Outputs], base: Callable[[], Outputs]
 ) -> list[str]:
     """Prints a row that says how much longer `run` takes than `base`, if their answers agree."""
     if fault := disagreement(run(), base()):
         return [f"{', '.join(map(str, row))}: {fault}"]
-    times, base_times = take_turns(rounds, run, base)
+    times, base_times = rounds.measure(run, base)
     longer = f"**{median_ratio(times, base_times) - 1:+.1%}**"
     print_row(*row, milliseconds(times), milliseconds(base_times), longer, len(times))
     return []
@@ -177,7 +168,7 @@ def report_time_per_flop(plan: Plan) -> list[str]:
         runs = [partial(model.run, model.sample_inputs(dims)) for dims in cases]
         for run in runs:
             run()
-        all_times = take_turns(plan.rounds, *runs)
+        all_times = plan.rounds.measure(*runs)
         flops = [model._cost(dims)["flops"] for dims in cases]
         for sizes, times, work in zip(plan.grid, all_times, flops, strict=True):
             rate = f"{work / statistics.median(times) / 1e9:.0f}"

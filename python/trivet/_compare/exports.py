@@ -47,10 +47,13 @@ def exported(
     return (text if text.exists() else images) / MODEL_FILE
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trivet"
+
+
 def export_folder(name: str, *, dynamo: bool = True) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trivet" / "models"
     exporter = f"{'dynamo' if dynamo else 'torchscript'}-{importlib.metadata.version('torch')}"
-    return cache / _cache_name(name) / exporter
+    return cache_folder() / "models" / _cache_name(name) / exporter
 
 
 def _cache_name(name: str) -> str:

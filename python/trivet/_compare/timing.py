@@ -29,6 +29,12 @@ class Rounds:
                 for player in players[::-1] if number % 2 else players:
                     turn(player)
 
+    def measure(self, *runs: Callable[[], object]) -> list[list[float]]:
+        """The times of each run in this process, round by round. All have run before."""
+        times: list[list[float]] = [[] for _ in runs]
+        self.play(range(len(runs)), lambda i: times[i].append(time_turn(runs[i], self.turn)))
+        return times
+
     def _numbers(self) -> Iterator[int]:
         end = time.monotonic() + self.seconds
         for number in range(self.count):

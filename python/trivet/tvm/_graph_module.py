@@ -45,7 +45,7 @@ class GraphModule(Timed):
     def set_input(self, key: str | int | None = None, value: Any = None, **params: Any) -> None:
         """By name or index, where a wrong one is an error; or by keywords, which skip those."""
         if key is not None and not self._set(name := self._name(key), value):
-            raise trivet.InputError(f'there is no input "{name}": there are {list(self._declared)}')
+            raise self._unknown(name)
         for name, given in params.items():
             if not self._set(name, given):
                 self._warn_once(f'set_input skips "{name}", which the model does not have')
@@ -73,7 +73,7 @@ class GraphModule(Timed):
     def get_input(self, index: str | int, out: NDArray | None = None) -> NDArray:
         """The input itself: `copyfrom` sets it."""
         if (name := self._name(index)) not in self._declared:
-            raise trivet.InputError(f'there is no input "{name}": there are {list(self._declared)}')
+            raise self._unknown(name)
         if name not in self._inputs:
             self._inputs[name] = self._zeros(name)
         return self._inputs[name] if out is None else out.copyfrom(self._inputs[name])
@@ -102,6 +102,9 @@ class GraphModule(Timed):
         if not 0 <= key < len(self._declared):
             raise trivet.InputError(f"there is no input {key}, of {len(self._declared)}")
         return list(self._declared)[key]
+
+    def _unknown(self, name: str) -> trivet.InputError:
+        return trivet.InputError(f'there is no input "{name}": there are {list(self._declared)}')
 
     def _set(self, name: str, value: Any) -> bool:
         """Returns whether the model has anything of that name."""

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import trivet
+from trivet._model import StrPath
 from trivet.tvm._advice import Advising
 from trivet.tvm._devices import Device, cpu
 from trivet.tvm._graph_module import GraphModule
 from trivet.tvm._module import Params, Recipe
 from trivet.tvm.nd import NDArray
 
-StrPath = str | os.PathLike[str]
 _REBUILD = "build the model again with trivet.tvm.relay.build"
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trivet._torch.rules.table import Call, arithmetic, ops, product, require, rule, type_of
+from trivet._torch.rules.table import Call, arithmetic, is_float, ops, product, require, rule
 from trivet._value import Size, Value
 
 _Sizes = Sequence[Size]
@@ -142,7 +142,7 @@ def _nearest(
 
 def _smooth(kind: ops.Interpolation, antialias: bool, call: Call, x: Value, *options: Any) -> Value:
     sizes, corners, *scales = options
-    require("float" in type_of(x) and not (antialias and corners), "that form is not supported")
+    require(is_float(x) and not (antialias and corners), "that form is not supported")
     alignment = ops.Alignment.ENDS if corners else ops.Alignment.EDGES
     how = ops.Resampling(kind, alignment, -0.5 if antialias else -0.75, antialias)
     return _resize(call, x, sizes, _scales(scales), how)
