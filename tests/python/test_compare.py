@@ -19,6 +19,7 @@ from small_models import B, W, linear, model
 import trivet
 from trivet._compare.answers import disagreement
 from trivet._compare.command import listing
+from trivet._compare.engines import PEERS
 from trivet._compare.exports import export_folder
 from trivet._compare.plot import TIMES, draw
 from trivet._compare.race import Result, wrong_answers
@@ -220,6 +221,11 @@ def test_the_plot(tmp_path):
     assert words <= words_in(tmp_path / "a.svg")
     assert (tmp_path / "a.svg").read_bytes() == (tmp_path / "b.svg").read_bytes()
     assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_plot_has_a_mark_for_every_peer(tmp_path):
+    draw([cell(8, **dict.fromkeys(PEERS, 2))], "", tmp_path / "a.SVG")
+    assert {peer.title for peer in PEERS.values()} <= words_in(tmp_path / "a.SVG")
 
 
 def state(pid):

@@ -27,6 +27,8 @@ MARKS = {
     "openvino-static": ("s", "#12a37f"),
     "torch": ("v", "#a5714e"),
     "inductor": ("^", "#c29a08"),
+    "mxnet": ("<", "#d1453b"),
+    "mxnet-tuned": (">", "#5f9e1f"),
     "tvm": ("X", GREY),
 }
 STYLE: dict[Any, Any] = {
