@@ -75,6 +75,7 @@ def export_bert(path: Path, layers: int, width: int) -> None:
 
     from trivet._compare.networks import TextEncoder
 
+    transformers.logging.disable_progress_bar()
     config = transformers.BertConfig(
         num_hidden_layers=layers,
         hidden_size=width,
