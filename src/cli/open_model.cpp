@@ -6,6 +6,7 @@
 
 #include "cli/progress.h"
 #include "driver/source.h"
+#include "frontend/companion.h"
 #include "frontend/npz.h"
 #include "support/error.h"
 
@@ -21,8 +22,9 @@ bool is_part_of(const std::string& model, const fs::path& file) {
   const auto is_file = [&](const fs::path& part) { return fs::equivalent(part, file, ignored); };
   if (!fs::is_directory(model, ignored)) return is_file(model);
   return std::ranges::any_of(fs::directory_iterator(model, ignored), [&](const fs::path& part) {
-    const std::string name = part.filename().string();
-    return (name == "config.json" || name.find(".safetensors") != std::string::npos) &&
+    const auto ends_in = [&](const char* ending) { return has_ending(part.native(), ending); };
+    return (ends_in("/config.json") || ends_in(".safetensors") ||
+            ends_in(".safetensors.index.json")) &&
            is_file(part);
   });
 }

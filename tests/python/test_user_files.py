@@ -111,7 +111,9 @@ def test_an_npy_of_other_things_than_real_numbers(artifact, x):
 
 def test_weights_in_any_order():
     np.savez_compressed("params.npz", w=(-W).astype(">f4", order="F"))
-    assert_array_equal(trivet.compile(linear(), params="params.npz")(X), B - X @ W)
+    np.save("w.npy", (-W).astype(">f4", order="F"))
+    for params in ("params.npz", "w.npy"):
+        assert_array_equal(trivet.compile(linear(), params=params)(X), B - X @ W)
 
 
 def test_a_config_edited_on_windows(bert):
@@ -185,6 +187,14 @@ def test_a_folder_in_capitals(bert):
     assert_agrees(trivet.compile(folder), bert)
     with pytest.raises(trivet.ModelError, match="holds only weights"):
         trivet.compile(weights)
+    assert "is the model itself" in command("trivet", "compile", folder, "-o", weights, status=2)
+
+
+def test_mxnet_files_in_capitals():
+    export = Export("layers")
+    shutil.copy(export.params, "réseau 1-0003.PARAMS")
+    symbol = shutil.copy(export.symbol, "réseau 1-SYMBOL.JSON")
+    export.check(trivet.compile(symbol, **export.options()))
 
 
 def test_pytorch_files_in_capitals():

@@ -92,7 +92,6 @@ bool is_mxnet_symbol(std::string_view text) {
   const auto skip_space = [](std::string_view rest) {
     return rest.substr(std::min(rest.find_first_not_of(" \t\r\n"), rest.size()));
   };
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);  // An editor's byte order mark.
   text = skip_space(text);
   return text.starts_with('{') && skip_space(text.substr(1)).starts_with('"');
 }

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <set>
 
+#include "frontend/companion.h"
 #include "frontend/declarations.h"
 #include "frontend/mxnet/node.h"
 #include "frontend/mxnet/params.h"
@@ -26,7 +27,8 @@ std::optional<uint64_t> number_in(std::string_view name, std::string_view prefix
   if (!name.starts_with(prefix)) return std::nullopt;
   uint64_t number = 0;
   const auto [end, error] = std::from_chars(name.begin() + prefix.size(), name.end(), number);
-  const bool fits = error == std::errc() && std::string_view(end, name.end()) == suffix;
+  const bool fits =
+      error == std::errc() && name.end() - end == std::ssize(suffix) && has_ending(name, suffix);
   return fits ? std::optional(number) : std::nullopt;
 }
 
@@ -34,7 +36,7 @@ std::optional<uint64_t> number_in(std::string_view name, std::string_view prefix
 std::optional<std::string> find_params(const fs::path& symbol) {
   constexpr std::string_view suffix = "symbol.json";
   const std::string name = symbol.filename();
-  if (!name.ends_with(suffix)) return std::nullopt;
+  if (!has_ending(name, suffix)) return std::nullopt;
   const std::string prefix = name.substr(0, name.size() - suffix.size());
   std::map<uint64_t, fs::path> epochs;
   std::error_code ignored;
