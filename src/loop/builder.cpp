@@ -16,6 +16,7 @@ Kernel Builder::finish(const Dim& tasks) && {
 }
 
 Value Builder::emit(Stmt stmt, int depth) {
+  invariant(depth < std::ssize(scopes_), "an operand is out of scope");
   stmt.result.id = kernel_.value_count++;
   stmt.result.depth = depth;
   // The blocks that are still open join this one when they close, so they come after the statement.
