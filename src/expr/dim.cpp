@@ -11,6 +11,14 @@
 namespace trivet {
 namespace {
 
+// A few products of sums multiply out to millions of terms, and a few squares to as many factors.
+constexpr size_t max_terms = 1024;
+constexpr size_t max_factors = 64;
+
+void check_terms(bool few) {
+  require(few, "a size's formula has more than {} terms: fix some sizes with dims=", max_terms);
+}
+
 template <class T>
 int order(const T& a, const T& b) {
   if (a < b) return -1;
@@ -99,7 +107,13 @@ Dim::Dim(std::vector<Term> terms, int64_t offset) : offset_(offset) {
     }
   }
   std::erase_if(merged, [](const Term& term) { return term.scale == 0; });
-  if (!merged.empty()) terms_ = std::make_shared<std::vector<Term>>(std::move(merged));
+  if (merged.empty()) return;
+  // The least int64_t has no magnitude, which dividing by a term needs.
+  for (const Term& term : merged) checked_mul(term.scale, -1);
+  check_terms(merged.size() <= max_terms);
+  require(merged[0].factors.size() <= max_factors, "a size is a product of more than {} sizes",
+          max_factors);
+  terms_ = std::make_shared<std::vector<Term>>(std::move(merged));
 }
 
 Dim Dim::symbol(std::string name, Range range) {
@@ -181,6 +195,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return offset;
   if (a == 1) return b;
   if (b == 1) return a;
+  check_terms(a.terms().size() * b.terms().size() <= 16 * max_terms);  // Some may yet merge.
   std::vector<Term> terms;
   append_scaled(terms, a, b.offset());
   append_scaled(terms, b, a.offset());
@@ -243,13 +258,15 @@ bool any_variable(const Dim& d, const std::function<bool(const Dim&)>& test) {
 
 Dim substitute(const Dim& d, const Bindings& bindings) {
   if (d.atom() != nullptr) return substitute(d.terms()[0].factors[0], bindings);
-  Dim sum = d.offset();
+  std::vector<Term> terms;
+  int64_t offset = d.offset();
   for (const Term& term : d.terms()) {
     Dim product = term.scale;
     for (const auto& factor : term.factors) product = product * substitute(factor, bindings);
-    sum = sum + product;
+    append_scaled(terms, product, 1);
+    offset = checked_add(offset, product.offset());
   }
-  return recombine(sum);
+  return recombine({std::move(terms), offset});
 }
 
 Dims substitute(const Dims& dims, const Bindings& bindings) {

@@ -17,6 +17,17 @@ using Kind = Atom::Kind;
 
 constexpr auto by_atom = [](const auto& a, const auto& b) { return compare(*a, *b) < 0; };
 
+/// Whatever walks a formula recurses, and so does its destructor.
+constexpr int max_depth = 4096;
+
+int depth(const Dim& d) {
+  int deepest = 0;
+  for (const Term& term : d.terms()) {
+    for (const auto& factor : term.factors) deepest = std::max(deepest, factor->depth);
+  }
+  return deepest;
+}
+
 /// Each clamped slice or uncertain broadcast repeats the size before it several times, so formulas
 /// would grow exponentially with a model's depth. A heavy one gets a name instead, which depends
 /// only on the formula, so that equal sizes stay equal.
@@ -24,13 +35,17 @@ Dim abbreviate(const Dim& size) {
   constexpr int64_t max_weight = 24;
   if (weight(size) <= max_weight || any_variable(size)) return size;
   const std::string name = fmt::format("size_{:016x}", std::hash<std::string>()(to_text(size)));
-  return Dim(std::make_shared<Atom>(Atom{Kind::Size, size.range(), name, 0, size}));
+  return Dim(
+      std::make_shared<Atom>(Atom{Kind::Size, size.range(), name, 0, size, 0, 0, depth(size)}));
 }
 
 Dim make_atom(Kind kind, const Dim& left, const Dim& right, Range range) {
   if (range.min == range.max && range.max != unbounded.max) return range.min;
+  const int nesting = 1 + std::max(depth(left), depth(right));
+  require(nesting <= max_depth,
+          "a size's formula is nested more than {} deep: fix some sizes with dims=", max_depth);
   return abbreviate(Dim(std::make_shared<Atom>(
-      Atom{kind, range, "", 0, left, right, 1 + weight(left) + weight(right)})));
+      Atom{kind, range, "", 0, left, right, 1 + weight(left) + weight(right), nesting})));
 }
 
 Term leading_term(const Dim& d) { return d.is_constant() ? Term{d.value(), {}} : d.terms()[0]; }

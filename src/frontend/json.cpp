@@ -48,9 +48,11 @@ void Json::fill_in(std::string_view defaults) {
 
 Json Json::operator[](const std::string& key) const {
   static const nlohmann::json absent;
+  constexpr size_t max_shown = 256;  // Each value under the key has a copy.
   if (!value_->is_object()) refuse("an object");
   const auto found = value_->find(key);
-  return {*this, found == value_->end() ? absent : *found, quote(key) + " in " + place_};
+  return {*this, found == value_->end() ? absent : *found,
+          quote(key.substr(0, max_shown)) + " in " + place_};
 }
 
 std::vector<std::string> Json::keys() const {

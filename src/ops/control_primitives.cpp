@@ -60,7 +60,7 @@ Definition define_read_size(const Call& call) {
   const TensorType& x = call.operands[0];
   const int64_t position = call.integer("position");
   const int64_t sign = call.integer("sign");
-  require(!is_float(x.dtype) && position >= 0 && proves_le(position + 1, product(x.shape)),
+  require(!is_float(x.dtype) && position >= 0 && proves_le(position, product(x.shape) - 1),
           "{} has no integer at position {}", x, position);
   require(sign == 1 || sign == -1, "the sign is {}", sign);
   return control(call, 0);

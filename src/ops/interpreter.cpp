@@ -163,7 +163,9 @@ bool is_small_and_static(const Node& node) {
   if (!proves_le(work, max_folded_elements) || !constants(node.definition->type.shape))
     return false;
   expr::walk(node.definition->body, [&](const ExprNode& e) {
-    if (e.kind == Kind::Reduce) work = work * product(e.extents);
+    if (e.kind != Kind::Reduce) return;
+    // The loops around an empty one still run.
+    for (const Dim& extent : e.extents) work = work * (extent == 0 ? 1 : extent);
   });
   return work.is_constant() && work.value() <= 16 * max_folded_elements;
 }

@@ -194,6 +194,8 @@ class SizeInterpreter {
   }
 
   MaybeDim reduce(const ExprNode& e, const Bindings& bindings) {
+    // A pool's window may be far larger than its operand.
+    if (!proves_le(product(e.extents), max_symbolic_elements)) return std::nullopt;
     const std::optional<Dims> terms = if_all_known(all(*e.args[0], e.dims, e.extents, bindings));
     if (!terms) return std::nullopt;
     MaybeDim total = terms->empty() ? Dim(identity(e.op, e.dtype).integer) : terms->front();

@@ -47,6 +47,7 @@ Value overlap_add(Value x, const Window& window, int64_t i, const Dim& length) {
   const int64_t taps = window.size[i].value();
   // Adjacent taps that span no more than a stride never meet, and so can be placed together.
   const int64_t together = window.dilations[i] == 1 ? window.strides[i].value() : 1;
+  checked_count(ceil_div(window.size[i], together).value(), "overlapping taps");
   Value total;
   for (int64_t tap = 0; tap < taps; tap += std::min(together, taps)) {
     const Value some = narrow(x, i + 2, tap, std::min(together, taps - tap));

@@ -39,32 +39,48 @@ std::optional<Element> copied_from(const Element& of) {
   return Element{operand, position.value()};
 }
 
-/// `max(sign * element, 0)`. The same element always gives the same symbol, however it was passed
-/// around, so that the shapes made from it are seen to be equal.
-Dim read_part(Element element, int64_t sign) {
-  while (const std::optional<Element> source = copied_from(element)) element = *source;
-  if (sign < 0 && !is_signed(element.x.dtype())) return 0;
-  Graph& graph = element.x.graph();
-  for (size_t id = element.x->id; id < graph.nodes().size(); ++id) {
-    const Node& node = graph.nodes()[id];
-    if (node.is(prim::read_size) && node.operands[0] == element.x &&
-        node.list("position")[0] == element.position && node.list("sign")[0] == sign) {
-      return node.list("defines")[0];
-    }
+/// The same element always gives the same symbol, however it was passed around, so that the shapes
+/// made from it are seen to be equal.
+class Reader {
+ public:
+  Dim read(const Element& element, Sign sign) {
+    // This part is first, so that its check comes before those that use the size.
+    const Dim negative = read_part(element, -1);
+    if (sign == Sign::Any) return read_part(element, 1) - negative;
+    element.x.graph().check({-negative, "a size cannot be {}", {-negative}});
+    return read_part(element, 1);
   }
-  Dim size = graph.new_size();
-  graph.add(prim::read_size, {element.x},
-            {{"position", {element.position}}, {"sign", {sign}}, {"defines", {size}}});
-  return size;
-}
 
-Dim read(const Element& element, Sign sign) {
-  // This part is first, so that its check comes before those that use the size.
-  const Dim negative = read_part(element, -1);
-  if (sign == Sign::Any) return read_part(element, 1) - negative;
-  element.x.graph().check({-negative, "a size cannot be {}", {-negative}});
-  return read_part(element, 1);
-}
+  /// `max(sign * element, 0)`.
+  Dim read_part(Element element, int64_t sign) {
+    while (const std::optional<Element> source = copied_from(element)) element = *source;
+    if (sign < 0 && !is_signed(element.x.dtype())) return 0;
+    const auto [part, is_new] = parts_of(element.x).try_emplace({element.position, sign});
+    if (!is_new) return part->second;
+    Graph& graph = element.x.graph();
+    part->second = graph.new_size();
+    graph.add(prim::read_size, {element.x},
+              {{"position", {element.position}}, {"sign", {sign}}, {"defines", {part->second}}});
+    return part->second;
+  }
+
+ private:
+  using Parts = std::map<std::pair<int64_t, int64_t>, Dim>;  ///< By position and sign.
+
+  /// What has been read from `x`. The graph is searched once, not for each element.
+  Parts& parts_of(Value x) {
+    const auto [found, is_new] = parts_.try_emplace(x->id);
+    for (size_t id = x->id; is_new && id < x.graph().nodes().size(); ++id) {
+      const Node& node = x.graph().nodes()[id];
+      if (!node.is(prim::read_size) || node.operands[0] != x) continue;
+      found->second.try_emplace({node.list("position")[0].value(), node.list("sign")[0].value()},
+                                node.list("defines")[0]);
+    }
+    return found->second;
+  }
+
+  std::map<size_t, Parts> parts_;
+};
 
 void expect_one_integer(Value x) {
   require(!is_float(x.dtype()) && product(x.shape()) == 1, "{} is not a single integer", x.type());
@@ -74,11 +90,12 @@ void expect_one_integer(Value x) {
 
 Dims read_sizes(Value x, Sign sign) {
   require(!is_float(x.dtype()) && constants(x.shape()), "{} is not a list of sizes", x.type());
-  require(product(x.shape()).value() <= max_read_elements, "{} has too many elements to be sizes",
-          x.type());
+  require(product(x.shape()).value() <= max_read_elements,
+          "{} has too many elements to be sizes: the limit is {}", x.type(), max_read_elements);
+  Reader reader;
   Dims sizes;
   for (const std::optional<Dim>& known : partly_known_sizes(x)) {
-    sizes.push_back(known ? *known : read({x, std::ssize(sizes)}, sign));
+    sizes.push_back(known ? *known : reader.read({x, std::ssize(sizes)}, sign));
   }
   return sizes;
 }
@@ -92,7 +109,7 @@ Dim read_count(Value x) {
   expect_one_integer(x);
   const std::optional<Dim> known = partly_known_sizes(x)[0];
   if (known && known->is_constant()) return std::clamp<int64_t>(known->value(), 0, max_size);
-  return known ? max(*known, 0) : read_part({x, 0}, 1);
+  return known ? max(*known, 0) : Reader().read_part({x, 0}, 1);
 }
 
 }  // namespace trivet::ops

@@ -21,6 +21,9 @@ constexpr uint32_t record_v1 = 0xF993FAC8;
 constexpr uint32_t record_v2 = 0xF993FAC9;
 constexpr uint32_t record_v3 = 0xF993FACA;
 
+/// A sparse tensor is made dense, so nothing in its file bounds its size.
+constexpr size_t max_sparse_bytes = size_t{16} << 30;
+
 enum class Storage : int32_t { Dense, RowSparse, CompressedRows };
 
 /// Empty if it overflows.
@@ -147,8 +150,12 @@ std::optional<Tensor> read_sparse(Cursor& in, Storage storage) {
   std::vector<Tensor> indices;
   for (const auto& [index_dtype, index_shape] : index_types)
     indices.push_back(in.tensor(index_dtype, index_shape));
+  const size_t bytes = Cursor::checked_bytes(dtype, shape);
+  require<InputError>(bytes <= max_sparse_bytes,
+                      "it is sparse, and takes {} bytes when dense, over the limit of {}", bytes,
+                      max_sparse_bytes);
   // Fresh pages are zeros already, and cost nothing where no value lands.
-  const auto zeros = allocate_pages(std::max<size_t>(Cursor::checked_bytes(dtype, shape), 1));
+  const auto zeros = allocate_pages(bytes);
   Tensor dense(dtype, shape, zeros.get(), zeros);
   if (storage == Storage::RowSparse) {
     spread_rows(dense, values, indices[0]);

@@ -76,7 +76,7 @@ Values split_into(NodeReader& node, const std::function<Dims(const Dim&)>& lengt
 }
 
 Values split_evenly(NodeReader& node) {
-  const int64_t count = node.count("num_outputs", std::nullopt, max_nodes);
+  const int64_t count = ops::checked_count(node.count("num_outputs"), "pieces");
   return split_into(node,
                     [&](const Dim& size) { return equal_lengths(node.graph(), size, count); });
 }
@@ -86,7 +86,8 @@ Values split_at(NodeReader& node) {
   const Dims starts = to_dims(node.integers("indices"));
   return split_into(node, [&](const Dim& size) {
     if (node.integer("sections", 0) != 0)
-      return equal_lengths(node.graph(), size, node.count("sections", std::nullopt, max_nodes));
+      return equal_lengths(node.graph(), size,
+                           ops::checked_count(node.count("sections"), "pieces"));
     require(!starts.empty(), "it has neither sections nor indices");
     Dims lengths = join(part(starts, 1), {size});
     for (size_t i = 0; i < starts.size(); ++i) lengths[i] = lengths[i] - starts[i];

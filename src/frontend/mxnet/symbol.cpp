@@ -98,7 +98,9 @@ Symbol parse_symbol(std::string_view text, const std::string& place) {
   const int64_t version = read_version(file);
   Symbol symbol;
   std::vector<size_t> places;
-  for (const Json& node : file["nodes"].elements()) {
+  const std::vector<Json> nodes = file["nodes"].elements();
+  require(nodes.size() <= max_nodes, "the model has more than {} nodes", max_nodes);
+  for (const Json& node : nodes) {
     add_node(symbol, read_node(node, places), version);
     places.push_back(symbol.nodes.size() - 1);
   }

@@ -6,6 +6,7 @@
 #include "frontend/onnx/scope.h"
 #include "frontend/unbound.h"
 #include "graph/size_error.h"
+#include "ops/math.h"
 #include "ops/shaping.h"
 
 namespace trivet::onnx {
@@ -39,14 +40,27 @@ Dim unless_false(const Dim& count, Value condition) {
   return min(count, ops::read_size(ops::cast(condition, DType::Bool)) * max_size);
 }
 
+/// Makes constants of the state's counters, or each condition would be traced through all earlier
+/// iterations. `counters` are the positions that have held a known number so far.
+void settle_counters(Items& state, std::vector<int64_t>& counters) {
+  std::erase_if(counters, [&](int64_t i) {
+    if (state[i].kind != Item::Kind::Tensor || product(state[i].tensor().shape()) != 1) return true;
+    const std::optional<Tensor> value = ops::known_value(state[i].tensor());
+    if (value) state[i] = ops::constant(state[i].tensor().graph(), *value);
+    return !value;
+  });
+}
+
 Items unrolled(NodeReader& node, Dim count, Items state) {
   std::vector<Values> rows(std::max<int64_t>(node.output_count() - std::ssize(state), 0));
   ops::Region in_place(node.graph());
+  std::vector<int64_t> counters = ops::axis_range(0, std::ssize(state));
   for (int64_t i = 0; i < numbers({count}, "M and cond")[0]; ++i) {
     require(i < max_unrolled, "it must be written out, but has more than {} iterations", i);
     const Items results = run_iteration(node, in_place, i, state);
     require(results.size() > state.size() + rows.size(), "its body has too few outputs");
     std::copy_n(results.begin() + 1, state.size(), state.begin());
+    settle_counters(state, counters);
     for (size_t k = 0; k < rows.size(); ++k) {
       rows[k].push_back(ops::unsqueeze(results[1 + state.size() + k].tensor(), {0}));
     }

@@ -10,34 +10,45 @@
 namespace trivet::onnx {
 
 Refusals::Refusals(const ModelProto& model) : model_(model) {
+  Survey all;
   for (const NodeProto& node : model.graph.nodes) {
-    if (survey(node, 0)) hopeless_.insert(&node);
+    const Survey found = survey(node, 0);
+    if (found.has_unknown) hopeless_.insert(&node);
+    all.add(found);
   }
 }
 
-bool Refusals::survey(const NodeProto& node, int depth) {
+void Refusals::Survey::add(const Survey& other) {
+  has_unknown |= other.has_unknown;
+  nodes += other.nodes;
+  require(nodes <= max_nodes, "the model unfolds to more than {} nodes", max_nodes);
+}
+
+Refusals::Survey Refusals::survey(const NodeProto& node, int depth) {
   require(depth <= max_region_depth, "subgraphs and functions are nested more than {} deep",
           max_region_depth);
-  bool found = false;
-  const auto survey_all = [&](const std::vector<NodeProto>& nodes) {
-    for (const NodeProto& inner : nodes) found |= survey(inner, depth + 1);
-    return found;
-  };
+  Survey found{.nodes = 1};
   if (find_operator(node) == nullptr) {
     const FunctionProto* function = find_function(model_, node);
     if (function == nullptr) {
       const char* dot = node.domain.empty() ? "" : ".";
       refusal_.unknown[fmt::format("{}{}{}", node.domain, dot, node.op)].push_back(name_of(node));
-      found = true;
+      found.has_unknown = true;
     } else {
-      if (functions_.emplace(function, false).second)
-        functions_[function] = survey_all(function->nodes);
-      found = functions_[function];
+      if (functions_.try_emplace(function).second)
+        functions_[function] = survey(function->nodes, depth + 1);
+      found.add(functions_[function]);
     }
   }
   for (const AttributeProto& attribute : node.attributes) {
-    if (attribute.graph != nullptr) survey_all(attribute.graph->nodes);
+    if (attribute.graph != nullptr) found.add(survey(attribute.graph->nodes, depth + 1));
   }
+  return found;
+}
+
+Refusals::Survey Refusals::survey(const std::vector<NodeProto>& nodes, int depth) {
+  Survey found;
+  for (const NodeProto& node : nodes) found.add(survey(node, depth));
   return found;
 }
 

@@ -26,13 +26,21 @@ class Refusals {
   void throw_if_any() const;
 
  private:
-  /// Returns whether there are unknown operators in it.
-  bool survey(const NodeProto& node, int depth);
+  /// Of some nodes, with the subgraphs and the functions that they unfold to.
+  struct Survey {
+    bool has_unknown = false;
+    size_t nodes = 0;
+
+    void add(const Survey& other);
+  };
+
+  Survey survey(const NodeProto& node, int depth);
+  Survey survey(const std::vector<NodeProto>& nodes, int depth);
   bool reads_lost(const NodeProto& node) const;
 
   const ModelProto& model_;
   Refusal refusal_;
-  std::map<const FunctionProto*, bool> functions_;  ///< What `survey` found in each.
+  std::map<const FunctionProto*, Survey> functions_;
   std::set<const NodeProto*> hopeless_;
   std::set<std::string_view> lost_;  ///< The outputs of nodes that were refused or skipped.
   size_t unbound_ = 0;               ///< How many of the errors binding would mend.

@@ -45,6 +45,7 @@ Items insert(NodeReader& node) {
   Values tensors = sequence_input(node);
   const int64_t at = position(node, 2, std::ssize(tensors), std::ssize(tensors));
   tensors.insert(tensors.begin() + at, node.item(1).tensor());
+  ops::checked_count(std::ssize(tensors), "tensors in a sequence");
   return {sequence(tensors)};
 }
 
@@ -88,6 +89,7 @@ Items split(NodeReader& node) {
   const int64_t size = known[0];
   const int64_t piece = known[1];
   require(piece > 0, "split is {}", piece);
+  ops::checked_count(size / piece, "pieces");
   // ONNX ignores keepdims if split is given. PyTorch's unbind counts on ONNX Runtime, which does
   // not.
   Values pieces;

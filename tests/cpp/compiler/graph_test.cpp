@@ -102,6 +102,9 @@ TEST(GraphText, NamesTheLineOfAnError) {
       {"y = matmul(x, x)", "the shapes do not fit"},
       {"y = constant f32[2] {1}", "1 elements do not make a f32[2]"},
       {"y = constant f32[99] ...", "this constant's elements were left out"},
+      {"i = input i64[2]  y = read_size(i, position=[9223372036854775807], sign=[1], defines=[n])",
+       "i64[2] has no integer at position"},
+      {"y = input f32[(-9223372036854775807*n-n)/(m-n*n)]", "a size does not fit in 64 bits"},
       {"y = input f32[-1]", "a size cannot be -1"}};
   for (const auto& mistake : mistakes) {
     EXPECT_THAT([&] { parse("\nx = input f32[2,3]  # a comment\n" + mistake.first + "\n\n"); },
