@@ -37,3 +37,8 @@ foreach(half 0 1)
                LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand_in TRIVET_TEST_TARGET=cuda
                TRIVET_TEST_SAMPLE=1 GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=${half})
 endforeach()
+
+option(TRIVET_LIBFUZZER "Build the fuzzers of the readers, which needs clang" OFF)
+if(TRIVET_LIBFUZZER)
+  add_subdirectory(readers)
+endif()

@@ -1,0 +1,158 @@
+"""Writes the files that the fuzzers start from: `seeds.py FOLDER [READER...]`."""
+
+import contextlib
+import copy
+import io
+import json
+import struct
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import safetensors.numpy
+from onnx.backend.test.loader import load_model_tests
+
+MXNET = Path(__file__).parents[2] / "fixtures" / "mxnet"
+MAX_BYTES = 4096
+ARRAYS = {
+    "scalar": np.array(1.5, np.float32),
+    "empty": np.zeros((2, 0), np.float32),
+    "half": np.ones((2, 3), np.float16),
+    "mask": np.array([True, False]),
+    "ids": np.arange(8).reshape(2, 2, 2),
+}
+
+
+def with_constants(model: onnx.ModelProto, arrays: list[Any], first: int) -> onnx.ModelProto:
+    """Its small inputs from `first` on are constants, and the others have some symbolic sizes."""
+    model = copy.deepcopy(model)
+    for position, (value, array) in enumerate(zip(model.graph.input, arrays, strict=False)):
+        if position >= first and isinstance(array, np.ndarray | np.generic) and array.size <= 64:
+            model.graph.initializer.append(onnx.numpy_helper.from_array(array, value.name))
+        for axis, size in list(enumerate(value.type.tensor_type.shape.dim))[::2]:
+            size.dim_param = f"n{axis}"
+    return model
+
+
+def used_as_shape(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The importer must compute the model's first result."""
+    steps = """flat = Flatten<axis=0>(result)  most = ReduceMax<keepdims=0>(flat)
+        list = Cast<to=7>(most)  steps = Range(list, list, list)"""
+    tail = onnx.parser.parse_graph(f"g () => () {{ {steps} }}").node
+    tail[0].input[0] = model.graph.output[0].name
+    model.graph.node.extend(tail)
+    return model
+
+
+@cache
+def onnx_models() -> list[onnx.ModelProto]:
+    """ONNX's tests of nodes, in three forms."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = [c for c in load_model_tests(kind="node") if c.model.ByteSize() <= MAX_BYTES]
+    models = []
+    for case in cases:
+        model, arrays = case.model, case.data_sets[0][0]
+        folded = used_as_shape(with_constants(model, arrays, 0))
+        models += [model, with_constants(model, arrays, 1), folded]
+    for model in models:  # These are not read, and so would only draw mutations.
+        model.producer_name = model.graph.name = ""
+        for value in model.graph.output:
+            value.ClearField("type")
+    return models
+
+
+def onnx_seeds() -> Iterator[bytes]:
+    for model in onnx_models():
+        yield model.SerializeToString()
+    header = '<ir_version: 10, opset_import: ["": 18, "f": 1]>'
+    function = (
+        '<domain: "f", opset_import: ["": 18]> F<a>(p) => (q) { q = Elu<alpha: float=@a>(p) }'
+    )
+    graph = "g (float[n] x) => (float[n] y) { y = f.F<a=0.5>(x) }"
+    yield onnx.parser.parse_model(header + graph + function).SerializeToString()
+
+
+def text_seeds() -> Iterator[bytes]:
+    import trivet
+
+    for seed in onnx_seeds():
+        with contextlib.suppress(trivet.ModelError, trivet.InputError):
+            yield str(trivet.import_model(seed)).encode()
+
+
+def mxnet_seeds() -> Iterator[bytes]:
+    """Each distinct node of the fixtures alone, on inputs of a few shapes; and their weights."""
+    nodes = {
+        (node["op"], json.dumps(node.get("attrs", {})), len(node["inputs"]))
+        for path in MXNET.glob("*-symbol.json")
+        for node in json.loads(path.read_text())["nodes"]
+        if node["op"] != "null"
+    }
+    for op, attributes, count in sorted(nodes):
+        for shape in ("(4,)", "(0,4)", "(2,3,4)", "(0,4,6,6)"):
+            variable = {"op": "null", "inputs": [], "attrs": {"__shape__": shape}}
+            inputs = [[i, 0] for i in range(count)]
+            node = {"op": op, "name": "y", "inputs": inputs, "attrs": json.loads(attributes)}
+            listed = [*({**variable, "name": f"x{i}"} for i in range(count)), node]
+            yield json.dumps({"nodes": listed, "heads": [[count, 0]]}).encode()
+    yield from (path.read_bytes() for path in MXNET.glob("*.params"))
+    yield from sparse_params()
+
+
+def sparse_params() -> Iterator[bytes]:
+    """One element of a 2x1 matrix, by rows and by compressed rows."""
+
+    def sizes(*shape: int) -> bytes:
+        return struct.pack(f"<i{len(shape)}q", len(shape), *shape)
+
+    for storage, indices in ((1, [[1]]), (2, [[0, 0, 1], [0]])):
+        head = struct.pack("<3QIi", 0x112, 0, 1, 0xF993FAC9, storage)
+        head += sizes(1) + sizes(2, 1) + struct.pack("<3i", 1, 0, 0)
+        head += b"".join(struct.pack("<i", 6) + sizes(len(index)) for index in indices)
+        data = struct.pack("<f", 1) + b"".join(np.int64(index).tobytes() for index in indices)
+        yield head + data + struct.pack("<2Q", 1, 1) + b"w"
+
+
+def safetensors_seeds() -> Iterator[bytes]:
+    yield safetensors.numpy.save(ARRAYS, {"format": "np"})
+    yield from (safetensors.numpy.save({name: array}) for name, array in ARRAYS.items())
+
+
+def npy_seeds() -> Iterator[bytes]:
+    for array in ARRAYS.values():
+        for form in (array, array.T, array.astype(array.dtype.newbyteorder())):
+            for version in ((1, 0), (2, 0)):
+                np.lib.format.write_array(file := io.BytesIO(), form, version)
+                yield file.getvalue()
+        for save in (np.savez, np.savez_compressed):
+            save(file := io.BytesIO(), x=array)
+            yield file.getvalue()
+
+
+def artifact_seeds() -> Iterator[bytes]:
+    import trivet
+
+    models = onnx_models()
+    with_control = [m for m in models if m.graph.node[-1].op_type in ("If", "Loop", "Scan")]
+    for model in with_control + models[::97]:
+        with contextlib.suppress(trivet.ModelError, trivet.InputError):
+            yield trivet.compile(model, target="cpu:sse,cpu:neon").__reduce__()[1][0]
+
+
+def main(folder: Path, readers: list[str]) -> None:
+    for reader in readers:
+        (folder / reader).mkdir(parents=True, exist_ok=True)
+        seeds = dict.fromkeys(globals()[f"{reader}_seeds"]())
+        assert seeds, f"there are no seeds for {reader}"
+        for number, seed in enumerate(seeds):
+            (folder / reader / f"seed-{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])
