@@ -5,6 +5,9 @@ JOBS ?= $(shell nproc)
 # The seeds of `make fuzz`. They come after those of `make test`.
 TRIVET_FUZZ_FIRST ?= 1000
 TRIVET_FUZZ_COUNT ?= 5000
+# What `make fuzz-readers` runs, and for how long each.
+READERS ?= onnx mxnet safetensors npy text artifact
+FUZZ_SECONDS ?= 600
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trivet
 VENV := $(CACHE)/venv
@@ -19,6 +22,7 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev zlib1g-
   libdlpack-dev libgtest-dev libgmock-dev pkg-config
 PYTHON_PACKAGES := python3-venv python3-dev ca-certificates
 RELEASE_PACKAGES := g++-aarch64-linux-gnu qemu-user git
+SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 
 CXX_FILES = $(shell find include src python tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.hpp') \
@@ -40,7 +44,8 @@ export ORT_DISABLE_TELEMETRY := 1
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-vision bench-models \
-  bench-frameworks bench-service wheel lint format docs lock help gpu-bundle configure environment build-packages lint-packages
+  bench-frameworks bench-service wheel lint format docs lock help gpu-bundle configure environment build-packages lint-packages \
+  sanitize fuzz-readers sanitizer-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
 	$(CONFIGURE)
@@ -80,6 +85,23 @@ fuzz: build  ## Check many random graphs against the interpreter; set TRIVET_FUZ
 	seq 0 $$(($(JOBS) - 1)) | xargs -P $(JOBS) -I {} env GTEST_TOTAL_SHARDS=$(JOBS) \
 	  GTEST_SHARD_INDEX={} TRIVET_FUZZ_FIRST=$(TRIVET_FUZZ_FIRST) \
 	  TRIVET_FUZZ_COUNT=$(TRIVET_FUZZ_COUNT) $(BUILD)/bin/test_fuzz --gtest_brief=1
+
+sanitize: export TRIVET_TEST_SAMPLE ?= 1
+sanitize: sanitizer-packages  ## Run the C++ tests under ASan and UBSan, and the runtime's under TSan
+	cmake --preset asan --log-level=WARNING
+	cmake --build --preset asan -j $(JOBS)
+	ctest --preset asan -j $(JOBS)
+	cmake --preset tsan --log-level=WARNING
+	cmake --build --preset tsan -j $(JOBS)
+	ctest --preset tsan
+
+fuzz-readers: build sanitizer-packages  ## Fuzz the readers of files; set READERS and FUZZ_SECONDS
+	cmake --preset asan --log-level=WARNING
+	cmake --build --preset asan -j $(JOBS) --target fuzzers
+	$(WITH_TRIVET) $(PYTHON) tests/cpp/readers/seeds.py build/asan/corpus $(READERS)
+	printf '%s\n' $(READERS) | TRIVET_NUM_THREADS=1 xargs -P $(JOBS) -I {} build/asan/bin/fuzz_{} \
+	  build/asan/corpus/{} -max_total_time=$(FUZZ_SECONDS) -max_len=40000 -timeout=30 \
+	  -artifact_prefix=build/asan/{}-
 
 bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO and PyTorch
 	$(WITH_TRIVET) $(PYTHON) benchmarks/report.py hf:google-bert/bert-base-uncased hf:microsoft/resnet-50
@@ -148,6 +170,9 @@ $(UV):
 
 build-packages:
 	@scripts/install_packages.sh $(BUILD_PACKAGES)
+
+sanitizer-packages: build-packages
+	@scripts/install_packages.sh $(SANITIZER_PACKAGES)
 
 lint-packages:
 	@scripts/install_packages.sh $(LINT_PACKAGES)
