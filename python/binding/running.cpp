@@ -1,5 +1,6 @@
 #include "running.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -18,7 +19,7 @@ class SignalPoll {
   void operator()() {
     if (now_ms() < due_ms_) return;
     // Handlers run only on the main thread. Any other would wait for the GIL in vain.
-    if (gettid() == getpid()) {
+    if (syscall(SYS_gettid) == getpid()) {  // glibc 2.28 has no gettid.
       const nb::gil_scoped_acquire gil;
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     }

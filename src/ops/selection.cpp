@@ -1,5 +1,7 @@
 #include "ops/selection.h"
 
+#include <algorithm>
+
 #include "ops/control.h"
 #include "ops/math.h"
 #include "ops/ordering.h"

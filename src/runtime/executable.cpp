@@ -41,13 +41,14 @@ std::vector<std::span<const std::byte>> find_next_weights(const Program& program
 /// and the kernels' prefetches, which never fault, would be dropped. That is what happens before
 /// Linux 5.14, which refuses the request.
 void page_in(std::span<const std::byte> bytes) {
+  constexpr int populate_read = 22;  // MADV_POPULATE_READ, which older headers lack.
   constexpr int64_t piece = 8 << 20;
   const auto into_page = static_cast<int64_t>(reinterpret_cast<uintptr_t>(bytes.data()) %
                                               static_cast<uintptr_t>(getpagesize()));
   std::byte* start = const_cast<std::byte*>(bytes.data()) - into_page;
   const int64_t size = into_page + std::ssize(bytes);
   parallel_for(ceil_div(size, piece), [&](int64_t i) {
-    madvise(start + (i * piece), std::min(piece, size - (i * piece)), MADV_POPULATE_READ);
+    madvise(start + (i * piece), std::min(piece, size - (i * piece)), populate_read);
   });
 }
 

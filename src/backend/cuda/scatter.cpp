@@ -1,6 +1,8 @@
 // The elements of a line along the anchor's axis are dealt out to a few threads. Each copies its
 // own from the table, then goes through all of the line's updates in order, and applies those that
 // are for its elements. So no atomics are needed, and the result is the same in every run.
+#include <algorithm>
+
 #include "backend/cuda/skeletons.h"
 #include "backend/cuda/threads.h"
 #include "backend/evaluator.h"
