@@ -30,3 +30,6 @@ configure_file(trivet-compare.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/trivet-compar
 if(SKBUILD)
   install(TARGETS _core DESTINATION .)
 endif()
+if(TRIVET_WHEEL_TOOLCHAIN)
+  include(${PROJECT_SOURCE_DIR}/cmake/wheel/wheel.cmake)
+endif()
