@@ -1,4 +1,5 @@
 # libtrivet_runtime, shared and static. It needs no library but those of C and C++.
+# Unique symbols cannot be made local to the static library, and would clash with a program's.
 foreach(folder support runtime_cuda runtime)
   list(APPEND runtime_objects $<TARGET_OBJECTS:${folder}>)
   target_compile_options(${folder} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)

@@ -13,6 +13,7 @@ from includes import ROOT, find_header, included_names
 
 # The commands are g++'s, and name warnings that Clang does not have.
 TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+GCC_ONLY_FLAG = "-fno-gnu-unique"
 
 
 class Linter:
@@ -26,7 +27,8 @@ class Linter:
         passed = self.cache / self.key(file, command)
         if passed.exists():
             return True
-        result = subprocess.run([*TIDY, "-p", self.build, file], capture_output=True, text=True)
+        call = [*TIDY, f"--removed-arg={GCC_ONLY_FLAG}", "-p", str(self.build), str(file)]
+        result = subprocess.run(call, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)
             return False

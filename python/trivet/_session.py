@@ -79,6 +79,10 @@ class InferenceSession:
         offered = _with_options(providers or (), provider_options or ())
         card = str(offered.get(CUDA, {}).get("device_id", 0))
         target = target or _choose_target(list(offered), card)
+        if not isinstance(target, str) or "," in target:
+            raise InputError(
+                f"a session runs on this machine, and takes one target, not {target!r}"
+            )
         on_card = target.startswith("cuda")
         self._providers = {CUDA: {"device_id": card}, CPU: {}} if on_card else {CPU: {}}
         self._model = Specialiser(

@@ -49,10 +49,29 @@ void check_dense(const Tensor& tensor, const int64_t* strides) {
   }
 }
 
+std::vector<int64_t> dense_strides(const std::vector<int64_t>& shape) {
+  std::vector<int64_t> strides(shape.size(), 1);
+  for (size_t axis = strides.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
+DLDevice to_dlpack(Device device) {
+  return device.is_host() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, device.card};
+}
+
+/// A tensor, and all that DLPack's view of it points to.
 struct Exported {
   Tensor tensor;
-  std::vector<int64_t> strides;
-  DLManagedTensor managed{};
+  std::vector<int64_t> strides = dense_strides(tensor.shape());
+  DLManagedTensor managed{
+      .dl_tensor = {.data = tensor.data(),
+                    .device = to_dlpack(tensor.device()),
+                    .ndim = static_cast<int32_t>(strides.size()),
+                    .dtype = runtime::to_dlpack(tensor.dtype()),
+                    .shape = const_cast<int64_t*>(tensor.shape().data()),
+                    .strides = strides.data()},
+      .manager_ctx = this,
+      .deleter = [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); }};
 };
 
 }  // namespace
@@ -61,25 +80,7 @@ DLDataType to_dlpack(DType type) {
   return {type_code(type), static_cast<uint8_t>(8 * size_of(type)), 1};
 }
 
-DLManagedTensor* to_dlpack(Tensor tensor) {
-  std::vector<int64_t> strides(tensor.shape().size(), 1);
-  for (size_t axis = strides.size(); axis-- > 1;)
-    strides[axis - 1] = strides[axis] * tensor.shape()[axis];
-  auto* exported = new Exported{std::move(tensor), std::move(strides)};
-  const Tensor& kept = exported->tensor;
-  const Device device = kept.device();
-  exported->managed = {
-      .dl_tensor = {.data = kept.data(),
-                    .device =
-                        device.is_host() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, device.card},
-                    .ndim = static_cast<int32_t>(kept.shape().size()),
-                    .dtype = to_dlpack(kept.dtype()),
-                    .shape = const_cast<int64_t*>(kept.shape().data()),
-                    .strides = exported->strides.data()},
-      .manager_ctx = exported,
-      .deleter = [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); }};
-  return &exported->managed;
-}
+DLManagedTensor* to_dlpack(Tensor tensor) { return &(new Exported{std::move(tensor)})->managed; }
 
 Tensor from_dlpack(const DLTensor& tensor) {
   require<InputError>(tensor.ndim >= 0, "its rank is {}", tensor.ndim);

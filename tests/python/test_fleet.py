@@ -105,3 +105,8 @@ def test_the_command(tmp_path):
     assert re.search(r"target +cpu:sse\nall targets +cpu:neon cpu:sse\n", shown)
     assert command("verify", *source, "--dim", "batch=2").returncode == 0
     assert "several targets" in command("compile", *source, "--emit", "asm").stderr
+
+
+def test_a_session_takes_one_target():
+    with pytest.raises(trivet.InputError, match="takes one target"):
+        trivet.InferenceSession(linear().SerializeToString(), target=["cpu:sse", "cpu:neon"])
