@@ -68,7 +68,7 @@ WinogradAxis::Matrix WinogradAxis::weights() const {
 /// Lagrange's interpolation, from infinity and as few of the other points as it takes.
 WinogradAxis::Matrix WinogradAxis::recovery() const {
   const Numbers roots = finite_points(*this);
-  const Numbers used(roots.begin(), roots.begin() + taps - 1);
+  const Numbers used(roots.begin(), roots.begin() + (taps - 1));
   Matrix rows(taps, Numbers(points()));
   for (int64_t tap = 0; tap < taps; ++tap) {
     for (size_t i = 0; i < used.size(); ++i)

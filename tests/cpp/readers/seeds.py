@@ -17,6 +17,8 @@ import onnx
 import safetensors.numpy
 from onnx.backend.test.loader import load_model_tests
 
+import trivet
+
 MXNET = Path(__file__).parents[2] / "fixtures" / "mxnet"
 MAX_BYTES = 4096
 ARRAYS = {
@@ -79,8 +81,15 @@ def onnx_seeds() -> Iterator[bytes]:
 
 
 def text_seeds() -> Iterator[bytes]:
-    import trivet
-
+    """First the forms that only passes make."""
+    window = "size=[3,3], strides=[1,1], dilations=[1,1], before=[1,1], after=[1,1], groups=[1]"
+    for shape, step in (
+        ("4,6", "matmul(x, p, columns=[6], sparse=[1])"),
+        ("3,3,4,6", f"conv(x, p, columns=[6], {window})"),
+        ("4,4,4,6", f"conv(x, p, columns=[6], winograd=[2,2], {window})"),
+    ):
+        inputs = f"x = input f32[n,5,5,4]  w = input f32[{shape}]"
+        yield f"graph {{ {inputs}  p = pack(w, groups=[1], width=[4])  y = {step} }}".encode()
     for seed in onnx_seeds():
         with contextlib.suppress(trivet.ModelError, trivet.InputError):
             yield str(trivet.import_model(seed)).encode()
@@ -136,8 +145,6 @@ def npy_seeds() -> Iterator[bytes]:
 
 
 def artifact_seeds() -> Iterator[bytes]:
-    import trivet
-
     models = onnx_models()
     with_control = [m for m in models if m.graph.node[-1].op_type in ("If", "Loop", "Scan")]
     for model in with_control + models[::97]:
