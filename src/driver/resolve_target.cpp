@@ -42,6 +42,11 @@ Target named_target(const std::string& name, const std::string& device) {
   return cpu::resolve_target(name);
 }
 
+/// `load` takes the first that runs, so cards go before CPUs, and the more capable before the rest.
+std::pair<int, size_t> merit(const Target& target) {
+  return {target.gpu ? target.gpu->capability : 0, target.features.size()};
+}
+
 }  // namespace
 
 std::vector<Target> resolve_targets(const CompileOptions& options) {
@@ -49,15 +54,11 @@ std::vector<Target> resolve_targets(const CompileOptions& options) {
   std::istringstream names(options.target + ',');
   for (std::string name; std::getline(names >> std::ws, name, ',');) {
     const Target target = named_target(name, options.device);
-    if (std::ranges::find(targets, target.features, &Target::features) == targets.end())
-      targets.push_back(target);
+    if (std::ranges::find(targets, target.features, &Target::features) != targets.end()) continue;
+    targets.insert(std::ranges::upper_bound(targets, merit(target), std::greater(), merit), target);
   }
   require<InputError>(targets.size() <= max_targets, "{} targets are over the limit of {}",
                       targets.size(), max_targets);
-  // `load` takes the first that runs: cards before CPUs, and the more capable before the others.
-  std::ranges::stable_sort(targets, std::greater(), [](const Target& target) {
-    return std::pair(target.gpu ? target.gpu->capability : 0, target.features.size());
-  });
   return targets;
 }
 

@@ -5,7 +5,7 @@
 
 namespace trivet {
 
-/// The targets that the options name, less those that run where an earlier one does. Throws
+/// The targets that the options name, the best first, and one for each kind of processor. Throws
 /// InputError for an unknown name, and DeviceError for this machine's processor or card if there is
 /// none to compile for.
 std::vector<Target> resolve_targets(const CompileOptions& options);
