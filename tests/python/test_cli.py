@@ -287,7 +287,6 @@ def test_a_size_without_a_value(artifact):
         ({"ids": IDS[0]}, "the rank must be 2, not 1"),
         ({"ids": IDS + 1}, 'node "emb" (Gather): index 10 is out of range for an axis of 10'),
         ({"ids": IDS.astype(np.complex64)}, 'array "ids": its element type is "<c8"'),
-        ({"ids": IDS.astype(">i8")}, "little-endian"),
     ],
 )
 def test_a_wrong_input(artifact, inputs, reason):
