@@ -99,9 +99,9 @@ fuzz-readers: build sanitizer-packages  ## Fuzz the readers of files; set READER
 	cmake --preset asan --log-level=WARNING
 	cmake --build --preset asan -j $(JOBS) --target fuzzers
 	$(WITH_TRIVET) $(PYTHON) tests/cpp/readers/seeds.py build/asan/corpus $(READERS)
-	printf '%s\n' $(READERS) | TRIVET_NUM_THREADS=1 xargs -P $(JOBS) -I {} build/asan/bin/fuzz_{} \
-	  build/asan/corpus/{} -max_total_time=$(FUZZ_SECONDS) -max_len=40000 -timeout=30 \
-	  -artifact_prefix=build/asan/{}-
+	printf '%s\n' $(READERS) | xargs -P $(JOBS) -I {} env TRIVET_NUM_THREADS=1 \
+	  build/asan/bin/fuzz_{} build/asan/corpus/{} -max_total_time=$(FUZZ_SECONDS) -max_len=40000 \
+	  -timeout=30 -artifact_prefix=build/asan/{}-
 
 bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO and PyTorch
 	$(WITH_TRIVET) $(PYTHON) benchmarks/report.py hf:google-bert/bert-base-uncased hf:microsoft/resnet-50
