@@ -95,6 +95,8 @@ sanitize: sanitizer-packages  ## Run the C++ tests under ASan and UBSan, and the
 	cmake --build --preset tsan -j $(JOBS)
 	ctest --preset tsan
 
+# With ASan's defaults, its own records could fill libFuzzer's 2 GB.
+fuzz-readers: export ASAN_OPTIONS ?= malloc_context_size=2:quarantine_size_mb=64
 fuzz-readers: build sanitizer-packages  ## Fuzz the readers of files; set READERS and FUZZ_SECONDS
 	cmake --preset asan --log-level=WARNING
 	cmake --build --preset asan -j $(JOBS) --target fuzzers
