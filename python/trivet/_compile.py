@@ -59,7 +59,7 @@ def compile(
         cache_dir: a folder that keeps artifacts for other processes; by default $TRIVET_CACHE_DIR.
     """
     keywords = dict(locals())
-    return Model(_core.compile(*resolve(keywords.pop("source"), keywords)), executor)
+    return Model(_core.compile(*resolve(keywords.pop("source"), keywords)), executor, device)
 
 
 def import_model(

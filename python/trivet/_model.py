@@ -50,9 +50,13 @@ class Model(_core.Model):
     tensors if any input was one. They stay on the model's GPU if any input lies there.
     """
 
-    def __init__(self, compiled: _core.Model, executor: Executor) -> None:
+    def __init__(
+        self, compiled: _core.Model, executor: Executor, device: str | None = None
+    ) -> None:
         super().__init__(compiled)
         self._executor = executor
+        # A pickle keeps what was asked for, so that another machine may pick its own target.
+        self._asked_device = device
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -79,11 +83,11 @@ class Model(_core.Model):
 
         It compiles nothing. The constants of a model with other code have other names.
         """
-        return Model(self._with_constants(constants), self._executor)
+        return Model(self._with_constants(constants), self._executor, self._asked_device)
 
     def without_constants(self) -> "Model":
         """A model to save apart from its weights. It runs once `with_constants` has set them."""
-        return Model(self._without_constants(), self._executor)
+        return Model(self._without_constants(), self._executor, self._asked_device)
 
     def sample_inputs(self, dims: Mapping[str, int] | None = None) -> dict[str, NDArray[Any]]:
         """Seeded inputs that the model accepts. Every named size needs a value in `dims`."""
@@ -134,7 +138,7 @@ class Model(_core.Model):
         return inputs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._bytes(), self._executor, self.device)
+        return _unpickle, (self._bytes(), self._executor, self._asked_device)
 
     def __repr__(self) -> str:
         return f"<trivet.Model ({_signature(self._inputs())}) -> ({_signature(self._outputs())})>"
@@ -142,11 +146,11 @@ class Model(_core.Model):
 
 def load(path: StrPath, *, executor: Executor = "auto", device: str | None = None) -> Model:
     """Maps an artifact; never compiles. It holds machine code: load only those that you trust."""
-    return Model(_core.load(os.fsdecode(path), executor, device), executor)
+    return Model(_core.load(os.fsdecode(path), executor, device), executor, device)
 
 
 def _unpickle(artifact: bytes, executor: Executor, device: str | None = None) -> Model:
-    return Model(_core.load(artifact, executor, device), executor)
+    return Model(_core.load(artifact, executor, device), executor, device)
 
 
 def _describe(rows: list[tuple[str, str, list[int | str]]]) -> list[TensorInfo]:

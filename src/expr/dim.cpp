@@ -12,11 +12,13 @@ namespace trivet {
 namespace {
 
 // A few products of sums multiply out to millions of terms, and a few squares to as many factors.
-constexpr size_t max_terms = 1024;
+constexpr size_t max_terms = 4096;
 constexpr size_t max_factors = 64;
 
 void check_terms(bool few) {
-  require(few, "a size's formula has more than {} terms: fix some sizes with dims=", max_terms);
+  require(few,
+          "a size's formula has more than {} terms: if the sizes have names, fix some with dims=",
+          max_terms);
 }
 
 template <class T>
@@ -195,7 +197,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return offset;
   if (a == 1) return b;
   if (b == 1) return a;
-  check_terms(a.terms().size() * b.terms().size() <= 16 * max_terms);  // Some may yet merge.
+  check_terms(a.terms().size() * b.terms().size() <= 4 * max_terms);  // Some may yet merge.
   std::vector<Term> terms;
   append_scaled(terms, a, b.offset());
   append_scaled(terms, b, a.offset());

@@ -231,6 +231,24 @@ def test_a_choice_of_cards(artifact):
     assert trivet.verify(second, {"ids": np.arange(3)}, expected={"y": TABLE[:3]})
 
 
+@needs_stand_in
+@needs_llvm
+def test_a_mixed_fleet(tmp_path):
+    targets = ["cpu", "cuda:sm_80", "cuda:sm_120", "cuda:sm_90"]
+    trivet.compile(embedding(), target=targets).save(path := tmp_path / "fleet.trivet")
+    cpu = trivet.compile(embedding()).target
+    for device, target in ((None, "cuda:sm_90"), ("cpu", cpu)):
+        loaded = pickle.loads(pickle.dumps(trivet.load(path, device=device)))
+        assert loaded.target == target
+        assert_array_equal(loaded([3, 1]), TABLE[[3, 1]])
+
+    (tmp_path / "pickle").write_bytes(pickle.dumps(trivet.load(path)))
+    script = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'))([3]).shape)"
+    without_driver = {**os.environ, "LD_LIBRARY_PATH": ""}
+    command = [sys.executable, "-c", script, tmp_path / "pickle"]
+    assert subprocess.check_output(command, env=without_driver) == b"(1, 4)\n"
+
+
 def test_a_newer_card_runs_the_ptx():
     check(lookup(target="cuda:sm_75")(*feed(5)), *feed(5))
 

@@ -121,7 +121,7 @@ MODELS = {
         "y = Pad(x, pads)", VECTOR | {"pads": (np.int64, [2**30])}
     ),
     "pads needs 2 entries": lambda: model("y = Pad(x, p)", VECTOR | {"p": (np.int64, [4096])}),
-    "formula has more than 1024 terms": lambda: text(f"x = input f32[{','.join(SUMS)}]"),
+    "formula has more than 4096 terms": lambda: text(f"x = input f32[{','.join(SUMS)}]"),
     "a product of more than 64 sizes": lambda: text(f"x = input f32[{'*'.join('n' * 100_000)}]"),
     "formula is nested more than 4096 deep": lambda: text(f"x = input f32[n{'%a%b' * 100_000}]"),
     "a size is nested more than 64 deep": lambda: text("x = input f32[" + "(" * 1_000_000),
