@@ -37,6 +37,7 @@ add_custom_command(
   DEPENDS ${runtime_objects} ${CMAKE_CURRENT_LIST_DIR}/prelink.ld
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(trivet_runtime_static STATIC ${prelinked})
+add_dependencies(trivet_runtime_static support runtime_cuda runtime)  # Make needs to be told.
 set_target_properties(trivet_runtime_static PROPERTIES LINKER_LANGUAGE CXX OUTPUT_NAME trivet_runtime
                       ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 target_link_libraries(trivet_runtime_static INTERFACE stdc++ m pthread ${CMAKE_DL_LIBS})

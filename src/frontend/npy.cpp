@@ -58,12 +58,13 @@ class Header {
   std::string text_;
 };
 
+/// As in NumPy, the other sizes of an empty array must not overflow either: its strides would.
 bool takes_exactly(uint64_t bytes, DType dtype, const std::vector<int64_t>& shape) {
-  uint64_t total = size_of(dtype);
+  auto total = static_cast<int64_t>(size_of(dtype));
   for (const int64_t length : shape) {
-    if (__builtin_mul_overflow(total, length, &total)) return false;
+    if (length != 0 && __builtin_mul_overflow(total, length, &total)) return false;
   }
-  return total == bytes;
+  return bytes == (std::ranges::count(shape, 0) > 0 ? 0 : total);
 }
 
 void reverse_each(std::span<std::byte> elements, size_t width) {

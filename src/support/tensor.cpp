@@ -1,5 +1,6 @@
 #include "trivet/tensor.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <new>
 
@@ -39,7 +40,10 @@ Tensor::Tensor(DType dtype, std::vector<int64_t> shape, void* data,
   auto total = static_cast<int64_t>(size_of(dtype));
   for (const int64_t length : shape_) {
     require<InputError>(length >= 0, "a tensor cannot have a size of {}", length);
-    if (__builtin_mul_overflow(total, length, &total)) throw std::bad_alloc();
+    if (!__builtin_mul_overflow(total, length, &total)) continue;
+    require<InputError>(std::ranges::count(shape_, 0) == 0,
+                        "the sizes of an empty tensor overflow 64 bits");
+    throw std::bad_alloc();
   }
   size_ = total / static_cast<int64_t>(size_of(dtype));
 }

@@ -121,6 +121,7 @@ MODELS = {
         "y = Pad(x, pads)", VECTOR | {"pads": (np.int64, [2**30])}
     ),
     "pads needs 2 entries": lambda: model("y = Pad(x, p)", VECTOR | {"p": (np.int64, [4096])}),
+    "an empty tensor overflow": lambda: text(f"x = constant f32[{2**62},0] {{}}"),
     "formula has more than 4096 terms": lambda: text(f"x = input f32[{','.join(SUMS)}]"),
     "a product of more than 64 sizes": lambda: text(f"x = input f32[{'*'.join('n' * 100_000)}]"),
     "formula is nested more than 4096 deep": lambda: text(f"x = input f32[n{'%a%b' * 100_000}]"),
@@ -170,6 +171,8 @@ def sparse_zeros(rows):
     ("name", "content", "message"),
     [
         ("x.npy", npy((2**40,)), "it has 0 bytes for float32[1099511627776]"),
+        ("y.npy", npy((2**61, 0)), "it has 0 bytes for float32[2305843009213693952,0]"),
+        ("z.npy", npy((0, 2**40, 2**40)), "it has 0 bytes for float32[0,1099511627776,"),
         ("x.npz", npz_that_claims(2**29), "more than the file can hold"),
         ("x.params", sparse_zeros(2**40), "when dense, over the limit of 17179869184"),
         ("y.params", struct.pack("<3Q", 0x112, 0, 2**60), "it is cut off"),

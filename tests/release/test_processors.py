@@ -1,5 +1,6 @@
 """Artifacts on processors that this machine is not, under qemu-user."""
 
+import os
 import platform
 import shutil
 from pathlib import Path
@@ -33,12 +34,12 @@ def arm_prefix(tmp_path_factory):
     """The runtime alone, cross-compiled as docs/deploying.md says."""
     folder = tmp_path_factory.mktemp("aarch64")
     succeed(
-        *("cmake", "-S", ROOT, "-B", folder / "build", "-GNinja", "-DTRIVET_COMPILER=OFF"),
+        *("cmake", "-S", ROOT, "-B", folder / "build", "-DTRIVET_COMPILER=OFF"),
         *("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"),
         *("-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"),
         *("-DTRIVET_WERROR=ON", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"),
     )
-    succeed("cmake", "--build", folder / "build")
+    succeed("cmake", "--build", folder / "build", "-j", str(os.cpu_count()))
     succeed("cmake", "--install", folder / "build", "--prefix", folder / "prefix", "--strip")
     return folder / "prefix"
 
