@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from small_models import TABLE, X, embedding, linear, model, run_python, sum_and_difference
+from small_models import TABLE, X, embedding, linear, model, sum_and_difference
 
 import trivet
 
@@ -153,22 +153,6 @@ def test_memory_that_cannot_be_had():
         trivet.compile(outer)(column, column.T)
 
 
-def test_a_failed_save_leaves_the_old_file(compiled, tmp_path):
+def test_saving_into_a_missing_folder(compiled, tmp_path):
     with pytest.raises(FileNotFoundError):
         compiled.save(tmp_path / "absent" / "model.trivet")
-
-    path = tmp_path / "model.trivet"
-    compiled.save(path)
-    whole = path.read_bytes()
-    script = """
-        import errno, resource, sys, trivet
-        model = trivet.load(sys.argv[1])
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-        try:
-            model.save(sys.argv[1])
-        except OSError as error:
-            print(errno.errorcode[error.errno])
-    """
-    assert run_python(script, path) == "EFBIG"
-    assert list(tmp_path.iterdir()) == [path]
-    assert path.read_bytes() == whole

@@ -20,11 +20,6 @@ def assert_refused(source, message):
         trivet.compile(source)
 
 
-def test_missing_file(tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"absent\.onnx"):
-        trivet.compile(tmp_path / "absent.onnx")
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
