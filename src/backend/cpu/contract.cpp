@@ -335,18 +335,38 @@ class ContractKernel {
     const auto put = [&](const Dims& pixel, const loop::Value& sums) {
       outlet_->put(pixel, step.panel, stored_at(sums));
     };
-    const auto repair = [&](const Dims& pixel, const loop::Value& sums) {
-      sum_directly(b_, problem_, panels_, item_, pixel, step.panel, sums);
-    };
     for_rows(tile, [&](const Dim& r, const Dims& position) {
       const loop::Value sums = b_.offset(tile.sums, r * row_stride_);
       if (pixels_) {
-        pixels_->transform(sums, [&] { pixels_->for_pixels(position, repair); });
+        repair_tile(step, position, pixels_->transform(sums));
         return pixels_->for_pixels(position, put);
       }
-      if (problem_.has_joined_groups())
-        b_.when(are_finite(b_, load_row(sums)), {}, [&] { repair(position, sums); });
+      if (problem_.has_joined_groups()) {
+        b_.when(are_finite(b_, load_row(sums)), {},
+                [&] { sum_directly(b_, problem_, panels_, item_, position, step.panel, sums); });
+      }
       put(position, sums);
+    });
+  }
+
+  /// Sums all of a Winograd tile directly if a pixel has less energy than `least`. A sparse image
+  /// has many that see only zeros. Those are simply 0, unless a weight makes `least` a NaN.
+  void repair_tile(const Step& step, const Dims& position, const loop::Value& least) {
+    const loop::Value all_sound = b_.variable(b_.constant(make_scalar(DType::Bool, 1)));
+    pixels_->for_pixels(position, [&](const Dims& pixel, const loop::Value& sums) {
+      b_.when(pixels_->is_sound(sums, least), {}, [&] {
+        for (int v = 0; v < tile_.vectors; ++v)
+          b_.store(b_.offset(sums, v * lanes_), b_.constant(make_scalar(DType::F32, 0), lanes_));
+        const loop::Value is_zero = sees_only_zeros(b_, problem_, item_, pixel, lanes_);
+        const loop::Value so_far =
+            b_.apply(Op::And, {b_.get(all_sound), b_.apply(Op::Equal, {least, least})});
+        b_.set(all_sound, b_.apply(Op::And, {so_far, is_zero}));
+      });
+    });
+    b_.when(b_.get(all_sound), {}, [&] {
+      pixels_->for_pixels(position, [&](const Dims& pixel, const loop::Value& sums) {
+        sum_directly(b_, problem_, panels_, item_, pixel, step.panel, sums);
+      });
     });
   }
 

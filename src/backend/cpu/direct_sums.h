@@ -7,11 +7,15 @@
 
 namespace trivet::cpu {
 
-/// One more than the sum of the vectors' squares, lane by lane. The 1 keeps denormals away.
+/// The sum of the vectors' squares, lane by lane. It starts at 1e-33, to keep denormals away.
 loop::Value energy(loop::Builder& b, const std::vector<loop::Value>& vectors);
 
 /// Whether all the sums in `vectors` are finite, and far from overflowing.
 loop::Value are_finite(loop::Builder& b, const std::vector<loop::Value>& vectors);
+
+/// Whether a pixel's window holds nothing but zeros.
+loop::Value sees_only_zeros(KernelBuilder& b, const Contraction& problem, const Dims& item,
+                            const Dims& pixel, int lanes);
 
 /// Overwrites one pixel's `sums` for a panel with those that the anchor's definition gives.
 void sum_directly(KernelBuilder& b, const Contraction& problem, const Panels& panels,

@@ -15,9 +15,9 @@ namespace {
 using Vectors = std::vector<loop::Value>;
 using Terms = std::vector<std::pair<double, loop::Value>>;
 
-/// Each pixel of a tile gets the rounding errors of all, some 2e-7 of their norm. Up to this ratio
-/// of the squares, that is under 1e-3 of any pixel's own norm, or of 1.
-constexpr double widest_range = 0x1p22;
+/// Each pixel of a tile gets rounding errors of some 2e-7 times the norm of all the points. Up to
+/// this ratio of the squares, that is under 1e-4 of the pixel's own norm. Noise has about 2^10.
+constexpr double widest_range = 0x1p17;
 
 /// A sum of multiples, in one instruction for each term after the first, if a factor is 1.
 loop::Value weighted_sum(loop::Builder& b, Terms terms) {
@@ -250,7 +250,7 @@ void WinogradPixels::for_pixels(const Dims& tile, const Body& body) const {
   });
 }
 
-void WinogradPixels::transform(const loop::Value& sums, const loop::Builder::Body& repair) const {
+loop::Value WinogradPixels::transform(const loop::Value& sums) const {
   const WinogradAxis& down = problem_.winograd[0];
   const WinogradAxis& across = problem_.winograd[1];
   const loop::Value energies = b_.variable(b_.constant(make_scalar(DType::F32, 0), lanes_));
@@ -261,35 +261,26 @@ void WinogradPixels::transform(const loop::Value& sums, const loop::Builder::Bod
       for (int64_t y = 0; y < down.points(); ++y)
         column.push_back(
             b_.load(b_.offset(sums, (y * across.points() + x) * width_ + vector * lanes_), lanes_));
+      b_.set(energies, b_.apply(Op::Add, {b_.get(energies), energy(b_, column)}));
       for (size_t y = 0; const loop::Value& half : transform_output(b_, down, column))
         lines[y++].push_back(half);
     }
     for (int64_t pixel = 0; const Vectors& line : lines) {
-      const Vectors outputs = transform_output(b_, across, line);
-      for (const loop::Value& output : outputs)
+      for (const loop::Value& output : transform_output(b_, across, line))
         b_.store(b_.offset(pixels_, pixel++ * width_ + vector * lanes_), output);
-      b_.set(energies, b_.apply(Op::Add, {b_.get(energies), energy(b_, outputs)}));
     }
   });
   const loop::Value total = b_.fold_lanes(Op::Add, b_.get(energies));
-  const loop::Value range = b_.constant_like(total, widest_range);
-  // A NaN is not less than anything, nor is an infinity.
-  const auto unless_below = [&](const loop::Value& bound, const loop::Builder::Body& body) {
-    b_.when(b_.apply(Op::Less, {total, bound}), {}, body);
-  };
-  unless_below(range, [&] { unless_below(b_.apply(Op::Mul, {range, least_energy()}), repair); });
+  const loop::Value nan_if_infinite = b_.apply(Op::Sub, {total, total});
+  return b_.mul_add(total, b_.constant_like(total, 1 / widest_range), nan_if_infinite);
 }
 
-/// One more than the least of the pixels' squared norms.
-loop::Value WinogradPixels::least_energy() const {
-  const loop::Value least = b_.variable(b_.constant(identity(Op::Min, DType::F32)));
-  b_.loop(pixel_count(), [&](const Dim& pixel) {
-    Vectors sums;
-    for (int64_t column = 0; column < width_; column += lanes_)
-      sums.push_back(b_.load(b_.offset(pixels_, pixel * width_ + column), lanes_));
-    b_.set(least, b_.apply(Op::Min, {b_.get(least), b_.fold_lanes(Op::Add, energy(b_, sums))}));
-  });
-  return b_.apply(Op::Sub, {b_.get(least), b_.constant_like(least, lanes_ - 1)});
+loop::Value WinogradPixels::is_sound(const loop::Value& pixel, const loop::Value& least) const {
+  Vectors sums;
+  for (int64_t column = 0; column < width_; column += lanes_)
+    sums.push_back(b_.load(b_.offset(pixel, column), lanes_));
+  // Testing the lanes one by one asks a little more than their sum would, and takes no shuffles.
+  return b_.fold_lanes(Op::Or, b_.apply(Op::Less, {least, energy(b_, sums)}));
 }
 
 }  // namespace trivet::cpu

@@ -15,8 +15,11 @@ class WinogradPixels {
  public:
   WinogradPixels(KernelBuilder& b, const Contraction& problem, int64_t width, int lanes);
 
-  /// `sums` has a panel's width of floats for each point. Runs `repair` if the pixels are unsound.
-  void transform(const loop::Value& sums, const loop::Builder::Body& repair) const;
+  /// `sums` has a panel's width of floats for each point. Returns the least energy with which a
+  /// pixel stands clear of the tile's rounding errors: NaN if none can.
+  loop::Value transform(const loop::Value& sums) const;
+  /// Whether the sums of a pixel have that much.
+  loop::Value is_sound(const loop::Value& pixel, const loop::Value& least) const;
 
   /// Gets a pixel's position, and where `transform` leaves its sums.
   using Body = std::function<void(const Dims&, const loop::Value&)>;
@@ -25,7 +28,6 @@ class WinogradPixels {
 
  private:
   int64_t pixel_count() const;
-  loop::Value least_energy() const;
 
   KernelBuilder& b_;
   const Contraction& problem_;
