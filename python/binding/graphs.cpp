@@ -102,6 +102,7 @@ void bind_graphs(nb::module_& module) {
                           nb::handle array) { return graph.constant(to_constant("value", array)); })
       .def("check", [](Graph& graph, const Dim& condition, const std::string& rule,
                        const Dims& values) { graph.check({condition, rule, values}); })
+      .def("check_divisors", &Graph::check_divisors)
       .def("set_source",
            [](Graph& graph, const std::string& name, const std::string& op) {
              graph.set_source({name, op});

@@ -50,11 +50,22 @@ def operator(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
 
     @functools.wraps(function)
     def add(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        graph = _first_value([*args, *kwargs.values()])._held.graph
+        arguments = [*args, *kwargs.values()]
+        graph = _first_value(arguments)._held.graph
         with named(graph, None, function.__name__.strip("_")):
+            graph.check_divisors(list(_sizes_in(arguments)))
             return function(*args, **kwargs)
 
     return add
+
+
+def _sizes_in(argument: Any) -> Iterator[_core.Size]:
+    if isinstance(argument, slice):
+        argument = argument.start, argument.stop, argument.step
+    if isinstance(argument, _core.Size):
+        yield argument
+    for item in argument if isinstance(argument, list | tuple) else ():
+        yield from _sizes_in(item)
 
 
 def _first_value(arguments: Sequence[Any]) -> "Value":
@@ -71,6 +82,7 @@ def like(model: "Value", operand: Operand) -> "Value":
         return operand
     graph, dtype = model._held.graph, model._held.dtype
     if isinstance(operand, _core.Size):
+        graph.check_divisors([operand])
         return _ops.cast(_ops.sizes(graph, [operand], []), dtype)
     array = np.array(operand)
     if array.dtype.kind in "OSUc":

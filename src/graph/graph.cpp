@@ -188,6 +188,22 @@ void Graph::check_equal(const Dim& a, const Dim& b, std::string rule, Dims value
   check({equality(a, b), std::move(rule), std::move(values)});
 }
 
+void Graph::check_divisors(const Dims& sizes) {
+  std::set<const Atom*> seen;
+  for (Dims waiting = sizes; !waiting.empty();) {
+    const Dim size = std::move(waiting.back());
+    waiting.pop_back();
+    for (const Term& term : size.terms()) {
+      for (const auto& atom : term.factors) {
+        if (atom->is_leaf() || !seen.insert(atom.get()).second) continue;
+        if (atom->kind == Atom::Kind::Div || atom->kind == Atom::Kind::Mod)
+          check({atom->right - 1, "a size cannot be divided by {}", {atom->right}});
+        waiting.insert(waiting.end(), {atom->left, atom->right});
+      }
+    }
+  }
+}
+
 std::vector<TensorType> operand_types(const Values& operands) {
   std::vector<TensorType> types;
   for (const Value operand : operands) {

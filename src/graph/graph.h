@@ -130,6 +130,8 @@ class Graph {
   /// Does nothing if the rule is proved, and throws if it is disproved.
   void check(SizeRule rule);
   void check_equal(const Dim& a, const Dim& b, std::string rule, Dims values);
+  /// For sizes that a user wrote: a formula has some value even where it divides by 0.
+  void check_divisors(const Dims& sizes);
 
   /// Nodes and checks that are added from now on stem from `source`.
   void set_source(Source source) { source_ = std::move(source); }

@@ -78,6 +78,7 @@ class Parser {
     const std::optional<TensorType> stated =
         in_.accept(':') ? std::optional(in_.type()) : std::nullopt;
     source({name, op});
+    for (const auto& [key, sizes] : attributes) graph_.check_divisors(sizes);
     Regions regions;
     while (in_.accept_keyword("graph")) {
       regions.push_back(std::make_shared<Graph>(Parser(in_, table_, graph_.region()).parse()));

@@ -104,6 +104,7 @@ Dim Scanner::term() {
   while (peek() == '*' || peek() == '/' || peek() == '%') {
     const char op = text_[at_++];
     const Dim right = factor();
+    require(op == '*' || !proves_le(right, 0), "a size cannot be divided by {}", right);
     result = op == '*' ? result * right : (op == '/' ? result / right : result % right);
   }
   return result;

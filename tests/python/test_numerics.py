@@ -5,6 +5,7 @@ import pytest
 import torch
 from onnx_cases import assert_same, f32, i64, make_model, noise
 from torch.nn import functional
+from torch_cases import Lambda
 
 import trivet
 
@@ -56,6 +57,27 @@ def test_an_outlier_stays_in_its_window_and_its_group(outlier, groups):
         torch.tensor(x).double(), torch.tensor(w).double(), padding=1, groups=groups
     )
     assert_same(run(nodes, {"x": x}, {"w": w}), expected.float().numpy(), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("scale", "outlier"), [(1e-6, -99), (1e-12, 1e-6), (1, -9999), (0, 1)])
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_each_pixel_is_accurate_by_its_own_measure(scale, outlier, dilation):
+    x, w = noise(1, 64, 30, 30) * np.float32(scale), noise(64, 64, 3, 3) / 20
+    x[0, 5, 9, 14] = x[0, 63, 29, 0] = outlier
+    nodes = f"y = Conv<pads=[1,1,1,1], dilations=[{dilation},{dilation}]>(x, w)"
+    expected = functional.conv2d(
+        torch.tensor(x).double(), torch.tensor(w).double(), padding=1, dilation=dilation
+    ).numpy()
+    error = np.linalg.norm(run(nodes, {"x": x}, {"w": w}) - expected, axis=1)
+    assert (error <= 1e-4 * np.linalg.norm(expected, axis=1)).all()
+
+
+def test_a_convolutions_nan_weight_meets_an_image_of_zeros():
+    x, w = np.zeros((1, 64, 28, 28), "f"), noise(64, 64, 3, 3)
+    w[7, 0, 1, 1] = np.nan
+    y = run("y = Conv<pads=[1,1,1,1]>(x, w)", {"x": x}, {"w": w})
+    assert np.isnan(y[0, 7]).all()
+    assert not np.delete(y, 7, axis=1).any()
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])
@@ -121,6 +143,46 @@ def test_a_size_over_zero():
     assert model(noise(2)).shape == (3,)
     with pytest.raises(trivet.InputError, match="integer division by zero"):
         model(noise(0))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x, n, m: x + n // m,
+        lambda x, n, m: x * (1 + n % m),
+        lambda x, n, m: x[: n // m],
+        lambda x, n, m: x[n % m],
+    ],
+)
+@pytest.mark.parametrize("source", ["builder", "text", "pytorch"])
+def test_a_size_over_an_empty_axis(formula, source):
+    def function(x, y):
+        return formula(x, x.shape[0], y.shape[0])
+
+    x, y = noise(7), noise(3)
+    graph = trivet.Graph()
+    graph.output("o", function(graph.input("x", ["n"]), graph.input("y", ["m"])))
+    if source == "text":
+        lines = str(graph).splitlines()
+        graph = "\n".join(line for line in lines if "divided" not in line).encode()
+    elif source == "pytorch":
+        free = {0: torch.export.Dim.DYNAMIC}
+        graph = torch.export.export(
+            Lambda(function), (torch.tensor(x), torch.tensor(y)), dynamic_shapes=((free, free),)
+        )
+        graph.range_constraints.clear()  # Or these would refuse the size.
+    model = trivet.compile(graph)
+    assert_same(model(x, y), function(x, y))
+    with pytest.raises(trivet.InputError, match="cannot be divided by 0"):
+        model(x, noise(0))
+
+
+def test_a_true_division_by_a_size_from_data():
+    module = Lambda(lambda x: x + x.shape[0] / x.nonzero().shape[0])
+    model = trivet.compile(module, example_inputs=torch.ones(3))
+    assert_same(model(f32([0, 1, 1])), f32([1.5, 2.5, 2.5]))
+    with pytest.raises(trivet.InputError, match="divided by 0"):
+        model(f32([0, 0, 0]))
 
 
 def test_a_division_by_zero_that_no_run_reaches():

@@ -172,9 +172,14 @@ class Sizes:
     def _apply(self, name: str, nodes: list[ast.expr]) -> Number:
         operands = [self._value(node) for node in nodes]
         if name in _ON_SIZES and not any(isinstance(x, float | Value) for x in operands):
-            return _ON_SIZES[name](*operands)
+            size = _ON_SIZES[name](*operands)
+            self.graph.check_divisors([size])
+            return size
         if name not in _ON_REALS:
             raise ModelError(f"{name} is not supported on symbolic sizes: make them numbers")
+        if _ON_REALS[name] is operator.truediv and not isinstance(operands[1], int | float):
+            is_zero = _ops.apply("equal", [divisor := self._real(operands[1]), self._real(0)])
+            operands[1] = _ops.refuse_where(is_zero, "a number is divided by 0", divisor)
         return _ON_REALS[name](*map(self._real, operands))
 
     def _real(self, x: Number) -> Value:
