@@ -172,6 +172,7 @@ bool is_costly(Op op) {
 }
 
 Scalar convert(const Scalar& value, DType type) {
+  if (value.dtype == type && std::isnan(value.real)) return value;
   return dispatch(type, [&]<class T>(T) {
     if (value.dtype == DType::U64) {
       return wrap(type, from_integer<T>(static_cast<uint64_t>(value.integer)));
@@ -218,11 +219,19 @@ Scalar read_element(const Tensor& tensor, int64_t position) {
   return dispatch(type, [&](auto value) {
     // A tensor in a mapped file may be misaligned.
     std::memcpy(static_cast<void*>(&value), at, sizeof value);
-    return wrap(type, value);
+    Scalar scalar = wrap(type, value);
+    // Widening makes a signalling NaN quiet, which a bitcast would show.
+    if (std::isnan(scalar.real)) std::memcpy(&scalar.integer, at, sizeof value);
+    return scalar;
   });
 }
 
 void write_element(const Tensor& tensor, int64_t position, const Scalar& value) {
+  if (std::isnan(value.real) && value.integer != 0 && value.dtype == tensor.dtype()) {
+    const size_t bytes = size_of(value.dtype);
+    std::memcpy(static_cast<std::byte*>(tensor.data()) + position * bytes, &value.integer, bytes);
+    return;
+  }
   dispatch(tensor.dtype(), [&]<class T>(T) {
     const T element =
         std::is_integral_v<T> ? from_integer<T>(value.integer) : static_cast<T>(value.real);

@@ -63,7 +63,7 @@ bool is_costly(Op op);
 
 struct Scalar {
   DType dtype = DType::F32;
-  int64_t integer = 0;  ///< The value of an integer or a bool. A uint64 is held by its bits.
+  int64_t integer = 0;  ///< An integer or a bool; the bits of a uint64, or of a NaN that was read.
   double real = 0;      ///< The value of a float.
 };
 

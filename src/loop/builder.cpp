@@ -108,6 +108,11 @@ Dim Builder::previous_task(const Dim& tasks) {
 }
 
 Value Builder::constant(const Scalar& value, int lanes) {
+  if (is_float(value.dtype) && value.integer != 0) {  // A NaN that must keep its bits.
+    const size_t bytes = size_of(value.dtype);
+    const DType bits = bytes == 2 ? DType::U16 : (bytes == 4 ? DType::U32 : DType::U64);
+    return bitcast(constant(reinterpret(value, bits), lanes), value.dtype);
+  }
   return pure({.opcode = Opcode::Constant, .constant = value}, {value.dtype, lanes});
 }
 

@@ -77,6 +77,22 @@ def test_unusual_forms(opset, nodes, x, expected):
 
 
 @pytest.mark.parametrize(
+    ("real", "whole", "bits"),
+    [
+        (1, 6, np.int32(0x7F800001)),
+        (10, 5, np.int16(0x7C01)),
+        (11, 7, np.int64(0x7FF0000000000001)),
+    ],
+)
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_constant_signalling_nan_keeps_its_bits(real, whole, bits, count):
+    nodes = f"t = BitCast<to={real}>(w)  u = Where(c, t, t)  y = BitCast<to={whole}>(u)"
+    inputs, w = {"c": np.ones(3, bool)}, np.full(count, bits)
+    model = trivet.compile(make_model(nodes, inputs, {"w": w}, opset=26))
+    assert_same(model(**inputs), np.full(3, bits))
+
+
+@pytest.mark.parametrize(
     ("nodes", "message"),
     [
         ("y = BitCast<to=7>(x)", "f32 and i64 are not equally wide"),

@@ -99,7 +99,7 @@ const OperatorTable arithmetic_operators{
     {"Asinh", unary<ops::asinh>},
     {"Atan", pointwise<Op::Atan>},
     {"Atanh", unary<ops::atanh>},
-    {"BitCast", {bit_cast, "A signalling NaN that is constant may become a quiet one."}},
+    {"BitCast", bit_cast},
     {"BitShift", bit_shift},
     {"BitwiseAnd", pointwise<Op::And>},
     {"BitwiseNot", pointwise<Op::Not>},
