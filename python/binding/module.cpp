@@ -14,6 +14,7 @@
 #include "driver/compile.h"
 #include "driver/source.h"
 #include "frontend/redeclare.h"
+#include "frontend/source_files.h"
 #include "frontend/unbound.h"
 #include "graphs.h"
 #include "mxnet_files.h"
@@ -104,21 +105,25 @@ bool has_borrowed_weights(const Graph& /*graph*/) { return true; }
 
 template <class Source>
 Graph import_from(const Source& source, const nb::dict& keywords) {
-  Graph graph = read_from(source, to_compile_options(keywords));
-  if (!has_borrowed_weights(source)) return graph;
-  const nb::gil_scoped_release released;
-  return redeclare(graph, {}, Elements::Copied);
+  return watching_sources([&] {
+    Graph graph = read_from(source, to_compile_options(keywords));
+    if (!has_borrowed_weights(source)) return graph;
+    const nb::gil_scoped_release released;
+    return redeclare(graph, {}, Elements::Copied);
+  });
 }
 
 template <class Source>
 Model compile_from(const Source& source, const nb::dict& keywords) {
   const CompileOptions options = to_compile_options(keywords);
-  Graph graph = [&] {
-    const StageTimer timer("import");
-    return read_from(source, options);
-  }();
-  const nb::gil_scoped_release released;
-  return compile(std::move(graph), options);
+  return watching_sources([&] {
+    Graph graph = [&] {
+      const StageTimer timer("import");
+      return read_from(source, options);
+    }();
+    const nb::gil_scoped_release released;
+    return compile(std::move(graph), options);
+  });
 }
 
 template <class Source>

@@ -8,7 +8,7 @@
 namespace trivet::python {
 namespace {
 
-/// The arrays may lie in the mapped file, which cannot be written.
+/// The arrays may lie in one copy of the file, which they share.
 nb::dict read_params(const std::filesystem::path& path) {
   nb::dict arrays;
   for (const auto& [name, tensor] : mxnet::read_params(path.string()))

@@ -10,7 +10,7 @@
 #include <set>
 
 #include "frontend/onnx/operators.h"
-#include "support/file.h"
+#include "frontend/source_files.h"
 
 namespace trivet::python {
 namespace {
@@ -67,7 +67,8 @@ void bind_onnx(nb::module_& module) {
                     "the given data");
   });
   module.def("describe_onnx", [](const std::filesystem::path& path) {
-    return describe(map_file(path.string()).bytes, quote(path.string()));
+    return watching_sources(
+        [&] { return describe(read_source_file(path.string()).bytes, quote(path.string())); });
   });
   module.def("onnx_operators", &operators);
   module.attr("onnx_opsets") = nb::make_tuple(onnx::oldest_opset, onnx::newest_opset);

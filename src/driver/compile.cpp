@@ -6,6 +6,7 @@
 #include "driver/cache.h"
 #include "driver/resolve_target.h"
 #include "driver/source.h"
+#include "frontend/source_files.h"
 #include "graph/rewrite.h"
 #include "runtime/denormals.h"
 #include "runtime/thread_pool.h"
@@ -85,13 +86,14 @@ Model compile(Graph graph, const CompileOptions& options) {
   std::optional<SharedBytes> artifact = entry.find();
   if (!artifact) {
     artifact = compile_for(std::move(graph), targets, Settings::of(options));
+    check_sources();  // The key was made from them.
     entry.keep(*artifact);
   }
   return open_artifact(*artifact, {options.executor, options.device});
 }
 
 Model compile(const std::string& source, const CompileOptions& options) {
-  return compile(timed_import(source, options), options);
+  return watching_sources([&] { return compile(timed_import(source, options), options); });
 }
 
 Model compile(std::span<const std::byte> source, const CompileOptions& options) {

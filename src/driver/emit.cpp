@@ -9,6 +9,7 @@
 #include "driver/assemble.h"
 #include "driver/resolve_target.h"
 #include "driver/source.h"
+#include "frontend/source_files.h"
 #include "graph/text.h"
 
 namespace trivet {
@@ -38,10 +39,8 @@ std::string groups_text(const Schedule& schedule) {
   return text;
 }
 
-}  // namespace
-
-std::string emit(const std::string& source, const CompileOptions& options,
-                 const std::string& stage) {
+std::string stage_text(const std::string& source, const CompileOptions& options,
+                       const std::string& stage) {
   const std::vector<Target> targets = resolve_targets(options);
   require<InputError>(targets.size() == 1, "cannot emit {} for several targets at once: name one",
                       quote(stage));
@@ -58,6 +57,13 @@ std::string emit(const std::string& source, const CompileOptions& options,
   for (const GroupKernel& kernel : lowered.kernels)
     text += kernel_text(kernel.kernel, target, stage);
   return text;
+}
+
+}  // namespace
+
+std::string emit(const std::string& source, const CompileOptions& options,
+                 const std::string& stage) {
+  return watching_sources([&] { return stage_text(source, options, stage); });
 }
 
 }  // namespace trivet

@@ -6,6 +6,7 @@
 #include "frontend/mxnet/import.h"
 #include "frontend/onnx/import.h"
 #include "frontend/redeclare.h"
+#include "frontend/source_files.h"
 #include "graph/text.h"
 #include "ops/primitives.h"
 #include "runtime/artifact.h"
@@ -83,7 +84,7 @@ Graph read_source(const std::string& source, const CompileOptions& options,
           "{} holds only weights: name the folder that has it and its config.json", quote(source));
   require(!has_ending(source, ".params"), "{} holds only weights: name the -symbol.json beside it",
           quote(source));
-  return read_content(map_source(source), source, options, inner_values);
+  return read_content(read_source_file(source), source, options, inner_values);
 }
 
 Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options,

@@ -7,6 +7,7 @@
 #include "driver/compile.h"
 #include "driver/resolve_target.h"
 #include "driver/source.h"
+#include "frontend/source_files.h"
 #include "graph/rewrite.h"
 #include "ops/interpreter.h"
 #include "runtime/artifact.h"
@@ -245,7 +246,8 @@ bool Verification::passed() const { return std::ranges::all_of(values, &Comparis
 
 Verification verify_model(const std::string& source, const CompileOptions& options,
                           const VerifyOptions& check) {
-  if (!names_artifact(source)) return verify_input(source, options, check);
+  if (!names_artifact(source))
+    return watching_sources([&] { return verify_input(source, options, check); });
   return verify_input(load(source, {options.executor, options.device}), options, check);
 }
 

@@ -8,6 +8,7 @@
 #include <list>
 
 #include "frontend/npy.h"
+#include "frontend/source_files.h"
 #include "support/error.h"
 #include "support/file.h"
 
@@ -94,10 +95,8 @@ std::vector<std::byte> content_of(zip_source_t* source) {
   return bytes;
 }
 
-}  // namespace
-
-NamedTensors read_npz(const std::string& path) {
-  const SharedBytes file = map_source(path);
+NamedTensors read_arrays(const std::string& path) {
+  const SharedBytes file = read_source_file(path);
   require<InputError>(!file.bytes.empty(), "{} is empty, not an .npz file", quote(path));
   const Archive archive = open_archive(
       own(zip_source_buffer_create(file.bytes.data(), file.bytes.size(), 0, nullptr)), ZIP_RDONLY);
@@ -118,6 +117,12 @@ NamedTensors read_npz(const std::string& path) {
     }
   }
   return arrays;
+}
+
+}  // namespace
+
+NamedTensors read_npz(const std::string& path) {
+  return watching_sources([&] { return read_arrays(path); });
 }
 
 // The archive is made in memory: given a path, libzip would rename over even a pipe or a device.

@@ -33,11 +33,11 @@ void MappedArtifact::detach() const {
         munmap(copy, size);
         throw std::bad_alloc();
       }
-      is_lost_ = has_changed() && !is_as_loaded();
+      is_lost_ = file_.has_changed() && !is_as_loaded();
       is_attached_ = false;
     }
   }
-  require(!is_lost_ && !guard_.has_tripped(),
+  require(!is_lost_ && !file_.was_cut_short(),
           "{} was written over while its model was loaded: load it again. To update an artifact "
           "that is in use, rename a new file to its name, as save does",
           quote(path_));

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "runtime/bus_errors.h"
 #include "runtime/fork_safe_mutex.h"
 #include "support/file.h"
 
@@ -18,14 +17,14 @@ class MappedArtifact {
   /// Throws FileError.
   explicit MappedArtifact(std::string path);
 
-  std::span<const std::byte> bytes() const { return file_.content().bytes; }
+  std::span<const std::byte> bytes() const { return file_.bytes(); }
 
   /// Gives what `read` made of the bytes as they were loaded, which may take a second call. Throws
   /// ModelError if they are gone.
   auto reading(const auto& read) const {
-    if (is_attached_ && !has_changed()) {
+    if (is_attached_ && !file_.has_changed()) {
       auto result = read();
-      if (!has_changed()) return result;
+      if (!file_.has_changed()) return result;
     }
     detach();
     return read();
@@ -35,12 +34,10 @@ class MappedArtifact {
   void detach() const;
 
  private:
-  bool has_changed() const { return guard_.has_tripped() || file_.has_changed(); }
   bool is_as_loaded() const;
 
   std::string path_;
-  WatchedFile file_{path_};
-  BusErrorGuard guard_{bytes()};
+  WatchedFile file_{path_, WatchedFile::By::Descriptor};
   std::vector<std::byte> header_;  ///< It has the checksum of all other checksums.
   mutable ForkSafeMutex detaching_;
   mutable std::atomic<bool> is_attached_ = true;

@@ -255,9 +255,7 @@ Model load(const std::string& path, const LoadOptions& options) {
 }
 
 Model load(std::span<const std::byte> artifact, const LoadOptions& options) {
-  const std::shared_ptr<std::byte> copy = allocate_pages(artifact.size());
-  std::ranges::copy(artifact, copy.get());
-  return open_artifact({{copy.get(), artifact.size()}, copy}, options);
+  return open_artifact(copy_to_pages(artifact), options);
 }
 
 }  // namespace trivet

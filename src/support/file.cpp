@@ -196,19 +196,11 @@ class Draft {
 }  // namespace
 
 SharedBytes map_file(const std::string& path) {
-  SharedBytes content = Input(path).map(path);
-  const std::span bytes = content.bytes;
-  require(!is_lfs_pointer({reinterpret_cast<const char*>(bytes.data()), bytes.size()}),
-          "{} is a Git LFS pointer, and not the file itself: fetch that with `git lfs pull`",
-          quote(path));
-  return content;
+  const auto file = std::make_shared<const WatchedFile>(path, WatchedFile::By::Name);
+  return {file->bytes(), file};
 }
 
-SharedBytes map_source(const std::string& path) {
-  SharedBytes content = map_file(path);
-  sources.add(path);
-  return content;
-}
+void protect_source(const std::string& path) { sources.add(path); }
 
 SharedBytes read_file(const std::string& path) {
   const Input input(path);
@@ -223,27 +215,35 @@ SharedBytes read_file(const std::string& path) {
   return {{memory.get(), size}, memory};
 }
 
-WatchedFile::WatchedFile(const std::string& path) {
+WatchedFile::WatchedFile(const std::string& path, By by) {
   Input input(path);
+  path_ = std::filesystem::absolute(path);
   content_ = input.map(path);
+  guard_.emplace(bytes());
   stamp_ = stamp_of(input.status);
-  descriptor_ = input.file.release();
+  require(!is_lfs_pointer({reinterpret_cast<const char*>(bytes().data()), bytes().size()}),
+          "{} is a Git LFS pointer, and not the file itself: fetch that with `git lfs pull`",
+          quote(path));
+  if (by == By::Descriptor) descriptor_ = input.file.release();
 }
 
 // A daemon closes the descriptors that it inherits, and this one may be another file's by now.
 WatchedFile::~WatchedFile() {
   struct stat status{};
-  if (fstat(descriptor_, &status) != 0) return;
+  if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) return;
   const FileStamp now = stamp_of(status);
   if (now[0] == stamp_[0] && now[1] == stamp_[1]) close(descriptor_);
 }
 
 bool WatchedFile::has_changed() const {
   struct stat status{};
-  if (fstat(descriptor_, &status) != 0) return true;
+  const bool is_named = descriptor_ < 0;
+  if (was_cut_short()) return true;
+  if ((is_named ? stat(path_.c_str(), &status) : fstat(descriptor_, &status)) != 0) return true;
   FileStamp now = stamp_of(status);
   // Losing its last name, as in an update by renaming, changes the time and not the content.
-  if (status.st_nlink == 0) now.back() = stamp_.back();
+  // So does a new mode or link, and a source has no checksums that could tell.
+  if (status.st_nlink == 0 || is_named) now.back() = stamp_.back();
   return now != stamp_;
 }
 

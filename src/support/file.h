@@ -2,18 +2,19 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 
+#include "support/bus_errors.h"
 #include "support/memory.h"
 
 namespace trivet {
 
-/// Maps a regular file, read-only. Throws FileError.
+/// Maps a regular file, read-only. If it is cut short later, it reads as zeros. Throws FileError.
 SharedBytes map_file(const std::string& path);
 
-/// The same, for a file that a model or its inputs are made from. Such a file may be the user's
-/// only copy, so `write_file` will not replace it.
-SharedBytes map_source(const std::string& path);
+/// From now on, `write_file` will not replace this file.
+void protect_source(const std::string& path);
 
 /// A regular file's content, in memory that no later change to the file reaches. Throws FileError.
 SharedBytes read_file(const std::string& path);
@@ -21,21 +22,31 @@ SharedBytes read_file(const std::string& path);
 /// A file's device, inode, size, and times of last write and of last change.
 using FileStamp = std::array<int64_t, 5>;
 
-/// A mapped file that stays open, so that a change shows under whatever name it is made.
+/// A mapped file that knows whether it has changed.
 class WatchedFile {
  public:
-  explicit WatchedFile(const std::string& path);
+  /// A descriptor follows the file under whatever name. A name costs none, for a model of thousands
+  /// of files, but then a file that is moved or replaced counts as changed.
+  enum class By : uint8_t { Descriptor, Name };
+
+  /// Throws FileError.
+  WatchedFile(const std::string& path, By by);
   WatchedFile(const WatchedFile&) = delete;
   WatchedFile& operator=(const WatchedFile&) = delete;
   ~WatchedFile();
 
-  const SharedBytes& content() const { return content_; }
+  const std::string& path() const { return path_; }
+  std::span<const std::byte> bytes() const { return content_.bytes; }
 
   /// It may have, since it was mapped. That is also the answer once someone closes the descriptor.
   bool has_changed() const;
+  /// Whether a read has passed its end, after which all of it reads as zeros.
+  bool was_cut_short() const { return guard_->has_tripped(); }
 
  private:
+  std::string path_;
   SharedBytes content_;
+  std::optional<BusErrorGuard> guard_;
   FileStamp stamp_{};
   int descriptor_ = -1;
 };

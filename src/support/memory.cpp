@@ -30,4 +30,10 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   return {static_cast<std::byte*>(start), [base, mapped](std::byte*) { munmap(base, mapped); }};
 }
 
+SharedBytes copy_to_pages(std::span<const std::byte> bytes) {
+  const std::shared_ptr<std::byte> copy = allocate_pages(bytes.size());
+  std::ranges::copy(bytes, copy.get());
+  return {{copy.get(), bytes.size()}, copy};
+}
+
 }  // namespace trivet

@@ -24,4 +24,6 @@ struct SharedBytes {
   std::shared_ptr<const void> owner;
 };
 
+SharedBytes copy_to_pages(std::span<const std::byte> bytes);
+
 }  // namespace trivet

@@ -18,6 +18,7 @@ target_compile_definitions(test_runtime PRIVATE SAMPLE_KERNELS="$<TARGET_FILE:sa
 add_dependencies(test_runtime sample_kernels)
 
 trivet_tests(compiler trivet)
+add_dependencies(test_compiler trivet_llvm)
 trivet_tests(kernels trivet)
 add_dependencies(test_kernels trivet_llvm)
 

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "frontend/companion.h"
-#include "support/file.h"
+#include "frontend/source_files.h"
 
 namespace trivet::huggingface {
 namespace {
@@ -26,12 +26,12 @@ std::optional<std::string> find_file(const fs::path& folder, std::string_view na
 }
 
 Json read_json(const std::string& file) {
-  const SharedBytes content = map_source(file);
+  const SharedBytes content = read_source_file(file);
   return {{reinterpret_cast<const char*>(content.bytes.data()), content.bytes.size()}, quote(file)};
 }
 
 StoredTensors read_shard(const std::string& file) {
-  return read_safetensors(map_source(file), quote(file));
+  return read_safetensors(read_source_file(file), quote(file));
 }
 
 /// As in `transformers`, the index only lists the shards, and all that they hold counts.

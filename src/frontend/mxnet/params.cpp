@@ -6,8 +6,8 @@
 
 #include "expr/scalar.h"
 #include "frontend/npz.h"
+#include "frontend/source_files.h"
 #include "graph/primitive.h"
-#include "support/file.h"
 
 namespace trivet::mxnet {
 namespace {
@@ -212,14 +212,13 @@ bool starts_with(std::span<const std::byte> bytes, const auto& magic) {
 }  // namespace
 
 NamedTensors read_params(const std::string& path) {
-  const SharedBytes file = map_source(path);
-  if (!starts_with(file.bytes, file_magic)) {
+  if (const SharedBytes file = map_file(path); !starts_with(file.bytes, file_magic)) {
     require<InputError>(starts_with(file.bytes, std::array{'P', 'K'}) || has_ending(path, ".npy"),
                         "{} is not an .npz file, nor a .params file of MXNet's", quote(path));
     return read_npz(path);
   }
   try {
-    return read_list(Cursor(file));
+    return read_list(Cursor(read_source_file(path)));
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", quote(path), error.what());
   }

@@ -5,8 +5,8 @@
 
 #include "expr/shape.h"
 #include "frontend/companion.h"
+#include "frontend/source_files.h"
 #include "graph/primitive.h"
-#include "support/file.h"
 
 namespace trivet::onnx {
 namespace {
@@ -87,7 +87,7 @@ SharedBytes TensorReader::external_bytes(const TensorProto& tensor, int64_t size
           quote(tensor.location));
   if (!files_.contains(tensor.location)) {
     files_.emplace(tensor.location,
-                   map_source(companion_file(path_, tensor.location, "its external data")));
+                   read_source_file(companion_file(path_, tensor.location, "its external data")));
   }
   const SharedBytes& file = files_.at(tensor.location);
   const uint64_t offset = tensor.offset.empty() ? 0 : parse_count(tensor.offset, "offset");

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <span>
 
-namespace trivet::runtime {
+namespace trivet {
 
 /// While it lives, such a read turns all of a mapping to zeros, and goes on. Any other SIGBUS goes
 /// to the handler that the process had before.
@@ -24,4 +24,4 @@ class BusErrorGuard {
   Slot& slot_;
 };
 
-}  // namespace trivet::runtime
+}  // namespace trivet

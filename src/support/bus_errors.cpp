@@ -1,11 +1,11 @@
-#include "runtime/bus_errors.h"
+#include "support/bus_errors.h"
 
 #include <sys/mman.h>
 
 #include <atomic>
 #include <csignal>
 
-namespace trivet::runtime {
+namespace trivet {
 
 /// A handler can take no lock, so slots are used again and never freed.
 struct BusErrorGuard::Slot {
@@ -73,4 +73,4 @@ BusErrorGuard::~BusErrorGuard() {
 
 bool BusErrorGuard::has_tripped() const { return slot_.has_tripped; }
 
-}  // namespace trivet::runtime
+}  // namespace trivet
