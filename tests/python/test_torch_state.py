@@ -2,9 +2,11 @@
 
 import collections
 import dataclasses
+import importlib
 import itertools
 import json
 import random
+import sys
 import types
 import warnings
 import zipfile
@@ -203,6 +205,69 @@ def test_state_is_refused_by_its_name_and_left_as_it_was(step, name):
     assert state_of(cell) == before
 
 
+LIBRARY = """
+import torch
+
+H, COUNTS, TABLES = torch.zeros(3), [], {}
+
+def accumulate(x):
+    global H
+    H = H + x
+    return H
+
+class Accumulates(torch.nn.Module):
+    def forward(self, x):
+        return self.step(x)
+
+    @staticmethod
+    def step(x):
+        return accumulate(x)
+
+class Counts(torch.nn.Module):
+    calls = 0
+
+    def forward(self, x):
+        type(self).calls += 1
+        return x * self.calls
+
+class Caches(torch.nn.Module):
+    def forward(self, x):
+        import sited.late
+        return x + TABLES.setdefault("ramp", torch.arange(3) * sited.late.GAIN)
+"""
+
+
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    (package := tmp_path / "site-packages" / "sited").mkdir(parents=True)
+    (package / "__init__.py").write_text(LIBRARY)
+    (package / "late.py").write_text("GAIN = 2")
+    monkeypatch.syspath_prepend(package.parent)
+    yield importlib.import_module("sited")
+    del sys.modules["sited"]
+    sys.modules.pop("sited.late", None)
+
+
+def test_state_in_an_installed_library_is_refused(library):
+    def counts(x):
+        import sited
+
+        sited.COUNTS.append(0)
+        return x * len(sited.COUNTS)
+
+    stateful = library.Accumulates(), Lambda(library.accumulate), library.Counts(), Lambda(counts)
+    for module, name in zip(stateful, ["H", "H", "calls", "sited.COUNTS"], strict=True):
+        with pytest.raises(trivet.ModelError, match=f'state between calls in "{name}"'):
+            trivet.compile(module.eval(), example_inputs=torch.ones(3))
+    assert (library.H.tolist(), library.Counts.calls, library.COUNTS) == ([0, 0, 0], 0, [])
+
+
+def test_a_library_may_fill_a_cache_and_import_more(library):
+    model = trivet.compile(library.Caches().eval(), example_inputs=torch.ones(3))
+    assert (library.TABLES, library.late.GAIN) == ({}, 2)
+    assert model(torch.ones(3)).tolist() == [1, 3, 5]
+
+
 def test_state_in_a_closure_is_refused():
     total = torch.zeros(3)
 
@@ -311,14 +376,14 @@ def test_torch_compile_keeps_state(step):
         assert error_of(fast(x), twin(x)) <= 1e-6
 
 
-def test_a_file_without_guards_takes_only_its_examples_sizes(tmp_path):
-    module = Lambda(lambda x: x + 1 if x.shape[0] % 3 else x - 1)
-    free = (({0: torch.export.Dim.AUTO},),)
-    exported = torch.export.export(module, (torch.ones(5),), dynamic_shapes=free)
-    torch.export.save(exported, tmp_path / "new.pt2")
+def saved(folder, function, size, with_guards):
+    exported = torch.export.export(
+        Lambda(function), (torch.ones(5),), dynamic_shapes=(({0: size},),)
+    )
+    torch.export.save(exported, folder / "new.pt2")
     with (
-        zipfile.ZipFile(tmp_path / "new.pt2") as new,
-        zipfile.ZipFile(tmp_path / "old.pt2", "w") as old,
+        zipfile.ZipFile(folder / "new.pt2") as new,
+        zipfile.ZipFile(folder / "old.pt2", "w") as old,
     ):
         for name in new.namelist():
             content = new.read(name)
@@ -327,7 +392,31 @@ def test_a_file_without_guards_takes_only_its_examples_sizes(tmp_path):
                     {k: x for k, x in json.loads(content).items() if k != "guards_code"}
                 )
             old.writestr(name, content)
-    model = trivet.compile(tmp_path / "old.pt2")
-    assert_agrees(model, module, torch.randn(5))
-    with pytest.raises(trivet.InputError, match="is 6, but the file has lost its guards"):
+    return folder / ("new.pt2" if with_guards else "old.pt2")
+
+
+def branching(x):
+    return x + 1 if x.shape[0] % 3 else x - 1
+
+
+@pytest.mark.parametrize("load", [str, torch.export.load])
+def test_a_file_without_guards_takes_only_its_examples_sizes(tmp_path, load):
+    model = trivet.compile(load(saved(tmp_path, branching, torch.export.Dim.AUTO, False)))
+    assert_agrees(model, branching, torch.randn(5))
+    with pytest.raises(trivet.InputError, match="is 6, but the program may have lost its guards"):
         model(torch.ones(6))
+
+
+@pytest.mark.parametrize(
+    ("load", "function", "size", "with_guards"),
+    [
+        (str, torch.neg, torch.export.Dim.AUTO, True),
+        (torch.export.load, branching, torch.export.Dim.AUTO, True),
+        (torch.export.load, torch.neg, torch.export.Dim("n"), False),
+    ],
+)
+def test_a_file_that_can_have_lost_no_guard_keeps_its_free_size(
+    tmp_path, load, function, size, with_guards
+):
+    model = trivet.compile(load(saved(tmp_path, function, size, with_guards)))
+    assert_agrees(model, function, torch.randn(7))

@@ -158,8 +158,8 @@ class Conversion:
 
     def _check_pinned(self, size: Size, example: int) -> None:
         rule = (
-            f"{size} is {{}}, but the file has lost its guards, and so is known to hold only for "
-            "{}: export the model again with PyTorch 2.9 or later"
+            f"{size} is {{}}, but the program may have lost its guards, and so is known to hold "
+            "only for {}: give Trivet the path of a .pt2 file from PyTorch 2.9 or later"
         )
         self._sizes.check_equal(size, example, rule)
 

@@ -29,7 +29,7 @@ def from_export(exported: Any) -> Program:
         {**exported.state_dict, **dict(exported.named_buffers())},
         shapes=_size_names(exported, inputs),
         guards=list(getattr(exported, "_guards_code", ())),
-        pinned=_free_sizes(exported) if getattr(exported, "has_lost_guards", False) else (),
+        pinned=_free_sizes(exported) if _may_lack_guards(exported) else (),
     )
 
 
@@ -39,8 +39,20 @@ def load_export(file: BinaryIO) -> Any:
     with zipfile.ZipFile(file) as archive:
         graphs = [name for name in archive.namelist() if name.endswith(_GRAPH_FILES)]
         has_guards = any("guards_code" in json.loads(archive.read(name)) for name in graphs)
-    exported.has_lost_guards = not (has_guards and hasattr(exported, "_guards_code"))
+    exported.was_saved_with_guards = has_guards and hasattr(exported, "_guards_code")
     return exported
+
+
+def _may_lack_guards(exported: Any) -> bool:
+    """Once the user has loaded it, nothing tells a program that lost them from one that had none."""
+    was_never_saved = getattr(shape_environment(exported), "var_to_sources", None)
+    has_some = getattr(exported, "_guards_code", None)
+    if was_never_saved or has_some or getattr(exported, "was_saved_with_guards", False):
+        return False
+    # Export allows no guard on a lone `Dim` with a name. Only such a one can start below 2.
+    symbols = {x for size in _free_sizes(exported) for x in size.node.expr.free_symbols}
+    ranges = [exported.range_constraints.get(symbol) for symbol in symbols]
+    return len(ranges) != 1 or ranges[0] is None or bool(ranges[0].lower >= 2)
 
 
 def size_at(text: str) -> list[tuple[str, str, int]]:

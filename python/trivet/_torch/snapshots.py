@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch._subclasses import FakeTensor
 
+from trivet._torch.reach import Methods, globals_of, is_open
+
 _Parts = dict[Any, Any]
 _PLAIN = bool, int, float, complex, str, bytes, type(None), np.generic, torch.device
 # These lead to all else in the process, which other threads may be changing.
@@ -46,15 +48,18 @@ class Snapshot:
     def __init__(self, root: Any) -> None:
         self._entries: dict[int, _Entry] = {}
         waiting = deque([(root, Place("", (root,), 0))])
+        methods = Methods()
         while waiting:  # Breadth first, so that each thing goes by its shortest name.
             x, place = waiting.popleft()
             if id(x) in self._entries:
                 continue
             entry = self._entries[id(x)] = _Entry(x, place, _parts(x))
             for key, part in entry.parts.items():
-                if not isinstance(part, _ATOMS):
+                if not isinstance(part, _ATOMS) and not methods.hold_back(x, key):
                     waiting.append((part, _place(entry, key)))
             waiting += ((kin, place) for kin in _relatives(x) if not isinstance(kin, _ATOMS))
+            for kind, key in methods.named_by(x):
+                waiting.append((vars(kind)[key], _place(self._entries[id(kind)], key)))
 
     def __enter__(self) -> "Snapshot":
         return self
@@ -110,7 +115,7 @@ def _parts(x: Any) -> _Parts:
     if isinstance(x, types.FunctionType):
         return _variables(x)
     if isinstance(x, type):
-        return dict(vars(x)) if _is_users(x.__module__) else {}
+        return dict(vars(x)) if is_open(x.__module__) else {}
     attributes = {} if isinstance(x, FakeTensor) else dict(getattr(x, "__dict__", ()))
     for name, slot in _slots(type(x)).items():
         with suppress(AttributeError):  # It is empty.
@@ -119,8 +124,7 @@ def _parts(x: Any) -> _Parts:
 
 
 def _variables(function: types.FunctionType) -> _Parts:
-    names = function.__code__.co_names if _is_users(function.__globals__.get("__name__")) else ()
-    variables = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    variables = globals_of(function)
     for name, cell in _cells(function).items():
         with suppress(ValueError):  # It is empty.
             variables[name] = cell.cell_contents
@@ -143,18 +147,13 @@ def _relatives(x: Any) -> list[Any]:
         return [x.__defaults__]
     if isinstance(x, types.MethodType):
         return [x.__self__, x.__func__]
+    if isinstance(x, staticmethod | classmethod):
+        return [x.__func__]
+    if isinstance(x, property):
+        return [x.fget, x.fset]
     if isinstance(x, functools.partial):
         return [x.func, x.args, x.keywords]
-    return [base for base in type(x).__mro__ if _is_users(base.__module__)]
-
-
-@functools.cache
-def _is_users(module: str | None) -> bool:
-    """The globals and the classes of an installed library are its own affair."""
-    path = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-    package = (module or "").partition(".")[0]
-    is_known = package in sys.stdlib_module_names or package in ("torch", "trivet")
-    return package == "__main__" or not (is_known or "-packages/" in path)
+    return [base for base in type(x).__mro__ if is_open(base.__module__)]
 
 
 def _refill(x: Any, parts: _Parts) -> None:
@@ -181,8 +180,13 @@ def _assign(x: Any, name: str, parts: _Parts) -> None:
     is_function = isinstance(x, types.FunctionType)
     if is_function and name in _cells(x):
         x, key = _cells(x)[name], "cell_contents"
+    elif is_function:
+        module, _, key = name.rpartition(".")
+        if not key or (module and f"{module}." not in parts):  # That one was imported meanwhile.
+            return
+        x = vars(sys.modules[module]) if module else x.__globals__
     else:
-        x, key = x.__globals__ if is_function else x, name
+        key = name
     if isinstance(x, dict):
         put, drop = dict.__setitem__, dict.__delitem__
     else:
