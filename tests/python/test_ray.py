@@ -235,6 +235,14 @@ def test_an_answer_that_depends_on_the_size_of_the_batch():
         Job(of_rows("s = Size(x) c = Cast<to=1>(s) y = Div(x, c)"))
 
 
+def test_a_random_output_may_not_mix_its_rows_either():
+    noisy = "r = RandomUniformLike(x) y = Add({}, r)"
+    answers = values(Job(of_rows(noisy.format("x")))(x=X), "y")
+    np.testing.assert_allclose(answers, X + 0.5, atol=0.501)
+    with pytest.raises(trivet.InputError, match="depends on the other rows"):
+        Job(of_rows("s = Softmax<axis=0>(x) " + noisy.format("s")))
+
+
 def test_a_worker_checks_real_rows():
     graph = trivet.Graph()
     x = graph.input("x", ["n", 4])

@@ -57,7 +57,9 @@ def check_independence(model: Model, columns: Columns, feed: Feed, answers: Feed
 
     for name, answer in answers.items():
         cause = _dependence(answer, partial(run, name), columns.fixed_rows)
-        if cause and not _is_random(model, feed, name, answer):
+        if cause and _is_random(model, feed, name, answer):
+            cause = _random_dependence(model, feed, name, len(answer))
+        if cause:
             remedy = (
                 "compile the model for batches of one row"
                 if columns.fixed_rows
@@ -73,14 +75,30 @@ def _dependence(answer: NDArray[Any], run: Run, fixed_rows: int | None) -> str |
     """What a row's answer depends on besides the row. `run` answers a batch of the given rows."""
     count = len(answer)
     ends = 0, count - 1
-    if any(_differences(run([i] * count)[i], answer[i], _SAME_TOLERANCE) for i in ends):
-        return "the other rows of its batch"
+    if cause := _dependence_on_neighbours(answer, run):
+        return cause
     order = [*range(1, count), 0]
     if any(map(_is_far, run(order), answer[order])):
         return "its place in the batch"
     if not fixed_rows and all(_is_far(run([i])[0], answer[i]) for i in ends):
         return "the size of its batch"
     return None
+
+
+def _dependence_on_neighbours(answer: NDArray[Any], run: Run) -> str | None:
+    count = len(answer)
+    if any(_differences(run([i] * count)[i], answer[i], _SAME_TOLERANCE) for i in (0, count - 1)):
+        return "the other rows of its batch"
+    return None
+
+
+def _random_dependence(model: Model, feed: Feed, output: str, count: int) -> str | None:
+    """Under one seed, a row that keeps its place draws the same numbers."""
+
+    def run(rows: Sequence[int]) -> NDArray[Any]:
+        return model.with_seed(0).run({name: x[list(rows)] for name, x in feed.items()})[output]
+
+    return _dependence_on_neighbours(run(range(count)), run)
 
 
 def _is_random(model: Model, feed: Feed, name: str, answer: NDArray[Any]) -> bool:
