@@ -187,28 +187,47 @@ def test_laxness():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(2):
-            module.run()
-        assert_array_equal(module.get_output(0).numpy(), [B, B])
-        for _ in range(2):
             module.run(x=-X, colour=X)
-    assert ["zeros" in str(caught[0].message), "colour" in str(caught[1].message)] == [True] * 2
-    assert len(caught) == 2
+    assert ["colour" in str(warning.message) for warning in caught] == [True]
     assert_array_equal(module.get_output(0).numpy(), -X @ W + B)
     module.run(x=Foreign())
     assert_array_equal(module.get_output(0).numpy(), X @ W + B)
 
 
-def test_a_misspelt_input_gets_no_answer():
-    result = built()
-    module = graph_executor.GraphModule(result["default"](CPU))
-    refused = 'there is no input "colour"'
-    with pytest.raises(trivet.InputError, match=refused):
-        module.run(colour=X)
-    with pytest.warns(UserWarning, match="colour"), pytest.raises(trivet.InputError, match=refused):
-        module.run(colour=X, **result.get_params())
+def test_a_run_with_an_unset_input_can_be_timed_but_not_read():
+    module = graph_executor.GraphModule(built()["default"](CPU))
+    assert module.get_input("x").shape == (2, 4)
+    assert module.benchmark(repeat=1, number=1).mean > 0
+    module.run()
+    output = module.get_output(0)
+    assert (output.shape, output.dtype) == ((2, 3), "float32")
+    into = tvm.nd.empty((2, 3))
+    for read in (output.numpy, lambda: np.array(output), lambda: module.get_output(0, into)):
+        with pytest.raises(trivet.InputError, match='"x" was not set'):
+            read()
+    module.get_input("x").copyfrom(0 * X)
+    module.run()
+    assert_array_equal(module.get_output(0).numpy(), [B, B])
+
+
+@pytest.mark.parametrize(
+    "misspell",
+    [
+        lambda module: module.run(typo=-X),
+        lambda module: module.run(typo=-X, **built().get_params()),
+        lambda module: module.run(x=X, typo=-W),
+        lambda module: module.set_input(b=-B, typo=-W),
+        lambda module: module.set_input("b", -B, typo=-W),
+        lambda module: module.load_params(relay.save_param_dict({"b": -B, "typo": -W})),
+        lambda module: relay.build(imported()[0], "llvm", params={"b": B, "typo": W}),
+    ],
+)
+def test_a_misspelt_name_is_refused_and_changes_nothing(misspell):
+    module = graph_executor.GraphModule(built()["default"](CPU))
+    module.set_input(x=X)
+    with pytest.raises(trivet.InputError, match='there is no input "typo"'):
+        misspell(module)
     assert_array_equal(answer(module), X @ W + B)
-    with pytest.raises(trivet.InputError, match=refused):
-        module.run(colour=-X)
 
 
 def test_an_input_is_copied():

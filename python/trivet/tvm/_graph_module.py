@@ -1,6 +1,5 @@
 """`GraphModule`: a model, with inputs that stay set from one run to the next."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,11 +7,12 @@ import numpy as np
 
 import trivet
 from trivet.tvm._devices import Device
+from trivet.tvm._extras import fits, skip_extras
 from trivet.tvm._module import Recipe
 from trivet.tvm._param_files import load_param_dict
 from trivet.tvm._timing import Timed, Timing
 from trivet.tvm._weights import Weights
-from trivet.tvm.nd import NDArray, snapshot
+from trivet.tvm.nd import NDArray, Unreadable, snapshot
 
 
 class GraphModule(Timed):
@@ -22,8 +22,9 @@ class GraphModule(Timed):
     _declared: dict[str, trivet.TensorInfo]
     _inputs: dict[str, NDArray]
     _outputs: list[Any]
-    _skipped: list[str]
-    _warned: set[str]
+    _stand_ins: dict[str, Any]  # The zeros that an input holds until it is set.
+    _unset: list[str]  # In the last run.
+    _skipped: set[str]
 
     def __init__(self, module: "GraphModule") -> None:
         """Another handle on what `lib["default"](device)` made."""
@@ -36,7 +37,8 @@ class GraphModule(Timed):
         made = cls.__new__(cls)
         made._weights, made._device = Weights(model, recipe, device), device
         made._declared = {tensor.name: tensor for tensor in model.inputs}
-        made._inputs, made._outputs, made._skipped, made._warned = {}, [], [], set()
+        made._inputs, made._stand_ins, made._outputs = {}, {}, []
+        made._unset, made._skipped = [], set()
         return made
 
     @property
@@ -45,30 +47,24 @@ class GraphModule(Timed):
 
     def set_input(self, key: str | int | None = None, value: Any = None, **params: Any) -> None:
         """By name or index, where a wrong one is an error; or by keywords, with extras."""
-        if key is not None and not self._set(name := self._name(key), value):
-            raise self._unknown(name)
-        unknown = [name for name, given in params.items() if not self._set(name, given)]
-        left_out = self._declared.keys() - params.keys() - {key}
-        has_weights = params.keys() - self._declared.keys() - set(unknown)
-        if unknown and left_out and not has_weights:  # It may be meant for one of those.
-            raise self._unknown(unknown[0])
-        self._skipped = self._skipped or unknown
-        for name in unknown:
-            self._warn_once(f'set_input skips "{name}", which the model does not have')
+        if key is not None:
+            if not self._has(name := self._name(key)):
+                raise self._unknown(name)
+            params = {name: value, **params}
+        self._set_all(params)
 
     def load_params(self, params_bytes: bytes | bytearray) -> None:
         params = load_param_dict(params_bytes)
-        unknown = [name for name, value in params.items() if not self._set(name, value)]
-        if unknown and len(unknown) == len(params):
-            raise trivet.InputError(f"the params are another model's: this has no {unknown[:3]}")
-        for name in unknown:
-            self._warn_once(f'load_params skips "{name}", which the model does not have')
+        if params and not any(map(self._has, params)):
+            raise trivet.InputError(f"the params are another model's: this has no {[*params][:3]}")
+        self._set_all(params)
         self._weights.model()
 
     def run(self, **inputs: Any) -> None:
         if inputs:
             self.set_input(**inputs)
-        self._outputs = list(self._weights.model().run(self._feed()).values())
+        self._outputs = list(self._weights.model().run(feed := self._feed()).values())
+        self._unset = [name for name, zeros in self._stand_ins.items() if feed[name] is zeros]
 
     def get_num_inputs(self) -> int:
         return len(self._declared)
@@ -80,9 +76,7 @@ class GraphModule(Timed):
         """The input itself: `copyfrom` sets it."""
         if (name := self._name(index)) not in self._declared:
             raise self._unknown(name)
-        if name not in self._inputs:
-            self._inputs[name] = self._zeros(name)
-        return self._inputs[name] if out is None else out.copyfrom(self._inputs[name])
+        return self._input(name) if out is None else out.copyfrom(self._input(name))
 
     def get_output(self, index: int, out: NDArray | None = None) -> NDArray:
         """An output of the last run. Later runs leave it as it is."""
@@ -91,6 +85,8 @@ class GraphModule(Timed):
         if not 0 <= index < len(self._outputs):
             raise trivet.InputError(f"there is no output {index}, of {len(self._outputs)}")
         output = NDArray(self._outputs[index], self._device)
+        if self._unset:  # A script that only times a model may leave inputs out, and fetch this.
+            output = Unreadable(output, f'the input "{self._unset[0]}" was not set before the run')
         return output if out is None else out.copyfrom(output)
 
     def benchmark(
@@ -112,38 +108,39 @@ class GraphModule(Timed):
     def _unknown(self, name: str) -> trivet.InputError:
         return trivet.InputError(f'there is no input "{name}": there are {list(self._declared)}')
 
-    def _set(self, name: str, value: Any) -> bool:
-        """Returns whether the model has anything of that name."""
-        if not (declared := self._declared.get(name)):
-            return self._weights.set(name, value)
+    def _has(self, name: str) -> bool:
+        return name in self._declared or self._weights.has(name)
+
+    def _set_all(self, given: Mapping[str, Any]) -> None:
+        known = {name: value for name, value in given.items() if self._has(name)}
+        if len(known) < len(given):
+            if not known:
+                raise self._unknown(next(iter(given)))
+            shapes = {name: tensor.shape for name, tensor in self._declared.items()}
+            skip_extras(given, known, shapes | self._weights.shapes(), self._skipped)
+        for name, value in known.items():
+            (self._set_input if name in self._declared else self._weights.set)(name, value)
+
+    def _set_input(self, name: str, value: Any) -> None:
+        declared = self._declared[name]
         elements = snapshot(value, declared.dtype)
-        sizes = zip(declared.shape, elements.shape, strict=False)
-        if elements.ndim != len(declared.shape) or any(
-            isinstance(size, int) and size != given for size, given in sizes
-        ):
+        if not fits(elements.shape, declared.shape):
             raise trivet.InputError(
                 f'"{name}" has the shape {declared.shape}, not {elements.shape}'
             )
         self._inputs.setdefault(name, NDArray(elements, self._device))._elements = elements
-        return True
 
     def _feed(self) -> dict[str, Any]:
-        if len(self._inputs) < len(self._declared):
-            if self._skipped:
-                raise self._unknown(self._skipped[0])
-            for name in self._declared.keys() - self._inputs.keys():
-                self._inputs[name] = self._zeros(name)
-                self._warn_once(f'the input "{name}" was never set, and is zeros', depth=4)
-        return {name: array._elements for name, array in self._inputs.items()}
+        return {name: self._input(name)._elements for name in self._declared}
 
-    def _zeros(self, name: str) -> NDArray:
-        declared = self._declared[name]
-        shape = [size for size in declared.shape if isinstance(size, int)]
-        if len(shape) < len(declared.shape):
-            raise trivet.InputError(f'the input "{name}" is not set, and its shape is not fixed')
-        return NDArray(np.zeros(shape, declared.dtype), self._device)
-
-    def _warn_once(self, message: str, depth: int = 3) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            warnings.warn(message, stacklevel=depth)
+    def _input(self, name: str) -> NDArray:
+        if name not in self._inputs:
+            declared = self._declared[name]
+            shape = [size for size in declared.shape if isinstance(size, int)]
+            if len(shape) < len(declared.shape):
+                raise trivet.InputError(
+                    f'the input "{name}" is not set, and its shape is not fixed'
+                )
+            self._stand_ins[name] = np.zeros(shape, declared.dtype)
+            self._inputs[name] = NDArray(self._stand_ins[name], self._device)
+        return self._inputs[name]

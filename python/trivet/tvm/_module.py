@@ -1,12 +1,12 @@
 """A model before it is built, and how it gets compiled."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import trivet
 from trivet.tvm._advice import Advising
 from trivet.tvm._devices import cpu
+from trivet.tvm._extras import Shape, skip_extras
 from trivet.tvm.nd import NDArray, fitted, snapshot
 from trivet.tvm.target import Target
 from trivet.tvm.transform import PassContext
@@ -54,9 +54,11 @@ class Recipe:
         self._target = Target(target or Target.current() or "llvm").name
         self._options = PassContext.current().options()
         known = {*mod.graph.params, *mod.graph.params.settled, *mod.graph.inputs}
-        if unknown := [name for name in params or {} if name not in known]:
-            warnings.warn(f"params that the model lacks are skipped: {unknown}", stacklevel=3)
+        skip_extras(params or {}, known, self.weight_shapes(), set())
         self._params = {name: snapshot(x) for name, x in (params or {}).items() if name in known}
+
+    def weight_shapes(self) -> dict[str, Shape]:
+        return {name: weight.shape for name, weight in self._mod.graph.params._weights.items()}
 
     def fitted(self, name: str, value: Any) -> Any:
         """`value`, as that weight of the source."""

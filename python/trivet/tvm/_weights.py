@@ -7,6 +7,7 @@ import numpy as np
 
 import trivet
 from trivet.tvm._devices import Device, placed
+from trivet.tvm._extras import Shape
 from trivet.tvm._module import Recipe
 from trivet.tvm.nd import fitted, snapshot
 
@@ -23,15 +24,17 @@ class Weights:
         self._is_stale = False
         self._new_constants: dict[str, Any] = {}
 
-    def set(self, name: str, value: Any) -> bool:
-        """Returns whether `name` is that of a source's weight, or of a built constant."""
-        if name in self._source_names:
-            self._set_source(name, value)
-        elif _CONSTANT.fullmatch(name):
-            self._set_constant(name, value)
-        else:
-            return False
-        return True
+    def has(self, name: str) -> bool:
+        """Whether `name` is that of a source's weight, or of a built constant."""
+        return name in self._source_names or bool(_CONSTANT.fullmatch(name))
+
+    def shapes(self) -> dict[str, Shape]:
+        """Of those that can be set."""
+        built = {name: constant.shape for name, constant in self._constants.items()}
+        return {**built, **(self._recipe.weight_shapes() if self._recipe else {})}
+
+    def set(self, name: str, value: Any) -> None:
+        (self._set_source if name in self._source_names else self._set_constant)(name, value)
 
     def model(self) -> trivet.Model:
         """With all changes so far. Only one kind is ever pending, so they keep their order."""

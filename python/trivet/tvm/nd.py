@@ -1,7 +1,7 @@
 """`tvm.nd`. An array lies on the host, whatever its device: a run on a GPU copies it there."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
@@ -54,6 +54,33 @@ class NDArray:
 
     def __str__(self) -> str:
         return str(self._elements)
+
+
+class Unreadable(NDArray):
+    """An output that means nothing. Only its type and shape can be read, until it is overwritten."""
+
+    __slots__ = ("_fault", "_held")
+
+    def __init__(self, output: NDArray, fault: str) -> None:
+        self._held, self.device = output, output.device
+        self._fault = f"{fault}, so its outputs cannot be read: set it, to zeros if you mean those"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name == "_elements":
+            raise trivet.InputError(self._fault)
+        raise AttributeError(name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._held.shape
+
+    @property
+    def dtype(self) -> str:
+        return self._held.dtype
+
+    def copyfrom(self, source: Any) -> NDArray:
+        self._elements = self._held.copyfrom(source)._elements
+        return self
 
 
 def array(arr: Any, device: Device | None = None, *, ctx: Device | None = None) -> NDArray:
