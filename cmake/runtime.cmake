@@ -7,8 +7,8 @@ endforeach()
 # Hidden, so that the compiler, which formats much, still gets libfmt's faster functions.
 set_property(SOURCE support/fmt.cpp PROPERTY COMPILE_OPTIONS -fvisibility=hidden)
 # What takes no time to speak of in a run is built for size, which keeps the static library under 1 MB too.
-foreach(name support/fmt support/file support/cpu support/text runtime/artifact
-             runtime/benchmark support/bus_errors runtime/c_interface
+foreach(name support/bus_errors support/cpu support/file support/fmt support/fork_safe_mutex
+             support/text runtime/artifact runtime/benchmark runtime/c_interface
              runtime/card_model runtime/card_needs runtime/constants runtime/executable
              runtime/file_names runtime/mapped_artifact runtime/model runtime/profiler
              runtime/program runtime/sample_inputs runtime/shared_object runtime/signature

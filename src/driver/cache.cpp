@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "driver/cache_key.h"
-#include "runtime/fork_safe_mutex.h"
 #include "support/error.h"
+#include "support/fork_safe_mutex.h"
 #include "support/log.h"
 
 namespace trivet {
@@ -87,7 +87,7 @@ class InMemory {
     return total;
   }
 
-  runtime::ForkSafeMutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<std::string, WeakBytes> known_;
   std::list<SharedBytes> held_;  ///< The last to be used is first.
   int64_t hits_ = 0;

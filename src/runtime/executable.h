@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "runtime/artifact.h"
-#include "runtime/fork_safe_mutex.h"
 #include "runtime/shared_object.h"
+#include "support/fork_safe_mutex.h"
 #include "support/kernel_abi.h"
 
 namespace trivet::runtime {

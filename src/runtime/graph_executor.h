@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "runtime/fork_safe_mutex.h"
 #include "runtime/memory_plan.h"
 #include "runtime/run.h"
+#include "support/fork_safe_mutex.h"
 
 namespace trivet::runtime {
 

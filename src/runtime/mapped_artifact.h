@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/fork_safe_mutex.h"
 #include "support/file.h"
+#include "support/fork_safe_mutex.h"
 
 namespace trivet::runtime {
 

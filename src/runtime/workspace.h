@@ -9,8 +9,8 @@
 
 #include "runtime/engine.h"
 #include "runtime/executable.h"
-#include "runtime/fork_safe_mutex.h"
 #include "runtime/memory_pool.h"
+#include "support/fork_safe_mutex.h"
 
 namespace trivet::runtime {
 

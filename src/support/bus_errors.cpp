@@ -5,6 +5,8 @@
 #include <atomic>
 #include <csignal>
 
+#include "support/fork_safe_mutex.h"
+
 namespace trivet {
 
 /// A handler can take no lock, so slots are used again and never freed.
@@ -50,17 +52,30 @@ void on_bus_error(int number, siginfo_t* info, void* context) {
   raise(number);
 }
 
-bool install_handler() {
+/// The handler is there only while it has something to guard. One that the program installs between
+/// a compile and a load then comes after it, and does not take its place.
+void count_guards(int change) {
+  static auto& mutex = *new ForkSafeMutex;  // A model may be a global of the program's.
+  static int count = 0;
+  static bool is_installed = false;
+  const std::scoped_lock lock(mutex);
+  count += change;
   struct sigaction action{};
-  action.sa_sigaction = on_bus_error;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  return sigaction(SIGBUS, &action, &earlier) == 0;
+  sigaction(SIGBUS, nullptr, &action);
+  if (count == 0 && action.sa_sigaction == on_bus_error) {
+    is_installed = sigaction(SIGBUS, &earlier, nullptr) != 0;
+  } else if (count > 0 && (!is_installed || action.sa_handler == SIG_DFL)) {
+    action = {};
+    action.sa_sigaction = on_bus_error;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    is_installed = sigaction(SIGBUS, &action, &earlier) == 0;
+  }
 }
 
 }  // namespace
 
 BusErrorGuard::BusErrorGuard(std::span<const std::byte> mapping) : slot_(take_slot()) {
-  [[maybe_unused]] static const bool is_installed = install_handler();
+  count_guards(1);
   slot_.has_tripped = false;
   slot_.start = const_cast<std::byte*>(mapping.data());
   slot_.bytes = mapping.size();
@@ -69,6 +84,7 @@ BusErrorGuard::BusErrorGuard(std::span<const std::byte> mapping) : slot_(take_sl
 BusErrorGuard::~BusErrorGuard() {
   slot_.bytes = 0;
   slot_.is_taken = false;
+  count_guards(-1);
 }
 
 bool BusErrorGuard::has_tripped() const { return slot_.has_tripped; }

@@ -185,6 +185,22 @@ def test_a_file_that_is_copied_over_running_kernels(mapped):
     assert run_python(script, *mapped).split() == ["True"]
 
 
+def test_a_handler_that_is_installed_after_a_compile_takes_no_precedence(mapped):
+    script = """if True:
+        import faulthandler, os, sys, trivet
+        trivet.compile("zoo:mlp")
+        faulthandler.enable()
+        model = trivet.load(sys.argv[1])
+        inputs = model.sample_inputs()
+        os.truncate(sys.argv[1], 0)
+        try:
+            model.run(inputs)
+        except trivet.ModelError:
+            print("refused")
+    """
+    assert run_python(script, *mapped).split() == ["refused"]
+
+
 def test_other_bus_errors_still_end_the_process(mapped):
     script = (
         "import mmap, os, resource, sys, trivet; model = trivet.load(sys.argv[1]);"

@@ -96,7 +96,8 @@ def _random_dependence(model: Model, feed: Feed, output: str, count: int) -> str
     """Under one seed, a row that keeps its place draws the same numbers."""
 
     def run(rows: Sequence[int]) -> NDArray[Any]:
-        return model.with_seed(0).run({name: x[list(rows)] for name, x in feed.items()})[output]
+        answers: Feed = model.with_seed(0).run({name: x[list(rows)] for name, x in feed.items()})
+        return answers[output]
 
     return _dependence_on_neighbours(run(range(count)), run)
 

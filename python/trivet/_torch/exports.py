@@ -44,7 +44,7 @@ def load_export(file: BinaryIO) -> Any:
 
 
 def _may_lack_guards(exported: Any) -> bool:
-    """Once the user has loaded it, nothing tells a program that lost them from one that had none."""
+    """Once the user has loaded it, a program that lost them looks like one that had none."""
     was_never_saved = getattr(shape_environment(exported), "var_to_sources", None)
     has_some = getattr(exported, "_guards_code", None)
     if was_never_saved or has_some or getattr(exported, "was_saved_with_guards", False):

@@ -6,7 +6,7 @@ import queue
 import sys
 import threading
 import types
-from collections import deque
+from collections import OrderedDict, deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -104,8 +104,8 @@ def _place(entry: _Entry, key: Any) -> Place:
 
 def _parts(x: Any) -> _Parts:
     """What `x` holds directly. A function holds the variables that it names outside itself."""
-    if isinstance(x, dict):
-        return dict(x.items())
+    if isinstance(x, dict):  # A lazy one's own `items` may import a whole library.
+        return dict(OrderedDict.items(x) if isinstance(x, OrderedDict) else dict.items(x))
     if isinstance(x, list | tuple | deque | bytearray):
         return dict(enumerate(x))
     if isinstance(x, set):

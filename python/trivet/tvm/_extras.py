@@ -21,7 +21,7 @@ def fits(shape: Sequence[int], declared: Shape) -> bool:
 def skip_extras(
     given: Mapping[str, Any], known: Container[str], shapes: Mapping[str, Shape], warned: set[str]
 ) -> None:
-    """Warns of each, unless it may be meant for one of `shapes` that is not given: that is an error."""
+    """Warns of each, but refuses any that may be meant for one of `shapes` that is not given."""
     extras = [name for name in given if name not in known]
     for name in extras:
         shape = elements_of(given[name]).shape

@@ -57,7 +57,7 @@ class NDArray:
 
 
 class Unreadable(NDArray):
-    """An output that means nothing. Only its type and shape can be read, until it is overwritten."""
+    """An output that means nothing. Until it is overwritten, it has only a type and a shape."""
 
     __slots__ = ("_fault", "_held")
 

@@ -1,4 +1,4 @@
-#include "runtime/fork_safe_mutex.h"
+#include "support/fork_safe_mutex.h"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>
@@ -12,7 +12,7 @@ namespace trivet::test {
 namespace {
 
 TEST(ForkSafeMutex, AChildFindsItFreeAndItsDataWhole) {
-  runtime::ForkSafeMutex mutex;
+  ForkSafeMutex mutex;
   std::latch held(1);
   bool is_whole = false;
   std::thread holder([&] {

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-namespace trivet::runtime {
+namespace trivet {
 
 /// A mutex that `fork` waits for. A plain one that another thread holds at that moment would stay
 /// locked in the child for good. Whoever holds one must not make, destroy or lock another.
@@ -14,4 +14,4 @@ class ForkSafeMutex : public std::mutex {
   ~ForkSafeMutex();
 };
 
-}  // namespace trivet::runtime
+}  // namespace trivet

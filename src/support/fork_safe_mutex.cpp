@@ -1,10 +1,10 @@
-#include "runtime/fork_safe_mutex.h"
+#include "support/fork_safe_mutex.h"
 
 #include <pthread.h>
 
 #include <set>
 
-namespace trivet::runtime {
+namespace trivet {
 namespace {
 
 class Registry {
@@ -49,4 +49,4 @@ class Registry {
 ForkSafeMutex::ForkSafeMutex() { Registry::instance().add(*this); }
 ForkSafeMutex::~ForkSafeMutex() { Registry::instance().remove(*this); }
 
-}  // namespace trivet::runtime
+}  // namespace trivet
