@@ -18,6 +18,9 @@ using Terms = std::vector<std::pair<double, loop::Value>>;
 /// Each pixel of a tile gets rounding errors of some 2e-7 times the norm of all the points. Up to
 /// this ratio of the squares, that is under 1e-4 of the pixel's own norm. Noise has about 2^10.
 constexpr double widest_range = 0x1p17;
+/// A "no data" value may lie in every window of a small tile, and would then spoil the channels
+/// that give it a weight of 0. So no tile is trusted beyond this energy, where sums reach some 1e8.
+constexpr double most_energy = 0x1p68;
 
 /// A sum of multiples, in one instruction for each term after the first, if a factor is 1.
 loop::Value weighted_sum(loop::Builder& b, Terms terms) {
@@ -271,8 +274,9 @@ loop::Value WinogradPixels::transform(const loop::Value& sums) const {
     }
   });
   const loop::Value total = b_.fold_lanes(Op::Add, b_.get(energies));
-  const loop::Value nan_if_infinite = b_.apply(Op::Sub, {total, total});
-  return b_.mul_add(total, b_.constant_like(total, 1 / widest_range), nan_if_infinite);
+  const loop::Value least = b_.apply(Op::Mul, {total, b_.constant_like(total, 1 / widest_range)});
+  return b_.apply(Op::Select, {b_.apply(Op::Less, {total, b_.constant_like(total, most_energy)}),
+                               least, b_.constant_like(total, NAN)});
 }
 
 loop::Value WinogradPixels::is_sound(const loop::Value& pixel, const loop::Value& least) const {

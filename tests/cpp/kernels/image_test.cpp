@@ -152,6 +152,7 @@ TEST(Winograd, KeepsAnOutlierInItsWindows) {
   for (const double outlier : {nan, inf, -3.4e38, 1e12}) {
     check_outlier(outlier, same_size(3, 3), {32, 40}, 1, winograd);
   }
+  check_outlier(1e12, same_size(5, 5), {32, 32}, 1, winograd);  // All of a tile's windows hold it.
   check_outlier(-inf, same_size(1, 7), {48, 48}, 1, winograd);
   check_outlier(-3.4e38, {{3, 3}, {1, 1}, {2, 2}, {2, 2}, {2, 2}}, {32, 32}, 1, winograd);
 }
