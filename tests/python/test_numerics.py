@@ -72,6 +72,15 @@ def test_each_pixel_is_accurate_by_its_own_measure(scale, outlier, dilation):
     assert (error <= 1e-4 * np.linalg.norm(expected, axis=1)).all()
 
 
+@pytest.mark.parametrize("outlier", [-9999, -1e7, -1e9])
+def test_an_outlier_in_a_corner_spares_the_channels_that_give_it_no_weight(outlier):
+    x, w = noise(1, 64, 13, 13), noise(64, 64, 3, 3) / 20
+    x[0, 5, 12, 12], w[::3, 5, 1, 1] = outlier, 0
+    expected = functional.conv2d(torch.tensor(x).double(), torch.tensor(w).double(), padding=1)
+    y = run("y = Conv<pads=[1,1,1,1]>(x, w)", {"x": x}, {"w": w})
+    assert_same(y[0, ::3, 12, 12], expected.float().numpy()[0, ::3, 12, 12], atol=1e-4)
+
+
 def test_a_convolutions_nan_weight_meets_an_image_of_zeros():
     x, w = np.zeros((1, 64, 28, 28), "f"), noise(64, 64, 3, 3)
     w[7, 0, 1, 1] = np.nan

@@ -350,7 +350,7 @@ class ContractKernel {
   }
 
   /// Sums all of a Winograd tile directly if a pixel has less energy than `least`. A sparse image
-  /// has many that see only zeros. Those are simply 0, unless a weight makes `least` a NaN.
+  /// has many that see only zeros. Those are simply 0, unless `least` is a NaN.
   void repair_tile(const Step& step, const Dims& position, const loop::Value& least) {
     const loop::Value all_sound = b_.variable(b_.constant(make_scalar(DType::Bool, 1)));
     pixels_->for_pixels(position, [&](const Dims& pixel, const loop::Value& sums) {

@@ -21,6 +21,9 @@ constexpr double widest_range = 0x1p17;
 /// A "no data" value may lie in every window of a small tile, and would then spoil the channels
 /// that give it a weight of 0. So no tile is trusted beyond this energy, where sums reach some 1e8.
 constexpr double most_energy = 0x1p68;
+/// A tile at the image's edge may have only such windows too. From this energy on, its pixels
+/// beyond the edge are tested as well.
+constexpr double large_energy = 0x1p26;
 
 /// A sum of multiples, in one instruction for each term after the first, if a factor is 1.
 loop::Value weighted_sum(loop::Builder& b, Terms terms) {
@@ -275,8 +278,17 @@ loop::Value WinogradPixels::transform(const loop::Value& sums) const {
   });
   const loop::Value total = b_.fold_lanes(Op::Add, b_.get(energies));
   const loop::Value least = b_.apply(Op::Mul, {total, b_.constant_like(total, 1 / widest_range)});
-  return b_.apply(Op::Select, {b_.apply(Op::Less, {total, b_.constant_like(total, most_energy)}),
-                               least, b_.constant_like(total, NAN)});
+  const auto is_under = [&](double x) {
+    return b_.apply(Op::Less, {total, b_.constant_like(total, x)});
+  };
+  const loop::Value is_trusted = b_.variable(is_under(most_energy));
+  b_.when(is_under(large_energy), {}, [&] {
+    b_.loop(pixel_count(), [&](const Dim& pixel) {
+      const loop::Value passes = is_sound(b_.offset(pixels_, pixel * width_), least);
+      b_.set(is_trusted, b_.apply(Op::And, {b_.get(is_trusted), passes}));
+    });
+  });
+  return b_.apply(Op::Select, {b_.get(is_trusted), least, b_.constant_like(total, NAN)});
 }
 
 loop::Value WinogradPixels::is_sound(const loop::Value& pixel, const loop::Value& least) const {
