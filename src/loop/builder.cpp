@@ -178,6 +178,10 @@ Value Builder::fold_lanes(Op op, Value x, int lanes) {
   return x;
 }
 
+Value Builder::any(const Value& mask) {
+  return mask.type.lanes == 1 ? mask : pure({Opcode::Any, {mask}}, {DType::Bool});
+}
+
 Value Builder::offset(const Value& pointer, const Dim& elements) {
   // The constant goes last, where it can become part of an instruction's address.
   Value result = pointer;

@@ -75,6 +75,8 @@ class Builder {
   std::vector<Value> transpose(std::vector<Value> square);
   /// Combines the lanes by `op`, in a fixed order, until `lanes` are left.
   Value fold_lanes(Op op, Value x, int lanes = 1);
+  /// As folding by `Or`, in one instruction of a CPU.
+  Value any(const Value& mask);
   Value offset(const Value& pointer, const Dim& elements);
 
   // Memory and variables. A null mask means all lanes.

@@ -54,6 +54,7 @@ enum class Opcode : uint8_t {
   /// (a, b), in blocks of `number` lanes: a's even blocks alternate with b's. Then the odd ones.
   EvenBlocks,
   OddBlocks,
+  Any,     ///< On a CPU, whether any lane of a mask is set.
   Offset,  ///< (pointer, elements)
 
   // Memory. A scalar pointer means adjacent elements; a vector of them, a gather or a scatter.

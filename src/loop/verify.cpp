@@ -43,6 +43,7 @@ bool types_agree(const Stmt& stmt) {
     case Opcode::EvenBlocks:
     case Opcode::OddBlocks:
       return args[0].type == result && args[1].type == result && stmt.number < result.lanes;
+    case Opcode::Any: return args[0].type.element == DType::Bool;
     case Opcode::Offset: return args[0].type.pointer && args[1].type.element == DType::I64;
     case Opcode::Load: return access_fits(stmt, result, 1);
     case Opcode::Store: return access_fits(stmt, args[1].type, 2);

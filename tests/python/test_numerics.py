@@ -81,6 +81,49 @@ def test_an_outlier_in_a_corner_spares_the_channels_that_give_it_no_weight(outli
     assert_same(y[0, ::3, 12, 12], expected.float().numpy()[0, ::3, 12, 12], atol=1e-4)
 
 
+def assert_as_exact_as_direct_sums(x, w):
+    """Errors are measured by the terms of each sum, and by 1 where those are smaller."""
+    pad = w.shape[-1] // 2
+    y = run(f"y = Conv<pads={[pad] * 4}>(x, w)", {"x": x}, {"w": w})
+    x, w = torch.tensor(x).double(), torch.tensor(w).double()
+    size = functional.conv2d(x.abs(), w.abs(), padding=pad).numpy()
+    error = np.abs(y - functional.conv2d(x, w, padding=pad).numpy())
+    assert (error / np.maximum(size, 1)).max() < 1e-4
+
+
+def pruned_weights(channels, taps):
+    kept = np.random.default_rng(0).random((64, 1, taps, taps)) < 0.4
+    return noise(64, channels, taps, taps) / 20 * kept
+
+
+LAYERS = [(64, 5, 28), (64, 3, 28), (8, 3, 57)]
+NO_DATA = {
+    "element": np.s_[0, 5, 12, 12],
+    "pixel": np.s_[0, :, 12, 12],
+    "line": np.s_[0, :, 12],
+    "patch": np.s_[0, :, 7:20, 7:20],
+    "scattered": np.s_[0, 5, ::3, ::2],
+}
+
+
+@pytest.mark.parametrize("where", NO_DATA)
+@pytest.mark.parametrize(("channels", "taps", "size"), LAYERS)
+@pytest.mark.parametrize(("scale", "outlier"), [(1, -9999), (1, -1e7), (0, 1e9)])
+def test_no_data_spares_the_channels_that_give_it_no_weight(
+    where, channels, taps, size, scale, outlier
+):
+    x, w = noise(1, channels, size, size) * np.float32(scale), pruned_weights(channels, taps)
+    x[NO_DATA[where]] = outlier
+    assert_as_exact_as_direct_sums(x, w)
+
+
+@pytest.mark.parametrize(("channels", "taps", "size"), LAYERS)
+def test_a_band_of_no_data_spares_them_too(channels, taps, size):
+    x = noise(1, channels, size, size)
+    x[0, 5] = -9999
+    assert_as_exact_as_direct_sums(x, pruned_weights(channels, taps))
+
+
 def test_a_convolutions_nan_weight_meets_an_image_of_zeros():
     x, w = np.zeros((1, 64, 28, 28), "f"), noise(64, 64, 3, 3)
     w[7, 0, 1, 1] = np.nan

@@ -104,8 +104,10 @@ class ContractKernel {
 
  private:
   std::unique_ptr<RowSource> make_source() {
-    if (problem_.points > 1) return make_winograd_tiles(b_, problem_, blocks_, lanes_);
-    return make_row_source(b_, problem_, min(blocks_.longest, blocks_.rows), lanes_);
+    if (problem_.points == 1)
+      return make_row_source(b_, problem_, min(blocks_.longest, blocks_.rows), lanes_);
+    outliers_.emplace(b_, problem_, blocks_.longest, lanes_);
+    return make_winograd_tiles(b_, problem_, blocks_, *outliers_, lanes_);
   }
 
   /// Whether sums wait in scratch memory from one block of the depth to the next.
@@ -338,7 +340,7 @@ class ContractKernel {
     for_rows(tile, [&](const Dim& r, const Dims& position) {
       const loop::Value sums = b_.offset(tile.sums, r * row_stride_);
       if (pixels_) {
-        repair_tile(step, position, pixels_->transform(sums));
+        repair_tile(step, position, pixels_->transform(sums), outliers_->lie_in(tile.start + r));
         return pixels_->for_pixels(position, put);
       }
       if (problem_.has_joined_groups()) {
@@ -349,12 +351,16 @@ class ContractKernel {
     });
   }
 
-  /// Sums all of a Winograd tile directly if a pixel has less energy than `least`. A sparse image
-  /// has many that see only zeros. Those are simply 0, unless `least` is a NaN.
-  void repair_tile(const Step& step, const Dims& position, const loop::Value& least) {
-    const loop::Value all_sound = b_.variable(b_.constant(make_scalar(DType::Bool, 1)));
+  /// Sums all of a Winograd tile directly if it has an outlier, or a pixel with less energy than
+  /// `least`. A sparse image has many that see only zeros. Those are 0, unless `least` is a NaN.
+  void repair_tile(const Step& step, const Dims& position, const loop::Value& least,
+                   const loop::Value& has_outlier) {
+    const loop::Value all_sound = b_.variable(b_.apply(Op::Not, {has_outlier}));
     pixels_->for_pixels(position, [&](const Dims& pixel, const loop::Value& sums) {
-      b_.when(pixels_->is_sound(sums, least), {}, [&] {
+      // Testing the lanes one by one asks a little more than their sum would, and takes no
+      // shuffles.
+      const loop::Value are_clear = b_.apply(Op::Less, {least, energy(b_, load_row(sums))});
+      b_.when(b_.any(are_clear), {}, [&] {
         for (int v = 0; v < tile_.vectors; ++v)
           b_.store(b_.offset(sums, v * lanes_), b_.constant(make_scalar(DType::F32, 0), lanes_));
         const loop::Value is_zero = sees_only_zeros(b_, problem_, item_, pixel, lanes_);
@@ -398,6 +404,7 @@ class ContractKernel {
   Panels panels_;
   std::unique_ptr<Outlet> outlet_;
   RowBlocks blocks_;
+  std::optional<Outliers> outliers_;
   std::unique_ptr<RowSource> source_;
   DepthBlocks depth_;
   bool stages_whole_;

@@ -23,7 +23,7 @@ Dims read_back(KernelBuilder& b, const Contraction& problem, const Dims& pixel) 
 }  // namespace
 
 loop::Value energy(loop::Builder& b, const std::vector<loop::Value>& vectors) {
-  loop::Value total = b.constant_like(vectors.front(), 1e-33);
+  loop::Value total = b.constant_like(vectors.front(), energy_of_zeros);
   for (const loop::Value& x : vectors) total = b.mul_add(x, x, total);
   return total;
 }

@@ -7,7 +7,10 @@
 
 namespace trivet::cpu {
 
-/// The sum of the vectors' squares, lane by lane. It starts at 1e-33, to keep denormals away.
+/// Sums of squares start here, to keep denormals away.
+inline constexpr double energy_of_zeros = 1e-33;
+
+/// The sum of the vectors' squares, lane by lane.
 loop::Value energy(loop::Builder& b, const std::vector<loop::Value>& vectors);
 
 /// Whether all the sums in `vectors` are finite, and far from overflowing.

@@ -15,16 +15,6 @@ namespace {
 using Vectors = std::vector<loop::Value>;
 using Terms = std::vector<std::pair<double, loop::Value>>;
 
-/// Each pixel of a tile gets rounding errors of some 2e-7 times the norm of all the points. Up to
-/// this ratio of the squares, that is under 1e-4 of the pixel's own norm. Noise has about 2^10.
-constexpr double widest_range = 0x1p17;
-/// A "no data" value may lie in every window of a small tile, and would then spoil the channels
-/// that give it a weight of 0. So no tile is trusted beyond this energy, where sums reach some 1e8.
-constexpr double most_energy = 0x1p68;
-/// A tile at the image's edge may have only such windows too. From this energy on, its pixels
-/// beyond the edge are tested as well.
-constexpr double large_energy = 0x1p26;
-
 /// A sum of multiples, in one instruction for each term after the first, if a factor is 1.
 loop::Value weighted_sum(loop::Builder& b, Terms terms) {
   std::erase_if(terms, [](const auto& term) { return term.first == 0; });
@@ -102,13 +92,14 @@ struct Span {
 /// the two share. Each line of the ring is then transformed across.
 class WinogradTiles : public RowSource {
  public:
-  WinogradTiles(KernelBuilder& b, const Contraction& problem, const RowBlocks& blocks, int lanes)
+  WinogradTiles(KernelBuilder& b, const Contraction& problem, const RowBlocks& blocks,
+                const Outliers& outliers, int lanes)
       : b_(b),
         problem_(problem),
         down_(problem.winograd[0]),
         across_(problem.winograd[1]),
         blocks_(blocks),
-        lanes_(lanes),
+        outliers_(outliers),
         ring_length_(std::bit_ceil<uint64_t>(across_.points())) {
     taps = problem.points;
     run = problem.depth / taps;
@@ -135,6 +126,8 @@ class WinogradTiles : public RowSource {
   Dim tap_offset(const Dim& tap) const override { return tap * blocks_.tile_rows * row_stride_; }
 
  private:
+  using Load = std::function<loop::Value(const Dim& y, const Dim& channel, const Lanes&)>;
+
   void transform(const RowTile& rows, const Dim& r) {
     const Dims tile = problem_.position(item(), b_.let(first() + rows.start + r, blocks_.rows));
     const Dim number = Span(problem_, tile, 1).number;
@@ -143,6 +136,7 @@ class WinogradTiles : public RowSource {
             [&](const Dim& column) { transform_down(tile, column); });
     b_.loop(down_.points(),
             [&](const Dim& line) { transform_across(rows.number, r, number, line); });
+    outliers_.judge(rows.start + r, number * across_.outputs);
   }
 
   /// Of a channel at the first point. The rows of a register tile, its `seat`, lie together.
@@ -157,7 +151,7 @@ class WinogradTiles : public RowSource {
   }
 
   void for_channels(const KernelBuilder::VectorBody& body) {
-    b_.for_vectors(0, run, run, lanes_, body);
+    b_.for_vectors(0, run, run, outliers_.lanes(), body);
   }
 
   void transform_down(const Dims& tile, const Dim& column) {
@@ -168,18 +162,22 @@ class WinogradTiles : public RowSource {
     const Dim x = across.first + column * across.step - before[1];
     const Dim top = down.first - before[0];
     const Dim bottom = top + (down_.points() - 1) * down.step;
-    const auto fill =
-        [&](const std::function<loop::Value(const Dim&, const Dim&, const Lanes&)>& load) {
-          for_channels([&](const Dim& c, const Lanes& lanes) {
-            Vectors elements;
-            for (int64_t i = 0; i < down_.points(); ++i)
-              elements.push_back(
-                  load(top + i * down.step, problem_.group(item()) * run + c, lanes));
-            for (int64_t line = 0; const loop::Value& point : transform_input(b_, down_, elements))
-              b_.write({ring_, ring_place(line++, across.number, column) + c}, point,
-                       {lanes.count});
-          });
-        };
+    const auto fill = [&](const Load& load) {
+      Vectors cells;
+      for (int64_t i = 0; i < down_.points(); ++i)
+        cells.push_back(outliers_.start_cells(problem_.margin({top + i * down.step, x})));
+      for_channels([&](const Dim& c, const Lanes& lanes) {
+        Vectors elements;
+        for (int64_t i = 0; i < down_.points(); ++i) {
+          elements.push_back(load(top + i * down.step, problem_.group(item()) * run + c, lanes));
+          outliers_.add(cells[i], elements.back(), lanes);
+        }
+        for (int64_t line = 0; const loop::Value& point : transform_input(b_, down_, elements))
+          b_.write({ring_, ring_place(line++, across.number, column) + c}, point, {lanes.count});
+      });
+      for (int64_t i = 0; i < down_.points(); ++i)
+        outliers_.note(i, across.number * across_.outputs + column, cells[i]);
+    };
     const auto inner = [&](const Dim& y, const Dim& channel, const Lanes& lanes) {
       return b_.broadcast(Evaluator(b_, lanes).value(input, {tile[0], y, x, channel}), lanes.count);
     };
@@ -212,7 +210,7 @@ class WinogradTiles : public RowSource {
   WinogradAxis down_;
   WinogradAxis across_;
   const RowBlocks& blocks_;
-  int lanes_;
+  const Outliers& outliers_;
   int64_t ring_length_;  ///< In columns.
   Dim pixel_stride_;
   Dim line_stride_;
@@ -224,8 +222,9 @@ class WinogradTiles : public RowSource {
 }  // namespace
 
 std::unique_ptr<RowSource> make_winograd_tiles(KernelBuilder& b, const Contraction& problem,
-                                               const RowBlocks& blocks, int lanes) {
-  return std::make_unique<WinogradTiles>(b, problem, blocks, lanes);
+                                               const RowBlocks& blocks, const Outliers& outliers,
+                                               int lanes) {
+  return std::make_unique<WinogradTiles>(b, problem, blocks, outliers, lanes);
 }
 
 WinogradPixels::WinogradPixels(KernelBuilder& b, const Contraction& problem, int64_t width,
@@ -234,11 +233,8 @@ WinogradPixels::WinogradPixels(KernelBuilder& b, const Contraction& problem, int
       problem_(problem),
       width_(width),
       lanes_(lanes),
-      pixels_(b.scratch(DType::F32, pixel_count() * width)) {}
-
-int64_t WinogradPixels::pixel_count() const {
-  return problem_.winograd[0].outputs * problem_.winograd[1].outputs;
-}
+      pixels_(b.scratch(DType::F32,
+                        problem.winograd[0].outputs * problem.winograd[1].outputs * width)) {}
 
 void WinogradPixels::for_pixels(const Dims& tile, const Body& body) const {
   const auto along = [&](int axis, const std::function<void(const Dim&, const Dim&)>& inner) {
@@ -277,26 +273,7 @@ loop::Value WinogradPixels::transform(const loop::Value& sums) const {
     }
   });
   const loop::Value total = b_.fold_lanes(Op::Add, b_.get(energies));
-  const loop::Value least = b_.apply(Op::Mul, {total, b_.constant_like(total, 1 / widest_range)});
-  const auto is_under = [&](double x) {
-    return b_.apply(Op::Less, {total, b_.constant_like(total, x)});
-  };
-  const loop::Value is_trusted = b_.variable(is_under(most_energy));
-  b_.when(is_under(large_energy), {}, [&] {
-    b_.loop(pixel_count(), [&](const Dim& pixel) {
-      const loop::Value passes = is_sound(b_.offset(pixels_, pixel * width_), least);
-      b_.set(is_trusted, b_.apply(Op::And, {b_.get(is_trusted), passes}));
-    });
-  });
-  return b_.apply(Op::Select, {b_.get(is_trusted), least, b_.constant_like(total, NAN)});
-}
-
-loop::Value WinogradPixels::is_sound(const loop::Value& pixel, const loop::Value& least) const {
-  Vectors sums;
-  for (int64_t column = 0; column < width_; column += lanes_)
-    sums.push_back(b_.load(b_.offset(pixel, column), lanes_));
-  // Testing the lanes one by one asks a little more than their sum would, and takes no shuffles.
-  return b_.fold_lanes(Op::Or, b_.apply(Op::Less, {least, energy(b_, sums)}));
+  return b_.apply(Op::Mul, {total, b_.constant_like(total, 1 / widest_range)});
 }
 
 }  // namespace trivet::cpu

@@ -3,12 +3,15 @@
 #pragma once
 
 #include "backend/cpu/blocking.h"
+#include "backend/cpu/outliers.h"
 
 namespace trivet::cpu {
 
-/// Transforms each block of tiles into scratch memory. A tap is a point.
+/// Transforms each block of tiles into scratch memory. A tap is a point. Each tile is shown to
+/// `outliers`.
 std::unique_ptr<RowSource> make_winograd_tiles(KernelBuilder& b, const Contraction& problem,
-                                               const RowBlocks& blocks, int lanes);
+                                               const RowBlocks& blocks, const Outliers& outliers,
+                                               int lanes);
 
 /// Turns the sums of one tile and one panel back into pixels.
 class WinogradPixels {
@@ -16,10 +19,8 @@ class WinogradPixels {
   WinogradPixels(KernelBuilder& b, const Contraction& problem, int64_t width, int lanes);
 
   /// `sums` has a panel's width of floats for each point. Returns the least energy with which a
-  /// pixel stands clear of the tile's rounding errors: NaN if none can.
+  /// pixel stands clear of the tile's rounding errors.
   loop::Value transform(const loop::Value& sums) const;
-  /// Whether the sums of a pixel have that much.
-  loop::Value is_sound(const loop::Value& pixel, const loop::Value& least) const;
 
   /// Gets a pixel's position, and where `transform` leaves its sums.
   using Body = std::function<void(const Dims&, const loop::Value&)>;
@@ -27,8 +28,6 @@ class WinogradPixels {
   void for_pixels(const Dims& tile, const Body& body) const;
 
  private:
-  int64_t pixel_count() const;
-
   KernelBuilder& b_;
   const Contraction& problem_;
   int64_t width_;

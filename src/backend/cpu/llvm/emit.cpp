@@ -97,6 +97,7 @@ class Emitter {
       case Opcode::Join: return b_.CreateShuffleVector(arg(stmt, 0), arg(stmt, 1), lanes_of(stmt));
       case Opcode::EvenBlocks: return alternate_blocks(stmt, 0);
       case Opcode::OddBlocks: return alternate_blocks(stmt, 1);
+      case Opcode::Any: return b_.CreateOrReduce(arg(stmt, 0));
       case Opcode::Offset:
         return b_.CreateGEP(stored_type(result.with_lanes(1)), arg(stmt, 0), arg(stmt, 1));
       case Opcode::Load: return load(stmt);
