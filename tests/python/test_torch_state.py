@@ -2,11 +2,14 @@
 
 import collections
 import dataclasses
+import functools
 import importlib
 import itertools
 import json
 import random
 import sys
+import threading
+import time
 import types
 import warnings
 import zipfile
@@ -205,7 +208,20 @@ def test_state_is_refused_by_its_name_and_left_as_it_was(step, name):
     assert state_of(cell) == before
 
 
+PLUMBING = """
+count, store = 0, {}
+
+def tick():
+    global count
+    count += 1
+    return count
+
+def add(x):
+    store["sum"] = store.get("sum", 0) + x
+    return store["sum"]
+"""
 LIBRARY = """
+import plumbing
 import torch
 
 H, COUNTS, TABLES = torch.zeros(3), [], {}
@@ -230,6 +246,14 @@ class Counts(torch.nn.Module):
         type(self).calls += 1
         return x * self.calls
 
+class Ticks(torch.nn.Module):
+    def forward(self, x):
+        return x * plumbing.tick()
+
+class Stores(torch.nn.Module):
+    def forward(self, x):
+        return plumbing.add(x)
+
 class Caches(torch.nn.Module):
     def forward(self, x):
         import sited.late
@@ -242,9 +266,10 @@ def library(tmp_path, monkeypatch):
     (package := tmp_path / "site-packages" / "sited").mkdir(parents=True)
     (package / "__init__.py").write_text(LIBRARY)
     (package / "late.py").write_text("GAIN = 2")
+    (package.parent / "plumbing.py").write_text(PLUMBING)
     monkeypatch.syspath_prepend(package.parent)
     yield importlib.import_module("sited")
-    del sys.modules["sited"]
+    del sys.modules["sited"], sys.modules["plumbing"]
     sys.modules.pop("sited.late", None)
 
 
@@ -262,10 +287,45 @@ def test_state_in_an_installed_library_is_refused(library):
     assert (library.H.tolist(), library.Counts.calls, library.COUNTS) == ([0, 0, 0], 0, [])
 
 
+def test_state_that_no_snapshot_shows_is_refused(library):
+    clock = Lambda(lambda x: x + torch.tensor(time.perf_counter_ns() % 1000003))
+    for module in library.Ticks(), library.Stores(), clock:
+        with pytest.raises(trivet.ModelError, match="when the module is called again"):
+            trivet.compile(module.eval(), example_inputs=torch.zeros(3))
+
+
+def test_a_cached_function_keeps_nothing_of_the_trace():
+    ramp = functools.lru_cache(torch.arange)
+    module = Lambda(lambda x: x + ramp(3))
+    model = trivet.compile(module, example_inputs=torch.ones(3))
+    assert model(torch.ones(3)).tolist() == module(torch.ones(3)).tolist() == [1, 2, 3]
+
+
+def test_state_in_a_cached_functions_result_is_refused():
+    calls = functools.cache(list)
+    with pytest.raises(trivet.ModelError, match='state between calls in "calls.cache"'):
+        trivet.compile(
+            Lambda(lambda x: calls().append(0) or x * len(calls())), example_inputs=torch.ones(3)
+        )
+    assert not calls()
+
+
 def test_a_library_may_fill_a_cache_and_import_more(library):
     model = trivet.compile(library.Caches().eval(), example_inputs=torch.ones(3))
     assert (library.TABLES, library.late.GAIN) == ({}, 2)
     assert model(torch.ones(3)).tolist() == [1, 3, 5]
+
+
+def test_state_of_a_thread_is_refused():
+    own = threading.local()
+
+    def function(x):
+        own.total = getattr(own, "total", 0) + x
+        return own.total
+
+    with pytest.raises(trivet.ModelError, match='state between calls in "own.total"'):
+        trivet.compile(Lambda(function), example_inputs=torch.ones(3))
+    assert not vars(own)
 
 
 def test_state_in_a_closure_is_refused():

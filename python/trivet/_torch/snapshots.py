@@ -21,6 +21,7 @@ _PLAIN = bool, int, float, complex, str, bytes, type(None), np.generic, torch.de
 # These lead to all else in the process, which other threads may be changing.
 _SHARED = types.ModuleType, logging.Logger, queue.Queue, threading.Thread
 _ATOMS = *_PLAIN, *_SHARED, torch.SymInt, torch.SymFloat, torch.SymBool
+_CACHED = functools._lru_cache_wrapper
 # A module's attributes lie in these too.
 _REGISTRIES = "_parameters", "_buffers", "_modules"
 
@@ -114,6 +115,8 @@ def _parts(x: Any) -> _Parts:
         return {"elements": x.tobytes()} if x.flags.writeable and not x.dtype.hasobject else {}
     if isinstance(x, types.FunctionType):
         return _variables(x)
+    if isinstance(x, _CACHED):
+        return {"cache": x.cache_info().misses}
     if isinstance(x, type):
         return dict(vars(x)) if is_open(x.__module__) else {}
     attributes = {} if isinstance(x, FakeTensor) else dict(getattr(x, "__dict__", ()))
@@ -153,6 +156,8 @@ def _relatives(x: Any) -> list[Any]:
         return [x.fget, x.fset]
     if isinstance(x, functools.partial):
         return [x.func, x.args, x.keywords]
+    if isinstance(x, _CACHED):
+        return [x.__wrapped__]
     return [base for base in type(x).__mro__ if is_open(base.__module__)]
 
 
@@ -170,6 +175,8 @@ def _refill(x: Any, parts: _Parts) -> None:
         x.clear()
         for key, part in parts.items():
             x[key] = part
+    elif isinstance(x, _CACHED):  # No single entry can go, and the new ones may be export's fakes.
+        x.cache_clear()
     elif not isinstance(x, tuple):
         for name in _changed_keys(parts, _parts(x)):
             _assign(x, name, parts)
@@ -185,8 +192,10 @@ def _assign(x: Any, name: str, parts: _Parts) -> None:
         if not key or (module and f"{module}." not in parts):  # That one was imported meanwhile.
             return
         x = vars(sys.modules[module]) if module else x.__globals__
-    else:
+    elif isinstance(x, type) or name in _slots(type(x)):
         key = name
+    else:
+        x, key = vars(x), name
     if isinstance(x, dict):
         put, drop = dict.__setitem__, dict.__delitem__
     else:

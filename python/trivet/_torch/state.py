@@ -3,6 +3,9 @@
 Export traces one call, and forgets what that assigns. Most modules assign nothing. One that does
 may only fill a cache or keep a record, so it is traced again, for three calls in a row. What the
 second call changes is hidden from the third, and each must compute the same from its own inputs.
+
+No snapshot shows what lies in native code, or in a library that has nothing to do with tensors.
+So any other module is traced twice, and both traces must be the same.
 """
 
 import io
@@ -18,6 +21,7 @@ import torch
 from trivet._errors import ModelError
 from trivet._torch.capture import Shapes, Tensors, capture
 from trivet._torch.decompose import decomposed
+from trivet._torch.formulas import first_difference, output_numbers
 from trivet._torch.program import Program
 from trivet._torch.snapshots import Snapshot
 from trivet._torch.writes import read_only
@@ -26,13 +30,14 @@ Run = Callable[[Tensors], Tensors]
 # Using one of these changes it, in a way that no snapshot shows.
 _STREAMS = Iterator, random.Random, np.random.Generator, np.random.RandomState
 _CALLS = range(3)
+_REMEDY = "take the state as an input and return its new value, or use torch.compile"
 
 
 def keeps_state(names: Iterable[str]) -> ModelError:
     listed = ", ".join(f'"{name}"' for name in dict.fromkeys(names))
     return ModelError(
-        f"the module keeps state between calls in {listed}, and a compiled model has none: take "
-        "the state as an input and return its new value, or use torch.compile"
+        f"the module keeps state between calls in {listed}, and a compiled model has none: "
+        f"{_REMEDY}"
     )
 
 
@@ -58,11 +63,32 @@ def capture_stateless(run: Run, module: Any, examples: Tensors, shapes: Shapes) 
             changed.extend(name for name, x in _generators().items() if x != generators[name])
         return found
 
-    with untouched(module):  # Export itself replaces lists and dicts with copies.
-        program = capture(once, module, examples, shapes)
-        if changed and not _repeats_itself(run, module, examples):
-            raise keeps_state(changed)
+    def trace() -> Program:
+        with untouched(module):  # Export itself replaces lists and dicts with copies.
+            return capture(once, module, examples, shapes)
+
+    program = trace()
+    if not changed:
+        _check_repeats(program, trace)
+    elif not _repeats_itself(run, module, examples):
+        raise keeps_state(changed)
     return program
+
+
+def _check_repeats(first: Program, trace: Callable[[], Program]) -> None:
+    try:
+        second = trace()
+    except ModelError as error:
+        raise _differs("the export fails") from error
+    if node := first_difference(first, second):
+        raise _differs(f'node "{node.name}" differs')
+
+
+def _differs(how: str) -> ModelError:
+    return ModelError(
+        f"{how} when the module is called again. So it keeps state between calls, perhaps in a "
+        f"library, and a compiled model has none: {_REMEDY}"
+    )
 
 
 def _generators() -> dict[str, str]:
@@ -142,39 +168,13 @@ def _repeats_itself(run: Run, module: Any, examples: Tensors) -> bool:
 
     inputs = {f"{number}.{name}": x for number in _CALLS for name, x in examples.items()}
     try:
-        program = capture(thrice, module, inputs, {})
+        with untouched(module):
+            program = capture(thrice, module, inputs, {})
     except ModelError as error:
         if error.__cause__ is None:  # It is not PyTorch's, and names what was read or written.
             raise
         return False
     program.exported = decomposed(program.exported)
     numbers: dict[Hashable, int] = {}
-    first, *others = (_value_numbers(program, f"{number}.", numbers) for number in _CALLS)
+    first, *others = (output_numbers(program, f"{number}.", numbers) for number in _CALLS)
     return changed_last <= hidden and all(other == first for other in others)
-
-
-def _value_numbers(program: Program, call: str, numbers: dict[Hashable, int]) -> dict[str, Any]:
-    """For the outputs whose names start with `call`. Equal formulas get equal numbers."""
-    exported, signature = program.exported, program.exported.graph_signature
-    names = dict(zip(signature.user_inputs, program.inputs, strict=True))
-    known: dict[Any, int] = {}
-
-    def formula(node: Any) -> Hashable:
-        if node.name in names:
-            return names[node.name].removeprefix(call)
-        if constant := signature.inputs_to_lifted_tensor_constants.get(node.name):
-            x = exported.constants[constant].detach().cpu().contiguous()
-            return x.dtype, x.shape, x.flatten().view(torch.uint8).numpy().tobytes()
-        if node.op == "get_attr":
-            return str(getattr(exported.graph_module, node.target).code)
-        return node.target, repr(torch.fx.map_arg((node.args, node.kwargs), lambda x: {known[x]}))
-
-    *nodes, output = exported.graph.nodes
-    for node in nodes:
-        known[node] = numbers.setdefault(formula(node), len(numbers))
-    own = output.args[0][-len(program.outputs) :]  # New values of inputs come before them.
-    return {
-        name.removeprefix(call): {known[x]} if isinstance(x, torch.fx.Node) else x
-        for name, x in zip(program.outputs, own, strict=False)
-        if name.startswith(call)
-    }
