@@ -83,6 +83,10 @@ def test_one_file(tmp_path):
     assert_array_equal(answer(module), X @ W + B)
     with pytest.raises(trivet.InputError, match='"b" was folded'):
         module.set_input("b", B)
+    with pytest.raises(trivet.InputError, match=r"may be meant for \['w'\]"):
+        module.set_input(x=X, ww=W)
+    with pytest.warns(UserWarning, match='"mask" is skipped'):
+        module.set_input(x=X, mask=np.ones(7))
 
 
 def test_files_that_do_not_belong(saved, tmp_path):

@@ -28,10 +28,13 @@ class Weights:
         """Whether `name` is that of a source's weight, or of a built constant."""
         return name in self._source_names or bool(_CONSTANT.fullmatch(name))
 
-    def shapes(self) -> dict[str, Shape]:
-        """Of those that can be set."""
+    def shapes(self) -> dict[str, Shape | None]:
+        """A saved library has only the names of its source's weights."""
         built = {name: constant.shape for name, constant in self._constants.items()}
-        return {**built, **(self._recipe.weight_shapes() if self._recipe else {})}
+        sources = (
+            self._recipe.weight_shapes() if self._recipe else dict.fromkeys(self._source_names)
+        )
+        return {**built, **sources}
 
     def set(self, name: str, value: Any) -> None:
         (self._set_source if name in self._source_names else self._set_constant)(name, value)
