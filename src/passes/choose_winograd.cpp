@@ -135,6 +135,12 @@ bool must_be_exact(const Constant& weights) {
   return are_whole(weights.sliced({0, 0, 0, 0}, {1, 1, 1, 1}, channel)) && are_whole(weights);
 }
 
+/// Whether there are more zeros than rounding leaves.
+bool are_pruned(const Constant& weights) {
+  const Tensor all = weights.load();
+  return std::ranges::count(all.values<float>(), 0) * 10'000 > weights.size();
+}
+
 }  // namespace
 
 Graph choose_winograd(const Graph& graph, const Target& target) {
@@ -149,6 +155,7 @@ Graph choose_winograd(const Graph& graph, const Target& target) {
     if (!weights) weights = out.constant(transformed(operands[1]->constant, *form));
     Attributes attributes = node.attributes;
     attributes["winograd"] = {down.outputs, across.outputs};
+    if (are_pruned(operands[1]->constant)) attributes["pruned"] = {};
     return out.add(prim::conv, {operands[0], weights}, std::move(attributes));
   });
 }

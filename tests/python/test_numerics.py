@@ -102,6 +102,8 @@ NO_DATA = {
     "pixel": np.s_[0, :, 12, 12],
     "line": np.s_[0, :, 12],
     "patch": np.s_[0, :, 7:20, 7:20],
+    "border": np.s_[0, :, :, :13],
+    "band": np.s_[0, 5],
     "scattered": np.s_[0, 5, ::3, ::2],
 }
 
@@ -115,13 +117,6 @@ def test_no_data_spares_the_channels_that_give_it_no_weight(
     x, w = noise(1, channels, size, size) * np.float32(scale), pruned_weights(channels, taps)
     x[NO_DATA[where]] = outlier
     assert_as_exact_as_direct_sums(x, w)
-
-
-@pytest.mark.parametrize(("channels", "taps", "size"), LAYERS)
-def test_a_band_of_no_data_spares_them_too(channels, taps, size):
-    x = noise(1, channels, size, size)
-    x[0, 5] = -9999
-    assert_as_exact_as_direct_sums(x, pruned_weights(channels, taps))
 
 
 def test_a_convolutions_nan_weight_meets_an_image_of_zeros():

@@ -11,6 +11,7 @@ using Vectors = std::vector<loop::Value>;
 
 Outliers::Outliers(KernelBuilder& b, const Contraction& problem, const Dim& tiles, int lanes)
     : b_(b),
+      is_pruned_(problem.anchor->attributes.contains("pruned")),
       lines_(problem.winograd[0].points()),
       columns_(problem.winograd[1].points()),
       ring_length_(std::bit_ceil<uint64_t>(columns_)),
@@ -39,8 +40,13 @@ void Outliers::note(int64_t line, const Dim& column, const loop::Value& cells) c
 void Outliers::judge(const Dim& tile, const Dim& first_column) const {
   const loop::Value peak = peak_of(first_column);
   const loop::Value least = b_.apply(Op::Mul, {peak, number(1 / widest_range)});
-  // A pixel of zeros has no scale of its own. What is added to it later is taken to be about 1.
-  const loop::Value nothing = select(less(least, number(1)), number(energy_of_zeros), number(0));
+  // Zeros have no scale, so they count only where 1, the scale of a bias, would be drowned. Those
+  // of padding or of a relu count only with pruned weights, since no other sum sees them alone.
+  const auto unless_small = [&](double x) {
+    return select(less(least, number(1)), number(energy_of_zeros), number(x));
+  };
+  const loop::Value empty_pixel = unless_small(is_pruned_ ? -1 : 0);
+  const loop::Value empty_cell = unless_small(is_pruned_ ? -1 : energy_of_zeros);
   const loop::Value votes = b_.variable(b_.broadcast(number(0), lanes_));
   const loop::Value has_drowned_pixel = b_.variable(b_.constant(make_scalar(DType::Bool, 0)));
   for_lines(first_column, [&](const Vectors& pixels) {
@@ -48,10 +54,10 @@ void Outliers::judge(const Dim& tile, const Dim& first_column) const {
       const loop::Value are_clear = less(least, cells);
       const loop::Value counted =
           b_.apply(Op::Add, {b_.get(votes), select(are_clear, number(-2), number(1))});
-      b_.set(votes, select(less(number(energy_of_zeros), cells), counted, b_.get(votes)));
+      b_.set(votes, select(less(empty_cell, cells), counted, b_.get(votes)));
       b_.when(b_.any(are_clear), {}, [&] {
         b_.set(has_drowned_pixel,
-               b_.apply(Op::Or, {b_.get(has_drowned_pixel), b_.any(less(nothing, cells))}));
+               b_.apply(Op::Or, {b_.get(has_drowned_pixel), b_.any(less(empty_pixel, cells))}));
       });
     }
   });

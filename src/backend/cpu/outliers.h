@@ -45,6 +45,7 @@ class Outliers {
   loop::Value peak_of(const Dim& first_column) const;
 
   KernelBuilder& b_;
+  bool is_pruned_;
   int64_t lines_;
   int64_t columns_;
   int64_t ring_length_;  ///< In columns.
