@@ -303,7 +303,7 @@ def test_a_cached_function_keeps_nothing_of_the_trace():
 
 def test_state_in_a_cached_functions_result_is_refused():
     calls = functools.cache(list)
-    with pytest.raises(trivet.ModelError, match='state between calls in "calls.cache"'):
+    with pytest.raises(trivet.ModelError, match=r'state between calls in "calls\.cache"'):
         trivet.compile(
             Lambda(lambda x: calls().append(0) or x * len(calls())), example_inputs=torch.ones(3)
         )
@@ -323,7 +323,7 @@ def test_state_of_a_thread_is_refused():
         own.total = getattr(own, "total", 0) + x
         return own.total
 
-    with pytest.raises(trivet.ModelError, match='state between calls in "own.total"'):
+    with pytest.raises(trivet.ModelError, match=r'state between calls in "own\.total"'):
         trivet.compile(Lambda(function), example_inputs=torch.ones(3))
     assert not vars(own)
 
