@@ -250,6 +250,11 @@ class Ticks(torch.nn.Module):
     def forward(self, x):
         return x * plumbing.tick()
 
+class WarmsUp(torch.nn.Module):
+    def forward(self, x):
+        self.last = x
+        return x * min(plumbing.tick(), 2)
+
 class Stores(torch.nn.Module):
     def forward(self, x):
         return plumbing.add(x)
@@ -292,6 +297,11 @@ def test_state_that_no_snapshot_shows_is_refused(library):
     for module in library.Ticks(), library.Stores(), clock:
         with pytest.raises(trivet.ModelError, match="when the module is called again"):
             trivet.compile(module.eval(), example_inputs=torch.zeros(3))
+
+
+def test_a_record_does_not_hide_such_state(library):
+    with pytest.raises(trivet.ModelError, match="when the module is called again"):
+        trivet.compile(library.WarmsUp().eval(), example_inputs=torch.ones(3))
 
 
 def test_a_cached_function_keeps_nothing_of_the_trace():

@@ -5,7 +5,7 @@ may only fill a cache or keep a record, so it is traced again, for three calls i
 second call changes is hidden from the third, and each must compute the same from its own inputs.
 
 No snapshot shows what lies in native code, or in a library that has nothing to do with tensors.
-So any other module is traced twice, and both traces must be the same.
+So every module is traced once more at the end, and that trace must be the same as the first.
 """
 
 import io
@@ -68,10 +68,9 @@ def capture_stateless(run: Run, module: Any, examples: Tensors, shapes: Shapes) 
             return capture(once, module, examples, shapes)
 
     program = trace()
-    if not changed:
-        _check_repeats(program, trace)
-    elif not _repeats_itself(run, module, examples):
+    if changed and not _repeats_itself(run, module, examples):
         raise keeps_state(changed)
+    _check_repeats(program, trace)
     return program
 
 
