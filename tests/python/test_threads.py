@@ -127,8 +127,12 @@ def test_an_idle_process_is_never_woken(artifact):
         trivet.set_num_threads(3)
         model = trivet.load(sys.argv[1])
         model.run(model.sample_inputs({"batch": 131}))
-        workers = [task for task in pathlib.Path("/proc/self/task").iterdir()
-                   if (task / "comm").read_text() == "trivet\\n"]
+        for _ in range(1000):  # A worker takes its name only once it has had a core.
+            workers = [task for task in pathlib.Path("/proc/self/task").iterdir()
+                       if (task / "comm").read_text() == "trivet\\n"]
+            if len(workers) >= 2:
+                break
+            time.sleep(0.01)
         def activity():
             time.sleep(0.3)
             lines = "".join((task / "status").read_text() for task in workers).splitlines()
