@@ -33,8 +33,8 @@ def skip_extras(
 ) -> None:
     """Warns of each, but refuses any that may be meant for one of `shapes` that is not given."""
     extras = [name for name in given if name not in known]
+    left_out = {own: shape for own, shape in shapes.items() if own not in given}
     for name in extras:
-        left_out = {own: shape for own, shape in shapes.items() if own not in given}
         if meant := _meant_by(name, elements_of(given[name]).shape, left_out):
             raise trivet.InputError(
                 f'there is no input "{name}", nor such a weight: drop it, or correct its name. '
