@@ -28,7 +28,7 @@ LINT_PACKAGES := clang-format-22 clang-tidy-22
 CXX_FILES = $(shell find include src python tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.hpp') \
   $(wildcard examples/*.c)
 # Thousands of small compiles, so they get several processes. The other tests want the machine alone.
-ONNX_TESTS := tests/python/test_onnx_nodes.py
+ONNX_TESTS := tests/python/onnx/test_onnx_nodes.py
 CONFIGURE := cmake --preset default -B $(BUILD) --log-level=WARNING
 # The package and the commands come from the build tree, and are never installed.
 WITH_TRIVET := PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH="$(abspath $(BUILD))/python"

@@ -1,5 +1,5 @@
 // `limits THREADS` prints the machine's limits as JSON, per second.
-#include "runtime/limits.h"
+#include "runtime/measure/limits.h"
 
 #include <fmt/core.h>
 

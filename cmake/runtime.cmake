@@ -1,19 +1,19 @@
 # libtrivet_runtime, shared and static. It needs no library but those of C and C++.
 # Unique symbols cannot be made local to the static library, and would clash with a program's.
-foreach(folder support runtime_cuda runtime)
+foreach(folder ${runtime_folders})
   list(APPEND runtime_objects $<TARGET_OBJECTS:${folder}>)
   target_compile_options(${folder} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 endforeach()
 # Hidden, so that the compiler, which formats much, still gets libfmt's faster functions.
 set_property(SOURCE support/fmt.cpp PROPERTY COMPILE_OPTIONS -fvisibility=hidden)
 # What takes no time to speak of in a run is built for size, which keeps the static library under 1 MB too.
-foreach(name support/bus_errors support/cpu support/file support/fmt support/fork_safe_mutex
-             support/text runtime/artifact runtime/benchmark runtime/c_interface
-             runtime/card_model runtime/card_needs runtime/constants runtime/executable
-             runtime/file_names runtime/mapped_artifact runtime/model runtime/profiler
-             runtime/program runtime/sample_inputs runtime/shared_object runtime/signature
-             runtime/text_inputs runtime/thread_count runtime/variants runtime/verify
-             runtime/cuda/allocation runtime/cuda/card runtime/cuda/driver)
+foreach(name support/fmt support/text platform/bus_errors platform/cpu platform/file
+             platform/fork_safe_mutex platform/shared_object platform/thread_count format/artifact
+             format/program format/verify runtime/c_interface runtime/constants runtime/file_names
+             runtime/mapped_artifact runtime/model runtime/sample_inputs runtime/exec/executable
+             runtime/exec/signature runtime/exec/text_inputs runtime/exec/variants
+             runtime/measure/benchmark runtime/measure/profiler runtime/cuda/allocation
+             runtime/cuda/card runtime/cuda/card_model runtime/cuda/card_needs runtime/cuda/driver)
   set_property(SOURCE ${name}.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endforeach()
 
@@ -41,7 +41,7 @@ add_custom_command(
   DEPENDS ${runtime_objects} ${CMAKE_CURRENT_LIST_DIR}/prelink.ld
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(trivet_runtime_static STATIC ${prelinked})
-add_dependencies(trivet_runtime_static support runtime_cuda runtime)  # Make needs to be told.
+add_dependencies(trivet_runtime_static ${runtime_folders})  # Make needs to be told.
 set_target_properties(trivet_runtime_static PROPERTIES LINKER_LANGUAGE CXX OUTPUT_NAME trivet_runtime
                       ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 target_link_libraries(trivet_runtime_static INTERFACE stdc++ m pthread ${CMAKE_DL_LIBS})

@@ -17,8 +17,8 @@ SOURCES = {
     "benchmarks/gpu.py": "python/gpu.py",
     "benchmarks/markdown_table.py": "python/markdown_table.py",
     "tests/cuda": "tests/cuda",
-    "tests/python/small_models.py": "python/small_models.py",
-    "tests/python/onnx_cases.py": "python/onnx_cases.py",
+    "tests/python/helpers/small_models.py": "python/small_models.py",
+    "tests/python/helpers/onnx_cases.py": "python/onnx_cases.py",
     "scripts/gpu_check.py": "check",
 }
 

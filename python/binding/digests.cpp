@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/thread_pool.h"
+#include "platform/thread_pool.h"
 
 namespace trivet::python {
 namespace {

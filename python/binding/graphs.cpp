@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "graph/rewrite.h"
-#include "graph/text.h"
+#include "format/random_key.h"
+#include "ir/graph/rewrite.h"
+#include "ir/graph/text.h"
 #include "support/error.h"
-#include "support/random_key.h"
 #include "values.h"
 
 namespace trivet::python {

@@ -10,7 +10,7 @@
 #include <set>
 
 #include "frontend/onnx/operators.h"
-#include "frontend/source_files.h"
+#include "io/source_files.h"
 
 namespace trivet::python {
 namespace {

@@ -6,7 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 
 namespace trivet::python {
 

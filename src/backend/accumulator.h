@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "loop/builder.h"
+#include "ir/loop/builder.h"
 
 namespace trivet {
 

@@ -1,6 +1,6 @@
 #include "backend/contraction.h"
 
-#include "expr/shape.h"
+#include "ir/expr/shape.h"
 
 namespace trivet {
 

@@ -3,10 +3,10 @@
 // groups.
 #pragma once
 
-#include "graph/graph.h"
-#include "loop/builder.h"
-#include "ops/primitives.h"
-#include "ops/winograd.h"
+#include "ir/graph/graph.h"
+#include "ir/loop/builder.h"
+#include "ir/primitives/primitives.h"
+#include "ir/primitives/winograd.h"
 
 namespace trivet {
 

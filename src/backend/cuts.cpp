@@ -4,7 +4,7 @@
 #include <ranges>
 #include <set>
 
-#include "expr/shape.h"
+#include "ir/expr/shape.h"
 
 namespace trivet {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "graph/group.h"
+#include "schedule/group.h"
 
 namespace trivet {
 

@@ -4,10 +4,10 @@
 
 #include "backend/accumulator.h"
 #include "backend/math.h"
-#include "expr/shape.h"
-#include "ops/known.h"
-#include "ops/primitives.h"
-#include "support/kernel_abi.h"
+#include "format/kernel_abi.h"
+#include "ir/expr/shape.h"
+#include "ir/primitives/primitives.h"
+#include "ir/reference/known.h"
 
 namespace trivet {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "expr/shape.h"
+#include "ir/expr/shape.h"
 
 namespace trivet {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "graph/group.h"
-#include "loop/builder.h"
+#include "ir/loop/builder.h"
+#include "schedule/group.h"
 
 namespace trivet {
 

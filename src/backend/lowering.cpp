@@ -1,6 +1,6 @@
 #include "backend/lowering.h"
 
-#include "ops/ops.h"
+#include "ir/primitives/builder.h"
 
 namespace trivet {
 

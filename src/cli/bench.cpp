@@ -12,9 +12,9 @@
 #include "cli/progress.h"
 #include "driver/resolve_target.h"
 #include "driver/source.h"
-#include "runtime/signature.h"
+#include "platform/file.h"
+#include "runtime/exec/signature.h"
 #include "support/dtype.h"
-#include "support/file.h"
 
 namespace trivet::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "runtime/signature.h"
+#include "runtime/exec/signature.h"
 #include "support/text.h"
 
 namespace trivet::cli {

@@ -3,7 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/open_model.h"
-#include "runtime/signature.h"
+#include "runtime/exec/signature.h"
 #include "support/text.h"
 
 namespace trivet::cli {

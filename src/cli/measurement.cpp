@@ -11,7 +11,7 @@
 #include <cstring>
 #include <new>
 
-#include "runtime/artifact.h"
+#include "format/artifact.h"
 #include "support/text.h"
 
 namespace trivet::cli {

@@ -8,9 +8,9 @@
 
 #include "cli/progress.h"
 #include "driver/source.h"
-#include "frontend/npz.h"
+#include "io/npz.h"
+#include "platform/file.h"
 #include "support/error.h"
-#include "support/file.h"
 
 namespace trivet::cli {
 

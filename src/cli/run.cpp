@@ -3,8 +3,8 @@
 
 #include "cli/commands.h"
 #include "cli/open_model.h"
-#include "frontend/npz.h"
-#include "runtime/signature.h"
+#include "io/npz.h"
+#include "runtime/exec/signature.h"
 #include "support/dtype.h"
 #include "support/error.h"
 

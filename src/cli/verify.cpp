@@ -2,7 +2,7 @@
 #include "cli/open_model.h"
 #include "cli/progress.h"
 #include "driver/verification.h"
-#include "frontend/npz.h"
+#include "io/npz.h"
 
 namespace trivet::cli {
 

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "driver/cache_key.h"
+#include "platform/fork_safe_mutex.h"
 #include "support/error.h"
-#include "support/fork_safe_mutex.h"
 #include "support/log.h"
 
 namespace trivet {

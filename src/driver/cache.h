@@ -6,7 +6,7 @@
 #include <string>
 
 #include "driver/cache_folder.h"
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "support/memory.h"
 #include "target/target.h"
 #include "trivet/trivet.hpp"

@@ -4,9 +4,9 @@
 #include <chrono>
 #include <vector>
 
-#include "runtime/artifact.h"
+#include "format/artifact.h"
+#include "platform/file.h"
 #include "support/error.h"
-#include "support/file.h"
 
 namespace trivet {
 namespace {

@@ -5,10 +5,10 @@
 #include <fmt/ranges.h>
 #include <xxhash.h>
 
-#include "backend/cuda/nvrtc.h"
-#include "graph/text.h"
-#include "runtime/thread_pool.h"
-#include "support/file.h"
+#include "backend/cuda/codegen/nvrtc.h"
+#include "ir/graph/text.h"
+#include "platform/file.h"
+#include "platform/thread_pool.h"
 
 namespace trivet {
 namespace {

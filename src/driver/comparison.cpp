@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "expr/scalar.h"
-#include "expr/shape.h"
+#include "ir/expr/scalar.h"
+#include "ir/expr/shape.h"
 
 namespace trivet {
 namespace {

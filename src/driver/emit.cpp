@@ -4,13 +4,13 @@
 #include <array>
 
 #include "backend/cpu/code_generator.h"
-#include "backend/cuda/nvrtc.h"
-#include "backend/cuda/source.h"
-#include "driver/assemble.h"
+#include "backend/cuda/codegen/nvrtc.h"
+#include "backend/cuda/codegen/source.h"
+#include "driver/program/assemble.h"
 #include "driver/resolve_target.h"
 #include "driver/source.h"
-#include "frontend/source_files.h"
-#include "graph/text.h"
+#include "io/source_files.h"
+#include "ir/graph/text.h"
 
 namespace trivet {
 namespace {

@@ -4,13 +4,13 @@
 
 #include "backend/cpu/lower.h"
 #include "backend/cuda/lower.h"
-#include "graph/rewrite.h"
-#include "graph/text.h"
-#include "graph/verify.h"
-#include "passes/concat_in_place.h"
-#include "passes/fuse.h"
+#include "ir/graph/rewrite.h"
+#include "ir/graph/text.h"
+#include "ir/graph/verify.h"
 #include "passes/passes.h"
-#include "runtime/thread_pool.h"
+#include "platform/thread_pool.h"
+#include "schedule/concat_in_place.h"
+#include "schedule/fuse.h"
 #include "support/log.h"
 
 namespace trivet {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backend/kernel_builder.h"
-#include "passes/place.h"
+#include "schedule/place.h"
 #include "target/target.h"
 #include "trivet/trivet.hpp"
 

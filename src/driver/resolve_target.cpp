@@ -6,7 +6,7 @@
 
 #include "backend/cpu/code_generator.h"
 #include "runtime/cuda/card.h"
-#include "runtime/variants.h"
+#include "runtime/exec/variants.h"
 
 namespace trivet {
 namespace {

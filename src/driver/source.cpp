@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "format/artifact.h"
 #include "frontend/mxnet/import.h"
 #include "frontend/onnx/import.h"
 #include "frontend/redeclare.h"
-#include "frontend/source_files.h"
-#include "graph/text.h"
-#include "ops/primitives.h"
-#include "runtime/artifact.h"
-#include "runtime/denormals.h"
+#include "io/source_files.h"
+#include "ir/graph/text.h"
+#include "ir/primitives/primitives.h"
+#include "models/zoo.h"
+#include "platform/denormals.h"
+#include "platform/file.h"
 #include "runtime/file_names.h"
-#include "support/file.h"
-#include "zoo/zoo.h"
 
 namespace trivet {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "driver/comparison.h"
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet {

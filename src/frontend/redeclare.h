@@ -1,7 +1,7 @@
 // A finished graph as a source: the user's options, applied to its inputs and weights once more.
 #pragma once
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet {

@@ -1,8 +1,8 @@
 #include "frontend/refuse_where.h"
 
-#include "ops/math.h"
-#include "ops/shaping.h"
-#include "support/kernel_abi.h"
+#include "format/kernel_abi.h"
+#include "ops/math/math.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet {
 

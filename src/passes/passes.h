@@ -1,7 +1,7 @@
 // The graph passes, one to a file. Each takes a graph without dead nodes, and may leave some.
 #pragma once
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "target/target.h"
 
 namespace trivet {

@@ -1,10 +1,10 @@
 // A profile as a web page: page.html, with the figures in it as JSON.
 #include <nlohmann/json.hpp>
 
+#include "platform/file.h"
 #include "report/page_html.h"
 #include "report/sources.h"
-#include "runtime/signature.h"
-#include "support/file.h"
+#include "runtime/exec/signature.h"
 #include "trivet/profile.hpp"
 
 namespace trivet {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "runtime/signature.h"
+#include "runtime/exec/signature.h"
 
 namespace trivet::report {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "report/sources.h"
-#include "runtime/profiler.h"
-#include "runtime/signature.h"
+#include "runtime/exec/signature.h"
+#include "runtime/measure/profiler.h"
 #include "support/text.h"
 #include "trivet/profile.hpp"
 

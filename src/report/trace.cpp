@@ -1,7 +1,7 @@
 // A profile's median run in Chrome's trace event format, whose times are microseconds.
 #include <nlohmann/json.hpp>
 
-#include "support/file.h"
+#include "platform/file.h"
 #include "support/text.h"
 #include "trivet/profile.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/thread_pool.h"
+#include "platform/thread_pool.h"
 #include "support/coerce.h"
 #include "support/error.h"
 

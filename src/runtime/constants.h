@@ -1,7 +1,7 @@
 // A compiled model's stored weights: reading them, and putting others in their place.
 #pragma once
 
-#include "runtime/executable.h"
+#include "runtime/exec/executable.h"
 
 namespace trivet::runtime {
 

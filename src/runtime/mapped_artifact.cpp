@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "runtime/artifact.h"
+#include "format/artifact.h"
 #include "support/error.h"
 
 namespace trivet::runtime {

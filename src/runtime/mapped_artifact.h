@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "support/file.h"
-#include "support/fork_safe_mutex.h"
+#include "platform/file.h"
+#include "platform/fork_safe_mutex.h"
 
 namespace trivet::runtime {
 

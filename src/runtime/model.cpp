@@ -2,21 +2,21 @@
 
 #include <algorithm>
 
-#include "runtime/benchmark.h"
-#include "runtime/card_model.h"
+#include "platform/file.h"
 #include "runtime/constants.h"
+#include "runtime/cuda/card_model.h"
+#include "runtime/exec/graph_executor.h"
+#include "runtime/exec/inputs.h"
+#include "runtime/exec/signature.h"
+#include "runtime/exec/vm.h"
 #include "runtime/file_names.h"
-#include "runtime/graph_executor.h"
-#include "runtime/inputs.h"
 #include "runtime/mapped_artifact.h"
-#include "runtime/profiler.h"
+#include "runtime/measure/benchmark.h"
+#include "runtime/measure/profiler.h"
 #include "runtime/random_keys.h"
 #include "runtime/sample_inputs.h"
-#include "runtime/signature.h"
-#include "runtime/vm.h"
 #include "support/coerce.h"
 #include "support/error.h"
-#include "support/file.h"
 
 namespace trivet {
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <optional>
 
-#include "support/random_key.h"
+#include "format/random_key.h"
 #include "trivet/model.hpp"
 
 namespace trivet {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <random>
 
-#include "runtime/text_inputs.h"
+#include "runtime/exec/text_inputs.h"
 #include "support/coerce.h"
 #include "support/dtype.h"
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/program.h"
+#include "format/program.h"
 
 namespace trivet::runtime {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "support/cpu.h"
-#include "support/cuda_abi.h"
+#include "format/cuda_abi.h"
+#include "platform/cpu.h"
 #include "support/memory.h"
 
 namespace trivet {

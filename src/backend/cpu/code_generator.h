@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "loop/ir.h"
+#include "ir/loop/ir.h"
 #include "target/target.h"
 
 namespace trivet::cpu {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "backend/cpu/skeletons.h"
+#include "backend/cpu/kernels/skeletons.h"
 #include "backend/cuts.h"
 #include "backend/lowering.h"
-#include "ops/ordering.h"
+#include "ir/primitives/ordering.h"
 
 namespace trivet::cpu {
 namespace {

@@ -1,9 +1,9 @@
 #include "backend/cuda/lower.h"
 
-#include "backend/cuda/intrinsics.h"
-#include "backend/cuda/skeletons.h"
+#include "backend/cuda/codegen/intrinsics.h"
+#include "backend/cuda/kernels/skeletons.h"
 #include "backend/lowering.h"
-#include "ops/ordering.h"
+#include "ir/primitives/ordering.h"
 
 namespace trivet::cuda {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "frontend/huggingface/safetensors.h"
+#include "io/safetensors.h"
 
 namespace trivet::huggingface {
 

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "frontend/companion.h"
-#include "frontend/source_files.h"
+#include "io/source_files.h"
 
 namespace trivet::huggingface {
 namespace {

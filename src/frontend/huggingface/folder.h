@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/huggingface/safetensors.h"
-#include "frontend/json.h"
+#include "io/json.h"
+#include "io/safetensors.h"
 
 namespace trivet::huggingface {
 

@@ -1,13 +1,13 @@
 // Activation functions, softmaxes, and the losses that end a model made for training.
-#include "ops/activations.h"
+#include "ops/nn/activations.h"
 
 #include <limits>
 
 #include "frontend/mxnet/axes.h"
 #include "frontend/mxnet/operators.h"
-#include "ops/attention.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/nn/attention.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -1,8 +1,8 @@
 // Operations on two tensors, or on a tensor and a number. Each comes in several forms.
 #include "frontend/mxnet/axes.h"
 #include "frontend/mxnet/operators.h"
-#include "ops/math.h"
-#include "ops/special.h"
+#include "ops/math/math.h"
+#include "ops/math/special.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -1,9 +1,9 @@
 // The two products of attention, over projections that are interleaved. Such a tensor is [time,
 // batch, width], and has the query, key and value of each head side by side.
-#include "ops/attention.h"
+#include "ops/nn/attention.h"
 
 #include "frontend/mxnet/operators.h"
-#include "ops/shaping.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -1,7 +1,7 @@
 // Small changes of shape that operators of several families need.
 #pragma once
 
-#include "ops/math.h"
+#include "ops/math/math.h"
 
 namespace trivet::mxnet {
 

@@ -2,9 +2,9 @@
 #include <numbers>
 
 #include "frontend/mxnet/operators.h"
-#include "ops/math.h"
-#include "ops/special.h"
-#include "ops/trigonometry.h"
+#include "ops/math/math.h"
+#include "ops/math/special.h"
+#include "ops/math/trigonometry.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet {

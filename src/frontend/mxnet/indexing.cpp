@@ -1,10 +1,10 @@
 // Operators that pick elements. An index may be a float, which is cut toward zero.
 #include "frontend/mxnet/axes.h"
 #include "frontend/mxnet/operators.h"
-#include "ops/interpolation.h"
-#include "ops/math.h"
-#include "ops/patterns.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/tensor/patterns.h"
+#include "ops/tensor/shaping.h"
+#include "ops/vision/interpolation.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "frontend/mxnet/symbol.h"
-#include "ops/ops.h"
+#include "ir/primitives/builder.h"
 
 namespace trivet::mxnet {
 

@@ -1,11 +1,11 @@
 // Normalisation layers.
-#include "ops/normalisation.h"
+#include "ops/nn/normalisation.h"
 
 #include "frontend/mxnet/axes.h"
 #include "frontend/mxnet/operators.h"
-#include "ops/layers.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/nn/layers.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::mxnet {
 namespace {

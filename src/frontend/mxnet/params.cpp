@@ -4,10 +4,10 @@
 #include <array>
 #include <cstring>
 
-#include "expr/scalar.h"
-#include "frontend/npz.h"
-#include "frontend/source_files.h"
-#include "graph/primitive.h"
+#include "io/npz.h"
+#include "io/source_files.h"
+#include "ir/expr/scalar.h"
+#include "ir/graph/primitive.h"
 
 namespace trivet::mxnet {
 namespace {

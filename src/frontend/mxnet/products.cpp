@@ -1,9 +1,9 @@
 // Dense layers and matrix products.
 #include "frontend/mxnet/axes.h"
 #include "frontend/mxnet/operators.h"
-#include "ops/einsum.h"
-#include "ops/layers.h"
-#include "ops/shaping.h"
+#include "ops/math/einsum.h"
+#include "ops/nn/layers.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::mxnet {
 namespace {

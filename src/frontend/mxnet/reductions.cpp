@@ -3,9 +3,9 @@
 
 #include "frontend/mxnet/axes.h"
 #include "frontend/mxnet/operators.h"
-#include "ops/math.h"
-#include "ops/searching.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/tensor/searching.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "frontend/mxnet/axes.h"
 #include "frontend/mxnet/operators.h"
-#include "ops/shaping.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -2,9 +2,9 @@
 #include "frontend/mxnet/axes.h"
 #include "frontend/mxnet/operators.h"
 #include "frontend/refuse_where.h"
-#include "ops/math.h"
-#include "ops/patterns.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/tensor/patterns.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "frontend/mxnet/operators.h"
-#include "ops/math.h"
-#include "ops/patches.h"
-#include "ops/patterns.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/nn/patches.h"
+#include "ops/tensor/patterns.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::mxnet {
 namespace {

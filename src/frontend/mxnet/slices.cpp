@@ -1,7 +1,7 @@
 // Slices and splits.
 #include "frontend/mxnet/operators.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "frontend/mxnet/operators.h"
-#include "ops/math.h"
+#include "ops/math/math.h"
 
 namespace trivet::mxnet {
 namespace {

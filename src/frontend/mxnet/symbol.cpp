@@ -4,8 +4,8 @@
 #include <limits>
 #include <ranges>
 
-#include "frontend/json.h"
-#include "graph/graph.h"
+#include "io/json.h"
+#include "ir/graph/graph.h"
 
 namespace trivet::mxnet {
 namespace {

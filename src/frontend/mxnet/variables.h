@@ -5,7 +5,7 @@
 #include <string>
 
 #include "frontend/mxnet/symbol.h"
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet::mxnet {

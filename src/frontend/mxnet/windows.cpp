@@ -3,10 +3,10 @@
 #include <limits>
 
 #include "frontend/mxnet/operators.h"
-#include "ops/layers.h"
-#include "ops/math.h"
-#include "ops/patches.h"
-#include "ops/resize.h"
+#include "ops/math/math.h"
+#include "ops/nn/layers.h"
+#include "ops/nn/patches.h"
+#include "ops/vision/resize.h"
 
 namespace trivet::mxnet {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "support/memory.h"
 #include "trivet/trivet.hpp"
 

@@ -1,7 +1,7 @@
 // What a name in an ONNX graph stands for.
 #pragma once
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 
 namespace trivet::onnx {
 

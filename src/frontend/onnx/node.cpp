@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "frontend/onnx/scope.h"
-#include "ops/ops.h"
+#include "ir/primitives/builder.h"
 
 namespace trivet::onnx {
 namespace {

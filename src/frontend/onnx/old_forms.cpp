@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "ops/ops.h"
+#include "ir/primitives/builder.h"
 
 namespace trivet::onnx {
 namespace {

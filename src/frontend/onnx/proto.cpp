@@ -4,7 +4,7 @@
 
 #include <protozero/pbf_reader.hpp>
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "support/error.h"
 
 namespace trivet::onnx {

@@ -7,9 +7,9 @@
 #include "frontend/onnx/old_forms.h"
 #include "frontend/onnx/operators.h"
 #include "frontend/unbound.h"
-#include "graph/size_error.h"
-#include "ops/interpreter.h"
-#include "ops/random.h"
+#include "ir/graph/size_error.h"
+#include "ir/reference/interpreter.h"
+#include "ops/math/random.h"
 
 namespace trivet::onnx {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "frontend/onnx/item.h"
 #include "frontend/onnx/tensors.h"
-#include "ops/control.h"
+#include "ops/control/control.h"
 
 namespace trivet::onnx {
 

@@ -3,10 +3,10 @@
 #include <array>
 #include <charconv>
 
-#include "expr/shape.h"
 #include "frontend/companion.h"
-#include "frontend/source_files.h"
-#include "graph/primitive.h"
+#include "io/source_files.h"
+#include "ir/expr/shape.h"
+#include "ir/graph/primitive.h"
 
 namespace trivet::onnx {
 namespace {

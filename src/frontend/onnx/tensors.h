@@ -5,7 +5,7 @@
 #include <string>
 
 #include "frontend/onnx/proto.h"
-#include "graph/constant.h"
+#include "ir/graph/constant.h"
 #include "support/memory.h"
 
 namespace trivet::onnx {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "format/cuda_abi.h"
 #include "runtime/cuda/card.h"
-#include "support/cuda_abi.h"
 
 namespace trivet::runtime {
 

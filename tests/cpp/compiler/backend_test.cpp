@@ -1,8 +1,8 @@
 // The loop IR's verifier, and targets.
 #include "backend/cpu/code_generator.h"
 #include "compiler/helpers.h"
-#include "loop/builder.h"
-#include "support/cpu.h"
+#include "ir/loop/builder.h"
+#include "platform/cpu.h"
 
 namespace trivet::test {
 namespace {

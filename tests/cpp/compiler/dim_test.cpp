@@ -1,7 +1,7 @@
 // The simplifier of sizes and indices, against plain integer arithmetic.
 #include "compiler/helpers.h"
-#include "expr/formula.h"
-#include "graph/scanner.h"
+#include "ir/expr/formula.h"
+#include "ir/graph/scanner.h"
 
 namespace trivet::test {
 namespace {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "compiler/helpers.h"
-#include "graph/rewrite.h"
-#include "graph/verify.h"
-#include "ops/interpreter.h"
+#include "ir/graph/rewrite.h"
+#include "ir/graph/verify.h"
+#include "ir/reference/interpreter.h"
 #include "passes/passes.h"
 
 namespace trivet::test {

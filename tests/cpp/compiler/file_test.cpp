@@ -1,5 +1,5 @@
 // Output files are written whole or not at all.
-#include "support/file.h"
+#include "platform/file.h"
 
 #include <cstdlib>
 #include <filesystem>

@@ -1,13 +1,13 @@
 // Which values are stored, and where.
 #include "compiler/helpers.h"
 #include "driver/pipeline.h"
-#include "graph/rewrite.h"
-#include "ops/activations.h"
-#include "ops/attention.h"
-#include "ops/layers.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
-#include "passes/fuse.h"
+#include "ir/graph/rewrite.h"
+#include "ops/math/math.h"
+#include "ops/nn/activations.h"
+#include "ops/nn/attention.h"
+#include "ops/nn/layers.h"
+#include "ops/tensor/shaping.h"
+#include "schedule/fuse.h"
 
 namespace trivet::test {
 namespace {

@@ -2,9 +2,9 @@
 #include <cstring>
 
 #include "compiler/helpers.h"
-#include "ops/interpreter.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
+#include "ir/reference/interpreter.h"
+#include "ops/math/math.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

@@ -7,8 +7,8 @@
 #include <limits>
 #include <random>
 
-#include "graph/text.h"
-#include "ops/ops.h"
+#include "ir/graph/text.h"
+#include "ir/primitives/builder.h"
 
 namespace trivet {
 

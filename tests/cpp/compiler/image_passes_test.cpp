@@ -1,6 +1,6 @@
 // The passes around convolutions and pools.
 #include "compiler/expect_pass.h"
-#include "passes/concat_in_place.h"
+#include "schedule/concat_in_place.h"
 
 namespace trivet::test {
 namespace {

@@ -1,5 +1,5 @@
 // Precedes generated code in a host build. It stands for CUDA's own words, and for
-// backend/cuda/intrinsics.cuh.
+// backend/cuda/codegen/intrinsics.cuh.
 #include "machine.h"
 
 static const trivet::emulator::Machine* machine;

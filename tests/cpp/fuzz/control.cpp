@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "fuzz/grower.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "fuzz/random_graph.h"
+#include "ir/reference/interpreter.h"
 #include "kernels/harness.h"
-#include "ops/interpreter.h"
 
 namespace trivet::test {
 namespace {

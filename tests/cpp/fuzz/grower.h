@@ -3,7 +3,7 @@
 
 #include "compiler/helpers.h"
 #include "fuzz/term.h"
-#include "ops/control.h"
+#include "ops/control/control.h"
 
 namespace trivet::test {
 

@@ -1,9 +1,9 @@
 // Steps that make the blocks of vision networks, which single operations seldom add up to.
 #include "fuzz/grower.h"
-#include "ops/activations.h"
-#include "ops/layers.h"
-#include "ops/patches.h"
-#include "ops/shaping.h"
+#include "ops/nn/activations.h"
+#include "ops/nn/layers.h"
+#include "ops/nn/patches.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

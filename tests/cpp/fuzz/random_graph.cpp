@@ -1,7 +1,7 @@
 #include "fuzz/random_graph.h"
 
 #include "fuzz/grower.h"
-#include "graph/rewrite.h"
+#include "ir/graph/rewrite.h"
 
 namespace trivet::test {
 

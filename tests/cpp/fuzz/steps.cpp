@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "fuzz/grower.h"
-#include "ops/activations.h"
-#include "ops/layers.h"
-#include "ops/math.h"
-#include "ops/ordering.h"
-#include "ops/shaping.h"
+#include "ir/primitives/ordering.h"
+#include "ops/math/math.h"
+#include "ops/nn/activations.h"
+#include "ops/nn/layers.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

@@ -5,7 +5,7 @@
 // sorted, rounded or used as indices. Where a result is not exact, its error has a bound.
 #pragma once
 
-#include "ops/ops.h"
+#include "ir/primitives/builder.h"
 
 namespace trivet::test {
 

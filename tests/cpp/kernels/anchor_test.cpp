@@ -4,15 +4,15 @@
 
 #include "backend/cpu/code_generator.h"
 #include "driver/compile.h"
-#include "graph/rewrite.h"
+#include "format/artifact.h"
+#include "ir/graph/rewrite.h"
+#include "ir/reference/interpreter.h"
 #include "kernels/windows.h"
-#include "ops/activations.h"
-#include "ops/attention.h"
-#include "ops/interpreter.h"
-#include "ops/layers.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
-#include "runtime/artifact.h"
+#include "ops/math/math.h"
+#include "ops/nn/activations.h"
+#include "ops/nn/attention.h"
+#include "ops/nn/layers.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

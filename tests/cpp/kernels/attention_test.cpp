@@ -1,11 +1,11 @@
 // Attention as one kernel, and the packing of operands that are not constants.
-#include "ops/attention.h"
+#include "ops/nn/attention.h"
 
 #include "kernels/harness.h"
-#include "ops/activations.h"
-#include "ops/layers.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/nn/activations.h"
+#include "ops/nn/layers.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

@@ -1,12 +1,12 @@
 // Sizes at which a GPU's skeletons share their work out differently, and the code that they make.
-#include "backend/cuda/source.h"
+#include "backend/cuda/codegen/source.h"
 #include "driver/pipeline.h"
+#include "ir/primitives/ordering.h"
+#include "ir/reference/interpreter.h"
 #include "kernels/harness.h"
-#include "ops/activations.h"
-#include "ops/interpreter.h"
-#include "ops/math.h"
-#include "ops/ordering.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/nn/activations.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

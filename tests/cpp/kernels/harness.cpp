@@ -11,13 +11,13 @@
 
 #include "driver/compile.h"
 #include "driver/resolve_target.h"
-#include "graph/rewrite.h"
-#include "ops/interpreter.h"
-#include "runtime/denormals.h"
-#include "runtime/executable.h"
-#include "runtime/interpreter.h"
-#include "runtime/run.h"
-#include "runtime/variants.h"
+#include "ir/graph/rewrite.h"
+#include "ir/reference/interpreter.h"
+#include "platform/denormals.h"
+#include "runtime/exec/executable.h"
+#include "runtime/exec/interpreter.h"
+#include "runtime/exec/run.h"
+#include "runtime/exec/variants.h"
 
 namespace trivet::test {
 namespace {

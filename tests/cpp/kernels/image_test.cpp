@@ -1,10 +1,10 @@
 // Winograd's convolutions, strips of windows, and windows that are chained to a convolution.
 #include "driver/pipeline.h"
-#include "graph/rewrite.h"
+#include "ir/graph/rewrite.h"
+#include "ir/primitives/winograd.h"
+#include "ir/reference/interpreter.h"
 #include "kernels/windows.h"
-#include "ops/activations.h"
-#include "ops/interpreter.h"
-#include "ops/winograd.h"
+#include "ops/nn/activations.h"
 
 namespace trivet::test {
 namespace {

@@ -1,10 +1,10 @@
 // Sums of so many equal terms that a single float32 would drift, in every skeleton that sums.
 #include <algorithm>
 
+#include "ir/primitives/ordering.h"
 #include "kernels/windows.h"
-#include "ops/activations.h"
-#include "ops/math.h"
-#include "ops/ordering.h"
+#include "ops/math/math.h"
+#include "ops/nn/activations.h"
 
 namespace trivet::test {
 namespace {

@@ -1,10 +1,10 @@
 // The map skeleton: every operation on every type, views, and indexing.
 
+#include "ir/reference/interpreter.h"
 #include "kernels/harness.h"
-#include "ops/activations.h"
-#include "ops/interpreter.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/nn/activations.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

@@ -1,7 +1,7 @@
 // The emulator has the host's compiler build generated code. This shows that NVRTC takes it too.
-#include "backend/cuda/nvrtc.h"
+#include "backend/cuda/codegen/nvrtc.h"
 
-#include "backend/cuda/intrinsics.h"
+#include "backend/cuda/codegen/intrinsics.h"
 #include "kernels/harness.h"
 
 namespace trivet::test {

@@ -1,11 +1,11 @@
 // The skeletons of scans, sorts and scatters.
-#include "ops/ordering.h"
+#include "ir/primitives/ordering.h"
 
 #include <limits>
 
 #include "kernels/harness.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

@@ -1,8 +1,8 @@
 // The reduce skeleton.
 #include "kernels/harness.h"
-#include "ops/activations.h"
-#include "ops/layers.h"
-#include "ops/math.h"
+#include "ops/math/math.h"
+#include "ops/nn/activations.h"
+#include "ops/nn/layers.h"
 
 namespace trivet::test {
 namespace {

@@ -3,11 +3,11 @@
 #include <cmath>
 
 #include "driver/pipeline.h"
-#include "graph/rewrite.h"
+#include "ir/graph/rewrite.h"
+#include "ir/reference/interpreter.h"
 #include "kernels/harness.h"
-#include "ops/activations.h"
-#include "ops/interpreter.h"
-#include "ops/shaping.h"
+#include "ops/nn/activations.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

@@ -1,10 +1,10 @@
 // Contractions of two 16-bit operands, which a GPU gives to its tensor cores, and the shapes at
 // which it changes its tiles.
 #include "kernels/harness.h"
-#include "ops/activations.h"
-#include "ops/attention.h"
-#include "ops/math.h"
-#include "ops/shaping.h"
+#include "ops/math/math.h"
+#include "ops/nn/activations.h"
+#include "ops/nn/attention.h"
+#include "ops/tensor/shaping.h"
 
 namespace trivet::test {
 namespace {

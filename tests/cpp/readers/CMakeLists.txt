@@ -1,5 +1,6 @@
 # Coverage is taken only where files are read: it slows the code that it watches.
-foreach(name expr graph ops frontend frontend_onnx frontend_mxnet frontend_huggingface runtime)
+foreach(name ir_expr ir_graph ir_primitives ir_reference ops io frontend frontend_onnx
+             frontend_mxnet frontend_huggingface format runtime_exec runtime)
   target_compile_options(${name} PRIVATE -O1 -fsanitize=fuzzer-no-link)
 endforeach()
 target_compile_options(support PRIVATE -O1)

@@ -1,5 +1,5 @@
 // Artifacts. Their code is never loaded: it is as trusted as a program, and here it is noise.
-#include "runtime/artifact.h"
+#include "format/artifact.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "graph/text.h"
-#include "graph/verify.h"
+#include "ir/graph/text.h"
+#include "ir/graph/verify.h"
 
 namespace trivet::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 
 /// libFuzzer's own mutation of bytes.
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);

@@ -1,10 +1,10 @@
 // NumPy's .npy files, alone and in an .npz.
-#include "frontend/npy.h"
+#include "io/npy.h"
 
 #include <algorithm>
 #include <cstring>
 
-#include "frontend/npz.h"
+#include "io/npz.h"
 #include "readers/fuzzing.h"
 
 namespace trivet::test {

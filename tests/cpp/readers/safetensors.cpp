@@ -1,5 +1,5 @@
 // The weights of a Hugging Face folder.
-#include "frontend/huggingface/safetensors.h"
+#include "io/safetensors.h"
 
 #include <cstring>
 

@@ -1,7 +1,7 @@
 // Trivet's text IR.
-#include "graph/text.h"
+#include "ir/graph/text.h"
 
-#include "ops/primitives.h"
+#include "ir/primitives/primitives.h"
 #include "readers/fuzzing.h"
 
 namespace trivet::test {

@@ -1,12 +1,12 @@
-#include "runtime/artifact.h"
+#include "format/artifact.h"
 
 #include <unistd.h>
 
 #include <cstdio>
 
+#include "format/v1/wire.h"
+#include "platform/file.h"
 #include "runtime/programs.h"
-#include "runtime/wire.h"
-#include "support/file.h"
 
 namespace trivet::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <thread>
 
-#include "runtime/graph_executor.h"
+#include "runtime/exec/graph_executor.h"
 #include "runtime/programs.h"
 
 namespace trivet::test {

@@ -1,4 +1,4 @@
-#include "support/fork_safe_mutex.h"
+#include "platform/fork_safe_mutex.h"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>

@@ -1,4 +1,4 @@
-#include "runtime/memory_plan.h"
+#include "runtime/exec/memory_plan.h"
 
 #include <gtest/gtest.h>
 

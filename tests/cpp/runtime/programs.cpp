@@ -1,7 +1,7 @@
 #include "runtime/programs.h"
 
-#include "support/cpu.h"
-#include "support/file.h"
+#include "platform/cpu.h"
+#include "platform/file.h"
 
 namespace trivet::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/artifact.h"
+#include "format/artifact.h"
 
 /// Expects `statement` to throw a `Kind` whose message contains `text`.
 #define EXPECT_ERROR(statement, Kind, text) \

@@ -1,7 +1,7 @@
-#include "runtime/variants.h"
+#include "runtime/exec/variants.h"
 
+#include "platform/cpu.h"
 #include "runtime/programs.h"
-#include "support/cpu.h"
 
 namespace trivet::test {
 namespace {

@@ -1,8 +1,8 @@
 #include <random>
 
+#include "format/verify.h"
 #include "programs.h"
-#include "runtime/memory_pool.h"
-#include "runtime/verify.h"
+#include "runtime/exec/memory_pool.h"
 
 namespace trivet::test {
 namespace {

@@ -13,8 +13,8 @@
 #include <string>
 
 #include "emulator/emulator.h"
+#include "format/cuda_abi.h"
 #include "stand_in/machine.h"
-#include "support/cuda_abi.h"
 
 namespace trivet::stand_in {
 namespace {

@@ -9,7 +9,7 @@
 #include <numeric>
 
 #include "backend/cpu/llvm/operations.h"
-#include "support/kernel_abi.h"
+#include "format/kernel_abi.h"
 
 namespace trivet::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loop/ir.h"
+#include "ir/loop/ir.h"
 #include "target/target.h"
 
 namespace llvm {

@@ -9,9 +9,9 @@
 #include <filesystem>
 #include <mutex>
 
+#include "format/kernel_abi.h"
+#include "platform/file.h"
 #include "support/error.h"
-#include "support/file.h"
-#include "support/kernel_abi.h"
 
 LLD_HAS_DRIVER(elf)
 

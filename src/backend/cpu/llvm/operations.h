@@ -4,7 +4,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
-#include "loop/ir.h"
+#include "ir/loop/ir.h"
 #include "target/target.h"
 
 namespace trivet::cpu {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "support/kernel_abi.h"
+#include "format/kernel_abi.h"
 
 using trivet::KernelArgs;
 

@@ -1,0 +1,184 @@
+// Two products with reductions along the rows between them: scores, mask, softmax and values. A
+// task is one block of one head's queries:
+//
+//   for each head:                its keys and values are packed
+//     for each block of queries:
+//       multiply by the keys      into whole rows of scores, in scratch memory
+//       sweep each row            whatever the graph does there, ending in the row of weights
+//       multiply by the values    and run the epilogue
+//
+// A block's scores fit in the cache for any likely length, so rescaling them online would gain
+// nothing, and the graph's own arithmetic is kept.
+#include "backend/cpu/gemm/blocking.h"
+#include "backend/cpu/gemm/panels.h"
+#include "backend/cpu/gemm/register_tile.h"
+#include "backend/cpu/kernels/row_sweeps.h"
+#include "backend/cpu/kernels/skeletons.h"
+
+namespace trivet::cpu {
+namespace {
+
+/// One of the two products, with all of one head's second operand packed in scratch memory.
+class HeadProduct {
+ public:
+  using RowStart = std::function<loop::Value(const Dim&)>;
+  using TileDone = std::function<void(const Dim&, const RowTile&)>;
+
+  HeadProduct(KernelBuilder& b, const Target& target, Value anchor, const RowBlocks& blocks)
+      : problem(anchor),
+        panels(b, problem, choose_tile(target, problem).vectors, target.lanes),
+        b_(b),
+        blocks_(blocks),
+        lanes_(target.lanes),
+        // One more cache line keeps rows of a power of two apart in the cache.
+        stride_(panels.count * panels.width + floats_per_line),
+        packed_(b.scratch(DType::F32, panels.count * problem.depth * panels.width)),
+        sums_(b.scratch(DType::F32, min(blocks.longest, blocks.rows) * stride_)) {}
+
+  /// Where a row of the block has a column of its result.
+  Location sum(const Dim& row, const Dim& column) const { return {sums_, row * stride_ + column}; }
+  loop::Value row_of_sums(const Dim& row) const { return b_.offset(sums_, row * stride_); }
+
+  void pack(const Dim& head) {
+    item = problem.item(b_, head);
+    b_.loop(panels.count, [&](const Dim& panel) {
+      panels.stage(item, panel, {0, problem.depth, problem.depth}, packed(panel));
+    });
+  }
+
+  /// Multiplies `count` rows. `done` gets the panel and the rows of each tile of sums.
+  void multiply(const Dim& count, const RowStart& start, int64_t interleaved,
+                const TileDone& done = {}) {
+    b_.loop(panels.count, [&](const Dim& panel) {
+      blocks_.for_tiles(b_, count, [&](const RowTile& rows) {
+        for_blocks(b_, problem.depth, [&](const Dim& block, const Dim& steps) {
+          const Dim first = block * steps_per_block;
+          blocks_.at_height(b_, rows, [&](int height) {
+            TileRows from{{}, interleaved};
+            for (int r = 0; r < height; ++r)
+              from.starts.push_back(b_.offset(start(rows.start + r), first * interleaved));
+            TileSums sums(b_, height, static_cast<int>(panels.width / lanes_), lanes_);
+            sums.multiply(from, b_.offset(packed(panel), first * panels.width), steps, {});
+            sums.store(b_.offset(row_of_sums(rows.start), panel * panels.width), stride_, block);
+          });
+        });
+        if (done) done(panel, rows);
+      });
+    });
+  }
+
+  Contraction problem;
+  Panels panels;
+  Dims item;  ///< The head that is packed. The two products may number them in different shapes.
+
+ private:
+  loop::Value packed(const Dim& panel) {
+    return b_.offset(packed_, panel * problem.depth * panels.width);
+  }
+
+  KernelBuilder& b_;
+  const RowBlocks& blocks_;
+  int lanes_;
+  Dim stride_;
+  loop::Value packed_;
+  loop::Value sums_;
+};
+
+/// Both products cut the queries alike, so the lower of their tiles decides.
+RowBlocks query_blocks(const Target& target, const Values& anchors) {
+  const RegisterTile first = choose_tile(target, Contraction(anchors[0]));
+  const RegisterTile second = choose_tile(target, Contraction(anchors[1]));
+  return RowBlocks::even(anchors[0].size(-2), queries_per_block,
+                         first.rows <= second.rows ? first : second);
+}
+
+class AttentionKernel {
+ public:
+  AttentionKernel(KernelBuilder& b, const Target& target, const Values& anchors)
+      : b_(b),
+        blocks_(query_blocks(target, anchors)),
+        scores_(b, target, anchors[0], blocks_),
+        mixed_(b, target, anchors[1], blocks_),
+        queries_(
+            make_row_source(b, scores_.problem, min(blocks_.longest, blocks_.rows), target.lanes)),
+        sweeps_(b, target.lanes, mixed_.problem.input(),
+                [this](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
+                  evaluator.provide(scores_.problem.anchor,
+                                    b_.read(scores_.sum(row_, index.back()), {lanes.count}));
+                }) {}
+
+  Dim emit() {
+    const Dim heads = product(scores_.problem.batch);
+    const Dim& count = blocks_.count;
+    const auto [first, end] = b_.task_range(heads * count);
+    b_.loop(first / count, (end - 1) / count + 1, heads, [&](const Dim& head) {
+      scores_.pack(head);
+      mixed_.pack(head);
+      b_.loop(max(first - head * count, 0), min(end - head * count, count), count,
+              [&](const Dim& block) { emit_block(block); });
+    });
+    return heads * count;
+  }
+
+ private:
+  Dim query(const Dim& row) { return b_.let(first_query_ + row, blocks_.rows); }
+
+  void emit_block(const Dim& block) {
+    Dim count;
+    std::tie(first_query_, count) = blocks_.span(b_, block);
+    queries_->start(scores_.item, first_query_);
+    queries_->stage(count);
+    scores_.multiply(
+        count, [&](const Dim& row) { return queries_->row({query(row)}); }, queries_->interleaved);
+    b_.loop(0, count, blocks_.longest, [&](const Dim& row) { weigh(row); });
+    mixed_.multiply(
+        count, [&](const Dim& row) { return scores_.row_of_sums(row); }, 1,
+        [&](const Dim& panel, const RowTile& tile) { emit_epilogue(panel, tile); });
+  }
+
+  /// Replaces a row of scores by its weights. Whole vectors stay within the row's padding.
+  void weigh(const Dim& row) {
+    row_ = row;
+    // The reductions may see the same rows in yet another shape.
+    const Dims here = part(mixed_.problem.point(mixed_.item, query(row), 0), 0, -1);
+    const Dim position = dot(here, dense_strides(part(mixed_.problem.anchor.shape(), 0, -1)));
+    sweeps_.reduce(unflatten(position, sweeps_.summary_shape()), {});
+    sweeps_.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
+      const loop::Value weight =
+          evaluator.value(mixed_.problem.input(), join(here, {index.back()}));
+      b_.write(scores_.sum(row, index.back()), weight, {lanes.count});
+    });
+  }
+
+  void emit_epilogue(const Dim& panel, const RowTile& tile) {
+    b_.loop(0, tile.height, blocks_.tile_rows, [&](const Dim& r) {
+      const Dim row = tile.start + r;
+      const Dim position = query(row);
+      mixed_.panels.for_columns(panel, [&](const Dim& within, const Lanes& lanes) {
+        const Dim column = panel * mixed_.panels.width + within;
+        Evaluator evaluator(b_, lanes);
+        evaluator.provide(mixed_.problem.anchor, b_.read(mixed_.sum(row, column), lanes));
+        evaluator.store_result(mixed_.problem.point(mixed_.item, position, column));
+      });
+    });
+  }
+
+  KernelBuilder& b_;
+  RowBlocks blocks_;
+  HeadProduct scores_;
+  HeadProduct mixed_;
+  std::unique_ptr<RowSource> queries_;
+  RowSweeps sweeps_;
+
+  // The work at hand.
+  Dim first_query_;
+  Dim row_;  ///< The one that is being swept, within its block.
+};
+
+}  // namespace
+
+Dim emit_attention(KernelBuilder& b, const Target& target) {
+  return AttentionKernel(b, target, b.group().nodes_of(Role::Anchor)).emit();
+}
+
+}  // namespace trivet::cpu

@@ -1,0 +1,87 @@
+// The usual outlet: the rest of the group, and a store.
+#include <algorithm>
+
+#include "backend/cpu/gemm/outlet.h"
+#include "backend/evaluator.h"
+#include "ir/expr/shape.h"
+
+namespace trivet::cpu {
+namespace {
+
+class Epilogue : public Outlet {
+ public:
+  Epilogue(KernelBuilder& b, const Target& target, const Contraction& problem, const Panels& panels)
+      : b_(b), target_(target), problem_(problem), panels_(panels) {}
+
+  RowBlocks blocks() const override {
+    const RegisterTile tile = choose_tile(target_, problem_);
+    const Dim rows = product(problem_.rows);
+    int64_t limit = row_limit(target_, problem_, tile);
+    const int64_t least = least_row_limit(target_, problem_, tile);
+    if (const Dim work = rows * panels_.count * product(problem_.batch); work.is_constant())
+      limit = std::min(limit, std::max(work.value() / enough_tasks, least));
+    return RowBlocks::even(rows, limit, tile);
+  }
+  void start(const Dims& item, const Dim& /*block*/) override {
+    first_column_ = problem_.group(item) * problem_.columns;
+  }
+
+  /// The lines' stride is too long for the hardware to see them coming.
+  void prefetch(const Dims& position, const Dim& panel) override {
+    const auto index = [&](int64_t column) {
+      return b_.result_index(point(position, panel, column));
+    };
+    prefetch_row([&](int64_t column) { return b_.locate_result(index(column)); });
+    for (const auto& [name, input] : b_.group().body.inputs()) {
+      if (is_residual(input))
+        prefetch_row([&](int64_t column) { return *b_.locate(input, index(column)); });
+    }
+  }
+
+  void put(const Dims& position, const Dim& panel, const Sums& sums) override {
+    panels_.for_columns(panel, [&](const Dim& column, const Lanes& lanes) {
+      Evaluator evaluator(b_, lanes);
+      evaluator.provide(problem_.anchor, sums(column, lanes));
+      evaluator.store_result(point(position, panel, column));
+    });
+  }
+
+ private:
+  Dims point(const Dims& position, const Dim& panel, const Dim& column) const {
+    return join(position, {first_column_ + panel * panels_.width + column});
+  }
+
+  /// `place` locates a column of the panel.
+  void prefetch_row(const std::function<Location(int64_t)>& place) {
+    const bool is_packed =
+        panels_.width > packed_run && place(packed_run).address - place(0).address != packed_run;
+    for (int64_t column = 0; column < panels_.width;
+         column += is_packed ? packed_run : floats_per_line)
+      b_.prefetch(b_.offset(place(column).buffer, place(column).address));
+  }
+
+  /// Whether the epilogue takes an element of `input` for each of its own.
+  bool is_residual(Value input) const {
+    const auto reads_it = [&](const Node& node) {
+      return node.role == Role::Pointwise && node.id > problem_.anchor->id &&
+             std::ranges::count(node.operands, input) > 0;
+    };
+    return input.shape() == b_.result().shape() &&
+           std::ranges::any_of(b_.group().body.nodes(), reads_it);
+  }
+
+  KernelBuilder& b_;
+  const Target& target_;
+  const Contraction& problem_;
+  const Panels& panels_;
+  Dim first_column_;  ///< Of the item's group.
+};
+
+}  // namespace
+
+std::unique_ptr<Outlet> make_epilogue(KernelBuilder& b, const Target& target,
+                                      const Contraction& problem, const Panels& panels) {
+  return std::make_unique<Epilogue>(b, target, problem, panels);
+}
+
+}  // namespace trivet::cpu

@@ -1,0 +1,57 @@
+// A task takes one row, or one vector of neighbouring rows. After the reductions it sweeps the row
+// once more, if the result is as large as the row.
+#include "backend/cpu/kernels/row_sweeps.h"
+#include "backend/cpu/kernels/skeletons.h"
+#include "support/memory.h"
+
+namespace trivet::cpu {
+namespace {
+
+/// Fewer tasks than this are not traded for wider ones.
+constexpr int64_t least_tasks = 4;
+
+/// How many neighbouring rows to sum up at once, as a global pool does. With several registers, the
+/// sums do not wait for each other, and a sweep uses all of each cache line that it loads.
+int rows_at_once(Value reduction, int lanes) {
+  const Dim& length = reduction.size(-1);  // It is 1 if the vectors run along a row.
+  for (int width = lanes * registers_per_long_vector; width > lanes; width /= 2) {
+    const bool pays = width * sizeof(float) <= cache_line || proves_le(least_tasks * width, length);
+    if (length % width == 0 && pays) return width;
+  }
+  return lanes;
+}
+
+}  // namespace
+
+Dim emit_reduce(KernelBuilder& b, const Target& target) {
+  const Value reduction = b.group().nodes_of(Role::Reduction)[0];
+  const bool result_is_full = b.group().domain == reduction->operands[0].shape();
+  const int width = result_is_full ? target.lanes : rows_at_once(reduction, target.lanes);
+  RowSweeps sweeps(b, width, result_is_full ? b.result() : Value());
+  const auto emit_row = [&](const Dims& row, const Lanes& lanes) {
+    sweeps.reduce(row, lanes);
+    if (!result_is_full) return sweeps.evaluator(lanes).store_result(row);
+    sweeps.sweep([](Evaluator& evaluator, const Dims& index, const Lanes&) {
+      evaluator.store_result(index);
+    });
+  };
+
+  const int64_t axis = sweeps.vector_axis();
+  Dims rows = sweeps.summary_shape();
+  if (axis >= 0) rows[axis] = ceil_div(rows[axis], width);
+  b.for_tasks(product(rows), [&](const Dim& task) {
+    Dims row = unflatten(task, rows);
+    if (sweeps.along_row() || axis < 0) return emit_row(row, {});
+    const Dim& length = sweeps.shape()[axis];
+    const Dim begin = b.let(row[axis], rows[axis]) * width;
+    const Dim count = length % width == 0 ? width : min(length - begin, width);
+    b.for_vectors(begin, count, min(length, width), width,
+                  [&](const Dim& position, const Lanes& lanes) {
+                    row[axis] = position;
+                    emit_row(row, lanes);
+                  });
+  });
+  return product(rows);
+}
+
+}  // namespace trivet::cpu

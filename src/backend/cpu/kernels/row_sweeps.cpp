@@ -1,0 +1,153 @@
+#include "backend/cpu/kernels/row_sweeps.h"
+
+#include <algorithm>
+
+#include "backend/accumulator.h"
+#include "ir/expr/shape.h"
+
+namespace trivet::cpu {
+
+RowSweeps::RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare)
+    : b_(b),
+      lanes_(lanes),
+      long_vector_(lanes * registers_per_long_vector),
+      prepare_(std::move(prepare)),
+      reductions_(b.group().nodes_of(Role::Reduction)) {
+  shape_ = reductions_[0]->operands[0].shape();
+  axes_ = reductions_[0]->integers("axes");
+  for (int64_t axis = 0; axis < std::ssize(shape_); ++axis) {
+    if (shape_[axis] != 1) vector_axis_ = axis;
+  }
+  along_row_ = std::ranges::count(axes_, vector_axis_) > 0;
+  plan_kept_values(last);
+}
+
+Location RowSweeps::slot(size_t id, const Dims& index, const Lanes& lanes) const {
+  const Dim position = dot(permute(index, axes_), dense_strides(kept_shape()));
+  return {kept_.at(id), along_row_ ? position : position * lanes_ + b_.lane(lanes.count)};
+}
+
+/// Whole vectors, so that no access needs a mask.
+Dims RowSweeps::kept_shape() const {
+  Dims padded = shape_;
+  if (along_row_) padded[vector_axis_] = ceil_div(shape_[vector_axis_], lanes_) * lanes_;
+  return permute(padded, axes_);
+}
+
+/// Finds the values with an element for each of the row's that more than one sweep needs.
+void RowSweeps::plan_kept_values(Value last) {
+  Values targets;
+  for (const Value reduction : reductions_) targets.push_back(reduction->operands[0]);
+  if (last) targets.push_back(last);
+  const Dim slots = product(kept_shape()) * (along_row_ ? 1 : lanes_);
+  std::set<size_t> earlier;
+  for (const Value target : targets) {
+    std::set<size_t> seen;
+    for (Values open{target}; !open.empty();) {
+      const Value x = open.back();
+      open.pop_back();
+      const bool is_given =
+          x->role == Role::Reduction || x->role == Role::Anchor || x->role == Role::Leaf;
+      if (is_given || !seen.insert(x->id).second) continue;
+      if (x->role == Role::View || x.shape() != shape_ || !earlier.contains(x->id)) {
+        open.insert(open.end(), x->operands.begin(), x->operands.end());
+      } else if (!kept_.contains(x->id)) {
+        kept_[x->id] = b_.scratch(x.dtype(), slots);
+      }
+    }
+    earlier.merge(seen);
+  }
+}
+
+void RowSweeps::reduce(const Dims& row, const Lanes& row_lanes) {
+  row_ = row;
+  row_lanes_ = row_lanes;
+  totals_.clear();
+  stored_.clear();
+  for (const Value reduction : reductions_)
+    totals_[reduction->id] = along_row_ ? reduce_along_row(reduction) : reduce_rows(reduction);
+}
+
+loop::Value RowSweeps::reduce_rows(Value reduction) {
+  const Accumulator sum(b_, reduction->definition->body->op, {reduction.dtype(), row_lanes_.count},
+                        product(permute(shape_, axes_)));
+  sweep([&](Evaluator& evaluator, const Dims& index, const Lanes&) {
+    sum.add(evaluator.value(reduction->operands[0], index));
+  });
+  return sum.total();
+}
+
+/// The long vectors have a sum of their own, and the few registers that follow them another.
+loop::Value RowSweeps::reduce_along_row(Value reduction) {
+  const Op op = reduction->definition->body->op;
+  const Dim& length = shape_[vector_axis_];
+  const Dim lines = product(permute(shape_, scalar_axes()));
+  const Accumulator long_sum(b_, op, {reduction.dtype(), long_vector_},
+                             lines * (length / long_vector_), {.folded_lanes = lanes_});
+  const Accumulator rest(b_, op, {reduction.dtype(), lanes_}, lines * registers_per_long_vector);
+  const loop::Value neutral = b_.constant(identity(op, reduction.dtype()));
+  sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
+    loop::Value x = evaluator.value(reduction->operands[0], index);
+    if (lanes.count == 1) x = b_.insert(b_.broadcast(neutral, lanes_), 0, x);
+    if (lanes.mask) x = b_.apply(Op::Select, {lanes.mask, x, neutral});
+    (lanes.count == long_vector_ ? long_sum : rest).add(x);
+  });
+  if (proves_le(length, long_vector_ - 1)) return b_.fold_lanes(op, rest.total());
+  if (length % long_vector_ == 0) return b_.fold_lanes(op, long_sum.total());
+  return b_.fold_lanes(op, b_.apply(op, {rest.total(), long_sum.total()}));
+}
+
+Evaluator RowSweeps::evaluator(const Lanes& lanes) const {
+  Evaluator made(b_, lanes);
+  for (const auto& [id, total] : totals_) made.provide(node(id), total);
+  return made;
+}
+
+void RowSweeps::sweep(const Visit& visit) {
+  // A value counts as stored only if every part of the sweep came across it.
+  std::set<size_t> missed;
+  for_elements([&](const Dims& index, const Lanes& lanes) {
+    const Lanes all{lanes.count};
+    Evaluator here = evaluator(lanes);
+    if (prepare_) prepare_(here, index, lanes);
+    for (const size_t id : stored_) here.provide(node(id), b_.read(slot(id, index, lanes), all));
+    visit(here, index, lanes);
+    for (const auto& [id, scratch] : kept_) {
+      if (const loop::Value x = here.computed(node(id))) {
+        b_.write(slot(id, index, lanes), x, all);
+      } else {
+        missed.insert(id);
+      }
+    }
+  });
+  for (const auto& [id, scratch] : kept_) {
+    if (!missed.contains(id)) stored_.insert(id);
+  }
+}
+
+/// Those that are reduced, and that no vector runs along.
+ops::Axes RowSweeps::scalar_axes() const {
+  ops::Axes axes = axes_;
+  std::erase(axes, vector_axis_);
+  return axes;
+}
+
+void RowSweeps::for_elements(const std::function<void(const Dims&, const Lanes&)>& body) {
+  Dims index = row_;
+  const ops::Axes axes = scalar_axes();
+  b_.loops(permute(shape_, axes), [&](const Dims& along) {
+    for (size_t i = 0; i < along.size(); ++i) index[axes[i]] = along[i];
+    if (!along_row_) {
+      body(index, row_lanes_);
+      return;
+    }
+    const Dim& length = shape_[vector_axis_];
+    const auto at = [&](const Dim& position, const Lanes& lanes) {
+      index[vector_axis_] = position;
+      body(index, lanes);
+    };
+    b_.for_long_vectors(length, lanes_, at);
+  });
+}
+
+}  // namespace trivet::cpu

@@ -1,0 +1,64 @@
+// The reductions of a group, for one row at a time. The row is swept once for each reduction, and
+// what a later sweep needs again waits in scratch memory.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "backend/evaluator.h"
+#include "ir/primitives/builder.h"
+
+namespace trivet::cpu {
+
+class RowSweeps {
+ public:
+  /// Is called for each vector of the row's elements, with their index.
+  using Visit = std::function<void(Evaluator&, const Dims&, const Lanes&)>;
+
+  /// `last` is what the caller's own sweep computes, if it has one. `prepare` begins every visit.
+  RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare = {});
+
+  /// Of the reductions' operands, and of their results.
+  const Dims& shape() const { return shape_; }
+  const Dims& summary_shape() const { return reductions_[0].shape(); }
+  /// The last axis that is longer than 1, or -1.
+  int64_t vector_axis() const { return vector_axis_; }
+  /// Whether a vector holds part of one row, or else an element of several.
+  bool along_row() const { return along_row_; }
+
+  /// Carries out the reductions of `row`, or of a vector of neighbouring rows.
+  void reduce(const Dims& row, const Lanes& row_lanes);
+
+  // These two know the reductions of that row.
+  void sweep(const Visit& visit);
+  Evaluator evaluator(const Lanes& lanes) const;
+
+ private:
+  Value node(size_t id) const { return Value(&b_.group().body.nodes()[id]); }
+  void plan_kept_values(Value last);
+  loop::Value reduce_rows(Value reduction);
+  loop::Value reduce_along_row(Value reduction);
+  ops::Axes scalar_axes() const;
+  Dims kept_shape() const;
+  Location slot(size_t id, const Dims& index, const Lanes& lanes) const;
+  void for_elements(const std::function<void(const Dims&, const Lanes&)>& body);
+
+  KernelBuilder& b_;
+  int lanes_;
+  int long_vector_;
+  Visit prepare_;
+  Values reductions_;
+  Dims shape_;
+  ops::Axes axes_;
+  int64_t vector_axis_ = -1;
+  bool along_row_ = false;
+  std::map<size_t, loop::Value> kept_;  ///< Scratch rows, by node id.
+
+  // The row at hand, and what its sweeps have found so far.
+  Dims row_;
+  Lanes row_lanes_;
+  std::map<size_t, loop::Value> totals_;
+  std::set<size_t> stored_;
+};
+
+}  // namespace trivet::cpu

@@ -1,0 +1,75 @@
+#include "backend/cpu/passes/chain_windows.h"
+
+#include <algorithm>
+
+#include "ir/expr/shape.h"
+#include "ir/primitives/builder.h"
+#include "ir/primitives/winograd.h"
+#include "passes/analysis/forms.h"
+#include "passes/analysis/typical_size.h"
+
+namespace trivet {
+namespace {
+
+/// Overlapping blocks add a twelfth of a convolution's depth or less to each vector's work. Up to
+/// this depth, that is less than the vector's way to the last-level cache and back.
+constexpr int64_t shallow = 160;
+constexpr int64_t pixels_of_one_block = 256;
+
+/// Whether `x` slides a small window over an image's channels, one by one, and each of its
+/// positions meets a pixel.
+bool is_small_window(Value x) {
+  const bool is_depthwise = x->is(prim::conv) && !has_packed_weights(*x) &&
+                            x->list("groups")[0] == x.size(-1) &&
+                            x->operands[0].size(-1) == x.size(-1);
+  if ((!is_pool(*x) && !is_depthwise) || x.rank() != 4 || x.dtype() != DType::F32) return false;
+  const Window window = Window::of(*x);
+  return window.before[0].is_constant() && std::ranges::all_of(std::array{0, 1}, [&](int axis) {
+           const Dim& before = window.before[axis];
+           const Dim& after = window.after[axis];
+           return window.size[axis].value() <= 7 && window.dilations[axis] == 1 &&
+                  proves_le(0, min(before, after)) &&
+                  proves_le(before + after, window.size[axis] - 1);
+         });
+}
+
+/// The anchor whose epilogue ends in the stored value `x`, if only pointwise nodes lie between.
+Value anchor_before(Value x, const Stored& stored) {
+  std::map<size_t, Value> open{{x->id, x}};
+  while (!open.empty()) {
+    const Value next = open.extract(std::prev(open.end())).mapped();
+    if (next != x && stored.contains(next->id)) continue;
+    if (next->role == Role::Anchor) return next;
+    if (next->role != Role::Pointwise) continue;
+    for (const Value operand : next->operands) open.emplace(operand->id, operand);
+  }
+  return {};
+}
+
+bool pays(Value first, Value second) {
+  const bool is_winograd = !winograd_axes(first->attributes).empty();
+  if (is_winograd && first->list("dilations") != Dims(2, 1))
+    return false;  // Its tiles make no bands.
+  if (proves_le(second->list("size")[0], second->list("strides")[0])) return true;
+  if (is_winograd) return false;
+  const std::vector<int64_t> shape = typical_shape(first);
+  const int64_t depth = product(first->definition->body->extents).value();
+  return depth <= shallow || shape[1] * shape[2] <= pixels_of_one_block;
+}
+
+}  // namespace
+
+void chain_windows(const Graph& graph, Stored& stored) {
+  const std::vector<int> uses = count_uses(graph);
+  for (const Node& node : graph.nodes()) {
+    if (node.role != Role::Anchor || !is_small_window(Value(&node))) continue;
+    const Value image = node.operands[0];
+    if (!stored.contains(image->id) || uses[image->id] != 1) continue;
+    const Value first = anchor_before(image, stored);
+    if (first && first->is(prim::conv) && has_packed_weights(*first) &&
+        first->list("groups")[0] == 1 && pays(first, Value(&node)))
+      stored.erase(image->id);
+  }
+}
+
+}  // namespace trivet

@@ -1,0 +1,67 @@
+#include "backend/cuda/codegen/intrinsics.h"
+
+namespace trivet::cuda {
+
+using loop::Builder;
+using loop::Type;
+using loop::Value;
+
+void barrier(Builder& b) { b.call("barrier", {}); }
+void warp_barrier(Builder& b) { b.call("warp_barrier", {}); }
+
+Value shuffle_xor(Builder& b, const Value& x, int mask) {
+  if (x.type.lanes == 1) return b.call("shuffle_xor", {x, b.index(mask)}, x.type);
+  Value result = x;
+  for (int i = 0; i < x.type.lanes; ++i)
+    result = b.insert(result, i, shuffle_xor(b, b.extract(x, i), mask));
+  return result;
+}
+
+Value fold_threads(Builder& b, Op op, Value x, int threads, int stride) {
+  for (int mask = threads / 2; mask >= 1; mask /= 2)
+    x = b.apply(op, {x, shuffle_xor(b, x, mask * stride)});
+  return x;
+}
+
+Value load_matrices(Builder& b, const Value& row, int count, bool transposed) {
+  return b.call(fmt::format("load_matrices<{}, {}>", count, transposed), {row},
+                Type{DType::U32, count});
+}
+
+Value multiply_matrices(Builder& b, DType half, const Value& rows, const Value& columns,
+                        const Value& sums) {
+  return b.call(fmt::format("multiply_{}", half), {rows, columns, sums}, sums.type);
+}
+
+void start_copy(Builder& b, const Value& to, const Value& from, int bytes, const Value& valid) {
+  b.call(fmt::format("start_copy<{}>", bytes),
+         {to, from, valid ? valid : b.constant(make_integer(DType::Bool, 1))});
+}
+
+void commit_copies(Builder& b) { b.call("commit_copies", {}); }
+void await_copies(Builder& b, int pending) { b.call(fmt::format("await_copies<{}>", pending), {}); }
+
+Value counters(Builder& b) { return b.call("context.get_counters", {}, Type{DType::U32, 1, true}); }
+
+Dim next_weight_bytes(Builder& b) {
+  return b.bind(b.call("context.get_next_weight_bytes", {}, Type{DType::I64}), max_size);
+}
+
+void prefetch_together(Builder& b, const Value& start, const Dim& bytes) {
+  b.call("prefetch_together", {start, b.index(bytes)});
+}
+
+Value arrive(Builder& b, const Value& counter, const Dim& count) {
+  return b.call("arrive", {counter, b.index(count)}, Type{DType::U32});
+}
+
+void fence(Builder& b) { b.call("fence", {}); }
+
+Value load_fresh(Builder& b, const Value& pointer, int lanes) {
+  return b.call(fmt::format("load_fresh<{}>", lanes), {pointer}, Type{DType::F32, lanes});
+}
+
+void await_earlier_kernels(Builder& b) { b.call("await_earlier_kernels", {}); }
+void admit_next_kernel(Builder& b) { b.call("admit_next_kernel", {}); }
+
+}  // namespace trivet::cuda

@@ -1,0 +1,141 @@
+#include "backend/cuda/gemm/operand_tile.h"
+
+#include <algorithm>
+
+#include "backend/cuda/gemm/tiling.h"
+#include "backend/evaluator.h"
+#include "ir/expr/shape.h"
+#include "support/memory.h"
+
+namespace trivet::cuda {
+namespace {
+
+/// Where the stored value that `x` is mostly made from has the element for `index`.
+std::optional<Location> locate_source(const KernelBuilder& b, Value x, Dims index) {
+  while ((x->role == Role::View || x->role == Role::Pointwise) && !x->operands.empty()) {
+    if (x->role == Role::View)
+      index = substitute(x->definition->body->dims, pair_up(x->definition->index, index));
+    const auto full =
+        std::ranges::find_if(x->operands, [](Value y) { return !y->is(prim::broadcast); });
+    x = full == x->operands.end() ? x->operands[0] : *full;
+  }
+  return b.locate(x, index);
+}
+
+}  // namespace
+
+OperandTile::OperandTile(KernelBuilder& b, Operand operand, Side side, int lines, int depth,
+                         int threads)
+    : b_(b),
+      operand_(std::move(operand)),
+      lines_(lines),
+      depth_(depth),
+      threads_(threads),
+      chunk_(widest_access / static_cast<int>(size_of(operand_.value.dtype()))),
+      along_depth_(side == Side::Left || way_along(false) <= way_along(true)),
+      way_(way_along(along_depth_)),
+      panel_(operand_.panel == fragment_columns ? fragment_columns : lines),
+      // One more chunk puts the rows of a fragment on different banks.
+      panel_stride_(panel_ == fragment_columns ? panel_ : panel_ + chunk_) {}
+
+OperandTile::Way OperandTile::way_along(bool depth) const {
+  const Dim& length = depth ? operand_.depth : operand_.lines;
+  if (length % chunk_ != 0) return Way::Elements;
+  const Dim lane = Dim::variable(chunk_);
+  const Dim along = Dim::variable(length / chunk_) * chunk_ + lane;
+  const Dim across = Dim::variable(depth ? operand_.lines : operand_.depth);
+  const auto [index, conditions] =
+      depth ? operand_.element(across, along) : operand_.element(along, across);
+  const std::optional<Location> source = locate_source(b_, operand_.value, index);
+  const auto varies = [&](const Dim& d) { return depends_on(d, lane); };
+  if (!source || std::ranges::any_of(conditions, varies)) return Way::Elements;
+  const Dim start = source->address - lane;
+  if (varies(start)) return Way::Elements;
+  return b_.locate(operand_.value, index) && start % chunk_ == 0 ? Way::Copies : Way::Vectors;
+}
+
+int64_t OperandTile::bytes() const {
+  const int elements =
+      along_depth_ ? lines_ * (depth_ + chunk_) : lines_ / panel_ * depth_ * panel_stride_;
+  return round_up(elements / chunk_ * int64_t{widest_access}, loop::shared_alignment);
+}
+
+bool OperandTile::is_constant() const {
+  const std::vector<NamedValue>& inputs = b_.group().body.inputs();
+  const size_t number =
+      std::ranges::find(inputs, operand_.value, &NamedValue::value) - inputs.begin();
+  return number < inputs.size() && b_.group().inputs[number]->is(prim::constant);
+}
+
+loop::Value OperandTile::at(const loop::Value& memory, const Dim& line, const Dim& k) const {
+  const Dim position = along_depth_ ? line * (depth_ + chunk_) + k
+                                    : (line / panel_ * depth_ + k) * panel_stride_ + line % panel_;
+  return b_.offset(b_.bitcast(memory, operand_.value.dtype()), position);
+}
+
+/// The line and the depth. Neighbouring threads take what is likely to be adjacent in memory.
+std::pair<Dim, Dim> OperandTile::chunk_start(const Dim& number) const {
+  if (way_ == Way::Elements) return {number % lines_, number / lines_ * chunk_};
+  if (along_depth_) return {number / (depth_ / chunk_), number % (depth_ / chunk_) * chunk_};
+  const Dims index = unflatten(number, {lines_ / panel_, depth_, panel_ / chunk_});
+  return {index[0] * panel_ + index[2] * chunk_, index[1]};
+}
+
+void OperandTile::stage(const loop::Value& memory, const Dim& first_line,
+                        const Dim& first_k) const {
+  const int chunks = lines_ * depth_ / chunk_;
+  const int64_t rounds = ceil_div(chunks, threads_);
+  const auto round = [&](const Dim& i) {
+    const Dim number = i * threads_ + b_.thread(threads_);
+    b_.when_holds(chunks - 1 - number, [&] {
+      const auto [line, k] = chunk_start(number);
+      stage_chunk(at(memory, line, k), first_line + line, first_k + k);
+    });
+  };
+  if (way_ != Way::Copies) return b_.loop(rounds, round);
+  for (int64_t i = 0; i < rounds; ++i) round(i);
+}
+
+void OperandTile::stage_chunk(const loop::Value& to, const Dim& line, const Dim& k) const {
+  if (way_ == Way::Elements) {
+    loop::Value chunk = b_.constant(make_scalar(operand_.value.dtype(), 0), chunk_);
+    for (int i = 0; i < chunk_; ++i) chunk = b_.insert(chunk, i, compute(element(line, k + i), 1));
+    return b_.store(to, chunk);
+  }
+  const Element first = element(line, k);
+  if (way_ == Way::Copies) {
+    const Location from = *b_.locate(operand_.value, first.index);
+    return start_copy(b_, to, b_.offset(from.buffer, recombine(from.address)), widest_access,
+                      all_hold(first.conditions));
+  }
+  const Dim lane = b_.lane(chunk_);
+  const Element all = along_depth_ ? element(line, k + lane) : element(line + lane, k);
+  b_.store(to, compute({all.index, first.conditions}, chunk_));
+}
+
+Element OperandTile::element(const Dim& line, const Dim& k) const {
+  Element found = operand_.element(line, k);
+  found.conditions = join({operand_.lines - 1 - line, operand_.depth - 1 - k}, found.conditions);
+  std::erase_if(found.conditions, [](const Dim& d) { return proves_le(0, d); });
+  return found;
+}
+
+/// Null if there is none.
+loop::Value OperandTile::all_hold(const Dims& conditions) const {
+  loop::Value all;
+  for (const Dim& d : conditions) all = all ? b_.apply(Op::And, {all, b_.holds(d)}) : b_.holds(d);
+  return all;
+}
+
+loop::Value OperandTile::compute(const Element& element, int lanes) const {
+  const auto evaluate = [&] {
+    return b_.broadcast(Evaluator(b_, {lanes}).value(operand_.value, element.index), lanes);
+  };
+  if (element.conditions.empty()) return evaluate();
+  const loop::Value result =
+      b_.variable(b_.constant(make_scalar(operand_.value.dtype(), 0), lanes));
+  b_.when(all_hold(element.conditions), [&] { b_.set(result, evaluate()); });
+  return b_.get(result);
+}
+
+}  // namespace trivet::cuda

@@ -1,0 +1,57 @@
+// One step's part of an operand, in shared memory. The block's threads bring it there together, in
+// chunks of 16 bytes. What lies outside the operand, or in a convolution's padding, becomes zeros.
+#pragma once
+
+#include "backend/cuda/gemm/product.h"
+#include "backend/kernel_builder.h"
+
+namespace trivet::cuda {
+
+class OperandTile {
+ public:
+  /// The left operand's chunks always run along the depth. The right one's run as it is stored.
+  enum class Side : uint8_t { Left, Right };
+
+  OperandTile(KernelBuilder& b, Operand operand, Side side, int lines, int depth, int threads);
+
+  int64_t bytes() const;
+  /// Whether a chunk is part of one line, or else has an element of several.
+  bool runs_along_depth() const { return along_depth_; }
+  /// Whether no kernel writes what the tile is made from.
+  bool is_constant() const;
+
+  /// The address of an element, where the tile lies at `memory`.
+  loop::Value at(const loop::Value& memory, const Dim& line, const Dim& k) const;
+
+  /// Fills the tile, or starts the copies that do.
+  void stage(const loop::Value& memory, const Dim& first_line, const Dim& first_k) const;
+
+ private:
+  /// From the slowest to the fastest.
+  enum class Way : uint8_t {
+    Elements,  ///< Each is computed on its own, as for an image of three channels.
+    Vectors,   ///< A chunk is computed at once.
+    Copies,    ///< A chunk lies in memory as it is, and need not pass through registers.
+  };
+
+  Way way_along(bool depth) const;
+  std::pair<Dim, Dim> chunk_start(const Dim& number) const;
+  Element element(const Dim& line, const Dim& k) const;
+  loop::Value all_hold(const Dims& conditions) const;
+  loop::Value compute(const Element& element, int lanes) const;
+  void stage_chunk(const loop::Value& to, const Dim& line, const Dim& k) const;
+
+  KernelBuilder& b_;
+  Operand operand_;
+  int lines_;
+  int depth_;
+  int threads_;
+  int chunk_;  ///< In elements.
+  bool along_depth_;
+  Way way_;
+  // Where chunks run across lines: how many lie side by side, and how far apart their rows are.
+  int panel_;
+  int panel_stride_;
+};
+
+}  // namespace trivet::cuda

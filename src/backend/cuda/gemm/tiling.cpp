@@ -1,0 +1,199 @@
+#include "backend/cuda/gemm/tiling.h"
+
+#include <algorithm>
+#include <array>
+
+#include "backend/cuda/kernels/threads.h"
+#include "ir/expr/shape.h"
+#include "ir/loop/ir.h"
+#include "support/memory.h"
+
+namespace trivet::cuda {
+namespace {
+
+constexpr int64_t likely_unknown = 128;
+
+constexpr std::array tile_rows{16, 32, 64, 128};
+constexpr std::array tile_columns{8, 16, 24, 32, 48, 64, 96, 128};
+constexpr std::array split_counts{1, 2, 3, 4, 8, 16};
+/// 64 registers of sums leave enough of 128 for two blocks to share a multiprocessor.
+constexpr int most_fragments = 16;
+constexpr int most_stages = 12;
+/// The shared memory that the driver keeps for each block.
+constexpr int64_t block_reserve = 1024;
+
+// Estimates for one multiprocessor of an H100, in work per cycle and in cycles.
+constexpr double l2_bytes_per_cycle = 40;
+constexpr double shared_bytes_per_cycle = 128;
+constexpr double tensor_products_per_cycle = 2048;
+constexpr double float_products_per_cycle = 110;
+constexpr double load_latency = 600;
+constexpr double barrier_cycles = 80;  // With the wait for the first fragments.
+constexpr double split_cycles = 2000;  // Three trips to the second-level cache, and two fences.
+/// A kernel that takes longer loses more where two of its blocks meet than it gains by starting
+/// early.
+constexpr double longest_to_share = 3000;
+
+/// Two kinds of work that overlap, but not wholly.
+double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) / 4; }
+
+/// The sizes to plan for.
+struct Plan {
+  const Gpu& gpu;
+  int64_t items;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  int element_bytes;
+  bool on_tensor_cores;
+  bool is_static;
+  bool has_packed_weights;
+  bool has_ragged_rows;
+
+  int64_t tiles(const Tiling& t) const {
+    return items * ceil_div(rows, t.rows) * ceil_div(columns, t.columns);
+  }
+  int64_t steps(const Tiling& t) const { return ceil_div(depth, int64_t{t.depth} * t.splits); }
+  /// Whether each block can have a multiprocessor to itself.
+  bool is_one_wave(const Tiling& t) const {
+    return is_static && tiles(t) * t.splits <= gpu.multiprocessors;
+  }
+  /// Whether a second block has room beside it: one of this kernel's, or of the next kernel's.
+  bool fits_twice(const Tiling& t) const {
+    return 2 * t.shared_bytes(element_bytes) + block_reserve <= gpu.shared_bytes;
+  }
+};
+
+int count_stages(const Plan& plan, Tiling t) {
+  const int64_t least = plan.is_static && plan.steps(t) == 1 ? 1 : 2;
+  // Without cp.async, nothing is on its way while a thread multiplies.
+  const int64_t most = plan.gpu.capability < 80 ? 2 : most_stages;
+  t.stages = static_cast<int>(std::clamp(plan.steps(t), least, most));
+  // A lone block still leaves room for one of a lighter kernel, such as attention.
+  const auto fits = [&] {
+    return plan.is_one_wave(t) ? 4 * t.shared_bytes(plan.element_bytes) <= 3 * plan.gpu.shared_bytes
+                               : plan.fits_twice(t);
+  };
+  while (t.stages > least && !fits()) --t.stages;
+  return t.stages;
+}
+
+bool is_possible(const Plan& plan, const Tiling& t) {
+  if (t.rows % (t.row_warps * fragment_rows) != 0 ||
+      t.columns % (t.column_warps * fragment_columns) != 0)
+    return false;
+  const int fragments =
+      t.rows / t.row_warps / fragment_rows * (t.columns / t.column_warps / fragment_columns);
+  const bool may_split = plan.is_static && plan.tiles(t) < plan.gpu.multiprocessors;
+  return fragments <= most_fragments && (t.splits == 1 || may_split) &&
+         t.depth % (t.depth_warps * fragment_depth) == 0 &&
+         t.shared_bytes(plan.element_bytes) <= plan.gpu.shared_bytes;
+}
+
+/// The cycles that one step keeps a multiprocessor's parts busy.
+struct StepCost {
+  double loading;
+  double working;
+};
+
+StepCost cost_of_step(const Plan& plan, const Tiling& t) {
+  const double line_bytes = t.depth * plan.element_bytes;
+  // Each line is written to shared memory once, and read by each warp that needs it.
+  const int lines = t.rows * (t.column_warps + 1) + t.columns * (t.row_warps + 1);
+  const double sharing = lines * line_bytes / shared_bytes_per_cycle;
+  const double multiplying =
+      t.rows * t.columns * t.depth /
+      (plan.on_tensor_cores ? tensor_products_per_cycle : float_products_per_cycle);
+  return {(t.rows + t.columns) * line_bytes / l2_bytes_per_cycle,
+          overlapped(sharing, multiplying) + barrier_cycles};
+}
+
+/// Roughly how long the busiest multiprocessor takes.
+double cycles(const Plan& plan, const Tiling& t) {
+  const auto [loading, working] = cost_of_step(plan, t);
+  const auto steps = static_cast<double>(plan.steps(t));
+  const double step = overlapped(loading, working);
+  // With few stages, a step's operands are asked for too late to be there in time.
+  const double pace =
+      steps <= t.stages ? step : std::max(step, (load_latency + loading) / (t.stages - 1));
+  const double summing = 2 * static_cast<double>(t.sums_bytes()) / shared_bytes_per_cycle;
+  double alone = load_latency + loading + (steps - 1) * pace + working + summing;
+  if (plan.has_packed_weights && plan.is_one_wave(t)) {
+    // The first weights arrive, in part, while the kernel before still runs.
+    const double early = steps <= t.stages ? steps : t.stages - 1;
+    alone -= early * loading * t.columns / (t.rows + t.columns) / 4;
+  }
+  if (plan.has_ragged_rows) {
+    // A thread waits for each chunk that it gathers.
+    const int chunks = t.rows * t.depth * plan.element_bytes / widest_access;
+    alone += steps * static_cast<double>(ceil_div(chunks, t.threads())) * load_latency;
+  }
+  // Each split stores its sums, and the last one loads them all.
+  const double joining = 4.0 * (t.splits + 1) * t.rows * t.columns / l2_bytes_per_cycle;
+  const auto blocks =
+      static_cast<double>(ceil_div(plan.tiles(t) * t.splits, plan.gpu.multiprocessors));
+  // A second block on the multiprocessor works while the first one waits.
+  const double further = plan.fits_twice(t) ? std::max(steps * step + summing, alone / 2) : alone;
+  return alone + (blocks - 1) * further + (t.splits > 1 ? split_cycles + joining : 0);
+}
+
+/// Each way to cut a tile among the warps, with steps of 64 to 512 bytes.
+void add_candidates(const Plan& plan, Tiling t, int warps, std::vector<Tiling>& found) {
+  for (t.row_warps = 1; t.row_warps <= warps; t.row_warps *= 2) {
+    for (t.column_warps = 1; t.row_warps * t.column_warps <= warps; t.column_warps *= 2) {
+      t.depth_warps = warps / (t.row_warps * t.column_warps);
+      for (int bytes = 64; bytes <= 512; bytes *= 2) {
+        t.depth = bytes / plan.element_bytes;
+        t.stages = count_stages(plan, t);
+        if (is_possible(plan, t)) found.push_back(t);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int64_t Tiling::shared_bytes(int element_bytes) const {
+  // Whichever way an operand's chunks run, each run of them may be padded by one.
+  const int64_t stage = int64_t{rows + columns} * (depth * element_bytes + widest_access) +
+                        int64_t{depth} * widest_access + 2 * loop::shared_alignment;
+  return std::max(stages * stage, sums_bytes()) + 2 * loop::shared_alignment;
+}
+
+int64_t likely(const Dim& count) {
+  return std::max(estimate(count, 1), count.is_constant() ? 1 : likely_unknown);
+}
+
+Tiling choose_tiling(const Gpu& gpu, const Product& product) {
+  const Dims sizes{trivet::product(product.batch), trivet::product(product.rows), product.columns,
+                   product.depth};
+  const Plan plan{.gpu = gpu,
+                  .items = likely(sizes[0]),
+                  .rows = likely(sizes[1]),
+                  .columns = likely(sizes[2]),
+                  .depth = likely(sizes[3]),
+                  .element_bytes = product.element_bytes(),
+                  .on_tensor_cores = product.suits_tensor_cores(gpu),
+                  .is_static = constants(sizes).has_value(),
+                  .has_packed_weights = product.is_packed(),
+                  .has_ragged_rows = product.has_ragged_rows()};
+  std::vector<Tiling> candidates;
+  for (const int rows : tile_rows) {
+    for (const int columns : tile_columns) {
+      for (const int splits : split_counts) {
+        const Tiling tile{.rows = rows, .columns = columns, .splits = splits};
+        add_candidates(plan, tile, 8, candidates);
+        // Four warps have fewer sums to add up, but cannot keep a busy multiprocessor fed, and
+        // lack the registers for copies without cp.async.
+        if (plan.on_tensor_cores && gpu.capability >= 80 && plan.is_one_wave(tile))
+          add_candidates(plan, tile, 4, candidates);
+      }
+    }
+  }
+  Tiling best = std::ranges::min(candidates, {}, [&](const Tiling& t) { return cycles(plan, t); });
+  if (plan.is_one_wave(best) && cycles(plan, best) > longest_to_share)
+    best.claimed_bytes = gpu.shared_bytes / 2 + block_reserve;
+  return best;
+}
+
+}  // namespace trivet::cuda

@@ -1,0 +1,41 @@
+#include "backend/cuda/kernels/threads.h"
+
+#include <algorithm>
+
+#include "ir/expr/range.h"
+
+namespace trivet::cuda {
+
+int lanes_for(const KernelBuilder& b, const Dim& length) {
+  const auto is_narrow = [](Value x) { return size_of(x.dtype()) <= 2; };
+  int lanes = is_narrow(b.result()) || std::ranges::any_of(b.group().inputs, is_narrow) ? 8 : 4;
+  while (length % lanes != 0) lanes /= 2;
+  return lanes;
+}
+
+Dim for_threads(KernelBuilder& b, const Dim& count, const loop::Builder::LoopBody& body) {
+  Dim blocks = ceil_div(count, small_block);
+  const Dim item = b.task(blocks) * small_block + b.thread(small_block);
+  b.when_holds(count - 1 - item, [&] { body(b.let(item, count)); });
+  return blocks;
+}
+
+void for_strided(KernelBuilder& b, const Dim& first, int step, const Dim& count,
+                 const loop::Builder::LoopBody& body) {
+  const Dim most = ceil_div(count, step);
+  b.loop(0, ceil_div(count - first, step), most,
+         [&](const Dim& i) { body(b.let(first + i * step, count)); });
+}
+
+int64_t estimate(const Dim& d, int64_t guess) {
+  int64_t sum = d.offset();
+  for (const Term& term : d.terms()) {
+    int64_t value = term.scale;
+    for (const auto& factor : term.factors)
+      value = saturate(__int128{value} * std::clamp(guess, factor->range.min, factor->range.max));
+    sum = saturate(__int128{sum} + value);
+  }
+  return std::clamp<int64_t>(sum, 1, max_size);
+}
+
+}  // namespace trivet::cuda

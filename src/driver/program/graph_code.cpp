@@ -1,0 +1,167 @@
+#include "driver/program/graph_code.h"
+
+#include <algorithm>
+
+#include "backend/contraction.h"
+#include "ir/primitives/control.h"
+#include "ir/primitives/ordering.h"
+#include "support/memory.h"
+
+namespace trivet {
+namespace {
+
+/// A multiply-add counts as two, and any other operation on floats as one. Of a Winograd
+/// convolution, only the products that it really does are counted.
+Dim count_flops(const Graph& body) {
+  Dim flops;
+  for (const Node& node : body.nodes()) {
+    const TensorType& type = node.definition->type;
+    if (!is_float(type.dtype) || node.role == Role::Leaf || node.role == Role::View ||
+        node.role == Role::Indexing)
+      continue;
+    if (node.is(prim::matmul) || node.is(prim::conv)) {
+      const Contraction work{Value(&node)};
+      flops = flops + product(work.batch) * product(work.rows) * work.columns * work.depth * 2;
+      continue;
+    }
+    const Dim terms = is_ordering(node) ? 1 : product(node.definition->body->extents);
+    flops = flops + product(type.shape) * terms;
+  }
+  return flops;
+}
+
+/// How many elements of `x` its group reads: fewer than all, where a slice or a gather picks them.
+Dim elements_read(Value x) {
+  Dim all = product(x.shape());
+  Values users;
+  for (const Node& node : x.graph().nodes()) {
+    if (std::ranges::count(node.operands, x) > 0) users.emplace_back(&node);
+  }
+  if (users.size() != 1) return all;
+  const Value user = users[0];
+  const bool picks =
+      user->is(prim::gather) || (user->role == Role::View && !user->is(prim::broadcast));
+  return picks ? min(all, elements_read(user)) : all;
+}
+
+Dim count_bytes(const Group& group) {
+  Dim bytes = bytes_of(group.result);
+  for (const auto& [name, input] : group.body.inputs()) {
+    bytes = bytes + elements_read(input) * static_cast<int64_t>(size_of(input.dtype()));
+  }
+  return bytes;
+}
+
+/// Leaves out broadcasts of small constants, which all nodes share with the first that needed them.
+std::vector<std::string> list_sources(const Graph& body) {
+  std::vector<std::string> sources;
+  for (const Node& node : body.nodes()) {
+    const bool shared = node.is(prim::broadcast) && node.operands[0]->is(prim::constant) &&
+                        node.id != body.outputs()[0].value->id;
+    if (node.role == Role::Leaf || shared) continue;
+    const std::string source = to_text(node.source);
+    if (std::ranges::count(sources, source) == 0) sources.push_back(source);
+  }
+  return sources;
+}
+
+/// The values whose buffers are dead after each node, by its id. Unused inputs' are after theirs.
+std::map<size_t, Values> last_uses(const Graph& graph, const Schedule& schedule) {
+  const auto buffer = [&](Value x) { return schedule.layout.placements.at(x->id).buffer; };
+  std::map<size_t, size_t> last;
+  const auto use = [&](Value x, size_t user) { last[buffer(x)] = std::max(last[buffer(x)], user); };
+  for (const NamedValue& input : graph.inputs()) use(input.value, input.value->id);
+  for (const Group& group : schedule.groups) {
+    for (const Value input : group.inputs) use(input, group.result->id);
+  }
+  for (const Node& node : graph.nodes()) {
+    if (!node.is_control()) continue;
+    for (const Value operand : node.operands) use(operand, node.id);
+  }
+  for (const NamedValue& output : graph.outputs()) last.erase(buffer(output.value));
+  std::map<size_t, Values> dead;
+  for (const auto& [number, user] : last)
+    dead[user].push_back(schedule.layout.buffers[number].value);
+  return dead;
+}
+
+}  // namespace
+
+Dim bytes_of(Value x) { return product(x.shape()) * static_cast<int64_t>(size_of(x.dtype())); }
+
+GraphCode::GraphCode(Shared shared, const Graph& graph, const Schedule& schedule)
+    : shared_(shared),
+      program_(shared.assembly.program),
+      size_(shared.size),
+      graph_(graph),
+      schedule_(schedule),
+      first_buffer_(program_.buffers.size()) {
+  Assembly& assembly = shared.assembly;
+  for (const auto& [value, bytes] : schedule.layout.buffers) {
+    Buffer& buffer = program_.buffers.emplace_back();
+    if (!value->is(prim::constant)) continue;
+    buffer = {Buffer::Kind::Weight, round_up(assembly.weight_bytes, cache_line), bytes.value(),
+              value.dtype(), value->constant.shape()};
+    assembly.weights.emplace_back(buffer.offset, value->constant);
+    assembly.weight_bytes = buffer.offset + buffer.bytes;
+  }
+}
+
+BufferRegister GraphCode::buffer_of(Value x) const {
+  return first_buffer_ + schedule_.layout.placements.at(x->id).buffer;
+}
+
+void GraphCode::emit() {
+  std::map<size_t, std::vector<SizeCheck>> checks = checks_by_place(graph_);
+  std::map<size_t, Values> dead = last_uses(graph_, schedule_);
+  for (const SizeCheck& check : checks[0]) size_.enforce(check);
+  size_t group = 0;
+  for (const Node& node : graph_.nodes()) {
+    if (node.is_control()) {
+      emit_control(node);
+      for (const SizeCheck& check : checks[node.id + 1]) size_.enforce(check);
+    } else if (group < schedule_.groups.size() && schedule_.groups[group].result->id == node.id) {
+      emit_launch(group++);
+    }
+    for (const Value value : dead[node.id]) release(buffer_of(value));
+  }
+}
+
+void GraphCode::emit_launch(size_t number) {
+  const Group& group = schedule_.groups[number];
+  const BufferRegister result = buffer_of(group.result);
+  const Allocate allocate{result, size_(schedule_.layout.buffers[result - first_buffer_].bytes)};
+  const auto& [kernel, checks] = shared_.kernels[schedule_.kernel_of[number]];
+  Launch call{.kernel = static_cast<uint32_t>(schedule_.kernel_of[number]),
+              .sizes = size_(substitute(kernel.sizes, schedule_.layout.of(group).offsets)),
+              .tasks = size_(kernel.tasks),
+              .scratch_bytes = size_(kernel.scratch_bytes),
+              .flops = size_(count_flops(group.body)),
+              .bytes = size_(count_bytes(group)),
+              .sources = list_sources(group.body)};
+  for (const Value input : group.inputs) call.buffers.push_back(buffer_of(input));
+  call.buffers.push_back(result);
+  for (const size_t id : checks) call.checks.push_back(to_text(group.body.nodes()[id].source));
+  if (allocated_.insert(result).second) add(allocate);
+  add(std::move(call));
+}
+
+void GraphCode::release(BufferRegister buffer) {
+  if (program_.buffers[buffer].kind == Buffer::Kind::Temporary) add(Release{buffer});
+}
+
+GraphCode::Buffers GraphCode::new_buffers(size_t count) {
+  Buffers made;
+  while (made.size() < count) {
+    made.push_back(program_.buffers.size());
+    program_.buffers.emplace_back();
+  }
+  return made;
+}
+
+uint32_t GraphCode::add(Instruction instruction) {
+  program_.instructions.push_back(std::move(instruction));
+  return program_.instructions.size() - 1;
+}
+
+}  // namespace trivet

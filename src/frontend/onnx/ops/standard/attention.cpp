@@ -1,0 +1,137 @@
+// Attention, with its masks and caches, and rotary embeddings.
+#include "ops/nn/attention.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "frontend/onnx/operators.h"
+#include "frontend/onnx/tensors.h"
+#include "ops/math/math.h"
+#include "ops/tensor/shaping.h"
+
+namespace trivet::onnx {
+namespace {
+
+constexpr double never = -std::numeric_limits<double>::infinity();
+
+/// An input as [batch, heads, length, width]. One of rank 3 has its heads side by side.
+Value by_head(NodeReader& node, size_t index, std::string_view head_count) {
+  const Value x = node.input(index);
+  const std::optional<int64_t> heads = node.integer(head_count);
+  require(x.rank() == 3 || x.rank() == 4, "input {} is {}, and must have 3 or 4 axes", index,
+          x.type());
+  return x.rank() == 4 ? x : ops::split_heads(x, required(heads, head_count));
+}
+
+Value after_past(Value past, Value x, const std::string& what) {
+  if (!past) return x;
+  require(past.rank() == 4, "{} is {}, and must have 4 axes", what, past.type());
+  return ops::concat({ops::conform(past, {x.size(0), x.size(1), past.size(2), x.size(3)}, what), x},
+                     2);
+}
+
+/// Hides all keys but those that `allowed` marks.
+void restrict_to(ops::AttentionOptions& options, Value allowed) {
+  options.visible = options.visible ? ops::apply(Op::And, {options.visible, allowed}) : allowed;
+}
+
+void apply_mask(NodeReader& node, Value mask, Value key, ops::AttentionOptions& options) {
+  const bool is_bias = mask.dtype() != DType::Bool;
+  if (is_bias) mask = ops::cast(mask, widened(key.dtype()));
+  const Value hidden = ops::scalar_like(mask, is_bias ? never : 0);
+  // From opset 24 on, a mask that is too short does not broadcast: it hides the keys past its end.
+  if (node.opset() >= 24 && mask.rank() > 0) {
+    const Dim missing = key.size(2) - mask.size(-1);
+    node.graph().check(
+        {missing, "attn_mask covers {} keys, but there are {}", {mask.size(-1), key.size(2)}});
+    const Dims none(mask.rank(), 0);
+    mask = ops::pad(mask, none, join(part(none, 1), {missing}), hidden);
+  }
+  if (is_bias) options.bias = mask;
+  restrict_to(options, is_bias ? ops::apply(Op::Not, {ops::equal(mask, hidden)}) : mask);
+}
+
+/// How far from its own position a query sees, if there is a limit.
+std::optional<int64_t> window_size(NodeReader& node, std::string_view name) {
+  const int64_t size = node.opset() >= 25 ? node.integer(name).value_or(-1) : -1;
+  require(size >= -1, "{} is {}", name, size);
+  return size < 0 ? std::nullopt : std::optional(std::min(size, max_size));
+}
+
+/// The masks that follow from positions. The queries come after `past` keys, or else are the last
+/// of the keys that are not padding.
+void apply_positions(NodeReader& node, Value query, Value key, const Dim& past,
+                     ops::AttentionOptions& options) {
+  const Value keys = ops::iota(node.graph(), key.size(2));
+  Value first = ops::size_like(keys, past);
+  if (Value filled = node.opset() >= 24 ? node.optional_input(6) : Value()) {
+    require(!node.optional_input(4), "nonpad_kv_seqlen cannot go with past_key");
+    filled = ops::unsqueeze(ops::conform(filled, {query.size(0)}, "nonpad_kv_seqlen"), {1, 2, 3});
+    restrict_to(options, ops::less(keys, filled));
+    first = filled - ops::size_like(keys, query.size(2));
+  }
+  const Value ahead = keys - (ops::unsqueeze(ops::iota(node.graph(), query.size(2)), {1}) + first);
+  const std::optional<int64_t> left = window_size(node, "left_window_size");
+  std::optional<int64_t> right = window_size(node, "right_window_size");
+  if (node.flag("is_causal")) right = 0;
+  if (left) restrict_to(options, ops::less(ops::size_like(keys, -*left - 1), ahead));
+  if (right) restrict_to(options, ops::less(ahead, ops::size_like(keys, *right + 1)));
+}
+
+std::optional<DType> softmax_precision(NodeReader& node) {
+  const std::optional<int64_t> code = node.integer("softmax_precision");
+  if (!code) return std::nullopt;
+  const DType type = to_dtype(*code);
+  require(is_float(type), "softmax_precision is {}, which is not a float", type);
+  return widened(type);
+}
+
+Values attention(NodeReader& node) {
+  node.keep_halves();  // The values may have a type of their own, which their cache keeps.
+  const Value past_key = node.optional_input(4);
+  const Value past_value = node.optional_input(5);
+  require(!past_key == !past_value, "past_key and past_value must come together");
+  const Value query = by_head(node, 0, "q_num_heads");
+  const Value key = after_past(past_key, by_head(node, 1, "kv_num_heads"), "past_key");
+  const Value value = after_past(past_value, by_head(node, 2, "kv_num_heads"), "past_value");
+  ops::AttentionOptions options{.scale = node.real("scale"),
+                                .cap = node.real("softcap").value_or(0),
+                                .precision = softmax_precision(node)};
+  if (const Value mask = node.optional_input(3)) apply_mask(node, mask, key, options);
+  apply_positions(node, query, key, past_key ? past_key.size(2) : 0, options);
+
+  const ops::Attention done = ops::attention(ops::widen(query), ops::widen(key),
+                                             ops::cast(value, widened(query.dtype())), options);
+  const Values stages{done.products, done.capped, done.scores, done.weights};
+  const int64_t stage = node.integer("qk_matmul_output_mode").value_or(0);
+  require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode is {}", stage);
+  const Value y = node.input(0).rank() == 4 ? done.result : ops::merge_heads(done.result);
+  return {ops::cast(y, query.dtype()), key, value, ops::cast(stages[stage], query.dtype())};
+}
+
+Values rotary_embedding(NodeReader& node) {
+  const Value x = by_head(node, 0, "num_heads");
+  const int64_t given = node.integer("rotary_embedding_dim").value_or(0);
+  const Dim width = given == 0 ? x.size(3) : given;
+  node.graph().check_equal(width % 2, 0, "cannot turn {} elements in pairs", {width});
+  const Value positions = node.optional_input(3);
+  const auto angles = [&](size_t index, const std::string& what) {
+    Value table = node.input(index);
+    if (positions) table = ops::take(table, positions, 0);
+    require(table.rank() == 3, "{} gives {}, not [batch, length, pairs]", what, table.type());
+    table = ops::conform(table, {table.size(0), table.size(1), width / 2}, what);
+    return ops::unsqueeze(table, {1});
+  };
+  const Value cos = angles(1, "cos_cache");
+  const Value y = ops::rotate_pairs(x, cos, angles(2, "sin_cache"), node.flag("interleaved"));
+  return {node.input(0).rank() == 4 ? y : ops::merge_heads(y)};
+}
+
+}  // namespace
+
+const OperatorTable attention_operators{
+    {"Attention", attention},
+    {"RotaryEmbedding", rotary_embedding},
+};
+
+}  // namespace trivet::onnx

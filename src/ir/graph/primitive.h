@@ -1,0 +1,106 @@
+// What defines a primitive. Type inference, the interpreter, fusion and lowering all work from
+// this.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/expr/expr.h"
+
+namespace trivet {
+
+inline constexpr int max_rank = 16;
+inline constexpr int max_region_depth = 64;
+
+/// Throws ModelError past `max_rank`.
+void check_rank(size_t rank);
+
+class Graph;
+
+/// The graphs inside a branch or a loop. They see the sizes around them, but only their own values.
+using Regions = std::vector<std::shared_ptr<const Graph>>;
+
+struct TensorType {
+  DType dtype = DType::F32;
+  Dims shape;
+
+  bool operator==(const TensorType&) const = default;
+};
+
+/// Such as "f32[batch,512]".
+std::string to_text(const TensorType& type);
+
+using Attributes = std::map<std::string, Dims, std::less<>>;
+
+/// A rule on sizes: `condition` is not negative. Each "{}" in `rule` stands for one of `values`.
+struct SizeRule {
+  Dim condition;
+  std::string rule;
+  Dims values;
+};
+
+/// A condition that holds where `a` equals `b`.
+inline Dim equality(const Dim& a, const Dim& b) { return min(a - b, b - a); }
+
+/// "[{},{}]", with a place for each of `shape`.
+std::string placeholders(const Dims& shape);
+
+struct Definition {
+  TensorType type;
+  Dims index;  ///< A variable for each axis of the result.
+  Expr body;   ///< The element at `index`. A leaf has none.
+
+  /// Set for a view that shows each element of its operand exactly once.
+  struct Inverse {
+    Dims from;  ///< A variable for each axis of the operand.
+    Dims to;    ///< Where that element is in the result.
+  };
+  std::optional<Inverse> inverse;
+
+  /// What must hold for `body` to stay inside its operands.
+  std::vector<SizeRule> rules;
+
+  /// Of a branch or a loop, which has no value itself: a `result` node stands for each of these.
+  std::vector<TensorType> results;
+};
+
+struct Primitive;
+
+/// A primitive with the types of its operands and its attributes. The accessors throw ModelError.
+struct Call {
+  const Primitive& primitive;
+  std::vector<TensorType> operands;
+  const Attributes& attributes;
+  Regions regions;
+
+  void expect_operands(size_t count) const;
+  const Dims& list(std::string_view name) const;
+  const Dims& list(std::string_view name, size_t length) const;
+  std::vector<int64_t> integers(std::string_view name) const;
+  int64_t integer(std::string_view name) const;
+  Expr load(int operand, Dims index) const;
+};
+
+struct Primitive {
+  std::string name;
+  std::function<Definition(const Call&)> define;
+  /// An anchor has a skeleton of its own, for which its definition is the oracle and the fallback.
+  bool is_anchor = false;
+};
+
+/// How a node takes part in fusion. It follows from the definition.
+enum class Role : uint8_t {
+  Leaf,       ///< Computed by no kernel: an input, a constant, or control flow.
+  View,       ///< One element of its operand, or something that its index alone decides.
+  Pointwise,  ///< Computed from its operands' elements at its own index.
+  Indexing,   ///< Picks elements under conditions, or at indices that are data.
+  Reduction,
+  Anchor,
+};
+
+Role role_of(const Primitive& primitive, const Definition& definition);
+
+}  // namespace trivet

@@ -1,0 +1,299 @@
+// Matrix products, convolutions and pools, and the packing of their weights.
+#include "ir/primitives/builder.h"
+#include "ir/primitives/winograd.h"
+#include "ops/nn/patches.h"
+
+namespace trivet {
+namespace {
+
+Expr load_widened(const Call& call, int operand, const Dims& index) {
+  const Expr stored = call.load(operand, index);
+  return is_half(stored->dtype) ? expr::cast(stored, DType::F32) : stored;
+}
+
+/// The second operand of a product or a convolution, whether it is packed or not.
+class Weights {
+ public:
+  Weights(const Call& call, const Dim& groups) : call_(call), shape_(call.operands[1].shape) {
+    if (!call.attributes.contains("columns")) return;
+    const Dims& packed = call.operands[1].shape;
+    const Dim columns = call.integer("columns");
+    require(packed.size() >= 4 && packed[0] == groups && proves_le(1, packed.back()) &&
+                packed[1] == ceil_div(columns / groups, packed.back()),
+            "{} is not a packing of {} columns", call.operands[1], columns);
+    shape_ = join(part(packed, 2, -1), {columns});
+    per_group_ = columns / groups;
+    width_ = packed.back();
+  }
+
+  /// As it was before packing.
+  const Dims& shape() const { return shape_; }
+
+  Expr load(const Dims& depth, const Dim& column) const {
+    return load_widened(call_, 1, index(depth, column));
+  }
+
+ private:
+  Dims index(const Dims& depth, const Dim& column) const {
+    if (width_ == 0) return join(depth, {column});
+    const Dim within = column % per_group_;
+    return join(join({column / per_group_, within / width_}, depth), {within % width_});
+  }
+
+  const Call& call_;
+  Dims shape_;
+  Dim per_group_;
+  Dim width_;
+};
+
+void expect_numbers(const Call& call) {
+  call.expect_operands(2);
+  const DType type = widened(call.operands[0].dtype);
+  require(type == widened(call.operands[1].dtype) && accepts(Op::Mul, type),
+          "{} cannot be multiplied by {}", call.operands[0], call.operands[1]);
+}
+
+Definition define_matmul(const Call& call) {
+  expect_numbers(call);
+  const TensorType& a = call.operands[0];
+  const Weights weights(call, 1);
+  const Dims& b = weights.shape();
+  require(a.shape.size() >= 2 && b.size() >= 2 && a.shape.back() == b[b.size() - 2] &&
+              (b.size() == 2 || part(a.shape, 0, -2) == part(b, 0, -2)),
+          "the shapes do not fit: {} times {}", a, call.operands[1]);
+  if (call.attributes.contains("sparse")) call.list("sparse", 1);
+  const Dims shape = join(part(a.shape, 0, -1), {b.back()});
+  const Dims index = variables(shape);
+  const Dim k = Dim::variable(a.shape.back());
+  const Dims batch = part(index, 0, std::ssize(b) - 2);
+  const Expr term = expr::apply(Op::Mul, {load_widened(call, 0, join(part(index, 0, -1), {k})),
+                                          weights.load(join(batch, {k}), index.back())});
+  return {{widened(a.dtype), shape}, index, expr::reduce(Op::Add, {k}, {a.shape.back()}, term)};
+}
+
+Window read_window(const Call& call) {
+  const TensorType& x = call.operands[0];
+  require(x.shape.size() >= 3, "{} has no spatial axis", x);
+  const size_t rank = x.shape.size() - 2;
+  Window window{call.list("size", rank), call.list("strides", rank), call.list("dilations", rank),
+                call.list("before", rank), call.list("after", rank)};
+  for (const char* name : {"size", "strides", "dilations"}) {
+    for (const int64_t value : call.integers(name)) {
+      require(value >= 1, "a window's {} must be positive, not {}", name, value);
+    }
+  }
+  return window;
+}
+
+/// The part that convolutions and pools share: all but the body.
+Definition slide(const TensorType& x, const Window& window, const Dim& channels) {
+  const Dims space = window.result_shape(part(x.shape, 1, -1));
+  const Dims shape = join(join({x.shape[0]}, space), {channels});
+  Definition result{{widened(x.dtype), shape}, variables(shape)};
+  for (size_t i = 0; i < space.size(); ++i) {
+    result.rules.push_back({space[i],
+                            "a window of {} does not fit an axis of {}",
+                            {ops::covered_length(window, i, 1), x.shape[i + 1]}});
+  }
+  return result;
+}
+
+/// The input at one tap of the window at `index`, or `outside` in the padding.
+Expr load_tap(const Call& call, const Window& window, const Dims& index, const Dims& tap,
+              const Dim& channel, const Scalar& outside) {
+  const Dims at = window.coordinates(part(index, 1, -1), tap);
+  return expr::guard(inside(at, part(call.operands[0].shape, 1, -1)),
+                     load_widened(call, 0, join(join({index[0]}, at), {channel})),
+                     expr::constant(outside));
+}
+
+std::vector<WinogradAxis> read_winograd(const Call& call, const Window& window) {
+  if (!call.attributes.contains("winograd")) return {};
+  require(call.integers("winograd").size() == 2 && window.strides == Dims(2, 1) &&
+              call.operands[1].dtype == DType::F32,
+          "Winograd's form needs float32 weights, and two axes with strides of 1");
+  std::vector<WinogradAxis> axes = winograd_axes(call.attributes);
+  for (const WinogradAxis& axis : axes)
+    require(axis.exists(), "there is no Winograd form F({},{})", axis.outputs, axis.taps);
+  return axes;
+}
+
+/// `term`, where `channel` and `column` of one group lie in the same of the `joined` that make it.
+Expr within_own_group(const Call& call, const Dims& group, const Dim& channel, const Dim& column,
+                      Expr term) {
+  if (!call.attributes.contains("joined")) return term;
+  const int64_t joined = call.integer("joined");
+  require(joined >= 1 && group[0] % joined == 0 && group[1] % joined == 0,
+          "a group of {} by {} weights is not made of {} equal ones", group[0], group[1], joined);
+  const Dim depth = group[0] / joined;
+  const Dim first = column % group[1] / (group[1] / joined) * depth;
+  const Expr zero = expr::constant(make_scalar(term->dtype, 0));
+  return expr::guard({channel - first, first + depth - 1 - channel}, std::move(term), zero);
+}
+
+Definition define_conv(const Call& call) {
+  expect_numbers(call);
+  const TensorType& x = call.operands[0];
+  const Window window = read_window(call);
+  const int64_t groups = call.integer("groups");
+  require(groups >= 1, "groups is {}", groups);
+  const Weights weights(call, groups);
+  const Dims& w = weights.shape();
+  const std::vector<WinogradAxis> winograd = read_winograd(call, window);
+  const Dim points = winograd.empty() ? 0 : winograd[0].points() * winograd[1].points();
+  const Dims stored = winograd.empty() ? window.size : Dims{points + product(window.size)};
+  require(w.size() == stored.size() + 2 && part(w, 0, -2) == stored &&
+              w[w.size() - 2] * groups == x.shape.back() && w.back() % groups == 0,
+          "channels-last weights {} in {} group(s) do not fit the input {}", call.operands[1],
+          groups, x);
+  Definition result = slide(x, window, w.back());
+  const Dims group{w[w.size() - 2], w.back() / groups};
+  const Dims extents = join(window.size, {group[0]});
+  const Dims along = variables(extents);
+  const Dims tap = part(along, 0, -1);
+  const Dim& column = result.index.back();
+  const Expr input =
+      load_tap(call, window, result.index, tap, column / group[1] * group[0] + along.back(),
+               make_scalar(result.type.dtype, 0));
+  const Dims place = winograd.empty() ? tap : Dims{points + dot(tap, dense_strides(window.size))};
+  const Expr term =
+      expr::apply(Op::Mul, {input, weights.load(join(place, {along.back()}), column)});
+  result.body = expr::reduce(Op::Add, along, extents,
+                             within_own_group(call, group, along.back(), column, term));
+  return result;
+}
+
+Definition define_pool(Op op, const Call& call) {
+  call.expect_operands(1);
+  const TensorType& x = call.operands[0];
+  require(accepts(op, widened(x.dtype)), "{} is not defined on {}", op, x.dtype);
+  const Window window = read_window(call);
+  Definition result = slide(x, window, x.shape.back());
+  const Dims tap = variables(window.size);
+  result.body = expr::reduce(op, tap, window.size,
+                             load_tap(call, window, result.index, tap, result.index.back(),
+                                      identity(op, result.type.dtype)));
+  return result;
+}
+
+Definition define_pack(const Call& call) {
+  call.expect_operands(1);
+  const TensorType& w = call.operands[0];
+  const int64_t groups = call.integer("groups");
+  const int64_t width = call.integer("width");
+  require(w.shape.size() >= 2 && groups >= 1 && width >= 1 && w.shape.back() % groups == 0,
+          "{} cannot be packed in {} group(s) of width {}", w, groups, width);
+  const Dim columns = w.shape.back() / groups;
+  const Dims shape = join(join({groups, ceil_div(columns, width)}, part(w.shape, 0, -1)), {width});
+  const Dims index = variables(shape);
+  const Dim column = index[1] * width + index.back();
+  return {{w.dtype, shape},
+          index,
+          expr::guard({columns - 1 - column},
+                      call.load(0, join(part(index, 2, -1), {index[0] * columns + column})),
+                      expr::constant(make_scalar(w.dtype, 0)))};
+}
+
+bool are_halves(Value a, Value b) { return is_half(a.dtype()) && a.dtype() == b.dtype(); }
+
+Attributes attributes_of(const Window& window) {
+  return {{"size", window.size},
+          {"strides", window.strides},
+          {"dilations", window.dilations},
+          {"before", window.before},
+          {"after", window.after}};
+}
+
+}  // namespace
+
+const Primitive prim::matmul{"matmul", define_matmul, true};
+const Primitive prim::conv{"conv", define_conv, true};
+const Primitive prim::pack{"pack", define_pack};
+
+const Primitive& prim::pool(Op op) {
+  static const Primitive sum{"pool_add", std::bind_front(define_pool, Op::Add), true};
+  static const Primitive largest{"pool_max", std::bind_front(define_pool, Op::Max), true};
+  invariant(op == Op::Add || op == Op::Max, "no such pool");
+  return op == Op::Add ? sum : largest;
+}
+
+bool is_contraction(const Node& node) {
+  if (node.definition->type.dtype != DType::F32) return false;
+  if (!node.is(prim::conv)) return node.is(prim::matmul);
+  const Dim& groups = node.list("groups")[0];
+  return groups == 1 || groups != node.operands[0].size(-1);
+}
+
+Window Window::of(const Node& node) {
+  return {node.list("size"), node.list("strides"), node.list("dilations"), node.list("before"),
+          node.list("after")};
+}
+
+Dims Window::result_shape(const Dims& space) const {
+  Dims shape;
+  for (size_t i = 0; i < space.size(); ++i) {
+    const Dim reach = ops::covered_length(*this, i, 1);
+    shape.push_back((before[i] + space[i] + after[i] - reach) / strides[i] + 1);
+  }
+  return shape;
+}
+
+Dims Window::coordinates(const Dims& position, const Dims& tap) const {
+  Dims at;
+  for (size_t i = 0; i < position.size(); ++i) {
+    at.push_back(position[i] * strides[i] + tap[i] * dilations[i] - before[i]);
+  }
+  return at;
+}
+
+Value ops::matmul(Value a, Value b) {
+  if (are_halves(a, b)) return cast(matmul(widen(a), widen(b)), a.dtype());
+  require(a.rank() >= 1 && b.rank() >= 1, "a scalar has no matrix product: {} times {}", a.type(),
+          b.type());
+  if (b.rank() == 1) {
+    const Value column = matmul(a, reshape(b, {b.size(0), 1}));
+    return reshape(column, part(column.shape(), 0, -1));
+  }
+  if (a.rank() == 1) {
+    const Value row = matmul(reshape(a, {1, a.size(0)}), b);
+    return reshape(row, join(part(row.shape(), 0, -2), {row.size(-1)}));
+  }
+  Graph& graph = a.graph();
+  graph.check_equal(a.size(-1), b.size(-2),
+                    fmt::format("inner sizes differ: {}{} times {}{}", a.dtype(),
+                                placeholders(a.shape()), b.dtype(), placeholders(b.shape())),
+                    join(a.shape(), b.shape()));
+  // A constant depth is the one to keep: weights must stay as they are, to be packed.
+  const Dim depth = b.size(-2).is_constant() ? b.size(-2) : a.size(-1);
+  a = conform(a, join(part(a.shape(), 0, -1), {depth}), "the left operand");
+  b = conform(b, join(part(b.shape(), 0, -2), {depth, b.size(-1)}), "the right operand");
+  const Dims batch = broadcast_shapes(graph, part(a.shape(), 0, -2), part(b.shape(), 0, -2));
+  a = broadcast_to(a, join(batch, part(a.shape(), -2)));
+  const Dims matrix = part(b.shape(), -2);
+  const bool one_matrix = product(part(b.shape(), 0, -2)) == 1;
+  b = one_matrix ? reshape(b, matrix) : broadcast_to(b, join(batch, matrix));
+  return graph.add(prim::matmul, {a, b});
+}
+
+Value ops::conv(Value x, Value weights, const Window& window, int64_t groups) {
+  if (are_halves(x, weights))
+    return cast(conv(widen(x), widen(weights), window, groups), x.dtype());
+  require(x.rank() >= 3 && weights.rank() == x.rank(), "the weights {} do not fit the input {}",
+          weights.type(), x.type());
+  require(constants(part(weights.shape(), 0, -2)).has_value(),
+          "the kernel's size must be constant, but is {}", part(weights.shape(), 0, -2));
+  const Dim channels = weights.size(-2) * groups;
+  x.graph().check_equal(x.size(-1), channels, "the input has {} channels, but the weights take {}",
+                        {x.size(-1), channels});
+  Attributes attributes = attributes_of(window);
+  attributes["size"] = part(weights.shape(), 0, -2);
+  attributes["groups"] = {groups};
+  x = conform(x, join(part(x.shape(), 0, -1), {channels}), "the input");
+  return x.graph().add(prim::conv, {x, weights}, std::move(attributes));
+}
+
+Value ops::pool(Op op, Value x, const Window& window) {
+  return cast(x.graph().add(prim::pool(op), {widen(x)}, attributes_of(window)), x.dtype());
+}
+
+}  // namespace trivet

@@ -1,0 +1,58 @@
+// Scans, sorting and scatter: the anchors whose work along one axis must be done in order. Their
+// definitions are quadratic in that axis, and their skeletons are not.
+#pragma once
+
+#include "ir/primitives/builder.h"
+
+namespace trivet {
+namespace prim {
+
+/// axis: by Add, Mul, Min or Max.
+const Primitive& scan(Op op);
+/// axis, descending, limit. See `ops::sorted_places`.
+extern const Primitive sorted_places;
+/// (table, indices, updates); axis. See `ops::scatter`.
+const Primitive& scatter(std::optional<Op> op);
+
+}  // namespace prim
+
+bool is_scan(const Node& node);
+bool is_scatter(const Node& node);
+inline bool is_ordering(const Node& node) {
+  return is_scan(node) || is_scatter(node) || node.is(prim::sorted_places);
+}
+
+/// How a scatter combines an update with what is there, unless it replaces it.
+std::optional<Op> scatter_op(const Node& node);
+
+/// Whether an anchor's skeleton builds its result up where it is stored. Such an anchor can store
+/// through views, but has no other epilogue.
+inline bool works_in_its_result(const Node& node) { return is_scatter(node); }
+
+namespace ops {
+
+/// Each element, combined by Add, Mul, Min or Max with all before it along `axis`.
+Value scan(Op op, Value x, int64_t axis);
+
+/// A NaN counts as larger than any number. In either order, equal elements stay as they were.
+enum class Order : uint8_t { Ascending, Descending };
+
+/// The int64 position that each element would have if `axis` were sorted, or `limit` if that is
+/// less. A small limit saves most of the work.
+Value sorted_places(Value x, int64_t axis, Order order, const Dim& limit);
+
+/// The int64 positions along `axis` of the sorted elements: of all, or of the first `count`.
+Value argsort(Value x, int64_t axis, Order order = Order::Ascending,
+              const std::optional<Dim>& count = {});
+
+/// The opposite of `gather_elements`: `table`, with each of `updates` put where its index replaces
+/// its own coordinate along `axis`. It is combined with what is there by `op`, which is Add, Mul,
+/// Min or Max. Without one it replaces it, and the last update wins. `indices` has the shape of
+/// `updates`. A negative index counts from the end, and one out of range is an error.
+Value scatter(Value table, Value indices, Value updates, int64_t axis, std::optional<Op> op = {});
+
+/// The same for `gather_nd`: the last axis of `indices` holds coordinates in `table`.
+Value scatter_nd(Value table, Value indices, Value updates, std::optional<Op> op = {});
+
+}  // namespace ops
+}  // namespace trivet

@@ -1,0 +1,32 @@
+#include "ir/primitives/primitives.h"
+
+#include "ir/primitives/control.h"
+#include "ir/primitives/ordering.h"
+
+namespace trivet {
+
+const Primitive* find_primitive(std::string_view name) {
+  static const std::vector<const Primitive*> all = [] {
+    std::vector list{&prim::sizes,         &prim::iota,         &prim::reshape, &prim::transpose,
+                     &prim::broadcast,     &prim::slice,        &prim::pad,     &prim::concat,
+                     &prim::gather,        &prim::matmul,       &prim::conv,    &prim::pack,
+                     &prim::pool(Op::Add), &prim::pool(Op::Max)};
+    list.insert(list.end(), {&prim::sorted_places, &prim::scatter({})});
+    for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
+      list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});
+    }
+    list.insert(list.end(), {&prim::read_size, &prim::branch, &prim::loop, &prim::result});
+    for (int i = 0; i < op_count; ++i) list.push_back(&prim::pointwise(static_cast<Op>(i)));
+    for (int i = 0; i < dtype_count; ++i) {
+      list.push_back(&prim::cast(static_cast<DType>(i)));
+      list.push_back(&prim::bitcast(static_cast<DType>(i)));
+    }
+    return list;
+  }();
+  for (const Primitive* primitive : all) {
+    if (primitive->name == name) return primitive;
+  }
+  return nullptr;
+}
+
+}  // namespace trivet

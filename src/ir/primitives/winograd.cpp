@@ -1,0 +1,77 @@
+#include "ir/primitives/winograd.h"
+
+namespace trivet {
+namespace {
+
+using Numbers = std::vector<double>;
+
+/// All the points but infinity.
+Numbers finite_points(const WinogradAxis& axis) {
+  Numbers points(axis.points() > 1 ? 1 : 0, 0.0);
+  for (const double p : axis.pairs()) points.insert(points.end(), {p, -p});
+  return points;
+}
+
+/// The coefficients, lowest first, of the product of (x - root) over all roots but number `skip`.
+Numbers with_roots(const Numbers& roots, size_t skip) {
+  Numbers product(roots.size() + 1);
+  product[0] = 1;
+  for (size_t i = 0; i < roots.size(); ++i) {
+    if (i == skip) continue;
+    for (size_t k = product.size(); k-- > 0;)
+      product[k] = (k > 0 ? product[k - 1] : 0) - roots[i] * product[k];
+  }
+  return product;
+}
+
+/// The value of that product at the root that it skips.
+double spread(const Numbers& roots, size_t skip) {
+  double product = 1;
+  for (size_t i = 0; i < roots.size(); ++i) product *= i == skip ? 1 : roots[skip] - roots[i];
+  return product;
+}
+
+}  // namespace
+
+bool WinogradAxis::exists() const {
+  if (outputs == 1 && taps == 1) return true;
+  return outputs > 1 && taps > 1 && outputs < 8 && taps < 8 && points() <= 8 && points() % 2 == 0;
+}
+
+std::vector<double> WinogradAxis::pairs() const {
+  switch (points()) {
+    case 4: return {1};
+    case 6: return {0.625, 1.5};  // These round half as much as 1 and 2, in as many FMAs.
+    case 8: return {0.5, 1, 2};
+    default: return {};
+  }
+}
+
+WinogradAxis::Matrix WinogradAxis::input() const {
+  const Numbers roots = finite_points(*this);
+  Matrix rows;
+  for (size_t i = 0; i <= roots.size(); ++i) rows.push_back(with_roots(roots, i));
+  return rows;
+}
+
+WinogradAxis::Matrix WinogradAxis::weights() const {
+  const Numbers roots = finite_points(*this);
+  Matrix rows(points(), Numbers(taps));
+  for (size_t i = 0; i < roots.size(); ++i) {
+    rows[i][0] = 1 / spread(roots, i);
+    for (int64_t tap = 1; tap < taps; ++tap) rows[i][tap] = rows[i][tap - 1] * roots[i];
+  }
+  rows.back().back() = 1;
+  return rows;
+}
+
+std::vector<WinogradAxis> winograd_axes(const Attributes& attributes) {
+  std::vector<WinogradAxis> axes;
+  if (const auto outputs = attributes.find("winograd"); outputs != attributes.end()) {
+    for (const Dim& count : outputs->second)
+      axes.push_back({count.value(), attributes.at("size")[axes.size()].value()});
+  }
+  return axes;
+}
+
+}  // namespace trivet

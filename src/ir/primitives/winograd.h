@@ -1,0 +1,35 @@
+// Winograd's minimal filtering: a convolution of a tile, by multiplying polynomials at a few
+// points.
+#pragma once
+
+#include <vector>
+
+#include "ir/graph/graph.h"
+
+namespace trivet {
+
+/// F(outputs, taps) along one axis, which takes `points()` multiplications for `outputs` results.
+/// The points are 0, then +p and -p for each p of `pairs()`, then infinity. A lone point is
+/// infinity.
+struct WinogradAxis {
+  using Matrix = std::vector<std::vector<double>>;
+
+  int64_t points() const { return outputs + taps - 1; }
+  /// Whether there is such a form.
+  bool exists() const;
+  std::vector<double> pairs() const;
+
+  /// [point][element of the input]
+  Matrix input() const;
+  /// [point][tap]
+  Matrix weights() const;
+
+  int64_t outputs;
+  int64_t taps;
+};
+
+/// One for each spatial axis of a convolution whose weights are transformed. Otherwise none. Such
+/// weights are [points + taps, in, out]: the plain ones follow, for the tiles that need them.
+std::vector<WinogradAxis> winograd_axes(const Attributes& attributes);
+
+}  // namespace trivet

@@ -1,0 +1,79 @@
+// The blocks that all the families are made of. States are [batch, length, width].
+#pragma once
+
+#include <map>
+
+#include "io/json.h"
+#include "models/layers/module.h"
+#include "ops/nn/attention.h"
+
+namespace trivet::zoo {
+
+extern const Activation gelu_activation;
+extern const Activation relu_activation;
+extern const Activation tanh_activation;
+
+/// By the names that `transformers` has for them.
+const std::map<std::string, Activation>& activations();
+Activation read_activation(const Json& name);
+
+/// What a config says of each layer.
+struct LayerSettings {
+  int64_t heads;
+  int64_t inner_width;
+  Activation activation;
+  Norm norm;
+};
+
+// The families differ more in what they call their weights than in what they compute.
+
+struct AttentionNames {
+  std::string query;
+  std::string key;
+  std::string value;
+  std::string output;
+  std::string norm;
+};
+
+struct FeedForwardNames {
+  std::string inner;
+  std::string output;
+  std::string norm;
+};
+
+/// What each projection reads, and what the result is added to.
+struct AttentionInputs {
+  Value query;
+  Value key;
+  Value value;
+  Value residual;
+};
+
+using Mask = ops::AttentionOptions;
+
+/// Hides the padding. `kept` is a bool for each token.
+Mask padding_mask(Value kept);
+/// Also hides from each of `ids` those that follow it. `kept` may be null.
+Mask causal_mask(Value ids, Value kept);
+
+/// Projects a branch back to the width of `residual`, adds that, and normalises.
+Value rejoin(const Module& block, const std::string& dense, const std::string& norm, Norm epsilon,
+             Value branch, Value residual);
+
+Value attention_block(const Module& layer, const AttentionNames& names,
+                      const LayerSettings& settings, const AttentionInputs& inputs,
+                      const Mask& mask);
+inline AttentionInputs attending_to_itself(Value x) { return {x, x, x, x}; }
+
+Value feed_forward_block(const Module& layer, const FeedForwardNames& names,
+                         const LayerSettings& settings, Value x);
+
+/// Requires that the sentences in `ids` have at most `most` tokens.
+void limit_length(Value ids, int64_t most);
+/// A row of `table` for each position in a sentence of `ids`, from row `first` on.
+Value embed_positions(Value table, Value ids, int64_t first = 0);
+
+/// [batch, width]: the state of the token that stands for each sentence.
+Value first_token(const Module& head, Value states);
+
+}  // namespace trivet::zoo

@@ -1,0 +1,18 @@
+// From a config in the form of `transformers` to a graph.
+#pragma once
+
+#include <string>
+
+#include "io/json.h"
+#include "ir/graph/graph.h"
+#include "trivet/trivet.hpp"
+
+namespace trivet::zoo {
+
+/// With made-up weights.
+Graph build_text_model(Json config, const CompileOptions& options);
+
+/// With the config and the weights of a folder.
+Graph import_text_model(const std::string& folder, const CompileOptions& options);
+
+}  // namespace trivet::zoo

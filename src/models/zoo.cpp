@@ -1,0 +1,114 @@
+#include "models/zoo.h"
+
+#include <array>
+#include <variant>
+
+#include "ir/graph/size_error.h"
+#include "models/encoders/build.h"
+#include "models/vision/families.h"
+
+namespace trivet {
+namespace {
+
+using Builder = Graph (*)(const CompileOptions&);
+
+struct Entry {
+  std::string_view name;
+  /// A text model is its config.json, less what equals the family's defaults.
+  std::variant<Builder, const char*> definition;
+};
+
+template <auto Family, int Member>
+Graph member(const CompileOptions& options) {
+  return Family(options, Member);
+}
+
+constexpr auto entries = std::to_array<Entry>({
+    {"mlp", zoo::mlp},
+    {"vgg11", member<zoo::vgg, 11>},
+    {"vgg13", member<zoo::vgg, 13>},
+    {"vgg16", member<zoo::vgg, 16>},
+    {"vgg19", member<zoo::vgg, 19>},
+    {"resnet18", member<zoo::resnet, 18>},
+    {"resnet34", member<zoo::resnet, 34>},
+    {"resnet50", member<zoo::resnet, 50>},
+    {"resnet101", member<zoo::resnet, 101>},
+    {"resnet152", member<zoo::resnet, 152>},
+    {"squeezenet1_0", member<zoo::squeezenet, 0>},
+    {"squeezenet1_1", member<zoo::squeezenet, 1>},
+    {"inception_v3", zoo::inception_v3},
+    {"dqn", zoo::dqn},
+    {"dcgan", zoo::dcgan},
+    {"mobilenet", zoo::mobilenet},
+    {"densenet121", member<zoo::densenet, 121>},
+    {"densenet161", member<zoo::densenet, 161>},
+    {"densenet169", member<zoo::densenet, 169>},
+    {"densenet201", member<zoo::densenet, 201>},
+    {"bert-base", R"({"model_type": "bert"})"},
+    {"bert-large", R"({"model_type": "bert", "num_hidden_layers": 24, "hidden_size": 1024,
+        "num_attention_heads": 16, "intermediate_size": 4096})"},
+    {"distilbert", R"({"model_type": "distilbert"})"},
+    {"roberta-base", R"({"model_type": "roberta", "max_position_embeddings": 514,
+        "type_vocab_size": 1, "layer_norm_eps": 1e-5})"},
+    {"roberta-large", R"({"model_type": "roberta", "max_position_embeddings": 514,
+        "type_vocab_size": 1, "layer_norm_eps": 1e-5, "num_hidden_layers": 24, "hidden_size": 1024,
+        "num_attention_heads": 16, "intermediate_size": 4096})"},
+    {"xlm-roberta-base", R"({"model_type": "xlm-roberta", "vocab_size": 250002,
+        "max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5})"},
+    {"xlm-roberta-large", R"({"model_type": "xlm-roberta", "vocab_size": 250002,
+        "max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5,
+        "num_hidden_layers": 24, "hidden_size": 1024, "num_attention_heads": 16,
+        "intermediate_size": 4096})"},
+    {"albert-base", R"({"model_type": "albert", "hidden_size": 768, "num_attention_heads": 12,
+        "intermediate_size": 3072})"},
+    {"albert-large", R"({"model_type": "albert", "num_hidden_layers": 24, "hidden_size": 1024,
+        "num_attention_heads": 16, "intermediate_size": 4096})"},
+    {"electra-small", R"({"model_type": "electra"})"},
+    {"electra-base", R"({"model_type": "electra", "embedding_size": 768, "hidden_size": 768,
+        "num_attention_heads": 12, "intermediate_size": 3072})"},
+    {"electra-large", R"({"model_type": "electra", "embedding_size": 1024, "num_hidden_layers": 24,
+        "hidden_size": 1024, "num_attention_heads": 16, "intermediate_size": 4096})"},
+    {"mobilebert", R"({"model_type": "mobilebert"})"},
+    {"bart-base", R"({"model_type": "bart", "d_model": 768,
+        "encoder_layers": 6, "encoder_attention_heads": 12, "encoder_ffn_dim": 3072,
+        "decoder_layers": 6, "decoder_attention_heads": 12, "decoder_ffn_dim": 3072})"},
+    {"bart-large", R"({"model_type": "bart"})"},
+});
+
+Graph build(const Entry& entry, const CompileOptions& options) {
+  if (const auto* config = std::get_if<const char*>(&entry.definition))
+    return zoo::build_text_model({*config, "the zoo"}, options);
+  return std::get<Builder>(entry.definition)(options);
+}
+
+}  // namespace
+
+std::vector<std::string> zoo_names() {
+  std::vector<std::string> names;
+  for (const Entry& entry : entries) names.emplace_back(entry.name);
+  return names;
+}
+
+Graph build_zoo_network(const std::string& name, const CompileOptions& options) {
+  for (const Entry& entry : entries) {
+    if (entry.name != name) continue;
+    try {
+      return build(entry, options);
+    } catch (const ModelError& error) {
+      // The network itself is sound, so the fault is in the sizes that it was given.
+      fail<InputError>("zoo:{} cannot take these sizes: {}", name, error.what());
+    }
+  }
+  fail<InputError>(R"(the zoo has no network {}: it has "{}")", quote(name),
+                   fmt::join(zoo_names(), R"(", ")"));
+}
+
+Graph import_folder(const std::string& folder, const CompileOptions& options) {
+  try {
+    return zoo::import_text_model(folder, options);
+  } catch (const SizeError& error) {
+    fail<InputError>("{} cannot take these sizes: {}", quote(folder), error.what());
+  }
+}
+
+}  // namespace trivet

@@ -1,0 +1,36 @@
+#include "ops/tensor/searching.h"
+
+#include <limits>
+
+#include "ops/math/math.h"
+#include "ops/tensor/shaping.h"
+
+namespace trivet::ops {
+namespace {
+
+/// `arg_extreme`, where an empty axis is no error.
+Value find_extreme(Op op, Value x, int64_t axis, Tie tie) {
+  Value wins = equal(x, reduce(op, x, {axis}));
+  if (is_float(x.dtype())) wins = apply(Op::Or, {wins, is_nan(x)});
+  // Narrow positions keep a vector of them in one register.
+  const bool fits = proves_le(x.size(axis), std::numeric_limits<int32_t>::max());
+  const Value positions = cast(coordinate(x, axis), fits ? DType::I32 : DType::I64);
+  const Op by = tie == Tie::First ? Op::Min : Op::Max;
+  const Value neutral = scalar(x.graph(), identity(by, positions.dtype()));
+  return cast(reduce(by, select(wins, positions, neutral), {axis}), DType::I64);
+}
+
+}  // namespace
+
+Value arg_extreme(Op op, Value x, int64_t axis, Tie tie) {
+  axis = checked_axis(axis, x.rank());
+  x.graph().check({x.size(axis) - 1, "axis {} is empty, so has no " + to_text(op), {axis}});
+  return find_extreme(op, x, axis, tie);
+}
+
+Value hardmax(Value x, int64_t axis) {
+  const Value first = find_extreme(Op::Max, x, checked_axis(axis, x.rank()), Tie::First);
+  return cast(equal(coordinate(x, axis), first), x.dtype());
+}
+
+}  // namespace trivet::ops

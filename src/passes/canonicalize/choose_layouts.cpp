@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <set>
+
+#include "ir/graph/rewrite.h"
+#include "ir/primitives/ordering.h"
+#include "ops/math/math.h"
+#include "passes/passes.h"
+
+namespace trivet {
+namespace {
+
+/// Whether the node is a gather that picks along one axis, and leaves the others in place.
+bool picks_along_one_axis(const Node& node) {
+  if (!node.is(prim::gather) || node.operands.size() != 2) return false;
+  const ops::Axes axes = node.integers("axes");
+  for (int64_t axis = 0; axis < std::ssize(axes); ++axis) {
+    if (axes[axis] != axis && axes[axis] != -1) return false;
+  }
+  return node.operands[0].rank() == node.operands[1].rank();
+}
+
+/// Whether the node treats all axes alike, so that permuting its attributes permutes its result.
+bool commutes_with_transpose(const Node& node) {
+  return node.role == Role::Pointwise || node.role == Role::Reduction || node.is(prim::broadcast) ||
+         node.is(prim::slice) || node.is(prim::pad) || node.is(prim::concat) ||
+         picks_along_one_axis(node);
+}
+
+/// The attributes for operands that have not yet been transposed by `order`.
+Attributes untransposed(const Node& node, const ops::Axes& order) {
+  Attributes attributes = node.attributes;
+  if (node.is(prim::gather)) {
+    for (size_t i = 0; i < order.size(); ++i) {
+      attributes["axes"][order[i]] = node.list("axes")[i] == -1 ? -1 : order[i];
+    }
+    return attributes;
+  }
+  for (auto& [name, values] : attributes) {
+    if (name != "axis" && name != "axes") {
+      if (values.size() == order.size()) values = permute(values, inverse_order(order));
+      continue;
+    }
+    for (Dim& axis : values) axis = order[axis.value()];
+    std::ranges::sort(values, {}, &Dim::value);
+  }
+  return attributes;
+}
+
+/// Neighbouring axes of a reshape's operand, and the axes of its result that have their elements.
+struct Run {
+  ops::Axes from;
+  ops::Axes to;
+};
+
+/// The shortest run that starts at these axes.
+std::optional<Run> next_run(const Dims& from, const Dims& to, int64_t i, int64_t j) {
+  const auto run = [&](int64_t m, int64_t n) -> std::optional<Run> {
+    const bool fits = i + m <= std::ssize(from) && j + n <= std::ssize(to) &&
+                      product(part(from, i, i + m)) == product(part(to, j, j + n));
+    if (!fits) return std::nullopt;
+    return Run{ops::axis_range(i, i + m), ops::axis_range(j, j + n)};
+  };
+  std::optional<Run> found = run(1, 1);
+  for (int64_t length = 1; !found && length <= std::ssize(from) + std::ssize(to); ++length) {
+    for (int64_t m = 0; !found && m <= length; ++m) found = run(m, length - m);
+  }
+  return found;
+}
+
+/// The runs of a reshape of `turned`, in the order that they had before that transpose.
+std::vector<Run> untransposed_runs(Value turned, const Dims& shape) {
+  const ops::Axes order = turned->integers("order");
+  std::multimap<int64_t, Run> by_place;
+  int64_t place = 0;  // A new axis of 1 stays behind the run before it.
+  for (int64_t i = 0, j = 0; i < turned.rank() || j < std::ssize(shape);) {
+    std::optional<Run> run = next_run(turned.shape(), shape, i, j);
+    if (!run) return {};
+    i += std::ssize(run->from);
+    j += std::ssize(run->to);
+    run->from = permute(order, run->from);
+    if (!run->from.empty()) place = std::ranges::min(run->from);
+    by_place.emplace(place, *run);
+  }
+  std::vector<Run> runs;
+  for (const auto& [_, run] : by_place) runs.push_back(run);
+  return runs;
+}
+
+class TransposeSinker {
+ public:
+  Value operator()(Graph& out, const Node& node, const Values& operands) {
+    if (node.role == Role::Anchor && !node.is(prim::matmul) && !is_ordering(node))
+      return image(out.copy(node, operands));
+    if (continues_image(node, operands)) return image(out.copy(node, operands));
+    if (node.is(prim::transpose) && is_turned_image(operands[0])) {
+      return ops::transpose(operands[0]->operands[0],
+                            permute(operands[0]->integers("order"), node.integers("order")));
+    }
+    if (node.is(prim::reshape) && is_turned_image(operands[0]))
+      return reshape_first(operands[0], node.list("shape"));
+    if (!commutes_with_transpose(node)) return {};
+    const auto found = std::ranges::find_if(operands, [&](Value operand) {
+      return is_turned_image(operand) && operand.rank() == Value(&node).rank();
+    });
+    if (found == operands.end()) return {};
+    const ops::Axes order = (*found)->integers("order");
+    Values moved;
+    for (const Value operand : operands) {
+      moved.push_back(operand.rank() == 0 ? operand
+                                          : ops::transpose(operand, inverse_order(order)));
+    }
+    const Value result = out.add(*node.primitive, moved, untransposed(node, order));
+    return ops::transpose(image(result), order);
+  }
+
+ private:
+  bool is_turned_image(Value x) const {
+    return x->is(prim::transpose) && images_.contains(x->operands[0]->id);
+  }
+
+  /// Splits and merges the axes of the image itself, as a shuffle of channels needs.
+  Value reshape_first(Value turned, const Dims& shape) {
+    Run all;
+    for (const Run& run : untransposed_runs(turned, shape)) {
+      all.from.insert(all.from.end(), run.from.begin(), run.from.end());
+      all.to.insert(all.to.end(), run.to.begin(), run.to.end());
+    }
+    if (std::ranges::is_sorted(all.to)) return {};
+    const Value x = ops::transpose(turned->operands[0], all.from);
+    return ops::transpose(image(ops::reshape(x, permute(shape, all.to))), inverse_order(all.to));
+  }
+
+  /// Whether a composite is still at work on an image, with its channels last.
+  bool continues_image(const Node& node, const Values& operands) const {
+    if (operands.empty() || !images_.contains(operands[0]->id) || node.is(prim::matmul))
+      return false;
+    return !node.is(prim::transpose) || node.list("order").back() == operands[0].rank() - 1;
+  }
+
+  Value image(Value x) {
+    images_.insert(x->id);
+    return x;
+  }
+
+  std::set<size_t> images_;  ///< Nodes of the new graph that are channels-last.
+};
+
+}  // namespace
+
+Graph choose_layouts(const Graph& graph) { return rewrite(graph, TransposeSinker()); }
+
+}  // namespace trivet

@@ -1,0 +1,46 @@
+#include <algorithm>
+
+#include "ir/graph/rewrite.h"
+#include "ops/math/math.h"
+#include "passes/analysis/forms.h"
+#include "passes/passes.h"
+
+namespace trivet {
+namespace {
+
+/// Whether `fill` is what the window of `node` takes its own padding to be.
+bool is_neutral(const Node& node, Value fill) {
+  const std::optional<Tensor> known = ops::known_value(fill);
+  if (!known || !is_float(fill.dtype())) return false;
+  const double neutral = identity(node.definition->body->op, fill.dtype()).real;
+  return read_element(*known, 0).real == neutral;
+}
+
+/// Whether `amounts` only add to an image, and only along its spatial axes.
+bool widens_space(const Dims& amounts) {
+  return amounts.front() == 0 && amounts.back() == 0 &&
+         std::ranges::all_of(amounts, [](const Dim& amount) { return proves_le(0, amount); });
+}
+
+Value fold_pad(Graph& out, const Node& node, Values operands) {
+  if (!has_window(node)) return {};
+  // The pad of a channels-first input is still before its transpose.
+  const bool turned = operands[0]->is(prim::transpose);
+  const Value pad = turned ? operands[0]->operands[0] : operands[0];
+  if (!pad->is(prim::pad) || !is_neutral(node, pad->operands[1])) return {};
+  const ops::Axes order = turned ? operands[0]->integers("order") : ops::axis_range(0, pad.rank());
+  Attributes attributes = node.attributes;
+  for (const char* side : {"before", "after"}) {
+    const Dims amounts = permute(pad->list(side), order);
+    if (!widens_space(amounts)) return {};
+    for (size_t axis = 1; Dim& own : attributes[side]) own = own + amounts[axis++];
+  }
+  operands[0] = ops::transpose(pad->operands[0], order);
+  return out.add(*node.primitive, operands, attributes);
+}
+
+}  // namespace
+
+Graph fold_pads(const Graph& graph) { return rewrite(graph, fold_pad); }
+
+}  // namespace trivet

@@ -1,0 +1,58 @@
+#include <algorithm>
+
+#include "ir/graph/rewrite.h"
+#include "ir/primitives/builder.h"
+#include "passes/passes.h"
+
+namespace trivet {
+namespace {
+
+/// The order that a transpose gives to the axes that the reshape `rows` then makes a row of. Empty
+/// if that is not what `rows` is, or if the transpose moves any other axis.
+ops::Axes order_in_a_row(Value rows) {
+  if (!rows->is(prim::reshape) || !rows->operands[0]->is(prim::transpose)) return {};
+  const Value turned = rows->operands[0];
+  ops::Axes order = turned->integers("order");
+  int64_t kept = 0;
+  while (kept < turned.rank() && order[kept] == kept &&
+         product(part(turned.shape(), kept)) != rows.size(-1))
+    ++kept;
+  const Dims row = part(turned.shape(), kept);
+  if (!constants(row) || product(row) != rows.size(-1)) return {};
+  order.erase(order.begin(), order.begin() + kept);
+  for (int64_t& axis : order) axis -= kept;
+  return order;
+}
+
+Value absorb_flatten(Graph& out, const Node& product, const Values& operands) {
+  const Value rows = operands[0];
+  const Value packed = operands[1];
+  const ops::Axes order = order_in_a_row(rows);
+  if (order.empty()) return {};
+  const Value turned = rows->operands[0];
+  const Constant& weights = packed->operands[0]->constant;
+  // The depth stays in several axes until it is packed, since merging them would take a copy.
+  std::vector<int64_t> apart = *constants(part(turned.shape(), -std::ssize(order)));
+  apart.push_back(weights.shape().back());
+  ops::Axes back = inverse_order(order);
+  back.push_back(std::ssize(order));
+  const Value repacked =
+      out.copy(*packed, {out.constant(weights.reshaped(apart).transposed(back))});
+  return out.copy(product, {ops::reshape(turned->operands[0], rows.shape()),
+                            ops::reshape(repacked, packed.shape())});
+}
+
+}  // namespace
+
+Graph absorb_flattens(const Graph& graph) {
+  const std::vector<int> uses = count_uses(graph);
+  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
+    if (!node.is(prim::matmul) || !node.operands[1]->is(prim::pack)) return {};
+    const Value weights = node.operands[1]->operands[0];
+    const bool is_own = weights->is(prim::constant) && weights.rank() == 2 &&
+                        uses[weights->id] == 1 && uses[node.operands[1]->id] == 1;
+    return is_own ? absorb_flatten(out, node, operands) : Value();
+  });
+}
+
+}  // namespace trivet

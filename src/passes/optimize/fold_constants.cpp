@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <ranges>
+
+#include "ir/graph/rewrite.h"
+#include "ir/primitives/builder.h"
+#include "ir/reference/interpreter.h"
+#include "passes/passes.h"
+
+namespace trivet {
+namespace {
+
+/// The broadcast that `x` is, or is a reshape of, as where a scale repeats over blocks. Else null.
+Value broadcast_in(Value x) {
+  if (x->is(prim::reshape)) x = x->operands[0];
+  return x->is(prim::broadcast) ? x : Value();
+}
+
+/// A broadcast is never folded: as a view it is free, and as a constant it could be huge.
+bool is_constant(Value x) {
+  const Value broadcast = broadcast_in(x);
+  return (broadcast ? broadcast->operands[0] : x)->is(prim::constant);
+}
+
+std::optional<Constant> stream(const Node& node, const Values& operands) {
+  if (operands.size() != 1 || !operands[0]->is(prim::constant)) return std::nullopt;
+  const Constant& x = operands[0]->constant;
+  const auto shape = constants(node.definition->type.shape);
+  if (node.is(prim::transpose)) return x.transposed(node.integers("order"));
+  if (node.is(prim::reshape) && shape) return x.reshaped(*shape);
+  if (node.is(prim::slice) && shape) {
+    const auto starts = constants(node.list("starts"));
+    const auto steps = constants(node.list("steps"));
+    if (starts && steps) return x.sliced(*starts, *steps, *shape);
+  }
+  if (node.is(prim::pack) && widened(x.dtype()) == DType::F32) {
+    return x.packed(node.integers("groups")[0], node.integers("width")[0]);
+  }
+  return std::nullopt;
+}
+
+/// Each part is a number of runs, one for each position along the axes before `axis`.
+void write_joined(std::byte* to, const std::vector<Constant>& parts, int64_t runs,
+                  size_t row_bytes) {
+  for (const Constant& part : parts) {
+    const Tensor elements = part.load();
+    const size_t run_bytes = elements.bytes() / runs;
+    const auto* from = static_cast<const std::byte*>(elements.data());
+    for (int64_t i = 0; i < runs; ++i)
+      std::copy_n(from + i * run_bytes, run_bytes, to + i * row_bytes);
+    to += run_bytes;
+  }
+}
+
+/// A recipe runs those of its parts, so of concats that nest, only the innermost stays `lazy`.
+std::optional<Constant> stream_concat(const Node& node, const Values& operands, bool lazy) {
+  const TensorType& type = node.definition->type;
+  std::vector<Constant> parts;
+  for (const Value operand : operands) {
+    if (!operand->is(prim::constant)) return std::nullopt;
+    parts.push_back(operand->constant);
+  }
+  const int64_t axis = node.integers("axis")[0];
+  const int64_t runs = product(part(type.shape, 0, axis)).value();
+  const size_t row_bytes = product(part(type.shape, axis)).value() * size_of(type.dtype);
+  const Constant joined(type.dtype, *constants(type.shape),
+                        [=](std::byte* to) { write_joined(to, parts, runs, row_bytes); });
+  return lazy ? joined : Constant(joined.load());
+}
+
+/// What turns stored weights into float32 ones: casts, zero points and scales.
+std::optional<Constant> stream_arithmetic(const Node& node, const Values& operands) {
+  const DType type = node.definition->type.dtype;
+  if (node.is(prim::cast(type)) && operands[0]->is(prim::constant)) {
+    const bool streams = type == DType::F32 || (is_half(type) && operands[0].dtype() == DType::F32);
+    return streams ? std::optional(operands[0]->constant.cast(type)) : std::nullopt;
+  }
+  const std::optional<Op> op = pointwise_op(node);
+  const bool commutes = op == Op::Add || op == Op::Mul;
+  if (type != DType::F32 || (!commutes && op != Op::Sub && op != Op::Div)) return std::nullopt;
+  const size_t side = commutes && broadcast_in(operands[0]) ? 1 : 0;
+  const Value other = broadcast_in(operands[1 - side]);
+  const auto shape = other ? constants(other.shape()) : std::nullopt;
+  if (!operands[side]->is(prim::constant) || !shape) return std::nullopt;
+  const Constant& x = operands[side]->constant;
+  return x.reshaped(*shape).combined(*op, other->operands[0]->constant).reshaped(x.shape());
+}
+
+/// The nodes that the weights of a product or a convolution are made from, element by element.
+std::vector<bool> weight_nodes(const Graph& graph) {
+  std::vector<bool> found(graph.nodes().size());
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (node.is(prim::matmul) || node.is(prim::conv)) found[node.operands[1]->id] = true;
+    if (!found[node.id] || (node.role != Role::View && node.role != Role::Pointwise)) continue;
+    for (const Value operand : node.operands) found[operand->id] = true;
+  }
+  return found;
+}
+
+/// The nodes that are made from a concat, by any number of steps.
+std::vector<bool> after_concats(const Graph& graph) {
+  std::vector<bool> found(graph.nodes().size());
+  for (const Node& node : graph.nodes()) {
+    found[node.id] = std::ranges::any_of(
+        node.operands, [&](Value x) { return x->is(prim::concat) || found[x->id]; });
+  }
+  return found;
+}
+
+Value fold(Graph& out, const Node& node, const Values& operands, bool is_weight,
+           bool after_concat) {
+  if (node.role == Role::Leaf || node.is(prim::broadcast)) return {};
+  if (!std::ranges::all_of(operands, is_constant)) return {};
+  if (const auto lazy = stream(node, operands)) return out.constant(*lazy);
+  if (!is_small_and_static(node)) {
+    // Only weights gain by being widened now, since they get packed. A table would merely grow.
+    auto lazy = is_weight ? stream_arithmetic(node, operands) : std::nullopt;
+    if (node.is(prim::concat)) lazy = stream_concat(node, operands, !after_concat);
+    return lazy ? out.constant(*lazy) : Value();
+  }
+  const Value same = out.copy(node, operands);
+  const std::optional<Tensor> value = ops::known_value(same);
+  return value ? ops::constant(out, *value) : same;
+}
+
+}  // namespace
+
+Graph fold_constants(const Graph& graph) {
+  const std::vector<bool> weights = weight_nodes(graph);
+  const std::vector<bool> joined = after_concats(graph);
+  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) {
+    return fold(out, node, operands, weights[node.id], joined[node.id]);
+  });
+}
+
+}  // namespace trivet

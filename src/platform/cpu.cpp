@@ -1,0 +1,63 @@
+#include "platform/cpu.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+#include <array>
+#endif
+
+namespace trivet {
+
+#ifdef __x86_64__
+
+std::string host_architecture() { return "x86_64"; }
+
+std::string host_name() {
+  constexpr unsigned first_leaf = 0x80000002;
+  std::array<unsigned, 13> words{};  // Three leaves of four, and a zero to end the text.
+  for (size_t leaf = 0; leaf < 3; ++leaf) {
+    unsigned* word = &words[4 * leaf];
+    __get_cpuid(first_leaf + leaf, word, word + 1, word + 2, word + 3);
+  }
+  std::string brand(reinterpret_cast<const char*>(words.data()));
+  brand.erase(brand.find_last_not_of(' ') + 1).erase(0, brand.find_first_not_of(' '));
+  return brand.empty() ? host_architecture() : brand + " (x86_64)";
+}
+
+const std::vector<std::string>& host_features() {
+  static const std::vector<std::string> features = [] {
+    std::vector<std::string> found;
+    // The built-in takes only literals. It also checks that the system saves the wide registers.
+#define TRIVET_PROBE(name) \
+  if (__builtin_cpu_supports(name)) found.emplace_back(name)
+    TRIVET_PROBE("sse4.2");
+    TRIVET_PROBE("avx2");
+    TRIVET_PROBE("fma");
+    TRIVET_PROBE("f16c");
+    TRIVET_PROBE("bmi2");
+    TRIVET_PROBE("avx512f");
+    TRIVET_PROBE("avx512bw");
+    TRIVET_PROBE("avx512dq");
+    TRIVET_PROBE("avx512vl");
+#undef TRIVET_PROBE
+    return found;
+  }();
+  return features;
+}
+
+#elif defined(__aarch64__)
+
+std::string host_architecture() { return "aarch64"; }
+
+std::string host_name() { return host_architecture(); }
+
+const std::vector<std::string>& host_features() {
+  static const std::vector<std::string> features{"neon"};
+  return features;
+}
+
+#else
+#error "Trivet runs on x86-64 and AArch64"
+#endif
+
+}  // namespace trivet

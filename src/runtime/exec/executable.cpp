@@ -1,0 +1,105 @@
+#include "runtime/exec/executable.h"
+
+#include <algorithm>
+
+#include "runtime/cpu/cpu_engine.h"
+#include "runtime/cuda/card_engine.h"
+#include "runtime/cuda/card_model.h"
+#include "runtime/exec/variants.h"
+#include "support/error.h"
+
+namespace trivet::runtime {
+namespace {
+
+/// Above a bias or a norm's scale, which would distract the prefetch from the matrix after them.
+constexpr int64_t big_weight_bytes = 16 << 10;
+
+std::vector<std::span<const std::byte>> find_next_weights(const Program& program,
+                                                          const std::byte* weights) {
+  std::vector<std::span<const std::byte>> found(program.instructions.size());
+  std::span<const std::byte> next;
+  for (size_t position = found.size(); position-- > 0;) {
+    found[position] = next;
+    const auto* launch = std::get_if<Launch>(&program.instructions[position]);
+    if (launch == nullptr) continue;
+    int64_t largest = big_weight_bytes - 1;
+    for (const BufferRegister index : launch->buffers) {
+      const Buffer& buffer = program.buffers[index];
+      if (buffer.kind != Buffer::Kind::Weight || buffer.bytes <= largest) continue;
+      largest = buffer.bytes;
+      next = {weights + buffer.offset, static_cast<size_t>(buffer.bytes)};
+    }
+  }
+  return found;
+}
+
+Device choose_device(const Variant& variant, const std::string& name) {
+  if (!name.empty()) return parse_device(name);
+  return is_for_card(variant) ? Device{0} : Device{};
+}
+
+}  // namespace
+
+Executable::Executable(SharedBytes artifact, const std::string& device)
+    : artifact_(std::move(artifact)),
+      contents_(read_artifact(artifact_.bytes, device)),
+      device_(choose_device(variant(), device)),
+      next_weights_(find_next_weights(program(), weights().data())) {}
+
+std::vector<std::span<const std::byte>> Executable::own_weights() const {
+  if (weights().empty()) return {};
+  std::map<int64_t, int64_t> ends;
+  for (const Buffer& buffer : program().buffers) {
+    if (buffer.kind != Buffer::Kind::Weight) continue;
+    ends[buffer.offset] = std::max(ends[buffer.offset], buffer.offset + buffer.bytes);
+  }
+  std::vector<std::span<const std::byte>> stretches;
+  for (auto next = ends.begin(); next != ends.end();) {
+    auto [start, end] = std::pair<int64_t, int64_t>(*next);
+    for (++next; next != ends.end() && next->first <= round_up(end, cache_line); ++next)
+      end = std::max(end, next->second);
+    stretches.push_back(weights().subspan(start, end - start));
+  }
+  return stretches;
+}
+
+bool Executable::lacks_weights() const {
+  return weights().empty() &&
+         std::ranges::any_of(program().buffers, [](const Buffer& b) { return b.bytes > 0; });
+}
+
+void Executable::check_weights() const {
+  if (weights_are_intact_) return;
+  trivet::check_weights(contents_);
+  weights_are_intact_ = true;
+}
+
+void Executable::prepare() const {
+  if (prepared_) return;
+  const std::scoped_lock lock(preparing_);
+  if (prepared_) return;
+  require<InputError>(!lacks_weights(),
+                      "the model was saved without its constants: give them with with_constants");
+  if (device_.is_host() && !missing_features(variant()).empty()) refuse_cpu(all_variants());
+  check_weights();
+  if (!device_.is_host()) {
+    on_card_ = std::make_shared<const CardModel>(*this);
+  } else if (!program().kernels.empty()) {
+    load_code();
+  }
+  prepared_ = true;
+}
+
+std::unique_ptr<Engine> Executable::make_engine() const {
+  return device_.is_host() ? make_cpu_engine(*this) : make_card_engine(*this);
+}
+
+void Executable::load_code() const {
+  const SharedObject& code = code_.emplace(code_bytes_);
+  kernels_.clear();
+  for (const std::string& name : program().kernels) {
+    kernels_.push_back(reinterpret_cast<KernelFunction>(code.find(name)));
+  }
+}
+
+}  // namespace trivet::runtime

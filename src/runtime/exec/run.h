@@ -1,0 +1,40 @@
+// One run of a model: what both executors need in order to launch kernels and hand back outputs.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "platform/thread_pool.h"
+#include "runtime/exec/executable.h"
+#include "runtime/exec/interpreter.h"
+#include "runtime/exec/workspace.h"
+
+namespace trivet::runtime {
+
+struct RunLog;
+
+struct Run {
+  const Executable& executable;  ///< Prepared.
+  Workspace& workspace;
+  const RunOptions& options;
+  Team team;
+  int64_t flops = 0;               ///< Of the VM's launches so far.
+  RunLog* log = nullptr;           ///< Set while profiling.
+  double* card_seconds = nullptr;  ///< If set, the run adds the time that it takes on a card.
+
+  Engine& engine() const { return *workspace.engine; }
+  int scratch_pieces() const { return executable.scratch_pieces(team.size()); }
+
+  void poll() const {
+    if (options.poll) options.poll();
+  }
+
+  /// The tensor for an output, over the `bytes` of `memory` that the program allocated for it.
+  Tensor wrap_output(const Port& port, std::span<const int64_t> sizes,
+                     std::shared_ptr<std::byte> memory, int64_t bytes) const;
+};
+
+/// Reports that the index check of this number, from 1, has failed.
+[[noreturn]] void fail_index(const Launch& launch, int64_t check, IndexFault fault);
+
+}  // namespace trivet::runtime

@@ -1,0 +1,152 @@
+#include "schedule/attention.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ir/primitives/builder.h"
+#include "passes/analysis/forms.h"
+
+namespace trivet {
+namespace {
+
+/// Each head and each layer computes a mask again, so it must cost little beside the softmax.
+constexpr int max_mask_operations = 8;
+
+/// Whether `x` multiplies a matrix of its own for each head. That of a lone head has no batch axes.
+bool is_product_by_head(Value x) {
+  if (!x->is(prim::matmul) || !is_contraction(*x) || has_packed_weights(*x)) return false;
+  const Value matrices = x->operands[1];
+  if (matrices.rank() > 2) return true;
+  return product(part(x.shape(), 0, -2)) == 1 && !matrices->is(prim::constant);
+}
+
+/// The nodes that the group of `root` computes, and the stored ones that it reads, in order.
+Values members_of(Value root, const Stored& stored) {
+  std::map<size_t, Value> found;
+  for (Values open{root}; !open.empty();) {
+    const Value x = open.back();
+    open.pop_back();
+    if (!found.emplace(x->id, x).second || (x != root && stored.contains(x->id))) continue;
+    if (x->role != Role::Leaf) open.insert(open.end(), x->operands.begin(), x->operands.end());
+  }
+  Values members;
+  for (const auto& [id, x] : found) members.push_back(x);
+  return members;
+}
+
+/// Whether each row of the node's result is made from the same row of its operands.
+bool stays_in_its_row(Value x) {
+  if (x->role == Role::Pointwise) return true;
+  const Dims& from = x->operands[0].shape();
+  if (x.rank() == 0 || from.empty()) return false;
+  if (x->is(prim::reshape)) return x.size(-1) == from.back();
+  if (x->role == Role::Reduction) return x->integers("axes") == ops::Axes{x.rank() - 1};
+  return x->is(prim::broadcast) && part(x.shape(), 0, -1) == part(from, 0, -1);
+}
+
+class Chainer {
+ public:
+  Chainer(const Graph& graph, const Target& target, Stored& stored)
+      : target_(target), stored_(stored), uses_(count_uses(graph)) {}
+
+  void try_chain(Value second) {
+    if (!is_product_by_head(second)) return;
+    const Value weights = second->operands[0];
+    if (!stored_.contains(weights->id) || uses_[weights->id] != 1 || weights.size(-1) == 1) return;
+    const Values members = members_of(weights, stored_);
+    for (const Value first : members) {
+      if (!gives_scores(first, weights) || !flows_by_rows(first, members)) continue;
+      stored_.erase(first->id);
+      stored_.erase(weights->id);
+      seconds_.insert(second->id);
+      if (target_.gpu) store_gathers(members);
+      return;
+    }
+  }
+
+ private:
+  /// A GPU's thread ends at a bad index, and then its warp could not multiply by the values.
+  void store_gathers(const Values& members) {
+    for (const Value x : members) {
+      if (x->is(prim::gather)) stored_.emplace(x->id, Frame{x.shape()});
+    }
+  }
+
+  bool gives_scores(Value first, Value weights) const {
+    return first != weights && stored_.contains(first->id) && is_product_by_head(first) &&
+           !seconds_.contains(first->id) && part(first.shape(), -2) == part(weights.shape(), -2) &&
+           product(first.shape()) == product(weights.shape());
+  }
+
+  /// Whether only `members` use `scores`, row by row, and all their reductions are of those rows.
+  bool flows_by_rows(Value scores, const Values& members) const {
+    std::set<size_t> reached{scores->id};
+    int reductions = 0;
+    for (const Value x : members) {
+      if (x != members.back() && stored_.contains(x->id)) continue;
+      const auto is_reached = [&](Value operand) { return reached.contains(operand->id); };
+      if (std::ranges::none_of(x->operands, is_reached)) {
+        if (x->role == Role::Reduction || x->role == Role::Anchor) return false;
+        continue;
+      }
+      if (!stays_in_its_row(x)) return false;
+      reached.insert(x->id);
+      reductions += x->role == Role::Reduction && x->operands[0].size(-1) == scores.size(-1);
+    }
+    return reductions > 0 && is_private(reached, members);
+  }
+
+  /// A view can belong to several groups, and the others would miss the scores behind it.
+  bool is_private(const std::set<size_t>& reached, const Values& members) const {
+    std::map<size_t, int> inner_uses;
+    for (const Value x : members) {
+      if (!reached.contains(x->id)) continue;
+      for (const Value operand : x->operands) ++inner_uses[operand->id];
+    }
+    return std::ranges::all_of(reached, [&](size_t id) {
+      return id == members.back()->id || inner_uses[id] == uses_[id];
+    });
+  }
+
+  const Target& target_;
+  Stored& stored_;
+  std::vector<int> uses_;
+  std::set<size_t> seconds_;
+};
+
+/// Whether `x` is a broadcast that stretches one of its last two axes.
+bool is_spread(Value x) {
+  if (!x->is(prim::broadcast) || x.rank() < 2) return false;
+  const Dims from = join({1, 1}, x->operands[0].shape());
+  return part(from, -2) != part(x.shape(), -2);
+}
+
+}  // namespace
+
+void chain_attention(const Graph& graph, const Target& target, Stored& stored) {
+  Chainer chainer(graph, target, stored);
+  for (const Node& node : graph.nodes()) {
+    if (node.role == Role::Anchor) chainer.try_chain(Value(&node));
+  }
+}
+
+std::vector<bool> find_masks(const Graph& graph) {
+  constexpr int too_many = max_mask_operations + 1;
+  std::vector<int> operations(graph.nodes().size(), too_many);
+  std::vector<bool> masks(graph.nodes().size());
+  for (const Node& node : graph.nodes()) {
+    if (is_spread(Value(&node))) {
+      operations[node.id] = 0;
+    } else if (node.is(prim::broadcast) || node.is(prim::reshape)) {
+      operations[node.id] = operations[node.operands[0]->id];
+    } else if (is_cheap_pointwise(node)) {
+      int total = 1;
+      for (const Value operand : node.operands) total += operations[operand->id];
+      operations[node.id] = std::min(total, too_many);
+      masks[node.id] = total < too_many;
+    }
+  }
+  return masks;
+}
+
+}  // namespace trivet

@@ -1,0 +1,22 @@
+// Recognising attention, for fusion. It is told by its structure, and not by any one way to write
+// a mask or a softmax.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "schedule/storage.h"
+#include "target/target.h"
+
+namespace trivet {
+
+/// Takes out of `stored` the scores and the weights of each attention: a product of activations,
+/// then a group that reduces along its rows, then a product with that group's result. The three
+/// become one group.
+void chain_attention(const Graph& graph, const Target& target, Stored& stored);
+
+/// For each node, whether it is a few cheap operations on values that are spread along its last two
+/// axes, as padding, length and causal masks are. Stored, it would grow with the length's square.
+std::vector<bool> find_masks(const Graph& graph);
+
+}  // namespace trivet

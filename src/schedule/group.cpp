@@ -1,0 +1,46 @@
+#include "schedule/group.h"
+
+#include "ir/expr/shape.h"
+#include "ir/graph/text.h"
+
+namespace trivet {
+
+Values Group::nodes_of(Role role) const {
+  Values found;
+  for (const Node& node : body.nodes()) {
+    if (node.role == role) found.emplace_back(&node);
+  }
+  return found;
+}
+
+Dim Placement::address(const Dims& index) const {
+  if (!blocking) return offset + dot(index, strides);
+  const auto& [rows, columns] = *blocking;
+  const Dim& width = strides.end()[-2];
+  const Dim row = dot(part(index, 0, -1), part(strides, 0, -1)) / width;
+  const Dim& column = index.back();
+  return offset + (row / rows * width + column / columns * columns) * rows + row % rows * columns +
+         column % columns;
+}
+
+std::string signature(const PlacedGroup& placed) {
+  std::string text = to_text(placed.group.body, {.sources = false});
+  for (const Placement& placement : placed.placements) {
+    text += fmt::format("{} up to {}+{}\n", placement.offset, placement.offset.range().max,
+                        to_text(placement.strides));
+    if (const auto& block = placement.blocking)
+      text += fmt::format("in {} by {}\n", block->rows, block->columns);
+  }
+  // A GPU's kernel may read constants before the kernels ahead of it have ended.
+  for (const Value input : placed.group.inputs) text += input->is(prim::constant) ? 'c' : 'v';
+  return text + to_text(placed.group.domain);
+}
+
+std::string to_text(const Group& group) {
+  std::vector<std::string> inputs;
+  for (const Value input : group.inputs) inputs.push_back(fmt::format("v{}", input->id));
+  return fmt::format("v{} = group({}) over {} {}", group.result->id, fmt::join(inputs, ", "),
+                     to_text(group.domain), group.body);
+}
+
+}  // namespace trivet

@@ -1,0 +1,64 @@
+// What fusion and placement hand to a back end.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph/graph.h"
+
+namespace trivet {
+
+/// The nodes that make one kernel. It holds at most one anchor, or any number of reductions over
+/// the same rows, or else is a chain: attention, which is two products with such reductions between
+/// them, or a convolution and the window after it. Each node but a view has one value for each
+/// point of the domain, or of the domain of its own link of a chain.
+struct Group {
+  Graph body;     ///< Has an input for each of `inputs`, and one output.
+  Values inputs;  ///< The stored values of the outer graph that it reads.
+  Value result;   ///< The value of the outer graph that it stores.
+
+  /// The kernel runs over `domain`, which is the shape of its anchor, of its reductions' operands
+  /// or results, or of its result. The element for the point `index` belongs at `result_index`.
+  Dims domain;
+  Dims index;
+  Dims result_index;
+
+  Values nodes_of(Role role) const;
+  bool is_attention() const {
+    return !nodes_of(Role::Anchor).empty() && !nodes_of(Role::Reduction).empty();
+  }
+};
+
+/// A value's rows, in bands. Each band is stored a block of columns at a time.
+struct Blocking {
+  Dim rows;
+  int64_t columns;
+};
+
+/// Where a stored value's elements are. The offset and the strides count elements.
+struct Placement {
+  size_t buffer = 0;
+  Dim offset;
+  Dims strides;
+  std::optional<Blocking> blocking;  ///< Rearranges what `strides`, which are then dense, describe.
+
+  Dim address(const Dims& index) const;
+};
+
+/// A group, with the placements of its inputs and then of its result.
+struct PlacedGroup {
+  const Group& group;
+  std::vector<Placement> placements;
+  /// The sizes that stand in for the placements' offsets, with their values in this launch. One
+  /// kernel thus serves all slices of a buffer.
+  Bindings offsets;
+};
+
+/// The same for two groups exactly when one kernel can serve both.
+std::string signature(const PlacedGroup& placed);
+
+/// For `--emit fused`.
+std::string to_text(const Group& group);
+
+}  // namespace trivet
