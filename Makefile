@@ -34,7 +34,7 @@ CONFIGURE := cmake --preset default -B $(BUILD) --log-level=WARNING
 WITH_TRIVET := PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH="$(abspath $(BUILD))/python"
 # Where no toolkit is installed, the tests take NVRTC from its wheel.
 export CUDA_HOME ?= $(shell ls -d $(VENV)/lib/*/site-packages/nvidia/cu13 2>/dev/null)
-STAND_IN := LD_LIBRARY_PATH="$(abspath $(BUILD))/stand_in"
+MOCK := LD_LIBRARY_PATH="$(abspath $(BUILD))/mock_driver"
 
 # Both report their use over the network, unless told not to.
 export OPENVINO_TELEMETRY_OPTOUT := 1
@@ -62,14 +62,14 @@ test: build $(OLD_ONNX)  ## Run the C++ and Python tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	$(WITH_TRIVET) $(PYTHON) -m pytest -q --ignore $(ONNX_TESTS)
 	$(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 8 $(ONNX_TESTS)
-	$(STAND_IN) $(WITH_TRIVET) $(PYTHON) -m pytest -q tests/cuda
-	$(STAND_IN) $(WITH_TRIVET) TRIVET_TEST_TARGET=cuda $(PYTHON) -m pytest -q -n $(JOBS) \
+	$(MOCK) $(WITH_TRIVET) $(PYTHON) -m pytest -q tests/cuda
+	$(MOCK) $(WITH_TRIVET) TRIVET_TEST_TARGET=cuda $(PYTHON) -m pytest -q -n $(JOBS) \
 	  --maxprocesses 8 $(ONNX_TESTS)
 
 test-emulated: export TRIVET_TEST_TARGET ?= cuda
 test-emulated: build  ## Run all kernel cases, the fuzzer and whole networks on an emulated GPU
-	$(STAND_IN) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R '^(kernels|fuzz)$$'
-	$(STAND_IN) $(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 4 tests/emulated
+	$(MOCK) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R '^(kernels|fuzz)$$'
+	$(MOCK) $(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 4 tests/emulated
 
 test-models: build  ## Check real models against ONNX Runtime; downloads them from Hugging Face
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models

@@ -1,3 +1,3 @@
-add_executable(limits limits.cpp)
-target_include_directories(limits PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(limits PRIVATE trivet_runtime fmt::fmt)
+add_executable(roofline roofline.cpp)
+target_include_directories(roofline PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(roofline PRIVATE trivet_runtime fmt::fmt)

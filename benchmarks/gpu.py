@@ -132,8 +132,8 @@ class Contest:
                 compiled = torch.compile(peer, dynamic=False)
                 self.enter_peer("compiled", lambda: compiled(*arguments))
         with self.noting_failure("Trivet"):
-            model, on_card = compiling.result(), [x.cuda() for x in inputs]
-            self.enter("Trivet", lambda: model(*on_card))
+            model, on_gpu = compiling.result(), [x.cuda() for x in inputs]
+            self.enter("Trivet", lambda: model(*on_gpu))
 
     @contextmanager
     def noting_failure(self, name: str) -> Iterator[None]:
@@ -165,7 +165,7 @@ class Contest:
             self.enter(f"{name}, graph", as_graph(engine))
 
     def play(self) -> Result:
-        # Trivet's calls wait for the card by themselves.
+        # Trivet's calls wait for the GPU by themselves.
         wait = torch.cuda.current_stream().synchronize
 
         def whole_call(name: str) -> Engine:

@@ -17,7 +17,7 @@ class Limits:
     _rounds: list[dict[Limit, float]] = field(default_factory=list)
 
     def measure(self) -> None:
-        self._rounds.append(json.loads(subprocess.check_output(["limits", str(self.threads)])))
+        self._rounds.append(json.loads(subprocess.check_output(["roofline", str(self.threads)])))
 
     def share(self, limit: Limit, work: int, times: Sequence[float]) -> float:
         """The median share of a limit that `work` reached in `times`, those of the last rounds."""

@@ -27,7 +27,7 @@ trivet_folder(runtime DEPENDS runtime/measure)
 target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(support PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 # Its loops must reach the FMA peak in any kind of build.
-set_source_files_properties(runtime/measure/limits.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set_source_files_properties(runtime/measure/roofline.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 include(../cmake/runtime.cmake)
 if(NOT TRIVET_COMPILER)
   return()

@@ -37,14 +37,14 @@ enum class Executor : uint8_t {
 
 struct LoadOptions {
   Executor executor = Executor::Auto;
-  /// The card that runs a model for CUDA, such as "cuda:1". By default it is the first.
+  /// The GPU that runs a model for CUDA, such as "cuda:1". By default it is the first.
   std::string device;
 };
 
 struct RunOptions {
   /// Polled between kernels, on the calling thread. Whatever it throws ends the run.
   std::function<void()> poll;
-  /// The `cudaStream_t` in which inputs on a card become ready.
+  /// The `cudaStream_t` in which inputs on a GPU become ready.
   void* stream = nullptr;
 };
 
@@ -64,7 +64,7 @@ struct BenchmarkResult {
   double min = 0;
   double std = 0;
   int64_t peak_memory = 0;         ///< The process's peak resident bytes during the benchmark.
-  int64_t peak_device_memory = 0;  ///< The most that the model held on its card, in bytes.
+  int64_t peak_device_memory = 0;  ///< The most that the model held on its GPU, in bytes.
 };
 
 /// What one run needs, at given sizes.
@@ -105,7 +105,7 @@ class Model {
 
   /// Takes tensors in the order of `inputs()`, and returns new ones in the order of `outputs()`.
   /// A bool or an integer is converted where no value changes, and a wider float is rounded if it
-  /// stays finite. The outputs lie on the model's card if any input does, and else on the host.
+  /// stays finite. The outputs lie on the model's GPU if any input does, and else on the host.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const RunOptions& options = {}) const;
 
   /// Puts named tensors in the order of `inputs()`. A missing or unknown name is an InputError.

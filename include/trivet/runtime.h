@@ -36,8 +36,8 @@ typedef struct TrivetTensorInfo {
   const char* name;
   DLDataType dtype;  ///< A bool has the code 6 (`kDLBool`) and 8 bits.
   int32_t ndim;
-  const int64_t* shape;           ///< -1 for a size that is known only when the model runs.
-  const char* const* size_names;  ///< Of those sizes, such as "batch"; null for the others.
+  const int64_t* shape;          ///< -1 for a size that is known only when the model runs.
+  const char* const* dim_names;  ///< Of those sizes, such as "batch"; null for the others.
 } TrivetTensorInfo;
 
 /// Opens an artifact and makes it ready to run. It holds machine code: load only those you trust.
@@ -64,7 +64,7 @@ const TrivetTensorInfo* trivet_output(const TrivetModel* model, size_t position)
 /// Reads dense, row-major `inputs`, and fills `outputs` with new tensors, both in the model's
 /// order. Free each output with its `deleter`. After a failure they are all null.
 ///
-/// The outputs lie on the model's card if any input does. Inputs there must be ready in CUDA's
+/// The outputs lie on the model's GPU if any input does. Inputs there must be ready in CUDA's
 /// default stream, and any stream may read the outputs.
 TrivetStatus trivet_run(const TrivetModel* model, const DLTensor* inputs, size_t input_count,
                         DLManagedTensor** outputs, size_t output_count);

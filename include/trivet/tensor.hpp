@@ -22,7 +22,7 @@ std::string dtype_name(DType type);
 /// Takes "float32" or "f32". Throws InputError for an unknown name.
 DType parse_dtype(std::string_view name);
 
-/// Where memory lies: on the host, or on an NVIDIA card.
+/// Where memory lies: on the host, or on an NVIDIA GPU.
 struct Device {
   int card = -1;  ///< CUDA's number for it, or -1 for the host.
 
@@ -33,7 +33,7 @@ struct Device {
 /// "cpu", or such as "cuda:0".
 std::string device_name(Device device);
 
-/// Also takes "cuda", for the first card. Throws InputError for an unknown name.
+/// Also takes "cuda", for the first GPU. Throws InputError for an unknown name.
 Device parse_device(std::string_view name);
 
 /// A dense, row-major array. Copies share their elements.

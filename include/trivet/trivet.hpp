@@ -36,7 +36,7 @@ struct CompileOptions {
   /// Choices that a zoo network or a Hugging Face folder leaves open, such as its head.
   std::map<std::string, std::string> model_options;
   /// "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or "cpu:<LLVM name>";
-  /// "cuda" (the card that `device` names), or such as "cuda:sm_90". Several, with commas
+  /// "cuda" (the GPU that `device` names), or such as "cuda:sm_90". Several, with commas
   /// between them, give one artifact, of which `load` picks the best that runs.
   std::string target = "cpu";
   /// 0 to 3.

@@ -126,9 +126,9 @@ Tensor Arrays::to_tensor(const std::string& name, nb::handle value) {
   const nb::module_ helpers = array_helpers();
   const nb::object torch = helpers.attr("torch_of")(value);
   if (!torch.is_none()) torch_ = torch;
-  if (nb::cast<bool>(torch.is_none() ? helpers.attr("is_on_card")(value)
+  if (nb::cast<bool>(torch.is_none() ? helpers.attr("is_on_gpu")(value)
                                      : nb::object(value.attr("is_cuda")))) {
-    return share_on_card(name, value);
+    return share_on_gpu(name, value);
   }
   const nb::object array = helpers.attr("to_dense")(name, value);
   if (std::optional<Tensor> tensor = share(array)) {
@@ -138,8 +138,8 @@ Tensor Arrays::to_tensor(const std::string& name, nb::handle value) {
   refuse_type(name, "type " + text_of(array.attr("dtype")));
 }
 
-Tensor Arrays::share_on_card(const std::string& name, nb::handle value) {
-  const nb::object exported = array_helpers().attr("export_from_card")(name, value, stream_);
+Tensor Arrays::share_on_gpu(const std::string& name, nb::handle value) {
+  const nb::object exported = array_helpers().attr("export_from_gpu")(name, value, stream_);
   stream_ = nb::cast<uintptr_t>(exported[1]);
   const auto array = std::make_shared<nb::ndarray<nb::ro, nb::c_contig>>();
   if (!nb::try_cast(nb::object(exported[0]), *array, /*convert=*/false)) {

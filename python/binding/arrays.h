@@ -29,17 +29,17 @@ class Arrays {
   /// Takes a mapping from names to arrays.
   NamedTensors to_tensors(nb::handle mapping);
 
-  /// A PyTorch tensor if one came in; else a NumPy array, or on a card something that speaks
+  /// A PyTorch tensor if one came in; else a NumPy array, or on a GPU something that speaks
   /// DLPack. It shares the tensor's memory.
   nb::object to_array(Tensor tensor, Access access = Access::ReadWrite) const;
 
-  /// The CUDA stream in which the tensors on a card become ready.
+  /// The CUDA stream in which the tensors on a GPU become ready.
   void* stream() const { return std::bit_cast<void*>(stream_.value_or(0)); }
 
  private:
-  Tensor share_on_card(const std::string& name, nb::handle value);
+  Tensor share_on_gpu(const std::string& name, nb::handle value);
 
-  std::optional<uintptr_t> stream_;  ///< The first tensor on a card chooses it.
+  std::optional<uintptr_t> stream_;  ///< The first tensor on a GPU chooses it.
   nb::object torch_;                 ///< The module, once one of its tensors has come in.
 };
 

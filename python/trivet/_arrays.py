@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from trivet._errors import InputError
 
-# DLPack's numbers for an NVIDIA card, and for the stream that CUDA calls 0.
+# DLPack's numbers for an NVIDIA GPU, and for the stream that CUDA calls 0.
 _CUDA = 2
 _DEFAULT_STREAM = 1
 _UNREADABLE = (BufferError, RuntimeError, TypeError, ValueError)
@@ -22,11 +22,11 @@ def torch_of(value: object) -> ModuleType | None:
     return torch if torch and isinstance(value, torch.Tensor) else None
 
 
-def is_on_card(value: Any) -> bool:
+def is_on_gpu(value: Any) -> bool:
     return hasattr(value, "__dlpack_device__") and bool(value.__dlpack_device__()[0] == _CUDA)
 
 
-def export_from_card(name: str, value: Any, stream: int | None) -> tuple[object, int]:
+def export_from_gpu(name: str, value: Any, stream: int | None) -> tuple[object, int]:
     """A DLPack capsule, and the CUDA stream in which its elements become ready.
 
     That is `stream` if it is given; else PyTorch's current one for its tensors, and 0 for others.
@@ -93,7 +93,7 @@ def own_copy(name: str, value: Any) -> Any:
     """`value`, in memory that its owner cannot fill again."""
     if torch_of(value):
         return value.detach().clone()
-    if is_on_card(value):  # It gets its copy on the way to the host.
+    if is_on_gpu(value):  # It gets its copy on the way to the host.
         return value
     return to_dense(name, value).copy() if not is_bfloat16(value) else np.array(value)
 

@@ -48,7 +48,7 @@ def compile(
         keep_inputs: the names of weights that stay inputs, to be fed at run time.
         model_options: for a zoo network or a folder, as in `{"head": "none", "layout": "TN"}`.
         target: "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or
-            "cpu:<LLVM's name for a CPU>"; "cuda" (the card that `device` names), or such as
+            "cpu:<LLVM's name for a CPU>"; "cuda" (the GPU that `device` names), or such as
             "cuda:sm_90". A list gives one artifact, of which `load` picks the best that runs.
         opt_level: 0 to 3.
         precision: how large weights are stored; by default, as the model has them. Sums are
@@ -56,7 +56,7 @@ def compile(
         fast_math: allows errors up to 1e-4 in exp, erf, tanh and what is made of them, and lets
             a CPU take denormal numbers for 0.
         executor: "graph" plans once per input shape, and "vm" interprets on every run.
-        device: the card that runs a model for CUDA, such as "cuda:1"; by default the first.
+        device: the GPU that runs a model for CUDA, such as "cuda:1"; by default the first.
         seed: makes the sequence of runs repeatable, where a model has random operators.
         cache: reuses the artifact of an equal graph, weights, options and target.
         cache_dir: a folder that keeps artifacts for other processes; by default $TRIVET_CACHE_DIR.

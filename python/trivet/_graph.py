@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from trivet import _core
-from trivet._arrays import dtype_name, is_on_card, own_copy, torch_of
+from trivet._arrays import dtype_name, is_on_gpu, own_copy, torch_of
 from trivet._errors import InputError
 from trivet._value import Size, Value, named
 
@@ -105,7 +105,7 @@ class Graph:
 
     def constant(self, array: Any, dtype: DTypeLike | None = None) -> Value:
         """Adds a copy of `array`. Python's floats become float32."""
-        if torch_of(array) or is_on_card(array):
+        if torch_of(array) or is_on_gpu(array):
             value = self._core.constant(own_copy("value", array))
             return value if dtype is None else value.astype(dtype)
         copy = np.array(array, dtype)

@@ -31,7 +31,7 @@ class TensorInfo:
 class BenchmarkResult:
     """Seconds per run, with one of `results` per repeat, and the process's peak resident bytes.
 
-    On a GPU the times are the card's own, with the inputs there already, and `peak_device_memory`
+    On a GPU the times are the GPU's own, with the inputs there already, and `peak_device_memory`
     is the most that the model held there.
     """
 

@@ -78,18 +78,18 @@ class InferenceSession:
         seed: int | None = None,
     ) -> None:
         offered = _with_options(providers or (), provider_options or ())
-        card = str(offered.get(CUDA, {}).get("device_id", 0))
-        target = target or _choose_target(list(offered), card)
+        gpu = str(offered.get(CUDA, {}).get("device_id", 0))
+        target = target or _choose_target(list(offered), gpu)
         if not isinstance(target, str) or "," in target:
             raise InputError(
                 f"a session runs on this machine, and takes one target, not {target!r}"
             )
-        on_card = target.startswith("cuda")
-        self._providers = {CUDA: {"device_id": card}, CPU: {}} if on_card else {CPU: {}}
+        on_gpu = target.startswith("cuda")
+        self._providers = {CUDA: {"device_id": gpu}, CPU: {}} if on_gpu else {CPU: {}}
         self._model = Specialiser(
             path_or_bytes,
             target=target,
-            device=f"cuda:{card}" if on_card else None,
+            device=f"cuda:{gpu}" if on_gpu else None,
             opt_level=opt_level,
             precision=precision,
             fast_math=fast_math,
@@ -146,10 +146,10 @@ def _with_options(
     return dict((entry, given) if isinstance(entry, str) else entry for entry, given in pairs)
 
 
-def _choose_target(providers: list[str], card: str) -> str:
+def _choose_target(providers: list[str], gpu: str) -> str:
     """As in ONNX Runtime, the CPU stands in for the others, and not in silence."""
     preferred = providers[: providers.index(CPU)] if CPU in providers else providers
-    if CUDA in preferred and is_usable(f"cuda:{card}"):
+    if CUDA in preferred and is_usable(f"cuda:{gpu}"):
         return "cuda"
     if preferred:
         hint = '; with target="cuda", an error says why' if CUDA in preferred else ""

@@ -38,10 +38,10 @@ class PreparedModel(BackendRep):  # type: ignore[misc]  # Its types are not read
 
 def supports_device(device: str) -> bool:
     """Takes "CPU", "CUDA", or such as "CUDA:1"."""
-    return device in _CPU or (_is_card(device) and is_usable(device.lower()))
+    return device in _CPU or (_is_gpu(device) and is_usable(device.lower()))
 
 
-def _is_card(device: str) -> bool:
+def _is_gpu(device: str) -> bool:
     return re.fullmatch(r"CUDA(:[0-9]{1,9})?", device) is not None
 
 
@@ -54,12 +54,12 @@ def prepare(
     **options: Any,
 ) -> PreparedModel:
     """Compiles the model, unless that must wait for the value or the shape of an input."""
-    if device not in _CPU and not _is_card(device):
+    if device not in _CPU and not _is_gpu(device):
         raise DeviceError(f'the device is "{device}", and only "CPU" and "CUDA" are supported')
     known = ("target", "opt_level", "precision", "fast_math", "executor", "seed")
     if unknown := options.keys() - known:
         raise InputError(f"the options are {', '.join(known)}, not {sorted(unknown)}")
-    if _is_card(device):
+    if _is_gpu(device):
         options = {"target": "cuda", "device": device.lower()} | options
     return PreparedModel(Specialiser(model, **options))
 

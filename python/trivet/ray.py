@@ -75,7 +75,7 @@ def run(
     kinds = {target.partition(":")[0] for target in compiled.targets}
     if num_gpus is None and "cuda" in kinds:
         num_gpus = 1
-    # Ray shows a worker only the card that it has reserved, but all of them if it reserved none.
+    # Ray shows a worker only the GPU that it has reserved, but all of them if it reserved none.
     device = "cpu" if "cpu" in kinds and not num_gpus else None
     check_on_samples(compiled, columns, batch_size)
     artifact = ray.put(compiled._bytes())

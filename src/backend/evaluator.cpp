@@ -18,9 +18,9 @@ using Kind = ExprNode::Kind;
 /// image. Other arithmetic is never contracted, since composites count on how it rounds.
 bool is_scale_and_shift(Value x) {
   const auto by_channel = [](Value y, Op op) {
-    if (pointwise_op(*y) != op || !y->operands[1]->is(prim::broadcast)) return false;
+    if (elementwise_op(*y) != op || !y->operands[1]->is(prim::broadcast)) return false;
     const Value vector = y->operands[1]->operands[0];
-    return vector->is(prim::input) && product(vector.shape()) == y.size(-1);
+    return vector->is(prim::input) && product(vector.shape()) == y.dim(-1);
   };
   return x.dtype() == DType::F32 && x.rank() > 2 && by_channel(x, Op::Add) &&
          by_channel(x->operands[0], Op::Mul);
@@ -96,7 +96,7 @@ loop::Value Evaluator::active(const loop::Value& condition) {
 }
 
 bool Evaluator::is_known(const Dim& nonnegative) const {
-  return std::ranges::any_of(facts_,
+  return std::ranges::any_of(assumptions_,
                              [&](const Dim& fact) { return proves_le(fact, nonnegative); }) ||
          proves_le(0, nonnegative);
 }

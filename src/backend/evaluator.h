@@ -1,5 +1,5 @@
-// Fills a skeleton's holes: generates the loads and the epilogue from the definitions of a group's
-// nodes, by substituting indices.
+// Fills a kernel template's holes: generates the loads and the epilogue from the definitions of a
+// group's nodes, by substituting indices.
 #pragma once
 
 #include <map>
@@ -11,11 +11,12 @@ namespace trivet {
 /// Computes values for one set of lanes, in the builder's current block, each at most once.
 class Evaluator {
  public:
-  /// None of `facts` is negative in any active lane. The guards that they decide are left out.
-  Evaluator(KernelBuilder& builder, Lanes lanes, Dims facts = {})
-      : b_(builder), lanes_(lanes), facts_(std::move(facts)) {}
+  /// None of `assumptions` is negative in any active lane. The guards that they decide are left
+  /// out.
+  Evaluator(KernelBuilder& builder, Lanes lanes, Dims assumptions = {})
+      : b_(builder), lanes_(lanes), assumptions_(std::move(assumptions)) {}
 
-  /// Says what `x` is at this point of the domain, because the skeleton has computed it.
+  /// Says what `x` is at this point of the domain, because the kernel template has computed it.
   void provide(Value x, const loop::Value& value) { provided_[x->id] = value; }
 
   /// Element `index` of `x`. It may be a scalar, if it is the same in all lanes.
@@ -49,7 +50,7 @@ class Evaluator {
 
   KernelBuilder& b_;
   Lanes lanes_;
-  Dims facts_;
+  Dims assumptions_;
   std::map<size_t, loop::Value> provided_;
   std::map<size_t, std::map<Dims, loop::Value, DimOrder>> memo_;
 };

@@ -21,7 +21,7 @@ bool can_merge(const KernelBuilder& b, int64_t first) {
   for (const Node& node : group.body.nodes()) {
     if (node.role == Role::Leaf || node.role == Role::View) continue;
     // Only where no view comes between is every operand read at the result's own index.
-    if (node.role != Role::Pointwise || node.definition->type.shape != b.result().shape())
+    if (node.role != Role::Elementwise || node.definition->type.shape != b.result().shape())
       return false;
     for (const Value operand : node.operands) {
       const std::optional<Location> at = b.locate(operand, index);

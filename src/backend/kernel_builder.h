@@ -1,4 +1,5 @@
-// What a skeleton works with: the loop IR's builder, and the group that it is making a kernel for.
+// What a kernel template works with: the loop IR's builder, and the group that it is making a
+// kernel for.
 #pragma once
 
 #include <array>

@@ -16,11 +16,11 @@ int64_t panel_width(const Node& node, const Target& target, int64_t columns) {
 
 Graph pack_weights(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    if (!is_contraction(node) || has_packed_weights(node)) return {};
+    if (!is_gemm(node) || has_packed_weights(node)) return {};
     const Value weights = operands[1];
     if (!weights->is(prim::constant) || (node.is(prim::matmul) && weights.rank() != 2)) return {};
     const int64_t groups = node.is(prim::conv) ? node.integers("groups")[0] : 1;
-    const int64_t columns = weights.size(-1).value();
+    const int64_t columns = weights.dim(-1).value();
     const int64_t width = panel_width(node, target, columns / groups);
     const Value packed = out.add(prim::pack, {weights}, {{"groups", {groups}}, {"width", {width}}});
     Attributes attributes = node.attributes;

@@ -50,7 +50,7 @@ struct Arguments {
   BenchmarkOptions timing;
 };
 
-/// A named size, and the values that --dim lists for it.
+/// A named dim, and the values that --dim lists for it.
 struct Sweep {
   std::string name;
   std::vector<int64_t> values;

@@ -62,7 +62,7 @@ void guess_sizes(Case& it, const Model& model, const CompileOptions& options) {
     it.sequence_length = axis_length(model, 1 - batch_axis, it.dims);
 }
 
-bool is_for_card(const std::string& model, const CompileOptions& options) try {
+bool is_for_gpu(const std::string& model, const CompileOptions& options) try {
   return names_artifact(model) ? !load(model).info().device.is_host()
                                : resolve_target(options).gpu.has_value();
 } catch (const Error&) {
@@ -75,7 +75,7 @@ class Bench {
     for (const Sweep& sweep : sweeps_) unclaimed_.insert(sweep.name);
     for (const std::string& model : arguments.models) {
       check_flags_apply(model, arguments);
-      shows_card_ = shows_card_ || is_for_card(model, options_);
+      shows_gpu_ = shows_gpu_ || is_for_gpu(model, options_);
       model_width_ = std::max(model_width_, model.size());
     }
     for (const SizeValues& dims : grid(sweeps_)) {
@@ -146,13 +146,13 @@ class Bench {
     if (cases_.empty()) {
       fmt::print("{:{}}  {:{}}  {:>10}  {:>8}  {:>10}  {:>8}  {:>8}{}\n", "model", model_width_,
                  "sizes", dims_width_, "median ms", "std ms", "samples/s", "GFLOP/s", "peak MiB",
-                 shows_card_ ? "   GPU MiB" : "");
+                 shows_gpu_ ? "   GPU MiB" : "");
     }
     const auto& [figures, error] = it.measurement;
     fmt::print("{:{}}  {:{}}  {:>10.3f}  {:>8.3f}  {:>10.1f}  {:>8.1f}  {:>8.1f}{}\n", it.model,
                model_width_, dims_text(it.dims), dims_width_, figures.median * 1e3,
                figures.std * 1e3, it.throughput(), figures.gflops, figures.mebibytes,
-               shows_card_ ? fmt::format("  {:>8.1f}", figures.device_mebibytes) : "");
+               shows_gpu_ ? fmt::format("  {:>8.1f}", figures.device_mebibytes) : "");
     std::fflush(stdout);
     if (!error.empty()) fmt::print(stderr, "trivet: error: {}\n", error);
     cases_.push_back(it);
@@ -164,7 +164,7 @@ class Bench {
   std::set<std::string> unclaimed_;  ///< The names in --dim that no model has had so far.
   size_t model_width_ = std::strlen("model");
   size_t dims_width_ = std::strlen("sizes");
-  bool shows_card_ = false;
+  bool shows_gpu_ = false;
   std::vector<Case> cases_;
 };
 

@@ -87,10 +87,10 @@ class CommandLine {
              "An .npz or MXNet's .params: replace weights, or bind inputs to values");
     add_text(app, "--target", "TARGET", arguments_.target,
              "cpu (this machine; the default), cpu:sse, cpu:avx2, cpu:avx512, cpu:neon or "
-             "cpu:<LLVM name>; cuda (the card at hand), or such as cuda:sm_90. Several, with "
+             "cpu:<LLVM name>; cuda (the GPU at hand), or such as cuda:sm_90. Several, with "
              "commas, give one artifact for all");
     add_text(app, "--device", "DEVICE", arguments_.device,
-             "The card for a CUDA target; cuda:0 by default");
+             "The GPU for a CUDA target; cuda:0 by default");
     app.add_option("-O", arguments_.opt_level, "How much to optimise; 3 by default")
         ->check(from_to(0, 3));
     add_precision_flag(app);

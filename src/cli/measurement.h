@@ -14,7 +14,7 @@ struct Figures {
   double min = NAN;
   double std = NAN;
   double mebibytes = NAN;         ///< Peak resident memory.
-  double device_mebibytes = NAN;  ///< The same on a card, if the model runs on one.
+  double device_mebibytes = NAN;  ///< The same on a GPU, if the model runs on one.
   double gflops = NAN;            ///< Per second.
 };
 
@@ -25,7 +25,7 @@ struct Measurement {
 
 /// Runs the case in a forked process. Its memory then excludes the compiler's code and the arenas
 /// of earlier cases, and if the system kills it for want of memory, only this case fails. CUDA
-/// does not survive a fork, so a model for a card is loaded afresh in this process instead.
+/// does not survive a fork, so a model for a GPU is loaded afresh in this process instead.
 Measurement measure(const Model& model, const SizeValues& dims, const BenchmarkOptions& options,
                     Executor executor);
 

@@ -97,36 +97,37 @@ Graph optimise(Graph graph, const Target& target, const Settings& settings) {
     if (debugging(Debug::IR)) debug_print(to_text(graph));
   };
   const std::optional<DType> half = half_type(settings.precision);
-  const auto narrow = [&](const Graph& g) { return narrow_weights(g, half); };
+  const auto narrow = [&](const Graph& g) { return downcast_weights(g, half); };
   // First, since an export's shape arithmetic is most of its nodes, and is all dead by now.
   run(0, "remove_dead_nodes", remove_dead_nodes);
   run(2, "choose_layouts", choose_layouts);
   run(1, "simplify", simplify);  // After layouts, so that their transposes cancel.
   run(2, "fold_pads", fold_pads);
-  run(1, "merge_duplicates",
-      merge_duplicates);  // Before each folding, so that weights stay shared.
-  // Before folding widens the model's own, and before any scale is folded into them.
-  if (settings.precision != Precision::FP32) run(0, "narrow_weights", narrow);
-  run(2, "push_slices", push_slices);  // After merging, which shows all the users of a value.
-  run(2, "merge_duplicates", merge_duplicates);
+  run(1, "cse",
+      cse);  // Before each folding, so that weights stay shared.
+  // Before folding upcasts the model's own, and before any scale is folded into them.
+  if (settings.precision != Precision::FP32) run(0, "downcast_weights", narrow);
+  run(2, "push_down_slices",
+      push_down_slices);  // After merging, which shows all the users of a value.
+  run(2, "cse", cse);
   run(1, "fold_constants", fold_constants);
-  if (half) run(1, "narrow_weights", narrow);  // Those that folding made, as by dequantising.
-  run(2, "hoist_epilogues", hoist_epilogues);  // So that a scale meets the weights.
-  run(2, "fold_scales", fold_scales);          // Before packing, while a column is still an axis.
+  if (half) run(1, "downcast_weights", narrow);  // Those that folding made, as by dequantising.
+  run(2, "hoist_epilogues", hoist_epilogues);    // So that a scale meets the weights.
+  run(2, "fold_batch_norms", fold_batch_norms);  // Before packing, while a column is still an axis.
   run(3, "move_pools", move_pools);
   if (!target.gpu) {
-    run(3, "widen_groups", [&](const Graph& g) { return widen_groups(g, target); });
+    run(3, "join_groups", [&](const Graph& g) { return join_groups(g, target); });
     run(3, "choose_winograd", [&](const Graph& g) { return choose_winograd(g, target); });
     run(3, "skip_zeros", [&](const Graph& g) { return skip_zeros(g, target); });
   }
   run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
-  run(2, "merge_duplicates", merge_duplicates);
+  run(2, "cse", cse);
   run(2, "absorb_flattens", absorb_flattens);
   run(2, "fold_constants", fold_constants);
-  run(2, "merge_products", merge_products);
+  run(2, "fuse_horizontally", fuse_horizontally);
   // After all merging, which would share the casts that each user is meant to have to itself.
   if (target.gpu)
-    run(0, "narrow_activations", [&](const Graph& g) { return narrow_activations(g, half); });
+    run(0, "downcast_activations", [&](const Graph& g) { return downcast_activations(g, half); });
   graph = separate_outputs(graph);  // Not in regions, whose results can share memory.
   run(0, "concat_in_place", [&](const Graph& g) { return concat_in_place(g, level >= 2); });
   return graph;

@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "backend/cpu/code_generator.h"
-#include "runtime/cuda/card.h"
+#include "runtime/cuda/device.h"
 #include "runtime/exec/variants.h"
 
 namespace trivet {
@@ -18,24 +18,24 @@ Target named_gpu(const std::string& name) {
     std::from_chars(name.data() + prefix.size(), name.data() + name.size(), capability);
   Target target = gpu_target(capability);
   require<InputError>(target.name == name && capability >= oldest_gpu,
-                      "unknown target {}: use \"cuda\" for this machine's card, or such as "
+                      "unknown target {}: use \"cuda\" for this machine's GPU, or such as "
                       "\"cuda:sm_90\", from sm_{} up",
                       quote(name), oldest_gpu);
   return target;
 }
 
 Target present_gpu(const std::string& device) try {
-  const runtime::CardTraits card =
-      runtime::card_traits(parse_device(device.empty() ? "cuda" : device));
-  require<DeviceError>(card.capability >= oldest_gpu,
-                       "the card is sm_{}, and the oldest that will do is sm_{}", card.capability,
+  const runtime::GpuTraits gpu =
+      runtime::gpu_traits(parse_device(device.empty() ? "cuda" : device));
+  require<DeviceError>(gpu.capability >= oldest_gpu,
+                       "the GPU is sm_{}, and the oldest that will do is sm_{}", gpu.capability,
                        oldest_gpu);
-  Target target = gpu_target(card.capability);
-  // The cards of one architecture differ: an L4 has 58 multiprocessors, and an L40S 142.
-  target.gpu = Gpu{card.capability, card.multiprocessors, card.shared_bytes};
+  Target target = gpu_target(gpu.capability);
+  // The GPUs of one architecture differ: an L4 has 58 multiprocessors, and an L40S 142.
+  target.gpu = Gpu{gpu.capability, gpu.multiprocessors, gpu.shared_bytes};
   return target;
 } catch (const DeviceError& error) {
-  fail<DeviceError>("{}. To compile for another machine, name its card: target \"cuda:sm_90\"",
+  fail<DeviceError>("{}. To compile for another machine, name its GPU: target \"cuda:sm_90\"",
                     error.what());
 }
 
@@ -45,7 +45,7 @@ Target named_target(const std::string& name, const std::string& device) {
   return cpu::resolve_target(name);
 }
 
-/// `load` takes the first that runs, so cards go before CPUs, and the more capable before the rest.
+/// `load` takes the first that runs, so GPUs go before CPUs, and the more capable before the rest.
 std::pair<int, size_t> merit(const Target& target) {
   return {target.gpu ? target.gpu->capability : 0, target.features.size()};
 }
@@ -70,7 +70,7 @@ Target resolve_target(const CompileOptions& options) {
   std::vector<Variant> variants;
   variants.reserve(targets.size());
   for (const Target& it : targets) variants.push_back({it.name, it.architecture, it.features});
-  const auto most_needs = [&](size_t i) { return CardNeeds{targets[i].gpu->shared_bytes}; };
+  const auto most_needs = [&](size_t i) { return GpuNeeds{targets[i].gpu->shared_bytes}; };
   return targets[pick_variant(variants, options.device, most_needs)];
 }
 

@@ -6,7 +6,7 @@
 namespace trivet {
 
 /// The targets that the options name, the best first, and one for each kind of processor. Throws
-/// InputError for an unknown name, and DeviceError for this machine's processor or card if there is
+/// InputError for an unknown name, and DeviceError for this machine's processor or GPU if there is
 /// none to compile for.
 std::vector<Target> resolve_targets(const CompileOptions& options);
 

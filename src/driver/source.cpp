@@ -79,7 +79,7 @@ Graph read_source(const std::string& source, const CompileOptions& options,
   if (source.starts_with(zoo_prefix))
     return build_zoo_network(source.substr(zoo_prefix.size()), options);
   std::error_code ignored;
-  if (std::filesystem::is_directory(source, ignored)) return import_folder(source, options);
+  if (std::filesystem::is_directory(source, ignored)) return import_checkpoint(source, options);
   require(!has_ending(source, ".safetensors"),
           "{} holds only weights: name the folder that has it and its config.json", quote(source));
   require(!has_ending(source, ".params"), "{} holds only weights: name the -symbol.json beside it",

@@ -49,15 +49,15 @@ auto fields(Is<TableEntry> auto& x) {
 
 // These stand in the namespace of their records, where the reader and the writer look for them.
 // Changing one changes the format.
-auto fields(Is<ComputeSize> auto& x) { return std::tie(x.op, x.result, x.left, x.right); }
-auto fields(Is<CheckSize> auto& x) { return std::tie(x.condition, x.source, x.rule, x.values); }
+auto fields(Is<ComputeDim> auto& x) { return std::tie(x.op, x.result, x.left, x.right); }
+auto fields(Is<CheckDim> auto& x) { return std::tie(x.condition, x.source, x.rule, x.values); }
 auto fields(Is<Allocate> auto& x) { return std::tie(x.buffer, x.bytes); }
 auto fields(Is<Release> auto& x) { return std::tie(x.buffer); }
 auto fields(Is<Launch> auto& x) {
   return std::tie(x.kernel, x.buffers, x.sizes, x.tasks, x.scratch_bytes, x.flops, x.bytes,
                   x.sources, x.checks);
 }
-auto fields(Is<ReadSize> auto& x) {
+auto fields(Is<ReadDim> auto& x) {
   return std::tie(x.result, x.buffer, x.dtype, x.position, x.source);
 }
 auto fields(Is<Branch> auto& x) { return std::tie(x.condition, x.target, x.source); }
@@ -68,7 +68,7 @@ auto fields(Is<Buffer> auto& x) { return std::tie(x.kind, x.offset, x.bytes, x.d
 auto fields(Is<Port> auto& x) {
   return std::tie(x.name, x.dtype, x.shape, x.buffer, x.index_limit);
 }
-auto fields(Is<SizeSlot> auto& x) { return std::tie(x.value, x.name); }
+auto fields(Is<DimSlot> auto& x) { return std::tie(x.value, x.name); }
 auto fields(Is<Program> auto& x) {
   return std::tie(x.symbol_count, x.sizes, x.buffers, x.inputs, x.outputs, x.kernels,
                   x.instructions, x.frozen_inputs, x.operators);
@@ -199,7 +199,7 @@ ArtifactContents read_artifact(Bytes artifact, const std::string& device) {
   ArtifactContents contents;
   for (const TableEntry& entry : table) contents.all.push_back(entry.variant);
   const TableEntry& entry = table[pick_variant(contents.all, device, [&](size_t i) {
-    return card_needs(decode_cuda_code(locate(artifact, table[i].code, "code")));
+    return gpu_needs(decode_cuda_code(locate(artifact, table[i].code, "code")));
   })];
   contents.variant = entry.variant;
   contents.variant.program = decode<Program>(locate(artifact, entry.program, "program"));

@@ -14,7 +14,7 @@
 
 namespace trivet::cuda {
 
-/// The `Variant::architecture` of a model for NVIDIA's cards. Its one feature is such as "sm_90".
+/// The `Variant::architecture` of a model for NVIDIA's GPUs. Its one feature is such as "sm_90".
 inline constexpr std::string_view architecture = "cuda";
 
 /// A thread whose index check `n` (from 1) fails swaps `site` from 0 to `context.site + n`,
@@ -45,7 +45,7 @@ struct KernelCode {
   /// thread executes `griddepcontrol.wait` before it ends, or touches any memory but weights.
   bool starts_early = false;
   std::string cubin;
-  std::string ptx;  ///< For cards that the cubin is not for. It may be empty.
+  std::string ptx;  ///< For GPUs that the cubin is not for. It may be empty.
 };
 
 /// An artifact's code section, in the order of `Program::kernels`.

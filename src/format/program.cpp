@@ -14,10 +14,10 @@ class Printer {
  public:
   explicit Printer(const Program& program) : program_(program), computed_(program.sizes.size()) {
     for (const Instruction& instruction : program.instructions) {
-      if (const auto* compute = std::get_if<ComputeSize>(&instruction)) {
+      if (const auto* compute = std::get_if<ComputeDim>(&instruction)) {
         computed_.at(compute->result) = true;
       }
-      if (const auto* read = std::get_if<ReadSize>(&instruction)) computed_.at(read->result) = true;
+      if (const auto* read = std::get_if<ReadDim>(&instruction)) computed_.at(read->result) = true;
       if (const auto* branch = std::get_if<Branch>(&instruction)) targets_.insert(branch->target);
       if (const auto* jump = std::get_if<Jump>(&instruction)) targets_.insert(jump->target);
     }
@@ -25,7 +25,7 @@ class Printer {
 
   std::string listing() const {
     std::string text;
-    for (SizeRegister i = 0; i < program_.symbol_count; ++i) {
+    for (DimRegister i = 0; i < program_.symbol_count; ++i) {
       text += fmt::format("symbol s{} {}\n", i, quote(program_.sizes.at(i).name));
     }
     for (const Port& port : program_.inputs) text += fmt::format("input {}\n", line(port));
@@ -47,15 +47,15 @@ class Printer {
 
  private:
   /// A constant shows as its value.
-  std::string size(SizeRegister index) const {
+  std::string size(DimRegister index) const {
     if (index < program_.symbol_count || computed_.at(index)) return fmt::format("s{}", index);
     return std::to_string(program_.sizes.at(index).value);
   }
 
-  std::string sizes(const std::vector<SizeRegister>& indices) const {
+  std::string sizes(const std::vector<DimRegister>& indices) const {
     std::vector<std::string> texts;
     texts.reserve(indices.size());
-    for (const SizeRegister index : indices) texts.push_back(size(index));
+    for (const DimRegister index : indices) texts.push_back(size(index));
     return fmt::format("[{}]", fmt::join(texts, ","));
   }
 
@@ -64,14 +64,14 @@ class Printer {
                        sizes(port.shape));
   }
 
-  std::string line(const ComputeSize& compute) const {
+  std::string line(const ComputeDim& compute) const {
     constexpr std::array names{"add", "mul", "div", "mod", "min", "max"};
     return fmt::format("s{} = {}({}, {})", compute.result,
                        names.at(static_cast<size_t>(compute.op)), size(compute.left),
                        size(compute.right));
   }
 
-  std::string line(const CheckSize& check) const {
+  std::string line(const CheckDim& check) const {
     return fmt::format("check {} >= 0 else {} {}  # {}", size(check.condition), quote(check.rule),
                        sizes(check.values), check.source);
   }
@@ -92,7 +92,7 @@ class Printer {
                        launch.sources.empty() ? "" : "  # ", fmt::join(launch.sources, ", "));
   }
 
-  static std::string line(const ReadSize& read) {
+  static std::string line(const ReadDim& read) {
     return fmt::format("s{} = read {} b{}[{}]  # {}", read.result, read.dtype, read.buffer,
                        read.position, read.source);
   }
@@ -130,7 +130,7 @@ std::string why_vm_is_needed(const Program& program) {
     if (const auto* branch = std::get_if<Branch>(&instruction)) {
       return branch->source + " branches or loops";
     }
-    const auto* read = std::get_if<ReadSize>(&instruction);
+    const auto* read = std::get_if<ReadDim>(&instruction);
     if (read != nullptr && reason.empty())
       reason = read->source + " has a size that depends on data";
   }

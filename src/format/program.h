@@ -1,7 +1,7 @@
 // The program: what the compiler hands to the executors.
 //
-// It works on two register files. Size registers hold 64-bit integers; buffer registers hold
-// addresses. The inputs' shapes set the first size registers, and the instructions do the rest.
+// It works on two register files. Dim registers hold 64-bit integers; buffer registers hold
+// addresses. The inputs' shapes set the first dim registers, and the instructions do the rest.
 #pragma once
 
 #include <cstdint>
@@ -15,32 +15,32 @@
 
 namespace trivet {
 
-using SizeRegister = uint32_t;
+using DimRegister = uint32_t;
 using BufferRegister = uint32_t;
 
 /// Division and modulo round down, and give 0 for a divisor of 0. Overflow is an error.
-enum class SizeOp : uint8_t { Add, Mul, Div, Mod, Min, Max };
+enum class DimOp : uint8_t { Add, Mul, Div, Mod, Min, Max };
 
-struct ComputeSize {
-  SizeOp op = SizeOp::Add;
-  SizeRegister result = 0;
-  SizeRegister left = 0;
-  SizeRegister right = 0;
+struct ComputeDim {
+  DimOp op = DimOp::Add;
+  DimRegister result = 0;
+  DimRegister left = 0;
+  DimRegister right = 0;
 };
 
 /// Refuses the inputs where `condition` is negative. Each "{}" in `rule` stands for one of
 /// `values`.
-struct CheckSize {
-  SizeRegister condition = 0;
+struct CheckDim {
+  DimRegister condition = 0;
   std::string source;
   std::string rule;
-  std::vector<SizeRegister> values;
+  std::vector<DimRegister> values;
 };
 
 /// Starts the life of a temporary or an output. The memory is aligned to a cache line.
 struct Allocate {
   BufferRegister buffer = 0;
-  SizeRegister bytes = 0;
+  DimRegister bytes = 0;
 };
 
 /// Ends the life of a temporary.
@@ -52,20 +52,20 @@ struct Release {
 struct Launch {
   uint32_t kernel = 0;
   std::vector<BufferRegister> buffers;
-  std::vector<SizeRegister> sizes;
-  SizeRegister tasks = 0;
-  SizeRegister scratch_bytes = 0;
-  SizeRegister flops = 0;
-  SizeRegister bytes = 0;            ///< Of the values read and written, each counted once.
+  std::vector<DimRegister> sizes;
+  DimRegister tasks = 0;
+  DimRegister scratch_bytes = 0;
+  DimRegister flops = 0;
+  DimRegister bytes = 0;             ///< Of the values read and written, each counted once.
   std::vector<std::string> sources;  ///< The source nodes whose work this is.
   std::vector<std::string> checks;   ///< The source node of each index check, in status order.
 };
 
 // The instructions below need the VM.
 
-/// Sets a size to an integer or a bool in a buffer, clamped to `max_symbol_value` in magnitude.
-struct ReadSize {
-  SizeRegister result = 0;
+/// Sets a dim to an integer or a bool in a buffer, clamped to `max_symbol_value` in magnitude.
+struct ReadDim {
+  DimRegister result = 0;
   BufferRegister buffer = 0;
   DType dtype = DType::I64;
   int64_t position = 0;  ///< In elements.
@@ -74,7 +74,7 @@ struct ReadSize {
 
 /// Goes on at the instruction `target`, unless `condition` is positive.
 struct Branch {
-  SizeRegister condition = 0;
+  DimRegister condition = 0;
   uint32_t target = 0;
   std::string source;
 };
@@ -94,11 +94,11 @@ struct Share {
 struct Append {
   BufferRegister buffer = 0;
   BufferRegister from = 0;
-  SizeRegister bytes = 0;
+  DimRegister bytes = 0;
 };
 
-using Instruction = std::variant<ComputeSize, CheckSize, Allocate, Release, Launch, ReadSize,
-                                 Branch, Jump, Share, Append>;
+using Instruction = std::variant<ComputeDim, CheckDim, Allocate, Release, Launch, ReadDim, Branch,
+                                 Jump, Share, Append>;
 
 struct Buffer {
   enum class Kind : uint8_t { Input, Output, Weight, Temporary };
@@ -113,24 +113,24 @@ struct Buffer {
 struct Port {
   std::string name;
   DType dtype = DType::F32;
-  std::vector<SizeRegister> shape;  ///< An input's are symbols or constants.
+  std::vector<DimRegister> shape;  ///< An input's are symbols or constants.
   BufferRegister buffer = 0;
   int64_t index_limit =
       0;  ///< For an input that indexes tables, the shortest one's length; else 0.
 };
 
-/// A size register's state before the first instruction.
-struct SizeSlot {
+/// A dim register's state before the first instruction.
+struct DimSlot {
   int64_t value = 0;
-  /// Empty for a constant. A symbol's name, or a formula such as "2*seq" for a computed size
+  /// Empty for a constant. A symbol's name, or a formula such as "2*seq" for a computed dim
   /// that an output's shape shows.
   std::string name;
 };
 
 struct Program {
-  /// The first this many size registers are symbols, set from the inputs' shapes.
+  /// The first this many dim registers are symbols, set from the inputs' shapes.
   uint32_t symbol_count = 0;
-  std::vector<SizeSlot> sizes;
+  std::vector<DimSlot> sizes;
   std::vector<Buffer> buffers;
   std::vector<Port> inputs;
   std::vector<Port> outputs;

@@ -27,7 +27,7 @@ class Verifier {
     expect(program_.symbol_count <= program_.sizes.size(), "it has more symbols than sizes");
     for (BufferRegister i = 0; i < program_.buffers.size(); ++i) check_buffer(i, weight_bytes);
     for (const Port& port : program_.inputs) check_input(port);
-    for (SizeRegister i = 0; i < program_.symbol_count; ++i) {
+    for (DimRegister i = 0; i < program_.symbol_count; ++i) {
       expect(from_inputs_[i], "no input sets symbol s{}", i);
     }
     check_instructions();
@@ -65,8 +65,8 @@ class Verifier {
            "the ways to instruction {} leave different buffers alive", target);
   }
 
-  void check_sizes(const std::vector<SizeRegister>& sizes) const {
-    for (const SizeRegister size : sizes) {
+  void check_sizes(const std::vector<DimRegister>& sizes) const {
+    for (const DimRegister size : sizes) {
       expect(size < program_.sizes.size(), "there is no size s{}", size);
     }
   }
@@ -122,16 +122,16 @@ class Verifier {
   void check_input(const Port& port) {
     check_port(port, Buffer::Kind::Input);
     begin_life(port.buffer);
-    for (const SizeRegister size : port.shape) from_inputs_[size] = true;
+    for (const DimRegister size : port.shape) from_inputs_[size] = true;
   }
 
-  void check(const ComputeSize& compute) const {
-    expect(compute.op <= SizeOp::Max, "s{} comes from no known operation", compute.result);
+  void check(const ComputeDim& compute) const {
+    expect(compute.op <= DimOp::Max, "s{} comes from no known operation", compute.result);
     check_sizes({compute.result, compute.left, compute.right});
     expect(!from_inputs_[compute.result], "it overwrites s{}, an input's size", compute.result);
   }
 
-  void check(const CheckSize& check) const {
+  void check(const CheckDim& check) const {
     check_sizes({check.condition});
     check_sizes(check.values);
   }
@@ -156,7 +156,7 @@ class Verifier {
     for (const BufferRegister buffer : launch.buffers) use(buffer);
   }
 
-  void check(const ReadSize& read) const {
+  void check(const ReadDim& read) const {
     check_sizes({read.result});
     expect(!from_inputs_[read.result], "it overwrites s{}, an input's size", read.result);
     expect((is_integer(read.dtype) || read.dtype == DType::Bool) && read.position >= 0,
@@ -195,7 +195,7 @@ class Verifier {
   std::set<BufferRegister> alive_;  ///< Apart from the weights, which always are.
   std::map<size_t, std::set<BufferRegister>> alive_at_;  ///< By the target of a jump.
   std::vector<bool> born_;
-  std::vector<bool> from_inputs_;  ///< Per size: whether an input's shape shows it.
+  std::vector<bool> from_inputs_;  ///< Per dim: whether an input's shape shows it.
 };
 
 }  // namespace

@@ -50,8 +50,8 @@ Constant checked_param(const std::string& name, const Tensor& given, const Tenso
   return Constant(convert_param(name, given, type.dtype));
 }
 
-/// The named sizes in the inputs' shapes, and in the shapes that the options give them.
-Names size_names(const std::vector<DeclaredInput>& inputs, const CompileOptions& options) {
+/// The named dims in the inputs' shapes, and in the shapes that the options give them.
+Names dim_names(const std::vector<DeclaredInput>& inputs, const CompileOptions& options) {
   std::set<std::string> names;
   const auto collect = [&](const Shape& shape) {
     for (const Size& size : shape) {
@@ -64,7 +64,7 @@ Names size_names(const std::vector<DeclaredInput>& inputs, const CompileOptions&
   return {names.begin(), names.end()};
 }
 
-/// Calls the unnamed second size of "mask" `mask_dim1`.
+/// Calls the unnamed second dim of "mask" `mask_dim1`.
 void name_sizes(std::vector<DeclaredInput>& inputs, const Names& in_use) {
   std::set<std::string> taken(in_use.begin(), in_use.end());
   for (DeclaredInput& input : inputs) {
@@ -113,9 +113,9 @@ class ShapeResolver {
     const auto* name = std::get_if<std::string>(&size);
     const int64_t* value = name != nullptr ? find(options_.dims, *name) : &std::get<int64_t>(size);
     if (value == nullptr) return Dim::symbol(*name);
-    require<InputError>(*value >= 0 && *value <= max_size,
+    require<InputError>(*value >= 0 && *value <= max_dim,
                         "a size cannot be {}: give a number from 0 to {}, or a name", *value,
-                        max_size);
+                        max_dim);
     return *value;
   }
 
@@ -128,7 +128,7 @@ class ShapeResolver {
     return dims;
   }
 
-  /// What an option says of a named size in one input holds in the others too.
+  /// What an option says of a named dim in one input holds in the others too.
   void learn(const DeclaredInput& input, std::string_view option, const Dims& given) {
     if (!input.shape) return;
     require<InputError>(given.size() == input.shape->size(),
@@ -164,10 +164,10 @@ Declarations::Declarations(Graph& graph, const CompileOptions& options,
                            std::vector<DeclaredInput> inputs)
     : graph_(graph), options_(options) {
   for (const DeclaredInput& input : inputs) input_names_.push_back(input.name);
-  name_sizes(inputs, size_names(inputs, {}));
+  name_sizes(inputs, dim_names(inputs, {}));
   check_names("shapes", std::views::keys(options.shapes), "inputs", input_names_);
   check_names("dtypes", std::views::keys(options.dtypes), "inputs", input_names_);
-  check_names("dims", std::views::keys(options.dims), "named sizes", size_names(inputs, options));
+  check_names("dims", std::views::keys(options.dims), "named sizes", dim_names(inputs, options));
   const ShapeResolver resolver(inputs, options);
   for (const DeclaredInput& input : inputs) {
     const TensorType type{input_dtype(input, options), resolver.shape(input)};

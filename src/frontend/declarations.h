@@ -15,14 +15,14 @@ namespace trivet {
 struct DeclaredInput {
   std::string name;
   std::optional<DType> dtype;
-  std::optional<std::vector<Size>> shape;  ///< An empty name is a size that has none.
+  std::optional<std::vector<Size>> shape;  ///< An empty name is a dim that has none.
 };
 
 /// Applies `shapes`, `dims`, `dtypes`, `params` and `keep_inputs`. An option that names nothing in
 /// the model, or contradicts it, is an InputError.
 class Declarations {
  public:
-  /// Adds the inputs to `graph`. They come together because an option for one can fix a named size
+  /// Adds the inputs to `graph`. They come together because an option for one can fix a named dim
   /// in the others.
   Declarations(Graph& graph, const CompileOptions& options, std::vector<DeclaredInput> inputs);
 

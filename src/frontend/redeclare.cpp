@@ -7,7 +7,7 @@
 namespace trivet {
 namespace {
 
-/// Puts sizes in the place of named ones, behind abbreviations too.
+/// Puts dims in the place of named ones, behind abbreviations too.
 class Resizer {
  public:
   /// Whether `size`, which is a number or a name, can be `wanted`. If so, it is from now on.
@@ -49,7 +49,7 @@ class Resizer {
   std::map<std::string, Dim> sizes_;
 };
 
-/// What becomes of sizes and of constants on their way into the copy.
+/// What becomes of dims and of constants on their way into the copy.
 struct Changes {
   Resizer resize;
   Elements elements;
@@ -111,7 +111,7 @@ DeclaredInput declared(const NamedValue& input) {
 void learn_sizes(const NamedValue& input, Value now, Resizer& resize) {
   for (int64_t axis = 0; axis < now.rank(); ++axis) {
     require<InputError>(
-        resize.set(input.value.size(axis), now.size(axis)),
+        resize.set(input.value.dim(axis), now.dim(axis)),
         "input {} cannot have the shape {}, since the graph was built or imported for {}",
         quote(input.name), now.shape(), resize(input.value.shape()));
   }

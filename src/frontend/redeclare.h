@@ -10,7 +10,7 @@ namespace trivet {
 enum class Elements : uint8_t { Shared, Copied };
 
 /// A copy of `graph` under `shapes`, `dims`, `dtypes`, `params` and `keep_inputs`. The options may
-/// fix and rename its named sizes, but cannot change one that it has as a number.
+/// fix and rename its named dims, but cannot change one that it has as a number.
 Graph redeclare(const Graph& graph, const CompileOptions& options,
                 Elements elements = Elements::Shared);
 

@@ -8,7 +8,7 @@
 
 namespace trivet {
 
-/// An input's value, or a named size, decides a rank or an axis. A session catches this, and
+/// An input's value, or a named dim, decides a rank or an axis. A session catches this, and
 /// compiles the model for the values at hand.
 struct UnboundError : ModelError {
   UnboundError(const std::string& message, std::vector<std::string> inputs,

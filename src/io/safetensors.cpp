@@ -16,11 +16,11 @@ StoredTensor read_entry(const std::string& name, const Json& entry, const Shared
                         const std::string& place) {
   StoredTensor tensor{name, entry["dtype"].text()};
   for (const Json& size : entry["shape"].elements())
-    tensor.shape.push_back(size.integer(0, max_size));
+    tensor.shape.push_back(size.integer(0, max_dim));
   const std::vector<Json> offsets = entry["data_offsets"].elements();
   if (offsets.size() != 2) entry["data_offsets"].refuse("two integers");
-  const int64_t begin = offsets[0].integer(0, max_size);
-  const int64_t end = offsets[1].integer(begin, max_size);
+  const int64_t begin = offsets[0].integer(0, max_dim);
+  const int64_t end = offsets[1].integer(begin, max_dim);
   require(end <= std::ssize(data.bytes),
           "tensor {} ends at byte {} of the data in {}, which has {}: is that file cut off?",
           quote(name), end, place, data.bytes.size());

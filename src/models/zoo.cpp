@@ -3,7 +3,7 @@
 #include <array>
 #include <variant>
 
-#include "ir/graph/size_error.h"
+#include "ir/graph/dim_error.h"
 #include "models/encoders/build.h"
 #include "models/vision/families.h"
 
@@ -24,26 +24,26 @@ Graph member(const CompileOptions& options) {
 }
 
 constexpr auto entries = std::to_array<Entry>({
-    {"mlp", zoo::mlp},
-    {"vgg11", member<zoo::vgg, 11>},
-    {"vgg13", member<zoo::vgg, 13>},
-    {"vgg16", member<zoo::vgg, 16>},
-    {"vgg19", member<zoo::vgg, 19>},
-    {"resnet18", member<zoo::resnet, 18>},
-    {"resnet34", member<zoo::resnet, 34>},
-    {"resnet50", member<zoo::resnet, 50>},
-    {"resnet101", member<zoo::resnet, 101>},
-    {"resnet152", member<zoo::resnet, 152>},
-    {"squeezenet1_0", member<zoo::squeezenet, 0>},
-    {"squeezenet1_1", member<zoo::squeezenet, 1>},
-    {"inception_v3", zoo::inception_v3},
-    {"dqn", zoo::dqn},
-    {"dcgan", zoo::dcgan},
-    {"mobilenet", zoo::mobilenet},
-    {"densenet121", member<zoo::densenet, 121>},
-    {"densenet161", member<zoo::densenet, 161>},
-    {"densenet169", member<zoo::densenet, 169>},
-    {"densenet201", member<zoo::densenet, 201>},
+    {"mlp", models::mlp},
+    {"vgg11", member<models::vgg, 11>},
+    {"vgg13", member<models::vgg, 13>},
+    {"vgg16", member<models::vgg, 16>},
+    {"vgg19", member<models::vgg, 19>},
+    {"resnet18", member<models::resnet, 18>},
+    {"resnet34", member<models::resnet, 34>},
+    {"resnet50", member<models::resnet, 50>},
+    {"resnet101", member<models::resnet, 101>},
+    {"resnet152", member<models::resnet, 152>},
+    {"squeezenet1_0", member<models::squeezenet, 0>},
+    {"squeezenet1_1", member<models::squeezenet, 1>},
+    {"inception_v3", models::inception_v3},
+    {"dqn", models::dqn},
+    {"dcgan", models::dcgan},
+    {"mobilenet", models::mobilenet},
+    {"densenet121", member<models::densenet, 121>},
+    {"densenet161", member<models::densenet, 161>},
+    {"densenet169", member<models::densenet, 169>},
+    {"densenet201", member<models::densenet, 201>},
     {"bert-base", R"({"model_type": "bert"})"},
     {"bert-large", R"({"model_type": "bert", "num_hidden_layers": 24, "hidden_size": 1024,
         "num_attention_heads": 16, "intermediate_size": 4096})"},
@@ -77,7 +77,7 @@ constexpr auto entries = std::to_array<Entry>({
 
 Graph build(const Entry& entry, const CompileOptions& options) {
   if (const auto* config = std::get_if<const char*>(&entry.definition))
-    return zoo::build_text_model({*config, "the zoo"}, options);
+    return models::build_text_model({*config, "the zoo"}, options);
   return std::get<Builder>(entry.definition)(options);
 }
 
@@ -103,10 +103,10 @@ Graph build_zoo_network(const std::string& name, const CompileOptions& options) 
                    fmt::join(zoo_names(), R"(", ")"));
 }
 
-Graph import_folder(const std::string& folder, const CompileOptions& options) {
+Graph import_checkpoint(const std::string& folder, const CompileOptions& options) {
   try {
-    return zoo::import_text_model(folder, options);
-  } catch (const SizeError& error) {
+    return models::import_text_model(folder, options);
+  } catch (const DimError& error) {
     fail<InputError>("{} cannot take these sizes: {}", quote(folder), error.what());
   }
 }

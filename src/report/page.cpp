@@ -43,7 +43,7 @@ json profile_json(const Profile& profile, const std::string& title) {
   return {
       {"title", title},
       {"target", profile.target},
-      {"card", profile.card},
+      {"gpu", profile.card},
       {"inputs", inputs},
       {"limits", {{"threads", limits.threads}, {"gflops", limits.gflops}, {"gbps", limits.gbps}}},
       {"runs", profile.runs},

@@ -19,11 +19,11 @@ class Ports {
       for (const Size& size : tensor.shape) {
         const auto* name = std::get_if<std::string>(&size);
         port.shape.push_back(name != nullptr ? -1 : std::get<int64_t>(size));
-        port.size_names.push_back(name != nullptr ? name->c_str() : nullptr);
+        port.dim_names.push_back(name != nullptr ? name->c_str() : nullptr);
       }
       port.info = {tensor.name.c_str(), runtime::to_dlpack(tensor.dtype),
                    static_cast<int32_t>(port.shape.size()), port.shape.data(),
-                   port.size_names.data()};
+                   port.dim_names.data()};
     }
   }
 
@@ -34,7 +34,7 @@ class Ports {
  private:
   struct Port {
     std::vector<int64_t> shape;
-    std::vector<const char*> size_names;
+    std::vector<const char*> dim_names;
     TrivetTensorInfo info{};
   };
 

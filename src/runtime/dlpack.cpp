@@ -33,7 +33,7 @@ Device device_of(const DLDevice& given) {
   if (type == kDLCPU || type == kDLCUDAHost) return {};
   require<InputError>(
       type == kDLCUDA && given.device_id >= 0,
-      "it lies on the DLPack device {} of type {}, which is neither a CPU nor a card",
+      "it lies on the DLPack device {} of type {}, which is neither a CPU nor a GPU",
       given.device_id, type);
   return {given.device_id};
 }

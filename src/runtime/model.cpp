@@ -4,7 +4,7 @@
 
 #include "platform/file.h"
 #include "runtime/constants.h"
-#include "runtime/cuda/card_model.h"
+#include "runtime/cuda/gpu_model.h"
 #include "runtime/exec/graph_executor.h"
 #include "runtime/exec/inputs.h"
 #include "runtime/exec/signature.h"
@@ -54,7 +54,7 @@ struct Model::State {
       executable.prepare();
       return use();
     };
-    // A card gets the weights once, so a second call could not mend them.
+    // A GPU gets the weights once, so a second call could not mend them.
     if (!executable.device().is_host()) detached();
     return file ? file->reading(call) : call();
   }
@@ -66,7 +66,7 @@ struct Model::State {
   Executor executor;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  int64_t alignment = executable.device().is_host() ? cache_line : runtime::card_alignment;
+  int64_t alignment = executable.device().is_host() ? cache_line : runtime::gpu_alignment;
   mutable runtime::PlanCache plans{alignment};
   mutable runtime::WorkspacePool workspaces;
 };
@@ -99,14 +99,14 @@ std::vector<Tensor> perform(const Model::State& state, Model::RandomKeys& keys, 
   return run.engine().perform(run, with_key, execute);
 }
 
-/// Copies to and from the card are left out, and so are conversions, which the host would make.
-BenchmarkResult benchmark_on_card(const Model::State& state, std::vector<Tensor> inputs,
-                                  const BenchmarkOptions& options) {
+/// Copies to and from the GPU are left out, and so are conversions, which the host would make.
+BenchmarkResult benchmark_on_gpu(const Model::State& state, std::vector<Tensor> inputs,
+                                 const BenchmarkOptions& options) {
   double seconds = 0;
   Model::RandomKeys keys;
   const auto run_once = [&] {
     with_run(state, options.run, [&](runtime::Run& run) {
-      run.card_seconds = &seconds;
+      run.gpu_seconds = &seconds;
       return perform(state, keys, run, inputs);
     });
   };
@@ -116,7 +116,7 @@ BenchmarkResult benchmark_on_card(const Model::State& state, std::vector<Tensor>
     if (inputs[i].dtype() != dtype) inputs[i] = coerce_input(name, to_device(inputs[i], {}), dtype);
     inputs[i] = to_device(inputs[i], state.executable.device());
   }
-  runtime::CardMemory& memory = *state.executable.on_card().memory;
+  runtime::GpuMemory& memory = *state.executable.on_gpu().memory;
   memory.take_peak();
   BenchmarkResult result = runtime::benchmark(run_once, options, &seconds);
   result.peak_device_memory = memory.take_peak();
@@ -159,7 +159,7 @@ std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptio
 
 BenchmarkResult Model::benchmark(const std::vector<Tensor>& inputs,
                                  const BenchmarkOptions& options) const {
-  if (!state_->executable.device().is_host()) return benchmark_on_card(*state_, inputs, options);
+  if (!state_->executable.device().is_host()) return benchmark_on_gpu(*state_, inputs, options);
   const Model unseeded(state_);  // Measuring does not use up the runs of a seed.
   return runtime::benchmark([&] { unseeded.run(inputs, options.run); }, options);
 }

@@ -39,7 +39,7 @@ std::vector<Tensor> sample_inputs(const Program& program, std::span<const int64_
   for (const Port& port : given_inputs(program)) {
     std::vector<int64_t> shape;
     shape.reserve(port.shape.size());
-    for (const SizeRegister size : port.shape) {
+    for (const DimRegister size : port.shape) {
       shape.push_back(size < symbols.size() ? symbols[size] : program.sizes[size].value);
     }
     const Tensor& tensor = inputs.emplace_back(port.dtype, std::move(shape));

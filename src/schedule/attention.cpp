@@ -4,7 +4,7 @@
 #include <set>
 
 #include "ir/primitives/builder.h"
-#include "passes/analysis/forms.h"
+#include "passes/analysis/patterns.h"
 
 namespace trivet {
 namespace {
@@ -13,20 +13,20 @@ namespace {
 constexpr int max_mask_operations = 8;
 
 /// Whether `x` multiplies a matrix of its own for each head. That of a lone head has no batch axes.
-bool is_product_by_head(Value x) {
-  if (!x->is(prim::matmul) || !is_contraction(*x) || has_packed_weights(*x)) return false;
+bool is_matmul_by_head(Value x) {
+  if (!x->is(prim::matmul) || !is_gemm(*x) || has_packed_weights(*x)) return false;
   const Value matrices = x->operands[1];
   if (matrices.rank() > 2) return true;
   return product(part(x.shape(), 0, -2)) == 1 && !matrices->is(prim::constant);
 }
 
-/// The nodes that the group of `root` computes, and the stored ones that it reads, in order.
-Values members_of(Value root, const Stored& stored) {
+/// The nodes that the group of `root` computes, and the materialised ones that it reads, in order.
+Values members_of(Value root, const Materialised& materialised) {
   std::map<size_t, Value> found;
   for (Values open{root}; !open.empty();) {
     const Value x = open.back();
     open.pop_back();
-    if (!found.emplace(x->id, x).second || (x != root && stored.contains(x->id))) continue;
+    if (!found.emplace(x->id, x).second || (x != root && materialised.contains(x->id))) continue;
     if (x->role != Role::Leaf) open.insert(open.end(), x->operands.begin(), x->operands.end());
   }
   Values members;
@@ -36,44 +36,45 @@ Values members_of(Value root, const Stored& stored) {
 
 /// Whether each row of the node's result is made from the same row of its operands.
 bool stays_in_its_row(Value x) {
-  if (x->role == Role::Pointwise) return true;
+  if (x->role == Role::Elementwise) return true;
   const Dims& from = x->operands[0].shape();
   if (x.rank() == 0 || from.empty()) return false;
-  if (x->is(prim::reshape)) return x.size(-1) == from.back();
+  if (x->is(prim::reshape)) return x.dim(-1) == from.back();
   if (x->role == Role::Reduction) return x->integers("axes") == ops::Axes{x.rank() - 1};
   return x->is(prim::broadcast) && part(x.shape(), 0, -1) == part(from, 0, -1);
 }
 
 class Chainer {
  public:
-  Chainer(const Graph& graph, const Target& target, Stored& stored)
-      : target_(target), stored_(stored), uses_(count_uses(graph)) {}
+  Chainer(const Graph& graph, const Target& target, Materialised& materialised)
+      : target_(target), materialised_(materialised), uses_(count_uses(graph)) {}
 
   void try_chain(Value second) {
-    if (!is_product_by_head(second)) return;
+    if (!is_matmul_by_head(second)) return;
     const Value weights = second->operands[0];
-    if (!stored_.contains(weights->id) || uses_[weights->id] != 1 || weights.size(-1) == 1) return;
-    const Values members = members_of(weights, stored_);
+    if (!materialised_.contains(weights->id) || uses_[weights->id] != 1 || weights.dim(-1) == 1)
+      return;
+    const Values members = members_of(weights, materialised_);
     for (const Value first : members) {
       if (!gives_scores(first, weights) || !flows_by_rows(first, members)) continue;
-      stored_.erase(first->id);
-      stored_.erase(weights->id);
+      materialised_.erase(first->id);
+      materialised_.erase(weights->id);
       seconds_.insert(second->id);
-      if (target_.gpu) store_gathers(members);
+      if (target_.gpu) materialise_gathers(members);
       return;
     }
   }
 
  private:
   /// A GPU's thread ends at a bad index, and then its warp could not multiply by the values.
-  void store_gathers(const Values& members) {
+  void materialise_gathers(const Values& members) {
     for (const Value x : members) {
-      if (x->is(prim::gather)) stored_.emplace(x->id, Frame{x.shape()});
+      if (x->is(prim::gather)) materialised_.emplace(x->id, Domain{x.shape()});
     }
   }
 
   bool gives_scores(Value first, Value weights) const {
-    return first != weights && stored_.contains(first->id) && is_product_by_head(first) &&
+    return first != weights && materialised_.contains(first->id) && is_matmul_by_head(first) &&
            !seconds_.contains(first->id) && part(first.shape(), -2) == part(weights.shape(), -2) &&
            product(first.shape()) == product(weights.shape());
   }
@@ -83,7 +84,7 @@ class Chainer {
     std::set<size_t> reached{scores->id};
     int reductions = 0;
     for (const Value x : members) {
-      if (x != members.back() && stored_.contains(x->id)) continue;
+      if (x != members.back() && materialised_.contains(x->id)) continue;
       const auto is_reached = [&](Value operand) { return reached.contains(operand->id); };
       if (std::ranges::none_of(x->operands, is_reached)) {
         if (x->role == Role::Reduction || x->role == Role::Anchor) return false;
@@ -91,7 +92,7 @@ class Chainer {
       }
       if (!stays_in_its_row(x)) return false;
       reached.insert(x->id);
-      reductions += x->role == Role::Reduction && x->operands[0].size(-1) == scores.size(-1);
+      reductions += x->role == Role::Reduction && x->operands[0].dim(-1) == scores.dim(-1);
     }
     return reductions > 0 && is_private(reached, members);
   }
@@ -109,7 +110,7 @@ class Chainer {
   }
 
   const Target& target_;
-  Stored& stored_;
+  Materialised& materialised_;
   std::vector<int> uses_;
   std::set<size_t> seconds_;
 };
@@ -123,8 +124,8 @@ bool is_spread(Value x) {
 
 }  // namespace
 
-void chain_attention(const Graph& graph, const Target& target, Stored& stored) {
-  Chainer chainer(graph, target, stored);
+void chain_attention(const Graph& graph, const Target& target, Materialised& materialised) {
+  Chainer chainer(graph, target, materialised);
   for (const Node& node : graph.nodes()) {
     if (node.role == Role::Anchor) chainer.try_chain(Value(&node));
   }
@@ -139,7 +140,7 @@ std::vector<bool> find_masks(const Graph& graph) {
       operations[node.id] = 0;
     } else if (node.is(prim::broadcast) || node.is(prim::reshape)) {
       operations[node.id] = operations[node.operands[0]->id];
-    } else if (is_cheap_pointwise(node)) {
+    } else if (is_cheap_elementwise(node)) {
       int total = 1;
       for (const Value operand : node.operands) total += operations[operand->id];
       operations[node.id] = std::min(total, too_many);

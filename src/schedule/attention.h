@@ -5,18 +5,19 @@
 #include <map>
 #include <vector>
 
-#include "schedule/storage.h"
+#include "schedule/materialise.h"
 #include "target/target.h"
 
 namespace trivet {
 
-/// Takes out of `stored` the scores and the weights of each attention: a product of activations,
-/// then a group that reduces along its rows, then a product with that group's result. The three
-/// become one group.
-void chain_attention(const Graph& graph, const Target& target, Stored& stored);
+/// Takes out of `materialised` the scores and the weights of each attention: a matmul of
+/// activations, then a group that reduces along its rows, then a matmul with that group's result.
+/// The three become one group.
+void chain_attention(const Graph& graph, const Target& target, Materialised& materialised);
 
 /// For each node, whether it is a few cheap operations on values that are spread along its last two
-/// axes, as padding, length and causal masks are. Stored, it would grow with the length's square.
+/// axes, as padding, length and causal masks are. Materialised, it would grow with the length's
+/// square.
 std::vector<bool> find_masks(const Graph& graph);
 
 }  // namespace trivet

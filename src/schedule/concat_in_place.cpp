@@ -7,8 +7,8 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
-#include "passes/analysis/forms.h"
-#include "schedule/storage.h"
+#include "passes/analysis/patterns.h"
+#include "schedule/materialise.h"
 
 namespace trivet {
 namespace {
@@ -30,27 +30,27 @@ struct Part {
 using Parts = std::vector<Part>;
 
 /// What is known of a node of the old graph.
-struct Facts {
+struct Traits {
   int controls_before = 0;
   bool ends_an_anchor = false;  ///< An anchor's kernel can store it.
   bool has_a_place = false;     ///< It cannot become a slice, or already is one.
   bool only_joined = true;      ///< It is a concat that only other concats along its axis use.
 };
 
-std::vector<Facts> gather_facts(const Graph& graph) {
-  const std::vector<bool> exposed = find_exposed(graph);
-  std::vector<Facts> all(graph.nodes().size());
+std::vector<Traits> gather_traits(const Graph& graph) {
+  const std::vector<bool> escaping = find_escaping(graph);
+  std::vector<Traits> all(graph.nodes().size());
   int controls = 0;
   for (const Node& node : graph.nodes()) {
-    Facts& facts = all[node.id];
-    facts.controls_before = controls;
+    Traits& traits = all[node.id];
+    traits.controls_before = controls;
     controls += static_cast<int>(node.is_control());
-    facts.has_a_place = node.role == Role::Leaf || exposed[node.id];
-    facts.only_joined = node.is(prim::concat) && !exposed[node.id];
-    facts.ends_an_anchor = node.role == Role::Anchor;
+    traits.has_a_place = node.role == Role::Leaf || escaping[node.id];
+    traits.only_joined = node.is(prim::concat) && !escaping[node.id];
+    traits.ends_an_anchor = node.role == Role::Anchor;
     for (const Value x : node.operands) {
-      if (node.role == Role::Pointwise || node.definition->inverse)
-        facts.ends_an_anchor |= all[x->id].ends_an_anchor;
+      if (node.role == Role::Elementwise || node.definition->inverse)
+        traits.ends_an_anchor |= all[x->id].ends_an_anchor;
       // Such a reader would have to divide, to step over the gaps between the rows of a slice.
       all[x->id].has_a_place |= node.is(prim::reshape) && !shows_whole_rows(node);
       if (all[x->id].only_joined)
@@ -62,7 +62,8 @@ std::vector<Facts> gather_facts(const Graph& graph) {
 
 class ConcatPlacer {
  public:
-  ConcatPlacer(const Graph& graph, bool enabled) : facts_(gather_facts(graph)), enabled_(enabled) {}
+  ConcatPlacer(const Graph& graph, bool enabled)
+      : traits_(gather_traits(graph)), enabled_(enabled) {}
 
   Value operator()(Graph& out, const Node& node, const Values& operands) {
     if (!is_in_place(node) && !node.is(prim::concat)) return {};
@@ -80,7 +81,7 @@ class ConcatPlacer {
 
   Value place(const Node& concat, const Values& operands) {
     const Parts parts = flatten(concat, operands);
-    if (facts_[concat.id].only_joined && parts.size() <= max_flattened_parts) {
+    if (traits_[concat.id].only_joined && parts.size() <= max_flattened_parts) {
       flattened_[concat.id] = parts;
       return {};
     }
@@ -90,7 +91,7 @@ class ConcatPlacer {
     Value made = claim(concat, pieces[0]);
     for (const Part& piece : std::span(pieces).subspan(1))
       made = made.graph().add(prim::concat, {made, claim(concat, piece)}, attributes);
-    facts_[concat.id].ends_an_anchor = true;
+    traits_[concat.id].ends_an_anchor = true;
     latest_[parts[0].old->id] = {parts, {Value(&concat), made}};
     return made;
   }
@@ -126,30 +127,30 @@ class ConcatPlacer {
   /// The buffer is allocated before its first part is written, and control flow after that could
   /// define its size.
   bool can_lie_in(const Node& concat, const Part& part) const {
-    const Facts& facts = facts_[part.old->id];
-    return !facts.has_a_place && facts.controls_before == facts_[concat.id].controls_before;
+    const Traits& traits = traits_[part.old->id];
+    return !traits.has_a_place && traits.controls_before == traits_[concat.id].controls_before;
   }
 
   bool pays(const Node& concat, const Parts& pieces) const {
     const int64_t axis = concat.integers("axis")[0];
     Dim stored;
     for (const Part& piece : pieces) {
-      if (can_lie_in(concat, piece) && facts_[piece.old->id].ends_an_anchor)
-        stored = stored + piece.old.size(axis);
+      if (can_lie_in(concat, piece) && traits_[piece.old->id].ends_an_anchor)
+        stored = stored + piece.old.dim(axis);
     }
-    return stored != 0 && !proves_le(stored + 1, Value(&concat).size(axis) / least_share);
+    return stored != 0 && !proves_le(stored + 1, Value(&concat).dim(axis) / least_share);
   }
 
   /// The part itself, or else a copy of it.
   Value claim(const Node& concat, const Part& part) {
     const Value x = part.made;
     if (!can_lie_in(concat, part)) return x.graph().add(prim::reshape, {x}, {{"shape", x.shape()}});
-    facts_[part.old->id].has_a_place = true;
+    traits_[part.old->id].has_a_place = true;
     return x;
   }
 
   // All three are by the id of an old node.
-  std::vector<Facts> facts_;
+  std::vector<Traits> traits_;
   std::map<size_t, Parts> flattened_;  ///< The parts of each concat that is left to its users.
   std::map<size_t, Placed> latest_;    ///< The last concat in place that starts with this part.
   bool enabled_;

@@ -10,7 +10,7 @@
 namespace trivet {
 
 /// The nodes that make one kernel. It holds at most one anchor, or any number of reductions over
-/// the same rows, or else is a chain: attention, which is two products with such reductions between
+/// the same rows, or else is a chain: attention, which is two matmuls with such reductions between
 /// them, or a convolution and the window after it. Each node but a view has one value for each
 /// point of the domain, or of the domain of its own link of a chain.
 struct Group {
@@ -30,7 +30,7 @@ struct Group {
   }
 };
 
-/// A value's rows, in bands. Each band is stored a block of columns at a time.
+/// A value's rows, in blocks. Each row block is stored a block of columns at a time.
 struct Blocking {
   Dim rows;
   int64_t columns;

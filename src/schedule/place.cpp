@@ -5,9 +5,9 @@
 
 #include "backend/cpu/passes/choose_blockings.h"
 #include "ir/primitives/builder.h"
-#include "passes/analysis/forms.h"
+#include "passes/analysis/patterns.h"
 #include "schedule/concat_in_place.h"
-#include "schedule/storage.h"
+#include "schedule/materialise.h"
 #include "support/memory.h"
 
 namespace trivet {
@@ -22,7 +22,7 @@ constexpr int64_t widest_alignment = 8;
 /// The values whose rows must follow each other without a gap, by id: those that the caller or
 /// control flow sees, and those that some view reads across the ends of rows.
 std::vector<bool> must_be_dense(const Graph& graph) {
-  std::vector<bool> dense = find_exposed(graph);
+  std::vector<bool> dense = find_escaping(graph);
   for (const Node& node : std::views::reverse(graph.nodes())) {
     if (node.role == Role::Leaf) dense[node.id] = true;
     if (!views_operand(node)) continue;
@@ -48,7 +48,7 @@ std::map<size_t, Slice> find_slices(const Graph& graph) {
     const int64_t axis = node.integers("axis")[0];
     for (const Value operand : node.operands) {
       slices[operand->id] = next;
-      next.start[axis] = next.start[axis] + operand.size(axis);
+      next.start[axis] = next.start[axis] + operand.dim(axis);
     }
   }
   return slices;
@@ -84,15 +84,15 @@ class Placer {
   Placement in_rows(Value x) {
     const auto element = static_cast<int64_t>(size_of(x.dtype()));
     Dims padded = x.shape();
-    if (!dense_[x->id] && x.rank() >= 2 && x.size(-1) * element % aliasing_stride == 0)
+    if (!dense_[x->id] && x.rank() >= 2 && x.dim(-1) * element % aliasing_stride == 0)
       padded.back() = padded.back() + cache_line / element;
     return {new_buffer(x, product(padded)), 0, dense_strides(padded)};
   }
 
   Placement in_blocks(Value x, const Blocking& blocking) {
     const Dim rows = product(part(x.shape(), 0, -1));
-    const Dim bands = rows == blocking.rows ? 1 : ceil_div(rows, blocking.rows);
-    return {new_buffer(x, bands * blocking.rows * x.size(-1)), 0, dense_strides(x.shape()),
+    const Dim row_blocks = rows == blocking.rows ? 1 : ceil_div(rows, blocking.rows);
+    return {new_buffer(x, row_blocks * blocking.rows * x.dim(-1)), 0, dense_strides(x.shape()),
             blocking};
   }
 
@@ -118,7 +118,7 @@ PlacedGroup Layout::of(const Group& group) const {
     // The kernel still knows how the slice is aligned, and that its addresses are not huge.
     int64_t unit = widest_alignment;
     while (placement.offset % unit != 0) unit /= 2;
-    const int64_t most = std::min(buffers[placement.buffer].bytes.range().max / unit, max_size);
+    const int64_t most = std::min(buffers[placement.buffer].bytes.range().max / unit, max_dim);
     const Dim units =
         Dim::symbol(fmt::format("offset.{}", placed.placements.size() - 1), {0, most});
     placed.offsets.emplace_back(units, placement.offset / unit);

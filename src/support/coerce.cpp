@@ -23,7 +23,7 @@ bool fits(From value) {
   if constexpr (Integer<From>) {
     return std::in_range<To>(value);
   } else {
-    return std::isinf(value) || !std::isinf(static_cast<Widened<To>>(static_cast<To>(value)));
+    return std::isinf(value) || !std::isinf(static_cast<ComputeType<To>>(static_cast<To>(value)));
   }
 }
 

@@ -18,7 +18,7 @@ inline bool is_signed(DType type) { return type >= DType::I8 && type <= DType::I
 inline bool is_integer(DType type) { return type >= DType::I8 && type <= DType::U64; }
 
 /// The type in which to compute with elements of `type`.
-inline DType widened(DType type) { return is_half(type) ? DType::F32 : type; }
+inline DType compute_type(DType type) { return is_half(type) ? DType::F32 : type; }
 
 /// The short name, such as "f32".
 std::string to_text(DType type);

@@ -26,6 +26,6 @@ concept HalfFloat = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
 /// The C++ type in which to compute with a `T`.
 template <class T>
-using Widened = std::conditional_t<HalfFloat<T>, float, T>;
+using ComputeType = std::conditional_t<HalfFloat<T>, float, T>;
 
 }  // namespace trivet

@@ -61,18 +61,18 @@ std::optional<Target> find_target(const std::string& name) {
 
 Target gpu_target(int capability) {
   // The T4, A100, Orin, H100, B200 and B300. All others have at least the RTX 3090's shared memory.
-  constexpr auto cards = std::to_array<Gpu>({{75, 40, 64 * kib},
-                                             {80, 108, 163 * kib},
-                                             {87, 16, 163 * kib},
-                                             {90, 132, 227 * kib},
-                                             {100, 148, 227 * kib},
-                                             {103, 148, 227 * kib}});
-  const auto* known = std::ranges::find(cards, capability, &Gpu::capability);
+  constexpr auto gpus = std::to_array<Gpu>({{75, 40, 64 * kib},
+                                            {80, 108, 163 * kib},
+                                            {87, 16, 163 * kib},
+                                            {90, 132, 227 * kib},
+                                            {100, 148, 227 * kib},
+                                            {103, 148, 227 * kib}});
+  const auto* known = std::ranges::find(gpus, capability, &Gpu::capability);
   const std::string feature = "sm_" + std::to_string(capability);
   return {.name = "cuda:" + feature,
           .architecture = std::string(cuda::architecture),
           .features = {feature},
-          .gpu = known != cards.end() ? *known : Gpu{capability, 82, 99 * kib}};
+          .gpu = known != gpus.end() ? *known : Gpu{capability, 82, 99 * kib}};
 }
 
 std::optional<Target> best_target(const std::vector<std::string>& features) {

@@ -11,7 +11,7 @@ namespace trivet {
 /// An NVIDIA GPU.
 struct Gpu {
   int capability = 0;        ///< 90 for sm_90.
-  int multiprocessors = 0;   ///< A grid of fewer blocks leaves some of the card idle.
+  int multiprocessors = 0;   ///< A grid of fewer blocks leaves some of the GPU idle.
   int64_t shared_bytes = 0;  ///< The most that one block can have.
 };
 
@@ -24,7 +24,7 @@ struct Target {
   int lanes = 0;                      ///< The floats in a vector register.
   int registers = 0;
   bool has_fma = false;
-  int64_t l2_bytes = 0;    ///< The cache that contractions are blocked for.
+  int64_t l2_bytes = 0;    ///< The cache that GEMMs are blocked for.
   std::optional<Gpu> gpu;  ///< If it is set, only the name counts beside it.
 };
 
@@ -38,7 +38,7 @@ inline constexpr int oldest_gpu = 75;
 /// The widest target that a CPU with these features can run.
 std::optional<Target> best_target(const std::vector<std::string>& features);
 
-/// The block of results that a contraction keeps in registers.
+/// The block of results that a GEMM keeps in registers.
 struct RegisterTile {
   int rows;
   int vectors;

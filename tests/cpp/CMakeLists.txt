@@ -27,15 +27,15 @@ target_sources(test_fuzz PRIVATE kernels/harness.cpp)
 add_dependencies(test_fuzz trivet_llvm)
 
 add_subdirectory(emulator)
-add_subdirectory(stand_in)
+add_subdirectory(mock_driver)
 
 # A sample of the cases on the emulated GPU, in two halves that can run at once. It leaves out those
 # that were written for a CPU's schedules. `make test-emulated` runs everything.
 foreach(half 0 1)
   add_test(NAME emulated_kernels_${half}
-           COMMAND test_kernels --gtest_brief=1 --gtest_filter=-Bands*:Blockings*:Panels*:Winograd*)
+           COMMAND test_kernels --gtest_brief=1 --gtest_filter=-ChainedWindows*:Blockings*:Panels*:Winograd*)
   set_property(TEST emulated_kernels_${half} PROPERTY ENVIRONMENT
-               LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand_in TRIVET_TEST_TARGET=cuda
+               LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/mock_driver TRIVET_TEST_TARGET=cuda
                TRIVET_TEST_SAMPLE=1 GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=${half})
 endforeach()
 

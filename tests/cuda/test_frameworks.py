@@ -1,15 +1,15 @@
-"""Tensors of PyTorch and CuPy, which need a real card."""
+"""Tensors of PyTorch and CuPy, which need a real GPU."""
 
 import copy
 
 import numpy as np
 import pytest
-from cards import IS_STAND_IN
+from gpus import IS_MOCK
 from small_models import identity, model
 
 import trivet
 
-if IS_STAND_IN:
+if IS_MOCK:
     pytest.skip("needs a GPU", allow_module_level=True)
 
 torch = pytest.importorskip("torch")
@@ -58,7 +58,7 @@ def test_cupy(negate):
         np.testing.assert_array_equal(y.get(), -x)
 
 
-def test_torch_compile_runs_on_the_tensors_card():
+def test_torch_compile_runs_on_the_tensors_gpu():
     nn = torch.nn
     torch.manual_seed(0)
     layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(72, 40)
@@ -68,7 +68,7 @@ def test_torch_compile_runs_on_the_tensors_card():
         for batch in (2, 5):
             module[1].running_mean.normal_()
             x = torch.randn(batch, 3, 5, 5, device="cuda")
-            # On the card, PyTorch would convolve in TF32.
+            # On the GPU, PyTorch would convolve in TF32.
             y, expected = fast(x), copy.deepcopy(module).cpu()(x.cpu())
             assert y.device == x.device
             assert (y.cpu() - expected).abs().max() <= 1e-4 * expected.abs().max()
@@ -95,7 +95,7 @@ def test_torch_compile_keeps_strides_and_changes_inputs():
         torch.testing.assert_close(ours, theirs)
 
 
-def test_a_module_on_the_card_is_a_source():
+def test_a_module_on_the_gpu_is_a_source():
     module, x = torch.nn.Linear(8, 3).eval().cuda(), torch.randn(2, 8, device="cuda")
     model = trivet.compile(module, example_inputs=x, shapes={"input": ("n", 8)}, target="cuda")
     torch.testing.assert_close(model(x[:1]), module(x[:1]))

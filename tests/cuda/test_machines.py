@@ -1,4 +1,4 @@
-"""Machines of many kinds: their cards, their drivers and their versions of NVRTC."""
+"""Machines of many kinds: their GPUs, their drivers and their versions of NVRTC."""
 
 import os
 import shutil
@@ -6,10 +6,10 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from cards import command, needs_llvm, needs_stand_in, run_script
+from gpus import command, needs_llvm, needs_mock, run_script
 from small_models import model, normal
 
-pytestmark = needs_stand_in
+pytestmark = needs_mock
 
 RUN = """
     import sys, numpy as np, trivet
@@ -75,25 +75,25 @@ def with_nvrtc(stand_ins, tmp_path_factory):
     return variables
 
 
-def test_a_card_picks_code_whose_shared_memory_it_has(heavy, light):
-    fleet = compiled(heavy, "cuda:sm_75,cuda:sm_80,cuda:sm_90")
-    choices = {card: picked(fleet, STAND_IN_CARDS=card) for card in ("80", "86", "89", "120")}
+def test_a_gpu_picks_code_whose_shared_memory_it_has(heavy, light):
+    multi_target = compiled(heavy, "cuda:sm_75,cuda:sm_80,cuda:sm_90")
+    choices = {gpu: picked(multi_target, MOCK_GPUS=gpu) for gpu in ("80", "86", "89", "120")}
     assert choices == {"80": "cuda:sm_80"} | dict.fromkeys(("86", "89", "120"), "cuda:sm_75")
-    assert command("run", fleet, STAND_IN_CARDS="89").returncode == 0
-    assert picked(compiled(light, "cuda:sm_75,cuda:sm_80"), STAND_IN_CARDS="89") == "cuda:sm_80"
+    assert command("run", multi_target, MOCK_GPUS="89").returncode == 0
+    assert picked(compiled(light, "cuda:sm_75,cuda:sm_80"), MOCK_GPUS="89") == "cuda:sm_80"
 
 
 @needs_llvm
-def test_the_cpu_serves_where_a_card_or_its_driver_falls_short(heavy):
-    fleet = compiled(heavy, "cuda:sm_80,cpu")
-    assert picked(fleet) == "cuda:sm_80"
-    assert picked(fleet, STAND_IN_CARDS="89").startswith("cpu")
-    assert picked(fleet, STAND_IN_DRIVER="12040").startswith("cpu")
+def test_the_cpu_serves_where_a_gpu_or_its_driver_falls_short(heavy):
+    multi_target = compiled(heavy, "cuda:sm_80,cpu")
+    assert picked(multi_target) == "cuda:sm_80"
+    assert picked(multi_target, MOCK_GPUS="89").startswith("cpu")
+    assert picked(multi_target, MOCK_DRIVER="12040").startswith("cpu")
 
 
-def test_the_card_at_hand_gives_its_own_multiprocessors(heavy, tmp_path):
-    def code(target, card):
-        variables = {"STAND_IN_CARDS": card, "TRIVET_CACHE_DIR": str(tmp_path / "cache")}
+def test_the_gpu_at_hand_gives_its_own_multiprocessors(heavy, tmp_path):
+    def code(target, gpu):
+        variables = {"MOCK_GPUS": gpu, "TRIVET_CACHE_DIR": str(tmp_path / "cache")}
         return compiled(heavy, target, **variables).read_bytes()
 
     by_name = code("cuda:sm_89", "89:58")
@@ -103,13 +103,13 @@ def test_the_card_at_hand_gives_its_own_multiprocessors(heavy, tmp_path):
 
 @pytest.mark.parametrize("version", ["12030", "12040", "12050", "12080"])
 def test_drivers_from_cuda_12_3_on(light, version):
-    artifact = compiled(light, "cuda", STAND_IN_DRIVER=version)
-    assert run_script(RUN, artifact, STAND_IN_DRIVER=version) == "cuda:sm_90"
+    artifact = compiled(light, "cuda", MOCK_DRIVER=version)
+    assert run_script(RUN, artifact, MOCK_DRIVER=version) == "cuda:sm_90"
 
 
 def test_a_driver_that_is_too_old_is_named(light, with_nvrtc):
     def refusal(target, version, **environment):
-        return run_script(RUN, compiled(light, target, **environment), STAND_IN_DRIVER=version)
+        return run_script(RUN, compiled(light, target, **environment), MOCK_DRIVER=version)
 
     assert "is for CUDA 12.2, and Trivet needs one for 12.3" in refusal("cuda", "12020")
     assert "PTX. That is from NVRTC 12.9, and" in refusal("cuda:sm_80", "12080")
@@ -122,7 +122,7 @@ def test_nvrtc_finds_the_builtins_beside_it(light, with_nvrtc, version):
     assert run_script(RUN, compiled(light, "cuda", **with_nvrtc(version))) == "cuda:sm_90"
 
 
-def test_nvrtc_12_comes_first_if_it_knows_the_card(light, with_nvrtc):
+def test_nvrtc_12_comes_first_if_it_knows_the_gpu(light, with_nvrtc):
     both = with_nvrtc("12.4", on_path="13.0")
     assert b"release 12.4" in compiled(light, "cuda:sm_90", **both).read_bytes()
     assert b"release 13.0" in compiled(light, "cuda:sm_120", **both).read_bytes()
@@ -165,5 +165,5 @@ def test_so_do_nvidias_own_wheels_whose_code_names_its_version(light, with_nvrtc
     if not list(home.glob("lib/libnvrtc.so.*")):
         pytest.skip("needs that wheel")
     run_script(COMPILE_AND_FORK, light, tmp_path / "m", **with_nvrtc(home))
-    said = run_script(RUN, tmp_path / "m", STAND_IN_CARDS="100", STAND_IN_DRIVER="12030")
+    said = run_script(RUN, tmp_path / "m", MOCK_GPUS="100", MOCK_DRIVER="12030")
     assert f"from NVRTC {13 if wheel == 'cu13' else 12}." in said

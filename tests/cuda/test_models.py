@@ -1,4 +1,4 @@
-"""Small whole models against the interpreter, on a card or on the stand-in."""
+"""Small whole models against the interpreter, on a GPU or on the mock."""
 
 import re
 import subprocess
@@ -24,8 +24,8 @@ def convolutional():
         active = Relu(stem)
         pooled = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(active)
         depthwise = Conv<group=16, pads=[1,1,1,1]>(pooled, w2)
-        pointwise = Conv(depthwise, w3)
-        residual = Add(pointwise, pooled)
+        elementwise = Conv(depthwise, w3)
+        residual = Add(elementwise, pooled)
         joined = Concat<axis=1>(residual, pooled)
         means = GlobalAveragePool(joined)
         flat = Flatten(means)
@@ -103,4 +103,4 @@ def test_a_layer_of_bert_is_seven_kernels(dims):
     options = ["--target", "cuda:sm_90", "--precision", "fp16", "--emit", "program", *dims]
     program = subprocess.check_output(["trivet", "compile", "zoo:bert-base", *options], text=True)
     launches = " ".join(re.findall(r"launch ([a-z]+)", program))
-    assert "contract attention contract reduce contract contract reduce " * 12 in launches
+    assert "gemm attention gemm reduce gemm gemm reduce " * 12 in launches

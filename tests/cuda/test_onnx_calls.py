@@ -1,7 +1,7 @@
-"""ONNX's and ONNX Runtime's ways to ask for a card."""
+"""ONNX's and ONNX Runtime's ways to ask for a GPU."""
 
 import pytest
-from cards import calls, needs_llvm, needs_stand_in
+from gpus import calls, needs_llvm, needs_mock
 from numpy.testing import assert_array_equal
 from small_models import B, W, X, linear
 
@@ -26,8 +26,8 @@ def test_a_session_takes_the_first_provider_that_it_can(arguments, used):
     assert_array_equal(session.run(None, {"x": X})[0], X @ W + B)
 
 
-@needs_stand_in
-def test_a_session_runs_on_the_card_that_is_named():
+@needs_mock
+def test_a_session_runs_on_the_gpu_that_is_named():
     second = [(CUDA, {"device_id": 1})]
     session = trivet.InferenceSession(linear(), providers=second)
     assert session.get_provider_options()[CUDA] == {"device_id": "1"}

@@ -1,4 +1,4 @@
-"""The device runtime, on a card or on the stand-in."""
+"""The device runtime, on a GPU or on the mock."""
 
 import csv
 import functools
@@ -12,15 +12,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cards import (
-    OnCard,
+from gpus import (
+    OnGpu,
     call,
     calls,
     command,
     driver,
     fetch,
     needs_llvm,
-    needs_stand_in,
+    needs_mock,
     new_stream,
     read_capsule,
 )
@@ -65,9 +65,9 @@ def test_host_arrays_of_any_size(executor):
 
 
 @both_executors
-def test_tensors_on_the_card_give_outputs_there_that_later_runs_leave_alone(executor):
+def test_tensors_on_the_gpu_give_outputs_there_that_later_runs_leave_alone(executor):
     feeds = [(ids, x + shift) for shift, (ids, x) in enumerate([feed(5)] * 3)]
-    kept = [lookup(executor)(OnCard(ids), OnCard(x)) for ids, x in feeds]
+    kept = [lookup(executor)(OnGpu(ids), OnGpu(x)) for ids, x in feeds]
     for outputs, inputs in zip(kept, feeds, strict=True):
         check([fetch(output) for output in outputs], *inputs)
 
@@ -75,9 +75,9 @@ def test_tensors_on_the_card_give_outputs_there_that_later_runs_leave_alone(exec
 @pytest.mark.parametrize(
     "place",
     [
-        lambda ids, x: (ids, OnCard(x)),
-        lambda ids, x: (OnCard(ids, offset=8), OnCard(x, offset=4)),
-        lambda ids, x: (OnCard(ids.astype(np.int32)), OnCard(x.astype(np.float64))),
+        lambda ids, x: (ids, OnGpu(x)),
+        lambda ids, x: (OnGpu(ids, offset=8), OnGpu(x, offset=4)),
+        lambda ids, x: (OnGpu(ids.astype(np.int32)), OnGpu(x.astype(np.float64))),
     ],
     ids=["one on the host", "not aligned", "other types"],
 )
@@ -85,53 +85,53 @@ def test_inputs_that_need_a_copy(place):
     check([fetch(output) for output in lookup()(*place(*feed(9)))], *feed(9))
 
 
-class LikeTorchTensor(OnCard):
+class LikeTorchTensor(OnGpu):
     is_cuda = True
     detach = resolve_neg = contiguous = lambda self: self
 
     def get_device(self):
-        return self.card
+        return self.gpu
 
 
 def test_runs_follow_pytorchs_stream(monkeypatch):
-    """With the little of PyTorch that a call uses, since the whole of it needs a real card."""
+    """With the little of PyTorch that a call uses, since the whole of it needs a real GPU."""
     torch = SimpleNamespace(Tensor=LikeTorchTensor, from_dlpack=lambda capsule: capsule)
     torch.utils = SimpleNamespace(dlpack=SimpleNamespace(to_dlpack=lambda x: x.__dlpack__(1)))
     monkeypatch.setitem(sys.modules, "torch", torch)
 
     for stream in (new_stream(), new_stream()):
-        torch._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda card, current=stream: current)
+        torch._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu, current=stream: current)
         inputs = [LikeTorchTensor(x, stream=stream) for x in feed(6)]
         check([read_capsule(output) for output in lookup()(*inputs)], *feed(6))
 
 
-def test_inputs_on_a_card_that_are_refused():
+def test_inputs_on_a_gpu_that_are_refused():
     ids, x = feed(4)
     with pytest.raises(trivet.InputError, match=r'"x" lies on a GPU, where it must be dense'):
-        lookup()(ids, OnCard(x.T))
+        lookup()(ids, OnGpu(x.T))
     with pytest.raises(trivet.InputError, match='"x" lies on cuda:5, but the model runs on cuda:0'):
-        lookup()(ids, OnCard(x, card=5))
+        lookup()(ids, OnGpu(x, gpu=5))
     with pytest.raises(trivet.InputError, match='"x" has elements of a type that Trivet lacks'):
-        lookup()(ids, OnCard(x.astype(np.complex64)))
+        lookup()(ids, OnGpu(x.astype(np.complex64)))
 
 
 @needs_llvm
-def test_a_model_for_the_cpu_refuses_the_card():
+def test_a_model_for_the_cpu_refuses_the_gpu():
     with pytest.raises(trivet.InputError, match='"ids" lies on cuda:0, but the model runs on cpu'):
-        trivet.compile(embedding())(OnCard(np.arange(2)))
+        trivet.compile(embedding())(OnGpu(np.arange(2)))
     with pytest.raises(trivet.InputError, match='compile it for the target "cuda"'):
         trivet.compile(embedding(), device="cuda:0")
 
 
-def test_params_may_lie_on_the_card():
-    compiled = trivet.compile(embedding(), target="cuda", params={"table": OnCard(TABLE + 1)})
+def test_params_may_lie_on_the_gpu():
+    compiled = trivet.compile(embedding(), target="cuda", params={"table": OnGpu(TABLE + 1)})
     assert_array_equal(compiled(np.arange(3)), TABLE[:3] + 1)
 
 
-def test_a_graphs_weights_and_constants_may_lie_on_the_card():
+def test_a_graphs_weights_and_constants_may_lie_on_the_gpu():
     graph = trivet.Graph()
     x = graph.input("x", TABLE.shape)
-    graph.output("y", x * graph.param("w", OnCard(TABLE)) + graph.constant(OnCard(TABLE + 1)))
+    graph.output("y", x * graph.param("w", OnGpu(TABLE)) + graph.constant(OnGpu(TABLE + 1)))
     y = trivet.compile(graph, target="cuda")(np.ones_like(TABLE))
     assert_array_equal(y, TABLE + (TABLE + 1))
 
@@ -172,9 +172,9 @@ def test_the_vm_loops_and_reads_sizes():
         assert_array_equal(places, np.nonzero(expected))
 
 
-@needs_stand_in
-def test_a_warm_run_on_the_card_is_one_launch_and_one_wait():
-    inputs = [OnCard(x) for x in feed(8)]
+@needs_mock
+def test_a_warm_run_on_the_gpu_is_one_launch_and_one_wait():
+    inputs = [OnGpu(x) for x in feed(8)]
     call("cuCtxSynchronize")
     for _ in range(2):  # The second finds the memory that the first's outputs have left.
         lookup()(*inputs)
@@ -188,22 +188,22 @@ def test_a_warm_run_on_the_card_is_one_launch_and_one_wait():
     }
 
 
-@needs_stand_in
+@needs_mock
 def test_a_model_gives_its_memory_back_but_for_outputs_in_use(artifact):
     ids, x = feed(64)
-    inputs = OnCard(ids), OnCard(x)
+    inputs = OnGpu(ids), OnGpu(x)
     gc.collect()
     call("cuCtxSynchronize")
-    before = driver.stand_in_bytes()
+    before = driver.mock_bytes()
     rows = trivet.load(artifact)(*inputs)[1]
-    assert driver.stand_in_bytes() == before + x.nbytes
+    assert driver.mock_bytes() == before + x.nbytes
     assert_array_equal(fetch(rows), TABLE[ids])
     del rows
-    assert driver.stand_in_bytes() == before
+    assert driver.mock_bytes() == before
 
 
 @both_executors
-def test_a_full_card_is_a_memory_error_and_the_model_lives_on(executor):
+def test_a_full_gpu_is_a_memory_error_and_the_model_lives_on(executor):
     graph = "g (float[n,1] a, float[1,n] b) => (float[n,n] y) { y = Add(a, b) }"
     compiled = trivet.compile(model(graph), target="cuda", executor=executor)
     with pytest.raises(MemoryError):
@@ -211,18 +211,18 @@ def test_a_full_card_is_a_memory_error_and_the_model_lives_on(executor):
     assert_array_equal(compiled(normal(3, 1), normal(1, 3)), normal(3, 1) + normal(1, 3))
 
 
-@needs_stand_in
-def test_spare_memory_is_freed_when_the_card_is_full(artifact, monkeypatch):
+@needs_mock
+def test_spare_memory_is_freed_when_the_gpu_is_full(artifact, monkeypatch):
     compiled = trivet.load(artifact)
-    large, small = ([OnCard(x) for x in feed(n)] for n in (4096, 2048))
+    large, small = ([OnGpu(x) for x in feed(n)] for n in (4096, 2048))
     compiled(*large)
-    OnCard(TABLE, stream=new_stream())  # Another stream is busy, and might read those outputs.
-    monkeypatch.setenv("STAND_IN_MEMORY", str(driver.stand_in_bytes()))
+    OnGpu(TABLE, stream=new_stream())  # Another stream is busy, and might read those outputs.
+    monkeypatch.setenv("MOCK_MEMORY", str(driver.mock_bytes()))
     check([fetch(output) for output in compiled(*small)], *feed(2048))
 
 
-@needs_stand_in
-def test_a_choice_of_cards(artifact):
+@needs_mock
+def test_a_choice_of_gpus(artifact):
     with pytest.raises(trivet.DeviceError, match=r"cuda:sm_90.*Stand-in 75 is too old"):
         trivet.load(artifact, device="cuda:1")(*feed(2))
     second = pickle.loads(pickle.dumps(trivet.compile(embedding(), target="cuda", device="cuda:1")))
@@ -230,11 +230,11 @@ def test_a_choice_of_cards(artifact):
     assert trivet.verify(second, {"ids": np.arange(3)}, expected={"y": TABLE[:3]})
 
 
-@needs_stand_in
+@needs_mock
 @needs_llvm
-def test_a_mixed_fleet(tmp_path):
+def test_several_targets(tmp_path):
     targets = ["cpu", "cuda:sm_80", "cuda:sm_120", "cuda:sm_90"]
-    trivet.compile(embedding(), target=targets).save(path := tmp_path / "fleet.trivet")
+    trivet.compile(embedding(), target=targets).save(path := tmp_path / "multi_target.trivet")
     cpu = trivet.compile(embedding()).target
     for device, target in ((None, "cuda:sm_90"), ("cpu", cpu)):
         loaded = pickle.loads(pickle.dumps(trivet.load(path, device=device)))
@@ -248,16 +248,16 @@ def test_a_mixed_fleet(tmp_path):
     assert subprocess.check_output(command, env=without_driver) == b"(1, 4)\n"
 
 
-def test_a_newer_card_runs_the_ptx():
+def test_a_newer_gpu_runs_the_ptx():
     check(lookup(target="cuda:sm_75")(*feed(5)), *feed(5))
 
 
-@needs_stand_in
+@needs_mock
 @pytest.mark.parametrize(("target", "runs"), [("sm_75", True), ("sm_86", True), ("sm_90", False)])
-def test_a_newer_card_may_lack_the_shared_memory(target, runs, tmp_path):
+def test_a_newer_gpu_may_lack_the_shared_memory(target, runs, tmp_path):
     graph = "g (float[64,2048] x) => (float[64,512] y) { y = MatMul(x, w) }"
     trivet.compile(model(graph, w=normal(2048, 512)), target=f"cuda:{target}").save(tmp_path / "m")
-    done = command("run", tmp_path / "m", STAND_IN_CARDS="120")
+    done = command("run", tmp_path / "m", MOCK_GPUS="120")
     assert (done.returncode == 0) == runs, done.stderr
     assert runs or "shared memory, which the Stand-in 120 lacks" in done.stderr
 
@@ -272,10 +272,10 @@ def test_devices_that_are_refused(artifact):
             trivet.load(artifact, device=name)
 
 
-def test_without_a_card_or_a_driver_an_artifact_can_only_be_inspected(artifact, tmp_path):
-    no_card = {"STAND_IN_CARDS": "", "CUDA_VISIBLE_DEVICES": ""}
-    assert "cuda:sm_" in command("inspect", artifact, "--dim", "n=2", **no_card).stdout
-    assert "driver finds no GPU" in command("run", artifact, "--dim", "n=2", **no_card).stderr
+def test_without_a_gpu_or_a_driver_an_artifact_can_only_be_inspected(artifact, tmp_path):
+    no_gpu = {"MOCK_GPUS": "", "CUDA_VISIBLE_DEVICES": ""}
+    assert "cuda:sm_" in command("inspect", artifact, "--dim", "n=2", **no_gpu).stdout
+    assert "driver finds no GPU" in command("run", artifact, "--dim", "n=2", **no_gpu).stderr
     (tmp_path / "libcuda.so.1").touch()
     path = os.pathsep.join([str(tmp_path), os.environ.get("LD_LIBRARY_PATH", "")])
     failed = command("run", artifact, "--dim", "n=2", LD_LIBRARY_PATH=path)
@@ -312,7 +312,7 @@ def test_bench_shows_each_case_its_own_device_memory(artifact, tmp_path):
 
 
 @both_executors
-def test_a_profile_has_the_cards_times_and_no_limits(executor, tmp_path):
+def test_a_profile_has_the_gpus_times_and_no_limits(executor, tmp_path):
     profile = lookup(executor).profile(dims={"n": 8})
     assert len(profile.launches) >= 3
     assert all(launch.calls == 1 for launch in profile.launches)
@@ -320,7 +320,7 @@ def test_a_profile_has_the_cards_times_and_no_limits(executor, tmp_path):
     assert profile.limits.gflops == profile.limits.gbps == 0
     assert "of limit" not in str(profile)
     profile.save_html(tmp_path / "page.html")
-    assert '"card":""' not in (tmp_path / "page.html").read_text()
+    assert '"gpu":""' not in (tmp_path / "page.html").read_text()
 
 
 def test_verify(artifact):

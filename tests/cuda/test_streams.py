@@ -5,14 +5,14 @@ from ctypes import c_void_p
 
 import numpy as np
 import pytest
-from cards import (
-    OnCard,
+from gpus import (
+    OnGpu,
     call,
     calls,
     driver,
     fetch,
     is_busy,
-    needs_stand_in,
+    needs_mock,
     new_stream,
     run_script,
     start_reading,
@@ -22,12 +22,12 @@ from small_models import model, normal
 
 import trivet
 
-pytestmark = needs_stand_in
+pytestmark = needs_mock
 both_executors = pytest.mark.parametrize("executor", ["graph", "vm"])
 
 
 @pytest.fixture(autouse=True)
-def idle_card():
+def idle_gpu():
     gc.collect()
     call("cuCtxSynchronize")
 
@@ -61,8 +61,8 @@ class Readers:
 def check_dropped_outputs(executor="graph", runs=5):
     negate, readers = negation(executor), Readers()
     for value in range(runs):
-        readers.read(negate(OnCard(filled(value))), -value)
-    last = negate(OnCard(filled(7)))
+        readers.read(negate(OnGpu(filled(value))), -value)
+    last = negate(OnGpu(filled(7)))
     del negate
     readers.read(last, -7)
     del last
@@ -74,18 +74,18 @@ def check_dropped_outputs(executor="graph", runs=5):
 
 @both_executors
 def test_a_dropped_output_stays_whole_for_another_stream_and_is_then_freed(executor):
-    held = driver.stand_in_bytes()
+    held = driver.mock_bytes()
     assert check_dropped_outputs(executor)
-    assert driver.stand_in_bytes() == held + 6 * filled(0).nbytes  # The inputs.
+    assert driver.mock_bytes() == held + 6 * filled(0).nbytes  # The inputs.
 
 
-@pytest.mark.parametrize("machine", [{"STAND_IN_DRIVER": "12030"}, {"STAND_IN_POOLS": "0"}])
+@pytest.mark.parametrize("machine", [{"MOCK_DRIVER": "12030"}, {"MOCK_POOLS": "0"}])
 def test_so_it_does_without_fences_or_without_pools(machine):
     run_script("import test_streams; test_streams.check_dropped_outputs(runs=150)", **machine)
 
 
 def test_memory_serves_again_once_its_readers_are_done():
-    negate, readers, x = negation(), Readers(), OnCard(filled(1))
+    negate, readers, x = negation(), Readers(), OnGpu(filled(1))
     for _ in range(3):
         readers.read(negate(x), -1)
     readers.check()
@@ -98,7 +98,7 @@ def test_memory_serves_again_once_its_readers_are_done():
 @pytest.mark.parametrize(("size", "runs", "most"), [(4, 200, 70), (2049, 5, 4)])
 def test_a_stream_that_never_ends_takes_only_so_much_memory(size, runs, most):
     graph = "g (double[n,1] x) => (double[n,n] y) { t = Transpose(x) y = Add(x, t) }"
-    outer, x = trivet.compile(model(graph), target="cuda"), OnCard(np.ones((size, 1)))
+    outer, x = trivet.compile(model(graph), target="cuda"), OnGpu(np.ones((size, 1)))
     outer(x)
     stream, before = new_stream(), calls("cuMemAllocAsync")
     for _ in range(runs):
@@ -109,7 +109,7 @@ def test_a_stream_that_never_ends_takes_only_so_much_memory(size, runs, most):
 
 def check_no_wait(executor="graph"):
     other = new_stream()
-    pending = OnCard(filled(0), stream=other)
+    pending = OnGpu(filled(0), stream=other)
     negate = negation(executor)
     for size in (1, 3000, 100_000, *range(2, 80)):  # Arenas grow, and old graphs go.
         assert_array_equal(negate(filled(1, size)), -1)
@@ -126,13 +126,13 @@ def test_loading_running_and_dropping_a_model_wait_for_no_other_stream(executor)
 
 
 def test_nor_does_an_input_of_another_type():
-    OnCard(filled(0), stream=(other := new_stream()))
-    assert_array_equal(fetch(negation()(OnCard(np.ones(3)))), -1)
+    OnGpu(filled(0), stream=(other := new_stream()))
+    assert_array_equal(fetch(negation()(OnGpu(np.ones(3)))), -1)
     assert is_busy(other)
 
 
 def test_nor_does_a_model_with_the_oldest_driver():
-    run_script("import test_streams; test_streams.check_no_wait()", STAND_IN_DRIVER="12030")
+    run_script("import test_streams; test_streams.check_no_wait()", MOCK_DRIVER="12030")
 
 
 def test_the_vms_scratch_memory_may_grow_under_a_launch():

@@ -1,6 +1,6 @@
-"""TVM's calls, on a card."""
+"""TVM's calls, on a GPU."""
 
-import cards  # noqa: F401 (it skips these tests where there is no driver)
+import gpus  # noqa: F401 (it skips these tests where there is no driver)
 import pytest
 from numpy.testing import assert_array_equal
 from small_models import B, W, X, linear
@@ -34,5 +34,5 @@ def test_an_executor(kind):
     assert_array_equal(function(X, **params).numpy(), X @ W + B)
 
 
-def test_which_cards_exist():
+def test_which_gpus_exist():
     assert (tvm.gpu().exist, tvm.gpu(99).exist) == (True, False)

@@ -1,4 +1,4 @@
-"""Networks at full size on the stand-in, which takes a minute for each. Only these sizes get the
+"""Networks at full size on the mock, which takes a minute for each. Only these sizes get the
 tilings that a benchmark runs."""
 
 import numpy as np
@@ -19,7 +19,7 @@ import trivet
 def test_agrees_with_the_cpu(network, dims, precision, bound):
     on_cpu = trivet.compile(f"zoo:{network}", dims=dims)
     inputs = on_cpu.sample_inputs()
-    on_card = trivet.compile(f"zoo:{network}", dims=dims, target="cuda", precision=precision)
-    outputs = on_card.run(inputs)
+    on_gpu = trivet.compile(f"zoo:{network}", dims=dims, target="cuda", precision=precision)
+    outputs = on_gpu.run(inputs)
     for name, expected in on_cpu.run(inputs).items():
         assert np.abs(outputs[name] - expected).max() < bound * np.abs(expected).max()

@@ -41,9 +41,9 @@ def instructions(name, cubin):
     return known_instructions[key]
 
 
-def check(network, card, precision, folder, dims=None):
+def check(network, gpu, precision, folder, dims=None):
     artifact = folder / "model.trivet"
-    options = {"target": f"cuda:{card}", "precision": precision, "dims": dims, "cache": False}
+    options = {"target": f"cuda:{gpu}", "precision": precision, "dims": dims, "cache": False}
     trivet.compile(f"zoo:{network}", **options).save(artifact)
     cubins = cubins_of(artifact)
     artifact.unlink()
@@ -52,25 +52,25 @@ def check(network, card, precision, folder, dims=None):
 
     assert all("EXIT" in found for found in kernels.values())
     assert [name for name, found in kernels.items() if found & {"STL", "LDL"}] == []
-    products = {name for name in kernels if name.startswith(("contract", "attention"))}
+    products = {name for name in kernels if name.startswith(("gemm", "attention"))}
     in_tensor_cores = {name for name, found in kernels.items() if "HMMA" in found}
     assert products
     assert in_tensor_cores == (products if precision == "fp16" else set())
 
 
 all_precisions = pytest.mark.parametrize("precision", ["fp32", "fp16"])
-all_cards = pytest.mark.parametrize("card", ["sm_75", "sm_80", "sm_90"])
+all_gpus = pytest.mark.parametrize("gpu", ["sm_75", "sm_80", "sm_90"])
 
 
 @all_precisions
-@all_cards
+@all_gpus
 @pytest.mark.parametrize("network", trivet.zoo.names())
-def test_spills_nothing_and_multiplies_halves_in_tensor_cores(network, card, precision, tmp_path):
-    check(network, card, precision, tmp_path)
+def test_spills_nothing_and_multiplies_halves_in_tensor_cores(network, gpu, precision, tmp_path):
+    check(network, gpu, precision, tmp_path)
 
 
 @all_precisions
-@all_cards
+@all_gpus
 @pytest.mark.parametrize(("batch", "seq"), [(1, 128), (1, 384), (8, 512)])
-def test_so_do_the_tilings_for_fixed_sizes(batch, seq, card, precision, tmp_path):
-    check("bert-base", card, precision, tmp_path, {"batch": batch, "seq": seq})
+def test_so_do_the_tilings_for_fixed_sizes(batch, seq, gpu, precision, tmp_path):
+    check("bert-base", gpu, precision, tmp_path, {"batch": batch, "seq": seq})

@@ -186,9 +186,9 @@ def test_a_fixed_batch_size_and_empty_blocks(run, tmp_path):
 
 
 @pytest.mark.parametrize(("num_gpus", "used"), [(None, ("cuda:0", 1)), (0, ("cpu", 0))])
-def test_a_worker_uses_a_card_if_it_has_reserved_one(run, tmp_path, num_gpus, used):
-    """The card is the stand-in's, which needs the stand-in for NVRTC too."""
-    environment = {"LD_LIBRARY_PATH": str(BUILD / "stand_in")}
+def test_a_worker_uses_a_gpu_if_it_has_reserved_one(run, tmp_path, num_gpus, used):
+    """The GPU is the mock's, which needs the mock for NVRTC too."""
+    environment = {"LD_LIBRARY_PATH": str(BUILD / "mock_driver")}
     (tmp_path / "model.onnx").write_bytes(small_models.linear().SerializeToString())
     command = [BUILD / "bin/trivet", "compile", "model.onnx", "--target", "cuda,cpu", "-o", "both"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | environment, check=True)

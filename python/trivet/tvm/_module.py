@@ -77,5 +77,5 @@ class Recipe:
         except trivet.DeviceError:
             if self._target != "cuda":
                 raise
-        # Without a card to ask, the oldest one's code will run on any.
+        # Without a GPU to ask, the oldest one's code will run on any.
         return trivet.compile(self._mod.graph, target="cuda:sm_75", **options)

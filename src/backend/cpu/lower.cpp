@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "backend/cpu/kernels/skeletons.h"
-#include "backend/cuts.h"
+#include "backend/cpu/kernels/templates.h"
 #include "backend/lowering.h"
+#include "backend/partitions.h"
 #include "ir/primitives/ordering.h"
 
 namespace trivet::cpu {
@@ -15,25 +15,25 @@ bool widens_its_input(Value anchor) {
   return is_half(anchor->operands[0].dtype()) && anchor.dtype() == DType::F32;
 }
 
-Skeleton emit(KernelBuilder& b, const Target& target) {
+EmittedKernel emit(KernelBuilder& b, const Target& target) {
   if (std::ranges::any_of(b.group().nodes_of(Role::Anchor), widens_its_input))
-    return {"map", emit_map(b, target)};
+    return {"elementwise", emit_elementwise(b, target)};
   if (b.group().is_attention()) return {"attention", emit_attention(b, target)};
   if (!b.group().nodes_of(Role::Reduction).empty()) return {"reduce", emit_reduce(b, target)};
   if (const Values anchors = b.group().nodes_of(Role::Anchor); !anchors.empty()) {
     const Value anchor = anchors[0];
     if (anchor->is(prim::sorted_places)) return {"sort", emit_sort(b, anchor)};
-    if (is_ordering(*anchor)) return {"lines", emit_lines(b, target, anchor)};
-    if (can_contract(b, target, anchor)) {
-      return {anchor->attributes.contains("winograd") ? "winograd" : "contract",
-              emit_contract(b, target, anchors)};
+    if (is_ordering(*anchor)) return {"lines", emit_scan_or_scatter(b, target, anchor)};
+    if (can_gemm(b, target, anchor)) {
+      return {anchor->attributes.contains("winograd") ? "winograd" : "gemm",
+              emit_gemm(b, target, anchors)};
     }
     if (is_window(anchor)) return {"window", emit_window(b, target, anchor)};
   }
-  const std::vector<Dims> cuts = find_cuts(b.group());
+  const std::vector<Dims> cuts = find_partitions(b.group());
   if (std::ranges::any_of(cuts, [](const Dims& along) { return along.size() > 2; }))
-    return {"pieces", emit_pieces(b, target, cuts)};
-  return {"map", emit_map(b, target)};
+    return {"partitioned", emit_partitioned(b, target, cuts)};
+  return {"elementwise", emit_elementwise(b, target)};
 }
 
 }  // namespace

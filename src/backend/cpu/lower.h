@@ -5,8 +5,8 @@
 
 namespace trivet::cpu {
 
-/// Picks the skeleton for a group, and writes its kernel. Its buffers are the group's inputs, then
-/// its result.
+/// Picks the kernel template for a group, and writes its kernel. Its buffers are the group's
+/// inputs, then its result.
 GroupKernel lower(const PlacedGroup& placed, const Target& target, bool fast_math);
 
 }  // namespace trivet::cpu

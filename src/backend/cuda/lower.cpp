@@ -1,14 +1,14 @@
 #include "backend/cuda/lower.h"
 
 #include "backend/cuda/codegen/intrinsics.h"
-#include "backend/cuda/kernels/skeletons.h"
+#include "backend/cuda/kernels/templates.h"
 #include "backend/lowering.h"
 #include "ir/primitives/ordering.h"
 
 namespace trivet::cuda {
 namespace {
 
-/// Biases and scales are read late, and would each cost a trip to the card's memory then.
+/// Biases and scales are read late, and would each cost a trip to the GPU's memory then.
 void prefetch_small_constants(KernelBuilder& b) {
   constexpr int64_t most_bytes = 16 << 10;
   const Group& group = b.group();
@@ -22,14 +22,13 @@ void prefetch_small_constants(KernelBuilder& b) {
   }
 }
 
-Skeleton emit(KernelBuilder& b, const Gpu& gpu) {
+EmittedKernel emit(KernelBuilder& b, const Gpu& gpu) {
   prefetch_small_constants(b);
   const Values anchors = b.group().nodes_of(Role::Anchor);
   if (b.group().is_attention()) return {"attention", emit_attention(b, gpu)};
-  if (!anchors.empty() && is_contraction(*anchors[0]) &&
-      !anchors[0]->attributes.contains("winograd"))
-    return {"contract", emit_contract(b, gpu, anchors[0])};
-  // The skeletons below have nothing to do before their inputs are ready.
+  if (!anchors.empty() && is_gemm(*anchors[0]) && !anchors[0]->attributes.contains("winograd"))
+    return {"gemm", emit_gemm(b, gpu, anchors[0])};
+  // The kernel templates below have nothing to do before their inputs are ready.
   admit_next_kernel(b);
   await_earlier_kernels(b);
   if (!b.group().nodes_of(Role::Reduction).empty()) return {"reduce", emit_reduce(b, gpu)};
@@ -40,7 +39,7 @@ Skeleton emit(KernelBuilder& b, const Gpu& gpu) {
     if (is_scatter(*anchor)) return {"scatter", emit_scatter(b, anchor)};
     if (is_window(anchor)) return {"window", emit_window(b, anchor)};
   }
-  return {"map", emit_map(b)};
+  return {"elementwise", emit_elementwise(b)};
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace trivet::cuda {
 
-/// Writes a group's kernel, which is named after its skeleton.
+/// Writes a group's kernel, which is named after its kernel template.
 GroupKernel lower(const PlacedGroup& placed, const Gpu& gpu, bool fast_math);
 
 }  // namespace trivet::cuda

@@ -35,10 +35,10 @@ std::vector<int64_t> index_limits(const Graph& graph) {
   return limits;
 }
 
-Port port(const NamedValue& named, BufferRegister buffer, Program& program, SizeCode& size) {
+Port port(const NamedValue& named, BufferRegister buffer, Program& program, DimCode& size) {
   const auto& [name, value] = named;
   for (const Dim& length : value.shape()) {
-    const SizeRegister slot = size(length);
+    const DimRegister slot = size(length);
     if (slot >= program.symbol_count && !length.is_constant())
       program.sizes[slot].name = to_text(length);
   }
@@ -55,7 +55,7 @@ Assembly assemble(const Lowered& lowered) {
   program.frozen_inputs = graph.origin.frozen_inputs;
   for (const GroupKernel& kernel : lowered.kernels) program.kernels.push_back(kernel.kernel.name);
 
-  SizeCode size(program, graph);
+  DimCode size(program, graph);
   GraphCode code({assembly, size, lowered.kernels}, graph, lowered);
   const std::vector<int64_t> limits = index_limits(graph);
   for (const NamedValue& input : graph.inputs()) {

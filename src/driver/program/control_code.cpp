@@ -26,10 +26,10 @@ void GraphCode::emit_control(const Node& node) {
 
 void GraphCode::emit_read(const Node& node) {
   const Value x = node.operands[0];
-  const SizeRegister read = size_.fresh();
-  add(ReadSize{read, buffer_of(x), x.dtype(), node.integers("position")[0], to_text(node.source)});
-  const SizeRegister number = size_.compute(SizeOp::Mul, read, size_(node.list("sign")[0]));
-  size_.define(node.list("defines")[0], size_.compute(SizeOp::Max, number, size_(0)));
+  const DimRegister read = size_.fresh();
+  add(ReadDim{read, buffer_of(x), x.dtype(), node.integers("position")[0], to_text(node.source)});
+  const DimRegister number = size_.compute(DimOp::Mul, read, size_(node.list("sign")[0]));
+  size_.define(node.list("defines")[0], size_.compute(DimOp::Max, number, size_(0)));
 }
 
 GraphCode::Buffers GraphCode::emit_branch(const Node& node) {
@@ -45,7 +45,7 @@ GraphCode::Buffers GraphCode::emit_branch(const Node& node) {
         add(Share{results[i], outputs[i]});
         actual = join(actual, region.outputs()[i].value.shape());
       }
-      take_sizes(node, node.list("shapes"), actual);
+      take_dims(node, node.list("shapes"), actual);
     });
   };
   const uint32_t test = add(Branch{size_(node.list("condition")[0]), 0, to_text(node.source)});
@@ -63,17 +63,17 @@ GraphCode::Buffers GraphCode::emit_loop(const Node& node) {
   for (const Dim& symbol : node.list("defines")) size_.copy(size_(symbol), size_(0));
   for (size_t i = 0; i < carried; ++i) {
     add(Share{results[i], buffer_of(node.operands[i])});
-    take_sizes(node, node.definition->results[i].shape, node.operands[i].shape());
+    take_dims(node, node.definition->results[i].shape, node.operands[i].shape());
   }
   for (size_t i = carried; i < results.size(); ++i) add(Allocate{results[i], size_(0)});
-  const SizeRegister again = size_.fresh();
+  const DimRegister again = size_.fresh();
   size_.copy(again, size_(1));
 
   const uint32_t head = program_.instructions.size();
   size_.in_region([&] {
-    const SizeRegister left = size_(node.list("count")[0] - node.list("defines")[0]);
+    const DimRegister left = size_(node.list("count")[0] - node.list("defines")[0]);
     const uint32_t test =
-        add(Branch{size_.compute(SizeOp::Min, left, again), 0, to_text(node.source)});
+        add(Branch{size_.compute(DimOp::Min, left, again), 0, to_text(node.source)});
     emit_iteration(node, results, again);
     add(Jump{head});
     land(test);
@@ -81,14 +81,14 @@ GraphCode::Buffers GraphCode::emit_loop(const Node& node) {
   return results;
 }
 
-void GraphCode::emit_iteration(const Node& node, const Buffers& results, SizeRegister again) {
+void GraphCode::emit_iteration(const Node& node, const Buffers& results, DimRegister again) {
   const size_t carried = node.integers("carried")[0];
   Buffers arguments;
   for (size_t i = 0; i < node.operands.size(); ++i) {
     arguments.push_back(i < carried ? results[i] : buffer_of(node.operands[i]));
   }
   emit_region(node, 0, arguments, [&](const Buffers& outputs) {
-    for (const SizeRule& rule : row_rules(node)) size_.enforce({rule, node.source});
+    for (const DimRule& rule : row_rules(node)) size_.enforce({rule, node.source});
     size_.copy(again, size_(node.list("again")[0]));
     const Dim& done = node.list("defines")[0];
     Dims shapes{done};
@@ -104,7 +104,7 @@ void GraphCode::emit_iteration(const Node& node, const Buffers& results, SizeReg
       shapes = join(shapes, part(node.definition->results[i].shape, i < carried ? 0 : 1));
       actual = join(actual, value.shape());
     }
-    take_sizes(node, shapes, actual);
+    take_dims(node, shapes, actual);
   });
 }
 
@@ -125,9 +125,9 @@ void GraphCode::emit_region(const Node& node, size_t number, const Buffers& argu
   });
 }
 
-void GraphCode::take_sizes(const Node& node, const Dims& shapes, const Dims& actual) {
-  // All are read before any is written: an iteration may exchange two sizes.
-  std::vector<std::pair<SizeRegister, SizeRegister>> moves;
+void GraphCode::take_dims(const Node& node, const Dims& shapes, const Dims& actual) {
+  // All are read before any is written: an iteration may exchange two dims.
+  std::vector<std::pair<DimRegister, DimRegister>> moves;
   for (size_t i = 0; i < shapes.size(); ++i) {
     if (!defines(node, shapes[i])) continue;
     moves.emplace_back(size_(shapes[i]), size_.fresh());

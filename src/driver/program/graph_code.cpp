@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/contraction.h"
+#include "backend/gemm.h"
 #include "ir/primitives/control.h"
 #include "ir/primitives/ordering.h"
 #include "support/memory.h"
@@ -11,7 +11,7 @@ namespace trivet {
 namespace {
 
 /// A multiply-add counts as two, and any other operation on floats as one. Of a Winograd
-/// convolution, only the products that it really does are counted.
+/// convolution, only the matmuls that it really does are counted.
 Dim count_flops(const Graph& body) {
   Dim flops;
   for (const Node& node : body.nodes()) {
@@ -20,8 +20,8 @@ Dim count_flops(const Graph& body) {
         node.role == Role::Indexing)
       continue;
     if (node.is(prim::matmul) || node.is(prim::conv)) {
-      const Contraction work{Value(&node)};
-      flops = flops + product(work.batch) * product(work.rows) * work.columns * work.depth * 2;
+      const Gemm work{Value(&node)};
+      flops = flops + product(work.batch) * product(work.m) * work.n * work.k * 2;
       continue;
     }
     const Dim terms = is_ordering(node) ? 1 : product(node.definition->body->extents);
@@ -112,14 +112,14 @@ BufferRegister GraphCode::buffer_of(Value x) const {
 }
 
 void GraphCode::emit() {
-  std::map<size_t, std::vector<SizeCheck>> checks = checks_by_place(graph_);
+  std::map<size_t, std::vector<DimCheck>> checks = checks_by_place(graph_);
   std::map<size_t, Values> dead = last_uses(graph_, schedule_);
-  for (const SizeCheck& check : checks[0]) size_.enforce(check);
+  for (const DimCheck& check : checks[0]) size_.enforce(check);
   size_t group = 0;
   for (const Node& node : graph_.nodes()) {
     if (node.is_control()) {
       emit_control(node);
-      for (const SizeCheck& check : checks[node.id + 1]) size_.enforce(check);
+      for (const DimCheck& check : checks[node.id + 1]) size_.enforce(check);
     } else if (group < schedule_.groups.size() && schedule_.groups[group].result->id == node.id) {
       emit_launch(group++);
     }

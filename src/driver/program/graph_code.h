@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "driver/program/assemble.h"
-#include "driver/program/size_code.h"
+#include "driver/program/dim_code.h"
 
 namespace trivet {
 
@@ -14,7 +14,7 @@ class GraphCode {
   /// What all the graphs of a program write to.
   struct Shared {
     Assembly& assembly;
-    SizeCode& size;
+    DimCode& size;
     const std::vector<GroupKernel>& kernels;
   };
 
@@ -41,18 +41,18 @@ class GraphCode {
   void emit_read(const Node& node);
   Buffers emit_branch(const Node& node);
   Buffers emit_loop(const Node& node);
-  void emit_iteration(const Node& node, const Buffers& results, SizeRegister again);
+  void emit_iteration(const Node& node, const Buffers& results, DimRegister again);
   /// Runs a region, then `finish` on its outputs' buffers, and releases those.
   void emit_region(const Node& node, size_t number, const Buffers& arguments,
                    const std::function<void(const Buffers&)>& finish);
-  /// Sets the sizes that `node` defines in `shapes` to those in the same places of `actual`.
-  void take_sizes(const Node& node, const Dims& shapes, const Dims& actual);
+  /// Sets the dims that `node` defines in `shapes` to those in the same places of `actual`.
+  void take_dims(const Node& node, const Dims& shapes, const Dims& actual);
   /// Makes the jump or branch at `position` lead to the next instruction.
   void land(uint32_t position);
 
   Shared shared_;
   Program& program_;
-  SizeCode& size_;
+  DimCode& size_;
   const Graph& graph_;
   const Schedule& schedule_;
   BufferRegister first_buffer_;

@@ -1,36 +1,32 @@
-// A folder's tensors, by the names that `transformers` gives to its parameters today.
+// Reading the files of a checkpoint: a folder that `transformers` saved, or one from the hub.
 #pragma once
 
 #include <string>
+#include <string_view>
+#include <vector>
 
+#include "io/json.h"
 #include "io/safetensors.h"
 
 namespace trivet::huggingface {
 
-class Checkpoint {
- public:
-  /// A model with a head has `prefix`, such as "bert.", before the names of its body, and a bare
-  /// one does not. Either may be loaded from the other's tensors.
-  Checkpoint(const StoredTensors& tensors, std::string prefix);
+/// config.json. A checkpoint with an adapter is refused, since its weights are not the model's.
+Json read_config(const std::string& folder);
 
-  /// Takes in the tensors of another file, with `scope` before their names.
-  void add(const StoredTensors& tensors, const std::string& scope);
+/// A JSON file that may be missing, and then is an empty object.
+Json read_settings(const std::string& folder, std::string_view name);
 
-  bool has(const std::string& name) const { return tensors_.contains(key(name)); }
+/// Maps the file that the config's `transformers_weights` names; or model.safetensors; or else the
+/// shards that model.safetensors.index.json lists.
+StoredTensors read_tensors(const std::string& folder, const Json& config);
 
-  /// A tensor that is missing, or has another shape, is a ModelError.
-  Constant read(const std::string& name, const std::vector<int64_t>& shape) const;
-
-  /// Of two parameters that are one, a file may hold either, or both. Has `source` stand for both,
-  /// unless it holds both and they differ. Returns whether it does.
-  bool tie(const std::string& name, const std::string& source);
-
- private:
-  /// What all spellings of a name have in common.
-  std::string key(std::string name) const;
-
-  std::string prefix_;
-  StoredTensors tensors_;  ///< By key.
+/// A step of a model that `sentence-transformers` saved.
+struct SavedModule {
+  std::string type;  ///< A Python class, with its package.
+  std::string folder;
 };
+
+/// What modules.json lists, in order. Empty if there is no such file.
+std::vector<SavedModule> read_modules(const std::string& folder);
 
 }  // namespace trivet::huggingface

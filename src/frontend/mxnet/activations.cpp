@@ -87,7 +87,7 @@ template <Form form>
 Values softmax(NodeReader& node) {
   const Value given = node.stored(0);
   const DType type = node.dtype("dtype").value_or(given.dtype());
-  const Value wide = type == DType::F64 ? ops::cast(given, type) : ops::widen(given);
+  const Value wide = type == DType::F64 ? ops::cast(given, type) : ops::upcast(given);
   const Value x = tempered(node, form == Form::Min ? -wide : wide);
   const int64_t axis = node.integer("axis", -1);
   if (node.flag("use_length")) {

@@ -57,8 +57,8 @@ DType common_type(DType a, DType b) {
 
 Value combine(Binary operation, Value a, Value b) {
   const DType type = common_type(a.dtype(), b.dtype());
-  a = ops::cast(a, widened(type));
-  const Value result = operation(a, ops::cast(b, widened(type)));
+  a = ops::cast(a, compute_type(type));
+  const Value result = operation(a, ops::cast(b, compute_type(type)));
   return is_half(type) && result.dtype() == DType::F32 ? ops::cast(result, type) : result;
 }
 

@@ -41,8 +41,8 @@ Value logical_not(Value x) { return ops::cast(is_zero(x), x.dtype()); }
 
 Values divide_by_root_of_width(NodeReader& node) {
   const Value x = node.input(0);
-  const Dim& width = x.size(ops::checked_axis(-1, x.rank()));
-  return {x / ops::sqrt(ops::size_like(x, width))};
+  const Dim& width = x.dim(ops::checked_axis(-1, x.rank()));
+  return {x / ops::sqrt(ops::dim_like(x, width))};
 }
 
 Values copy(NodeReader& node) { return {node.stored(0)}; }

@@ -14,7 +14,7 @@ Value read_indices(NodeReader& node, Value indices, const Dim& size) {
   const std::string_view mode = node.choice("mode", {"clip", "wrap", "raise"});
   if (mode == "clip") return ops::clamped_index(indices, size);
   const Value whole = ops::cast(indices, DType::I64);
-  return mode == "wrap" ? ops::floor_mod(whole, ops::size_like(whole, size)) : whole;
+  return mode == "wrap" ? ops::floor_mod(whole, ops::dim_like(whole, size)) : whole;
 }
 
 Values embedding(NodeReader& node) {
@@ -29,7 +29,7 @@ Values embedding(NodeReader& node) {
 Values take(NodeReader& node) {
   const Value table = node.stored(0);
   const int64_t axis = ops::checked_axis(node.integer("axis", 0), table.rank());
-  return {ops::take(table, read_indices(node, node.stored(1), table.size(axis)), axis)};
+  return {ops::take(table, read_indices(node, node.stored(1), table.dim(axis)), axis)};
 }
 
 /// One element of each row.
@@ -38,7 +38,7 @@ Values pick(NodeReader& node) {
   const int64_t axis = ops::checked_axis(node.integer("axis", -1), x.rank());
   Dims rows = x.shape();
   rows[axis] = 1;
-  const Value indices = read_indices(node, ops::reshape(node.stored(1), rows), x.size(axis));
+  const Value indices = read_indices(node, ops::reshape(node.stored(1), rows), x.dim(axis));
   const Value picked = ops::gather_elements(x, indices, axis);
   return {node.flag("keepdims") || x.rank() == 1 ? picked : ops::squeeze(picked, {axis})};
 }

@@ -67,7 +67,7 @@ Values NodeReader::all_stored() {
 Value NodeReader::input(size_t index) {
   const Value x = stored(index);
   if (!first_float_ && is_float(x.dtype())) first_float_ = x.dtype();
-  return ops::widen(x);
+  return ops::upcast(x);
 }
 
 Values NodeReader::inputs() {
@@ -77,8 +77,8 @@ Values NodeReader::inputs() {
 }
 
 Value NodeReader::rounded(Value result) const {
-  const bool was_widened = first_float_ && is_half(*first_float_) && result.dtype() == DType::F32;
-  return was_widened ? ops::cast(result, *first_float_) : result;
+  const bool was_upcast = first_float_ && is_half(*first_float_) && result.dtype() == DType::F32;
+  return was_upcast ? ops::cast(result, *first_float_) : result;
 }
 
 std::optional<std::string_view> NodeReader::take(const std::string& name) {

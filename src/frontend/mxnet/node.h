@@ -36,7 +36,7 @@ class NodeReader {
   int64_t integer(const std::string& name, std::optional<int64_t> fallback = {});
   /// One from 1 to `most`.
   int64_t count(const std::string& name, std::optional<int64_t> fallback = {},
-                int64_t most = max_size);
+                int64_t most = max_dim);
   std::optional<double> optional_real(const std::string& name);
   double real(const std::string& name, std::optional<double> fallback = {});
   bool flag(const std::string& name, bool fallback = false);

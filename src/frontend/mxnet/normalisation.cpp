@@ -24,8 +24,8 @@ Values layer_norm(NodeReader& node) {
   node.ignore({"output_mean_var"});
   const int64_t axis = node.integer("axis", -1);
   const Value x = move_axis(node.input(0), axis, -1);
-  const Value scale = ops::conform(node.input(1), {x.size(-1)}, "the scale");
-  const Value bias = ops::conform(node.input(2), {x.size(-1)}, "the bias");
+  const Value scale = ops::conform(node.input(1), {x.dim(-1)}, "the scale");
+  const Value bias = ops::conform(node.input(2), {x.dim(-1)}, "the bias");
   const Value y = ops::layer_norm(x, scale, bias, -1, node.real("eps", 1e-5)).result;
   return {move_axis(y, -1, axis)};
 }
@@ -45,7 +45,7 @@ Values group_norm(NodeReader& node) {
   const auto by_channel = [&](Value vector) {
     if (vector.shape() != Dims{groups}) return vector;
     const Value copies =
-        ops::broadcast_to(ops::unsqueeze(vector, {1}), {groups, x.size(1) / groups});
+        ops::broadcast_to(ops::unsqueeze(vector, {1}), {groups, x.dim(1) / groups});
     return ops::reshape_inferring(copies, {-1});
   };
   const Value scale = by_channel(node.input(1));

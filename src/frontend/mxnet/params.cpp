@@ -86,7 +86,7 @@ class Cursor {
   }
 
   static size_t checked_bytes(DType dtype, const Shape& shape) {
-    const auto is_size = [](int64_t size) { return size >= 0 && size <= max_size; };
+    const auto is_size = [](int64_t size) { return size >= 0 && size <= max_dim; };
     const std::optional<size_t> bytes = count_bytes(dtype, shape);
     require<InputError>(bytes && std::ranges::all_of(shape, is_size), "it has the shape [{}]",
                         fmt::join(shape, ","));

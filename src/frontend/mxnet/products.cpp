@@ -13,7 +13,7 @@ Values fully_connected(NodeReader& node) {
   if (node.flag("flatten", true)) x = ops::flatten(x, 1);
   const int64_t outputs = node.count("num_hidden");
   const Value weights = node.input(1);
-  require(weights.rank() == 2 && weights.size(0) == outputs,
+  require(weights.rank() == 2 && weights.dim(0) == outputs,
           "the weights are {}, but num_hidden is {}", weights.type(), outputs);
   const Value bias =
       node.flag("no_bias") ? Value() : ops::conform(node.input(2), {outputs}, "the bias");

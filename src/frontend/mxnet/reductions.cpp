@@ -51,7 +51,7 @@ Values numpy_reduce(NodeReader& node) {
   const DType type = node.dtype("dtype").value_or(natural);
   const ops::Axes axes =
       node.has("axis") ? node.integers("axis") : ops::axis_range(0, given.rank());
-  const Value reduced = reduction(ops::cast(given, widened(type)), axes);
+  const Value reduced = reduction(ops::cast(given, compute_type(type)), axes);
   return {ops::cast(drop_axes(node, reduced, axes), type)};
 }
 
@@ -60,8 +60,8 @@ template <Op op>
 Values numpy_find(NodeReader& node) {
   const Value x = node.stored(0);
   if (const std::optional<int64_t> axis = node.optional_integer("axis"))
-    return {drop_axes(node, ops::arg_extreme(op, ops::widen(x), *axis), {*axis})};
-  const Value found = ops::arg_extreme(op, ops::reshape_inferring(ops::widen(x), {-1}), 0);
+    return {drop_axes(node, ops::arg_extreme(op, ops::upcast(x), *axis), {*axis})};
+  const Value found = ops::arg_extreme(op, ops::reshape_inferring(ops::upcast(x), {-1}), 0);
   return {ops::reshape(found, Dims(node.flag("keepdims") ? x.rank() : 0, 1))};
 }
 
@@ -83,7 +83,7 @@ Sorted sort_along(NodeReader& node, bool ascends_by_default, const std::optional
   const int64_t axis = node.integer("axis", -1);
   const bool ascends = node.flag("is_ascend", node.flag("is_ascend_s", ascends_by_default));
   const auto order = ascends ? ops::Order::Ascending : ops::Order::Descending;
-  const Value positions = ops::argsort(ops::widen(x), axis, order, count);
+  const Value positions = ops::argsort(ops::upcast(x), axis, order, count);
   return {ops::gather_elements(x, positions, axis),
           ops::cast(positions, node.dtype("dtype").value_or(DType::F32))};
 }

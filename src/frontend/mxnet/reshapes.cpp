@@ -77,13 +77,13 @@ Values reshape(NodeReader& node) {
   const Value x = node.stored(0);
   const bool reverse = node.flag("reverse");
   const bool keeps_first = node.flag("keep_highest");
-  Integers old_form = node.integers("target_shape");
+  Integers legacy_node = node.integers("target_shape");
   const Integers target = node.integers("shape");
   if (!target.empty()) return {reshape_by_codes(x, target, reverse, classic_codes)};
-  require(!old_form.empty(), "attribute \"shape\" is missing");
-  std::ranges::replace(old_form, 0, -1);
-  if (keeps_first) old_form[0] = classic_codes.copy;
-  return {reshape_by_codes(x, old_form, false, classic_codes)};
+  require(!legacy_node.empty(), "attribute \"shape\" is missing");
+  std::ranges::replace(legacy_node, 0, -1);
+  if (keeps_first) legacy_node[0] = classic_codes.copy;
+  return {reshape_by_codes(x, legacy_node, false, classic_codes)};
 }
 
 Values extended_reshape(NodeReader& node) {

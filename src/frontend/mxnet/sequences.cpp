@@ -18,7 +18,7 @@ struct Sequences {
     require(x.rank() >= 2 && (time == 0 || time == 1),
             "time must be axis 0 or 1 of two or more, not axis {} of {}", time, x.type());
     if (!node.flag("use_sequence_length")) return;
-    lengths = ops::cast(ops::conform(node.stored(1), {x.size(batch())}, "the lengths"), DType::I64);
+    lengths = ops::cast(ops::conform(node.stored(1), {x.dim(batch())}, "the lengths"), DType::I64);
   }
 
   int64_t batch() const { return 1 - time; }
@@ -36,7 +36,7 @@ Values mask(NodeReader& node) {
 Values last(NodeReader& node) {
   const Sequences in(node);
   if (!in.lengths)
-    return {ops::squeeze(ops::narrow(in.x, in.time, in.x.size(in.time) - 1, 1), {in.time})};
+    return {ops::squeeze(ops::narrow(in.x, in.time, in.x.dim(in.time) - 1, 1), {in.time})};
   Dims step = in.x.shape();
   step[in.time] = 1;
   const Value is_empty = ops::less(in.lengths, ops::scalar_like(in.lengths, 1));

@@ -75,7 +75,7 @@ Values broadcast_like(NodeReader& node) {
   const Integers axes = node.integers("lhs_axes");
   Dims sizes;
   for (const int64_t axis : node.integers("rhs_axes"))
-    sizes.push_back(like.size(ops::checked_axis(axis, like.rank())));
+    sizes.push_back(like.dim(ops::checked_axis(axis, like.rank())));
   return {axes.empty() && sizes.empty() ? ops::broadcast_to(x, like.shape())
                                         : stretch(x, axes, sizes)};
 }
@@ -86,7 +86,7 @@ Values broadcast_to(NodeReader& node) {
   const Value x = node.stored(0);
   Dims shape = to_dims(node.integers("shape"));
   for (int64_t i = 1; i <= std::min(x.rank(), std::ssize(shape)); ++i) {
-    if (shape.end()[-i] == keep) shape.end()[-i] = x.size(-i);
+    if (shape.end()[-i] == keep) shape.end()[-i] = x.dim(-i);
   }
   return {ops::broadcast_to(x, shape)};
 }

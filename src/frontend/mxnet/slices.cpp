@@ -9,13 +9,13 @@ namespace {
 /// As Python's `x[begin:end:step]`.
 Value cut(Value x, int64_t axis, std::optional<int64_t> begin, std::optional<int64_t> end,
           int64_t step = 1) {
-  const int64_t far = step > 0 ? max_size : -max_size - 1;
+  const int64_t far = step > 0 ? max_dim : -max_dim - 1;
   return ops::slice_clamped(x, axis, begin.value_or(step > 0 ? 0 : -1), end.value_or(far), step);
 }
 
 /// `count` elements from `begin` on. They must be there, so that their number stays a constant.
 Value cut_exactly(Value x, int64_t axis, int64_t begin, int64_t count) {
-  const Dim& size = x.size(axis);
+  const Dim& size = x.dim(axis);
   x.graph().check(
       {size - begin - count, "a slice ends at {}, beyond a size of {}", {begin + count, size}});
   return ops::narrow(x, axis, begin, count);
@@ -32,7 +32,7 @@ Values slice(NodeReader& node) {
   for (int64_t axis = 0; axis < std::ssize(begins); ++axis) {
     ops::checked_axis(axis, x.rank());
     const int64_t step = steps[axis].value_or(1);
-    // Taking the first of a symbolic size is how models drop an axis, which must then be 1.
+    // Taking the first of a symbolic dim is how models drop an axis, which must then be 1.
     const bool is_first = begins[axis].value_or(0) == 0 && ends[axis] == 1 && step == 1;
     x = is_first ? cut_exactly(x, axis, 0, 1) : cut(x, axis, begins[axis], ends[axis], step);
   }
@@ -55,7 +55,7 @@ Values slice_like(NodeReader& node) {
   if (axes.empty()) axes = ops::axis_range(0, x.rank());
   for (const int64_t given : axes) {
     const int64_t axis = ops::checked_axis(given, x.rank());
-    x = ops::narrow(x, axis, 0, like.size(ops::checked_axis(axis, like.rank())));
+    x = ops::narrow(x, axis, 0, like.dim(ops::checked_axis(axis, like.rank())));
   }
   return {x};
 }
@@ -69,7 +69,7 @@ Dims equal_lengths(Graph& graph, const Dim& size, int64_t count) {
 Values split_into(NodeReader& node, const std::function<Dims(const Dim&)>& lengths) {
   const Value x = node.stored(0);
   const int64_t axis = ops::checked_axis(node.integer("axis", 1), x.rank());
-  Values pieces = ops::split(x, axis, lengths(x.size(axis)));
+  Values pieces = ops::split(x, axis, lengths(x.dim(axis)));
   if (!node.flag("squeeze_axis")) return pieces;
   for (Value& piece : pieces) piece = ops::squeeze(piece, {axis});
   return pieces;

@@ -55,9 +55,9 @@ Values numpy_fill(NodeReader& node) {
 Value progression(NodeReader& node, const Dim& length, DType type, double start) {
   Value steps = ops::iota(node.graph(), length);
   const int64_t repeat = node.count("repeat", 1);
-  if (repeat != 1) steps = steps / ops::size_like(steps, repeat);
+  if (repeat != 1) steps = steps / ops::dim_like(steps, repeat);
   const double step = node.real("step", 1);
-  Value values = ops::cast(steps, widened(type));
+  Value values = ops::cast(steps, compute_type(type));
   if (step != 1) values = values * step;
   return ops::cast(start == 0 ? values : values + start, type);
 }
@@ -69,7 +69,7 @@ Values arange(NodeReader& node) {
   const double start = stop ? node.real("start") : 0;
   const double count =
       std::ceil((stop.value_or(node.real("start")) - start) / node.real("step", 1));
-  require(std::abs(count) <= static_cast<double>(max_size), "the range does not end");
+  require(std::abs(count) <= static_cast<double>(max_dim), "the range does not end");
   const Dim length = Dim(static_cast<int64_t>(std::max(count, 0.0))) * node.count("repeat", 1);
   return {progression(node, length, read_dtype(node), start)};
 }
@@ -78,7 +78,7 @@ Values arange_like(NodeReader& node) {
   node.ignore({"ctx"});
   const Value like = node.stored(0);
   const std::optional<int64_t> axis = node.optional_integer("axis");
-  const Dims shape = axis ? Dims{like.size(ops::checked_axis(*axis, like.rank()))} : like.shape();
+  const Dims shape = axis ? Dims{like.dim(ops::checked_axis(*axis, like.rank()))} : like.shape();
   return {
       ops::reshape(progression(node, product(shape), like.dtype(), node.real("start", 0)), shape)};
 }

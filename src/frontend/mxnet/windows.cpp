@@ -56,7 +56,7 @@ Values convolution(NodeReader& node) {
   const Value weights = layout.to_first(node.input(1));
   const Window window = read_window(node, x);
   const int64_t groups = node.count("num_group", 1);
-  check_weights(weights, {node.count("num_filter"), x.size(1) / groups}, window);
+  check_weights(weights, {node.count("num_filter"), x.dim(1) / groups}, window);
   const Value bias = node.flag("no_bias") ? Value() : node.input(2);
   return {layout.from_first(ops::convolution(x, weights, bias, window, groups))};
 }
@@ -67,7 +67,7 @@ Values deconvolution(NodeReader& node) {
   const Value weights = layout.to_first(node.input(1));
   Window window = read_window(node, x);
   const int64_t groups = node.count("num_group", 1);
-  check_weights(weights, {x.size(1), node.count("num_filter") / groups}, window);
+  check_weights(weights, {x.dim(1), node.count("num_filter") / groups}, window);
   const Dims extra = per_axis(node, "adj", x, 0);
   const Dims target = per_axis(node, "target_shape", x, 0);
   const bool has_target = target != Dims(target.size(), 0);
@@ -102,7 +102,7 @@ Value with_empty_positions(Value y, Value x, const Window& window, double fill) 
 /// The p-th root of a sum of p-th powers. Unlike a norm, it keeps the signs.
 Value power_sum(Value x, int64_t p, const std::function<Value(Value)>& add) {
   if (p == 1) return add(x);
-  const Value total = add(ops::pow(x, ops::size_like(x, p)));
+  const Value total = add(ops::pow(x, ops::dim_like(x, p)));
   if (p == 2) return ops::sqrt(total);
   const Value root = ops::pow(ops::abs(total), ops::scalar_like(x, 1.0 / 3));
   return ops::sign(total) * root;

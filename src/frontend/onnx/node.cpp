@@ -59,7 +59,7 @@ Value NodeReader::input(size_t index) {
 Value NodeReader::optional_input(size_t index) {
   const Item given = item(index);
   if (given.kind == Item::Kind::Nothing) return {};
-  return keeps_halves_ ? given.tensor() : ops::widen(given.tensor());
+  return keeps_halves_ ? given.tensor() : ops::upcast(given.tensor());
 }
 
 Values NodeReader::inputs() {
@@ -81,11 +81,10 @@ Items NodeReader::items(size_t first) {
 }
 
 Dims NodeReader::sizes(size_t index, std::string_view what, ops::Sign sign) {
-  return required(optional_sizes(index, what, sign), what);
+  return required(optional_dims(index, what, sign), what);
 }
 
-std::optional<Dims> NodeReader::optional_sizes(size_t index, std::string_view what,
-                                               ops::Sign sign) {
+std::optional<Dims> NodeReader::optional_dims(size_t index, std::string_view what, ops::Sign sign) {
   const Value value = optional_input(index);
   if (!value) return std::nullopt;
   require(is_integer(value.dtype()), "{} must hold integers, but is {}", quote(what), value.type());
@@ -93,7 +92,7 @@ std::optional<Dims> NodeReader::optional_sizes(size_t index, std::string_view wh
     throw Unknown(fmt::format("the length of {} must be known when compiling", quote(what)),
                   value.shape());
   }
-  return ops::read_sizes(value, sign);
+  return ops::read_dims(value, sign);
 }
 
 Tensor NodeReader::known(size_t index, std::string_view what) {
@@ -109,7 +108,7 @@ Scalar NodeReader::scalar(size_t index, std::string_view what) {
 }
 
 std::optional<Dims> NodeReader::list(size_t index, std::string_view what, int64_t since) {
-  if (opset_ >= since) return optional_sizes(index, what);
+  if (opset_ >= since) return optional_dims(index, what);
   const std::optional<Integers> values = integers(what);
   return values ? std::optional(to_dims(*values)) : std::nullopt;
 }

@@ -50,10 +50,10 @@ class NodeReader {
 
   // Inputs that decide shapes. `what` is ONNX's name for one.
 
-  /// The integers in an input. They may depend on named sizes, or be read when the model runs.
+  /// The integers in an input. They may depend on named dims, or be read when the model runs.
   Dims sizes(size_t index, std::string_view what, ops::Sign sign = ops::Sign::Any);
-  std::optional<Dims> optional_sizes(size_t index, std::string_view what,
-                                     ops::Sign sign = ops::Sign::Any);
+  std::optional<Dims> optional_dims(size_t index, std::string_view what,
+                                    ops::Sign sign = ops::Sign::Any);
   /// An input that is constant.
   Tensor known(size_t index, std::string_view what);
   /// The one element of an input that is constant.
@@ -115,7 +115,7 @@ T required(std::optional<T> value, std::string_view name) {
   return *std::move(value);
 }
 
-/// A list, such as axes, that cannot depend on symbolic sizes.
+/// A list, such as axes, that cannot depend on symbolic dims.
 Integers numbers(const Dims& list, std::string_view what);
 
 }  // namespace trivet::onnx

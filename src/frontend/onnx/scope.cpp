@@ -4,10 +4,10 @@
 #include <ranges>
 
 #include "frontend/onnx/functions.h"
-#include "frontend/onnx/old_forms.h"
+#include "frontend/onnx/legacy_opsets.h"
 #include "frontend/onnx/operators.h"
 #include "frontend/unbound.h"
-#include "ir/graph/size_error.h"
+#include "ir/graph/dim_error.h"
 #include "ir/reference/interpreter.h"
 #include "ops/math/random.h"
 
@@ -54,8 +54,8 @@ void at(const std::string& place, const std::function<void()>& work) {
     work();
   } catch (const UnboundError& error) {
     throw UnboundError(fmt::format("{}: {}", place, error.what()), error.inputs, error.sizes);
-  } catch (const SizeError& error) {
-    fail<SizeError>("{}: {}", place, error.what());
+  } catch (const DimError& error) {
+    fail<DimError>("{}: {}", place, error.what());
   } catch (const ModelError& error) {
     fail("{}: {}", place, error.what());
   }
@@ -128,13 +128,13 @@ Items Scope::build(const NodeProto& node, const Items& inputs, const Source& sou
   }
   try {
     NodeReader reader(node, inputs, *this);
-    upgrade_old_form(node.op, reader);
+    upgrade_legacy_node(node.op, reader);
     Items results = row->build(reader);
     reader.finish();
     return results;
   } catch (const Unknown& error) {
     Causes causes;
-    trace(error.value ? Values{error.value} : Values(), size_names(error.sizes), causes);
+    trace(error.value ? Values{error.value} : Values(), dim_names(error.sizes), causes);
     fail_unbound(error.what(), {causes.inputs.begin(), causes.inputs.end()},
                  {causes.sizes.begin(), causes.sizes.end()});
   }
@@ -188,11 +188,11 @@ void Scope::trace(Values open, std::set<std::string> sizes, Causes& causes) cons
   for (const Value value : open) needed[value->id] = true;
   for (const Node& node : std::views::reverse(graph_.nodes())) {
     const std::set<std::string> defined =
-        size_names(node.is_control() ? node.list("defines") : Dims());
+        dim_names(node.is_control() ? node.list("defines") : Dims());
     const auto is_wanted = [&](const std::string& name) { return sizes.contains(name); };
     if (!needed[node.id] && std::ranges::none_of(defined, is_wanted)) continue;
     for (const Value operand : node.operands) needed[operand->id] = true;
-    sizes.merge(size_names(sizes_used(node)));
+    sizes.merge(dim_names(sizes_used(node)));
   }
   const std::vector<NamedValue>& inputs = graph_.inputs();
   if (outer_ != nullptr) {
@@ -207,7 +207,7 @@ void Scope::trace(Values open, std::set<std::string> sizes, Causes& causes) cons
   }
   for (const auto& [name, value] : inputs) {
     if (needed[value->id]) causes.inputs.insert(name);
-    for (const std::string& size : size_names(value.shape())) {
+    for (const std::string& size : dim_names(value.shape())) {
       if (sizes.contains(size)) causes.sizes.insert(size);
     }
   }

@@ -3,7 +3,7 @@
 #include <array>
 #include <charconv>
 
-#include "frontend/companion.h"
+#include "frontend/external_data.h"
 #include "io/source_files.h"
 #include "ir/expr/shape.h"
 #include "ir/graph/primitive.h"
@@ -86,8 +86,8 @@ SharedBytes TensorReader::external_bytes(const TensorProto& tensor, int64_t size
           "the model from its path",
           quote(tensor.location));
   if (!files_.contains(tensor.location)) {
-    files_.emplace(tensor.location,
-                   read_source_file(companion_file(path_, tensor.location, "its external data")));
+    files_.emplace(tensor.location, read_source_file(external_data_file(path_, tensor.location,
+                                                                        "its external data")));
   }
   const SharedBytes& file = files_.at(tensor.location);
   const uint64_t offset = tensor.offset.empty() ? 0 : parse_count(tensor.offset, "offset");

@@ -1,4 +1,4 @@
-// Symbolic integers: the sizes of tensors, and the indices into them.
+// Symbolic integers: the dims of tensors, and the indices into them.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,8 @@ struct Range {
   int64_t max;
 };
 
-/// The largest value that a named size can take.
-inline constexpr int64_t max_size = int64_t{1} << 40;
+/// The largest value that a named dim can take.
+inline constexpr int64_t max_dim = int64_t{1} << 40;
 
 /// An integer in canonical form: a constant plus a sorted sum of products of atoms. Every operation
 /// simplifies, so sums and products that are equal compare equal. Overflow is a ModelError, and so
@@ -32,8 +32,8 @@ class Dim {
   /// Takes terms in any order.
   Dim(std::vector<Term> terms, int64_t offset);
 
-  /// A size that is known when the model runs. Sizes of one name are the same size.
-  static Dim symbol(std::string name, Range range = {0, max_size});
+  /// A dim that is known when the model runs. Sizes of one name are the same dim.
+  static Dim symbol(std::string name, Range range = {0, max_dim});
 
   /// A new variable that runs over [0, extent). It is the constant 0 if it can be nothing else.
   static Dim variable(const Dim& extent);
@@ -60,9 +60,9 @@ struct Atom {
   enum class Kind : uint8_t { Size, Variable, Div, Mod, Min, Max };
   Kind kind;
   Range range;
-  std::string name;  ///< Of a size.
+  std::string name;  ///< Of a dim.
   uint64_t id = 0;   ///< Of a variable.
-  Dim left;          ///< The first operand, a variable's extent, or what a size abbreviates.
+  Dim left;          ///< The first operand, a variable's extent, or what a dim abbreviates.
   Dim right;
   int64_t weight = 0;  ///< How many operations it takes, those in its operands included.
   int depth = 0;       ///< How many lie one inside another, behind abbreviations too.
@@ -113,7 +113,7 @@ Split split(const Dim& d, const Atom& atom);
 /// How many divisions, remainders, minima and maxima `d` takes.
 int64_t weight(const Dim& d);
 
-/// Whether the size or variable `symbol` occurs in `d`. A constant occurs nowhere.
+/// Whether the dim or variable `symbol` occurs in `d`. A constant occurs nowhere.
 bool depends_on(const Dim& d, const Dim& symbol);
 
 /// Whether `d` has a variable, or one that passes `test` if that is given.
@@ -122,7 +122,7 @@ bool any_variable(const Dim& d, const std::function<bool(const Dim&)>& test = {}
 /// Pairs of a symbol and its replacement. A pair whose first is a constant does nothing.
 using Bindings = std::vector<std::pair<Dim, Dim>>;
 
-/// This, like `depends_on`, does not look into abbreviated sizes.
+/// This, like `depends_on`, does not look into abbreviated dims.
 Dim substitute(const Dim& d, const Bindings& bindings);
 Dims substitute(const Dims& dims, const Bindings& bindings);
 

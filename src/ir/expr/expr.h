@@ -44,7 +44,7 @@ struct ExprNode {
 namespace expr {
 
 Expr constant(const Scalar& value);
-Expr size(const Dim& value);
+Expr dim(const Dim& value);
 Expr load(int operand, DType dtype, Dims index);
 Expr apply(Op op, std::vector<Expr> args);
 Expr cast(Expr value, DType dtype);

@@ -19,7 +19,7 @@ class Slots {
   Dims variables_{0};
 };
 
-/// A Dim, with its sizes replaced by their values and its variables by their slots.
+/// A Dim, with its dims replaced by their values and its variables by their slots.
 class Formula {
  public:
   Formula(const Dim& d, const Bindings& sizes, Slots& slots);

@@ -64,7 +64,7 @@ Scalar wrap(DType type, T value) {
   if constexpr (std::is_integral_v<T>) {
     return {type, static_cast<int64_t>(value), 0};
   } else {
-    return {type, 0, static_cast<Widened<T>>(value)};
+    return {type, 0, static_cast<ComputeType<T>>(value)};
   }
 }
 
@@ -146,7 +146,7 @@ __int128 compute_integer(Op op, __int128 a, __int128 b) {
   }
 }
 
-__int128 widen(const Scalar& value) {
+__int128 upcast(const Scalar& value) {
   return value.dtype == DType::U64 ? __int128{static_cast<uint64_t>(value.integer)} : value.integer;
 }
 
@@ -202,7 +202,7 @@ Scalar compute(Op op, std::span<const Scalar> operands) {
   if (op == Op::Not && a.dtype == DType::Bool) return {a.dtype, 1 - a.integer, 0};
   const DType type = result_type(op, a.dtype);
   if (is_float(a.dtype)) return make_scalar(type, compute_real(op, a.real, b.real));
-  return make_integer(type, static_cast<int64_t>(compute_integer(op, widen(a), widen(b))));
+  return make_integer(type, static_cast<int64_t>(compute_integer(op, upcast(a), upcast(b))));
 }
 
 Scalar identity(Op op, DType type) {
@@ -240,7 +240,8 @@ void write_element(const Tensor& tensor, int64_t position, const Scalar& value) 
 }
 
 std::string to_text(const Scalar& value) {
-  if (widened(value.dtype) == DType::F32) return fmt::format("{}", static_cast<float>(value.real));
+  if (compute_type(value.dtype) == DType::F32)
+    return fmt::format("{}", static_cast<float>(value.real));
   if (value.dtype == DType::F64) return fmt::format("{}", value.real);
   if (value.dtype == DType::U64) return std::to_string(static_cast<uint64_t>(value.integer));
   return std::to_string(value.integer);

@@ -28,9 +28,9 @@ int depth(const Dim& d) {
   return deepest;
 }
 
-/// Each clamped slice or uncertain broadcast repeats the size before it several times, so formulas
+/// Each clamped slice or uncertain broadcast repeats the dim before it several times, so formulas
 /// would grow exponentially with a model's depth. A heavy one gets a name instead, which depends
-/// only on the formula, so that equal sizes stay equal.
+/// only on the formula, so that equal dims stay equal.
 Dim abbreviate(const Dim& size) {
   constexpr int64_t max_weight = 24;
   if (weight(size) <= max_weight || any_variable(size)) return size;

@@ -33,7 +33,7 @@ std::optional<Ints> strides_when_split(const Ints& shape, const Ints& strides, c
       result.push_back(rest * strides[axis]);
     }
   }
-  result.resize(finer.size());  // Any that are left have a size of 1.
+  result.resize(finer.size());  // Any that are left have a dim of 1.
   return result;
 }
 
@@ -55,7 +55,7 @@ Ints row_offsets(const Ints& shape, const Ints& strides) {
 void copy_row(std::byte* to, const std::byte* from, int64_t count, int64_t stride, int64_t size) {
   if (stride == 1) {
     std::memcpy(to, from, count * size);
-  } else if (size == 4) {  // A size that the compiler can see makes each copy one move.
+  } else if (size == 4) {  // A dim that the compiler can see makes each copy one move.
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * 4, from + i * stride * 4, 4);
   } else if (size == 2) {
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * 2, from + i * stride * 2, 2);
@@ -79,12 +79,12 @@ void copy_strided(std::byte* to, const Tensor& source, int64_t first, const Ints
 void pack_panels(std::byte* to, const std::byte* from, const Ints& rows, int64_t columns,
                  int64_t stride, int64_t width, int64_t size) {
   const int64_t depth = std::ssize(rows);
-  // Where rows are contiguous, a band of them stays in cache while every panel takes its share.
-  const int64_t band = stride == 1 ? 32 : depth;
-  for (int64_t first = 0; first < depth; first += band) {
+  // Where rows are contiguous, a block of them stays in cache while every panel takes its share.
+  const int64_t row_block = stride == 1 ? 32 : depth;
+  for (int64_t first = 0; first < depth; first += row_block) {
     for (int64_t column = 0; column < columns; column += width) {
       const int64_t count = std::min(width, columns - column);
-      for (int64_t k = first; k < std::min(first + band, depth); ++k) {
+      for (int64_t k = first; k < std::min(first + row_block, depth); ++k) {
         std::byte* line = to + (column * depth + k * width) * size;
         copy_row(line, from + (rows[k] + column * stride) * size, count, stride, size);
         std::fill(line + count * size, line + width * size, std::byte{});
@@ -219,7 +219,7 @@ void Constant::write(std::byte* destination) const {
 }
 
 float Constant::bound() const {
-  invariant(widened(dtype_) == DType::F32, "only floats of up to 32 bits have a bound");
+  invariant(compute_type(dtype_) == DType::F32, "only floats of up to 32 bits have a bound");
   float largest = bound_of(storage());
   for (const Tensor& factors : scales_) {
     if (std::isfinite(largest)) largest *= bound_of(factors);

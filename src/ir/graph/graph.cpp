@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/expr/shape.h"
-#include "ir/graph/size_error.h"
+#include "ir/graph/dim_error.h"
 #include "support/interrupt.h"
 
 namespace trivet {
@@ -25,14 +25,14 @@ Node leaf(const Primitive& primitive, TensorType type) {
           .role = Role::Leaf};
 }
 
-void add_size_names(const Dim& d, std::set<std::string>& names, std::set<std::string>& opened) {
+void add_dim_names(const Dim& d, std::set<std::string>& names, std::set<std::string>& opened) {
   for (const Term& term : d.terms()) {
     for (const auto& atom : term.factors) {
       if (atom->kind == Atom::Kind::Size && !atom->is_abbreviation()) {
         names.insert(atom->name);
       } else if (!atom->is_abbreviation() || opened.insert(atom->name).second) {
-        add_size_names(atom->left, names, opened);
-        add_size_names(atom->right, names, opened);
+        add_dim_names(atom->left, names, opened);
+        add_dim_names(atom->right, names, opened);
       }
     }
   }
@@ -45,7 +45,7 @@ std::string to_text(const Source& source) {
   return fmt::format("node {} ({})", quote(source.name), source.op);
 }
 
-std::string to_text(const SizeRule& rule) {
+std::string to_text(const DimRule& rule) {
   std::string text = rule.rule;
   size_t at = 0;
   for (const Dim& value : rule.values) {
@@ -100,7 +100,7 @@ Value Graph::append(Node node) {
 
 Value Graph::input(std::string name, TensorType type) {
   require(!input_names_.contains(name), "two inputs are named {}", quote(name));
-  family_->size_names.merge(size_names(type.shape));
+  family_->dim_names.merge(dim_names(type.shape));
   const Value value = append(leaf(prim::input, std::move(type)));
   input_names_.insert(name);
   inputs_.push_back({std::move(name), value});
@@ -128,9 +128,8 @@ Value Graph::add(const Primitive& primitive, Values operands, Attributes attribu
   require(attributes.contains("defines") == (!definition->body && &primitive != &prim::result) &&
               (regions.empty() || !definition->body),
           "only control flow has regions, or defines sizes");
-  for (const SizeRule& rule : definition->rules) check(rule);
-  if (attributes.contains("defines"))
-    family_->size_names.merge(size_names(attributes.at("defines")));
+  for (const DimRule& rule : definition->rules) check(rule);
+  if (attributes.contains("defines")) family_->dim_names.merge(dim_names(attributes.at("defines")));
   return append({.primitive = &primitive,
                  .operands = std::move(operands),
                  .attributes = std::move(attributes),
@@ -169,17 +168,17 @@ Graph Graph::region() const {
   return inner;
 }
 
-Dim Graph::new_size() {
-  for (size_t number = family_->size_names.size();; ++number) {
-    const auto [name, is_new] = family_->size_names.insert(fmt::format("dynamic_{}", number));
+Dim Graph::new_dim() {
+  for (size_t number = family_->dim_names.size();; ++number) {
+    const auto [name, is_new] = family_->dim_names.insert(fmt::format("dynamic_{}", number));
     if (is_new) return Dim::symbol(*name);
   }
 }
 
-void Graph::check(SizeRule rule) {
+void Graph::check(DimRule rule) {
   if (rule.condition.range().min >= 0 || conditions_.contains(rule.condition)) return;
   if (proves_le(0, rule.condition)) return;
-  require<SizeError>(!proves_le(rule.condition, -1), "{}", rule);
+  require<DimError>(!proves_le(rule.condition, -1), "{}", rule);
   conditions_.insert(rule.condition);
   checks_.push_back({std::move(rule), source_});
 }
@@ -213,10 +212,10 @@ std::vector<TensorType> operand_types(const Values& operands) {
   return types;
 }
 
-std::set<std::string> size_names(const Dims& dims) {
+std::set<std::string> dim_names(const Dims& dims) {
   std::set<std::string> names;
   std::set<std::string> opened;
-  for (const Dim& d : dims) add_size_names(d, names, opened);
+  for (const Dim& d : dims) add_dim_names(d, names, opened);
   return names;
 }
 

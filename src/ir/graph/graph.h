@@ -43,7 +43,7 @@ class Value {
   const Dims& shape() const { return type().shape; }
   int64_t rank() const { return std::ssize(shape()); }
   /// A negative axis counts from the end.
-  const Dim& size(int64_t axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
+  const Dim& dim(int64_t axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
   Graph& graph() const;
 
  private:
@@ -72,7 +72,7 @@ struct Node {
   Regions regions;
 
   bool is(const Primitive& p) const { return primitive == &p; }
-  /// Whether the program carries this node out itself. Its attribute "defines" lists the sizes that
+  /// Whether the program carries this node out itself. Its attribute "defines" lists the dims that
   /// it gives values to. Nothing refers to the node for those, so it is never dead, and it keeps
   /// its place before all nodes that use them.
   bool is_control() const { return attributes.contains("defines"); }
@@ -88,9 +88,9 @@ struct NamedValue {
   Value value;
 };
 
-/// A rule on sizes that could not be proved, and so is checked when the model runs.
-struct SizeCheck {
-  SizeRule rule;
+/// A rule on dims that could not be proved, and so is checked when the model runs.
+struct DimCheck {
+  DimRule rule;
   Source source;
 };
 
@@ -124,13 +124,13 @@ class Graph {
 
   /// An empty graph for a region of this one.
   Graph region() const;
-  /// A size whose name no other has, in this graph or in those around and inside it.
-  Dim new_size();
+  /// A dim whose name no other has, in this graph or in those around and inside it.
+  Dim new_dim();
 
   /// Does nothing if the rule is proved, and throws if it is disproved.
-  void check(SizeRule rule);
+  void check(DimRule rule);
   void check_equal(const Dim& a, const Dim& b, std::string rule, Dims values);
-  /// For sizes that a user wrote: a formula has some value even where it divides by 0.
+  /// For dims that a user wrote: a formula has some value even where it divides by 0.
   void check_divisors(const Dims& sizes);
 
   /// Nodes and checks that are added from now on stem from `source`.
@@ -141,14 +141,14 @@ class Graph {
   const std::vector<NamedValue>& inputs() const { return inputs_; }
   const std::vector<NamedValue>& weights() const { return weights_; }
   const std::vector<NamedValue>& outputs() const { return outputs_; }
-  const std::vector<SizeCheck>& checks() const { return checks_; }
+  const std::vector<DimCheck>& checks() const { return checks_; }
 
   Origin origin;
 
  private:
   /// What a graph has in common with those around and inside it.
   struct Family {
-    std::set<std::string> size_names;
+    std::set<std::string> dim_names;
     size_t nodes = 0;
   };
 
@@ -159,7 +159,7 @@ class Graph {
   std::vector<NamedValue> weights_;
   std::set<size_t> fixed_;
   std::vector<NamedValue> outputs_;
-  std::vector<SizeCheck> checks_;
+  std::vector<DimCheck> checks_;
   Source source_;
   // These three find a repeat without a search through the lists above.
   std::set<std::string> input_names_;
@@ -172,13 +172,13 @@ class Graph {
 /// What a primitive's definition sees of these operands: a branch or a loop shows its results.
 std::vector<TensorType> operand_types(const Values& operands);
 
-/// The names of the sizes that `dims` depend on, behind abbreviations too.
-std::set<std::string> size_names(const Dims& dims);
+/// The names of the dims that `dims` depend on, behind abbreviations too.
+std::set<std::string> dim_names(const Dims& dims);
 
 /// How many times each node is an operand or an output, by id.
 std::vector<int> count_uses(const Graph& graph);
 
 /// The rule's text, with its values filled in.
-std::string to_text(const SizeRule& rule);
+std::string to_text(const DimRule& rule);
 
 }  // namespace trivet

@@ -24,7 +24,7 @@ class Parser {
       std::string name = in_.string();
       graph_.output(std::move(name), value_named(in_.word()));
     } else if (in_.accept_keyword("check")) {
-      SizeRule rule{in_.dim(), in_.string(), in_.dims()};
+      DimRule rule{in_.dim(), in_.string(), in_.dims()};
       source({});
       graph_.check(std::move(rule));
     } else {

@@ -60,7 +60,7 @@ Role role_of(const Primitive& primitive, const Definition& definition) {
                 (e.kind != Kind::Load || e.dims == definition.index);
   });
   if (!loads || definition.body->kind == Kind::Load) return Role::View;
-  return in_place ? Role::Pointwise : Role::Indexing;
+  return in_place ? Role::Elementwise : Role::Indexing;
 }
 
 }  // namespace trivet

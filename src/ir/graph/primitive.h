@@ -20,7 +20,7 @@ void check_rank(size_t rank);
 
 class Graph;
 
-/// The graphs inside a branch or a loop. They see the sizes around them, but only their own values.
+/// The graphs inside a branch or a loop. They see the dims around them, but only their own values.
 using Regions = std::vector<std::shared_ptr<const Graph>>;
 
 struct TensorType {
@@ -35,8 +35,8 @@ std::string to_text(const TensorType& type);
 
 using Attributes = std::map<std::string, Dims, std::less<>>;
 
-/// A rule on sizes: `condition` is not negative. Each "{}" in `rule` stands for one of `values`.
-struct SizeRule {
+/// A rule on dims: `condition` is not negative. Each "{}" in `rule` stands for one of `values`.
+struct DimRule {
   Dim condition;
   std::string rule;
   Dims values;
@@ -61,7 +61,7 @@ struct Definition {
   std::optional<Inverse> inverse;
 
   /// What must hold for `body` to stay inside its operands.
-  std::vector<SizeRule> rules;
+  std::vector<DimRule> rules;
 
   /// Of a branch or a loop, which has no value itself: a `result` node stands for each of these.
   std::vector<TensorType> results;
@@ -87,16 +87,17 @@ struct Call {
 struct Primitive {
   std::string name;
   std::function<Definition(const Call&)> define;
-  /// An anchor has a skeleton of its own, for which its definition is the oracle and the fallback.
+  /// An anchor has a kernel template of its own, for which its definition is the oracle and the
+  /// fallback.
   bool is_anchor = false;
 };
 
 /// How a node takes part in fusion. It follows from the definition.
 enum class Role : uint8_t {
-  Leaf,       ///< Computed by no kernel: an input, a constant, or control flow.
-  View,       ///< One element of its operand, or something that its index alone decides.
-  Pointwise,  ///< Computed from its operands' elements at its own index.
-  Indexing,   ///< Picks elements under conditions, or at indices that are data.
+  Leaf,         ///< Computed by no kernel: an input, a constant, or control flow.
+  View,         ///< One element of its operand, or something that its index alone decides.
+  Elementwise,  ///< Computed from its operands' elements at its own index.
+  Indexing,     ///< Picks elements under conditions, or at indices that are data.
   Reduction,
   Anchor,
 };

@@ -21,9 +21,9 @@ std::vector<bool> live_nodes(const Graph& graph) {
 Graph rewrite(const Graph& graph, const Rule& rule) {
   Graph out;
   out.origin = graph.origin;
-  for (const auto& [size_rule, source] : graph.checks()) {
+  for (const auto& [dim_rule, source] : graph.checks()) {
     out.set_source(source);
-    out.check(size_rule);
+    out.check(dim_rule);
   }
   Values values(graph.nodes().size());
   out.set_source({});

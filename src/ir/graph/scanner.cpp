@@ -112,9 +112,9 @@ Dim Scanner::term() {
 
 Dim Scanner::factor() {
   if (is_digit(peek()) || peek() == '-') return scalar(DType::I64).integer;
-  if (peek() == '"') return size_named(string());
+  if (peek() == '"') return dim_named(string());
   const std::string name = peek() == '(' ? "" : word();
-  if (!name.empty() && name != "min" && name != "max") return size_named(name);
+  if (!name.empty() && name != "min" && name != "max") return dim_named(name);
   expect('(');
   Dim result = dim();
   if (!name.empty()) {
@@ -125,7 +125,7 @@ Dim Scanner::factor() {
   return result;
 }
 
-Dim Scanner::size_named(const std::string& name) const {
+Dim Scanner::dim_named(const std::string& name) const {
   const auto found = fixed_.find(name);
   return found != fixed_.end() ? Dim(found->second) : Dim::symbol(name);
 }

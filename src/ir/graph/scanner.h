@@ -1,4 +1,4 @@
-// The tokens of the text IR, and its sizes and types.
+// The tokens of the text IR, and its dims and types.
 #pragma once
 
 #include <map>
@@ -36,7 +36,7 @@ class Scanner {
  private:
   Dim term();
   Dim factor();
-  Dim size_named(const std::string& name) const;
+  Dim dim_named(const std::string& name) const;
 
   std::string_view text_;
   const std::map<std::string, int64_t>& fixed_;

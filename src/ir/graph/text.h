@@ -22,7 +22,7 @@ std::string to_text(const Graph& graph, const PrintOptions& options = {});
 /// Gives the primitive of a name, or null.
 using PrimitiveTable = std::function<const Primitive*(std::string_view)>;
 
-/// Throws ModelError, with the line. `fixed` gives values to named sizes.
+/// Throws ModelError, with the line. `fixed` gives values to named dims.
 Graph parse_graph(std::string_view text, const PrimitiveTable& table,
                   const std::map<std::string, int64_t>& fixed = {});
 

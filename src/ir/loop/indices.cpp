@@ -54,7 +54,7 @@ Value Builder::index(const Dim& d) {
   if (d.is_constant()) {
     value = constant(make_integer(DType::I64, d.value()));
   } else if (!any_variable(d)) {
-    // What depends only on sizes is computed once, by the program.
+    // What depends only on dims is computed once, by the program.
     value = pure({.opcode = Opcode::Size, .number = std::ssize(kernel_.sizes)}, {});
     kernel_.sizes.push_back(d);
   } else {

@@ -100,7 +100,7 @@ struct Kernel {
   std::string name;
   Block body;
   int value_count = 0;
-  Dims sizes;  ///< What the launch must pass as each size.
+  Dims sizes;  ///< What the launch must pass as each dim.
   Dim tasks;
   Dim scratch_bytes;               ///< Of each thread on a CPU, and of the whole launch on a GPU.
   bool flushes_denormals = false;  ///< On a CPU, where they can be a hundred times slower.

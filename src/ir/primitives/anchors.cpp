@@ -1,4 +1,4 @@
-// Matrix products, convolutions and pools, and the packing of their weights.
+// Matrix matmuls, convolutions and pools, and the packing of their weights.
 #include "ir/primitives/builder.h"
 #include "ir/primitives/winograd.h"
 #include "ops/nn/patches.h"
@@ -6,12 +6,12 @@
 namespace trivet {
 namespace {
 
-Expr load_widened(const Call& call, int operand, const Dims& index) {
+Expr load_upcast(const Call& call, int operand, const Dims& index) {
   const Expr stored = call.load(operand, index);
   return is_half(stored->dtype) ? expr::cast(stored, DType::F32) : stored;
 }
 
-/// The second operand of a product or a convolution, whether it is packed or not.
+/// The second operand of a matmul or a convolution, whether it is packed or not.
 class Weights {
  public:
   Weights(const Call& call, const Dim& groups) : call_(call), shape_(call.operands[1].shape) {
@@ -30,7 +30,7 @@ class Weights {
   const Dims& shape() const { return shape_; }
 
   Expr load(const Dims& depth, const Dim& column) const {
-    return load_widened(call_, 1, index(depth, column));
+    return load_upcast(call_, 1, index(depth, column));
   }
 
  private:
@@ -48,8 +48,8 @@ class Weights {
 
 void expect_numbers(const Call& call) {
   call.expect_operands(2);
-  const DType type = widened(call.operands[0].dtype);
-  require(type == widened(call.operands[1].dtype) && accepts(Op::Mul, type),
+  const DType type = compute_type(call.operands[0].dtype);
+  require(type == compute_type(call.operands[1].dtype) && accepts(Op::Mul, type),
           "{} cannot be multiplied by {}", call.operands[0], call.operands[1]);
 }
 
@@ -66,9 +66,10 @@ Definition define_matmul(const Call& call) {
   const Dims index = variables(shape);
   const Dim k = Dim::variable(a.shape.back());
   const Dims batch = part(index, 0, std::ssize(b) - 2);
-  const Expr term = expr::apply(Op::Mul, {load_widened(call, 0, join(part(index, 0, -1), {k})),
+  const Expr term = expr::apply(Op::Mul, {load_upcast(call, 0, join(part(index, 0, -1), {k})),
                                           weights.load(join(batch, {k}), index.back())});
-  return {{widened(a.dtype), shape}, index, expr::reduce(Op::Add, {k}, {a.shape.back()}, term)};
+  return {
+      {compute_type(a.dtype), shape}, index, expr::reduce(Op::Add, {k}, {a.shape.back()}, term)};
 }
 
 Window read_window(const Call& call) {
@@ -89,7 +90,7 @@ Window read_window(const Call& call) {
 Definition slide(const TensorType& x, const Window& window, const Dim& channels) {
   const Dims space = window.result_shape(part(x.shape, 1, -1));
   const Dims shape = join(join({x.shape[0]}, space), {channels});
-  Definition result{{widened(x.dtype), shape}, variables(shape)};
+  Definition result{{compute_type(x.dtype), shape}, variables(shape)};
   for (size_t i = 0; i < space.size(); ++i) {
     result.rules.push_back({space[i],
                             "a window of {} does not fit an axis of {}",
@@ -103,7 +104,7 @@ Expr load_tap(const Call& call, const Window& window, const Dims& index, const D
               const Dim& channel, const Scalar& outside) {
   const Dims at = window.coordinates(part(index, 1, -1), tap);
   return expr::guard(inside(at, part(call.operands[0].shape, 1, -1)),
-                     load_widened(call, 0, join(join({index[0]}, at), {channel})),
+                     load_upcast(call, 0, join(join({index[0]}, at), {channel})),
                      expr::constant(outside));
 }
 
@@ -166,7 +167,7 @@ Definition define_conv(const Call& call) {
 Definition define_pool(Op op, const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
-  require(accepts(op, widened(x.dtype)), "{} is not defined on {}", op, x.dtype);
+  require(accepts(op, compute_type(x.dtype)), "{} is not defined on {}", op, x.dtype);
   const Window window = read_window(call);
   Definition result = slide(x, window, x.shape.back());
   const Dims tap = variables(window.size);
@@ -217,11 +218,11 @@ const Primitive& prim::pool(Op op) {
   return op == Op::Add ? sum : largest;
 }
 
-bool is_contraction(const Node& node) {
+bool is_gemm(const Node& node) {
   if (node.definition->type.dtype != DType::F32) return false;
   if (!node.is(prim::conv)) return node.is(prim::matmul);
   const Dim& groups = node.list("groups")[0];
-  return groups == 1 || groups != node.operands[0].size(-1);
+  return groups == 1 || groups != node.operands[0].dim(-1);
 }
 
 Window Window::of(const Node& node) {
@@ -247,26 +248,26 @@ Dims Window::coordinates(const Dims& position, const Dims& tap) const {
 }
 
 Value ops::matmul(Value a, Value b) {
-  if (are_halves(a, b)) return cast(matmul(widen(a), widen(b)), a.dtype());
+  if (are_halves(a, b)) return cast(matmul(upcast(a), upcast(b)), a.dtype());
   require(a.rank() >= 1 && b.rank() >= 1, "a scalar has no matrix product: {} times {}", a.type(),
           b.type());
   if (b.rank() == 1) {
-    const Value column = matmul(a, reshape(b, {b.size(0), 1}));
+    const Value column = matmul(a, reshape(b, {b.dim(0), 1}));
     return reshape(column, part(column.shape(), 0, -1));
   }
   if (a.rank() == 1) {
-    const Value row = matmul(reshape(a, {1, a.size(0)}), b);
-    return reshape(row, join(part(row.shape(), 0, -2), {row.size(-1)}));
+    const Value row = matmul(reshape(a, {1, a.dim(0)}), b);
+    return reshape(row, join(part(row.shape(), 0, -2), {row.dim(-1)}));
   }
   Graph& graph = a.graph();
-  graph.check_equal(a.size(-1), b.size(-2),
+  graph.check_equal(a.dim(-1), b.dim(-2),
                     fmt::format("inner sizes differ: {}{} times {}{}", a.dtype(),
                                 placeholders(a.shape()), b.dtype(), placeholders(b.shape())),
                     join(a.shape(), b.shape()));
   // A constant depth is the one to keep: weights must stay as they are, to be packed.
-  const Dim depth = b.size(-2).is_constant() ? b.size(-2) : a.size(-1);
+  const Dim depth = b.dim(-2).is_constant() ? b.dim(-2) : a.dim(-1);
   a = conform(a, join(part(a.shape(), 0, -1), {depth}), "the left operand");
-  b = conform(b, join(part(b.shape(), 0, -2), {depth, b.size(-1)}), "the right operand");
+  b = conform(b, join(part(b.shape(), 0, -2), {depth, b.dim(-1)}), "the right operand");
   const Dims batch = broadcast_shapes(graph, part(a.shape(), 0, -2), part(b.shape(), 0, -2));
   a = broadcast_to(a, join(batch, part(a.shape(), -2)));
   const Dims matrix = part(b.shape(), -2);
@@ -277,14 +278,14 @@ Value ops::matmul(Value a, Value b) {
 
 Value ops::conv(Value x, Value weights, const Window& window, int64_t groups) {
   if (are_halves(x, weights))
-    return cast(conv(widen(x), widen(weights), window, groups), x.dtype());
+    return cast(conv(upcast(x), upcast(weights), window, groups), x.dtype());
   require(x.rank() >= 3 && weights.rank() == x.rank(), "the weights {} do not fit the input {}",
           weights.type(), x.type());
   require(constants(part(weights.shape(), 0, -2)).has_value(),
           "the kernel's size must be constant, but is {}", part(weights.shape(), 0, -2));
-  const Dim channels = weights.size(-2) * groups;
-  x.graph().check_equal(x.size(-1), channels, "the input has {} channels, but the weights take {}",
-                        {x.size(-1), channels});
+  const Dim channels = weights.dim(-2) * groups;
+  x.graph().check_equal(x.dim(-1), channels, "the input has {} channels, but the weights take {}",
+                        {x.dim(-1), channels});
   Attributes attributes = attributes_of(window);
   attributes["size"] = part(weights.shape(), 0, -2);
   attributes["groups"] = {groups};
@@ -293,7 +294,7 @@ Value ops::conv(Value x, Value weights, const Window& window, int64_t groups) {
 }
 
 Value ops::pool(Op op, Value x, const Window& window) {
-  return cast(x.graph().add(prim::pool(op), {widen(x)}, attributes_of(window)), x.dtype());
+  return cast(x.graph().add(prim::pool(op), {upcast(x)}, attributes_of(window)), x.dtype());
 }
 
 }  // namespace trivet

@@ -1,4 +1,4 @@
-// Broadcasting, where a symbolic size may turn out to be 1.
+// Broadcasting, where a symbolic dim may turn out to be 1.
 #include <set>
 
 #include "ir/primitives/builder.h"
@@ -14,8 +14,8 @@ bool may_stretch(const Dim& a, const Dim& b) {
   return !proves_le(min(b, 2), a) || !proves_le(min(a, 1), b);
 }
 
-/// Whether `from` broadcasts to `to`. `a` and `b` are the sizes to name if it does not.
-SizeRule fits(const Dim& from, const Dim& to, const Dim& a, const Dim& b) {
+/// Whether `from` broadcasts to `to`. `a` and `b` are the dims to name if it does not.
+DimRule fits(const Dim& from, const Dim& to, const Dim& a, const Dim& b) {
   const Dim same = equality(from, to);
   return {may_stretch(from, to) ? max(same, equality(from, 1)) : same,
           "the sizes {} and {} do not broadcast",
@@ -41,8 +41,8 @@ Definition define_broadcast(const Call& call) {
   return result;
 }
 
-/// What sizes that fit together broadcast to: the largest, or 0 if one is 0.
-Dim common_size(const DimSet& sizes) {
+/// What dims that fit together broadcast to: the largest, or 0 if one is 0.
+Dim common_dim(const DimSet& sizes) {
   Dim largest = 0;
   Dim nonzero = 1;
   for (const Dim& size : sizes) {
@@ -62,25 +62,25 @@ void add_maxima(const Dim& d, DimSet& found) {
   add_maxima(atom->right, found);
 }
 
-/// Undoes `common_size`, so that a size which is broadcast again and again does not grow.
+/// Undoes `common_dim`, so that a dim which is broadcast again and again does not grow.
 DimSet members(const Dim& size) {
   if (size.terms().size() != 1) return {size};
   for (const auto& factor : size.terms()[0].factors) {
     DimSet found;
     add_maxima(Dim(factor), found);
-    if (common_size(found) == size) return found;
+    if (common_dim(found) == size) return found;
   }
   return {size};
 }
 
-Dim broadcast_size(const Dim& a, const Dim& b) {
+Dim broadcast_dim(const Dim& a, const Dim& b) {
   const bool a_stretches = may_stretch(a, b);
   const bool b_stretches = may_stretch(b, a);
   if (a_stretches != b_stretches) return a_stretches ? b : a;
   if (!a_stretches) return b.is_constant() || weight(b) < weight(a) ? b : a;
   DimSet all = members(a);
   all.merge(members(b));
-  return common_size(all);
+  return common_dim(all);
 }
 
 }  // namespace
@@ -92,7 +92,7 @@ Dims ops::broadcast_shapes(Graph& graph, const Dims& a, const Dims& b) {
   Dims shape = a;
   for (size_t i = 0, axis = a.size() - b.size(); i < b.size(); ++i, ++axis) {
     if (a[axis] == b[i] || b[i] == 1) continue;
-    shape[axis] = a[axis] == 1 ? b[i] : broadcast_size(a[axis], b[i]);
+    shape[axis] = a[axis] == 1 ? b[i] : broadcast_dim(a[axis], b[i]);
     for (const Dim& from : {a[axis], b[i]}) {
       if (from != 1) graph.check(fits(from, shape[axis], a[axis], b[i]));
     }

@@ -35,18 +35,18 @@ Value iota(Graph& graph, const Dim& length);
 /// The tensor, if `x` depends on nothing but constants, and is one or is small enough to compute.
 std::optional<Tensor> known_value(Value x);
 /// The elements of a small integer or bool tensor, if they depend only on sizes and constants.
-std::optional<Dims> known_sizes(Value x);
+std::optional<Dims> known_dims(Value x);
 /// The one value that all elements of `x` have, if it is a view of a one-element constant.
 std::optional<Scalar> known_scalar(Value x);
 
-// Pointwise operations. Operands broadcast as in NumPy, and must have one element type.
+// Elementwise operations. Operands broadcast as in NumPy, and must have one element type.
 
 Value apply(Op op, const Values& operands);
 Value cast(Value x, DType to);
 /// The same bits, as another type of the same width.
 Value bitcast(Value x, DType to);
 /// A 16-bit float as float32. Any other value, and null, stay as they are.
-Value widen(Value x);
+Value upcast(Value x);
 
 inline Value operator-(Value x) { return apply(Op::Neg, {x}); }
 inline Value operator+(Value a, Value b) { return apply(Op::Add, {a, b}); }

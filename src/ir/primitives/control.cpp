@@ -17,7 +17,7 @@ Definition control(const Call& call, size_t regions) {
   return {{DType::Bool, {0}}};
 }
 
-/// Requires `actual` to be `general`, but for the sizes that the node defines.
+/// Requires `actual` to be `general`, but for the dims that the node defines.
 void expect_instance(const Call& call, const TensorType& actual, TensorType general) {
   for (size_t axis = 0; axis < std::min(actual.shape.size(), general.shape.size()); ++axis) {
     Dim& size = general.shape[axis];
@@ -113,10 +113,10 @@ bool defines(const Node& node, const Dim& size) {
   return std::ranges::count(node.list("defines"), size) > 0;
 }
 
-std::vector<SizeRule> row_rules(const Node& loop) {
+std::vector<DimRule> row_rules(const Node& loop) {
   const Dim& done = loop.list("defines")[0];
   const std::vector<TensorType>& types = loop.definition->results;
-  std::vector<SizeRule> rules;
+  std::vector<DimRule> rules;
   for (size_t i = loop.integers("carried")[0]; i < types.size(); ++i) {
     const Dims& now = loop.regions[0]->outputs()[i].value.shape();
     for (size_t axis = 0; axis < now.size(); ++axis) {
@@ -130,16 +130,16 @@ std::vector<SizeRule> row_rules(const Node& loop) {
   return rules;
 }
 
-std::map<size_t, std::vector<SizeCheck>> checks_by_place(const Graph& graph) {
+std::map<size_t, std::vector<DimCheck>> checks_by_place(const Graph& graph) {
   std::map<std::string, size_t> ready;
   for (const Node& node : graph.nodes()) {
     if (!node.is_control()) continue;
     for (const Dim& size : node.list("defines")) ready[size.atom()->name] = node.id + 1;
   }
-  std::map<size_t, std::vector<SizeCheck>> placed;
-  for (const SizeCheck& check : graph.checks()) {
+  std::map<size_t, std::vector<DimCheck>> placed;
+  for (const DimCheck& check : graph.checks()) {
     size_t place = 0;
-    for (const std::string& name : size_names(join({check.rule.condition}, check.rule.values))) {
+    for (const std::string& name : dim_names(join({check.rule.condition}, check.rule.values))) {
       if (const auto found = ready.find(name); found != ready.end())
         place = std::max(place, found->second);
     }

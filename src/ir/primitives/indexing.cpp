@@ -112,7 +112,7 @@ Value ops::concat(const Values& parts, int64_t axis) {
   }
   for (const Value operand : parts) {
     Dims shape = parts[0].shape();
-    if (operand.rank() == std::ssize(shape)) shape[axis] = operand.size(axis);
+    if (operand.rank() == std::ssize(shape)) shape[axis] = operand.dim(axis);
     operands.push_back(conform(operand, shape, "a part"));
   }
   return parts[0].graph().add(prim::concat, operands, {{"axis", {axis}}});

@@ -57,7 +57,7 @@ Definition define_sorted_places(const Call& call) {
       expr::reduce(Op::Add, {other[axis]}, {x.shape[axis]}, expr::cast(goes_before, DType::I64));
   return {.type = {DType::I64, x.shape},
           .index = index,
-          .body = expr::apply(Op::Min, {place, expr::size(limit)}),
+          .body = expr::apply(Op::Min, {place, expr::dim(limit)}),
           .rules = {{min(limit, x.shape[axis] - limit),
                      "cannot take {} of the {} elements of an axis",
                      {limit, x.shape[axis]}}}};
@@ -73,7 +73,7 @@ Expr scattered(std::optional<Op> op, const Call& call, const Dims& index, int64_
   at[axis] = update;
   const Expr lands_here =
       expr::lookup(target, length, expr::cast(call.load(1, at), DType::I64),
-                   expr::apply(Op::Equal, {expr::size(target), expr::size(index[axis])}));
+                   expr::apply(Op::Equal, {expr::dim(target), expr::dim(index[axis])}));
   const auto over_updates = [&](Op by, const Expr& term, const Expr& neutral) {
     return expr::reduce(by, {update}, {count},
                         expr::apply(Op::Select, {lands_here, term, neutral}));
@@ -84,10 +84,10 @@ Expr scattered(std::optional<Op> op, const Call& call, const Dims& index, int64_
     return expr::apply(*op, {before, over_updates(*op, call.load(2, at), neutral)});
   }
   // The updates are numbered from 1, so that 0 can mean that none lands here.
-  const Expr last = over_updates(Op::Max, expr::size(update + 1), expr::size(0));
+  const Expr last = over_updates(Op::Max, expr::dim(update + 1), expr::dim(0));
   const Dim number = Dim::variable(count + 1);
   at[axis] = number - 1;
-  return expr::lookup(number, count + 1, expr::apply(Op::Max, {last, expr::size(0)}),
+  return expr::lookup(number, count + 1, expr::apply(Op::Max, {last, expr::dim(0)}),
                       expr::guard({number - 1}, call.load(2, at), before));
 }
 
@@ -171,7 +171,7 @@ Value ops::sorted_places(Value x, int64_t axis, Order order, const Dim& limit) {
 
 Value ops::argsort(Value x, int64_t axis, Order order, const std::optional<Dim>& count) {
   axis = checked_axis(axis, x.rank());
-  const Dim kept = count.value_or(x.size(axis));
+  const Dim kept = count.value_or(x.dim(axis));
   const Value places = sorted_places(x, axis, order, kept);
   const Value positions = broadcast_to(coordinate(x, axis), x.shape());
   Dims shape = x.shape();
@@ -184,7 +184,7 @@ Value ops::scatter(Value table, Value indices, Value updates, int64_t axis, std:
   // Any number of the updates may meet in one element, where a float32 would drift.
   constexpr int64_t few_updates = 1024;
   if (op == Op::Add && table.dtype() == DType::F32 && updates.dtype() == DType::F32 &&
-      !proves_le(indices.size(checked_axis(axis, indices.rank())), few_updates)) {
+      !proves_le(indices.dim(checked_axis(axis, indices.rank())), few_updates)) {
     const Value sums =
         scatter(cast(table, DType::F64), indices, cast(updates, DType::F64), axis, op);
     return cast(sums, DType::F32);
@@ -195,11 +195,11 @@ Value ops::scatter(Value table, Value indices, Value updates, int64_t axis, std:
 }
 
 Value ops::scatter_nd(Value table, Value indices, Value updates, std::optional<Op> op) {
-  require(is_signed(indices.dtype()) && indices.rank() >= 1 && indices.size(-1).is_constant() &&
-              indices.size(-1).value() <= table.rank(),
+  require(is_signed(indices.dtype()) && indices.rank() >= 1 && indices.dim(-1).is_constant() &&
+              indices.dim(-1).value() <= table.rank(),
           "the indices {} must be signed, with a last size that is a number up to {}",
           indices.type(), table.rank());
-  const int64_t picked = indices.size(-1).value();
+  const int64_t picked = indices.dim(-1).value();
   const Dims tuples = part(indices.shape(), 0, -1);
   const Dims row = part(table.shape(), picked);
   updates = conform(updates, join(tuples, row), "the updates");
@@ -207,8 +207,8 @@ Value ops::scatter_nd(Value table, Value indices, Value updates, std::optional<O
   Value rows = scalar(table.graph(), make_integer(DType::I64, 0));
   for (int64_t axis = 0; axis < picked; ++axis) {
     // Looking a coordinate up checks it against its own axis, and wraps it if it is negative.
-    const Value at = take(iota(table.graph(), table.size(axis)), narrow(indices, 1, axis, 1), 0);
-    rows = rows * size_like(at, table.size(axis)) + at;
+    const Value at = take(iota(table.graph(), table.dim(axis)), narrow(indices, 1, axis, 1), 0);
+    rows = rows * dim_like(at, table.dim(axis)) + at;
   }
   const Dims flat{product(tuples), product(row)};
   const Value matrix = reshape(table, {product(part(table.shape(), 0, picked)), product(row)});

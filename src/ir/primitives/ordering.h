@@ -1,5 +1,5 @@
 // Scans, sorting and scatter: the anchors whose work along one axis must be done in order. Their
-// definitions are quadratic in that axis, and their skeletons are not.
+// definitions are quadratic in that axis, and their kernel templates are not.
 #pragma once
 
 #include "ir/primitives/builder.h"
@@ -25,8 +25,8 @@ inline bool is_ordering(const Node& node) {
 /// How a scatter combines an update with what is there, unless it replaces it.
 std::optional<Op> scatter_op(const Node& node);
 
-/// Whether an anchor's skeleton builds its result up where it is stored. Such an anchor can store
-/// through views, but has no other epilogue.
+/// Whether an anchor's kernel template builds its result up where it is stored. Such an anchor can
+/// store through views, but has no other epilogue.
 inline bool works_in_its_result(const Node& node) { return is_scatter(node); }
 
 namespace ops {

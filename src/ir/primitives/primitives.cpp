@@ -16,7 +16,7 @@ const Primitive* find_primitive(std::string_view name) {
       list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});
     }
     list.insert(list.end(), {&prim::read_size, &prim::branch, &prim::loop, &prim::result});
-    for (int i = 0; i < op_count; ++i) list.push_back(&prim::pointwise(static_cast<Op>(i)));
+    for (int i = 0; i < op_count; ++i) list.push_back(&prim::elementwise(static_cast<Op>(i)));
     for (int i = 0; i < dtype_count; ++i) {
       list.push_back(&prim::cast(static_cast<DType>(i)));
       list.push_back(&prim::bitcast(static_cast<DType>(i)));

@@ -8,8 +8,8 @@
 namespace trivet {
 namespace prim {
 
-// pointwise.cpp. Operands have equal shapes.
-const Primitive& pointwise(Op op);
+// elementwise.cpp. Operands have equal shapes.
+const Primitive& elementwise(Op op);
 const Primitive& cast(DType to);
 const Primitive& bitcast(DType to);
 
@@ -30,7 +30,7 @@ extern const Primitive gather;  ///< (table, indices...); axes. See `gather` in 
 /// axes: reduces by Add, Mul, Min or Max, and leaves each of `axes` with size 1.
 const Primitive& reduce(Op op);
 
-// anchors.cpp. The weights of a float32 product or convolution may be 16-bit floats.
+// anchors.cpp. The weights of a float32 matmul or convolution may be 16-bit floats.
 /// [..., m, k] times [k, n] or [..., k, n]. With `columns`, which is n, the second is packed.
 /// With `sparse`, a single row may skip the weights that its zeros would meet.
 extern const Primitive matmul;
@@ -48,15 +48,15 @@ extern const Primitive pack;
 /// The primitive of that name, or null.
 const Primitive* find_primitive(std::string_view name);
 
-/// The operation of a pointwise node that is not a cast.
-std::optional<Op> pointwise_op(const Node& node);
+/// The operation of a elementwise node that is not a cast.
+std::optional<Op> elementwise_op(const Node& node);
 
-/// Whether the weights of a product or a convolution are packed.
+/// Whether the weights of a matmul or a convolution are packed.
 inline bool has_packed_weights(const Node& node) { return node.attributes.contains("columns"); }
 
-/// Whether `node` sums over enough for a register tile: a float32 product, or a float32 convolution
+/// Whether `node` sums over enough for a register tile: a float32 matmul, or a float32 convolution
 /// whose channels are not each on their own.
-bool is_contraction(const Node& node);
+bool is_gemm(const Node& node);
 
 /// How a convolution or a pool slides over its input. Each list has an entry per spatial axis.
 struct Window {

@@ -41,11 +41,11 @@ const Primitive& prim::reduce(Op op) {
 }
 
 Value ops::reduce(Op op, Value x, const Axes& axes) {
-  if (is_half(x.dtype())) return cast(reduce(op, widen(x), axes), x.dtype());
+  if (is_half(x.dtype())) return cast(reduce(op, upcast(x), axes), x.dtype());
   Axes sorted;
   for (const int64_t axis : axes) sorted.push_back(checked_axis(axis, x.rank()));
   std::ranges::sort(sorted);
-  std::erase_if(sorted, [&](int64_t axis) { return x.size(axis) == 1; });
+  std::erase_if(sorted, [&](int64_t axis) { return x.dim(axis) == 1; });
   return sorted.empty() ? x : x.graph().add(prim::reduce(op), {x}, {{"axes", to_dims(sorted)}});
 }
 

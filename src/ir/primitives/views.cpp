@@ -15,9 +15,9 @@ Definition define_sizes(const Call& call) {
   require(values.size() <= 1024, "{} symbolic values are too many for one tensor", values.size());
   const Dims index = variables(shape);
   const Dim position = dot(index, dense_strides(shape));
-  Expr body = expr::size(0);
+  Expr body = expr::dim(0);
   for (int64_t i = std::ssize(values) - 1; i >= 0; --i) {
-    body = expr::guard({i - position}, expr::size(values[i]), body);
+    body = expr::guard({i - position}, expr::dim(values[i]), body);
   }
   return {{DType::I64, shape}, index, body};
 }
@@ -26,7 +26,7 @@ Definition define_iota(const Call& call) {
   call.expect_operands(0);
   const Dims& shape = call.list("length", 1);
   const Dims index = variables(shape);
-  return {{DType::I64, shape}, index, expr::size(index[0])};
+  return {{DType::I64, shape}, index, expr::dim(index[0])};
 }
 
 /// Where the element at `index` of shape `from` lies in shape `to`.
@@ -158,7 +158,7 @@ Value conform(Value x, const Dims& shape, const std::string& what) {
   const std::string rule = fmt::format("{} has the shape {}, where {} is needed", what,
                                        placeholders(x.shape()), placeholders(shape));
   for (int64_t i = 0; i < x.rank(); ++i) {
-    x.graph().check_equal(x.size(i), shape[i], rule, join(x.shape(), shape));
+    x.graph().check_equal(x.dim(i), shape[i], rule, join(x.shape(), shape));
   }
   return slice(x, Dims(x.rank(), 0), Dims(x.rank(), 1), shape);
 }

@@ -12,7 +12,7 @@ Numbers finite_points(const WinogradAxis& axis) {
   return points;
 }
 
-/// The coefficients, lowest first, of the product of (x - root) over all roots but number `skip`.
+/// The coefficients, lowest first, of the matmul of (x - root) over all roots but number `skip`.
 Numbers with_roots(const Numbers& roots, size_t skip) {
   Numbers product(roots.size() + 1);
   product[0] = 1;
@@ -24,7 +24,7 @@ Numbers with_roots(const Numbers& roots, size_t skip) {
   return product;
 }
 
-/// The value of that product at the root that it skips.
+/// The value of that matmul at the root that it skips.
 double spread(const Numbers& roots, size_t skip) {
   double product = 1;
   for (size_t i = 0; i < roots.size(); ++i) product *= i == skip ? 1 : roots[skip] - roots[i];

@@ -33,11 +33,11 @@ class GraphInterpreter {
       : sizes_(std::move(sizes)), for_each_(for_each) {}
 
   Tensors run(const Graph& graph, const Tensors& inputs, const Observer& observe = {}) {
-    std::map<size_t, std::vector<SizeCheck>> checks = checks_by_place(graph);
+    std::map<size_t, std::vector<DimCheck>> checks = checks_by_place(graph);
     std::vector<int> uses = count_uses(graph);
     std::vector<Tensors> values(graph.nodes().size());
     for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i].value->id] = {inputs[i]};
-    for (const SizeCheck& check : checks[0]) enforce(check);
+    for (const DimCheck& check : checks[0]) enforce(check);
     for (const Node& node : graph.nodes()) {
       if (node.is(prim::input)) continue;
       Tensors operands;
@@ -47,7 +47,7 @@ class GraphInterpreter {
         if (--uses[operand->id] == 0) held.clear();
       }
       values[node.id] = run_node(node, operands);
-      for (const SizeCheck& check : checks[node.id + 1]) enforce(check);
+      for (const DimCheck& check : checks[node.id + 1]) enforce(check);
       if (observe && !node.is_control()) observe(node, values[node.id][0]);
     }
     Tensors outputs;
@@ -63,7 +63,7 @@ class GraphInterpreter {
     if (!node.is(prim::read_size)) return {interpret(node, operands, sizes_, for_each_)};
     const Scalar element = read_element(operands[0], node.integers("position")[0]);
     const double count = convert(element, DType::F64).real * (node.list("sign")[0] == 1 ? 1 : -1);
-    set(node.list("defines")[0], static_cast<int64_t>(std::clamp<double>(count, 0, max_size)));
+    set(node.list("defines")[0], static_cast<int64_t>(std::clamp<double>(count, 0, max_dim)));
     return {};
   }
 
@@ -73,7 +73,7 @@ class GraphInterpreter {
     const auto first = taken ? operands.begin() : operands.end() - std::ssize(region.inputs());
     Tensors results = run(region, {first, first + std::ssize(region.inputs())});
     for (size_t i = 0; i < results.size(); ++i) {
-      take_sizes(node, node.definition->results[i].shape, results[i]);
+      take_dims(node, node.definition->results[i].shape, results[i]);
     }
     return results;
   }
@@ -86,14 +86,14 @@ class GraphInterpreter {
     bool again = true;
     for (int64_t done = 0;; ++done) {
       set(node.list("defines")[0], done);
-      for (size_t i = 0; i < carried; ++i) take_sizes(node, types[i].shape, operands[i]);
+      for (size_t i = 0; i < carried; ++i) take_dims(node, types[i].shape, operands[i]);
       if (!again || done >= value(node.list("count")[0])) break;
       const Tensors results = run(*node.regions[0], operands);
       again = value(node.list("again")[0]) > 0;
-      for (const SizeRule& rule : row_rules(node)) enforce({rule, node.source});
+      for (const DimRule& rule : row_rules(node)) enforce({rule, node.source});
       std::copy_n(results.begin(), carried, operands.begin());
       for (size_t i = carried; i < results.size(); ++i) {
-        take_sizes(node, part(types[i].shape, 1), results[i]);
+        take_dims(node, part(types[i].shape, 1), results[i]);
         rows[i].push_back(results[i]);
       }
     }
@@ -113,15 +113,15 @@ class GraphInterpreter {
     return stacked;
   }
 
-  void enforce(const SizeCheck& check) const {
+  void enforce(const DimCheck& check) const {
     if (value(check.rule.condition) >= 0) return;
-    SizeRule broken{0, check.rule.rule};
+    DimRule broken{0, check.rule.rule};
     for (const Dim& shown : check.rule.values) broken.values.emplace_back(value(shown));
     fail<InputError>("{}: {}", check.source, broken);
   }
 
   /// Gives each size in `shape` that `node` defines the value that it has in `actual`.
-  void take_sizes(const Node& node, const Dims& shape, const Tensor& actual) {
+  void take_dims(const Node& node, const Dims& shape, const Tensor& actual) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (defines(node, shape[axis])) set(shape[axis], actual.shape()[axis]);
     }

@@ -7,7 +7,7 @@
 #include <limits>
 #include <set>
 
-#include "ir/graph/size_error.h"
+#include "ir/graph/dim_error.h"
 #include "ir/primitives/builder.h"
 #include "ir/reference/interpreter.h"
 #include "ops/control/control.h"
@@ -196,8 +196,8 @@ class SizeInterpreter {
     if (!position || !position->is_constant()) return std::nullopt;
     const int64_t i = position->value();
     const int64_t extent = e.extents[0].value();
-    require<SizeError>(i >= -extent && i < extent, "index {} is out of range for an axis of {}", i,
-                       extent);
+    require<DimError>(i >= -extent && i < extent, "index {} is out of range for an axis of {}", i,
+                      extent);
     bindings.emplace_back(e.dims[0], i < 0 ? i + extent : i);
     return value(*e.args[1], bindings);
   }
@@ -271,11 +271,11 @@ std::optional<Tensor> known_value(Value x) try {
   return std::nullopt;  // It may lie in a branch that no run takes.
 }
 
-std::optional<Dims> known_sizes(Value x) {
+std::optional<Dims> known_dims(Value x) {
   return holds_sizes(x) ? if_all_known(trace_sizes(x, true)) : std::nullopt;
 }
 
-Elements partly_known_sizes(Value x) {
+Elements partly_known_dims(Value x) {
   return holds_sizes(x) ? trace_sizes(x, false) : constant_elements(x);
 }
 

@@ -1,7 +1,7 @@
 // ALBERT: narrow embeddings, and a few groups of layers that are each applied many times.
 #include "models/encoders/bert.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 Value apply_group(const TextModel& model, const Module& group, Value x) {
@@ -76,4 +76,4 @@ Family albert_family() {
                     {Head::QuestionAnswering, find_answer}}};
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

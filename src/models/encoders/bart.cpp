@@ -7,7 +7,7 @@
 #include "ops/nn/layers.h"
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 constexpr double epsilon = 1e-5;
@@ -139,4 +139,4 @@ Family bart_family() {
                     {Head::ConditionalGeneration, as_logits<predict_words>}}};
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

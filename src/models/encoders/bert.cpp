@@ -2,7 +2,7 @@
 
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace bert {
 
 const AttentionNames attention_names{"attention.self.query", "attention.self.key",
@@ -110,4 +110,4 @@ Family bert_family() {
                     {Head::QuestionAnswering, find_answer}}};
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -3,7 +3,7 @@
 
 #include "models/encoders/heads.h"
 
-namespace trivet::zoo::bert {
+namespace trivet::models::bert {
 
 extern const AttentionNames attention_names;
 extern const FeedForwardNames feed_forward_names;
@@ -27,4 +27,4 @@ Value transform(const TextModel& model, Value states);
 Outputs bare(const TextModel& model, Value states);
 Outputs classify_pool(const TextModel& model, Value states);
 
-}  // namespace trivet::zoo::bert
+}  // namespace trivet::models::bert

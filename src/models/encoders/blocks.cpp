@@ -7,7 +7,7 @@
 #include "ops/nn/activations.h"
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 /// Of the layer that ends a branch. With a stronger one, random attention soon makes all tokens
@@ -66,7 +66,7 @@ Mask padding_mask(Value kept) {
 }
 
 Mask causal_mask(Value ids, Value kept) {
-  const Value keys = ops::iota(ids.graph(), ids.size(1));
+  const Value keys = ops::iota(ids.graph(), ids.dim(1));
   const Value earlier = ops::less(keys, ops::unsqueeze(keys, {1}) + 1);
   return {.visible = kept ? ops::apply(Op::And, {earlier, ops::unsqueeze(kept, {1, 2})}) : earlier};
 }
@@ -101,21 +101,21 @@ Value feed_forward_block(const Module& layer, const FeedForwardNames& names,
 }
 
 void limit_length(Value ids, int64_t most) {
-  const Dim& length = ids.size(1);
+  const Dim& length = ids.dim(1);
   ids.graph().check({most - length,
                      "the sequence has {} tokens, and the model takes at most {}",
                      {length, most}});
 }
 
 Value embed_positions(Value table, Value ids, int64_t first) {
-  limit_length(ids, table.size(0).value() - first);
-  return ops::narrow(table, 0, first, ids.size(1));
+  limit_length(ids, table.dim(0).value() - first);
+  return ops::narrow(table, 0, first, ids.dim(1));
 }
 
 Value first_token(const Module& head, Value states) {
   head.layer("first_token", "Slice");
-  states.graph().check({states.size(1) - 1, "the sequence has no first token"});
+  states.graph().check({states.dim(1) - 1, "the sequence has no first token"});
   return ops::squeeze(ops::narrow(states, 1, 0, 1), {1});
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -7,7 +7,7 @@
 #include "models/layers/module.h"
 #include "ops/nn/attention.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 extern const Activation gelu_activation;
 extern const Activation relu_activation;
@@ -76,4 +76,4 @@ Value embed_positions(Value table, Value ids, int64_t first = 0);
 /// [batch, width]: the state of the token that stands for each sentence.
 Value first_token(const Module& head, Value states);
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

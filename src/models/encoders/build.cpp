@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "frontend/huggingface/folder.h"
+#include "frontend/huggingface/checkpoint.h"
 #include "models/encoders/heads.h"
 #include "models/encoders/sentence_model.h"
 #include "models/layers/choices.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 struct HeadName {
@@ -131,7 +131,7 @@ Graph build(Json config, const std::optional<std::string>& folder, const Sentenc
   choices.finish();
 
   const std::string prefix(family.prefix);
-  std::optional<huggingface::Checkpoint> checkpoint;
+  std::optional<huggingface::CheckpointWeights> checkpoint;
   if (folder) checkpoint.emplace(huggingface::read_tensors(*folder, config), prefix);
   Network net(options, ports.declare(), std::move(checkpoint));
   const TextModel model{
@@ -166,4 +166,4 @@ Graph import_text_model(const std::string& folder, const CompileOptions& options
                options);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -7,12 +7,12 @@
 #include "ir/graph/graph.h"
 #include "trivet/trivet.hpp"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 /// With made-up weights.
 Graph build_text_model(Json config, const CompileOptions& options);
 
-/// With the config and the weights of a folder.
+/// With the config and the weights of a checkpoint.
 Graph import_text_model(const std::string& folder, const CompileOptions& options);
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -1,7 +1,7 @@
 // DistilBERT: BERT under other names, without token types or a pooler.
 #include "models/encoders/bert.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 constexpr double epsilon = 1e-12;
@@ -57,4 +57,4 @@ Family distilbert_family() {
                     {Head::QuestionAnswering, find_answer}}};
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

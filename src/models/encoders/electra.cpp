@@ -2,7 +2,7 @@
 #include "models/encoders/bert.h"
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 Value encode(const TextModel& model) {
@@ -65,4 +65,4 @@ Family electra_family() {
                     {Head::QuestionAnswering, find_answer}}};
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

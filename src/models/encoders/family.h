@@ -1,5 +1,5 @@
 // How a family of text models is described. One description serves the zoo, with made-up weights,
-// and a Hugging Face folder. Parameters, inputs and outputs have the names of `transformers`.
+// and a Hugging Face checkpoint. Parameters, inputs and outputs have the names of `transformers`.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 #include "models/encoders/blocks.h"
 #include "models/encoders/ports.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 using Outputs = std::vector<NamedValue>;
 
@@ -76,4 +76,4 @@ Family mobilebert_family();
 Family roberta_family();
 Family xlm_roberta_family();
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

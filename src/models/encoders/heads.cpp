@@ -2,7 +2,7 @@
 
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 Outputs states_only(const TextModel& model, Value states) {
   return {{"last_hidden_state", model.ports.per_token(states)}};
@@ -40,4 +40,4 @@ Value score_words(const TextModel& model, Value x, const std::optional<std::stri
   return model.ports.per_token(model.head.dense(name, x, model.count("vocab_size")));
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -3,7 +3,7 @@
 
 #include "models/encoders/family.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 /// A head whose one output is the `Scores`.
 template <Value (*Scores)(const TextModel&, Value)>
@@ -27,4 +27,4 @@ Outputs classify(const TextModel& model, const std::string& name, Value summary)
 /// `bias`.
 Value score_words(const TextModel& model, Value x, const std::optional<std::string>& bias = {});
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -2,7 +2,7 @@
 #include "models/encoders/bert.h"
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 /// `transformers` leaves two of the norms at PyTorch's default, whatever the config says.
@@ -136,4 +136,4 @@ Family mobilebert_family() {
                     {Head::QuestionAnswering, find_answer}}};
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

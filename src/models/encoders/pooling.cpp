@@ -8,7 +8,7 @@
 #include "ops/tensor/searching.h"
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 // In each mode, `mask` is [batch, length, 1] of ones and zeros, and the result [batch, 1, width].
@@ -16,7 +16,7 @@ namespace {
 Value kept_place(Value mask, ops::Tie end) { return ops::arg_extreme(Op::Max, mask, 1, end); }
 
 Value token_at(Value x, Value place) {
-  return ops::gather_elements(x, ops::broadcast_to(place, {x.size(0), 1, x.size(2)}), 1);
+  return ops::gather_elements(x, ops::broadcast_to(place, {x.dim(0), 1, x.dim(2)}), 1);
 }
 
 /// Never 0, even if all is padding.
@@ -95,4 +95,4 @@ Value pool_tokens(const Json& config, Value states, Value kept) {
   return ops::squeeze(ops::concat(parts, 2), {1});
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

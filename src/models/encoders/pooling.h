@@ -4,10 +4,10 @@
 #include "io/json.h"
 #include "ir/graph/graph.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 /// A vector for each sentence: the results of the config's modes, side by side. `states` is [batch,
 /// length, width], and the bools `kept` are false for padding, which may be on either side.
 Value pool_tokens(const Json& config, Value states, Value kept);
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

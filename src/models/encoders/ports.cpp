@@ -4,7 +4,7 @@
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 /// A negative id would count from its table's end. The check rides on the bools `kept`, which have
@@ -52,8 +52,8 @@ std::optional<Tokens> Ports::target(Network& net) const {
   if (!has_target) return std::nullopt;
   net.layer("decoder_inputs", "Tokens");
   const Value given = read(net, "decoder_", "input_ids");
-  const Dim batch = time_minor(net.input("input_ids")).size(0);
-  const Value ids = ops::conform(given, {batch, given.size(1)}, "decoder_input_ids");
+  const Dim batch = time_minor(net.input("input_ids")).dim(0);
+  const Value ids = ops::conform(given, {batch, given.dim(1)}, "decoder_input_ids");
   const Value kept = refuse_negative(given, "decoder_input_ids", read_kept(net, "decoder_"));
   return Tokens{.ids = ids, .mask = causal_mask(ids, kept)};
 }
@@ -69,7 +69,7 @@ Value Ports::read_kept(const Network& net, const std::string& prefix) const {
   const Value ids = time_minor(net.input(prefix + "input_ids"));
   const std::string name = prefix + "valid_length";
   const Value lengths = ops::conform(net.input(name), part(ids.shape(), 0, -1), name);
-  return ops::less(ops::iota(ids.graph(), ids.size(-1)), ops::flatten(lengths, lengths.rank()));
+  return ops::less(ops::iota(ids.graph(), ids.dim(-1)), ops::flatten(lengths, lengths.rank()));
 }
 
 Value Ports::time_minor(Value input) const {
@@ -87,4 +87,4 @@ Value Ports::per_sentence(const Network& net, Value x) const {
   return has_choices ? ops::reshape(x, part(time_minor(net.input("input_ids")).shape(), 0, 2)) : x;
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

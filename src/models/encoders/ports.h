@@ -4,7 +4,7 @@
 
 #include "models/encoders/blocks.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 /// A batch of sentences.
 struct Tokens {
@@ -43,4 +43,4 @@ struct Ports {
   Value time_minor(Value input) const;
 };
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

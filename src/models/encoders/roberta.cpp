@@ -4,7 +4,7 @@
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 /// Padding takes the row that has its own id, and the other tokens count on from there. Padding is
@@ -13,10 +13,10 @@ Value embed_counted_positions(const TextModel& model, int64_t width) {
   const Value table = bert::position_table(model, width);
   const Value ids = model.source.ids;
   const int64_t padding = model.token("pad_token_id");
-  require(padding + 1 < table.size(0).value(),
+  require(padding + 1 < table.dim(0).value(),
           "positions count on from pad_token_id, which is {}, but max_position_embeddings is {}",
-          padding, table.size(0));
-  limit_length(ids, table.size(0).value() - padding - 1);
+          padding, table.dim(0));
+  limit_length(ids, table.dim(0).value() - padding - 1);
   const Value pad = ops::scalar(ids.graph(), make_integer(DType::I64, padding));
   const Value counted = ops::cast(ops::apply(Op::Not, {ops::equal(ids, pad)}), DType::I64);
   return ops::take(table, ops::scan(Op::Add, counted, 1) * counted + pad, 0);
@@ -69,4 +69,4 @@ Family family(std::string_view model_type, std::string_view class_name, int word
 Family roberta_family() { return family("roberta", "Roberta", 50265); }
 Family xlm_roberta_family() { return family("xlm-roberta", "XLMRoberta", 30522); }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -9,7 +9,7 @@
 #include "ops/nn/layers.h"
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 constexpr const char* token_embeddings = "token_embeddings";
@@ -170,4 +170,4 @@ Outputs SentenceModel::embed(const TextModel& model, Value states) const {
   return outputs;
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

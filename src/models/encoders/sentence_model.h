@@ -1,14 +1,14 @@
-// A folder that `sentence-transformers` saved: a Transformer, and the modules that turn its states
-// into an embedding of each sentence.
+// A checkpoint that `sentence-transformers` saved: a Transformer, and the modules that turn its
+// states into an embedding of each sentence.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "frontend/huggingface/folder.h"
+#include "frontend/huggingface/checkpoint.h"
 #include "models/encoders/family.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 class SentenceModel {
  public:
@@ -29,4 +29,4 @@ class SentenceModel {
   Json settings_;  ///< The Transformer's.
 };
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

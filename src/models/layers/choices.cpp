@@ -5,7 +5,7 @@
 
 #include "support/error.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 std::string Choices::pick(const std::string& key, const std::vector<std::string>& values) {
   asked_.push_back(key);
@@ -37,4 +37,4 @@ void Choices::finish() const {
   }
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 /// A network asks for each option that applies to it. A value that it cannot have, or an option
 /// that is never asked for, is an InputError that lists what is possible.
@@ -27,4 +27,4 @@ class Choices {
   std::vector<std::string> asked_;
 };
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

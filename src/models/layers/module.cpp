@@ -2,7 +2,7 @@
 
 #include "ops/nn/layers.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 Module Module::child(const std::string& list, int64_t position) const {
   return child(fmt::format("{}.{}", list, position));
@@ -34,4 +34,4 @@ Value Module::norm(const std::string& name, Value x, Norm epsilon) const {
   return epsilon ? ops::layer_norm(x, scale, shift, -1, *epsilon).result : x * scale + shift;
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

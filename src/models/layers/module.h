@@ -6,7 +6,7 @@
 
 #include "models/layers/network.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 struct Activation {
   const char* op;
@@ -46,6 +46,6 @@ class Module {
   std::string prefix_;
 };
 
-inline int64_t width_of(Value x) { return x.size(-1).value(); }
+inline int64_t width_of(Value x) { return x.dim(-1).value(); }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -6,7 +6,7 @@
 
 #include "ir/primitives/builder.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 /// FNV-1a. Unlike std::hash, it is the same everywhere.
@@ -63,7 +63,7 @@ Value Network::weight(const std::string& name, const std::vector<int64_t>& shape
     value = declarations_.weight(
         own, checkpoint_ ? checkpoint_->read(own, shape) : made_up(own, shape, range));
   }
-  return ops::widen(value);
+  return ops::upcast(value);
 }
 
 void Network::tie(const std::string& name, const std::string& source) {
@@ -77,4 +77,4 @@ Graph Network::finish(const std::vector<NamedValue>& outputs) && {
   return std::move(graph_);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

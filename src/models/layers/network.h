@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "frontend/declarations.h"
-#include "frontend/huggingface/checkpoint.h"
+#include "frontend/huggingface/weights.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 struct Interval {
   double low;
@@ -28,7 +28,7 @@ Interval weight_range(int64_t fan_in, double gain);
 class Network {
  public:
   Network(const CompileOptions& options, std::vector<DeclaredInput> inputs,
-          std::optional<huggingface::Checkpoint> checkpoint = {})
+          std::optional<huggingface::CheckpointWeights> checkpoint = {})
       : declarations_(graph_, options, std::move(inputs)), checkpoint_(std::move(checkpoint)) {}
 
   Graph& graph() { return graph_; }
@@ -55,9 +55,9 @@ class Network {
  private:
   Graph graph_;
   Declarations declarations_;
-  std::optional<huggingface::Checkpoint> checkpoint_;
+  std::optional<huggingface::CheckpointWeights> checkpoint_;
   std::map<std::string, std::string> ties_;
   std::map<std::string, Value> weights_;
 };
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -3,7 +3,7 @@
 #include "models/vision/layers.h"
 #include "ops/math/math.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 Graph dcgan(const CompileOptions& options) {
   constexpr BatchNorm norm{.epsilon = 1e-5 + 1e-12, .scale = false};
@@ -18,4 +18,4 @@ Graph dcgan(const CompileOptions& options) {
   return std::move(net).finish(ops::tanh(x));
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

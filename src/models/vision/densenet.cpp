@@ -4,7 +4,7 @@
 #include "models/vision/families.h"
 #include "models/vision/layers.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 Value dense_layer(Layers& net, const std::string& place, Value x, int64_t growth) {
@@ -39,4 +39,4 @@ Graph densenet(const CompileOptions& options, int depth) {
   return std::move(net).finish(x);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -2,7 +2,7 @@
 #include "models/vision/families.h"
 #include "models/vision/layers.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 Graph dqn(const CompileOptions& options) {
   Layers net(options, {1, 4, 84, 84});
@@ -14,4 +14,4 @@ Graph dqn(const CompileOptions& options) {
   return std::move(net).finish(x);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

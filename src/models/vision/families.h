@@ -4,7 +4,7 @@
 #include "ir/graph/graph.h"
 #include "trivet/trivet.hpp"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 Graph mlp(const CompileOptions& options);
 /// Of depth 11, 13, 16 or 19.
@@ -20,4 +20,4 @@ Graph mobilenet(const CompileOptions& options);
 /// Of depth 121, 161, 169 or 201.
 Graph densenet(const CompileOptions& options, int depth);
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

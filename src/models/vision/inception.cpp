@@ -2,7 +2,7 @@
 #include "models/vision/families.h"
 #include "models/vision/layers.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 Value unit(Layers& net, const std::string& name, Value x, const Convolution& conv) {
@@ -130,4 +130,4 @@ Graph inception_v3(const CompileOptions& options) {
   return std::move(net).finish(x);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

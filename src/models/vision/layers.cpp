@@ -5,7 +5,7 @@
 #include "ops/nn/patches.h"
 #include "ops/tensor/shaping.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 std::vector<int64_t> permuted(const std::vector<int64_t>& shape, const ops::Axes& order) {
@@ -149,7 +149,7 @@ Value Layers::unflatten(Value x, int64_t size) {
   net_.layer("reshape", "Reshape");
   const int64_t depth = channels(x) / (size * size);
   const Dims image = channels_last_ ? Dims{size, size, depth} : Dims{depth, size, size};
-  return from_shown(ops::reshape(x, join({x.size(0)}, image)));
+  return from_shown(ops::reshape(x, join({x.dim(0)}, image)));
 }
 
 Value Layers::softmax(Value x) {
@@ -178,4 +178,4 @@ Value Layers::from_shown(Value x) const {
   return channels_last_ && x.rank() == 4 ? ops::channels_first(x) : x;
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

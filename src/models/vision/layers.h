@@ -8,7 +8,7 @@
 #include "models/layers/choices.h"
 #include "models/layers/network.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 /// A window with no padding.
 Window inside(int64_t size, int64_t stride = 1);
@@ -43,7 +43,7 @@ class Layers {
   Choices& choices() { return choices_; }
   int64_t classes(int64_t usual = 1000) { return choices_.count("num_classes", usual); }
 
-  // Weights are made to fit the input. A symbolic size that they depend on must be the usual one.
+  // Weights are made to fit the input. A symbolic dim that they depend on must be the usual one.
 
   /// For a network whose weights depend on the channels alone.
   Value input() { return input_known_before(2); }
@@ -92,6 +92,6 @@ class Layers {
   Network net_;
 };
 
-inline int64_t channels(Value x) { return x.size(1).value(); }
+inline int64_t channels(Value x) { return x.dim(1).value(); }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -2,7 +2,7 @@
 #include "models/vision/families.h"
 #include "models/vision/layers.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 Graph mlp(const CompileOptions& options) {
   Layers net(options, {1, 1, 28, 28}, Layers::Layout::Fixed);
@@ -13,4 +13,4 @@ Graph mlp(const CompileOptions& options) {
   return std::move(net).finish(x);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -1,8 +1,8 @@
-// MobileNet version 1: depthwise and pointwise convolutions in turn.
+// MobileNet version 1: depthwise and elementwise convolutions in turn.
 #include "models/vision/families.h"
 #include "models/vision/layers.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 Graph mobilenet(const CompileOptions& options) {
   constexpr std::array widths{64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024, 1024};
@@ -19,4 +19,4 @@ Graph mobilenet(const CompileOptions& options) {
   return std::move(net).finish(x);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

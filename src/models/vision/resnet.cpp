@@ -4,7 +4,7 @@
 #include "models/vision/families.h"
 #include "models/vision/layers.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 constexpr BatchNorm norm{.epsilon = 2e-5};
@@ -86,4 +86,4 @@ Graph resnet(const CompileOptions& options, int depth) {
   return std::move(net).finish(x);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

@@ -4,7 +4,7 @@
 #include "models/vision/families.h"
 #include "models/vision/layers.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 namespace {
 
 Value conv_relu(Layers& net, const std::string& name, Value x, int64_t width, const Window& window,
@@ -36,4 +36,4 @@ Graph squeezenet(const CompileOptions& options, int minor_version) {
   return std::move(net).finish(x);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

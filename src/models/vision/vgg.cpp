@@ -4,7 +4,7 @@
 #include "models/vision/families.h"
 #include "models/vision/layers.h"
 
-namespace trivet::zoo {
+namespace trivet::models {
 
 Graph vgg(const CompileOptions& options, int depth) {
   const std::map<int, std::array<int, 5>> counts{
@@ -28,4 +28,4 @@ Graph vgg(const CompileOptions& options, int depth) {
   return std::move(net).finish(x);
 }
 
-}  // namespace trivet::zoo
+}  // namespace trivet::models

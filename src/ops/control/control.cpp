@@ -49,10 +49,10 @@ Values joined(Values first, const Values& second) {
   return first;
 }
 
-/// Tells a loop's builder which sizes it must leave open.
+/// Tells a loop's builder which dims it must leave open.
 class LoopSizes {
  public:
-  LoopSizes(Graph& graph, const Values& state) : graph_(graph), defined_{graph.new_size()} {
+  LoopSizes(Graph& graph, const Values& state) : graph_(graph), defined_{graph.new_dim()} {
     for (const Value value : state) state_.push_back(value.type());
   }
 
@@ -60,7 +60,7 @@ class LoopSizes {
   const Dims& defined() const { return defined_; }
   const std::vector<TensorType>& state() const { return state_; }
 
-  /// Opens each size of the state that `next` changes. Returns whether there was one.
+  /// Opens each dim of the state that `next` changes. Returns whether there was one.
   bool generalise(const Values& next) {
     require(next.size() == state_.size(), "the body carries {} values, but is given {}",
             next.size(), state_.size());
@@ -71,20 +71,20 @@ class LoopSizes {
               "a carried value goes in as {} and comes out as {}", type, next[i].type());
       for (int64_t axis = 0; axis < next[i].rank(); ++axis) {
         Dim& size = type.shape[axis];
-        if (size != next[i].size(axis) && std::ranges::count(defined_, size) == 0) size = open();
+        if (size != next[i].dim(axis) && std::ranges::count(defined_, size) == 0) size = open();
       }
     }
     return defined_.size() > before;
   }
 
-  /// The shape of a row, in sizes that have a meaning outside `body`.
+  /// The shape of a row, in dims that have a meaning outside `body`.
   Dims outside(Dims shape, const Graph& body) {
     Dims inner = defined_;
     for (const Node& node : body.nodes()) {
       if (node.is_control()) inner = join(inner, node.list("defines"));
     }
     for (Dim& size : shape) {
-      const std::set<std::string> used = size_names({size});
+      const std::set<std::string> used = dim_names({size});
       const auto is_used = [&](const Dim& symbol) { return used.contains(symbol.atom()->name); };
       if (std::ranges::any_of(inner, is_used)) size = open();
     }
@@ -92,7 +92,7 @@ class LoopSizes {
   }
 
  private:
-  Dim open() { return defined_.emplace_back(graph_.new_size()); }
+  Dim open() { return defined_.emplace_back(graph_.new_dim()); }
 
   Graph& graph_;
   Dims defined_;
@@ -111,7 +111,7 @@ Value Region::capture(Value outer) {
     for (const Value operand : outer->operands) operands.push_back(capture(operand));
     inner = graph_.copy(*outer, operands);
     if (outer->is(prim::constant)) outer.graph().fix(*outer);
-  } else if (const std::optional<Dims> known = known_sizes(outer)) {
+  } else if (const std::optional<Dims> known = known_dims(outer)) {
     inner = cast(sizes(graph_, *known, outer.shape()), outer.dtype());
   } else {
     inner = add_input(graph_, outer.type());
@@ -148,8 +148,8 @@ Values branch(Value condition, const BranchBody& then, const BranchBody& otherwi
     require(a.dtype() == b.dtype() && a.rank() == b.rank(), "one branch gives {}, and the other {}",
             a.type(), b.type());
     for (int64_t axis = 0; axis < a.rank(); ++axis) {
-      const bool same = a.size(axis) == b.size(axis);
-      shapes.push_back(same ? a.size(axis) : defined.emplace_back(graph.new_size()));
+      const bool same = a.dim(axis) == b.dim(axis);
+      shapes.push_back(same ? a.dim(axis) : defined.emplace_back(graph.new_dim()));
     }
   }
   return results_of(graph.add(prim::branch, operands,
@@ -170,7 +170,7 @@ Values loop(Graph& graph, const Dim& count, const Values& state, const LoopBody&
     const Dim again = next.again ? read_size(cast(next.again, DType::Bool)) : 1;
     const Dim most = max(count, 0);
     // A bound that stands for "none" must not become a shape, whose bytes could overflow.
-    const Dim length = again == 1 && most != max_size ? most : sizes.iteration();
+    const Dim length = again == 1 && most != max_dim ? most : sizes.iteration();
     Dims shapes;
     for (const TensorType& type : sizes.state()) shapes = join(shapes, type.shape);
     for (const Value row : next.rows) {
@@ -188,7 +188,7 @@ Values loop(Graph& graph, const Dim& count, const Values& state, const LoopBody&
 
 Value row_of(Value x, int64_t axis, const Dim& position) {
   axis = checked_axis(axis, x.rank());
-  if (x.size(axis) != 0) return squeeze(narrow(x, axis, position, 1), {axis});
+  if (x.dim(axis) != 0) return squeeze(narrow(x, axis, position, 1), {axis});
   const Dims shape = join(part(x.shape(), 0, axis), part(x.shape(), axis + 1));
   return broadcast_to(scalar_like(x, 0), shape);  // Only its type matters.
 }

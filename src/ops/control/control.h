@@ -1,4 +1,4 @@
-// What is decided while the model runs: branches, loops, and sizes that depend on data. A model
+// What is decided while the model runs: branches, loops, and dims that depend on data. A model
 // with any of these runs on the VM.
 #pragma once
 
@@ -10,16 +10,16 @@
 
 namespace trivet::ops {
 
-/// What a size that is read from data may be. One that is too small is an error when the model
-/// runs. All are clamped to `max_size` in magnitude, which no real size reaches.
+/// What a dim that is read from data may be. One that is too small is an error when the model
+/// runs. All are clamped to `max_dim` in magnitude, which no real dim reaches.
 enum class Sign : uint8_t { NotNegative, Any };
 
 /// The elements of an integer or bool tensor of a static shape, where they are known by now.
-std::vector<std::optional<Dim>> partly_known_sizes(Value x);
+std::vector<std::optional<Dim>> partly_known_dims(Value x);
 
 /// The elements of an integer or bool tensor of a static shape, in row-major order. Those that are
 /// not known while compiling become new symbols.
-Dims read_sizes(Value x, Sign sign = Sign::NotNegative);
+Dims read_dims(Value x, Sign sign = Sign::NotNegative);
 
 /// The same for a tensor of one element.
 Dim read_size(Value x, Sign sign = Sign::NotNegative);
@@ -64,7 +64,7 @@ struct Iteration {
 /// until the state's shapes are general enough.
 using LoopBody = std::function<Iteration(Region&, const Dim&, const Values&)>;
 
-/// Runs `body` up to `count` times (`max_size` for no limit), and while its `again` is true. Gives
+/// Runs `body` up to `count` times (`max_dim` for no limit), and while its `again` is true. Gives
 /// the last state, and then the stacked rows.
 Values loop(Graph& graph, const Dim& count, const Values& state, const LoopBody& body);
 

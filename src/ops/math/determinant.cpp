@@ -16,7 +16,7 @@ constexpr int64_t max_unrolled = 4;
 Values eliminate(const Values& state, const Dim& step) {
   Value x = state[0];
   const Value rows = coordinate(x, -2);
-  const Value top = size_like(rows, step);
+  const Value top = dim_like(rows, step);
   const Value magnitudes = select(less(rows, top), scalar_like(x, -1), abs(narrow(x, -1, step, 1)));
   const Value best = arg_extreme(Op::Max, magnitudes, -2);
   const Value swapped = select(equal(rows, top), best, select(equal(rows, best), top, rows));
@@ -33,7 +33,7 @@ Values eliminate(const Values& state, const Dim& step) {
 Value determinant(Value x) {
   require(x.rank() >= 2 && is_float(x.dtype()), "{} is not a matrix of floats", x.type());
   const Dims batch = part(x.shape(), 0, -2);
-  const Dim size = x.size(-1);
+  const Dim size = x.dim(-1);
   Values state{conform(x, join(batch, {size, size}), "the matrix"),
                broadcast_to(scalar_like(x, 1), join(batch, {1, 1}))};
   if (size.is_constant() && size.value() <= max_unrolled) {

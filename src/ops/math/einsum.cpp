@@ -12,7 +12,7 @@ namespace {
 /// A character for each axis. An ellipsis stands for ..., 3, 2, 1, which come before all letters.
 using Labels = std::string;
 
-/// Stands in for a symbolic size, when the costs of products are compared.
+/// Stands in for a symbolic dim, when the costs of products are compared.
 constexpr double likely_size = 64;
 
 /// The search for the cheapest pair looks at no more operands than this.
@@ -119,7 +119,7 @@ Operand sum_others(const Operand& x, const Labels& kept) {
 /// The elements whose last two coordinates are equal. They are every (n + 1)th of their matrix.
 Value diagonal(Value x) {
   const Dims rest = part(x.shape(), 0, -2);
-  const Dim n = x.size(-1);
+  const Dim n = x.dim(-1);
   x = reshape(conform(x, join(rest, {n, n}), "an operand with a repeated letter"),
               join(rest, {n * n}));
   return slice(x, Dims(x.rank(), 0), join(Dims(rest.size(), 1), {n + 1}), join(rest, {n}));

@@ -19,7 +19,7 @@ Value log_add_exp(Value a, Value b) {
 Value add_earlier(Value sums, int64_t axis, const Dim& distance) {
   Dims before(sums.rank(), 0);
   Dims after = before;
-  before[axis] = min(distance, sums.size(axis));
+  before[axis] = min(distance, sums.dim(axis));
   after[axis] = -before[axis];
   const Value nothing = scalar_like(sums, -std::numeric_limits<double>::infinity());
   return log_add_exp(sums, pad(sums, before, after, nothing));
@@ -30,7 +30,7 @@ Value add_earlier(Value sums, int64_t axis, const Dim& distance) {
 Value log_cum_sum_exp(Value x, int64_t axis) {
   require(is_float(x.dtype()), "{} does not hold floats", x.type());
   axis = checked_axis(axis, x.rank());
-  const Dim length = x.size(axis);
+  const Dim length = x.dim(axis);
   if (length.is_constant()) {
     for (int64_t distance = 1; distance < length.value(); distance *= 2) {
       x = add_earlier(x, axis, distance);
@@ -41,9 +41,9 @@ Value log_cum_sum_exp(Value x, int64_t axis) {
     const Value steps = sizes(region.graph(), {i}, {});
     const Value distance = apply(Op::ShiftLeft, {scalar_like(steps, 1), steps});
     return {.state = {add_earlier(state[0], axis, read_size(distance))},
-            .again = less(distance * 2, size_like(distance, length))};
+            .again = less(distance * 2, dim_like(distance, length))};
   };
-  return loop(x.graph(), max_size, {x}, step)[0];
+  return loop(x.graph(), max_dim, {x}, step)[0];
 }
 
 }  // namespace trivet::ops

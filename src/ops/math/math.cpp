@@ -70,7 +70,7 @@ Value pow(Value base, Value exponent) {
   return cast(pow(cast(base, DType::F64), exponent), base.dtype());
 }
 
-Value size_like(Value like, const Dim& size) {
+Value dim_like(Value like, const Dim& size) {
   if (size.is_constant()) return scalar(like.graph(), make_integer(like.dtype(), size.value()));
   return cast(sizes(like.graph(), {size}, {}), like.dtype());
 }
@@ -87,8 +87,8 @@ Value mean(Value x, const Axes& axes) {
   }
   const Value total = sum(x, axes);
   Dim count = 1;
-  for (const int64_t axis : axes) count = count * x.size(axis);
-  return total / size_like(x, is_float(x.dtype()) ? count : max(count, 1));
+  for (const int64_t axis : axes) count = count * x.dim(axis);
+  return total / dim_like(x, is_float(x.dtype()) ? count : max(count, 1));
 }
 
 Value log_sum_exp(Value x, const Axes& axes) {

@@ -33,7 +33,7 @@ Value floor_mod(Value a, Value b);
 Value pow(Value base, Value exponent);
 
 /// `size` as a scalar of `like`'s element type.
-Value size_like(Value like, const Dim& size);
+Value dim_like(Value like, const Dim& size);
 
 /// The axes from `begin` up to `end`.
 Axes axis_range(int64_t begin, int64_t end);

@@ -35,7 +35,7 @@ Value random_bits(Graph& graph, const Dims& shape, const Seed& seed) {
   const auto field = [&](int64_t i) { return reshape(narrow(seed.key, 0, i, 1), {}); };
   if (!seed.is_fixed) key = mix(key + field(0));
   key = mix(key + field(1));
-  for (const Dim& part : seed.place) key = mix(key + size_like(key, part));
+  for (const Dim& part : seed.place) key = mix(key + dim_like(key, part));
   return mix(position * golden_ratio + key);
 }
 
@@ -65,16 +65,16 @@ Value random_normal(Graph& graph, const TensorType& type, const Seed& seed) {
 }
 
 Value bernoulli(Value probabilities, const Seed& seed) {
-  const Value chance = widen(probabilities);
+  const Value chance = upcast(probabilities);
   return less(random_uniform(chance.graph(), chance.type(), seed), chance);
 }
 
 Value multinomial(Value logits, const Dim& count, const Seed& seed) {
   require(logits.rank() == 2, "the input must be [batch, classes], but is {}", logits.type());
-  logits.graph().check({logits.size(1) - 1, "there are no classes to draw from"});
-  const Value x = unsqueeze(widen(logits), {1});
+  logits.graph().check({logits.dim(1) - 1, "there are no classes to draw from"});
+  const Value x = unsqueeze(upcast(logits), {1});
   const Value ends = scan(Op::Add, exp(x - reduce(Op::Max, x, {2})), 2);
-  const Value draws = random_uniform(x.graph(), {x.dtype(), {x.size(0), count, 1}}, seed);
+  const Value draws = random_uniform(x.graph(), {x.dtype(), {x.dim(0), count, 1}}, seed);
   const Value passed = apply(Op::LessEqual, {ends, draws * reduce(Op::Max, ends, {2})});
   return squeeze(sum(cast(passed, DType::I64), {2}), {2});
 }

@@ -91,7 +91,7 @@ Value hypot(Value a, Value b) {
 }
 
 Value erfc(Value x) {
-  if (is_half(x.dtype())) return cast(erfc(widen(x)), x.dtype());
+  if (is_half(x.dtype())) return cast(erfc(upcast(x)), x.dtype());
   // From 28 on it is 0 in any type.
   return select(is_below(x, 0.5), -erf(x) + 1, erfc_tail(minimum(x, scalar_like(x, 28))));
 }

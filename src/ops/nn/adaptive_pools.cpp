@@ -12,8 +12,8 @@ std::optional<Window> even_window(Value x, const Dims& space) {
   Dims size;
   for (const int64_t axis : spatial_axes(x)) {
     const Dim& count = space[size.size()];
-    size.push_back(x.size(axis) / count);
-    if (!size.back().is_constant() || size.back() * count != x.size(axis)) return std::nullopt;
+    size.push_back(x.dim(axis) / count);
+    if (!size.back().is_constant() || size.back() * count != x.dim(axis)) return std::nullopt;
   }
   const Dims none(size.size(), 0);
   return Window{size, size, Dims(size.size(), 1), none, none};
@@ -21,10 +21,10 @@ std::optional<Window> even_window(Value x, const Dims& space) {
 
 /// Gathers as many taps as the longest window has. A shorter one repeats its last.
 Value pool_axis(Op op, Value x, int64_t axis, const Dim& count) {
-  const Dim length = x.size(axis);
+  const Dim length = x.dim(axis);
   if (count == length) return x;
   const Value number = unsqueeze(iota(x.graph(), count), {1});
-  const auto size = [&](const Dim& d) { return size_like(number, d); };
+  const auto size = [&](const Dim& d) { return dim_like(number, d); };
   const Value first = number * size(length) / size(count);
   const Value last = (number * size(length) + size(length - 1)) / size(count);
   const Value taps = first + iota(x.graph(), ceil_div(length, count) + 1);

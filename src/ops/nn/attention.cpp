@@ -27,32 +27,32 @@ Value softmax_or_zeros(Value x, int64_t axis) {
 
 Value split_heads(Value x, int64_t heads) {
   require(x.rank() == 3 && heads > 0, "cannot split {} into {} heads", x.type(), heads);
-  x.graph().check_equal(x.size(2) % heads, 0, "cannot split a width of {} into {} heads",
-                        {x.size(2), heads});
-  return transpose(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), {0, 2, 1, 3});
+  x.graph().check_equal(x.dim(2) % heads, 0, "cannot split a width of {} into {} heads",
+                        {x.dim(2), heads});
+  return transpose(reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), {0, 2, 1, 3});
 }
 
 Value merge_heads(Value x) {
   const Value by_position = transpose(x, {0, 2, 1, 3});
-  return reshape(by_position, {x.size(0), x.size(2), x.size(1) * x.size(3)});
+  return reshape(by_position, {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
 }
 
 Value matmul_by_head(Value a, Value b) {
-  const Dim& heads = a.size(1);
-  const Dim& groups = b.size(1);
+  const Dim& heads = a.dim(1);
+  const Dim& groups = b.dim(1);
   if (heads == groups) return matmul(a, b);
   const Dim run = heads / max(groups, 1);
   a.graph().check_equal(run * groups, heads, "{} heads cannot share {} heads evenly",
                         {heads, groups});
   // The heads of a run are only more rows for their one matrix.
-  const Value y = matmul(reshape(a, {a.size(0), groups, run * a.size(2), a.size(3)}), b);
-  return reshape(y, {y.size(0), heads, a.size(2), y.size(3)});
+  const Value y = matmul(reshape(a, {a.dim(0), groups, run * a.dim(2), a.dim(3)}), b);
+  return reshape(y, {y.dim(0), heads, a.dim(2), y.dim(3)});
 }
 
 Value scale_scores(Value x, std::optional<double> scale, const Dim& width) {
   if (scale) return x * *scale;
   if (width.is_constant()) return x * (1 / std::sqrt(static_cast<double>(width.value())));
-  return x * reciprocal(sqrt(size_like(x, width)));
+  return x * reciprocal(sqrt(dim_like(x, width)));
 }
 
 Value masked_softmax(Value x, Value visible, int64_t axis) {
@@ -63,10 +63,10 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
   require(query.rank() == 4 && key.rank() == 4 && value.rank() == 4 && is_float(query.dtype()),
           "attention takes floats by head, not {}, {} and {}", query.type(), key.type(),
           value.type());
-  key = conform(key, {query.size(0), key.size(1), key.size(2), query.size(3)}, "the key");
-  value = conform(value, join(part(key.shape(), 0, 3), {value.size(3)}), "the value");
+  key = conform(key, {query.dim(0), key.dim(1), key.dim(2), query.dim(3)}, "the key");
+  value = conform(value, join(part(key.shape(), 0, 3), {value.dim(3)}), "the value");
   const Value products =
-      scale_scores(matmul_by_head(query, transpose_matrix(key)), options.scale, query.size(3));
+      scale_scores(matmul_by_head(query, transpose_matrix(key)), options.scale, query.dim(3));
   const Value capped = options.cap > 0 ? tanh(products / options.cap) * options.cap : products;
   Value scores = options.bias ? capped + broadcast_to(options.bias, capped.shape()) : capped;
   if (options.visible) {
@@ -79,10 +79,10 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
   return {products, capped, scores, weights, matmul_by_head(weights, value)};
 }
 
-Value rotate_pairs(Value x, Value cos, Value sin, bool interleaved) {
-  const Dim half = cos.size(-1);
-  const Dim rest = x.size(-1) - 2 * half;
-  x.graph().check({rest, "cannot turn {} pairs in a row of {}", {half, x.size(-1)}});
+Value rope(Value x, Value cos, Value sin, bool interleaved) {
+  const Dim half = cos.dim(-1);
+  const Dim rest = x.dim(-1) - 2 * half;
+  x.graph().check({rest, "cannot turn {} pairs in a row of {}", {half, x.dim(-1)}});
   const Dims rows = part(x.shape(), 0, -1);
   const int64_t within = interleaved ? -1 : -2;
   const Value pairs =
@@ -93,7 +93,7 @@ Value rotate_pairs(Value x, Value cos, Value sin, bool interleaved) {
   };
   const Value signs = cast(range(x.graph(), -1, 2, 2), x.dtype());
   const Value straight = pairs * each(cos);
-  const Value crossed = slice_clamped(pairs, within, -1, -max_size, -1) * each(sin);
+  const Value crossed = slice_clamped(pairs, within, -1, -max_dim, -1) * each(sin);
   const Value turned = reshape(straight + crossed * (interleaved ? signs : unsqueeze(signs, {1})),
                                join(rows, {2 * half}));
   return rest == 0 ? turned : concat({turned, narrow(x, -1, 2 * half, rest)}, -1);

@@ -45,6 +45,6 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
 
 /// Turns pairs of the first `2 * cos.size(-1)` elements of each row of `x`, as complex numbers.
 /// The two of a pair are neighbours if `interleaved`, and else lie `cos.size(-1)` apart.
-Value rotate_pairs(Value x, Value cos, Value sin, bool interleaved);
+Value rope(Value x, Value cos, Value sin, bool interleaved);
 
 }  // namespace trivet::ops

@@ -21,7 +21,7 @@ struct Seating {
 /// Where each of `picks` goes, if each of `groups` starts a new block of `height` slots.
 Seating seat(Value picks, const Dim& groups, const Dim& height) {
   const Value chosen = cast(equal(unsqueeze(iota(picks.graph(), groups), {1}), picks), DType::I64);
-  const Value step = size_like(picks, height);
+  const Value step = dim_like(picks, height);
   const Value blocks = (sum(chosen, {1}) + step - 1) / step;
   const Value starts = (scan(Op::Add, blocks, 0) - blocks) * step;
   const Value slots = sum((scan(Op::Add, chosen, 1) - 1 + starts) * chosen, {0});
@@ -40,17 +40,17 @@ Value grouped_matmul(Value x, Value weights, Value groups) {
           "it takes a matrix, a stack of matrices and a matrix of indices, not {}, {} and {}",
           x.type(), weights.type(), groups.type());
   Graph& graph = x.graph();
-  x = conform(x, {x.size(0), weights.size(1)}, "the input");
-  groups = conform(groups, {x.size(0), groups.size(1)}, "the matrix of indices");
+  x = conform(x, {x.dim(0), weights.dim(1)}, "the input");
+  groups = conform(groups, {x.dim(0), groups.dim(1)}, "the matrix of indices");
   const Dim count = product(groups.shape());
-  const Value picks = take(iota(graph, weights.size(0)), reshape(groups, {count}), 0);  // Checked.
+  const Value picks = take(iota(graph, weights.dim(0)), reshape(groups, {count}), 0);  // Checked.
 
   // Blocks no taller than the average group at most double the rows.
-  const Dim height = max(min(count / max(weights.size(0), 1), tallest_block), 1);
-  const Seating seating = seat(picks, weights.size(0), height);
+  const Dim height = max(min(count / max(weights.dim(0), 1), tallest_block), 1);
+  const Seating seating = seat(picks, weights.dim(0), height);
   const Dim slots = seating.blocks * height;
-  const Value owners = spread(picks, seating.slots / size_like(picks, height), seating.blocks);
-  const Value sources = iota(graph, count) / size_like(picks, groups.size(1));
+  const Value owners = spread(picks, seating.slots / dim_like(picks, height), seating.blocks);
+  const Value sources = iota(graph, count) / dim_like(picks, groups.dim(1));
   const Value members = reshape(spread(sources, seating.slots, slots), {seating.blocks, height});
   const Value rows = take(x, members, 0);
 
@@ -60,7 +60,7 @@ Value grouped_matmul(Value x, Value weights, Value groups) {
     return Iteration{.rows = {matmul(left, row_of(region.capture(weights), 0, owner))}};
   };
   const Value products = loop(graph, seating.blocks, {}, multiply)[0];
-  return take(reshape(products, {slots, weights.size(2)}), reshape(seating.slots, groups.shape()),
+  return take(reshape(products, {slots, weights.dim(2)}), reshape(seating.slots, groups.shape()),
               0);
 }
 

@@ -26,7 +26,7 @@ Window rounded(Window window, Rounding rounding) {
 /// How many elements of `space` lie under the window, at each of its positions.
 Value count_taps(Value like, const Dims& space, const Window& window) {
   const Dims none(space.size(), 0);
-  if (window.before == none && window.after == none) return size_like(like, product(window.size));
+  if (window.before == none && window.after == none) return dim_like(like, product(window.size));
   return pool(Op::Add, broadcast_to(scalar_like(like, 1), join(join({1}, space), {1})), window);
 }
 
@@ -35,7 +35,7 @@ Value lp_norm(Value x, int64_t p, const std::function<Value(Value)>& add) {
   require(p >= 1 && is_float(x.dtype()), "{} has no norm of order {}", x.type(), p);
   if (p == 1) return add(abs(x));
   if (p == 2) return sqrt(add(x * x));
-  const Value order = size_like(x, p);
+  const Value order = dim_like(x, p);
   return pow(add(pow(abs(x), order)), reciprocal(order));
 }
 
@@ -56,7 +56,7 @@ Value per_channel(Value vector, Value x) {
 }
 
 Value add_bias(Value x, Value bias) {
-  return bias ? x + per_channel(conform(bias, {x.size(1)}, "the bias"), x) : x;
+  return bias ? x + per_channel(conform(bias, {x.dim(1)}, "the bias"), x) : x;
 }
 
 Value dense(Value x, Value weights, Value bias) {
@@ -102,7 +102,7 @@ Value global_average_pool(Value x) { return mean(x, spatial_axes(x)); }
 Value batch_norm(Value x, const BatchNormWeights& weights, double epsilon) {
   require(x.rank() >= 2, "the input needs a batch and channels, but is {}", x.type());
   const auto vector = [&](Value weight, const std::string& what) {
-    return cast(conform(weight, {x.size(1)}, what), x.dtype());
+    return cast(conform(weight, {x.dim(1)}, what), x.dtype());
   };
   // All the work on weights comes first, so that it folds to one scale and one shift.
   const Value gamma = weights.gamma ? vector(weights.gamma, "the scale") : scalar_like(x, 1);

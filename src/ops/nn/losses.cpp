@@ -10,12 +10,12 @@ Loss negative_log_likelihood(Value log_probabilities, Value labels, Value class_
   const Value x = log_probabilities;
   require(x.rank() >= 2, "the input needs a batch and classes, but is {}", x.type());
   require(is_integer(labels.dtype()), "the labels must be integers, but are {}", labels.type());
-  labels = cast(conform(labels, join({x.size(0)}, part(x.shape(), 2)), "the labels"), DType::I64);
-  const Value skipped = ignored ? equal(labels, size_like(labels, *ignored)) : Value();
+  labels = cast(conform(labels, join({x.dim(0)}, part(x.shape(), 2)), "the labels"), DType::I64);
+  const Value skipped = ignored ? equal(labels, dim_like(labels, *ignored)) : Value();
   const auto masked = [&](Value y) { return skipped ? select(skipped, scalar_like(y, 0), y) : y; };
   labels = masked(labels);
   const Value weights = class_weights
-                            ? take(conform(class_weights, {x.size(1)}, "the weights"), labels, 0)
+                            ? take(conform(class_weights, {x.dim(1)}, "the weights"), labels, 0)
                             : broadcast_to(scalar_like(x, 1), labels.shape());
   const Value picked = squeeze(gather_elements(x, unsqueeze(labels, {1}), 1), {1});
   return {masked(-picked * weights), masked(weights)};

@@ -10,8 +10,8 @@ namespace {
 /// image can keep whichever layout it has.
 Value group_mean(Value x, const Dim& groups) {
   const Value means = mean(x, axis_range(2, x.rank()));
-  if (groups == x.size(1)) return means;
-  const Value grouped = reshape(means, {x.size(0), groups, x.size(1) / groups});
+  if (groups == x.dim(1)) return means;
+  const Value grouped = reshape(means, {x.dim(0), groups, x.dim(1) / groups});
   return reshape(broadcast_to(mean(grouped, {2}), grouped.shape()), means.shape());
 }
 
@@ -30,20 +30,20 @@ Moments moments(Value x, const Axes& axes) {
 
 Value group_norm(Value x, Value scale, Value bias, const Dim& groups, double epsilon) {
   check_channels(x);
-  if (groups != x.size(1)) {
+  if (groups != x.dim(1)) {
     require(proves_le(1, groups), "there cannot be {} groups", groups);
-    x.graph().check_equal(x.size(1) % groups, 0, "{} channels do not divide into {} groups",
-                          {x.size(1), groups});
+    x.graph().check_equal(x.dim(1) % groups, 0, "{} channels do not divide into {} groups",
+                          {x.dim(1), groups});
   }
   const Value centred = x - group_mean(x, groups);
   const Value deviation = sqrt(group_mean(centred * centred, groups) + epsilon);
-  const Value gain = per_channel(conform(scale, {x.size(1)}, "the scale"), x);
+  const Value gain = per_channel(conform(scale, {x.dim(1)}, "the scale"), x);
   return add_bias(centred * reciprocal(deviation) * gain, bias);
 }
 
 Value instance_norm(Value x, Value scale, Value bias, double epsilon) {
   check_channels(x);
-  return group_norm(x, scale, bias, x.size(1), epsilon);
+  return group_norm(x, scale, bias, x.dim(1), epsilon);
 }
 
 Value rms_norm(Value x, int64_t first_axis, double epsilon) {
@@ -62,7 +62,7 @@ Value local_response_norm(Value x, int64_t size, double alpha, double beta, doub
   check_channels(x);
   require(size >= 1, "size must be positive, not {}", size);
   // The channels are the pool's spatial axis, and the pixels are its channels.
-  const Value squares = reshape(x * x, {x.size(0), x.size(1), product(part(x.shape(), 2))});
+  const Value squares = reshape(x * x, {x.dim(0), x.dim(1), product(part(x.shape(), 2))});
   const Value sums = pool(Op::Add, squares, {{size}, {1}, {1}, {(size - 1) / 2}, {size / 2}});
   const Value base = reshape(sums, x.shape()) * (alpha / static_cast<double>(size)) + bias;
   // Nearly every network has this exponent, and two roots cost far less than a power.

@@ -28,7 +28,7 @@ Axes chain(std::initializer_list<Axes> parts) {
 
 /// Makes one axis of `axis` and the next.
 Value merge_axes(Value x, int64_t axis) {
-  const Dims before = join(part(x.shape(), 0, axis), {x.size(axis) * x.size(axis + 1)});
+  const Dims before = join(part(x.shape(), 0, axis), {x.dim(axis) * x.dim(axis + 1)});
   return reshape(x, join(before, part(x.shape(), axis + 2)));
 }
 
@@ -37,7 +37,7 @@ Value place(Value x, int64_t axis, const Dim& shift, const Dim& length) {
   Dims before(x.rank(), 0);
   Dims after(x.rank(), 0);
   before[axis] = shift;
-  after[axis] = length - shift - x.size(axis);
+  after[axis] = length - shift - x.dim(axis);
   return pad(x, before, after, scalar_like(x, 0));
 }
 
@@ -72,17 +72,17 @@ Value unfold_patches(Value x, const Dim& groups, const Dims& patch, const Dim& c
 /// become one window, in reverse.
 Value patch_weights(Value weights, const Dims& patch, const Dims& size, int64_t groups) {
   const int64_t rank = std::ssize(patch);
-  const Dim in = weights.size(0) / groups;
-  Value reversed = reshape(weights, join({groups, in, weights.size(1)}, alternate(size, patch)));
+  const Dim in = weights.dim(0) / groups;
+  Value reversed = reshape(weights, join({groups, in, weights.dim(1)}, alternate(size, patch)));
   Axes taps;
   Axes within;
   for (int64_t axis = 3; axis < 3 + 2 * rank; axis += 2) {
-    if (reversed.size(axis) != 1) reversed = reverse(reversed, axis);
+    if (reversed.dim(axis) != 1) reversed = reverse(reversed, axis);
     taps.push_back(axis);
     within.push_back(axis + 1);
   }
   return reshape(transpose(reversed, chain({taps, {1, 0}, within, {2}})),
-                 join(size, {in, groups * product(patch) * weights.size(1)}));
+                 join(size, {in, groups * product(patch) * weights.dim(1)}));
 }
 
 /// Whether every phase of the stride along axis `i` meets equally many taps.
@@ -107,7 +107,7 @@ struct Transposed {
 
   /// The result, which lies in `y` from `starts` on.
   Value crop(Value y, const Dims& starts) const {
-    return slice(y, starts, Dims(y.rank(), 1), join(join({y.size(0)}, space), {y.size(-1)}));
+    return slice(y, starts, Dims(y.rank(), 1), join(join({y.dim(0)}, space), {y.dim(-1)}));
   }
 };
 
@@ -131,7 +131,7 @@ Value by_patches(const Transposed& problem) {
     starts[i + 1] = window.before[i] - (reach - inner.before[i]) * patch[i];
   }
   Value y = conv(x, patch_weights(weights, patch, inner.size, groups), inner, groups);
-  y = unfold_patches(y, groups, patch, weights.size(1));
+  y = unfold_patches(y, groups, patch, weights.dim(1));
   for (int64_t i = 0; i < rank; ++i) {
     y = has_even_phases(window, i) ? merge_axes(y, i + 1) : overlap_add(y, window, i, space[i]);
   }
@@ -149,7 +149,7 @@ struct Phase {
     last_tap = first_tap + (taps - 1) * stride;
     const Dim reach = (taps - 1) * window.dilations[axis];
     before = reach - (number + window.before[axis]) / stride;
-    after = ceil_div(problem.space[axis], stride) + reach - before - problem.x.size(axis + 1);
+    after = ceil_div(problem.space[axis], stride) + reach - before - problem.x.dim(axis + 1);
   }
 
   Dim taps;
@@ -162,8 +162,8 @@ struct Phase {
 /// has only the result's own channels to fill its vectors with.
 bool prefers_phases(const Transposed& problem) {
   const auto& [x, weights, window, groups, space] = problem;
-  const bool is_depthwise = weights.size(0) == groups && weights.size(1) == 1;
-  if (!proves_le(least_phase_channels, is_depthwise ? groups : weights.size(1))) return false;
+  const bool is_depthwise = weights.dim(0) == groups && weights.dim(1) == 1;
+  if (!proves_le(least_phase_channels, is_depthwise ? groups : weights.dim(1))) return false;
   if (!proves_le(product(window.strides), max_phases) || !constants(window.before)) return false;
   bool patches_fit = true;
   for (size_t i = 0; i < space.size(); ++i) {
@@ -206,12 +206,12 @@ Value interleave_phases(const Transposed& problem, Value taps, std::vector<Phase
   const Value met = slice(taps, starts, steps, join(window.size, part(taps.shape(), -2)));
   const Value y = conv(problem.x, met, window, problem.groups);
   const Dims space = alternate(part(y.shape(), 1, -1), Dims(axis, 1));
-  return reshape(y, join(join({y.size(0)}, space), {y.size(-1)}));
+  return reshape(y, join(join({y.dim(0)}, space), {y.dim(-1)}));
 }
 
 Value by_phases(const Transposed& problem) {
   const auto& [x, weights, window, groups, space] = problem;
-  const Dim in = weights.size(0) / groups;
+  const Dim in = weights.dim(0) / groups;
   const Value grouped = reshape(weights, join({groups, in}, part(weights.shape(), 1)));
   const Value taps = transpose(grouped, chain({axis_range(3, grouped.rank()), {1, 0, 2}}));
   Value y = interleave_phases(problem, merge_axes(taps, taps.rank() - 2), {});
@@ -231,17 +231,16 @@ Value transposed_convolution(Value x, Value weights, Value bias, const Window& w
   require(weights.rank() == x.rank() && groups >= 1,
           "the weights {} in {} group(s) do not fit the input {}", weights.type(), groups,
           x.type());
-  x.graph().check_equal(weights.size(0) % groups, 0, "{} channels do not divide into {} groups",
-                        {weights.size(0), groups});
+  x.graph().check_equal(weights.dim(0) % groups, 0, "{} channels do not divide into {} groups",
+                        {weights.dim(0), groups});
   check_size(window);
   Transposed problem{channels_last(x), weights, window, groups};
   for (int64_t i = 0; i < rank; ++i) {
-    const Dim length =
-        covered_length(window, i, x.size(i + 2)) - window.before[i] - window.after[i];
+    const Dim length = covered_length(window, i, x.dim(i + 2)) - window.before[i] - window.after[i];
     x.graph().check({length, "the padding leaves the result a size of {}", {length}});
     problem.space.push_back(length);
     // A lone position has no neighbour to overlap, so any stride gives the same.
-    if (x.size(i + 2) == 1 && window.dilations[i] == 1) problem.window.strides[i] = window.size[i];
+    if (x.dim(i + 2) == 1 && window.dilations[i] == 1) problem.window.strides[i] = window.size[i];
   }
   const Value y = prefers_phases(problem) ? by_phases(problem) : by_patches(problem);
   return add_bias(channels_first(y), bias);
@@ -253,9 +252,9 @@ Value add_patches(Value patches, const Dims& space, const Window& window) {
   check_size(window);
   const Dims positions = window.result_shape(space);
   const Dim taps = product(window.size);
-  const Dim channels = patches.size(1) / taps;
-  patches = conform(patches, {patches.size(0), channels * taps, product(positions)}, "the input");
-  Value y = reshape(patches, join({patches.size(0), channels * taps}, positions));
+  const Dim channels = patches.dim(1) / taps;
+  patches = conform(patches, {patches.dim(0), channels * taps, product(positions)}, "the input");
+  Value y = reshape(patches, join({patches.dim(0), channels * taps}, positions));
   y = unfold_patches(channels_last(y), channels, window.size, 1);
   for (int64_t i = 0; i < std::ssize(space); ++i) y = overlap_add(y, window, i, space[i]);
   return channels_first(y);
@@ -264,10 +263,10 @@ Value add_patches(Value patches, const Dims& space, const Window& window) {
 Value depth_to_space(Value x, int64_t block, BlockOrder order) {
   require(block >= 1, "the block's size is {}", block);
   const Dims patch(spatial_axes(x).size(), block);
-  const Dim channels = x.size(1) / product(patch);
-  x.graph().check_equal(channels * product(patch), x.size(1),
+  const Dim channels = x.dim(1) / product(patch);
+  x.graph().check_equal(channels * product(patch), x.dim(1),
                         "a depth of {} does not divide into blocks of {}",
-                        {x.size(1), product(patch)});
+                        {x.dim(1), product(patch)});
   Value y = order == BlockOrder::ChannelsLast
                 ? unfold_patches(channels_last(x), 1, patch, channels)
                 : unfold_patches(channels_last(x), channels, patch, 1);
@@ -281,9 +280,9 @@ Value space_to_depth(Value x, int64_t block, BlockOrder order) {
   Axes positions;
   Axes within;
   for (const int64_t axis : spatial_axes(x)) {
-    x.graph().check_equal(x.size(axis) % block, 0, "a size of {} does not divide into blocks of {}",
-                          {x.size(axis), block});
-    space.push_back(x.size(axis) / block);
+    x.graph().check_equal(x.dim(axis) % block, 0, "a size of {} does not divide into blocks of {}",
+                          {x.dim(axis), block});
+    space.push_back(x.dim(axis) / block);
     positions.push_back(2 * axis - 2);
     within.push_back(2 * axis - 1);
   }
@@ -292,7 +291,7 @@ Value space_to_depth(Value x, int64_t block, BlockOrder order) {
   const Axes depth =
       order == BlockOrder::ChannelsLast ? chain({within, {1}}) : chain({{1}, within});
   return reshape(transpose(apart, chain({{0}, depth, positions})),
-                 join({x.size(0), x.size(1) * product(patch)}, space));
+                 join({x.dim(0), x.dim(1) * product(patch)}, space));
 }
 
 }  // namespace trivet::ops

@@ -11,7 +11,7 @@ namespace {
 Value column_major(Value position, const Dims& space) {
   Value result = scalar_like(position, 0);
   for (auto size = space.rbegin(); size != space.rend(); ++size) {
-    const Value length = size_like(position, *size);
+    const Value length = dim_like(position, *size);
     result = result * length + apply(Op::Rem, {position, length});
     position = position / length;
   }
@@ -29,25 +29,25 @@ Value max_pool_indices(Value x, Value pooled, const Window& window, SpaceOrder o
   const Dims shape = join(join(part(x.shape(), 0, 2), window.size), part(pooled.shape(), 2));
   const Value domain = broadcast_to(maxima, shape);
   const Value zero = scalar(x.graph(), make_integer(DType::I64, 0));
-  const Value none = size_like(zero, product(space));
+  const Value none = dim_like(zero, product(space));
   Value position = zero;
   Value in_padding = cast(zero, DType::Bool);
   for (int64_t i = 0; i < rank; ++i) {
-    const Value at = coordinate(domain, 2 + rank + i) * size_like(zero, window.strides[i]) +
-                     coordinate(domain, 2 + i) * size_like(zero, window.dilations[i]) -
-                     size_like(zero, window.before[i]);
-    const Value clamped = minimum(maximum(at, zero), size_like(zero, space[i] - 1));
+    const Value at = coordinate(domain, 2 + rank + i) * dim_like(zero, window.strides[i]) +
+                     coordinate(domain, 2 + i) * dim_like(zero, window.dilations[i]) -
+                     dim_like(zero, window.before[i]);
+    const Value clamped = minimum(maximum(at, zero), dim_like(zero, space[i] - 1));
     in_padding = apply(Op::Or, {in_padding, apply(Op::Not, {equal(at, clamped)})});
-    position = position * size_like(zero, space[i]) + clamped;
+    position = position * dim_like(zero, space[i]) + clamped;
   }
-  const Value planes = reshape(x, {x.size(0), x.size(1), product(space)});
+  const Value planes = reshape(x, {x.dim(0), x.dim(1), product(space)});
   const Value taps = gather(planes, {broadcast_to(position, shape)}, {0, 1, -1});
   const Value wins = apply(Op::Or, {equal(taps, maxima), is_nan(taps)});
   const Value candidates = select(wins, select(in_padding, none, position), none);
   Value found = squeeze(reduce(Op::Min, candidates, tap_axes), tap_axes);
   if (order == SpaceOrder::ColumnMajor) found = column_major(found, space);
-  const Value plane = coordinate(pooled, 0) * size_like(zero, x.size(1)) + coordinate(pooled, 1);
-  return plane * size_like(zero, product(space)) + found;
+  const Value plane = coordinate(pooled, 0) * dim_like(zero, x.dim(1)) + coordinate(pooled, 1);
+  return plane * dim_like(zero, product(space)) + found;
 }
 
 Value max_unpool(Value pooled, Value indices, const Dims& shape) {

@@ -12,18 +12,18 @@ namespace {
 /// Gives the next state, from the input's share of the gates and the state before.
 using Cell = std::function<Values(Region&, Value, const Values&)>;
 
-Values split_gates(Value x, int64_t count) { return split(x, -1, Dims(count, x.size(-1) / count)); }
+Values split_gates(Value x, int64_t count) { return split(x, -1, Dims(count, x.dim(-1) / count)); }
 
 /// The input's share of the gates does not depend on the state, so it is one product for all steps.
 Values recur(const Recurrence& layer, Value bias, const Cell& cell) {
   const Value shares = dense(layer.input, layer.weights, bias);
-  const Dim length = shares.size(0);
+  const Dim length = shares.dim(0);
   const auto step = [&](Region& region, const Dim& number, const Values& state) -> Iteration {
     const Dim time = layer.backward ? length - 1 - number : number;
     Values next = cell(region, row_of(region.capture(shares), 0, time), state);
     if (!layer.lengths) return {next, {next[0]}};
     const Value lengths = unsqueeze(region.capture(layer.lengths), {1});
-    const Value running = less(size_like(lengths, time), lengths);
+    const Value running = less(dim_like(lengths, time), lengths);
     const Value output = select(running, next[0], scalar_like(next[0], 0));
     for (size_t i = 0; i < next.size(); ++i) next[i] = select(running, next[i], state[i]);
     return {next, {output}};
@@ -46,7 +46,7 @@ Values rnn(const Recurrence& layer, const Activation& activation) {
 Values gru(const Recurrence& layer, const GruCell& cell) {
   const auto step = [&](Region& region, Value share, const Values& state) -> Values {
     const Value hidden = state[0];
-    const Dims cut{2 * hidden.size(1), hidden.size(1)};
+    const Dims cut{2 * hidden.dim(1), hidden.dim(1)};
     const Values shares = split(share, 1, cut);
     const Values weights = split(region.capture(layer.hidden_weights), 0, cut);
     const Values biases = split(region.capture(layer.hidden_bias), 0, cut);
@@ -92,7 +92,7 @@ Values linear_attention(const LinearAttention& layer) {
     if (layer.keep_memories) next.rows.push_back(memory);
     return next;
   };
-  const Values done = loop(layer.query.graph(), layer.query.size(2), {layer.memory}, step);
+  const Values done = loop(layer.query.graph(), layer.query.dim(2), {layer.memory}, step);
   Values results{transpose(done[1], {1, 2, 0, 3}), done[0]};
   if (layer.keep_memories) results.push_back(transpose(done[2], {1, 0, 2, 3, 4}));
   return results;

@@ -17,10 +17,10 @@ constexpr Codebook nonlinear{-127, -104, -83, -65, -49, -35, -22, -10,
 /// Twice the values of the 4-bit float E2M1.
 constexpr Codebook doubled_floats{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
-Value shift_left(Value x, int64_t bits) { return apply(Op::ShiftLeft, {x, size_like(x, bits)}); }
-Value shift_right(Value x, int64_t bits) { return apply(Op::ShiftRight, {x, size_like(x, bits)}); }
+Value shift_left(Value x, int64_t bits) { return apply(Op::ShiftLeft, {x, dim_like(x, bits)}); }
+Value shift_right(Value x, int64_t bits) { return apply(Op::ShiftRight, {x, dim_like(x, bits)}); }
 Value low_bits(Value x, int64_t bits) {
-  return apply(Op::And, {x, size_like(x, (int64_t{1} << bits) - 1)});
+  return apply(Op::And, {x, dim_like(x, (int64_t{1} << bits) - 1)});
 }
 
 Value look_up(const Codebook& codebook, Value codes) {
@@ -31,7 +31,7 @@ Value look_up(const Codebook& codebook, Value codes) {
 
 /// `op` between `x` and `parts`, each of which serves an equal run of its row.
 Value by_runs(Op op, Value x, Value parts) {
-  const Dims runs{x.size(0), parts.size(1), x.size(1) / parts.size(1)};
+  const Dims runs{x.dim(0), parts.dim(1), x.dim(1) / parts.dim(1)};
   return reshape(apply(op, {reshape(cast(x, DType::F32), runs), unsqueeze(parts, {2})}), x.shape());
 }
 
@@ -55,13 +55,13 @@ class Fields {
     for (int64_t i = 1; i < static_cast<int64_t>(size_of(type)); ++i) {
       bits = bits + shift_left(bytes(1), 8 * i);
     }
-    return widen(bitcast(is_half(type) ? cast(bits, DType::U16) : bits, type));
+    return upcast(bitcast(is_half(type) ? cast(bits, DType::U16) : bits, type));
   }
 
   /// `count` codes of `bits` each. In each `run` of bytes, the low bits of all come first.
   Value codes(int64_t count, int64_t bits, int64_t run) {
     const Value given = bytes(count * bits / 8);
-    const Value runs = reshape(given, {given.size(0), given.size(1) / run, 1, run});
+    const Value runs = reshape(given, {given.dim(0), given.dim(1) / run, 1, run});
     const Value shifts = cast(range(given.graph(), 0, 8, bits), DType::I32);
     return flatten(low_bits(apply(Op::ShiftRight, {runs, unsqueeze(shifts, {1})}), bits), 1);
   }

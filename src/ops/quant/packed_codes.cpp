@@ -51,14 +51,14 @@ Dims replacing(Value x, int64_t axis, const Dims& sizes) {
 
 Value to_digits(Value x, int64_t axis, const Packing& base) {
   const Value shifted = unsqueeze(x, {axis + 1}) / places(x, axis, base);
-  const Value digits = apply(Op::Rem, {shifted, size_like(x, base.radix)});
-  return reshape(digits, replacing(x, axis, {x.size(axis) * base.group}));
+  const Value digits = apply(Op::Rem, {shifted, dim_like(x, base.radix)});
+  return reshape(digits, replacing(x, axis, {x.dim(axis) * base.group}));
 }
 
 Value from_digits(Value x, int64_t axis, const Packing& base) {
-  const Dim count = ceil_div(x.size(axis), base.group);
+  const Dim count = ceil_div(x.dim(axis), base.group);
   Dims after(x.rank(), 0);
-  after[axis] = count * base.group - x.size(axis);
+  after[axis] = count * base.group - x.dim(axis);
   const Value filled = pad(x, Dims(x.rank(), 0), after, scalar_like(x, 0));
   const Value digits = reshape(filled, replacing(x, axis, {count, base.group}));
   return squeeze(sum(digits * places(x, axis, base), {axis + 1}), {axis + 1});
@@ -80,8 +80,8 @@ Value unpack_codes(Value words, int64_t axis, const Packing& packing, const Dim&
   const Dim used = ceil_div(count, packing.group) * pieces.of_group.group;
   const Dim needed = ceil_div(used, pieces.of_word.group);
   words.graph().check({count, "there cannot be {} codes", {count}});
-  words.graph().check_equal(words.size(axis), needed, "{} codes take {} words, not {}",
-                            {count, needed, words.size(axis)});
+  words.graph().check_equal(words.dim(axis), needed, "{} codes take {} words, not {}",
+                            {count, needed, words.dim(axis)});
   const Value all = to_digits(cast(words, DType::I64), axis, pieces.of_word);
   const Value groups = from_digits(narrow(all, axis, 0, used), axis, pieces.of_group);
   return cast(narrow(to_digits(groups, axis, packing), axis, 0, count), DType::U8);

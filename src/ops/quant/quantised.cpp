@@ -31,10 +31,10 @@ int64_t magnitude(const Quantised& x) {
   return type == DType::I8 && is_zero(x.zero) ? 128 : 255;
 }
 
-/// Computes a product over `length` steps of its depth from `start`, in the given type.
+/// Computes a matmul over `length` steps of its depth from `start`, in the given type.
 using PartialProduct = std::function<Value(const Dim& start, const Dim& length, DType type)>;
 
-/// Only float32 products are fast, and they are exact in any order while no sum passes 2^24. So the
+/// Only float32 matmuls are fast, and they are exact in any order while no sum passes 2^24. So the
 /// depth is cut into slices that short, whose sums are added as integers. One step of the depth
 /// adds at most `largest_step`.
 Value exact_product(const Dim& depth, const Dim& largest_step, const PartialProduct& multiply) {
@@ -84,7 +84,7 @@ Value integer_matmul(const Quantised& a, const Quantised& b) {
   require(a.integers.rank() >= 1 && b.integers.rank() >= 1,
           "a scalar has no matrix product: {} times {}", a.integers.type(), b.integers.type());
   const int64_t axis = b.integers.rank() == 1 ? -1 : -2;
-  const Dim& depth = b.integers.size(axis);
+  const Dim& depth = b.integers.dim(axis);
   const Value left =
       conform(a.integers, join(part(a.integers.shape(), 0, -1), {depth}), "the left operand");
   const auto multiply = [&](const Dim& start, const Dim& length, DType type) {
@@ -98,7 +98,7 @@ Value integer_convolution(const Quantised& x, const Quantised& weights, const Wi
                           int64_t groups) {
   require(groups >= 1, "groups is {}", groups);
   const Value taps = taps_first(weights.integers);
-  const Dim& depth = taps.size(-2);
+  const Dim& depth = taps.dim(-2);
   Value image = channels_last(x.integers);
   const Dims pixels = part(image.shape(), 0, -1);
   image = conform(image, join(pixels, {groups * depth}), "the input, with its channels last,");

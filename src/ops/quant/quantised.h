@@ -24,7 +24,7 @@ struct FittedQuantisation {
 };
 FittedQuantisation quantise_to_fit(Value x);
 
-// These take 8-bit integers, and give the exact int32 sums of their centred products.
+// These take 8-bit integers, and give the exact int32 sums of their centred matmuls.
 
 /// As `matmul`. The zero of `a` may vary by row, and that of `b` by column.
 Value integer_matmul(const Quantised& a, const Quantised& b);

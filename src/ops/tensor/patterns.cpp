@@ -8,18 +8,18 @@ namespace {
 
 /// The position in an axis of `size` that each of `positions`, which lie outside it, shows.
 Value fold_inside(Value positions, const Dim& size, Border border) {
-  if (border == Border::Wrap) return floor_mod(positions, size_like(positions, size));
+  if (border == Border::Wrap) return floor_mod(positions, dim_like(positions, size));
   if (border == Border::Edge) {
-    return minimum(maximum(positions, scalar_like(positions, 0)), size_like(positions, size - 1));
+    return minimum(maximum(positions, scalar_like(positions, 0)), dim_like(positions, size - 1));
   }
-  const Value period = size_like(positions, max(2 * size - 2, 1));
+  const Value period = dim_like(positions, max(2 * size - 2, 1));
   const Value phase = floor_mod(positions, period);
   return minimum(phase, period - phase);
 }
 
 /// Only the borders are gathered. All between them is a plain copy.
 Value pad_axis(Value x, int64_t axis, const Dim& before, const Dim& after, Border border) {
-  const Dim& size = x.size(axis);
+  const Dim& size = x.dim(axis);
   const auto outside = [&](const Dim& start, const Dim& count) {
     return take(x, fold_inside(range(x.graph(), start, start + count, 1), size, border), axis);
   };
@@ -35,8 +35,8 @@ Value pad_axis(Value x, int64_t axis, const Dim& before, const Dim& after, Borde
 /// Which diagonal each element of the last two axes is on.
 Value diagonals(Value x) {
   require(x.rank() >= 2, "{} is not a matrix", x.type());
-  const Value rows = unsqueeze(iota(x.graph(), x.size(-2)), {1});
-  return iota(x.graph(), x.size(-1)) - rows;
+  const Value rows = unsqueeze(iota(x.graph(), x.dim(-2)), {1});
+  return iota(x.graph(), x.dim(-1)) - rows;
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ Value tile(Value x, const Dims& repeats) {
 Value pad_with_copies(Value x, const Dims& before, const Dims& after, Border border) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const Dim start = max(-before[axis], 0);
-    x = narrow(x, axis, start, x.size(axis) - start + min(after[axis], 0));
+    x = narrow(x, axis, start, x.dim(axis) - start + min(after[axis], 0));
     x = pad_axis(x, axis, max(before[axis], 0), max(after[axis], 0), border);
   }
   return x;
@@ -66,7 +66,7 @@ Value pad_with_copies(Value x, const Dims& before, const Dims& after, Border bor
 
 Value reverse_sequences(Value x, Value lengths, int64_t batch_axis, int64_t time_axis) {
   const Value time = coordinate(x, time_axis);
-  lengths = conform(cast(lengths, DType::I64), {x.size(batch_axis)}, "the lengths");
+  lengths = conform(cast(lengths, DType::I64), {x.dim(batch_axis)}, "the lengths");
   lengths = reshape(lengths, coordinate(x, batch_axis).shape());
   const Value source = select(less(time, lengths), lengths - 1 - time, time);
   return gather_elements(x, broadcast_to(source, x.shape()), time_axis);

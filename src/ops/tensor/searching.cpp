@@ -13,7 +13,7 @@ Value find_extreme(Op op, Value x, int64_t axis, Tie tie) {
   Value wins = equal(x, reduce(op, x, {axis}));
   if (is_float(x.dtype())) wins = apply(Op::Or, {wins, is_nan(x)});
   // Narrow positions keep a vector of them in one register.
-  const bool fits = proves_le(x.size(axis), std::numeric_limits<int32_t>::max());
+  const bool fits = proves_le(x.dim(axis), std::numeric_limits<int32_t>::max());
   const Value positions = cast(coordinate(x, axis), fits ? DType::I32 : DType::I64);
   const Op by = tie == Tie::First ? Op::Min : Op::Max;
   const Value neutral = scalar(x.graph(), identity(by, positions.dtype()));
@@ -24,7 +24,7 @@ Value find_extreme(Op op, Value x, int64_t axis, Tie tie) {
 
 Value arg_extreme(Op op, Value x, int64_t axis, Tie tie) {
   axis = checked_axis(axis, x.rank());
-  x.graph().check({x.size(axis) - 1, "axis {} is empty, so has no " + to_text(op), {axis}});
+  x.graph().check({x.dim(axis) - 1, "axis {} is empty, so has no " + to_text(op), {axis}});
   return find_extreme(op, x, axis, tie);
 }
 

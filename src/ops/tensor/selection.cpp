@@ -12,13 +12,13 @@ namespace {
 
 /// The stable order of a matrix's rows: by its last column, and then by each earlier one in turn.
 Value lexicographic_order(Value rows) {
-  const Dim width = rows.size(1);
+  const Dim width = rows.dim(1);
   if (width == 1) return argsort(squeeze(rows, {1}), 0);
   const LoopBody by_column = [&](Region& region, const Dim& step, const Values& state) {
     const Value column = squeeze(narrow(region.capture(rows), 1, width - 1 - step, 1), {1});
     return Iteration{{take(state[0], argsort(take(column, state[0], 0), 0), 0)}};
   };
-  return loop(rows.graph(), width, {iota(rows.graph(), rows.size(0))}, by_column)[0];
+  return loop(rows.graph(), width, {iota(rows.graph(), rows.dim(0))}, by_column)[0];
 }
 
 /// Whether each row of a matrix is the first, or differs from the one before.
@@ -52,9 +52,9 @@ Value nonzero(Value x) {
   const Dims strides = dense_strides(x.shape());
   Values coordinates;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Value steps = positions / size_like(positions, strides[axis]);
+    const Value steps = positions / dim_like(positions, strides[axis]);
     coordinates.push_back(axis == 0 ? steps
-                                    : apply(Op::Rem, {steps, size_like(steps, x.size(axis))}));
+                                    : apply(Op::Rem, {steps, dim_like(steps, x.dim(axis))}));
   }
   return concat(coordinates, 0);
 }
@@ -67,11 +67,11 @@ Distinct find_distinct(Value x, int64_t axis, bool sorted) {
   const Value order = lexicographic_order(rows);
   const Value starts = starts_run(take(rows, order, 0));
   const Value begins = nonzero_positions(starts);
-  const Value ends = pad(begins, {-1}, {1}, size_like(begins, rows.size(0)));
+  const Value ends = pad(begins, {-1}, {1}, dim_like(begins, rows.dim(0)));
   const Value runs = scan(Op::Add, cast(starts, DType::I64), 0) - 1;
   const Distinct found{take(order, begins, 0), scatter(runs, order, runs, 0), ends - begins};
   if (sorted) return found;
-  const Value places = sorted_places(found.first, 0, Order::Ascending, begins.size(0));
+  const Value places = sorted_places(found.first, 0, Order::Ascending, begins.dim(0));
   return {scatter(found.first, places, found.first, 0), take(places, found.inverse, 0),
           scatter(found.counts, places, found.counts, 0)};
 }

@@ -27,8 +27,8 @@ Dim from_start(const Dim& position, const Dim& size) {
 /// A slice's bound, within [low, high].
 Dim clamp_bound(const Dim& bound, const Dim& size, const Dim& low, const Dim& high) {
   // Exporters write "to the end" as the ends of int64, on which arithmetic would overflow.
-  if (bound.is_constant() && bound.value() >= max_size) return high;
-  if (bound.is_constant() && bound.value() < -max_size) return min(low, high);
+  if (bound.is_constant() && bound.value() >= max_dim) return high;
+  if (bound.is_constant() && bound.value() < -max_dim) return min(low, high);
   return min(max(from_start(bound, size), low), high);
 }
 
@@ -81,7 +81,7 @@ Value squeeze(Value x, const Axes& axes) {
   const std::vector<bool> removed = mark_axes(axes, x.rank());
   Dims shape;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Dim& size = x.size(axis);
+    const Dim& size = x.dim(axis);
     if (removed[axis]) {
       x.graph().check_equal(size, 1, "cannot squeeze axis {}, whose size is {}", {axis, size});
     } else {
@@ -113,9 +113,9 @@ Value narrow(Value x, int64_t axis, const Dim& start, const Dim& length) {
 
 Value slice_clamped(Value x, int64_t axis, const Dim& start, const Dim& end, const Dim& step) {
   axis = checked_axis(axis, x.rank());
-  const Dim& size = x.size(axis);
+  const Dim& size = x.dim(axis);
   // A step beyond any size takes one element, as any larger one would.
-  const Dim stride = min(max(step, -max_size), max_size);
+  const Dim stride = min(max(step, -max_dim), max_dim);
   const Dim magnitude = max(stride, -stride);
   x.graph().check({magnitude - 1, "a step cannot be 0"});
   const Dim backward = min(max(-stride, 0), 1);
@@ -124,16 +124,16 @@ Value slice_clamped(Value x, int64_t axis, const Dim& start, const Dim& end, con
   const Dim count = max(ceil_div((stop - first) * (1 - 2 * backward), max(magnitude, 1)), 0);
   if (stride.is_constant()) return slice_axis(x, axis, first, stride, count);
   const Value steps = iota(x.graph(), count);
-  return take(x, steps * size_like(steps, stride) + size_like(steps, first), axis);
+  return take(x, steps * dim_like(steps, stride) + dim_like(steps, first), axis);
 }
 
 Value reverse(Value x, int64_t axis) {
   axis = checked_axis(axis, x.rank());
-  return slice_axis(x, axis, x.size(axis) - 1, -1, x.size(axis));
+  return slice_axis(x, axis, x.dim(axis) - 1, -1, x.dim(axis));
 }
 
 Values split(Value x, int64_t axis, const Dims& lengths) {
-  const Dim& size = x.size(checked_axis(axis, x.rank()));
+  const Dim& size = x.dim(checked_axis(axis, x.rank()));
   const Dim total = dot(lengths, Dims(lengths.size(), 1));
   x.graph().check_equal(total, size, "the pieces add up to {}, but the axis has size {}",
                         {total, size});
@@ -149,15 +149,15 @@ Values split(Value x, int64_t axis, const Dims& lengths) {
 Value range(Graph& graph, const Dim& start, const Dim& limit, int64_t step) {
   require(step != 0, "a step cannot be 0");
   Value values = iota(graph, count_steps(start, limit, step));
-  if (step != 1) values = values * size_like(values, step);
-  return start == 0 ? values : values + size_like(values, start);
+  if (step != 1) values = values * dim_like(values, step);
+  return start == 0 ? values : values + dim_like(values, start);
 }
 
 Value coordinate(Value x, int64_t axis) {
   axis = checked_axis(axis, x.rank());
   Dims shape(x.rank(), 1);
-  shape[axis] = x.size(axis);
-  return reshape(iota(x.graph(), x.size(axis)), shape);
+  shape[axis] = x.dim(axis);
+  return reshape(iota(x.graph(), x.dim(axis)), shape);
 }
 
 Value take(Value table, Value indices, int64_t axis) {
@@ -165,9 +165,9 @@ Value take(Value table, Value indices, int64_t axis) {
   const Dims after = part(table.shape(), axis + 1);
   const Dims shape = join(join(part(table.shape(), 0, axis), indices.shape()), after);
   const std::optional<Dims> known =
-      is_integer(indices.dtype()) ? known_sizes(indices) : std::nullopt;
+      is_integer(indices.dtype()) ? known_dims(indices) : std::nullopt;
   if (known && known->size() == 1) {  // A view is cheaper, and needs no check per element.
-    const Dim& size = table.size(axis);
+    const Dim& size = table.dim(axis);
     const Dim position = from_start(known->front(), size);
     table.graph().check({min(position, size - 1 - position),
                          "index {} is out of range for a size of {}",
@@ -190,7 +190,7 @@ Value gather_nd(Value table, Value indices, int64_t batch_axes) {
           "the table {} and the indices {} cannot share {} batch axes", table.type(),
           indices.type(), batch_axes);
   const int64_t most = table.rank() - batch_axes;
-  const int64_t picked = indices.size(-1).is_constant() ? indices.size(-1).value() : 0;
+  const int64_t picked = indices.dim(-1).is_constant() ? indices.dim(-1).value() : 0;
   require(picked >= 1 && picked <= most,
           "the last size of the indices {} must be a number from 1 to {}", indices.type(), most);
   indices =

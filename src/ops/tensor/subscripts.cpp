@@ -52,7 +52,7 @@ Value subscript(Value x, const Values& indices) {
   Axes axes = axis_range(0, first);
   for (int64_t axis = first; axis < x.rank(); ++axis) {
     axes.push_back(plain[axis] ? -1 : std::ssize(shape));
-    if (!plain[axis]) shape.push_back(x.size(axis));
+    if (!plain[axis]) shape.push_back(x.dim(axis));
   }
   Values spread;
   for (const int64_t axis : picked)
@@ -78,16 +78,16 @@ Value assign(Value x, const Values& indices, Value updates, std::optional<Op> op
 Value assign_slice(Value x, Value updates, int64_t axis, const Dim& start, int64_t step) {
   axis = checked_axis(axis, x.rank());
   Dims shape = x.shape();
-  shape[axis] = updates.size(axis);
+  shape[axis] = updates.dim(axis);
   updates = conform(updates, shape, "the slice");
   if (step != 1) {
     const Value count = coordinate(updates, axis);
-    const Value places = count * size_like(count, step) + size_like(count, start);
+    const Value places = count * dim_like(count, step) + dim_like(count, start);
     return scatter(x, broadcast_to(places, shape), updates, axis);
   }
   const Dim end = start + shape[axis];
-  Values parts{narrow(x, axis, 0, start), updates, narrow(x, axis, end, x.size(axis) - end)};
-  std::erase_if(parts, [&](Value piece) { return piece.size(axis) == 0; });
+  Values parts{narrow(x, axis, 0, start), updates, narrow(x, axis, end, x.dim(axis) - end)};
+  std::erase_if(parts, [&](Value piece) { return piece.dim(axis) == 0; });
   return parts.empty() ? x : concat(parts, axis);
 }
 
@@ -96,7 +96,7 @@ Value strided(Value x, const Dims& shape, const Dims& strides, const Dim& offset
           strides);
   Value places = broadcast_to(sizes(x.graph(), {offset}, {}), shape);
   for (int64_t axis = 0; axis < places.rank(); ++axis)
-    places = places + coordinate(places, axis) * size_like(places, strides[axis]);
+    places = places + coordinate(places, axis) * dim_like(places, strides[axis]);
   return take(flattened(x), places, 0);
 }
 

@@ -5,7 +5,7 @@
 namespace trivet::ops {
 
 Value Filter::weight(Value distance) const {
-  const Value d = minimum(abs(distance), size_like(distance, radius()));
+  const Value d = minimum(abs(distance), dim_like(distance, radius()));
   const Value one = scalar_like(d, 1);
   if (kind == Interpolation::Linear) return one - d;
   // Keys' cubic, in factors, so that it is exactly 0 at 1 and at 2.
@@ -16,12 +16,12 @@ Value Filter::weight(Value distance) const {
 
 Value is_within(Value position, const Dim& size) {
   return apply(Op::And, {apply(Op::LessEqual, {scalar_like(position, 0), position}),
-                         apply(Op::LessEqual, {position, size_like(position, size - 1)})});
+                         apply(Op::LessEqual, {position, dim_like(position, size - 1)})});
 }
 
 Value clamped_index(Value position, const Dim& size) {
   const Value index = cast(position, DType::I64);
-  return minimum(maximum(index, scalar_like(index, 0)), size_like(index, size - 1));
+  return minimum(maximum(index, scalar_like(index, 0)), dim_like(index, size - 1));
 }
 
 Value weighted(Value x, Value weight) {

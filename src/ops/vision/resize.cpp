@@ -29,7 +29,7 @@ struct Stretch {
 };
 
 Value real(Graph& graph, const Dim& size) {
-  return size_like(scalar(graph, make_scalar(DType::F64, 0)), size);
+  return dim_like(scalar(graph, make_scalar(DType::F64, 0)), size);
 }
 
 Value element(Value vector, int64_t position) {
@@ -57,7 +57,7 @@ class AxisResizer {
       : x_(x),
         stretch_(stretch),
         how_(how),
-        length_(x.size(stretch.axis)),
+        length_(x.dim(stretch.axis)),
         start_(start),
         end_(end) {}
 
@@ -156,7 +156,7 @@ class AxisResizer {
   /// Both have a row of taps for each element of the result.
   Value combine(Value indices, Value weights) const {
     const int64_t axis = stretch_.axis;
-    const Dim& taps = indices.size(1);
+    const Dim& taps = indices.dim(1);
     if (!taps.is_constant() || taps.value() > max_unrolled_taps) {
       const Value terms = weighted(take(x_, indices, axis), along_axis(weights));
       return squeeze(sum(terms, {axis + 1}), {axis + 1});
@@ -184,7 +184,7 @@ std::vector<int64_t> cheapest_order(Value x, const std::vector<Stretch>& stretch
   std::vector<int64_t> order = axis_range(0, std::ssize(stretches));
   std::ranges::sort(order, {}, [&](int64_t i) {
     const int64_t axis = stretches[i].axis;
-    return proves_le(stretches[i].size, x.size(axis)) ? axis : 2 * x.rank() - axis;
+    return proves_le(stretches[i].size, x.dim(axis)) ? axis : 2 * x.rank() - axis;
   });
   return order;
 }
@@ -202,7 +202,7 @@ Value resize(Value x, const std::vector<Stretch>& stretches, const Resampling& h
     const AxisResizer resizer(y, stretches[i], how, bound(i), bound(count + i));
     y = resizer.resize();
     if (!crops) continue;
-    const Value within = is_within(resizer.positions(), x.size(stretches[i].axis));
+    const Value within = is_within(resizer.positions(), x.dim(stretches[i].axis));
     inside = apply(Op::And, {inside, resizer.along_axis(within)});
   }
   if (crops) y = select(inside, y, scalar_like(y, how.outside));
@@ -225,11 +225,11 @@ void check_sizes(Graph& graph, const Axes& axes, const Dims& sizes) {
 /// `length * scale`, rounded down. The product is a float32's, so that 10 times 0.7 is 7.
 Dim scaled_size(const Dim& length, Value scale) {
   if (const std::optional<double> known = known_real(scale)) {
-    require(*known > 0 && *known < max_size, "a scale cannot be {}", *known);
+    require(*known > 0 && *known < max_dim, "a scale cannot be {}", *known);
     const double parts = *known * scale_parts;
     if (parts == std::floor(parts)) return length * static_cast<int64_t>(parts) / scale_parts;
   }
-  return read_size(cast(apply(Op::Floor, {size_like(scale, length) * scale}), DType::I64));
+  return read_size(cast(apply(Op::Floor, {dim_like(scale, length) * scale}), DType::I64));
 }
 
 /// 0 unless `size` is known to be a multiple of `length`.
@@ -246,8 +246,8 @@ void scale_alike(Value x, std::vector<Stretch>& stretches, Fit fit) {
   for (Stretch& stretch : stretches) {
     for (const Stretch& other : given) {
       if (other.axis == stretch.axis) continue;
-      const Dim length = max(x.size(other.axis), 1);
-      const Dim size = (2 * other.size * x.size(stretch.axis) + length) / (2 * length);
+      const Dim length = max(x.dim(other.axis), 1);
+      const Dim size = (2 * other.size * x.dim(stretch.axis) + length) / (2 * length);
       stretch.size = least ? min(stretch.size, size) : max(stretch.size, size);
       const Value ours = stretch.to * other.from;
       const Value theirs = other.to * stretch.from;
@@ -267,8 +267,8 @@ Value resize_to(Value x, const Axes& axes, const Dims& sizes, Fit fit, const Res
   std::vector<Stretch> stretches;
   for (const int64_t axis : distinct_axes(axes, x)) {
     const Dim& size = sizes[stretches.size()];
-    stretches.push_back({axis, size, real(graph, size), real(graph, x.size(axis)),
-                         whole_ratio(size, x.size(axis))});
+    stretches.push_back(
+        {axis, size, real(graph, size), real(graph, x.dim(axis)), whole_ratio(size, x.dim(axis))});
   }
   if (fit != Fit::Stretch) scale_alike(x, stretches, fit);
   return resize(x, stretches, how);
@@ -280,7 +280,7 @@ Value resize_by(Value x, const Axes& axes, Value scales, const Resampling& how) 
   std::vector<Stretch> stretches;
   for (const int64_t axis : distinct_axes(axes, x)) {
     const Value scale = element(scales, std::ssize(stretches));
-    const Dim size = scaled_size(x.size(axis), scale);
+    const Dim size = scaled_size(x.dim(axis), scale);
     const double known = known_real(scale).value_or(0);
     const auto factor = static_cast<int64_t>(known == std::floor(known) ? known : 0);
     stretches.push_back({axis, size, cast(scale, DType::F64), real(x.graph(), 1), factor});
@@ -295,7 +295,7 @@ Value resize_in_steps(Value x, const Axes& axes, const Dims& sizes, const Values
   for (const int64_t axis : distinct_axes(axes, x)) {
     const Dim& size = sizes[stretches.size()];
     const Value step = cast(steps.at(stretches.size()), DType::F64);
-    const bool stays = size == x.size(axis) && known_real(step) == 1;
+    const bool stays = size == x.dim(axis) && known_real(step) == 1;
     stretches.push_back({axis, size, real(x.graph(), 1), step, stays ? 1 : 0});
   }
   return resize(x, stretches, how);
@@ -307,7 +307,7 @@ Value crop_or_pad_centred(Value x, const Axes& axes, const Dims& sizes) {
   Dims after(x.rank(), 0);
   auto size = sizes.begin();
   for (const int64_t axis : distinct_axes(axes, x)) {
-    const Dim growth = *size++ - x.size(axis);
+    const Dim growth = *size++ - x.dim(axis);
     before[axis] = max(growth, 0) / 2 - max(-growth, 0) / 2;
     after[axis] = growth - before[axis];
   }

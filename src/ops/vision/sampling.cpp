@@ -27,7 +27,7 @@ using Pixels = std::function<Value(const Values&)>;
 Value down(Value x) { return apply(Op::Floor, {x}); }
 Value up(Value x) { return apply(Op::Ceil, {x}); }
 Value clamp(Value x, const Dim& low, const Dim& high) {
-  return minimum(maximum(x, size_like(x, low)), size_like(x, high));
+  return minimum(maximum(x, dim_like(x, low)), dim_like(x, high));
 }
 Value only_if(Value test, Value x) { return select(test, x, scalar_like(x, 0)); }
 
@@ -84,8 +84,8 @@ struct GridAxis {
   /// In pixels.
   Value position(Value coordinate) const {
     const Value at = ends == GridEnds::Centres
-                         ? (coordinate + 1) / 2 * size_like(coordinate, size - 1)
-                         : ((coordinate + 1) * size_like(coordinate, size) - 1) / 2;
+                         ? (coordinate + 1) / 2 * dim_like(coordinate, size - 1)
+                         : ((coordinate + 1) * dim_like(coordinate, size) - 1) / 2;
     // No filter reaches the image from further out, and this keeps infinities out of the weights.
     return beyond == Beyond::Reflection ? at : clamp(at, -3, size + 2);
   }
@@ -94,9 +94,8 @@ struct GridAxis {
     if (beyond != Beyond::Reflection) return clamped_index(pixel, size);
     const Value whole = cast(pixel, DType::I64);
     const Dim period = ends == GridEnds::Centres ? 2 * size - 2 : 2 * size;
-    const Value phase = floor_mod(whole, size_like(whole, max(period, 1)));
-    return minimum(phase,
-                   size_like(whole, ends == GridEnds::Centres ? period : period - 1) - phase);
+    const Value phase = floor_mod(whole, dim_like(whole, max(period, 1)));
+    return minimum(phase, dim_like(whole, ends == GridEnds::Centres ? period : period - 1) - phase);
   }
 
   /// `x`, or 0 where `pixel` is one of the zeros.
@@ -108,7 +107,7 @@ struct GridAxis {
     Taps all;
     const Value first = down(at);
     for (int64_t step = 1 - filter.radius(); step <= filter.radius(); ++step) {
-      const Value offset = size_like(at, step);
+      const Value offset = dim_like(at, step);
       const Value pixel = first + offset;
       all.push_back({index(pixel), masked(filter.weight(at - first - offset), pixel)});
     }
@@ -130,13 +129,13 @@ Value swap_groups(Value x) {
 Value convolve_samples(Value samples, Value weights, int64_t groups) {
   const int64_t rank = weights.rank() - 2;
   const Dims pixels = part(samples.shape(), 0, rank + 1);
-  const Dim& taps = samples.size(rank + 1);
-  const Dim depth = taps * weights.size(1);
-  const Value apart = reshape(samples, join(pixels, {taps, groups, weights.size(1)}));
+  const Dim& taps = samples.dim(rank + 1);
+  const Dim depth = taps * weights.dim(1);
+  const Value apart = reshape(samples, join(pixels, {taps, groups, weights.dim(1)}));
   const Value rows = reshape(swap_groups(apart), join(pixels, {groups * depth}));
   const Dims ones(rank, 1);
   const Dims none(rank, 0);
-  const Value matrix = reshape(taps_first(weights), join(ones, {depth, weights.size(0)}));
+  const Value matrix = reshape(taps_first(weights), join(ones, {depth, weights.dim(0)}));
   return channels_first(conv(rows, matrix, {ones, ones, ones, none, none}, groups));
 }
 
@@ -159,10 +158,10 @@ Dim most_samples(Value counts) {
 }
 
 Pixels box_pixels(Value x, const Boxes& boxes, const Dims& bins, const Dims& samples) {
-  const Dim& count = boxes.corners.size(0);
+  const Dim& count = boxes.corners.dim(0);
   const Value images = conform(boxes.images, {count}, "the list of images");
   const Value image = unsqueeze(images, {1, 2, 3, 4, 5});
-  const Dims shape = join(join({count}, bins), join(samples, {x.size(1)}));
+  const Dims shape = join(join({count}, bins), join(samples, {x.dim(1)}));
   return [=, table = channels_last(x)](const Values& at) {
     return pick(table, {image, at[0], at[1]}, {-1, -1, -1, 5}, shape);
   };
@@ -185,7 +184,7 @@ Value grid_sample(Value x, Value grid, Interpolation kind, Beyond beyond, GridEn
   require(grid.rank() == x.rank() && is_float(grid.dtype()),
           "the grid {} does not fit the input {}", grid.type(), x.type());
   const Dims space = part(grid.shape(), 1, -1);
-  grid = conform(grid, join(join({x.size(0)}, space), {rank}), "the grid");
+  grid = conform(grid, join(join({x.dim(0)}, space), {rank}), "the grid");
   const Value table = kind == Interpolation::Nearest ? x : to_real(x);
   Axes axes{0, 1};
   axes.resize(x.rank(), -1);
@@ -195,7 +194,7 @@ Value grid_sample(Value x, Value grid, Interpolation kind, Beyond beyond, GridEn
   std::vector<GridAxis> lines;
   Values positions;
   for (int64_t i = 0; i < rank; ++i) {
-    lines.push_back({x.size(i + 2), beyond, ends});
+    lines.push_back({x.dim(i + 2), beyond, ends});
     positions.push_back(lines[i].position(narrow(channels_first(grid), 1, rank - 1 - i, 1)));
   }
   if (kind != Interpolation::Nearest) {
@@ -217,15 +216,15 @@ Value affine_grid(Value theta, const Dims& space, GridEnds ends) {
   const int64_t rank = std::ssize(space);
   require(theta.rank() == 3 && is_float(theta.dtype()), "{} does not hold affine maps",
           theta.type());
-  theta = conform(theta, {theta.size(0), rank, rank + 1}, "the list of affine maps");
+  theta = conform(theta, {theta.dim(0), rank, rank + 1}, "the list of affine maps");
   const auto column = [&](int64_t j) {
-    return reshape(narrow(theta, 2, j, 1), join(join({theta.size(0)}, Dims(rank, 1)), {rank}));
+    return reshape(narrow(theta, 2, j, 1), join(join({theta.dim(0)}, Dims(rank, 1)), {rank}));
   };
   Value grid = column(rank);
   for (int64_t i = 0; i < rank; ++i) {
     const Dim span = ends == GridEnds::Centres ? max(space[i] - 1, 1) : space[i];
-    const Value steps = count_up(theta, space[i], rank - i) * 2 - size_like(theta, space[i] - 1);
-    grid = grid + steps / size_like(theta, span) * column(rank - 1 - i);
+    const Value steps = count_up(theta, space[i], rank - i) * 2 - dim_like(theta, space[i] - 1);
+    grid = grid + steps / dim_like(theta, span) * column(rank - 1 - i);
   }
   return grid;
 }
@@ -235,31 +234,31 @@ Value deformable_convolution(Value x, Value weights, Value offsets, Value mask,
   const int64_t rank = std::ssize(spatial_axes(x));
   require(groups >= 1 && offset_groups >= 1, "there cannot be {} groups and {} groups of offsets",
           groups, offset_groups);
-  x.graph().check_equal(groups * weights.size(1) % offset_groups, 0,
+  x.graph().check_equal(groups * weights.dim(1) % offset_groups, 0,
                         "{} channels do not divide into {} groups of offsets",
-                        {groups * weights.size(1), offset_groups});
+                        {groups * weights.dim(1), offset_groups});
   const Dim taps = product(window.size);
-  const Dim shared = groups * weights.size(1) / offset_groups;
-  x = conform(x, join({x.size(0), offset_groups * shared}, part(x.shape(), 2)), "the input");
+  const Dim shared = groups * weights.dim(1) / offset_groups;
+  x = conform(x, join({x.dim(0), offset_groups * shared}, part(x.shape(), 2)), "the input");
   const Dims space = window.result_shape(part(x.shape(), 2));
-  const Dims pixels = join({x.size(0)}, space);
+  const Dims pixels = join({x.dim(0)}, space);
   // As [batch, space..., taps, offset_groups, count].
   const auto per_tap = [&](Value given, int64_t count, const std::string& what) {
     const Value checked =
-        conform(given, join({x.size(0), offset_groups * taps * count}, space), what);
+        conform(given, join({x.dim(0), offset_groups * taps * count}, space), what);
     return swap_groups(reshape(channels_last(checked), join(pixels, {offset_groups, taps, count})));
   };
   const Value moves = per_tap(offsets, rank, "the tensor of offsets");
   std::vector<Taps> around;
   for (int64_t i = 0; i < rank; ++i) {
     const Value tap = broadcast_to(count_up(x, window.size[i], rank - 1 - i), window.size);
-    const Value home = count_up(x, space[i], rank + 2 - i) * size_like(x, window.strides[i]) +
-                       reshape(tap, {taps, 1, 1}) * size_like(x, window.dilations[i]) -
-                       size_like(x, window.before[i]);
-    around.push_back(linear_taps(home + narrow(moves, -1, i, 1), x.size(i + 2)));
+    const Value home = count_up(x, space[i], rank + 2 - i) * dim_like(x, window.strides[i]) +
+                       reshape(tap, {taps, 1, 1}) * dim_like(x, window.dilations[i]) -
+                       dim_like(x, window.before[i]);
+    around.push_back(linear_taps(home + narrow(moves, -1, i, 1), x.dim(i + 2)));
   }
   const Value table = reshape(channels_last(x),
-                              join(join({x.size(0)}, part(x.shape(), 2)), {offset_groups, shared}));
+                              join(join({x.dim(0)}, part(x.shape(), 2)), {offset_groups, shared}));
   Axes axes{0};
   axes.resize(rank + 1, -1);
   axes.insert(axes.end(), {rank + 2, rank + 3});
@@ -275,10 +274,10 @@ Value roi_align(Value x, const Boxes& boxes, const Dims& bins, int64_t samples, 
   std::vector<Taps> taps;
   Dims most;
   for (int64_t i = 0; i < 2; ++i) {
-    const Dim& size = x.size(i + 2);
+    const Dim& size = x.dim(i + 2);
     const Value start = corner(boxes, i, false);
-    const Value bin = (corner(boxes, i, true) - start) / size_like(x, bins[i]);
-    const Value count = samples > 0 ? size_like(x, samples) : up(bin);
+    const Value bin = (corner(boxes, i, true) - start) / dim_like(x, bins[i]);
+    const Value count = samples > 0 ? dim_like(x, samples) : up(bin);
     most.push_back(samples > 0 ? Dim(samples) : most_samples(count));
     const Value sample = sample_numbers(x, i, most[i]);
     // A box that needs fewer samples repeats its last, which only a sum has to leave out.
@@ -301,10 +300,10 @@ Value max_roi_pool(Value x, const Boxes& boxes, const Dims& bins) {
   Values filled;
   Dims most;
   for (int64_t i = 0; i < 2; ++i) {
-    const Dim& size = x.size(i + 2);
+    const Dim& size = x.dim(i + 2);
     const Value start = whole(corner(boxes, i, false));
     const Value length = maximum(whole(corner(boxes, i, true)) - start + 1, scalar_like(x, 1));
-    const Value bin = length / size_like(x, bins[i]);
+    const Value bin = length / dim_like(x, bins[i]);
     const Value number = bin_numbers(x, i, bins[i]);
     const Value first = clamp(down(number * bin) + start, 0, size);
     const Value end = clamp(up((number + 1) * bin) + start, 0, size);

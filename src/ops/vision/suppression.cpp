@@ -78,7 +78,7 @@ Iteration keep_best(Value left, Value boxes, const Edges& edges, Value max_overl
 Value non_max_suppression(Value boxes, Value scores, const Suppression& options) {
   require(scores.rank() == 3 && is_float(scores.dtype()),
           "the scores must be floats of shape [batch,classes,boxes], but are {}", scores.type());
-  boxes = conform(boxes, {scores.size(0), scores.size(2), 4}, "the boxes");
+  boxes = conform(boxes, {scores.dim(0), scores.dim(2), 4}, "the boxes");
   if (product(scores.shape()) == 0) return sizes(scores.graph(), {}, {0, 3});
   const Candidates candidates = find_candidates(scores, options.score_floor);
   Edges edges = edges_of(boxes, options.format);
@@ -89,7 +89,7 @@ Value non_max_suppression(Value boxes, Value scores, const Suppression& options)
     return keep_best(state[0], region.capture(candidates.boxes), inner,
                      region.capture(options.max_overlap));
   };
-  const Dim count = min(options.most, candidates.boxes.size(-1));
+  const Dim count = min(options.most, candidates.boxes.dim(-1));
   const Value kept = transpose(loop(scores.graph(), count, {candidates.valid}, body)[1], {1, 2, 0});
   const Value places = transpose_matrix(nonzero(kept));
   return concat({narrow(places, 1, 0, 2), unsqueeze(gather_nd(kept, places, 0) - 1, {1})}, 1);

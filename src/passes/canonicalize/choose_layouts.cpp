@@ -21,9 +21,9 @@ bool picks_along_one_axis(const Node& node) {
 
 /// Whether the node treats all axes alike, so that permuting its attributes permutes its result.
 bool commutes_with_transpose(const Node& node) {
-  return node.role == Role::Pointwise || node.role == Role::Reduction || node.is(prim::broadcast) ||
-         node.is(prim::slice) || node.is(prim::pad) || node.is(prim::concat) ||
-         picks_along_one_axis(node);
+  return node.role == Role::Elementwise || node.role == Role::Reduction ||
+         node.is(prim::broadcast) || node.is(prim::slice) || node.is(prim::pad) ||
+         node.is(prim::concat) || picks_along_one_axis(node);
 }
 
 /// The attributes for operands that have not yet been transposed by `order`.
@@ -67,13 +67,13 @@ std::optional<Run> next_run(const Dims& from, const Dims& to, int64_t i, int64_t
   return found;
 }
 
-/// The runs of a reshape of `turned`, in the order that they had before that transpose.
-std::vector<Run> untransposed_runs(Value turned, const Dims& shape) {
-  const ops::Axes order = turned->integers("order");
+/// The runs of a reshape of `transposed`, in the order that they had before that transpose.
+std::vector<Run> untransposed_runs(Value transposed, const Dims& shape) {
+  const ops::Axes order = transposed->integers("order");
   std::multimap<int64_t, Run> by_place;
   int64_t place = 0;  // A new axis of 1 stays behind the run before it.
-  for (int64_t i = 0, j = 0; i < turned.rank() || j < std::ssize(shape);) {
-    std::optional<Run> run = next_run(turned.shape(), shape, i, j);
+  for (int64_t i = 0, j = 0; i < transposed.rank() || j < std::ssize(shape);) {
+    std::optional<Run> run = next_run(transposed.shape(), shape, i, j);
     if (!run) return {};
     i += std::ssize(run->from);
     j += std::ssize(run->to);
@@ -92,15 +92,15 @@ class TransposeSinker {
     if (node.role == Role::Anchor && !node.is(prim::matmul) && !is_ordering(node))
       return image(out.copy(node, operands));
     if (continues_image(node, operands)) return image(out.copy(node, operands));
-    if (node.is(prim::transpose) && is_turned_image(operands[0])) {
+    if (node.is(prim::transpose) && is_transposed_image(operands[0])) {
       return ops::transpose(operands[0]->operands[0],
                             permute(operands[0]->integers("order"), node.integers("order")));
     }
-    if (node.is(prim::reshape) && is_turned_image(operands[0]))
+    if (node.is(prim::reshape) && is_transposed_image(operands[0]))
       return reshape_first(operands[0], node.list("shape"));
     if (!commutes_with_transpose(node)) return {};
     const auto found = std::ranges::find_if(operands, [&](Value operand) {
-      return is_turned_image(operand) && operand.rank() == Value(&node).rank();
+      return is_transposed_image(operand) && operand.rank() == Value(&node).rank();
     });
     if (found == operands.end()) return {};
     const ops::Axes order = (*found)->integers("order");
@@ -114,19 +114,19 @@ class TransposeSinker {
   }
 
  private:
-  bool is_turned_image(Value x) const {
+  bool is_transposed_image(Value x) const {
     return x->is(prim::transpose) && images_.contains(x->operands[0]->id);
   }
 
   /// Splits and merges the axes of the image itself, as a shuffle of channels needs.
-  Value reshape_first(Value turned, const Dims& shape) {
+  Value reshape_first(Value transposed, const Dims& shape) {
     Run all;
-    for (const Run& run : untransposed_runs(turned, shape)) {
+    for (const Run& run : untransposed_runs(transposed, shape)) {
       all.from.insert(all.from.end(), run.from.begin(), run.from.end());
       all.to.insert(all.to.end(), run.to.begin(), run.to.end());
     }
     if (std::ranges::is_sorted(all.to)) return {};
-    const Value x = ops::transpose(turned->operands[0], all.from);
+    const Value x = ops::transpose(transposed->operands[0], all.from);
     return ops::transpose(image(ops::reshape(x, permute(shape, all.to))), inverse_order(all.to));
   }
 

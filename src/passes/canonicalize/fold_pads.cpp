@@ -2,7 +2,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "ops/math/math.h"
-#include "passes/analysis/forms.h"
+#include "passes/analysis/patterns.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -25,10 +25,11 @@ bool widens_space(const Dims& amounts) {
 Value fold_pad(Graph& out, const Node& node, Values operands) {
   if (!has_window(node)) return {};
   // The pad of a channels-first input is still before its transpose.
-  const bool turned = operands[0]->is(prim::transpose);
-  const Value pad = turned ? operands[0]->operands[0] : operands[0];
+  const bool transposed = operands[0]->is(prim::transpose);
+  const Value pad = transposed ? operands[0]->operands[0] : operands[0];
   if (!pad->is(prim::pad) || !is_neutral(node, pad->operands[1])) return {};
-  const ops::Axes order = turned ? operands[0]->integers("order") : ops::axis_range(0, pad.rank());
+  const ops::Axes order =
+      transposed ? operands[0]->integers("order") : ops::axis_range(0, pad.rank());
   Attributes attributes = node.attributes;
   for (const char* side : {"before", "after"}) {
     const Dims amounts = permute(pad->list(side), order);

@@ -3,7 +3,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
-#include "passes/analysis/forms.h"
+#include "passes/analysis/patterns.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -27,7 +27,7 @@ Value transpose(Value x, const ops::Axes& order) {
   }
   // Moving only axes of 1 leaves the elements in their order.
   ops::Axes moved = order;
-  std::erase_if(moved, [&](int64_t axis) { return x.size(axis) == 1; });
+  std::erase_if(moved, [&](int64_t axis) { return x.dim(axis) == 1; });
   return std::ranges::is_sorted(moved) ? reshape(x, shape) : ops::transpose(x, order);
 }
 
@@ -37,7 +37,7 @@ Value broadcast(Value x, const Dims& shape) {
   return stretches ? ops::broadcast_to(x, shape) : reshape(x, shape);
 }
 
-/// A pointwise operation on broadcasts alone can be done before them, on fewer elements.
+/// A elementwise operation on broadcasts alone can be done before them, on fewer elements.
 Value broadcast_later(Graph& out, const Node& node, const Values& operands) {
   const Dims& full = operands[0].shape();
   if (operands.size() == 1 && operands[0]->is(prim::reshape)) {
@@ -50,7 +50,7 @@ Value broadcast_later(Graph& out, const Node& node, const Values& operands) {
     if (!operand->is(prim::broadcast)) return {};
     const Value small = operand->operands[0];
     for (int64_t i = 1; i <= small.rank(); ++i) {
-      if (small.size(-i) != 1) shape.end()[-i] = full.end()[-i];
+      if (small.dim(-i) != 1) shape.end()[-i] = full.end()[-i];
     }
   }
   if (shape == full) return {};
@@ -75,9 +75,9 @@ Value other_than(double neutral, Value a, Value b) {
 std::optional<Dim> known_element(Value x) {
   if (x.dtype() != DType::I64) return std::nullopt;
   if (const std::optional<Scalar> number = ops::known_scalar(x))
-    return std::abs(number->integer / 2) < max_size ? std::optional(number->integer) : std::nullopt;
+    return std::abs(number->integer / 2) < max_dim ? std::optional(number->integer) : std::nullopt;
   while (views_operand(*x)) x = x->operands[0];
-  return x->is(prim::iota) ? std::optional(Dim::variable(x.size(0))) : std::nullopt;
+  return x->is(prim::iota) ? std::optional(Dim::variable(x.dim(0))) : std::nullopt;
 }
 
 /// True, where each element of `a` is at least `margin` less than any of `b`. Exporters compare
@@ -96,7 +96,7 @@ Value algebra(Op op, const Values& operands) {
   const double zero = is_float(a.dtype()) ? -0.0 : 0.0;
   switch (op) {
     case Op::Neg:
-    case Op::Not: return pointwise_op(*a) == op ? a->operands[0] : Value();
+    case Op::Not: return elementwise_op(*a) == op ? a->operands[0] : Value();
     case Op::Add: return other_than(zero, a, b);
     case Op::Mul: return other_than(1, a, b);
     case Op::Sub: return is_exactly(b, 0) ? a : Value();
@@ -109,8 +109,8 @@ Value algebra(Op op, const Values& operands) {
   }
 }
 
-/// A 16-bit float that is widened and then rounded again is what it was.
-bool undoes_widening(const Node& node, Value x) {
+/// A 16-bit float that is upcast and then rounded again is what it was.
+bool undoes_upcast(const Node& node, Value x) {
   const DType type = node.definition->type.dtype;
   return is_half(type) && node.is(prim::cast(type)) && x->is(prim::cast(DType::F32)) &&
          x->operands[0].dtype() == type;
@@ -120,9 +120,9 @@ Value simplify_node(Graph& out, const Node& node, const Values& operands) {
   if (node.is(prim::reshape)) return reshape(operands[0], node.list("shape"));
   if (node.is(prim::transpose)) return transpose(operands[0], node.integers("order"));
   if (node.is(prim::broadcast)) return broadcast(operands[0], node.list("shape"));
-  if (node.role != Role::Pointwise) return {};
-  if (undoes_widening(node, operands[0])) return operands[0]->operands[0];
-  const std::optional<Op> op = pointwise_op(node);
+  if (node.role != Role::Elementwise) return {};
+  if (undoes_upcast(node, operands[0])) return operands[0]->operands[0];
+  const std::optional<Op> op = elementwise_op(node);
   const Value simpler = op ? algebra(*op, operands) : Value();
   return simpler ? simpler : broadcast_later(out, node, operands);
 }

@@ -11,14 +11,14 @@ namespace {
 /// if that is not what `rows` is, or if the transpose moves any other axis.
 ops::Axes order_in_a_row(Value rows) {
   if (!rows->is(prim::reshape) || !rows->operands[0]->is(prim::transpose)) return {};
-  const Value turned = rows->operands[0];
-  ops::Axes order = turned->integers("order");
+  const Value transposed = rows->operands[0];
+  ops::Axes order = transposed->integers("order");
   int64_t kept = 0;
-  while (kept < turned.rank() && order[kept] == kept &&
-         product(part(turned.shape(), kept)) != rows.size(-1))
+  while (kept < transposed.rank() && order[kept] == kept &&
+         product(part(transposed.shape(), kept)) != rows.dim(-1))
     ++kept;
-  const Dims row = part(turned.shape(), kept);
-  if (!constants(row) || product(row) != rows.size(-1)) return {};
+  const Dims row = part(transposed.shape(), kept);
+  if (!constants(row) || product(row) != rows.dim(-1)) return {};
   order.erase(order.begin(), order.begin() + kept);
   for (int64_t& axis : order) axis -= kept;
   return order;
@@ -29,16 +29,16 @@ Value absorb_flatten(Graph& out, const Node& product, const Values& operands) {
   const Value packed = operands[1];
   const ops::Axes order = order_in_a_row(rows);
   if (order.empty()) return {};
-  const Value turned = rows->operands[0];
+  const Value transposed = rows->operands[0];
   const Constant& weights = packed->operands[0]->constant;
   // The depth stays in several axes until it is packed, since merging them would take a copy.
-  std::vector<int64_t> apart = *constants(part(turned.shape(), -std::ssize(order)));
+  std::vector<int64_t> apart = *constants(part(transposed.shape(), -std::ssize(order)));
   apart.push_back(weights.shape().back());
   ops::Axes back = inverse_order(order);
   back.push_back(std::ssize(order));
   const Value repacked =
       out.copy(*packed, {out.constant(weights.reshaped(apart).transposed(back))});
-  return out.copy(product, {ops::reshape(turned->operands[0], rows.shape()),
+  return out.copy(product, {ops::reshape(transposed->operands[0], rows.shape()),
                             ops::reshape(repacked, packed.shape())});
 }
 

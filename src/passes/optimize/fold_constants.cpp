@@ -32,7 +32,7 @@ std::optional<Constant> stream(const Node& node, const Values& operands) {
     const auto steps = constants(node.list("steps"));
     if (starts && steps) return x.sliced(*starts, *steps, *shape);
   }
-  if (node.is(prim::pack) && widened(x.dtype()) == DType::F32) {
+  if (node.is(prim::pack) && compute_type(x.dtype()) == DType::F32) {
     return x.packed(node.integers("groups")[0], node.integers("width")[0]);
   }
   return std::nullopt;
@@ -74,7 +74,7 @@ std::optional<Constant> stream_arithmetic(const Node& node, const Values& operan
     const bool streams = type == DType::F32 || (is_half(type) && operands[0].dtype() == DType::F32);
     return streams ? std::optional(operands[0]->constant.cast(type)) : std::nullopt;
   }
-  const std::optional<Op> op = pointwise_op(node);
+  const std::optional<Op> op = elementwise_op(node);
   const bool commutes = op == Op::Add || op == Op::Mul;
   if (type != DType::F32 || (!commutes && op != Op::Sub && op != Op::Div)) return std::nullopt;
   const size_t side = commutes && broadcast_in(operands[0]) ? 1 : 0;
@@ -85,12 +85,12 @@ std::optional<Constant> stream_arithmetic(const Node& node, const Values& operan
   return x.reshaped(*shape).combined(*op, other->operands[0]->constant).reshaped(x.shape());
 }
 
-/// The nodes that the weights of a product or a convolution are made from, element by element.
+/// The nodes that the weights of a matmul or a convolution are made from, element by element.
 std::vector<bool> weight_nodes(const Graph& graph) {
   std::vector<bool> found(graph.nodes().size());
   for (const Node& node : std::views::reverse(graph.nodes())) {
     if (node.is(prim::matmul) || node.is(prim::conv)) found[node.operands[1]->id] = true;
-    if (!found[node.id] || (node.role != Role::View && node.role != Role::Pointwise)) continue;
+    if (!found[node.id] || (node.role != Role::View && node.role != Role::Elementwise)) continue;
     for (const Value operand : node.operands) found[operand->id] = true;
   }
   return found;
@@ -112,7 +112,7 @@ Value fold(Graph& out, const Node& node, const Values& operands, bool is_weight,
   if (!std::ranges::all_of(operands, is_constant)) return {};
   if (const auto lazy = stream(node, operands)) return out.constant(*lazy);
   if (!is_small_and_static(node)) {
-    // Only weights gain by being widened now, since they get packed. A table would merely grow.
+    // Only weights gain by being upcast now, since they get packed. A table would merely grow.
     auto lazy = is_weight ? stream_arithmetic(node, operands) : std::nullopt;
     if (node.is(prim::concat)) lazy = stream_concat(node, operands, !after_concat);
     return lazy ? out.constant(*lazy) : Value();

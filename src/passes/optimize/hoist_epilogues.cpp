@@ -3,7 +3,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "ops/math/math.h"
-#include "passes/analysis/forms.h"
+#include "passes/analysis/patterns.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -14,7 +14,7 @@ constexpr size_t max_steps = 32;
 constexpr size_t max_layers = 32;
 constexpr int64_t max_columns = 1 << 16;
 
-/// Pointwise work on `source` and on constant rows. Nothing outside uses any but the last step.
+/// Elementwise work on `source` and on constant rows. Nothing outside uses any but the last step.
 struct Epilogue {
   Value source;
   Values steps;
@@ -29,20 +29,20 @@ struct Layer {
 };
 
 bool has_few_columns(Value x) {
-  return x.rank() > 0 && x.size(-1).is_constant() && x.size(-1).value() <= max_columns;
+  return x.rank() > 0 && x.dim(-1).is_constant() && x.dim(-1).value() <= max_columns;
 }
 
 /// Whether each element of the operands of `node` keeps a column that its own column decides.
 bool keeps_columns(const Node& node) {
   const Value x(&node);
-  if (!has_few_columns(x) || x.size(-1) == 0) return false;
+  if (!has_few_columns(x) || x.dim(-1) == 0) return false;
   if (node.is(prim::concat)) return true;
   if (node.is(prim::transpose)) return shows_whole_rows(node);
   if (node.is(prim::slice))
     return shows_whole_rows(node) && node.list("steps") == Dims(x.rank(), 1);
   if (!node.is(prim::reshape) || node.operands[0].rank() == 0) return false;
-  const Dim& longer = node.operands[0].size(-1);
-  return longer.is_constant() && longer % x.size(-1) == 0;
+  const Dim& longer = node.operands[0].dim(-1);
+  return longer.is_constant() && longer % x.dim(-1) == 0;
 }
 
 class Hoister {
@@ -92,7 +92,8 @@ class Hoister {
     const auto is_at_hand = [&](Value x) { return is_member(x) || row_constant(x); };
     while (!open.empty() && steps.size() < max_steps) {
       const Value step(&source.graph().nodes()[open.extract(open.begin()).value()]);
-      if (step->role != Role::Pointwise || !std::ranges::all_of(step->operands, is_at_hand)) break;
+      if (step->role != Role::Elementwise || !std::ranges::all_of(step->operands, is_at_hand))
+        break;
       steps.push_back(step);
       uses_left -= std::ranges::count_if(step->operands, is_member);
       if (uses_left == 0 && step.dtype() == source.dtype()) longest.steps = steps;
@@ -106,7 +107,7 @@ class Hoister {
   /// The layers that `source` is put together from. None unless it is their only use.
   std::vector<Layer> find_layers(Value source) const {
     std::vector<Layer> layers;
-    std::vector<Layer> open{{source, ops::axis_range(0, source.size(-1).value())}};
+    std::vector<Layer> open{{source, ops::axis_range(0, source.dim(-1).value())}};
     while (!open.empty()) {
       const auto [x, columns] = open.back();
       open.pop_back();
@@ -115,7 +116,7 @@ class Hoister {
       for (const Value operand : x->operands) {
         const bool fits = is_layer_[operand->id] || keeps_columns(*operand);
         if (!fits || uses_[operand->id] != 1 || !has_few_columns(operand)) return {};
-        Layer next{operand, Columns(operand.size(-1).value())};
+        Layer next{operand, Columns(operand.dim(-1).value())};
         if (!side_by_side) column = 0;
         for (int64_t& each : next.columns) each = columns[column++ % columns.size()];
         (is_layer_[operand->id] ? layers : open).push_back(std::move(next));

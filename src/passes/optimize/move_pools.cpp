@@ -5,7 +5,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
-#include "passes/analysis/forms.h"
+#include "passes/analysis/patterns.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -20,8 +20,7 @@ bool is_unpadded(const Window& window) {
 }
 
 bool mixes_only_channels(Value x) {
-  if (!x->is(prim::conv) || !is_contraction(*x) || !x->operands[1]->is(prim::constant))
-    return false;
+  if (!x->is(prim::conv) || !is_gemm(*x) || !x->operands[1]->is(prim::constant)) return false;
   const Window window = Window::of(*x);
   return product(window.size) == 1 && product(window.strides) == 1 && is_unpadded(window);
 }
@@ -32,20 +31,20 @@ Dim gain_by_pooling_first(const Node& pool, Value conv) {
   const Dim pooled = product(part(Value(&pool).shape(), 1, -1));
   const bool is_known = pixels.is_constant() && pooled.is_constant() && pooled != 0;
   const Dim shrinking = is_known ? pixels / pooled : product(pool.list("strides"));
-  const Dim& in = conv->operands[0].size(-1);
-  const Dim& out = conv.size(-1);
+  const Dim& in = conv->operands[0].dim(-1);
+  const Dim& out = conv.dim(-1);
   return (shrinking - 1) * (in / conv->list("groups")[0]) * out +
          cost_of_a_tap * product(pool.list("size")) * (out - in);
 }
 
-/// An infinite weight times a sum is infinite, where the sum of the products may be a NaN.
+/// An infinite weight times a sum is infinite, where the sum of the matmuls may be a NaN.
 bool has_finite_weights(const Node& conv) {
   return std::isfinite(conv.operands[1]->constant.bound());
 }
 
 /// Whether `x` is the same in all channels of a pixel.
 bool is_per_pixel(Value x) {
-  return x->is(prim::broadcast) && (x->operands[0].rank() == 0 || x->operands[0].size(-1) == 1);
+  return x->is(prim::broadcast) && (x->operands[0].rank() == 0 || x->operands[0].dim(-1) == 1);
 }
 
 class PoolMover {
@@ -78,7 +77,7 @@ class PoolMover {
   /// For a pool of a convolution, which may have a bias.
   Value pool_first(Graph& out, const Node& pool) const {
     const Value x = pool.operands[0];
-    const bool has_bias = pointwise_op(*x) == Op::Add && row_constant(x->operands[1]);
+    const bool has_bias = elementwise_op(*x) == Op::Add && row_constant(x->operands[1]);
     const Value conv = has_bias ? x->operands[0] : x;
     if (!mixes_only_channels(conv) || uses_[x->id] != 1 || uses_[conv->id] != 1) return {};
     // At the border, the bias would be added fewer times.
@@ -96,7 +95,7 @@ class PoolMover {
   /// For a convolution of a pool, which may be divided by the number of its taps.
   Value convolve_first(Graph& out, const Node& conv) const {
     const Value x = conv.operands[0];
-    const std::optional<Op> op = pointwise_op(*x);
+    const std::optional<Op> op = elementwise_op(*x);
     const bool is_mean = (op == Op::Div || op == Op::Mul) && is_per_pixel(x->operands[1]);
     const Value pool = is_mean ? x->operands[0] : x;
     if (!pool->is(prim::pool(Op::Add)) || uses_[x->id] != 1 || uses_[pool->id] != 1) return {};

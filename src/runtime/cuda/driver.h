@@ -90,7 +90,7 @@ struct Call {
   Result (*unchecked)(Args...);
 };
 
-/// Addresses on a card are plain pointers here: all memory shares one address space.
+/// Addresses on a GPU are plain pointers here: all memory shares one address space.
 struct Driver {
   Call<unsigned> init{"cuInit"};
   Call<int*> count_devices{"cuDeviceGetCount"};

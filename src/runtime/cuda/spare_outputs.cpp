@@ -53,7 +53,7 @@ void SpareOutputs::fence_dropped() {
     const std::scoped_lock lock(dropped_mutex_);
     blocks.swap(dropped_);
   }
-  if (!blocks.empty()) resting_.push_back({card_.fence(), std::move(blocks)});
+  if (!blocks.empty()) resting_.push_back({gpu_.fence(), std::move(blocks)});
 }
 
 void SpareOutputs::reclaim() {

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <utility>
 
-#include "runtime/cuda/card.h"
+#include "runtime/cuda/device.h"
 
 namespace trivet::runtime {
 
@@ -18,12 +18,12 @@ namespace trivet::runtime {
 /// serves again. Any thread may call any of these.
 class SpareOutputs {
  public:
-  explicit SpareOutputs(const Card& card) : card_(card) {}
+  explicit SpareOutputs(const CudaDevice& gpu) : gpu_(gpu) {}
 
   /// Never waits, and does not call the driver.
   void put(int64_t bytes, std::shared_ptr<std::byte> memory);
 
-  /// A block of that size which no stream uses any more, or null. Needs a `Card::Scope`.
+  /// A block of that size which no stream uses any more, or null. Needs a `CudaDevice::Scope`.
   std::shared_ptr<std::byte> take(int64_t bytes);
 
   void clear();
@@ -42,7 +42,7 @@ class SpareOutputs {
   void reclaim();
   bool is_backed_up() const;
 
-  const Card& card_;
+  const CudaDevice& gpu_;
   std::mutex mutex_;           ///< Locked before the other.
   std::deque<Batch> resting_;  ///< The oldest is first.
   Blocks idle_;

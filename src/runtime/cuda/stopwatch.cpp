@@ -6,7 +6,7 @@ using cu::driver;
 
 void Stopwatch::mark(cu::Stream stream) {
   if (marks_ == events_.size()) {
-    events_.push_back(card_.make(driver().create_event, driver().destroy_event, 0U));
+    events_.push_back(gpu_.make(driver().create_event, driver().destroy_event, 0U));
   }
   driver().record_event(events_[marks_++].get(), stream);
 }

@@ -1,16 +1,16 @@
-// Timing by a card's own clock. All of this needs a `Card::Scope`.
+// Timing by a GPU's own clock. All of this needs a `CudaDevice::Scope`.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "runtime/cuda/card.h"
+#include "runtime/cuda/device.h"
 
 namespace trivet::runtime {
 
 class Stopwatch {
  public:
-  explicit Stopwatch(const Card& card) : card_(card) {}
+  explicit Stopwatch(const CudaDevice& gpu) : gpu_(gpu) {}
 
   /// Notes when the stream's work so far has ended. The marks are numbered from 0.
   void mark(cu::Stream stream);
@@ -21,7 +21,7 @@ class Stopwatch {
   double seconds_between(size_t first, size_t second) const;
 
  private:
-  const Card& card_;
+  const CudaDevice& gpu_;
   std::vector<std::shared_ptr<cu::OpaqueEvent>> events_;
   size_t marks_ = 0;
 };

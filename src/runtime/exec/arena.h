@@ -1,4 +1,4 @@
-// Large blocks of memory, on the host or on a card.
+// Large blocks of memory, on the host or on a GPU.
 #pragma once
 
 #include <cstddef>

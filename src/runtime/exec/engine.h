@@ -1,4 +1,4 @@
-// What carries out the executors' orders: the CPU's threads, or a stream on a card.
+// What carries out the executors' orders: the CPU's threads, or a stream on a GPU.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +15,7 @@ namespace trivet::runtime {
 struct Plan;
 struct Run;
 
-/// The kernels' scratch memory: a piece for each of the CPU's threads, or one for a whole card.
+/// The kernels' scratch memory: a piece for each of the CPU's threads, or one for a whole GPU.
 struct Scratch {
   /// From one piece to the next, for pieces of `bytes`.
   static int64_t stride_for(int64_t bytes) { return round_up(bytes, cache_line); }

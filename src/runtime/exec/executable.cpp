@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "runtime/cpu/cpu_engine.h"
-#include "runtime/cuda/card_engine.h"
-#include "runtime/cuda/card_model.h"
+#include "runtime/cpu/engine.h"
+#include "runtime/cuda/engine.h"
+#include "runtime/cuda/gpu_model.h"
 #include "runtime/exec/variants.h"
 #include "support/error.h"
 
@@ -35,7 +35,7 @@ std::vector<std::span<const std::byte>> find_next_weights(const Program& program
 
 Device choose_device(const Variant& variant, const std::string& name) {
   if (!name.empty()) return parse_device(name);
-  return is_for_card(variant) ? Device{0} : Device{};
+  return is_for_gpu(variant) ? Device{0} : Device{};
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ void Executable::prepare() const {
   if (device_.is_host() && !missing_features(variant()).empty()) refuse_cpu(all_variants());
   check_weights();
   if (!device_.is_host()) {
-    on_card_ = std::make_shared<const CardModel>(*this);
+    on_gpu_ = std::make_shared<const GpuModel>(*this);
   } else if (!program().kernels.empty()) {
     load_code();
   }
@@ -91,11 +91,11 @@ void Executable::prepare() const {
 }
 
 std::unique_ptr<Engine> Executable::make_engine() const {
-  return device_.is_host() ? make_cpu_engine(*this) : make_card_engine(*this);
+  return device_.is_host() ? make_cpu_engine(*this) : make_gpu_engine(*this);
 }
 
 void Executable::load_code() const {
-  const SharedObject& code = code_.emplace(code_bytes_);
+  const SharedLibrary& code = code_.emplace(code_bytes_);
   kernels_.clear();
   for (const std::string& name : program().kernels) {
     kernels_.push_back(reinterpret_cast<KernelFunction>(code.find(name)));

@@ -8,12 +8,12 @@
 #include "format/artifact.h"
 #include "format/kernel_abi.h"
 #include "platform/fork_safe_mutex.h"
-#include "platform/shared_object.h"
+#include "platform/shared_library.h"
 
 namespace trivet::runtime {
 
 class Engine;
-struct CardModel;
+struct GpuModel;
 
 class Executable {
  public:
@@ -34,7 +34,7 @@ class Executable {
   /// Whether the program has weights that the artifact was made without.
   bool lacks_weights() const;
 
-  /// Each of the CPU's threads has scratch memory of its own. A card's blocks share theirs.
+  /// Each of the CPU's threads has scratch memory of its own. A GPU's blocks share theirs.
   int scratch_pieces(int threads) const { return device_.is_host() ? threads : 1; }
 
   /// Throws ModelError if the weights are damaged. Once they have passed, it reads them no more.
@@ -48,7 +48,7 @@ class Executable {
 
   std::unique_ptr<Engine> make_engine() const;
   KernelFunction kernel(uint32_t index) const { return kernels_[index]; }  ///< For a CPU.
-  const CardModel& on_card() const { return *on_card_; }                   ///< For a card.
+  const GpuModel& on_gpu() const { return *on_gpu_; }                      ///< For a GPU.
 
   /// What the launch at this position among the instructions should prefetch, if anything.
   std::span<const std::byte> next_weights(size_t position) const { return next_weights_[position]; }
@@ -66,9 +66,9 @@ class Executable {
   mutable std::atomic<bool> weights_are_intact_ = false;
   mutable ForkSafeMutex preparing_;
   mutable std::atomic<bool> prepared_ = false;
-  mutable std::optional<SharedObject> code_;
+  mutable std::optional<SharedLibrary> code_;
   mutable std::vector<KernelFunction> kernels_;
-  mutable std::shared_ptr<const CardModel> on_card_;
+  mutable std::shared_ptr<const GpuModel> on_gpu_;
 };
 
 }  // namespace trivet::runtime

@@ -37,7 +37,7 @@ class Argument {
       refuse("the rank must be {}, not {}", port_.shape.size(), shape.size());
     }
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const SizeRegister size = port_.shape[axis];
+      const DimRegister size = port_.shape[axis];
       if (size < symbols.size()) {
         bind_symbol(size, shape[axis], symbols[size]);
       } else if (const int64_t fixed = program_.sizes[size].value; shape[axis] != fixed) {
@@ -56,7 +56,7 @@ class Argument {
   }
 
  private:
-  void bind_symbol(SizeRegister symbol, int64_t length, int64_t& value) const {
+  void bind_symbol(DimRegister symbol, int64_t length, int64_t& value) const {
     const std::string& name = program_.sizes[symbol].name;
     if (length > max_symbol_value) refuse("{} may be {} at most", quote(name), max_symbol_value);
     if (value != unset && value != length) {
@@ -136,7 +136,7 @@ std::vector<Tensor> order_inputs(const Program& program, const NamedTensors& inp
 std::vector<int64_t> symbol_values(const Program& program, const SizeValues& dims) {
   std::vector<std::string> names;
   names.reserve(program.symbol_count);
-  for (SizeRegister i = 0; i < program.symbol_count; ++i) names.push_back(program.sizes[i].name);
+  for (DimRegister i = 0; i < program.symbol_count; ++i) names.push_back(program.sizes[i].name);
   for (const auto& [name, value] : dims) {
     require<InputError>(std::ranges::count(names, name) > 0,
                         "dims (--dim) names {}, but the model's symbolic sizes are: {}",

@@ -12,23 +12,23 @@ namespace trivet::runtime {
 namespace {
 
 /// Empty on overflow.
-std::optional<int64_t> apply(SizeOp op, int64_t a, int64_t b) {
+std::optional<int64_t> apply(DimOp op, int64_t a, int64_t b) {
   int64_t result = 0;
   const auto unless = [&](bool overflow) {
     return overflow ? std::nullopt : std::optional(result);
   };
   const auto truncation_rounds_up = [&] { return a % b != 0 && (a < 0) != (b < 0); };
   switch (op) {
-    case SizeOp::Add: return unless(__builtin_add_overflow(a, b, &result));
-    case SizeOp::Mul: return unless(__builtin_mul_overflow(a, b, &result));
-    case SizeOp::Div:
+    case DimOp::Add: return unless(__builtin_add_overflow(a, b, &result));
+    case DimOp::Mul: return unless(__builtin_mul_overflow(a, b, &result));
+    case DimOp::Div:
       if (b == 0 || b == -1) return unless(__builtin_mul_overflow(a, b, &result));
       return (a / b) - (truncation_rounds_up() ? 1 : 0);
-    case SizeOp::Mod:
+    case DimOp::Mod:
       if (b == 0 || b == -1) return 0;
       return (a % b) + (truncation_rounds_up() ? b : 0);
-    case SizeOp::Min: return std::min(a, b);
-    case SizeOp::Max: return std::max(a, b);
+    case DimOp::Min: return std::min(a, b);
+    case DimOp::Max: return std::max(a, b);
   }
   bug("unknown size operation");
 }
@@ -50,7 +50,7 @@ class Interpreter {
   Interpreter(const Program& program, std::span<const int64_t> symbols, Machine& machine)
       : program_(program), machine_(machine) {
     sizes_.reserve(program.sizes.size());
-    for (const SizeSlot& slot : program.sizes) sizes_.push_back(slot.value);
+    for (const DimSlot& slot : program.sizes) sizes_.push_back(slot.value);
     std::ranges::copy(symbols, sizes_.begin());
   }
 
@@ -63,16 +63,16 @@ class Interpreter {
   }
 
  private:
-  void execute(const ComputeSize& compute) {
+  void execute(const ComputeDim& compute) {
     const auto result = apply(compute.op, sizes_[compute.left], sizes_[compute.right]);
     if (!result) refuse("the inputs are too large: a size overflows 64 bits");
     sizes_[compute.result] = *result;
   }
 
-  void execute(const CheckSize& check) const {
+  void execute(const CheckDim& check) const {
     if (sizes_[check.condition] >= 0) return;
     std::string rule = check.rule;
-    for (const SizeRegister value : check.values) {
+    for (const DimRegister value : check.values) {
       const size_t hole = rule.find("{}");
       if (hole != std::string::npos) rule.replace(hole, 2, std::to_string(sizes_[value]));
     }
@@ -95,11 +95,11 @@ class Interpreter {
              .scratch_bytes = byte_count(launch.scratch_bytes),
              .flops = sizes_[launch.flops],
              .bytes = sizes_[launch.bytes]};
-    for (const SizeRegister size : launch.sizes) step_.sizes.push_back(sizes_[size]);
+    for (const DimRegister size : launch.sizes) step_.sizes.push_back(sizes_[size]);
     machine_.launch(step_);
   }
 
-  void execute(const ReadSize& read) {
+  void execute(const ReadDim& read) {
     const auto bytes = static_cast<int64_t>(size_of(read.dtype));
     sizes_[read.result] =
         read_integer(machine_.element(read.buffer, read.position, bytes), read.dtype);
@@ -120,7 +120,7 @@ class Interpreter {
     machine_.append(append.buffer, append.from, byte_count(append.bytes));
   }
 
-  int64_t byte_count(SizeRegister size) const {
+  int64_t byte_count(DimRegister size) const {
     if (sizes_[size] < 0) refuse("the inputs are too small: a value would have a negative size");
     if (sizes_[size] > max_allocation) throw std::bad_alloc();
     return sizes_[size];
@@ -129,7 +129,7 @@ class Interpreter {
   [[noreturn]] void refuse(const std::string& reason) const {
     std::vector<std::string> symbols;
     symbols.reserve(program_.symbol_count);
-    for (SizeRegister i = 0; i < program_.symbol_count; ++i) {
+    for (DimRegister i = 0; i < program_.symbol_count; ++i) {
       symbols.push_back(fmt::format("{} = {}", printable(program_.sizes[i].name), sizes_[i]));
     }
     if (symbols.empty()) throw InputError(reason);

@@ -18,7 +18,7 @@ Tensor Run::wrap_output(const Port& port, std::span<const int64_t> sizes,
                         std::shared_ptr<std::byte> memory, int64_t bytes) const {
   std::vector<int64_t> shape;
   shape.reserve(port.shape.size());
-  for (const SizeRegister size : port.shape) shape.push_back(sizes[size]);
+  for (const DimRegister size : port.shape) shape.push_back(sizes[size]);
   void* data = memory.get();
   Tensor tensor(port.dtype, std::move(shape), data, std::move(memory), executable.device());
   invariant(tensor.bytes() <= static_cast<size_t>(bytes), "an output is larger than its buffer");

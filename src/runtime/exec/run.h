@@ -18,9 +18,9 @@ struct Run {
   Workspace& workspace;
   const RunOptions& options;
   Team team;
-  int64_t flops = 0;               ///< Of the VM's launches so far.
-  RunLog* log = nullptr;           ///< Set while profiling.
-  double* card_seconds = nullptr;  ///< If set, the run adds the time that it takes on a card.
+  int64_t flops = 0;              ///< Of the VM's launches so far.
+  RunLog* log = nullptr;          ///< Set while profiling.
+  double* gpu_seconds = nullptr;  ///< If set, the run adds the time that it takes on a GPU.
 
   Engine& engine() const { return *workspace.engine; }
   int scratch_pieces() const { return executable.scratch_pieces(team.size()); }

@@ -8,8 +8,8 @@ namespace trivet::runtime {
 
 TensorInfo port_info(const Program& program, const Port& port) {
   TensorInfo info{port.name, port.dtype};
-  for (const SizeRegister size : port.shape) {
-    const SizeSlot& slot = program.sizes[size];
+  for (const DimRegister size : port.shape) {
+    const DimSlot& slot = program.sizes[size];
     if (slot.name.empty()) {
       info.shape.emplace_back(slot.value);
     } else {

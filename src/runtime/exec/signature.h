@@ -12,7 +12,7 @@ namespace trivet::runtime {
 
 TensorInfo port_info(const Program& program, const Port& port);
 
-/// The named sizes in these shapes, once each, in the order that they appear.
+/// The named dims in these shapes, once each, in the order that they appear.
 std::vector<std::string> symbol_names(const std::vector<TensorInfo>& tensors);
 
 /// Such as "float32[batch,512]".

@@ -49,10 +49,10 @@ class WeightPool {
   int64_t bytes_ = 0;
 };
 
-bool runs_on(Device card, const Variant& variant, const CardNeeds& needs) try {
-  return why_card_is_unfit(card, variant, needs).empty();
+bool runs_on(Device gpu, const Variant& variant, const GpuNeeds& needs) try {
+  return why_gpu_is_unfit(gpu, variant, needs).empty();
 } catch (const DeviceError&) {
-  return false;  // There is no driver, or no such card.
+  return false;  // There is no driver, or no such GPU.
 }
 
 }  // namespace
@@ -72,21 +72,21 @@ SharedBytes merge_artifacts(const std::vector<SharedBytes>& artifacts) {
 }
 
 size_t pick_variant(const std::vector<Variant>& variants, const std::string& device,
-                    const std::function<CardNeeds(size_t)>& needs_of) {
+                    const std::function<GpuNeeds(size_t)>& needs_of) {
   const Device named = parse_device(device.empty() ? "cuda" : device);
   std::vector<size_t> candidates;
   for (size_t i = 0; i < variants.size(); ++i) {
-    if (device.empty() || is_for_card(variants[i]) != named.is_host()) candidates.push_back(i);
+    if (device.empty() || is_for_gpu(variants[i]) != named.is_host()) candidates.push_back(i);
   }
   require<InputError>(
       !candidates.empty(),
       "the device is {}, but the model's target is {}: compile it for the target {}", quote(device),
       quote(variants.front().target), quote(named.is_host() ? "cpu" : "cuda"));
-  // Asking a card starts CUDA, which a process cannot fork after. So only a choice may ask.
+  // Asking a GPU starts CUDA, which a process cannot fork after. So only a choice may ask.
   if (candidates.size() == 1) return candidates.front();
   const auto runs = [&](size_t i) {
-    return is_for_card(variants[i]) ? runs_on(named, variants[i], needs_of(i))
-                                    : missing_features(variants[i]).empty();
+    return is_for_gpu(variants[i]) ? runs_on(named, variants[i], needs_of(i))
+                                   : missing_features(variants[i]).empty();
   };
   const auto found = std::ranges::find_if(candidates, runs);
   return found != candidates.end() ? *found : candidates.back();
@@ -96,7 +96,7 @@ void refuse_cpu(const std::vector<Variant>& variants) {
   std::vector<std::string> needs;
   for (const Variant& variant : variants) {
     const std::vector<std::string>& lacked =
-        is_for_card(variant) ? variant.features : missing_features(variant);
+        is_for_gpu(variant) ? variant.features : missing_features(variant);
     needs.push_back(
         fmt::format("for {} and needs {}", quote(variant.target), fmt::join(lacked, ", ")));
   }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "format/artifact.h"
-#include "runtime/cuda/card_needs.h"
+#include "runtime/cuda/requirements.h"
 
 namespace trivet {
 
@@ -16,9 +16,9 @@ SharedBytes merge_artifacts(const std::vector<SharedBytes>& artifacts);
 
 /// The first variant that runs on this machine, of those for `device` if one is named. If none
 /// runs, it is the last for that device, so that the model can still be inspected and saved.
-/// `needs_of` is given the position of a variant for a card.
+/// `needs_of` is given the position of a variant for a GPU.
 size_t pick_variant(const std::vector<Variant>& variants, const std::string& device,
-                    const std::function<CardNeeds(size_t)>& needs_of);
+                    const std::function<GpuNeeds(size_t)>& needs_of);
 
 /// Throws DeviceError, with this CPU's name and what each variant needs that it lacks.
 [[noreturn]] void refuse_cpu(const std::vector<Variant>& variants);
@@ -26,7 +26,7 @@ size_t pick_variant(const std::vector<Variant>& variants, const std::string& dev
 /// What `variant` needs that this CPU lacks: its architecture, or some of its features.
 std::vector<std::string> missing_features(const Variant& variant);
 
-inline bool is_for_card(const Variant& variant) {
+inline bool is_for_gpu(const Variant& variant) {
   return variant.architecture == cuda::architecture;
 }
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "runtime/cuda/card.h"
-#include "runtime/measure/limits.h"
+#include "runtime/cuda/device.h"
+#include "runtime/measure/roofline.h"
 
 namespace trivet::runtime {
 namespace {
@@ -112,9 +112,9 @@ Profile profile(const Program& program, Device device, const std::function<void(
   const std::vector<RunLog> logs = time_runs(program, run);
   Profile found{.runs = std::ssize(logs)};
   if (device.is_host()) {
-    found.limits = measure_limits();
+    found.limits = measure_roofline();
   } else {
-    found.card = Card::open(device).name();
+    found.card = CudaDevice::open(device).name();
   }
   add_launches(found, program, logs);
   found.kernels = sum_by_kernel(found.launches);

@@ -38,7 +38,7 @@ class Formulas {
 
   Formulas(uint64_t seed, bool with_variables) : random_(seed) {
     add_leaf(Dim::symbol("a"), 0, 9);
-    add_leaf(Dim::symbol("b", {1, max_size}), 1, 6);
+    add_leaf(Dim::symbol("b", {1, max_dim}), 1, 6);
     add_leaf(Dim::symbol("c", {2, 5}), 2, 5);
     if (!with_variables) return;
     add_leaf(Dim::variable(4), 0, 3);
@@ -225,7 +225,7 @@ TEST(Dims, RoundDown) {
 }
 
 TEST(Dims, RefuseToOverflow) {
-  EXPECT_THAT([] { return Dim(max_size) * max_size; }, fails_with("does not fit in 64 bits"));
+  EXPECT_THAT([] { return Dim(max_dim) * max_dim; }, fails_with("does not fit in 64 bits"));
   EXPECT_FALSE(proves_le(batch * batch * batch, std::numeric_limits<int64_t>::max() - 1));
 }
 

@@ -27,7 +27,7 @@ class Fusion : public testing::Test {
     return graph;
   }
 
-  /// Lowers the graph, and names the skeleton of each launch.
+  /// Lowers the graph, and names the kernel template of each launch.
   std::vector<std::string> launches(const Values& outputs, int level = 3) {
     lowered = lower(remove_dead_nodes(with_outputs(outputs)), *find_target("cpu:avx2"), {level});
     std::vector<std::string> names;
@@ -66,7 +66,7 @@ TEST_F(Fusion, SeparatesReductionsAlongDifferentAxes) {
 
 TEST_F(Fusion, MakesAnEpilogueOfBiasGeluAndATransposedStore) {
   const Value y = ops::gelu(ops::dense(input({batch, seq, 8}), weights({32, 8}), weights({32})));
-  EXPECT_THAT(launches({ops::split_heads(y, 2)}), ElementsAre("contract"));
+  EXPECT_THAT(launches({ops::split_heads(y, 2)}), ElementsAre("gemm"));
   EXPECT_EQ(lowered.groups[0].domain, (Dims{batch, seq, 32}));
 }
 
@@ -76,28 +76,29 @@ TEST_F(Fusion, KeepsImagesChannelsLastWithoutAKernelForIt) {
       ops::relu(ops::convolution(input({1, 3, 6, 6}), weights({8, 3, 3, 3}), {}, window, 1));
   const Value b = ops::convolution(a, weights({8, 8, 3, 3}), weights({8}), window, 1) + a;
   EXPECT_THAT(launches({ops::max_pool(ops::relu(b), window, ops::Rounding::Down)}),
-              ElementsAre("contract", "contract"));
+              ElementsAre("gemm", "gemm"));
   EXPECT_EQ(lowered.groups[0].result.shape(), (Dims{1, 6, 6, 8}));
 }
 
 TEST_F(Fusion, GivesEachAnchorItsOwnKernel) {
   const Value x = input({4, 4});
   EXPECT_THAT(launches({ops::matmul(x, x) + ops::matmul(x, input({4, 4}))}),
-              ElementsAre("contract", "contract"));
+              ElementsAre("gemm", "gemm"));
 }
 
 TEST_F(Fusion, ReadsBackAnIntermediateThatIsAlsoAnOutput) {
   const Value middle = ops::exp(input({seq}));
-  EXPECT_THAT(launches({middle, middle + 1}), ElementsAre("map", "map"));
+  EXPECT_THAT(launches({middle, middle + 1}), ElementsAre("elementwise", "elementwise"));
   EXPECT_THAT(lowered.groups[1].inputs, ElementsAre(lowered.groups[0].result));
 }
 
 TEST_F(Fusion, DoesNotRecomputeAValueThatIsBroadcast) {
-  EXPECT_THAT(launches({input({64, 64}) * ops::exp(input({64}))}), ElementsAre("map", "map"));
+  EXPECT_THAT(launches({input({64, 64}) * ops::exp(input({64}))}),
+              ElementsAre("elementwise", "elementwise"));
 }
 
 TEST_F(Fusion, IsOffAtLevelZero) {
-  EXPECT_THAT(launches({-ops::exp(input({seq}))}, 0), ElementsAre("map", "map"));
+  EXPECT_THAT(launches({-ops::exp(input({seq}))}, 0), ElementsAre("elementwise", "elementwise"));
 }
 
 TEST_F(Fusion, WritesOneKernelForEqualLayers) {
@@ -129,7 +130,7 @@ TEST_F(Fusion, LeavesBiasAndResidualToTheProductBeforeANorm) {
   const Value x = input({batch, seq, 48});
   const Value sum = ops::dense(x, weights({48, 48}), weights({48})) + x;
   ASSERT_THAT(launches({ops::layer_norm(sum, weights({48}), weights({48}), -1, 1e-5).result}),
-              ElementsAre("contract", "reduce"));
+              ElementsAre("gemm", "reduce"));
   EXPECT_EQ(lowered.groups[1].inputs.size(), 3);
 }
 
@@ -149,7 +150,7 @@ class Attention : public Fusion {
 };
 
 TEST_F(Attention, IsOneProductAndOneKernel) {
-  EXPECT_THAT(launches({ops::merge_heads(attend().result)}), ElementsAre("contract", "attention"));
+  EXPECT_THAT(launches({ops::merge_heads(attend().result)}), ElementsAre("gemm", "attention"));
 }
 
 TEST_F(Attention, StoresNothingThatGrowsWithTheSquareOfTheLength) {
@@ -168,13 +169,13 @@ TEST_F(Attention, StoresNothingThatGrowsWithTheSquareOfTheLength) {
 TEST_F(Attention, StoresWeightsThatAreAlsoAnOutput) {
   const ops::Attention stages = attend();
   EXPECT_THAT(launches({stages.result, stages.weights}),
-              ElementsAre("contract", "contract", "reduce", "contract"));
+              ElementsAre("gemm", "gemm", "reduce", "gemm"));
 }
 
 TEST_F(Attention, StoresScoresThatAnotherKernelReads) {
   const ops::Attention stages = attend();
   EXPECT_THAT(launches({stages.result, ops::exp(stages.products)}),
-              ElementsAre("contract", "contract", "reduce", "contract", "map"));
+              ElementsAre("gemm", "gemm", "reduce", "gemm", "elementwise"));
 }
 
 using Placing = Fusion;

@@ -24,7 +24,7 @@ TEST(Simplify, TurnsViewsThatMoveNothingIntoReshapes) {
   expect_unchanged(simplify, x, "y = transpose(x, order=[2,1,0])");
 }
 
-TEST(Simplify, DropsAWideningThatIsUndone) {
+TEST(Simplify, DropsAnUpcastThatIsUndone) {
   expect_pass(simplify, "x = input f16[n]", "a = to_f32(x)  b = to_f16(a)  y = to_i8(b)",
               "y = to_i8(x)");
   expect_unchanged(simplify, "x = input f32[n]", "a = to_f16(x)  y = to_f32(a)");
@@ -66,19 +66,17 @@ TEST(Simplify, DropsComparisonsThatARangeDecides) {
   expect_unchanged(simplify, shared, "y = less_equal(places, zeros)");
 }
 
-TEST(MergeDuplicates, MergesWholeChains) {
-  expect_pass(merge_duplicates, "x = input f32[2]  c = constant f32[2] {1, 2}  a = mul(x, c)",
+TEST(Cse, MergesWholeChains) {
+  expect_pass(cse, "x = input f32[2]  c = constant f32[2] {1, 2}  a = mul(x, c)",
               "d = constant f32[2] {1, 2}  b = mul(x, d)  y = sub(a, b)", "y = sub(a, a)");
 }
 
-TEST(MergeDuplicates, TellsNearTwinsApart) {
-  expect_unchanged(merge_duplicates, "x = input f32[2,2]",
+TEST(Cse, TellsNearTwinsApart) {
+  expect_unchanged(cse, "x = input f32[2,2]",
                    "a = reduce_add(x, axes=[0])  b = reduce_add(x, axes=[1])"
                    "y = matmul(b, a)");
-  expect_unchanged(merge_duplicates, "",
-                   "a = constant f32[] {0}  b = constant f32[] {-0}  y = add(a, b)");
-  expect_unchanged(merge_duplicates, "",
-                   "a = constant i8[] {1}  b = constant bool[] {1}  y = select(b, a, a)");
+  expect_unchanged(cse, "", "a = constant f32[] {0}  b = constant f32[] {-0}  y = add(a, b)");
+  expect_unchanged(cse, "", "a = constant i8[] {1}  b = constant bool[] {1}  y = select(b, a, a)");
 }
 
 TEST(RemoveDeadNodes, KeepsInputsChecksAndSources) {
@@ -102,63 +100,64 @@ std::string cut(const std::string& name, const std::string& x, const std::string
                      fmt::join(steps, ","), shape);
 }
 
-TEST(PushSlices, ThroughADiamondWithAReduction) {
+TEST(PushDownSlices, ThroughADiamondWithAReduction) {
   const auto norm = [](const std::string& x, const std::string& shape) {
     return fmt::format(
         "e = exp({})  s = reduce_add(e, axes=[2])  b = broadcast(s, shape=[{}])  d = div(e, b)", x,
         shape);
   };
-  expect_pass(push_slices, cube, norm("x", "n,2,4") + cut("y", "d", "n-1,0,0", "1,2,4"),
+  expect_pass(push_down_slices, cube, norm("x", "n,2,4") + cut("y", "d", "n-1,0,0", "1,2,4"),
               cut("c", "x", "n-1,0,0", "1,2,4") + norm("c", "1,2,4") + " y = div(e, b)");
   // The sum needs its whole row, so only the division is cut along that.
-  expect_pass(push_slices, cube, norm("x", "n,2,4") + cut("y", "d", "0,1,3", "n,1,1"),
+  expect_pass(push_down_slices, cube, norm("x", "n,2,4") + cut("y", "d", "0,1,3", "n,1,1"),
               cut("c", "x", "0,1,0", "n,1,4") + "e = exp(c)  s = reduce_add(e, axes=[2])" +
                   cut("f", "e", "0,0,3", "n,1,1") + "y = div(f, s)");
 }
 
-TEST(PushSlices, ThroughViewsOfOtherAxes) {
-  expect_pass(push_slices, cube,
+TEST(PushDownSlices, ThroughViewsOfOtherAxes) {
+  expect_pass(push_down_slices, cube,
               "e = exp(x)  r = reshape(e, shape=[n,8])  t = transpose(r, order=[1,0])" +
                   cut("y", "t", "0,1", "8,n-1"),
               cut("c", "x", "1,0,0", "n-1,2,4") +
                   "e = exp(c)  r = reshape(e, shape=[n-1,8])  y = transpose(r, order=[1,0])");
-  expect_unchanged(push_slices, cube,
+  expect_unchanged(push_down_slices, cube,
                    "e = exp(x)  r = reshape(e, shape=[n,8])" + cut("y", "r", "0,3", "n,2"));
 }
 
-TEST(PushSlices, ThroughEachAxisOfAProductButItsDepth) {
+TEST(PushDownSlices, ThroughEachAxisOfAProductButItsDepth) {
   const std::string operands = cube + "  w = input f32[n,4,5]";
   expect_pass(
-      push_slices, operands, "p = matmul(x, w)" + cut("y", "p", "2,1,3", "1,1,2"),
+      push_down_slices, operands, "p = matmul(x, w)" + cut("y", "p", "2,1,3", "1,1,2"),
       cut("a", "x", "2,1,0", "1,1,4") + cut("b", "w", "2,0,3", "1,4,2") + "y = matmul(a, b)");
   // Constant weights could not be packed for a number of columns that varies.
-  expect_unchanged(push_slices, operands, "p = matmul(x, w)" + cut("y", "p", "0,0,0", "n,2,n"));
+  expect_unchanged(push_down_slices, operands,
+                   "p = matmul(x, w)" + cut("y", "p", "0,0,0", "n,2,n"));
 }
 
-TEST(PushSlices, ComposesThem) {
-  expect_pass(push_slices, "x = input f32[20]",
+TEST(PushDownSlices, ComposesThem) {
+  expect_pass(push_down_slices, "x = input f32[20]",
               "e = exp(x)  a = slice(e, starts=[1], steps=[2], shape=[9])  t = tanh(a)"
               "  y = slice(t, starts=[2], steps=[3], shape=[2])",
               "c = slice(x, starts=[5], steps=[6], shape=[2])  e = exp(c)  y = tanh(e)");
 }
 
-TEST(PushSlices, OnlyAlongAxesWhereAllUsersAgree) {
-  expect_pass(push_slices, cube,
+TEST(PushDownSlices, OnlyAlongAxesWhereAllUsersAgree) {
+  expect_pass(push_down_slices, cube,
               "e = exp(x)" + cut("a", "e", "0,1,0", "n,1,2") + cut("b", "e", "0,1,2", "n,1,2") +
                   "y = add(a, b)",
               cut("c", "x", "0,1,0", "n,1,4") + "e = exp(c)" + cut("a", "e", "0,0,0", "n,1,2") +
                   cut("b", "e", "0,0,2", "n,1,2") + "y = add(a, b)");
-  expect_unchanged(push_slices, cube,
+  expect_unchanged(push_down_slices, cube,
                    "e = exp(x)  output \"e\" e" + cut("y", "e", "0,1,0", "n,1,4"));
 }
 
-TEST(PushSlices, NotWhereThePositionMatters) {
+TEST(PushDownSlices, NotWhereThePositionMatters) {
   for (const char* node : {"e = scan_add(x, axis=[2])", "e = concat(x, x, axis=[2])"})
-    expect_unchanged(push_slices, cube, node + cut("y", "e", "0,0,1", "n,2,2"));
+    expect_unchanged(push_down_slices, cube, node + cut("y", "e", "0,0,1", "n,2,2"));
 }
 
-TEST(PushSlices, NotOneThatRepeatsElements) {
-  expect_unchanged(push_slices, "x = input f32[2]",
+TEST(PushDownSlices, NotOneThatRepeatsElements) {
+  expect_unchanged(push_down_slices, "x = input f32[2]",
                    "e = exp(x)  y = slice(e, starts=[1], steps=[0], shape=[9])");
 }
 

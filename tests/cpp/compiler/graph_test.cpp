@@ -181,11 +181,11 @@ TEST_F(Building, DoesNotGrowASizeThatIsBroadcastAgain) {
 TEST_F(Building, KnowsTheSizesThatAnExportComputes) {
   const Value shape = ops::sizes(graph, {m, n, 768}, {3});
   const Value joined = ops::concat({ops::take(shape, integers({-2, 0}), 0), integers({-1})}, 0);
-  EXPECT_THAT(ops::known_sizes(joined), Optional(Dims{n, m, -1}));
+  EXPECT_THAT(ops::known_dims(joined), Optional(Dims{n, m, -1}));
   const Value is_unset = ops::equal(joined, integers({-1}));
-  EXPECT_THAT(ops::known_sizes(ops::select(is_unset, integers({1}), joined)),
+  EXPECT_THAT(ops::known_dims(ops::select(is_unset, integers({1}), joined)),
               Optional(Dims{n, m, 1}));
-  EXPECT_THAT(ops::known_sizes(ops::reduce(Op::Mul, shape, {0}) / 12), Optional(Dims{m * n * 64}));
+  EXPECT_THAT(ops::known_dims(ops::reduce(Op::Mul, shape, {0}) / 12), Optional(Dims{m * n * 64}));
 }
 
 TEST_F(Building, KnowsSizesAsTheInterpreterComputesThem) {
@@ -199,7 +199,7 @@ TEST_F(Building, KnowsSizesAsTheInterpreterComputesThem) {
     const std::vector<Tensor> values = interpret(graph, {Tensor(F32, {i / 3, i % 3})});
     for (size_t k = 0; k < values.size(); ++k) {
       const auto& [name, value] = graph.outputs()[k];
-      EXPECT_THAT(shape_at(ops::known_sizes(value).value(), {{m, i / 3}, {n, i % 3}}),
+      EXPECT_THAT(shape_at(ops::known_dims(value).value(), {{m, i / 3}, {n, i % 3}}),
                   testing::ElementsAreArray(values[k].values<int64_t>().data(), 3))
           << name;
     }
@@ -208,9 +208,9 @@ TEST_F(Building, KnowsSizesAsTheInterpreterComputesThem) {
 
 TEST_F(Building, KnowsNothingOfData) {
   const Value data = graph.input("x", {I64, {2}});
-  EXPECT_FALSE(ops::known_sizes(data + integers({1})));
+  EXPECT_FALSE(ops::known_dims(data + integers({1})));
   EXPECT_FALSE(ops::known_value(data + integers({1})));
-  EXPECT_FALSE(ops::known_sizes(ops::iota(graph, n)));
+  EXPECT_FALSE(ops::known_dims(ops::iota(graph, n)));
   EXPECT_FALSE(ops::known_scalar(integers({1, 1})));
 }
 

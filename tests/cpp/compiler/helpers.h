@@ -99,7 +99,7 @@ inline testing::AssertionResult agree(const Tensor& actual, const Tensor& expect
     const auto* b = static_cast<const Stored*>(expected.data());
     int64_t i = 0;
     if constexpr (!std::is_integral_v<T>) {
-      using Real = Widened<T>;
+      using Real = ComputeType<T>;
       while (i < expected.size() && is_close(Real(a[i]), Real(b[i]), tolerance)) ++i;
     } else {
       while (i < expected.size() && a[i] == b[i]) ++i;

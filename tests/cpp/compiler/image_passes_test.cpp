@@ -87,9 +87,9 @@ TEST(FoldPads, LeavesCropsAndOtherAxes) {
   }
 }
 
-TEST(PushSlices, TheStrideOfAWindowOfOneTap) {
+TEST(PushDownSlices, TheStrideOfAWindowOfOneTap) {
   expect_pass(
-      push_slices, line,
+      push_down_slices, line,
       slide("a = pool_max(x", 3, 1, 1, 1) + "e = exp(a)" + slide("y = conv(e, square", 1, 2),
       slide("a = pool_max(x", 3, 2, 1, 1) + "e = exp(a)" + slide("y = conv(e, square", 1));
 }

@@ -1,4 +1,4 @@
-// The passes that fold, pack, merge and round what products read.
+// The passes that fold, pack, merge and round what matmuls read.
 #include "compiler/expect_pass.h"
 
 namespace trivet::test {
@@ -32,13 +32,13 @@ size_t nodes_after_folding(const std::function<Value(Value x, Value table)>& bui
   return folded.nodes().size();
 }
 
-TEST(FoldConstants, WidensAndDequantisesLargeWeights) {
+TEST(FoldConstants, UpcastsAndDequantisesLargeWeights) {
   const auto product = [](Value x, Value stored) {
     const auto some = [&](const Ints& shape) {
       return ops::constant(x.graph(), Random().tensor(DType::F32, shape));
     };
     const Value steps = ops::cast(ops::transpose(stored, {1, 0}), DType::F32) - some({70, 1});
-    return ops::matmul(x, ops::widen(ops::cast(some({70}) * steps / 3, DType::F16)));
+    return ops::matmul(x, ops::upcast(ops::cast(some({70}) * steps / 3, DType::F16)));
   };
   for (const DType stored : {DType::F16, DType::BF16, DType::I8, DType::U8}) {
     EXPECT_EQ(nodes_after_folding(product, stored), 3);
@@ -67,12 +67,12 @@ TEST(FoldConstants, DoesNotRepeatTheWorkOfNestedConcats) {
 
 TEST(FoldConstants, LeavesATableNarrow) {
   const auto lookup = [](Value x, Value table) {
-    return ops::gather(ops::widen(table), {ops::cast(x, DType::I64)}, {-1, 1});
+    return ops::gather(ops::upcast(table), {ops::cast(x, DType::I64)}, {-1, 1});
   };
   EXPECT_EQ(nodes_after_folding(lookup, DType::F16), 5);
 }
 
-/// A square product, so that a scale of its rows has the size of a scale of its columns.
+/// A square matmul, so that a scale of its rows has the size of a scale of its columns.
 const std::string layer = R"(
   x = input f32[2,2]
   w = constant f32[2,2] {1, 2, 3, 4}
@@ -81,39 +81,39 @@ const std::string layer = R"(
   scale = broadcast(s, shape=[2,2]))";
 const std::string scaled_product = "v = constant f32[2,2] {10, 200, 30, 400}  q = matmul(x, v)";
 
-TEST(FoldScales, MovesAScaleIntoTheWeightsAndMergesBiases) {
-  expect_pass(fold_scales, layer, "a = add(p, scale)  b = mul(scale, a)  y = add(b, scale)",
+TEST(FoldBatchNorms, MovesAScaleIntoTheWeightsAndMergesBiases) {
+  expect_pass(fold_batch_norms, layer, "a = add(p, scale)  b = mul(scale, a)  y = add(b, scale)",
               scaled_product +
                   "c = constant f32[2] {110, 10100}  d = broadcast(c, shape=[2,2])  y = add(q, d)");
 }
 
-TEST(FoldScales, ScalesTheFiltersOfAConvolution) {
+TEST(FoldBatchNorms, ScalesTheFiltersOfAConvolution) {
   const std::string window =
       "groups=[2], size=[2], strides=[1], dilations=[1], before=[1], after=[0])";
-  expect_pass(fold_scales, "x = input f32[n,3,2]",
+  expect_pass(fold_batch_norms, "x = input f32[n,3,2]",
               "w = constant f32[2,1,2] {1, 2, 3, 4}  c = conv(x, w, " + window +
                   "s = constant f32[2] {2, -1}  b = broadcast(s, shape=[n,3,2])  y = mul(c, b)",
               "w = constant f32[2,1,2] {2, -2, 6, -4}  y = conv(x, w, " + window);
 }
 
-TEST(FoldScales, NeverCopiesSharedWeights) {
-  expect_unchanged(fold_scales, layer, "a = mul(p, scale)  y = matmul(a, w)");
+TEST(FoldBatchNorms, NeverCopiesSharedWeights) {
+  expect_unchanged(fold_batch_norms, layer, "a = mul(p, scale)  y = matmul(a, w)");
 }
 
-TEST(FoldScales, LeavesWhatItWouldChangeOrComputeTwice) {
-  expect_unchanged(fold_scales, layer, "a = mul(p, scale)  y = sub(a, p)");
-  expect_unchanged(fold_scales, layer, "output \"p\" p  y = mul(p, scale)");
-  expect_unchanged(fold_scales, layer, "a = abs(p)  y = mul(a, scale)");
-  expect_unchanged(fold_scales, layer, "q = matmul(w, x)  y = mul(q, scale)");
-  expect_unchanged(fold_scales, layer, "y = mul(p, w)");
+TEST(FoldBatchNorms, LeavesWhatItWouldChangeOrComputeTwice) {
+  expect_unchanged(fold_batch_norms, layer, "a = mul(p, scale)  y = sub(a, p)");
+  expect_unchanged(fold_batch_norms, layer, "output \"p\" p  y = mul(p, scale)");
+  expect_unchanged(fold_batch_norms, layer, "a = abs(p)  y = mul(a, scale)");
+  expect_unchanged(fold_batch_norms, layer, "q = matmul(w, x)  y = mul(q, scale)");
+  expect_unchanged(fold_batch_norms, layer, "y = mul(p, w)");
   expect_unchanged(
-      fold_scales, layer,
+      fold_batch_norms, layer,
       "r = constant f32[2,1] {2, 3}  rows = broadcast(r, shape=[2,2])  y = mul(p, rows)");
   expect_unchanged(
-      fold_scales, layer,
+      fold_batch_norms, layer,
       "r = constant f32[2] {2, inf}  big = broadcast(r, shape=[2,2])  y = mul(p, big)");
   expect_unchanged(
-      fold_scales, layer,
+      fold_batch_norms, layer,
       "r = constant f32[2] {2, 1e38}  big = broadcast(r, shape=[2,2])  y = mul(p, big)");
 }
 
@@ -164,8 +164,9 @@ const char* const siblings = R"(
     output "t" t
 )";
 
-TEST(MergeProducts, JoinsWeightsAndBiases) {
-  expect_pass(merge_products, two_layers, std::string(siblings) + "y = transpose(p, order=[1,0])",
+TEST(FuseHorizontally, JoinsWeightsAndBiases) {
+  expect_pass(fuse_horizontally, two_layers,
+              std::string(siblings) + "y = transpose(p, order=[1,0])",
               R"(
     w = constant f32[1,2,2,2] {1, 2, 3, 4, 5, 6, 7, 8}
     c = constant f32[4] {-0.0, -0.0, 9, 10}
@@ -179,25 +180,25 @@ TEST(MergeProducts, JoinsWeightsAndBiases) {
     y = transpose(p, order=[1,0]))");
 }
 
-TEST(MergeProducts, CostsNoEpilogueAndStoresNoWeightTwice) {
-  expect_unchanged(merge_products, two_layers, std::string(siblings) + "y = tanh(p)");
-  expect_unchanged(merge_products, two_layers, std::string(siblings) + R"(
+TEST(FuseHorizontally, CostsNoEpilogueAndStoresNoWeightTwice) {
+  expect_unchanged(fuse_horizontally, two_layers, std::string(siblings) + "y = tanh(p)");
+  expect_unchanged(fuse_horizontally, two_layers, std::string(siblings) + R"(
     s = slice(p, shape=[n,2], starts=[0,1], steps=[1,-1])
     y = matmul(s, u, columns=[2]))");
 }
 
 /// Both texts follow an input `x` and a constant `w`.
-void expect_narrowed(std::optional<DType> half, const std::string& before,
+void expect_downcast(std::optional<DType> half, const std::string& before,
                      const std::string& after) {
   const auto read = [](const std::string& text) {
     return parse("x = input f32[n,2]  w = constant f32[2,2] {1, 2, 3, 4}\n" + text +
                  "\noutput \"y\" y");
   };
-  EXPECT_EQ(canonical_text(narrow_activations(read(before), half)), canonical_text(read(after)));
+  EXPECT_EQ(canonical_text(downcast_activations(read(before), half)), canonical_text(read(after)));
 }
 
-TEST(NarrowActivations, RoundsAValueOnceForAllItsUsers) {
-  expect_narrowed(DType::F16, R"(
+TEST(DowncastActivations, RoundsAValueOnceForAllItsUsers) {
+  expect_downcast(DType::F16, R"(
     a = exp(x)
     r = reshape(a, shape=[1,n,2])
     p = matmul(r, w)
@@ -212,8 +213,8 @@ TEST(NarrowActivations, RoundsAValueOnceForAllItsUsers) {
     y = add(p, wide))");
 }
 
-TEST(NarrowActivations, KeepsInputsAndOutputsWholeForOtherUsers) {
-  expect_narrowed(DType::BF16, R"(
+TEST(DowncastActivations, KeepsInputsAndOutputsWholeForOtherUsers) {
+  expect_downcast(DType::BF16, R"(
     p = matmul(x, w)
     a = add(p, x)
     output "a" a
@@ -230,13 +231,13 @@ TEST(NarrowActivations, KeepsInputsAndOutputsWholeForOtherUsers) {
     y = add(q, a))");
 }
 
-TEST(NarrowActivations, LeavesWeightsThatWouldOverflow) {
-  expect_narrowed(DType::F16, "u = constant f32[2,1] {1, 65520}  y = matmul(x, u)",
+TEST(DowncastActivations, LeavesWeightsThatWouldOverflow) {
+  expect_downcast(DType::F16, "u = constant f32[2,1] {1, 65520}  y = matmul(x, u)",
                   "u = constant f32[2,1] {1, 65520}  h = to_f16(x)  y = matmul(h, u)");
 }
 
-TEST(NarrowActivations, RoundsNothingUnlessItIsAsked) {
-  expect_narrowed({}, "h = to_f16(x)  a = to_f32(h)  p = matmul(a, w)  y = matmul(p, w)",
+TEST(DowncastActivations, RoundsNothingUnlessItIsAsked) {
+  expect_downcast({}, "h = to_f16(x)  a = to_f32(h)  p = matmul(a, w)  y = matmul(p, w)",
                   "h = to_f16(x)  p = matmul(h, w)  y = matmul(p, w)");
 }
 

@@ -50,8 +50,8 @@ namespace trivet {
 template <class T, int N>
 struct Vec;
 
-inline float widen_f16(unsigned short bits) { return machine->widen_f16(bits); }
-inline unsigned short narrow_f16(float x) { return machine->narrow_f16(x); }
+inline float upcast_f16(unsigned short bits) { return machine->upcast_f16(bits); }
+inline unsigned short downcast_f16(float x) { return machine->downcast_f16(x); }
 
 inline void barrier() { machine->barrier(); }
 inline void warp_barrier() { machine->shuffle_xor(0, 0); }

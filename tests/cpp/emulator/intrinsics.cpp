@@ -22,8 +22,8 @@ void expect_shared(const void* address, int bytes) {
   block.expect(block.is_shared(address, bytes), "an address is not in shared memory");
 }
 
-float widen_f16(unsigned short bits) { return static_cast<float>(std::bit_cast<Float16>(bits)); }
-unsigned short narrow_f16(float x) { return std::bit_cast<unsigned short>(Float16(x)); }
+float upcast_f16(unsigned short bits) { return static_cast<float>(std::bit_cast<Float16>(bits)); }
+unsigned short downcast_f16(float x) { return std::bit_cast<unsigned short>(Float16(x)); }
 
 unsigned long long shuffle_xor(unsigned long long x, int mask) {
   Block& block = Block::current();
@@ -58,7 +58,7 @@ void multiply(bool bfloat, const unsigned* a, const unsigned* b, float* c) {
   for (int i = 0; i < 12; ++i) {
     const auto bits =
         static_cast<unsigned short>((i < 8 ? a[i / 2] : b[i / 2 - 4]) >> 16 * (i % 2));
-    offer.fragments[i] = bfloat ? std::bit_cast<float>(unsigned{bits} << 16) : widen_f16(bits);
+    offer.fragments[i] = bfloat ? std::bit_cast<float>(unsigned{bits} << 16) : upcast_f16(bits);
   }
   const Offers& offers = block.meet(offer);
   for (int i = 0; i < 4; ++i) {
@@ -110,8 +110,8 @@ Machine intrinsics() {
           .await_copies = await_copies,
           .await_earlier_kernels = [] { Block::current().thread().has_awaited_kernels = true; },
           .expect_aligned = expect_aligned,
-          .widen_f16 = widen_f16,
-          .narrow_f16 = narrow_f16};
+          .upcast_f16 = upcast_f16,
+          .downcast_f16 = downcast_f16};
 }
 
 }  // namespace trivet::emulator

@@ -20,8 +20,8 @@ struct Machine {
   void (*await_copies)(int pending);
   void (*await_earlier_kernels)();
   void (*expect_aligned)(const void* address, int bytes);
-  float (*widen_f16)(unsigned short bits);
-  unsigned short (*narrow_f16)(float x);
+  float (*upcast_f16)(unsigned short bits);
+  unsigned short (*downcast_f16)(float x);
 };
 
 using Entry = void (*)(const Machine* machine, const unsigned long* words);

@@ -24,16 +24,16 @@ Value count_positive(Value x) {
 /// A number in [0, limit) that depends on `x`.
 Value digest(Value x, const Dim& limit) {
   const Value count = count_positive(x);
-  return ops::apply(Op::Rem, {count, ops::size_like(count, limit)});
+  return ops::apply(Op::Rem, {count, ops::dim_like(count, limit)});
 }
 
 /// Notes how large the sizes of `x` get, where a branch, a loop or a read has made them up.
 void note_sizes(Value x, const Ints& limits, Bindings& largest) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Atom* atom = x.size(axis).atom();
+    const Atom* atom = x.dim(axis).atom();
     if (atom == nullptr || atom->kind != Atom::Kind::Size || atom->is_abbreviation()) continue;
-    const auto is_it = [&](const auto& binding) { return binding.first == x.size(axis); };
-    if (std::ranges::none_of(largest, is_it)) largest.emplace_back(x.size(axis), limits[axis]);
+    const auto is_it = [&](const auto& binding) { return binding.first == x.dim(axis); };
+    if (std::ranges::none_of(largest, is_it)) largest.emplace_back(x.dim(axis), limits[axis]);
   }
 }
 
@@ -49,7 +49,7 @@ Value Grower::condition() { return ops::cast(digest(exact(terms_.back()).value, 
 
 Term Grower::cut_by_data(const Term& x) {
   const int64_t axis = axis_of(x.value);
-  const Dim& length = x.value.size(axis);
+  const Dim& length = x.value.dim(axis);
   const Dim count = ops::read_size(digest(exact(x).value, length + 1));
   const Value y = ops::narrow(x.value, axis, random_.one_in(2) ? 0 : length - count, count);
   note_sizes(y, limits_of(x.value.shape(), largest_), largest_);
@@ -62,7 +62,7 @@ Term Grower::branch(const Term& given) {
   Dims longer = shape;
   longer.back() = longer.back() + random_.between(0, 1);
   const auto body = [&](const Dims& result) {
-    return [&, seed = random_.between(0, max_size)](ops::Region& region) -> Values {
+    return [&, seed = random_.between(0, max_dim)](ops::Region& region) -> Values {
       Grower inner(*this, region, seed);
       inner.grow(inner.random_.between(0, 3));
       return {inner.latest_as(type, result).value};
@@ -79,15 +79,15 @@ Term Grower::loop(const Term& given) {
   const Dim growth = random_.one_in(3) ? 1 : 0;  // Of the state's first axis, in each iteration.
   Ints limits = limits_of(shape, largest_);
   limits[0] += most_iterations * growth.value();
-  const uint64_t seed = random_.between(0, max_size);
+  const uint64_t seed = random_.between(0, max_dim);
   const auto body = [&](ops::Region& region, const Dim& number, const Values& state) {
     note_sizes(state[0], limits, largest_);
     Grower inner(*this, region, seed);
     const Term before = inner.as_number({state[0], small});
-    const Term now{ops::size_like(before.value, number), most_iterations};
+    const Term now{ops::dim_like(before.value, number), most_iterations};
     inner.terms_.push_back(added(before.value + now.value, before, now));
     inner.grow(inner.random_.between(0, 3));
-    const Dims grown = join({state[0].size(0) + growth}, part(shape, 1));
+    const Dims grown = join({state[0].dim(0) + growth}, part(shape, 1));
     ops::Iteration next{{inner.latest_as(type, grown).value}};
     // A row that is also the state, or the state before, must outlive it.
     const Value row = inner.random_.pick<Value>({state[0], next.state[0]});

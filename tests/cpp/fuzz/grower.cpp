@@ -93,7 +93,7 @@ Dim Grower::size() {
   return !symbols_.empty() && random_.one_in(2) ? random_.pick(symbols_) : number();
 }
 
-/// Mostly float32, which has the most passes and skeletons.
+/// Mostly float32, which has the most passes and kernel templates.
 DType Grower::number_type() {
   if (!random_.one_in(4)) return DType::F32;
   return random_.pick<DType>({DType::F64, DType::F64, DType::I8, DType::I16, DType::I32, DType::I64,
@@ -147,7 +147,7 @@ Term Grower::partner(const Term& x) {
   }
   if (is_weight) return weights(type, shape_at(shape, {}));
   if (!random_.one_in(4)) return source(type, shape);
-  const Dim& length = x.value.size(-1);
+  const Dim& length = x.value.dim(-1);
   return tamed(converted({ops::iota(graph_, length), static_cast<double>(most(length))}, type), 99);
 }
 
@@ -156,7 +156,7 @@ Value Grower::indices(const Dims& shape, const Dim& extent) {
   const std::optional<Ints> fixed = constants(shape);
   const Value any =
       (fixed && random_.one_in(2) ? weights(type, *fixed) : source(type, shape)).value;
-  return ops::apply(Op::Rem, {any, ops::size_like(any, extent)});
+  return ops::apply(Op::Rem, {any, ops::dim_like(any, extent)});
 }
 
 Term Grower::as_number(const Term& x) {

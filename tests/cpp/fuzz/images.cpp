@@ -20,9 +20,9 @@ Window square(const Term& x, int64_t size, int64_t stride, int64_t padding) {
 /// A convolution, perhaps with a bias and a relu.
 Term Grower::filtered(const Term& x, int64_t channels, const Window& taps) {
   const DType type = x.value.dtype();
-  const Term w = weights(type, shape_at(join({channels, x.value.size(1)}, taps.size), {}));
+  const Term w = weights(type, shape_at(join({channels, x.value.dim(1)}, taps.size), {}));
   const Value y = ops::convolution(x.value, w.value, {}, taps, 1);
-  Term sums = summed(y, multiplied(y, x, w), most(x.value.size(1) * trivet::product(taps.size)));
+  Term sums = summed(y, multiplied(y, x, w), most(x.value.dim(1) * trivet::product(taps.size)));
   if (random_.one_in(2)) {
     const Term bias = weights(type, {channels});
     sums = added(ops::add_bias(y, bias.value), sums, bias);
@@ -49,7 +49,7 @@ Term Grower::branch_out(const Term& given) {
 
 /// A 1x1 convolution before or after another window, either of which may have a stride.
 Term Grower::shrink(const Term& given) {
-  const auto pointwise = [&](const Term& x) {
+  const auto elementwise = [&](const Term& x) {
     return filtered(x, random_.between(1, 9), square(x, 1, random_.one_in(3) ? 2 : 1, 0));
   };
   const auto slide = [&](const Term& x) {
@@ -59,7 +59,7 @@ Term Grower::shrink(const Term& given) {
     return summed(ops::channels_first(sums), x, most(trivet::product(taps.size)));
   };
   const Term x = as_image(tamed(as_number(given), 20));
-  return random_.one_in(2) ? slide(pointwise(x)) : pointwise(slide(x));
+  return random_.one_in(2) ? slide(elementwise(x)) : elementwise(slide(x));
 }
 
 /// A transposed convolution, with a scale for each channel and a relu.
@@ -71,9 +71,9 @@ Term Grower::upsample(const Term& given) {
   for (Dim& before : taps.before) before = random_.between(0, size - 2);
   const auto channels = random_.pick<int64_t>({3, 16, 17});
   const DType type = x.value.dtype();
-  const Term w = weights(type, shape_at(join({x.value.size(1), channels}, taps.size), {}));
+  const Term w = weights(type, shape_at(join({x.value.dim(1), channels}, taps.size), {}));
   const Value y = ops::transposed_convolution(x.value, w.value, {}, taps, 1);
-  const Term sums = summed(y, multiplied(y, x, w), most(x.value.size(1)) * size * size);
+  const Term sums = summed(y, multiplied(y, x, w), most(x.value.dim(1)) * size * size);
   const Term scale = weights(type, {channels});
   return multiplied(ops::relu(y * ops::per_channel(scale.value, y)), sums, scale);
 }
@@ -88,10 +88,10 @@ Term Grower::classify(const Term& given) {
     y.value = ops::reshape(ops::transpose(split, {0, 2, 1, 3}), shape);
   }
   const Value rows = ops::flatten(y.value, 1);
-  if (!rows.size(1).is_constant()) return y;
-  const Term w = weights(rows.dtype(), {number(), rows.size(1).value()});
+  if (!rows.dim(1).is_constant()) return y;
+  const Term w = weights(rows.dtype(), {number(), rows.dim(1).value()});
   const Value scores = ops::dense(rows, w.value, {});
-  return summed(scores, multiplied(scores, y, w), rows.size(1).value());
+  return summed(scores, multiplied(scores, y, w), rows.dim(1).value());
 }
 
 }  // namespace trivet::test

@@ -27,7 +27,7 @@ RandomGraph random_graph(uint64_t seed) {
     made.graph.input("sizes", {DType::Bool, symbols});  // In case that no other input has them.
   }
 
-  Grower grower(made.graph, random.between(0, max_size), symbols, largest);
+  Grower grower(made.graph, random.between(0, max_dim), symbols, largest);
   grower.grow(random.between(3, 10));
   const std::vector<int> uses = count_uses(made.graph);
   for (const Term& term : grower.terms()) {

@@ -1,4 +1,5 @@
-// Seeded random graphs, for the ways of passes, fusion and skeletons to meet that nobody listed.
+// Seeded random graphs, for the ways of passes, fusion and kernel templates to meet that nobody
+// listed.
 #pragma once
 
 #include "compiler/helpers.h"

@@ -19,7 +19,7 @@ Term resized(const Term& x, int64_t axis, const Dim& length) {
 
 /// With an element to pick along `axis`.
 Term not_empty(const Term& x, int64_t axis) {
-  const Dim& length = x.value.size(axis);
+  const Dim& length = x.value.dim(axis);
   return proves_le(1, length) ? x : resized(x, axis, length + 1);
 }
 
@@ -37,7 +37,7 @@ Term bounded(Value extreme, const Term& x, const Dims& lengths) {
 Term Grower::as_image(const Term& x) {
   const Dims missing(std::max<int64_t>(3 - x.value.rank(), 0), 1);
   const Term image = x.moved(ops::reshape(x.value, join(missing, x.value.shape())));
-  return resized(image, 1, std::clamp<int64_t>(most(image.value.size(1)), 1, 32));
+  return resized(image, 1, std::clamp<int64_t>(most(image.value.dim(1)), 1, 32));
 }
 
 Term Grower::unary(const Term& given) {
@@ -116,13 +116,13 @@ Term Grower::view(const Term& x) {
   switch (random_.between(0, 5)) {
     case 0: {
       const Dim start = random_.between(0, 2);
-      const Dim end = random_.pick<Dim>({max_size, -1, size()});
+      const Dim end = random_.pick<Dim>({max_dim, -1, size()});
       return x.moved(ops::slice_clamped(x.value, axis, start, end, random_.between(1, 3)));
     }
     case 1:
-      return x.moved(ops::slice_clamped(x.value, axis, -1, -max_size, random_.between(-2, -1)));
+      return x.moved(ops::slice_clamped(x.value, axis, -1, -max_dim, random_.between(-2, -1)));
     case 2: {
-      const Value thin = x.value.size(axis) == 1 ? x.value : ops::unsqueeze(x.value, {axis});
+      const Value thin = x.value.dim(axis) == 1 ? x.value : ops::unsqueeze(x.value, {axis});
       Dims shape = thin.shape();
       shape[axis] = size();
       return x.moved(ops::broadcast_to(thin, shape));
@@ -166,7 +166,7 @@ Term Grower::concat(const Term& x) {
 Term Grower::gather(const Term& given) {
   const int64_t axis = axis_of(given.value);
   const Term x = not_empty(given, axis);
-  const Dim& extent = x.value.size(axis);
+  const Dim& extent = x.value.dim(axis);
   if (random_.one_in(3)) {
     Dims shape = x.value.shape();
     shape[axis] = size();
@@ -177,7 +177,7 @@ Term Grower::gather(const Term& given) {
 }
 
 Term Grower::reduce(const Term& given) {
-  const Term x = converted(given, widened(given.value.dtype()));
+  const Term x = converted(given, compute_type(given.value.dtype()));
   ops::Axes axes{axis_of(x.value)};
   if (const int64_t other = axis_of(x.value); other != axes[0] && random_.one_in(2)) {
     axes.push_back(other);
@@ -205,7 +205,7 @@ Term Grower::normalise(const Term& given) {
 Term Grower::product(const Term& given) {
   const Term a = as_number(given);
   const DType type = a.value.dtype();
-  const Dim& depth = a.value.size(-1);
+  const Dim& depth = a.value.dim(-1);
   Term b;
   if (a.value.rank() > 1 && random_.one_in(4)) {
     b = tamed(a, 20);
@@ -239,7 +239,7 @@ Window Grower::window(const Dims& space) {
 
 Term Grower::convolve(const Term& given) {
   const Term x = as_image(as_number(given));
-  const int64_t channels = x.value.size(1).value();
+  const int64_t channels = x.value.dim(1).value();
   const int64_t groups = random_.pick<int64_t>({1, 1, channels, channels % 2 == 0 ? 2 : 1});
   const Window taps = window(part(x.value.shape(), 2));
   const int64_t each = groups == channels ? random_.between(1, 2) : std::max<int64_t>(number(), 1);
@@ -274,7 +274,7 @@ Term Grower::pool(const Term& given) {
 Term Grower::order(const Term& given) {
   Term x = as_number(exact(given));
   const int64_t axis = axis_of(x.value);
-  const Dim length = x.value.size(axis);
+  const Dim length = x.value.dim(axis);
   const Op op = random_.pick<Op>({Op::Add, Op::Add, Op::Min, Op::Max});
   if (random_.one_in(3)) return summed(ops::scan(op, x.value, axis), x, most(length));
   if (random_.one_in(2)) {
@@ -288,7 +288,7 @@ Term Grower::order(const Term& given) {
   Dims shape = x.value.shape();
   shape[axis] = size();
   const Term updates = source(x.value.dtype(), shape);
-  const Value at = indices(shape, x.value.size(axis));
+  const Value at = indices(shape, x.value.dim(axis));
   const Value y = ops::scatter(x.value, at, updates.value, axis,
                                random_.one_in(2) ? std::optional(op) : std::nullopt);
   return added(y, x, summed(y, updates, most(shape[axis])));

@@ -1,4 +1,4 @@
-// The window and contract skeletons.
+// The window and gemm kernel templates.
 #include <numeric>
 #include <sstream>
 
@@ -20,12 +20,12 @@ namespace {
 using MachineCode = OnCpu;
 using RegisterTiles = OnCpu;
 
-const Options window{.skeleton = "window"};
-const Options contract{.skeleton = "contract"};
+const Options window{.kernel = "window"};
+const Options gemm{.kernel = "gemm"};
 
 /// A cache so small that a depth of a few dozen takes several blocks.
 constexpr int64_t tiny_cache = 16 << 10;
-const Options blocked{.skeleton = "contract", .l2_bytes = tiny_cache};
+const Options blocked{.kernel = "gemm", .l2_bytes = tiny_cache};
 
 /// No two axes and no two ends are alike, and some positions see nothing but padding.
 const Window lopsided{{2, 3}, {1, 2}, {3, 2}, {4, 1}, {0, 3}};
@@ -88,7 +88,7 @@ TEST(Windows, ConvolvesDepthwise) {
       [](Net& net, const Dims& s) {
         const Value x = net.input({2, 4, 5, s[0]});
         const Value y = convolve(net, x, lopsided, s[0] * s[1], s[0].value());
-        return ops::relu(y + net.weights({y.size(-1)}));
+        return ops::relu(y + net.weights({y.dim(-1)}));
       },
       {{2, 1}, {16, 1}, {67, 1}, {9, 2}, {23, 3}, {3, 8}}, window);
 }
@@ -105,13 +105,13 @@ TEST(Windows, ConvolvesDepthwiseOverOneToThreeSymbolicAxes) {
 }
 
 /// [m, k] times [k, n], both of them inputs.
-Value plain_product(Net& net, const Dims& s) {
+Value plain_matmul(Net& net, const Dims& s) {
   const Value a = net.input({s[0], s[1]});
   return ops::matmul(a, net.input({s[1], s[2]}));
 }
 
 /// The same with constant weights, which are packed from level 2 on.
-Value weighted_product(Net& net, const Dims& s) {
+Value weighted_matmul(Net& net, const Dims& s) {
   return ops::matmul(net.input({s[0], s[1]}), net.weights({s[1], s[2]}));
 }
 
@@ -120,7 +120,7 @@ TEST(Product, OfAnySizes) {
   for (int64_t depth = 128; depth <= 1664; depth += 128) long_depths.push_back(depth);
   std::vector<Ints> points = grid({around_tile_rows(), {0, 1, 5}, around_panels()});
   for (const int64_t depth : around(long_depths)) points.push_back({2, depth, 5});
-  check_symbolic(plain_product, points, contract);
+  check_symbolic(plain_matmul, points, gemm);
 }
 
 TEST(Product, OfEveryDepthInBlocks) {
@@ -128,29 +128,28 @@ TEST(Product, OfEveryDepthInBlocks) {
   std::iota(depths.begin(), depths.end(), 0);
   std::vector<Ints> points = grid({{2}, depths, {9}});
   points.push_back({7, 60, 530});  // More panels than are summed together.
-  check_symbolic(plain_product, points, blocked);
+  check_symbolic(plain_matmul, points, blocked);
 }
 
 TEST(Product, PacksAnyNumberOfColumns) {
   std::vector<Ints> points;
   for (const int64_t columns : around_panels()) points.push_back({7, 6, columns});
   points.push_back({7, 6, 48});
-  check_static(weighted_product, points, contract);
+  check_static(weighted_matmul, points, gemm);
 }
 
 TEST(Product, WithStaticRowsAndDepths) {
   check_static(
-      weighted_product,
-      {{0, 4, 20}, {3, 0, 20}, {1, 1, 1}, {6, 1, 20}, {13, 4, 20}, {49, 3, 20}, {601, 3, 9}},
-      contract);
-  check_static(weighted_product, {{1, 768, 33}, {2, 769, 9}, {1, 1600, 9}}, contract);
-  check_static(weighted_product, {{1, 49, 530}, {7, 48, 70}, {290, 65, 33}}, blocked);
+      weighted_matmul,
+      {{0, 4, 20}, {3, 0, 20}, {1, 1, 1}, {6, 1, 20}, {13, 4, 20}, {49, 3, 20}, {601, 3, 9}}, gemm);
+  check_static(weighted_matmul, {{1, 768, 33}, {2, 769, 9}, {1, 1600, 9}}, gemm);
+  check_static(weighted_matmul, {{1, 49, 530}, {7, 48, 70}, {290, 65, 33}}, blocked);
 }
 
 TEST(Product, OfALoneTileWithLargeWeights) {
-  const Options streamed{.skeleton = "contract", .l2_bytes = 256};
-  check_static(weighted_product, grid({{1, 6}, {1, 3, 4, 15, 38}, {150}}), streamed);
-  check_symbolic([](Net& net, const Dims& s) { return weighted_product(net, {s[0], 203, 70}); },
+  const Options streamed{.kernel = "gemm", .l2_bytes = 256};
+  check_static(weighted_matmul, grid({{1, 6}, {1, 3, 4, 15, 38}, {150}}), streamed);
+  check_symbolic([](Net& net, const Dims& s) { return weighted_matmul(net, {s[0], 203, 70}); },
                  {{1}, {2}, {3}}, blocked);
   check_static(
       [](Net& net, const Dims&) {
@@ -159,14 +158,14 @@ TEST(Product, OfALoneTileWithLargeWeights) {
       {{}}, streamed);
 }
 
-// The product of the first rows is the first rows of the product, so one answer checks them all.
+// The matmul of the first rows is the first rows of the matmul, so one answer checks them all.
 TEST_F(RegisterTiles, CoverAnyNumberOfRows) {
   constexpr int64_t most = 600;
   // Weights that stay in the cache, and weights that do not.
   for (const auto& [depth, columns] : {std::pair(3, 9), std::pair(130, 17)}) {
     const Dim rows = Dim::symbol("rows");
     Net net;
-    net.output(weighted_product(net, {rows, depth, columns}));
+    net.output(weighted_matmul(net, {rows, depth, columns}));
     const Tensor x = net.sample_inputs({{rows, most}})[0];
     const Tensor y = interpret(net.graph, {x})[0];
     for (Target target : targets()) {
@@ -188,8 +187,8 @@ TEST(Product, InBatches) {
     net.output(ops::matmul(a, net.weights({2, 5, 3})));
     return ops::matmul(a, net.input({s[0], 1, 5, s[2]}));
   };
-  check_symbolic(batched, grid({{0, 1, 3}, {1, 7}, {1, 17}}), contract);
-  check_static(batched, {{3, 7, 17}}, contract);
+  check_symbolic(batched, grid({{0, 1, 3}, {1, 7}, {1, 17}}), gemm);
+  check_static(batched, {{3, 7, 17}}, gemm);
 }
 
 TEST(Product, OfTransposedAndComputedOperands) {
@@ -212,7 +211,7 @@ TEST(Product, OfViewsAndVectors) {
         net.output(ops::matmul(ops::broadcast_to(net.input({7, 1}), {7, 9}), x));
         return ops::dense(vector, net.weights({18, 20}), net.weights({18}));
       },
-      {{}}, contract);
+      {{}}, gemm);
 }
 
 TEST(Product, RunsItsEpilogueThroughViews) {
@@ -225,20 +224,20 @@ TEST(Product, RunsItsEpilogueThroughViews) {
               ops::gelu(ops::dense(x, net.weights({3 * head, 6}), net.weights({3 * head})));
           return ops::transpose_matrix(ops::split_heads(y, 3) + net.input({s[1], 1}));
         },
-        grid({{0, 1, 2}, {0, 1, 7}}), contract);
+        grid({{0, 1, 2}, {0, 1, 7}}), gemm);
   }
 }
 
 TEST(Product, ChangesTypeInItsEpilogue) {
   check_static([](Net& net, const Dims&) {
-    const Value y = weighted_product(net, {7, 5, 19});
+    const Value y = weighted_matmul(net, {7, 5, 19});
     return ops::reshape(ops::less(y, net.input({19})), {19, 7});
   });
 }
 
 TEST(Product, ReadsAndWritesPaddedRows) {
   check_static([](Net& net, const Dims&) {
-    const Value hidden = ops::tanh(weighted_product(net, {7, 3, 512}));
+    const Value hidden = ops::tanh(weighted_matmul(net, {7, 3, 512}));
     return ops::matmul(hidden, net.weights({512, 5}));
   });
 }
@@ -254,7 +253,7 @@ TEST(Product, MakesUpAttention) {
         const Value mask = net.input({s[0], 1, 1, s[1]});
         return ops::merge_heads(ops::attention(qkv[0], qkv[1], qkv[2], {.bias = mask}).result);
       },
-      grid({{0, 1, 2}, {0, 1, 7, 17}}), contract);
+      grid({{0, 1, 2}, {0, 1, 7, 17}}), gemm);
 }
 
 TEST(Product, OfOtherTypesFallsBackToItsDefinition) {
@@ -266,7 +265,7 @@ TEST(Product, OfOtherTypesFallsBackToItsDefinition) {
           net.output(ops::conv(image, net.weights({3, 3, 1, 4}, type), square(2, 3, 1, 1), 4));
           return ops::matmul(image, net.weights({4, 11}, type)) + 1;
         },
-        {{}}, {.skeleton = "map"});
+        {{}}, {.kernel = "elementwise"});
   }
 }
 
@@ -275,7 +274,7 @@ TEST(Convolution, WithEachKindOfWindow) {
        {square(2, 1), square(2, 1, 2), square(2, 1, 1, 1), square(2, 3), square(2, 3, 2, 1),
         square(2, 2, 3), square(2, 3, 1, 2, 2), lopsided}) {
     check_static([&](Net& net, const Dims& s) { return convolve(net, net.input(s), taps, 18); },
-                 {{2, 5, 7, 5}}, contract);
+                 {{2, 5, 7, 5}}, gemm);
   }
 }
 
@@ -283,12 +282,12 @@ TEST(Convolution, OfImagesOfAnySize) {
   for (const Window& taps : {square(2, 3, 1, 1), square(2, 1, 2), lopsided}) {
     check_symbolic(
         [&](Net& net, const Dims& s) { return convolve(net, net.input(join(s, {2})), taps, 5); },
-        grid({{0, 2}, {0, 1, 2, 7}, {0, 1, 2, 7}}), contract);
+        grid({{0, 2}, {0, 1, 2, 7}, {0, 1, 2, 7}}), gemm);
   }
 }
 
 TEST(Convolution, InBlocksOfRows) {
-  const Options smallest_blocks{.skeleton = "contract", .l2_bytes = 1024};
+  const Options smallest_blocks{.kernel = "gemm", .l2_bytes = 1024};
   for (const Window& taps : {square(2, 3, 1, 1), square(2, 1, 2), lopsided}) {
     const Case image = [&](Net& net, const Dims& s) {
       return convolve(net, net.input(join(s, {3})), taps, 5);
@@ -304,7 +303,7 @@ TEST(Convolution, OverOneAndThreeAxes) {
       [](Net& net, const Dims& s) {
         return convolve(net, net.input(s), square(s.size() - 2, 3, 2, 1), 9);
       },
-      {{2, 230, 3}, {1, 9, 10, 9, 2}}, {.skeleton = "contract", .l2_bytes = 1024});
+      {{2, 230, 3}, {1, 9, 10, 9, 2}}, {.kernel = "gemm", .l2_bytes = 1024});
 }
 
 TEST(Convolution, InGroups) {
@@ -314,16 +313,16 @@ TEST(Convolution, InGroups) {
         [&](Net& net, const Dims& s) {
           const Value x = net.input({2, 3, 4, s[0] * s[1]});
           const Value y = convolve(net, x, square(2, size, 1, size / 2), s[0] * s[2], s[0].value());
-          return y + net.weights({y.size(-1)});
+          return y + net.weights({y.dim(-1)});
         },
-        {{3, 2, 1}, {2, 5, 17}}, contract);
+        {{3, 2, 1}, {2, 5, 17}}, gemm);
   }
 }
 
 TEST(Convolution, OfFewChannels) {
   check_static(
       [](Net& net, const Dims& s) { return convolve(net, net.input(s), square(2, 7, 2, 3), 4); },
-      {{1, 18, 15, 1}, {1, 18, 15, 3}}, contract);
+      {{1, 18, 15, 1}, {1, 18, 15, 3}}, gemm);
 }
 
 TEST(Convolution, InBlocksOfTheDepth) {
@@ -350,14 +349,14 @@ TEST(Convolution, TurnsWeightsThatAreInputs) {
 TEST(Convolution, PadsAfterComputingItsInput) {
   check_static([](Net& net,
                   const Dims& s) { return convolve(net, net.input(s) + 1, square(2, 3, 1, 1), 4); },
-               {{1, 4, 4, 9}}, contract);
+               {{1, 4, 4, 9}}, gemm);
 }
 
 TEST(Convolution, MakesUpAResidualBlock) {
   check_symbolic(
       [](Net& net, const Dims& s) {
         const auto layer = [&](Value x, int size) {
-          const Value weights = net.weights({6, x.size(1), size, size});
+          const Value weights = net.weights({6, x.dim(1), size, size});
           const Value y = ops::convolution(x, weights, {}, square(2, size, 1, size / 2), 1);
           const ops::BatchNormWeights norm{net.weights({6}), net.weights({6}), net.weights({6}),
                                            ops::abs(net.weights({6}))};
@@ -366,18 +365,18 @@ TEST(Convolution, MakesUpAResidualBlock) {
         const Value stem = ops::relu(layer(net.input({s[0], 3, 5, 4}), 3));
         return ops::global_average_pool(ops::relu(layer(stem, 1) + stem));
       },
-      grid({{0, 1, 2}}), contract);
+      grid({{0, 1, 2}}), gemm);
 }
 
-TEST(Contraction, WidensWeightsOf16Bits) {
+TEST(Gemm, UpcastsWeightsOf16Bits) {
   for (const DType half : {DType::F16, DType::BF16}) {
     check_symbolic(
         [&](Net& net, const Dims& s) {
-          const Value filters = ops::widen(net.weights({3, 3, 7, 70}, half));
+          const Value filters = ops::upcast(net.weights({3, 3, 7, 70}, half));
           net.output(ops::conv(net.input({1, s[0], 1, 14}), filters, square(2, 3, 1, 1), 2));
-          return ops::matmul(net.input({s[0], 70}), ops::widen(net.weights({70, 67}, half)));
+          return ops::matmul(net.input({s[0], 70}), ops::upcast(net.weights({70, 67}, half)));
         },
-        grid({{0, 1, 2, 3, 6, 7, 9, 13}}), half == DType::F16 ? contract : blocked);
+        grid({{0, 1, 2, 3, 6, 7, 9, 13}}), half == DType::F16 ? gemm : blocked);
   }
 }
 
@@ -405,7 +404,7 @@ TEST_F(MachineCode, OfAProductKeepsItsTileInFullRegisters) {
     const Target target = find_target(name).value();
     const RegisterTile tile = best_tile(target, 256);
     Net net;
-    net.output(weighted_product(net, {16 * tile.rows, 256, 256}));
+    net.output(weighted_matmul(net, {16 * tile.rows, 256, 256}));
     const Lowered lowered = lower(std::move(net.graph), target, {});
     const std::vector<std::string> loop =
         hottest_block(cpu::code_generator().compile(lowered.kernels.at(0).kernel, target,
@@ -434,9 +433,9 @@ TEST_F(MachineCode, SpillsNoVectorOverInterleavedRows) {
   }
 }
 
-TEST_F(MachineCode, WidensEachHalfWeightWithOneInstruction) {
+TEST_F(MachineCode, UpcastsEachHalfWeightWithOneInstruction) {
   const char* x86_spill = "%rsp.*%.mm|%.mm.*%rsp";
-  for (const auto& [name, widen, fma, spill] :
+  for (const auto& [name, upcast, fma, spill] :
        {std::tuple("cpu:avx2", "vcvtph2ps", "vfmadd", x86_spill),
         std::tuple("cpu:avx512", "vcvtph2ps", "vfmadd", x86_spill),
         std::tuple("cpu:neon", "fcvtl", "fmla", R"(\[sp)")}) {
@@ -444,22 +443,22 @@ TEST_F(MachineCode, WidensEachHalfWeightWithOneInstruction) {
     const Target target = find_target(name).value();
     const RegisterTile tile = best_tile(target, 256);
     Net net;
-    net.output(weighted_product(net, {16 * tile.rows, 256, 256}));
+    net.output(weighted_matmul(net, {16 * tile.rows, 256, 256}));
     const Lowered lowered = lower(std::move(net.graph), target, {.precision = Precision::FP16});
     const std::vector<std::string> loop =
         hottest_block(cpu::code_generator().compile(lowered.kernels.at(0).kernel, target,
                                                     cpu::CodeForm::Assembly),
-                      widen);
+                      upcast);
     const auto count = [&](const char* pattern) {
       return std::ranges::count_if(loop, testing::Matches(testing::ContainsRegex(pattern)));
     };
-    EXPECT_GE(count(widen), tile.vectors);
-    EXPECT_EQ(count(widen) * tile.rows, count(fma));
+    EXPECT_GE(count(upcast), tile.vectors);
+    EXPECT_EQ(count(upcast) * tile.rows, count(fma));
     EXPECT_EQ(count(spill), 0) << testing::PrintToString(loop);
   }
 }
 
-TEST_F(MachineCode, OfEachSkeletonLinksForEachInstructionSet) {
+TEST_F(MachineCode, OfEachTemplateLinksForEachInstructionSet) {
   Net net;
   const Value image = net.input({Dim::symbol("batch"), 6, 6, 3});
   const Value pooled = ops::pool(Op::Max, convolve(net, image, square(2, 3), 19), square(2, 2, 2));

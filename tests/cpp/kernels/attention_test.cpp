@@ -10,7 +10,7 @@
 namespace trivet::test {
 namespace {
 
-const Options one_kernel{.skeleton = "attention"};
+const Options one_kernel{.kernel = "attention"};
 
 /// Heads of `width` that lie side by side, as a dense layer leaves them.
 Value heads(Net& net, const Dim& length, int64_t count, int64_t width) {
@@ -77,10 +77,10 @@ TEST(Attention, SeesItsRowsInAnotherShapeAndRunsAnEpilogue) {
 TEST(Attention, LeavesScoresThatAreReadAcrossRows) {
   check_static([](Net& net, const Dims&) {
     const Value scores = ops::matmul(net.input({2, 9, 4}), net.input({2, 4, 9}));
-    const Value turned = ops::softmax(ops::transpose_matrix(scores), {-1});
+    const Value transposed = ops::softmax(ops::transpose_matrix(scores), {-1});
     const Value other = ops::matmul(net.input({2, 9, 4}), net.input({2, 4, 9}));
     net.output(ops::matmul(ops::softmax(other, {-2}), net.input({2, 9, 4})));
-    return ops::matmul(turned, net.input({2, 9, 4}));
+    return ops::matmul(transposed, net.input({2, 9, 4}));
   });
 }
 
@@ -88,7 +88,7 @@ TEST(Attention, LeavesScoresThatAreReadAcrossRows) {
 TEST(Blockings, CarryAWholeLayer) {
   const Case layer = [](Net& net, const Dims& n) {
     const auto dense = [&](Value x, int64_t columns) {
-      return ops::matmul(x, net.weights({x.size(-1), columns})) * 0.1 + net.weights({columns});
+      return ops::matmul(x, net.weights({x.dim(-1), columns})) * 0.1 + net.weights({columns});
     };
     const auto norm = [&](Value x) {
       return ops::layer_norm(x, net.weights({256}), net.weights({256}), -1, 1e-5).result;
@@ -100,16 +100,16 @@ TEST(Blockings, CarryAWholeLayer) {
     const Value y = norm(dense(ops::merge_heads(mixed), 256) + x);
     return dense(ops::relu(dense(y, 264)), 256) + y;
   };
-  const Options small_cache{.skeleton = "attention", .l2_bytes = 64 << 10};
+  const Options small_cache{.kernel = "attention", .l2_bytes = 64 << 10};
   check_symbolic(layer, {{0, 3}, {2, 0}, {1, 1}, {1, 7}, {5, 11}}, small_cache);
   check_static(layer, {{2, 7}}, small_cache);
 }
 
-TEST(Panels, AreTurnedInRegistersWhereColumnsLieAlongTheDepth) {
+TEST(Panels, AreTransposedInRegistersWhereColumnsLieAlongTheDepth) {
   const Case product = [](Net& net, const Dims& n) {
     return ops::matmul(net.input({3, n[0]}), ops::transpose_matrix(net.input({n[1], n[0]}) * 2.0));
   };
-  const Options small_cache{.skeleton = "contract", .l2_bytes = 32 << 10};
+  const Options small_cache{.kernel = "gemm", .l2_bytes = 32 << 10};
   check_symbolic(product, grid({{0, 1, 7, 16, 17, 100}, {1, 7, 16, 67}}), small_cache);
   check_static(product, {{32, 16}, {100, 21}}, small_cache);
 }

@@ -1,4 +1,5 @@
-// Sizes at which a GPU's skeletons share their work out differently, and the code that they make.
+// Sizes at which a GPU's kernel templates share their work out differently, and the code that they
+// make.
 #include "backend/cuda/codegen/source.h"
 #include "driver/pipeline.h"
 #include "ir/primitives/ordering.h"
@@ -92,11 +93,11 @@ TEST(CudaSource, CopiesAVariableOnlyIfItChangesBeforeTheValueIsUsed) {
 }
 
 TEST(CudaSource, ComputesIndicesIn32BitsOnlyWhereTheyFit) {
-  const auto turned = [](const std::string& shape) {
+  const auto transposed = [](const std::string& shape) {
     return cuda_source("x = input f32" + shape + R"( y = transpose(x, order=[1,0])  output "y" y)");
   };
-  EXPECT_THAT(turned("[30001,30001]"), Not(HasSubstr("64(")));
-  EXPECT_THAT(turned("[50001,50001]"), HasSubstr("i64("));
+  EXPECT_THAT(transposed("[30001,30001]"), Not(HasSubstr("64(")));
+  EXPECT_THAT(transposed("[50001,50001]"), HasSubstr("i64("));
 }
 
 }  // namespace

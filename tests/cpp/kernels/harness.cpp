@@ -30,7 +30,7 @@ struct Trial {
 };
 
 constexpr std::array<Trial, 3> trials{
-    {{true, max_size, -1}, {false, 1, 0x7ff77ff7}, {true, 3, 0x7ffa7ffa}}};
+    {{true, max_dim, -1}, {false, 1, 0x7ff77ff7}, {true, 3, 0x7ffa7ffa}}};
 
 /// Poisoned memory between two guard pages, flush against one of them.
 class GuardedBuffer {
@@ -108,7 +108,7 @@ class GuardedMachine final : public runtime::Machine {
     std::vector<Tensor> outputs;
     for (const Port& port : program_.outputs) {
       Ints shape;
-      for (const SizeRegister size : port.shape) shape.push_back(sizes[size]);
+      for (const DimRegister size : port.shape) shape.push_back(sizes[size]);
       const auto buffer = std::make_shared<GuardedBuffer>(buffers_.at(port.buffer));
       outputs.emplace_back(port.dtype, shape, buffer->data(), buffer);
     }
@@ -172,27 +172,27 @@ class GuardedMachine final : public runtime::Machine {
   std::set<BufferRegister> unshared_;
 };
 
-/// Each input and output has an allocation of its own, which the stand-in driver guards.
-std::vector<Tensor> run_on_card(const Model& model, std::vector<Tensor> tensors) {
+/// Each input and output has an allocation of its own, which the mock guards.
+std::vector<Tensor> run_on_gpu(const Model& model, std::vector<Tensor> tensors) {
   for (Tensor& tensor : tensors) tensor = to_device(tensor, model.info().device);
   tensors = model.run(tensors);
   for (Tensor& tensor : tensors) tensor = to_device(tensor, {});
   return tensors;
 }
 
-/// Whether a case must get the skeleton that it names. A GPU shares only some with a CPU.
-bool is_expected(const std::string& skeleton, const Target& target, int level) {
-  const std::set<std::string> shared{"map", "reduce", "sort", "contract", "attention"};
-  if (target.gpu && !shared.contains(skeleton)) return false;
-  return level > 0 || (skeleton != "attention" && skeleton != "winograd");
+/// Whether a case must get the kernel template that it names. A GPU shares only some with a CPU.
+bool is_expected(const std::string& kernel, const Target& target, int level) {
+  const std::set<std::string> shared{"elementwise", "reduce", "sort", "gemm", "attention"};
+  if (target.gpu && !shared.contains(kernel)) return false;
+  return level > 0 || (kernel != "attention" && kernel != "winograd");
 }
 
 Compiled compile(const Net& net, Target target, int level, const Options& options) {
   if (options.l2_bytes != 0) target.l2_bytes = options.l2_bytes;
   Compiled compiled(net.graph, target, level);
-  EXPECT_TRUE(!is_expected(options.skeleton, target, level) || compiled.uses(options.skeleton) ||
+  EXPECT_TRUE(!is_expected(options.kernel, target, level) || compiled.uses(options.kernel) ||
               compiled.uses("empty"))
-      << "no kernel for " << target.name << " at level " << level << " is a " << options.skeleton;
+      << "no kernel for " << target.name << " at level " << level << " is a " << options.kernel;
   return compiled;
 }
 
@@ -252,7 +252,7 @@ Compiled::Compiled(const Graph& graph, const Target& target, int level)
       executable_(std::make_shared<runtime::Executable>(
           make_artifact(lower(remove_dead_nodes(graph), target, {level}), target))) {
   if (target.gpu) {
-    on_card_ = model(Executor::Auto);
+    on_gpu_ = model(Executor::Auto);
   } else {
     executable_->prepare();
   }
@@ -260,8 +260,7 @@ Compiled::Compiled(const Graph& graph, const Target& target, int level)
 
 std::vector<Tensor> Compiled::run(const std::vector<Tensor>& inputs) const {
   const auto attempt = [&](const Trial& trial) {
-    return on_card_ ? run_on_card(*on_card_, inputs)
-                    : GuardedMachine(*executable_, trial).run(inputs);
+    return on_gpu_ ? run_on_gpu(*on_gpu_, inputs) : GuardedMachine(*executable_, trial).run(inputs);
   };
   std::vector<Tensor> outputs = attempt(trials[0]);
   for (const Trial& trial : std::span(trials).subspan(1)) {
@@ -287,9 +286,9 @@ testing::AssertionResult Compiled::gives(const std::vector<Tensor>& inputs,
 
 Model Compiled::model(Executor executor) const { return load(executable_->bytes(), {executor}); }
 
-bool Compiled::uses(const std::string& skeleton) const {
+bool Compiled::uses(const std::string& kernel) const {
   return std::ranges::any_of(executable_->program().kernels,
-                             [&](const std::string& name) { return name.starts_with(skeleton); });
+                             [&](const std::string& name) { return name.starts_with(kernel); });
 }
 
 Value Net::add_input(const TensorType& type, Sampler sampler) {

@@ -47,13 +47,13 @@ class Compiled {
   /// The same code, as users run it.
   Model model(Executor executor) const;
 
-  /// Whether some kernel was made by this skeleton.
-  bool uses(const std::string& skeleton) const;
+  /// Whether some kernel was made by this kernel template.
+  bool uses(const std::string& kernel) const;
 
  private:
   std::string name_;
   std::shared_ptr<const runtime::Executable> executable_;
-  std::optional<Model> on_card_;
+  std::optional<Model> on_gpu_;
 };
 
 /// A graph under construction, which knows how to make up its own inputs.
@@ -83,7 +83,7 @@ class Net {
 inline constexpr double rounding = 5e-5;
 
 struct Options {
-  std::string skeleton;  ///< If given, it must make one of the kernels.
+  std::string kernel;  ///< If given, it must make one of the kernels.
   double tolerance = rounding;
   int64_t l2_bytes = 0;  ///< If given, it replaces each target's own.
 };

@@ -9,7 +9,7 @@
 namespace trivet::test {
 namespace {
 
-const Options winograd{.skeleton = "winograd"};
+const Options winograd{.kernel = "winograd"};
 const Options smallest_blocks{.l2_bytes = 1024};
 
 Lowered lower_for_avx2(const Net& net, int level = 3) {
@@ -87,8 +87,8 @@ TEST(Winograd, InBlocksOfRowsAndOfTheDepth) {
   const Case image = [](Net& net, const Dims& s) {
     return convolve(net, net.input(s) * 0.5, same_size(3, 3), 16);
   };
-  check_static(image, {{2, 19, 22, 21}}, {.skeleton = "winograd", .l2_bytes = 1024});
-  check_static(image, {{1, 12, 12, 40}}, {.skeleton = "winograd", .l2_bytes = 64 << 10});
+  check_static(image, {{2, 19, 22, 21}}, {.kernel = "winograd", .l2_bytes = 1024});
+  check_static(image, {{1, 12, 12, 40}}, {.kernel = "winograd", .l2_bytes = 64 << 10});
 }
 
 TEST(Winograd, WithDilations) {
@@ -123,7 +123,7 @@ TEST(Convolution, JoinsGroupsThatAreNarrowerThanAVector) {
     return convolve(net, net.input({1, 4, 5, s[0] * s[1]}), square(2, 3, 2, 1), s[0] * s[2],
                     s[0].value());
   };
-  check_static(grouped, {{8, 4, 4}, {6, 3, 2}}, {.skeleton = "contract"});
+  check_static(grouped, {{8, 4, 4}, {6, 3, 2}}, {.kernel = "gemm"});
   Net net;
   net.output(grouped(net, {6, 3, 2}));
   EXPECT_EQ(lower_for_avx2(net).graph.outputs()[0].value->list("groups"), Dims{2});
@@ -159,9 +159,9 @@ TEST(Winograd, KeepsAnOutlierInItsWindows) {
 
 TEST(Convolution, KeepsAnOutlierInItsGroup) {
   for (const double outlier : {nan, inf}) {
-    check_outlier(outlier, square(2, 3, 2, 1), {32, 32}, 16, {.skeleton = "contract"});
+    check_outlier(outlier, square(2, 3, 2, 1), {32, 32}, 16, {.kernel = "gemm"});
     check_outlier(outlier, same_size(3, 3), {128, 16}, 8, {});
-    check_outlier(outlier, square(2, 1), {18, 12}, 6, {.skeleton = "contract"});
+    check_outlier(outlier, square(2, 1), {18, 12}, 6, {.kernel = "gemm"});
   }
 }
 
@@ -170,8 +170,8 @@ TEST(Windows, RunInStripsOfAnyLength) {
     const Case depthwise = [&](Net& net, const Dims& s) {
       return convolve(net, net.input({1, 5, s[0], 9}), taps, 9, 9);
     };
-    check_symbolic(depthwise, grid({{4, 5, 7, 9, 10, 11, 15, 24, 35}}), {.skeleton = "window"});
-    check_static(depthwise, {{23}}, {.skeleton = "window"});
+    check_symbolic(depthwise, grid({{4, 5, 7, 9, 10, 11, 15, 24, 35}}), {.kernel = "window"});
+    check_static(depthwise, {{23}}, {.kernel = "window"});
   }
 }
 
@@ -190,7 +190,7 @@ void expect_one_kernel(const Case& build) {
   EXPECT_EQ(lower_for_avx2(net).groups.size(), 1);
 }
 
-TEST(Bands, FeedAWindowOfAnySize) {
+TEST(ChainedWindows, FeedAWindowOfAnySize) {
   const Window rounded_up{{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}};
   for (const Case& build : {chain(square(2, 1), 2, same_size(3, 3), false),
                             chain(square(2, 1), 2, square(2, 5, 2, 2), false),
@@ -202,15 +202,15 @@ TEST(Bands, FeedAWindowOfAnySize) {
   }
 }
 
-TEST(Bands, PoolTheTilesOfWinograd) {
+TEST(ChainedWindows, PoolTheTilesOfWinograd) {
   for (const Window& pool : {square(2, 2, 2), square(2, 3, 3, 1)}) {
     const Case build = chain(same_size(3, 3), 16, pool, true);
     expect_one_kernel(build);
-    check_symbolic(build, {{2, 2, 3}, {1, 39, 5}}, {.skeleton = "winograd", .l2_bytes = 1024});
+    check_symbolic(build, {{2, 2, 3}, {1, 39, 5}}, {.kernel = "winograd", .l2_bytes = 1024});
   }
 }
 
-TEST(Bands, LeaveAnImageThatOthersRead) {
+TEST(ChainedWindows, LeaveAnImageThatOthersRead) {
   Net net;
   const Value image = convolve(net, net.input({1, 8, 8, 4}), square(2, 1), 8);
   net.output(ops::pool(Op::Max, image, square(2, 2, 2)));

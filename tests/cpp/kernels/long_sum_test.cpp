@@ -1,4 +1,5 @@
-// Sums of so many equal terms that a single float32 would drift, in every skeleton that sums.
+// Sums of so many equal terms that a single float32 would drift, in every kernel template that
+// sums.
 #include <algorithm>
 
 #include "ir/primitives/ordering.h"
@@ -21,7 +22,7 @@ Tensor filled(const Ints& shape, float value) {
 /// Gives `build` inputs of these shapes that are 0.1 everywhere, with static and with symbolic
 /// sizes for `many`. The last element of its result must be `expected`.
 void expect_sum(const std::vector<Ints>& shapes, const std::function<Value(const Values&)>& build,
-                double expected, const std::string& skeleton, double tolerance = 2e-5) {
+                double expected, const std::string& kernel, double tolerance = 2e-5) {
   for (const Dim& length : {Dim(many), Dim::symbol("n")}) {
     Net net;
     Values operands;
@@ -35,7 +36,7 @@ void expect_sum(const std::vector<Ints>& shapes, const std::function<Value(const
     net.output(build(operands));
     for (const Target& target : targets()) {
       const Compiled compiled(net.graph, target, 3);
-      EXPECT_TRUE(target.gpu || compiled.uses(skeleton)) << target.name;
+      EXPECT_TRUE(target.gpu || compiled.uses(kernel)) << target.name;
       // A GPU's blocks are longer.
       EXPECT_NEAR(compiled.run(inputs)[0].values<float>().back() / expected, 1,
                   target.gpu ? 1e-4 : tolerance)
@@ -72,14 +73,14 @@ TEST(LongSums, InAPool) {
 TEST(LongSums, InAProduct) {
   expect_sum(
       {{7, many}, {many, 5}}, [](const Values& x) { return ops::matmul(x[0], x[1]); }, 0.01 * many,
-      "contract");
+      "gemm");
 }
 
 TEST(LongSums, InAProductThatSkipsZeros) {
   const auto dense = [](const Values& x) {
     return ops::matmul(ops::relu(x[0]), ops::constant(x[0].graph(), filled({many + 1, 32}, 1)));
   };
-  expect_sum({{1, many + 1}}, dense, 0.1 * (many + 1), "contract", 5e-5);
+  expect_sum({{1, many + 1}}, dense, 0.1 * (many + 1), "gemm", 5e-5);
 }
 
 TEST(LongSums, InAttention) {

@@ -13,7 +13,7 @@ class Nvrtc : public testing::TestWithParam<int> {
  protected:
   void SetUp() override {
     try {
-      if (!compile(loop::Builder()).cubin.starts_with("\177ELF")) GTEST_SKIP() << "a stand-in";
+      if (!compile(loop::Builder()).cubin.starts_with("\177ELF")) GTEST_SKIP() << "a mock";
     } catch (const DeviceError& error) {
       GTEST_SKIP() << error.what();
     }

@@ -1,4 +1,4 @@
-// The skeletons of scans, sorts and scatters.
+// The kernel templates of scans, sorts and scatters.
 #include "ir/primitives/ordering.h"
 
 #include <limits>
@@ -12,8 +12,8 @@ namespace {
 
 using ops::Order;
 
-const Options lines{.skeleton = "lines"};
-const Options sort{.skeleton = "sort", .tolerance = 0};
+const Options lines{.kernel = "lines"};
+const Options sort{.kernel = "sort", .tolerance = 0};
 
 TEST(Scan, AlongAndAcrossRows) {
   check_symbolic(
@@ -60,7 +60,7 @@ TEST(Sort, IsStableInBothOrders) {
 
 TEST(Sort, KeepsTheFirstFew) {
   const Case first = [](Net& net, const Dims& s) {
-    const Dim count = net.input({s[1]}).size(0);
+    const Dim count = net.input({s[1]}).dim(0);
     net.output(ops::argsort(with_ties(net, {2, s[0]}), 1, Order::Ascending, count));
     // Each of these beats all before it, so the buffer fills as often as it can.
     net.output(ops::argsort(ops::iota(net.graph, s[0]), 0, Order::Descending, count));

@@ -1,4 +1,4 @@
-// The reduce skeleton.
+// The reduce kernel template.
 #include "kernels/harness.h"
 #include "ops/math/math.h"
 #include "ops/nn/activations.h"
@@ -7,7 +7,7 @@
 namespace trivet::test {
 namespace {
 
-const Options reduce{.skeleton = "reduce"};
+const Options reduce{.kernel = "reduce"};
 
 TEST(Reduce, ByEachOperationAlongAndAcrossRows) {
   for (const DType type : {DType::F32, DType::I32}) {

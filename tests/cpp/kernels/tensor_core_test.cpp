@@ -1,4 +1,4 @@
-// Contractions of two 16-bit operands, which a GPU gives to its tensor cores, and the shapes at
+// GEMMs of two 16-bit operands, which a GPU gives to its tensor cores, and the shapes at
 // which it changes its tiles.
 #include "kernels/harness.h"
 #include "ops/math/math.h"
@@ -12,15 +12,15 @@ namespace {
 using TensorCores = OnGpu;
 using Tiles = OnGpu;
 
-const Options contract{.skeleton = "contract"};
+const Options gemm{.kernel = "gemm"};
 
-/// Products of these are exact in float32, so the usual tolerance holds.
+/// Matmuls of these are exact in float32, so the usual tolerance holds.
 Value halves(Net& net, const Dims& shape, DType type = DType::F16) {
-  return ops::widen(net.input(shape, type));
+  return ops::upcast(net.input(shape, type));
 }
 
 Value half_weights(Net& net, const Dims& shape, DType type = DType::F16) {
-  return ops::widen(net.weights(shape, type));
+  return ops::upcast(net.weights(shape, type));
 }
 
 TEST_F(TensorCores, MultiplyByPackedWeights) {
@@ -30,7 +30,7 @@ TEST_F(TensorCores, MultiplyByPackedWeights) {
           ops::matmul(halves(net, {s[0], s[1]}, type), half_weights(net, {s[1], s[2]}, type));
       return ops::relu(y + net.weights({s[2]})) + halves(net, {s[0], s[2]}, type);
     };
-    check_static(layer, {{33, 72, 70}, {17, 131, 37}}, contract);
+    check_static(layer, {{33, 72, 70}, {17, 131, 37}}, gemm);
   }
 }
 
@@ -39,7 +39,7 @@ TEST_F(TensorCores, TakeAnyNumberOfRows) {
       [](Net& net, const Dims& s) {
         return ops::matmul(halves(net, {s[0], 200}), half_weights(net, {200, 24}));
       },
-      grid({around({16, 64})}), contract);
+      grid({around({16, 64})}), gemm);
 }
 
 TEST_F(TensorCores, ReadEitherLayoutOfBothOperands) {
@@ -51,7 +51,7 @@ TEST_F(TensorCores, ReadEitherLayoutOfBothOperands) {
         net.output(ops::matmul(a, ops::transpose_matrix(halves(net, {2, s[2], s[1]}))));
         return ops::matmul(ops::transpose_matrix(halves(net, {2, s[1], s[0]})), b);
       },
-      {{24, 40, 24}}, contract);
+      {{24, 40, 24}}, gemm);
 }
 
 TEST_F(TensorCores, Convolve) {
@@ -62,7 +62,7 @@ TEST_F(TensorCores, Convolve) {
         const Value filters = half_weights(net, {3, 2, s[1], s[0] * s[2]});
         return ops::conv(halves(net, {2, 6, 5, s[0] * s[1]}), filters, taps, s[0].value());
       },
-      {{2, 24, 20}, {1, 3, 232}}, contract);
+      {{2, 24, 20}, {1, 3, 232}}, gemm);
 }
 
 TEST_F(TensorCores, Attend) {
@@ -75,10 +75,10 @@ TEST_F(TensorCores, Attend) {
     // Whole numbers are weights that rounding cannot change.
     const Value top = ops::reduce(Op::Max, scores + net.input({s[1]}), {-1});
     const Value near = ops::cast(ops::less(top - 2.5, scores), DType::F16);
-    return ops::matmul(ops::widen(near), heads(s[1]));
+    return ops::matmul(ops::upcast(near), heads(s[1]));
   };
-  check_symbolic(attention, {{1, 2}, {17, 128}, {3, 129}, {18, 300}}, {.skeleton = "attention"});
-  check_static(attention, {{20, 68}}, {.skeleton = "attention"});
+  check_symbolic(attention, {{1, 2}, {17, 128}, {3, 129}, {18, 300}}, {.kernel = "attention"});
+  check_static(attention, {{20, 68}}, {.kernel = "attention"});
 }
 
 TEST_F(TensorCores, AttendWithABiasFromATable) {
@@ -88,7 +88,7 @@ TEST_F(TensorCores, AttendWithABiasFromATable) {
         const Value key = net.input({1, 2, 9, 4});
         return ops::attention(net.input({1, 2, 5, 4}), key, key, {.bias = bias}).result;
       },
-      {{}}, {.skeleton = "attention"});
+      {{}}, {.kernel = "attention"});
 }
 
 TEST_F(Tiles, ShareALongDepthAmongBlocks) {
@@ -98,15 +98,15 @@ TEST_F(Tiles, ShareALongDepthAmongBlocks) {
         net.output(x + net.weights({s[2]}));
         return ops::matmul(halves(net, {s[0], s[1]}), half_weights(net, {s[1], s[2]}));
       },
-      {{3, 6008, 10}}, contract);
+      {{3, 6008, 10}}, gemm);
 }
 
-TEST_F(Tiles, GrowWhereThereAreEnoughToFillTheCard) {
+TEST_F(Tiles, GrowWhereThereAreEnoughToFillTheGpu) {
   check_static(
       [](Net& net, const Dims& s) {
         return ops::matmul(halves(net, {s[0], s[1]}), half_weights(net, {s[1], s[2]}));
       },
-      {{450, 8, 520}}, contract);
+      {{450, 8, 520}}, gemm);
 }
 
 }  // namespace

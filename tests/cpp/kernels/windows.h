@@ -12,7 +12,7 @@ inline Window square(size_t rank, int size, int stride = 1, int padding = 0, int
 }
 
 inline Value convolve(Net& net, Value x, const Window& taps, const Dim& out, int64_t groups = 1) {
-  return ops::conv(x, net.weights(join(taps.size, {x.size(-1) / groups, out})), taps, groups);
+  return ops::conv(x, net.weights(join(taps.size, {x.dim(-1) / groups, out})), taps, groups);
 }
 
 }  // namespace trivet::test

@@ -94,7 +94,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   return 0;
 }
 
-extern "C" size_t LLVMFuzzerCustomMutator(char* data, size_t size, size_t max_size, unsigned seed) {
+extern "C" size_t LLVMFuzzerCustomMutator(char* data, size_t size, size_t max_dim, unsigned seed) {
   std::mt19937 random(seed);
-  return trivet::test::mutate({data, size}, random).copy(data, max_size);
+  return trivet::test::mutate({data, size}, random).copy(data, max_dim);
 }

@@ -10,7 +10,7 @@
 #include "ir/graph/graph.h"
 
 /// libFuzzer's own mutation of bytes.
-extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_dim);
 
 namespace trivet::test {
 

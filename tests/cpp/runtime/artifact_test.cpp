@@ -108,15 +108,15 @@ Kind& first(Program& program) {
 TEST(Verifier, RefusesRegistersThatDoNotExist) {
   EXPECT_THAT(refusal([](Program& p) { p.symbol_count = 99; }), HasSubstr("more symbols"));
   EXPECT_THAT(refusal([](Program& p) { p.outputs[0].shape[0] = 99; }), HasSubstr("no size s99"));
-  EXPECT_THAT(refusal([](Program& p) { first<ComputeSize>(p).left = 99; }), HasSubstr("s99"));
-  EXPECT_THAT(refusal([](Program& p) { first<CheckSize>(p).values[0] = 99; }), HasSubstr("s99"));
+  EXPECT_THAT(refusal([](Program& p) { first<ComputeDim>(p).left = 99; }), HasSubstr("s99"));
+  EXPECT_THAT(refusal([](Program& p) { first<CheckDim>(p).values[0] = 99; }), HasSubstr("s99"));
   EXPECT_THAT(refusal([](Program& p) { first<Launch>(p).buffers[0] = 99; }), HasSubstr("b99"));
   EXPECT_THAT(refusal([](Program& p) { first<Launch>(p).kernel = 99; }), HasSubstr("kernel 99"));
 }
 
 TEST(Verifier, RefusesSizesThatTheInputsDoNotFix) {
   EXPECT_THAT(refusal([](Program& p) { p.symbol_count = 2; }), HasSubstr("no input sets"));
-  EXPECT_THAT(refusal([](Program& p) { first<ComputeSize>(p).result = 0; }),
+  EXPECT_THAT(refusal([](Program& p) { first<ComputeDim>(p).result = 0; }),
               HasSubstr("overwrites s0"));
 }
 

@@ -54,7 +54,7 @@ TEST_F(CInterface, ListsInputsAndOutputs) {
   EXPECT_EQ(second.dtype.bits, 64);
   ASSERT_EQ(second.ndim, 1);
   EXPECT_EQ(second.shape[0], -1);
-  EXPECT_STREQ(second.size_names[0], "n");
+  EXPECT_STREQ(second.dim_names[0], "n");
   EXPECT_STREQ(trivet_output(model, 0)->name, "y");
   EXPECT_EQ(trivet_output(model, 1), nullptr);
 }

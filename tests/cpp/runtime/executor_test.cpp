@@ -111,7 +111,7 @@ TEST_P(Executors, KeepTrivialWorkInOneCall) {
 
 TEST_P(Executors, PointAtTheNextBigWeight) {
   ProgramBuilder b;
-  const SizeRegister one = b.constant(1);
+  const DimRegister one = b.constant(1);
   b.launch("peek_ahead", {b.output("first", one)}, one);
   b.launch("peek_ahead", {b.output("second", one), b.weight({1})}, one);
   const BufferRegister big = b.weight(std::vector<float>(5000, 2));
@@ -122,29 +122,29 @@ TEST_P(Executors, PointAtTheNextBigWeight) {
   EXPECT_THAT(seen, ElementsAre(3, 3, -1));
 }
 
-int64_t evaluate(SizeOp op, int64_t left, int64_t right) {
+int64_t evaluate(DimOp op, int64_t left, int64_t right) {
   ProgramBuilder b;
-  const SizeRegister result = b.compute(op, b.constant(left), b.constant(right));
+  const DimRegister result = b.compute(op, b.constant(left), b.constant(right));
   return runtime::make_plan(b.program, {}).sizes[result];
 }
 
 TEST(Sizes, DivisionRoundsDownAndSurvivesZero) {
-  EXPECT_EQ(evaluate(SizeOp::Div, -7, 2), -4);
-  EXPECT_EQ(evaluate(SizeOp::Div, 7, -2), -4);
-  EXPECT_EQ(evaluate(SizeOp::Div, -7, -2), 3);
-  EXPECT_EQ(evaluate(SizeOp::Div, 7, 0), 0);
-  EXPECT_EQ(evaluate(SizeOp::Mod, -7, 2), 1);
-  EXPECT_EQ(evaluate(SizeOp::Mod, 7, -2), -1);
-  EXPECT_EQ(evaluate(SizeOp::Mod, 7, 0), 0);
-  EXPECT_EQ(evaluate(SizeOp::Mod, INT64_MIN, -1), 0);
-  EXPECT_EQ(evaluate(SizeOp::Min, 7, -2), -2);
-  EXPECT_EQ(evaluate(SizeOp::Max, 7, -2), 7);
+  EXPECT_EQ(evaluate(DimOp::Div, -7, 2), -4);
+  EXPECT_EQ(evaluate(DimOp::Div, 7, -2), -4);
+  EXPECT_EQ(evaluate(DimOp::Div, -7, -2), 3);
+  EXPECT_EQ(evaluate(DimOp::Div, 7, 0), 0);
+  EXPECT_EQ(evaluate(DimOp::Mod, -7, 2), 1);
+  EXPECT_EQ(evaluate(DimOp::Mod, 7, -2), -1);
+  EXPECT_EQ(evaluate(DimOp::Mod, 7, 0), 0);
+  EXPECT_EQ(evaluate(DimOp::Mod, INT64_MIN, -1), 0);
+  EXPECT_EQ(evaluate(DimOp::Min, 7, -2), -2);
+  EXPECT_EQ(evaluate(DimOp::Max, 7, -2), 7);
 }
 
 TEST(Sizes, OverflowIsAnError) {
-  EXPECT_ERROR(evaluate(SizeOp::Add, INT64_MAX, 1), InputError, "overflows");
-  EXPECT_ERROR(evaluate(SizeOp::Mul, INT64_MAX, 2), InputError, "overflows");
-  EXPECT_ERROR(evaluate(SizeOp::Div, INT64_MIN, -1), InputError, "overflows");
+  EXPECT_ERROR(evaluate(DimOp::Add, INT64_MAX, 1), InputError, "overflows");
+  EXPECT_ERROR(evaluate(DimOp::Mul, INT64_MAX, 2), InputError, "overflows");
+  EXPECT_ERROR(evaluate(DimOp::Div, INT64_MIN, -1), InputError, "overflows");
 }
 
 TEST(PlanCache, ForgetsThePlanUsedLongestAgo) {

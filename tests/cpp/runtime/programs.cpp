@@ -19,19 +19,19 @@ ProgramBuilder::ProgramBuilder(const std::vector<std::string>& symbols)
   for (const std::string& name : symbols) program.sizes.push_back({0, name});
 }
 
-SizeRegister ProgramBuilder::constant(int64_t value) {
+DimRegister ProgramBuilder::constant(int64_t value) {
   program.sizes.push_back({value});
   return program.sizes.size() - 1;
 }
 
-SizeRegister ProgramBuilder::compute(SizeOp op, SizeRegister left, SizeRegister right) {
-  const SizeRegister result = constant(0);
-  program.instructions.emplace_back(ComputeSize{op, result, left, right});
+DimRegister ProgramBuilder::compute(DimOp op, DimRegister left, DimRegister right) {
+  const DimRegister result = constant(0);
+  program.instructions.emplace_back(ComputeDim{op, result, left, right});
   return result;
 }
 
 BufferRegister ProgramBuilder::input(const std::string& name, DType dtype,
-                                     std::vector<SizeRegister> shape) {
+                                     std::vector<DimRegister> shape) {
   const BufferRegister buffer = add_buffer(program, {Buffer::Kind::Input});
   program.inputs.push_back({name, dtype, std::move(shape), buffer});
   return buffer;
@@ -43,14 +43,14 @@ BufferRegister ProgramBuilder::weight(const std::vector<float>& values) {
   return add_buffer(program, {Buffer::Kind::Weight, offset, std::ssize(values) * 4});
 }
 
-BufferRegister ProgramBuilder::temporary(SizeRegister length) {
+BufferRegister ProgramBuilder::temporary(DimRegister length) {
   const BufferRegister buffer = add_buffer(program, {Buffer::Kind::Temporary});
-  const SizeRegister bytes = compute(SizeOp::Mul, length, constant(4));
+  const DimRegister bytes = compute(DimOp::Mul, length, constant(4));
   program.instructions.emplace_back(Allocate{buffer, bytes});
   return buffer;
 }
 
-BufferRegister ProgramBuilder::output(const std::string& name, SizeRegister length) {
+BufferRegister ProgramBuilder::output(const std::string& name, DimRegister length) {
   const BufferRegister buffer = temporary(length);
   program.buffers[buffer].kind = Buffer::Kind::Output;
   program.outputs.push_back({name, DType::F32, {length}, buffer});
@@ -62,13 +62,13 @@ void ProgramBuilder::release(BufferRegister buffer) {
 }
 
 Launch& ProgramBuilder::launch(const std::string& kernel, std::vector<BufferRegister> buffers,
-                               SizeRegister tasks) {
+                               DimRegister tasks) {
   program.kernels.push_back(kernel);
   const Launch launch{.kernel = static_cast<uint32_t>(program.kernels.size() - 1),
                       .buffers = std::move(buffers),
                       .tasks = tasks,
                       .scratch_bytes = constant(4),
-                      .flops = compute(SizeOp::Mul, tasks, constant(1'000'000)),
+                      .flops = compute(DimOp::Mul, tasks, constant(1'000'000)),
                       .bytes = constant(0)};
   return std::get<Launch>(program.instructions.emplace_back(launch));
 }
@@ -86,18 +86,17 @@ Model ProgramBuilder::model(Executor executor) const {
 
 ProgramBuilder lookup_program() {
   ProgramBuilder b({"n"});
-  const SizeRegister n = 0;
+  const DimRegister n = 0;
   const BufferRegister x = b.input("x", DType::F32, {n});
   const BufferRegister ids = b.input("ids", DType::I64, {n});
   b.program.inputs.back().index_limit = 3;
   b.program.frozen_inputs = {"table"};
   b.program.operators = {{"Add", 4}, {"Gather", 1}};
 
-  const SizeRegister limit = b.constant(1000);
-  const SizeRegister room =
-      b.compute(SizeOp::Add, limit, b.compute(SizeOp::Mul, n, b.constant(-1)));
+  const DimRegister limit = b.constant(1000);
+  const DimRegister room = b.compute(DimOp::Add, limit, b.compute(DimOp::Mul, n, b.constant(-1)));
   b.program.instructions.emplace_back(
-      CheckSize{room, "node \"pos\" (Slice)", "{} is longer than {}", {n, limit}});
+      CheckDim{room, "node \"pos\" (Slice)", "{} is longer than {}", {n, limit}});
 
   BufferRegister scaled = x;
   for (int i = 0; i < 3; ++i) {
@@ -107,7 +106,7 @@ ProgramBuilder lookup_program() {
     scaled = doubled;
   }
   const BufferRegister rows = b.temporary(n);
-  const SizeRegister table_length = b.constant(3);
+  const DimRegister table_length = b.constant(3);
   Launch& gather = b.launch("gather", {rows, ids, b.weight({10, 20, 30})}, n);
   gather.sizes = {table_length};
   gather.sources = gather.checks = {"node \"emb\" (Gather)"};

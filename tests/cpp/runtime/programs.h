@@ -19,19 +19,18 @@ struct ProgramBuilder {
   /// The symbols are the first size registers.
   explicit ProgramBuilder(const std::vector<std::string>& symbols = {});
 
-  SizeRegister constant(int64_t value);
-  SizeRegister compute(SizeOp op, SizeRegister left, SizeRegister right);
+  DimRegister constant(int64_t value);
+  DimRegister compute(DimOp op, DimRegister left, DimRegister right);
 
-  BufferRegister input(const std::string& name, DType dtype, std::vector<SizeRegister> shape);
+  BufferRegister input(const std::string& name, DType dtype, std::vector<DimRegister> shape);
   BufferRegister weight(const std::vector<float>& values);
   /// These two allocate a vector of floats.
-  BufferRegister temporary(SizeRegister length);
-  BufferRegister output(const std::string& name, SizeRegister length);
+  BufferRegister temporary(DimRegister length);
+  BufferRegister output(const std::string& name, DimRegister length);
   void release(BufferRegister buffer);
 
   /// Each task claims enough work to be shared among threads.
-  Launch& launch(const std::string& kernel, std::vector<BufferRegister> buffers,
-                 SizeRegister tasks);
+  Launch& launch(const std::string& kernel, std::vector<BufferRegister> buffers, DimRegister tasks);
 
   SharedBytes artifact() const;
   Model model(Executor executor = Executor::Auto) const;

@@ -13,7 +13,7 @@ SharedBytes sum_of(const std::vector<float>& first, const std::vector<float>& se
                    std::vector<std::string> features = {}) {
   ProgramBuilder b;
   b.features = std::move(features);
-  const SizeRegister n = b.constant(std::ssize(first));
+  const DimRegister n = b.constant(std::ssize(first));
   b.launch("add", {b.output("y", n), b.weight(first), b.weight(second)}, n);
   return b.artifact();
 }

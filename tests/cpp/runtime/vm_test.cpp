@@ -50,7 +50,7 @@ TEST(MemoryPool, BecomesOneChunkForTheNextRun) {
 /// A loop that allocates a temporary, and releases it or not.
 Program loop_program(bool releases) {
   ProgramBuilder b;
-  const SizeRegister one = b.constant(1);
+  const DimRegister one = b.constant(1);
   b.program.instructions.emplace_back(Branch{one, 0, "a loop"});
   const BufferRegister temporary = b.temporary(one);
   if (releases) b.release(temporary);

@@ -137,7 +137,7 @@ def test_each_attention_layer_norm_and_dense_layer_is_one_kernel(name, attention
         launches[kernel.kernel.split("_")[0]] += kernel.calls
     assert launches["attention"] == attentions
     assert launches["reduce"] == operators(name)["LayerNorm"]
-    assert launches["contract"] == operators(name)["FullyConnected"]
+    assert launches["gemm"] == operators(name)["FullyConnected"]
 
 
 def test_batch_norms_fold_into_the_weights():

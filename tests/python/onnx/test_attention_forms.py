@@ -137,7 +137,7 @@ def assert_right_on_padded_batches(source, model, atol=2e-5):
         assert_same(model(**feed), expected, atol=atol)
 
 
-def skeletons(model, folder):
+def kernels(model, folder):
     (folder / "model.onnx").write_bytes(model)
     command = ["trivet", "compile", folder / "model.onnx", "--emit", "loops"]
     return re.findall(r"^kernel ([a-z]+)_", subprocess.check_output(command, text=True), re.M)
@@ -146,7 +146,7 @@ def skeletons(model, folder):
 @pytest.mark.parametrize(("form", "dynamo"), [*((form, False) for form in FORMS), (built_in, True)])
 def test_each_form_is_one_kernel(form, dynamo, tmp_path):
     source = exported(form, dynamo)
-    found = skeletons(source, tmp_path)
+    found = kernels(source, tmp_path)
     assert "attention" in found
     assert "reduce" not in found
     assert_right_on_padded_batches(source, trivet.compile(source))

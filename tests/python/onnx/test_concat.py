@@ -23,7 +23,7 @@ def check(model, folder):
 
 
 def copies(launches):
-    return [name for name in launches if name.startswith(("map", "pieces"))]
+    return [name for name in launches if name.startswith(("elementwise", "partitioned"))]
 
 
 CASES = {

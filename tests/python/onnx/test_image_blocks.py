@@ -24,9 +24,9 @@ def block(nodes, weights, shapes):
 
 
 def other_kernels(model, shapes, folder):
-    """The skeletons of the launches that have no convolution or pool."""
-    skeletons = [name.split("_")[0] for name in launches_that_match(model, shapes, folder)]
-    return [name for name in skeletons if name in ("map", "pieces", "reduce")]
+    """The kernels of the launches that have no convolution or pool."""
+    kernels = [name.split("_")[0] for name in launches_that_match(model, shapes, folder)]
+    return [name for name in kernels if name in ("elementwise", "partitioned", "reduce")]
 
 
 ANY_SIZE = [(1, 3, 5, 7), (2, 3, 6, 3)]
@@ -35,7 +35,7 @@ BLOCKS = {
     "squeeze and excite": (
         "g = GlobalAveragePool(a) e = Conv(g, mix) k = Sigmoid(e) z = Mul(a, k)",
         {},
-        ["map", "reduce"],  # The first makes one float of the number of pixels.
+        ["elementwise", "reduce"],  # The first makes one float of the number of pixels.
     ),
     "pad": (
         "p = Pad(a, pads) z = Conv<strides=[2, 2]>(p, mix)",

@@ -62,7 +62,7 @@ def test_symbolic_sizes_broadcast_and_may_be_zero():
 def test_weights_are_packed_for_one_contraction(equation, tmp_path):
     inputs = {"x1": (np.float32, ["b", "s", 32])}
     model = einsum_model(equation, inputs, {"x0": noise(32, 32, 32)})
-    assert re.findall(r"^kernel ([a-z]+)", emit(model, "loops", tmp_path), re.M) == ["contract"]
+    assert re.findall(r"^kernel ([a-z]+)", emit(model, "loops", tmp_path), re.M) == ["gemm"]
     assert "columns=[1024]" in emit(model, "graph", tmp_path)
 
 

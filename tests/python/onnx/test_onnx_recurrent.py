@@ -142,7 +142,7 @@ def test_products_are_contractions_with_packed_weights(op, per_step, tmp_path):
     assert len(products) == 1 + per_step
     assert all("columns=" in product for product in products)
     assert "f32[n,b," in products[0]  # The input's share, for all steps at once.
-    assert emit(model, "loops", tmp_path).count("kernel contract") == len(products)
+    assert emit(model, "loops", tmp_path).count("kernel gemm") == len(products)
 
 
 @pytest.mark.parametrize(

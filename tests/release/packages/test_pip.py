@@ -66,12 +66,12 @@ def test_the_cuda_extra(wheel, programs, run, tmp_path):
     no_toolkit = {"CUDA_HOME": tmp_path, "LD_LIBRARY_PATH": tmp_path}
     for version in (12, 13):
         (tmp_path / f"libnvrtc.so.{version}").touch()
-    for_a_card = [programs / "trivet", "compile", "zoo:mlp", "--target", "cuda:sm_80", "-o", "card"]
+    for_a_gpu = [programs / "trivet", "compile", "zoo:mlp", "--target", "cuda:sm_80", "-o", "gpu"]
 
     run(programs / "pip", "install", wheel)
-    assert 'install "trivet[cuda]"' in run(*for_a_card, fails=True, **no_toolkit)
+    assert 'install "trivet[cuda]"' in run(*for_a_gpu, fails=True, **no_toolkit)
     run(programs / "pip", "install", f"{wheel}[cuda]")
-    run(*for_a_card, **no_toolkit)
+    run(*for_a_gpu, **no_toolkit)
 
 
 def test_without_llvm_it_says_what_to_install(programs, run):

@@ -46,7 +46,7 @@ def use_torch(_):
 
 
 def use_triton(turn):
-    """Compiling for a named card needs no GPU."""
+    """Compiling for a named GPU needs no GPU."""
     import triton
     from triton.backends.compiler import GPUTarget
 

@@ -93,8 +93,8 @@ class CompiledGraph:
         self._changes_history = [_requires_grad(x) and not x.is_leaf for x in examples]
         self._grad_modes = [node.args[0] for node in nodes if sets_grad_mode(node)]
         self._device = _device([*examples, *results])
-        on_card = {"target": "cuda", "device": str(self._device)}
-        self._options: dict[str, Any] = (on_card if self._device.type == "cuda" else {}) | options
+        on_gpu = {"target": "cuda", "device": str(self._device)}
+        self._options: dict[str, Any] = (on_gpu if self._device.type == "cuda" else {}) | options
         self._frozen: dict[tuple[int, ...], _Frozen] = {}
 
     def __call__(self, *arguments: Any) -> list[Any]:
@@ -210,13 +210,11 @@ def _as_kind(output: Any, kind: Any) -> Any:
 
 
 def _device(examples: Sequence[Any]) -> Any:
-    """Tensors on the host may stand beside those on one card."""
+    """Tensors on the host may stand beside those on one GPU."""
     devices = {x.device for x in examples if isinstance(x, torch.Tensor) and not x.is_cpu}
     if len(devices) > 1 or any(device.type != "cuda" for device in devices):
         listed = ", ".join(sorted(map(str, devices)))
-        raise ModelError(
-            f"a graph runs on the CPU or on one CUDA card, but has tensors on {listed}"
-        )
+        raise ModelError(f"a graph runs on the CPU or on one CUDA GPU, but has tensors on {listed}")
     return devices.pop() if devices else torch.device("cpu")
 
 

@@ -105,7 +105,7 @@ def _is_packed(node: Any, x: Any, freeze: bool | None) -> bool:
     """Unless it goes by its version, a packed weight is read whole before each run.
 
     On the CPU that costs less than what packing saves, but for a table of which a run reads only
-    some rows. On a card it would make the host wait.
+    some rows. On a GPU it would make the host wait.
     """
     if freeze is False:
         return False

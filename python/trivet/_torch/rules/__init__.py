@@ -2,10 +2,10 @@
 
 from trivet._torch.rules import (  # noqa: F401
     creation,
+    elementwise,
     fast_paths,
     indexing,
     layers,
-    pointwise,
     recurrent,
     reductions,
     resampling,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trivet._torch.rules.table import Call, is_float, ops, rule, where, widened
+from trivet._torch.rules.table import Call, compute_type, is_float, ops, rule, where
 from trivet._value import Size, Value
 
 
@@ -41,7 +41,7 @@ def _rounded(call: Call, number: Any, dtype: str) -> Value:
 @rule("linspace")
 def linspace(call: Call, first: Any, last: Any, count: Size) -> Value:
     """Each half is counted from its own end, in steps that are rounded as PyTorch's are."""
-    dtype = widened(call.dtype) if "float" in call.dtype else "float64"
+    dtype = compute_type(call.dtype) if "float" in call.dtype else "float64"
     start, end = (ops.cast(_rounded(call, x, call.dtype), dtype) for x in (first, last))
     step = call.value((end - start) / call.value(ops.size_max(count - 1, 1), dtype), "float64")
     i = ops.range(call.graph, 0, count, 1)

@@ -6,13 +6,13 @@ from typing import Any
 from trivet._torch.rules.table import (
     Call,
     as_vector,
+    compute_type,
     is_float,
     ops,
     product,
     require,
     rule,
     type_of,
-    widened,
 )
 from trivet._value import Size, Value
 
@@ -108,7 +108,7 @@ def searchsorted(
 ) -> Value:
     common = call.common_type
     in_order = edges if sorter is None else gather(call, edges, -1, sorter)
-    edges, x = (ops.cast(call.value(each, common), widened(common)) for each in (in_order, x))
+    edges, x = (ops.cast(call.value(each, common), compute_type(common)) for each in (in_order, x))
     return _count_before(edges, x, right or side == "right")
 
 
@@ -223,7 +223,7 @@ def embedding_bag(
         # What belongs to no bag goes to one more, which is cut off.
         is_padding = ops.apply("equal", [indices, call.value(padding, "int64")])
         bags = ops.apply("select", [is_padding, call.value(count, "int64"), bags])
-    rows = ops.cast(_take(call, table, indices, 0), widened(call.dtype))
+    rows = ops.cast(_take(call, table, indices, 0), compute_type(call.dtype))
     if weights is not None:
         rows *= call.value(weights)[:, None]
     empty = call.filled(0, [count + 1, rows.shape[1]])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from trivet._torch.rules.table import Call, arithmetic, as_vector, ops, product, rule, widened
+from trivet._torch.rules.table import Call, arithmetic, as_vector, compute_type, ops, product, rule
 from trivet._value import Size, Value
 
 _Axes = int | Sequence[int] | None
@@ -124,6 +124,6 @@ def sort(
 def topk(
     call: Call, x: Value, count: Size | None, axis: int, largest: bool, in_order: bool
 ) -> list[Value]:
-    places = ops.argsort(ops.cast(as_vector(x), widened(call.dtype)), axis, largest, count)
+    places = ops.argsort(ops.cast(as_vector(x), compute_type(call.dtype)), axis, largest, count)
     results = [ops.gather_elements(as_vector(x), places, axis), places]
     return results if x.ndim else [ops.reshape(result, []) for result in results]

@@ -28,7 +28,7 @@ def type_of(x: Value) -> str:
     return x._held.dtype
 
 
-def widened(dtype: str) -> str:
+def compute_type(dtype: str) -> str:
     return "float32" if dtype in ("float16", "bfloat16") else dtype
 
 
@@ -111,7 +111,7 @@ class Call:
 
     def value(self, x: Any, dtype: str | None = None) -> Value:
         """A tensor, a size or a number in `dtype`: by default, that of the result's arithmetic."""
-        dtype = dtype or widened(self.dtype)
+        dtype = dtype or compute_type(self.dtype)
         if isinstance(x, _core.Size):
             x = ops.sizes(self.graph, [x], [])
         if isinstance(x, Value):

@@ -1,4 +1,4 @@
-// Two products with reductions along the rows between them: scores, mask, softmax and values. A
+// Two matmuls with reductions along the rows between them: scores, mask, softmax and values. A
 // task is one block of one head's queries:
 //
 //   for each head:                its keys and values are packed
@@ -9,30 +9,30 @@
 //
 // A block's scores fit in the cache for any likely length, so rescaling them online would gain
 // nothing, and the graph's own arithmetic is kept.
+#include "backend/cpu/gemm/accumulators.h"
 #include "backend/cpu/gemm/blocking.h"
 #include "backend/cpu/gemm/panels.h"
-#include "backend/cpu/gemm/register_tile.h"
 #include "backend/cpu/kernels/row_sweeps.h"
-#include "backend/cpu/kernels/skeletons.h"
+#include "backend/cpu/kernels/templates.h"
 
 namespace trivet::cpu {
 namespace {
 
-/// One of the two products, with all of one head's second operand packed in scratch memory.
-class HeadProduct {
+/// One of the two matmuls, with all of one head's second operand packed in scratch memory.
+class HeadGemm {
  public:
   using RowStart = std::function<loop::Value(const Dim&)>;
   using TileDone = std::function<void(const Dim&, const RowTile&)>;
 
-  HeadProduct(KernelBuilder& b, const Target& target, Value anchor, const RowBlocks& blocks)
-      : problem(anchor),
-        panels(b, problem, choose_tile(target, problem).vectors, target.lanes),
+  HeadGemm(KernelBuilder& b, const Target& target, Value anchor, const RowBlocks& blocks)
+      : gemm(anchor),
+        panels(b, gemm, choose_tile(target, gemm).vectors, target.lanes),
         b_(b),
         blocks_(blocks),
         lanes_(target.lanes),
         // One more cache line keeps rows of a power of two apart in the cache.
         stride_(panels.count * panels.width + floats_per_line),
-        packed_(b.scratch(DType::F32, panels.count * problem.depth * panels.width)),
+        packed_(b.scratch(DType::F32, panels.count * gemm.k * panels.width)),
         sums_(b.scratch(DType::F32, min(blocks.longest, blocks.rows) * stride_)) {}
 
   /// Where a row of the block has a column of its result.
@@ -40,9 +40,9 @@ class HeadProduct {
   loop::Value row_of_sums(const Dim& row) const { return b_.offset(sums_, row * stride_); }
 
   void pack(const Dim& head) {
-    item = problem.item(b_, head);
+    item = gemm.item(b_, head);
     b_.loop(panels.count, [&](const Dim& panel) {
-      panels.stage(item, panel, {0, problem.depth, problem.depth}, packed(panel));
+      panels.pack(item, panel, {0, gemm.k, gemm.k}, packed(panel));
     });
   }
 
@@ -51,13 +51,13 @@ class HeadProduct {
                 const TileDone& done = {}) {
     b_.loop(panels.count, [&](const Dim& panel) {
       blocks_.for_tiles(b_, count, [&](const RowTile& rows) {
-        for_blocks(b_, problem.depth, [&](const Dim& block, const Dim& steps) {
+        for_blocks(b_, gemm.k, [&](const Dim& block, const Dim& steps) {
           const Dim first = block * steps_per_block;
           blocks_.at_height(b_, rows, [&](int height) {
             TileRows from{{}, interleaved};
             for (int r = 0; r < height; ++r)
               from.starts.push_back(b_.offset(start(rows.start + r), first * interleaved));
-            TileSums sums(b_, height, static_cast<int>(panels.width / lanes_), lanes_);
+            Accumulators sums(b_, height, static_cast<int>(panels.width / lanes_), lanes_);
             sums.multiply(from, b_.offset(packed(panel), first * panels.width), steps, {});
             sums.store(b_.offset(row_of_sums(rows.start), panel * panels.width), stride_, block);
           });
@@ -67,14 +67,12 @@ class HeadProduct {
     });
   }
 
-  Contraction problem;
+  Gemm gemm;
   Panels panels;
-  Dims item;  ///< The head that is packed. The two products may number them in different shapes.
+  Dims item;  ///< The head that is packed. The two matmuls may number them in different shapes.
 
  private:
-  loop::Value packed(const Dim& panel) {
-    return b_.offset(packed_, panel * problem.depth * panels.width);
-  }
+  loop::Value packed(const Dim& panel) { return b_.offset(packed_, panel * gemm.k * panels.width); }
 
   KernelBuilder& b_;
   const RowBlocks& blocks_;
@@ -84,11 +82,11 @@ class HeadProduct {
   loop::Value sums_;
 };
 
-/// Both products cut the queries alike, so the lower of their tiles decides.
+/// Both matmuls cut the queries alike, so the lower of their tiles decides.
 RowBlocks query_blocks(const Target& target, const Values& anchors) {
-  const RegisterTile first = choose_tile(target, Contraction(anchors[0]));
-  const RegisterTile second = choose_tile(target, Contraction(anchors[1]));
-  return RowBlocks::even(anchors[0].size(-2), queries_per_block,
+  const RegisterTile first = choose_tile(target, Gemm(anchors[0]));
+  const RegisterTile second = choose_tile(target, Gemm(anchors[1]));
+  return RowBlocks::even(anchors[0].dim(-2), queries_per_block,
                          first.rows <= second.rows ? first : second);
 }
 
@@ -99,16 +97,15 @@ class AttentionKernel {
         blocks_(query_blocks(target, anchors)),
         scores_(b, target, anchors[0], blocks_),
         mixed_(b, target, anchors[1], blocks_),
-        queries_(
-            make_row_source(b, scores_.problem, min(blocks_.longest, blocks_.rows), target.lanes)),
-        sweeps_(b, target.lanes, mixed_.problem.input(),
+        queries_(make_a_loader(b, scores_.gemm, min(blocks_.longest, blocks_.rows), target.lanes)),
+        sweeps_(b, target.lanes, mixed_.gemm.input(),
                 [this](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
-                  evaluator.provide(scores_.problem.anchor,
+                  evaluator.provide(scores_.gemm.anchor,
                                     b_.read(scores_.sum(row_, index.back()), {lanes.count}));
                 }) {}
 
   Dim emit() {
-    const Dim heads = product(scores_.problem.batch);
+    const Dim heads = product(scores_.gemm.batch);
     const Dim& count = blocks_.count;
     const auto [first, end] = b_.task_range(heads * count);
     b_.loop(first / count, (end - 1) / count + 1, heads, [&](const Dim& head) {
@@ -127,7 +124,7 @@ class AttentionKernel {
     Dim count;
     std::tie(first_query_, count) = blocks_.span(b_, block);
     queries_->start(scores_.item, first_query_);
-    queries_->stage(count);
+    queries_->pack(count);
     scores_.multiply(
         count, [&](const Dim& row) { return queries_->row({query(row)}); }, queries_->interleaved);
     b_.loop(0, count, blocks_.longest, [&](const Dim& row) { weigh(row); });
@@ -140,12 +137,11 @@ class AttentionKernel {
   void weigh(const Dim& row) {
     row_ = row;
     // The reductions may see the same rows in yet another shape.
-    const Dims here = part(mixed_.problem.point(mixed_.item, query(row), 0), 0, -1);
-    const Dim position = dot(here, dense_strides(part(mixed_.problem.anchor.shape(), 0, -1)));
+    const Dims here = part(mixed_.gemm.point(mixed_.item, query(row), 0), 0, -1);
+    const Dim position = dot(here, dense_strides(part(mixed_.gemm.anchor.shape(), 0, -1)));
     sweeps_.reduce(unflatten(position, sweeps_.summary_shape()), {});
     sweeps_.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
-      const loop::Value weight =
-          evaluator.value(mixed_.problem.input(), join(here, {index.back()}));
+      const loop::Value weight = evaluator.value(mixed_.gemm.input(), join(here, {index.back()}));
       b_.write(scores_.sum(row, index.back()), weight, {lanes.count});
     });
   }
@@ -157,17 +153,17 @@ class AttentionKernel {
       mixed_.panels.for_columns(panel, [&](const Dim& within, const Lanes& lanes) {
         const Dim column = panel * mixed_.panels.width + within;
         Evaluator evaluator(b_, lanes);
-        evaluator.provide(mixed_.problem.anchor, b_.read(mixed_.sum(row, column), lanes));
-        evaluator.store_result(mixed_.problem.point(mixed_.item, position, column));
+        evaluator.provide(mixed_.gemm.anchor, b_.read(mixed_.sum(row, column), lanes));
+        evaluator.store_result(mixed_.gemm.point(mixed_.item, position, column));
       });
     });
   }
 
   KernelBuilder& b_;
   RowBlocks blocks_;
-  HeadProduct scores_;
-  HeadProduct mixed_;
-  std::unique_ptr<RowSource> queries_;
+  HeadGemm scores_;
+  HeadGemm mixed_;
+  std::unique_ptr<ALoader> queries_;
   RowSweeps sweeps_;
 
   // The work at hand.

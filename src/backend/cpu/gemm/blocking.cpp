@@ -21,10 +21,10 @@ struct EvenCut {
   Dim longer;
 };
 
-/// The longest block of the depth. A block of weights and the next, which is being fetched, take a
+/// The longest block of K. A block of weights and the next, which is being fetched, take a
 /// fifth of the second-level cache: 768 steps of 16 columns in 512 KiB. Longer blocks would save
 /// loading and storing the sums, but by then that is under 1% of a tile's time.
-int64_t depth_limit(const Target& target, const RegisterTile& tile) {
+int64_t k_limit(const Target& target, const RegisterTile& tile) {
   int64_t bytes = target.l2_bytes * 3 / 32;
   // Vectors of a whole cache line outrun the second-level cache, so their block fits the first.
   if (target.lanes >= floats_per_line) bytes = std::min(bytes, l1_bytes);
@@ -46,51 +46,48 @@ std::set<int64_t> lengths_of(const RowBlocks& blocks) {
   return lengths;
 }
 
-bool has_small_weights(const Target& target, const Contraction& problem) {
-  return proves_le(problem.depth * problem.columns * float_bytes, target.l2_bytes / 2);
+bool has_small_weights(const Target& target, const Gemm& gemm) {
+  return proves_le(gemm.k * gemm.n * float_bytes, target.l2_bytes / 2);
 }
 
 }  // namespace
 
 /// A vector of large weights takes as long to come from memory as to meet twice its lanes in rows.
 /// Rows are cut evenly, so a block may have only half of its limit.
-int64_t least_row_limit(const Target& target, const Contraction& problem,
-                        const RegisterTile& tile) {
-  return int64_t{4} * std::max(tile.rows, has_small_weights(target, problem) ? 0 : target.lanes);
+int64_t least_row_limit(const Target& target, const Gemm& gemm, const RegisterTile& tile) {
+  return int64_t{4} * std::max(tile.rows, has_small_weights(target, gemm) ? 0 : target.lanes);
 }
 
-int64_t row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile) {
+int64_t row_limit(const Target& target, const Gemm& gemm, const RegisterTile& tile) {
   const auto rows_within = [&](int64_t bytes, int64_t row_floats, int64_t least, int64_t most) {
     const int64_t rows = bytes / float_bytes / std::max<int64_t>(row_floats, 1);
-    least = std::max(least, least_row_limit(target, problem, tile));
+    least = std::max(least, least_row_limit(target, gemm, tile));
     return round_up(std::clamp(rows, least, most), tile.rows);
   };
   // Each tile of Winograd's takes up to four times the room of its pixels, and so do the weights.
-  // Eight register tiles to a pass over those beat fewer that stay in the second-level cache.
-  if (problem.points > 1) return rows_within(target.l2_bytes, problem.depth.value(), 48, 96);
-  if (problem.has_window()) {
+  // Eight microkernels to a pass over those beat fewer that stay in the second-level cache.
+  if (gemm.points > 1) return rows_within(target.l2_bytes, gemm.k.value(), 48, 96);
+  if (gemm.has_window()) {
     // Each band repeats the edge of the one before, so tall ones stage less in all.
-    const Window window = Window::of(*problem.anchor);
-    const Dim new_floats = problem.depth / product(window.size) * product(window.strides);
+    const Window window = Window::of(*gemm.anchor);
+    const Dim new_floats = gemm.k / product(window.size) * product(window.strides);
     return rows_within(target.l2_bytes / 2, new_floats.range().max, 96, 1024);
   }
   // Small weights stay in the cache whatever happens. Eight tiles at a time then keep the rows, and
   // the lines of the result that each panel adds to, close at hand.
-  if (has_small_weights(target, problem)) return int64_t{8} * tile.rows;
+  if (has_small_weights(target, gemm)) return int64_t{8} * tile.rows;
   // Large weights are read again for each block, so the rows get what those leave of the cache.
-  const int64_t steps = std::min(problem.depth.range().max, depth_limit(target, tile));
+  const int64_t steps = std::min(gemm.k.range().max, k_limit(target, tile));
   return rows_within(target.l2_bytes * 3 / 4, steps, 48, 256);
 }
 
-bool reads_in_streams(const Target& target, const Contraction& problem) {
-  return problem.is_packed() && target.lanes >= floats_per_line &&
-         !has_small_weights(target, problem);
+bool reads_in_streams(const Target& target, const Gemm& gemm) {
+  return gemm.is_packed() && target.lanes >= floats_per_line && !has_small_weights(target, gemm);
 }
 
-RegisterTile choose_tile(const Target& target, const Contraction& problem) {
-  if (problem.is_packed())
-    return register_tile(target, problem.weights().size(-1).value() / target.lanes);
-  const Dim& columns = problem.columns;
+RegisterTile choose_tile(const Target& target, const Gemm& gemm) {
+  if (gemm.is_packed()) return register_tile(target, gemm.weights().dim(-1).value() / target.lanes);
+  const Dim& columns = gemm.n;
   return best_tile(target, columns.is_constant() ? std::optional(columns.value()) : std::nullopt);
 }
 
@@ -149,16 +146,16 @@ void RowBlocks::at_height(loop::Builder& b, const RowTile& tile,
   from(0);
 }
 
-DepthBlocks::DepthBlocks(const Target& target, const RegisterTile& tile, const RowSource& source)
+KBlocks::KBlocks(const Target& target, const RegisterTile& tile, const ALoader& source)
     : count(1), all_taps(source.taps), taps(all_taps), run(source.run), chunks(1), chunk(run) {
-  const int64_t limit = depth_limit(target, tile);
+  const int64_t limit = k_limit(target, tile);
   if (proves_le(taps * run, limit)) return;
   if (!run.is_constant()) {
     chunk = limit;
   } else if (run.value() > limit) {
     chunk = round_up(ceil_div(run.value(), ceil_div(run.value(), limit)), floats_per_line);
   }
-  // A depth of 0 still takes one block, to store its zeros.
+  // A K of 0 still takes one block, to store its zeros.
   chunks = max(ceil_div(run, chunk), 1);
   const Dim groups = ceil_div(all_taps, max(limit / chunk, 1));
   taps = chunks == 1 ? ceil_div(all_taps, groups) : 1;

@@ -1,15 +1,15 @@
-// How a contraction is cut up to fit the registers and the caches. It is all arithmetic on the
+// How a GEMM is cut up to fit the registers and the caches. It is all arithmetic on the
 // target and the sizes, and never depends on the number of threads.
 #pragma once
 
 #include <vector>
 
-#include "backend/cpu/gemm/row_source.h"
+#include "backend/cpu/gemm/a_loader.h"
 #include "target/target.h"
 
 namespace trivet::cpu {
 
-RegisterTile choose_tile(const Target& target, const Contraction& problem);
+RegisterTile choose_tile(const Target& target, const Gemm& gemm);
 
 /// One of the tiles that cover a block of rows.
 struct RowTile {
@@ -23,12 +23,12 @@ struct RowTile {
 inline constexpr int64_t enough_tasks = 8;
 
 /// The most rows that a block should have.
-int64_t row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile);
+int64_t row_limit(const Target& target, const Gemm& gemm, const RegisterTile& tile);
 /// How far that may be lowered, before fetching the weights outlasts multiplying by them.
-int64_t least_row_limit(const Target& target, const Contraction& problem, const RegisterTile& tile);
+int64_t least_row_limit(const Target& target, const Gemm& gemm, const RegisterTile& tile);
 
 /// Whether a tile that is alone reads its weights in several streams.
-bool reads_in_streams(const Target& target, const Contraction& problem);
+bool reads_in_streams(const Target& target, const Gemm& gemm);
 
 /// The rows of one item of the batch, in blocks.
 struct RowBlocks {
@@ -56,11 +56,11 @@ struct RowBlocks {
   std::vector<int> tile_heights;
 };
 
-/// A block of the depth is as many whole taps as fit, or else an equal chunk of one tap's run.
-struct DepthBlocks {
-  DepthBlocks(const Target& target, const RegisterTile& tile, const RowSource& source);
+/// A block of K is as many whole taps as fit, or else an equal chunk of one tap's run.
+struct KBlocks {
+  KBlocks(const Target& target, const RegisterTile& tile, const ALoader& source);
 
-  /// Where a block starts, along the whole depth.
+  /// Where a block starts, along all of K.
   Dim start(const Dim& block) const { return first_tap(block) * run + start_in_run(block); }
   Dim first_tap(const Dim& block) const { return block / chunks * taps; }
   Dim taps_in(const Dim& block) const {
@@ -82,14 +82,14 @@ struct DepthBlocks {
 /// stay in the second-level cache for some thousands of keys.
 inline constexpr int64_t queries_per_block = 48;
 
-/// Where the caches ask for no blocks of the depth, it is summed in these for accuracy's sake.
+/// Where the caches ask for no blocks of K, it is summed in these for accuracy's sake.
 inline constexpr int64_t steps_per_block = 1024;
 
 /// Runs `body` for each such block of `steps`, with its number and its length. Even 0 has one.
 void for_blocks(loop::Builder& b, const Dim& steps,
                 const std::function<void(const Dim&, const Dim&)>& body);
 
-/// How many panels keep their partial sums at once, when the depth is more than one block. Each
+/// How many panels keep their partial sums at once, when K is more than one block. Each
 /// block of the rows is then fetched once for all of them.
 inline constexpr int64_t panels_per_group = 8;
 

@@ -13,10 +13,10 @@ Dim read_back(KernelBuilder& b, const Dim& i, const Dim& extent) {
   return b.bind(b.get(b.variable(b.index(i))), extent);
 }
 
-Dims read_back(KernelBuilder& b, const Contraction& problem, const Dims& pixel) {
+Dims read_back(KernelBuilder& b, const Gemm& gemm, const Dims& pixel) {
   Dims position;
   for (const Dim& i : pixel)
-    position.push_back(read_back(b, i, problem.anchor.size(std::ssize(position))));
+    position.push_back(read_back(b, i, gemm.anchor.dim(std::ssize(position))));
   return position;
 }
 
@@ -34,22 +34,22 @@ loop::Value are_finite(loop::Builder& b, const std::vector<loop::Value>& vectors
   return b.fold_lanes(Op::And, b.apply(Op::Less, {total, infinity}));
 }
 
-loop::Value sees_only_zeros(KernelBuilder& b, const Contraction& problem, const Dims& item,
-                            const Dims& pixel, int lanes) {
-  const Node& conv = *problem.anchor;
-  const Dims position = read_back(b, problem, pixel);
-  const Dim channels = problem.depth / problem.points;
+loop::Value sees_only_zeros(KernelBuilder& b, const Gemm& gemm, const Dims& item, const Dims& pixel,
+                            int lanes) {
+  const Node& conv = *gemm.anchor;
+  const Dims position = read_back(b, gemm, pixel);
+  const Dim channels = gemm.k / gemm.points;
   const loop::Value all = b.variable(b.constant(make_scalar(DType::Bool, 1), lanes));
   b.loops(conv.list("size"), [&](const Dims& tap) {
     Dims source;
     for (size_t i = 0; i < tap.size(); ++i)
       source.push_back(position[i + 1] + tap[i] * conv.list("dilations")[i] -
                        conv.list("before")[i]);
-    b.when_holds(problem.margin(source), [&] {
-      b.for_vectors(problem.group(item) * channels, channels, channels, lanes,
+    b.when_holds(gemm.margin(source), [&] {
+      b.for_vectors(gemm.group(item) * channels, channels, channels, lanes,
                     [&](const Dim& channel, const Lanes& own) {
                       const loop::Value x = Evaluator(b, own).value(
-                          problem.input(), join(join({position[0]}, source), {channel}));
+                          gemm.input(), join(join({position[0]}, source), {channel}));
                       const loop::Value is_zero = b.apply(Op::Equal, {x, b.constant_like(x, 0)});
                       b.set(all, b.apply(Op::And, {b.get(all), is_zero}));
                     });
@@ -58,14 +58,14 @@ loop::Value sees_only_zeros(KernelBuilder& b, const Contraction& problem, const 
   return b.fold_lanes(Op::And, b.get(all));
 }
 
-void sum_directly(KernelBuilder& b, const Contraction& problem, const Panels& panels,
-                  const Dims& item, const Dims& pixel, const Dim& panel, const loop::Value& sums) {
-  const Dims position = read_back(b, problem, pixel);
+void sum_directly(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const Dims& item,
+                  const Dims& pixel, const Dim& panel, const loop::Value& sums) {
+  const Dims position = read_back(b, gemm, pixel);
   const Dim own = read_back(b, panel, panels.count);
-  const Dim first = problem.group(item) * problem.columns + own * panels.width;
+  const Dim first = gemm.group(item) * gemm.n + own * panels.width;
   panels.for_long_vectors(own, [&](const Dim& column, const Lanes& lanes) {
     const loop::Value sum =
-        Evaluator(b, lanes).value(problem.anchor, join(position, {first + column}));
+        Evaluator(b, lanes).value(gemm.anchor, join(position, {first + column}));
     b.write({sums, column}, b.convert(sum, sums.type.element), lanes);
   });
 }

@@ -17,11 +17,11 @@ loop::Value energy(loop::Builder& b, const std::vector<loop::Value>& vectors);
 loop::Value are_finite(loop::Builder& b, const std::vector<loop::Value>& vectors);
 
 /// Whether a pixel's window holds nothing but zeros.
-loop::Value sees_only_zeros(KernelBuilder& b, const Contraction& problem, const Dims& item,
-                            const Dims& pixel, int lanes);
+loop::Value sees_only_zeros(KernelBuilder& b, const Gemm& gemm, const Dims& item, const Dims& pixel,
+                            int lanes);
 
 /// Overwrites one pixel's `sums` for a panel with those that the anchor's definition gives.
-void sum_directly(KernelBuilder& b, const Contraction& problem, const Panels& panels,
-                  const Dims& item, const Dims& pixel, const Dim& panel, const loop::Value& sums);
+void sum_directly(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const Dims& item,
+                  const Dims& pixel, const Dim& panel, const loop::Value& sums);
 
 }  // namespace trivet::cpu

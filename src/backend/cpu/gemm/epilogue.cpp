@@ -1,29 +1,29 @@
-// The usual outlet: the rest of the group, and a store.
+// The usual output stage: the rest of the group, and a store.
 #include <algorithm>
 
-#include "backend/cpu/gemm/outlet.h"
+#include "backend/cpu/gemm/output_stage.h"
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
 
 namespace trivet::cpu {
 namespace {
 
-class Epilogue : public Outlet {
+class Epilogue : public OutputStage {
  public:
-  Epilogue(KernelBuilder& b, const Target& target, const Contraction& problem, const Panels& panels)
-      : b_(b), target_(target), problem_(problem), panels_(panels) {}
+  Epilogue(KernelBuilder& b, const Target& target, const Gemm& gemm, const Panels& panels)
+      : b_(b), target_(target), gemm_(gemm), panels_(panels) {}
 
   RowBlocks blocks() const override {
-    const RegisterTile tile = choose_tile(target_, problem_);
-    const Dim rows = product(problem_.rows);
-    int64_t limit = row_limit(target_, problem_, tile);
-    const int64_t least = least_row_limit(target_, problem_, tile);
-    if (const Dim work = rows * panels_.count * product(problem_.batch); work.is_constant())
+    const RegisterTile tile = choose_tile(target_, gemm_);
+    const Dim rows = product(gemm_.m);
+    int64_t limit = row_limit(target_, gemm_, tile);
+    const int64_t least = least_row_limit(target_, gemm_, tile);
+    if (const Dim work = rows * panels_.count * product(gemm_.batch); work.is_constant())
       limit = std::min(limit, std::max(work.value() / enough_tasks, least));
     return RowBlocks::even(rows, limit, tile);
   }
   void start(const Dims& item, const Dim& /*block*/) override {
-    first_column_ = problem_.group(item) * problem_.columns;
+    first_column_ = gemm_.group(item) * gemm_.n;
   }
 
   /// The lines' stride is too long for the hardware to see them coming.
@@ -41,7 +41,7 @@ class Epilogue : public Outlet {
   void put(const Dims& position, const Dim& panel, const Sums& sums) override {
     panels_.for_columns(panel, [&](const Dim& column, const Lanes& lanes) {
       Evaluator evaluator(b_, lanes);
-      evaluator.provide(problem_.anchor, sums(column, lanes));
+      evaluator.provide(gemm_.anchor, sums(column, lanes));
       evaluator.store_result(point(position, panel, column));
     });
   }
@@ -63,7 +63,7 @@ class Epilogue : public Outlet {
   /// Whether the epilogue takes an element of `input` for each of its own.
   bool is_residual(Value input) const {
     const auto reads_it = [&](const Node& node) {
-      return node.role == Role::Pointwise && node.id > problem_.anchor->id &&
+      return node.role == Role::Elementwise && node.id > gemm_.anchor->id &&
              std::ranges::count(node.operands, input) > 0;
     };
     return input.shape() == b_.result().shape() &&
@@ -72,16 +72,16 @@ class Epilogue : public Outlet {
 
   KernelBuilder& b_;
   const Target& target_;
-  const Contraction& problem_;
+  const Gemm& gemm_;
   const Panels& panels_;
   Dim first_column_;  ///< Of the item's group.
 };
 
 }  // namespace
 
-std::unique_ptr<Outlet> make_epilogue(KernelBuilder& b, const Target& target,
-                                      const Contraction& problem, const Panels& panels) {
-  return std::make_unique<Epilogue>(b, target, problem, panels);
+std::unique_ptr<OutputStage> make_epilogue(KernelBuilder& b, const Target& target, const Gemm& gemm,
+                                           const Panels& panels) {
+  return std::make_unique<Epilogue>(b, target, gemm, panels);
 }
 
 }  // namespace trivet::cpu

@@ -9,14 +9,13 @@ namespace trivet::cpu {
 
 using Vectors = std::vector<loop::Value>;
 
-Outliers::Outliers(KernelBuilder& b, const Contraction& problem, const Dim& tiles, int lanes)
+Outliers::Outliers(KernelBuilder& b, const Gemm& gemm, const Dim& tiles, int lanes)
     : b_(b),
-      is_pruned_(problem.anchor->attributes.contains("pruned")),
-      lines_(problem.winograd[0].points()),
-      columns_(problem.winograd[1].points()),
+      is_pruned_(gemm.anchor->attributes.contains("pruned")),
+      lines_(gemm.winograd[0].points()),
+      columns_(gemm.winograd[1].points()),
       ring_length_(std::bit_ceil<uint64_t>(columns_)),
-      lanes_(
-          std::min<int>(lanes, std::bit_ceil<uint64_t>((problem.depth / problem.points).value()))),
+      lanes_(std::min<int>(lanes, std::bit_ceil<uint64_t>((gemm.k / gemm.points).value()))),
       cells_(b.scratch(DType::F32, ring_length_ * lines_ * lanes_)),
       verdicts_(b.scratch(DType::Bool, tiles)) {}
 

@@ -2,7 +2,7 @@
 // a large value may fill the norm of each pixel, and yet spoil the channels that give it no weight.
 #pragma once
 
-#include "backend/contraction.h"
+#include "backend/gemm.h"
 #include "backend/kernel_builder.h"
 
 namespace trivet::cpu {
@@ -16,7 +16,7 @@ inline constexpr double widest_range = 0x1p17;
 class Outliers {
  public:
   /// A block has up to this many `tiles`.
-  Outliers(KernelBuilder& b, const Contraction& problem, const Dim& tiles, int lanes);
+  Outliers(KernelBuilder& b, const Gemm& gemm, const Dim& tiles, int lanes);
 
   /// In how many lanes a pixel's channels are read.
   int lanes() const { return lanes_; }

@@ -9,18 +9,20 @@
 namespace trivet::cpu {
 
 Dim Panels::columns_in(const Dim& panel) const {
-  if (problem_.columns % width == 0) return width;
-  return b_.let(min(problem_.columns - panel * width, width), width + 1);
+  if (gemm_.n % width == 0) return width;
+  return b_.let(min(gemm_.n - panel * width, width), width + 1);
 }
 
 loop::Value Panels::weight(const Dims& index, const Lanes& lanes) const {
-  return b_.convert(Evaluator(b_, lanes).value(problem_.weights(), index), DType::F32);
+  return b_.convert(Evaluator(b_, lanes).value(gemm_.weights(), index), DType::F32);
 }
 
 bool Panels::are_unrolled() const {
-  const auto is_cheap = [](Value x) { return pointwise_op(*x) && !is_costly(*pointwise_op(*x)); };
-  const Values work = b_.group().nodes_of(Role::Pointwise);
-  return problem_.columns % width == 0 && work.size() <= 8 && std::ranges::all_of(work, is_cheap) &&
+  const auto is_cheap = [](Value x) {
+    return elementwise_op(*x) && !is_costly(*elementwise_op(*x));
+  };
+  const Values work = b_.group().nodes_of(Role::Elementwise);
+  return gemm_.n % width == 0 && work.size() <= 8 && std::ranges::all_of(work, is_cheap) &&
          b_.group().nodes_of(Role::Indexing).empty();
 }
 
@@ -33,50 +35,48 @@ void Panels::for_columns(const Dim& panel, const KernelBuilder::VectorBody& body
 }
 
 void Panels::for_long_vectors(const Dim& panel, const KernelBuilder::VectorBody& body) const {
-  if (problem_.columns % width == 0 && std::has_single_bit(static_cast<uint64_t>(width)))
+  if (gemm_.n % width == 0 && std::has_single_bit(static_cast<uint64_t>(width)))
     return body(b_.lane(width), {static_cast<int>(width)});
   for_vectors(panel, body);
 }
 
 void Panels::for_vectors(const Dim& panel, const KernelBuilder::VectorBody& body) const {
-  b_.for_vectors(0, columns_in(panel), min(problem_.columns, width), lanes_, body);
+  b_.for_vectors(0, columns_in(panel), min(gemm_.n, width), lanes_, body);
 }
 
-void Panels::stage(const Dims& item, const Dim& panel, const Steps& steps,
-                   const loop::Value& to) const {
-  if (lies_along_depth()) return stage_turned(item, panel, steps, to);
+void Panels::pack(const Dims& item, const Dim& panel, const Steps& steps,
+                  const loop::Value& to) const {
+  if (lies_along_depth()) return pack_transposed(item, panel, steps, to);
   b_.loop(0, steps.count, steps.most, [&](const Dim& i) {
-    const Dim k = b_.let(steps.first + i, problem_.depth);
+    const Dim k = b_.let(steps.first + i, gemm_.k);
     for_columns(panel, [&](const Dim& column, const Lanes& lanes) {
-      const Dims index = problem_.weight_index(item, k, panel * width + column);
+      const Dims index = gemm_.weight_index(item, k, panel * width + column);
       b_.write({to, i * width + column}, weight(index, lanes), lanes);
     });
   });
 }
 
-bool Panels::are_staged_whole() const { return taps() != 1 && lies_along_depth(); }
+bool Panels::are_packed_whole() const { return taps() != 1 && lies_along_depth(); }
 
-Dim Panels::taps() const {
-  return product(part(problem_.anchor->definition->body->extents, 0, -1));
-}
+Dim Panels::taps() const { return product(part(gemm_.anchor->definition->body->extents, 0, -1)); }
 
-/// The weights' index at a place along the depth, in the order that has taps vary fastest.
+/// The weights' index at a place along K, in the order that has taps vary fastest.
 Dims Panels::stored_index(const Dims& item, const Dim& place, const Dim& column) const {
-  if (taps() == 1) return problem_.weight_index(item, place, column);
-  const Dims& extents = problem_.anchor->definition->body->extents;
+  if (taps() == 1) return gemm_.weight_index(item, place, column);
+  const Dims& extents = gemm_.anchor->definition->body->extents;
   const Dims at = unflatten(place, join({extents.back()}, part(extents, 0, -1)));
-  return join(part(at, 1), {at[0], problem_.group(item) * problem_.columns + column});
+  return join(part(at, 1), {at[0], gemm_.group(item) * gemm_.n + column});
 }
 
 /// Whether each column's elements are adjacent in memory, as those of attention's keys are.
 bool Panels::lies_along_depth() const {
-  if (proves_le(problem_.depth, lanes_ / 2)) return false;
-  if (problem_.is_conv() && !problem_.depth.is_constant()) return false;
-  const Dim k = Dim::variable(problem_.depth);
-  const Dims index = stored_index(variables(problem_.batch), k, Dim::variable(problem_.columns));
-  Value x = problem_.weights();
+  if (proves_le(gemm_.k, lanes_ / 2)) return false;
+  if (gemm_.is_conv() && !gemm_.k.is_constant()) return false;
+  const Dim k = Dim::variable(gemm_.k);
+  const Dims index = stored_index(variables(gemm_.batch), k, Dim::variable(gemm_.n));
+  Value x = gemm_.weights();
   // Of a scaled operand, the larger factor tells.
-  while (x->role == Role::Pointwise) {
+  while (x->role == Role::Elementwise) {
     x = *std::ranges::min_element(x->operands, {}, [](Value y) { return y->is(prim::broadcast); });
   }
   const std::optional<Location> at = b_.locate(x, index);
@@ -84,14 +84,14 @@ bool Panels::lies_along_depth() const {
 }
 
 /// Reads a vector from each of a vector's worth of columns, and turns that square in registers.
-void Panels::stage_turned(const Dims& item, const Dim& panel, const Steps& steps,
-                          const loop::Value& to) const {
+void Panels::pack_transposed(const Dims& item, const Dim& panel, const Steps& steps,
+                             const loop::Value& to) const {
   b_.loop(0, ceil_div(columns_in(panel), lanes_), width / lanes_, [&](const Dim& vector) {
     Dims columns;
     for (int i = 0; i < lanes_; ++i) {
       // Past the last column, that one is read again.
       const Dim column = panel * width + vector * lanes_ + i;
-      columns.push_back(b_.let(min(column, problem_.columns - 1), problem_.columns));
+      columns.push_back(b_.let(min(column, gemm_.n - 1), gemm_.n));
     }
     b_.loop(0, ceil_div(steps.count, lanes_), ceil_div(steps.most, lanes_), [&](const Dim& turn) {
       const Dim first = turn * lanes_;
@@ -107,7 +107,7 @@ void Panels::stage_turned(const Dims& item, const Dim& panel, const Steps& steps
       for (int i = 0; i < lanes_; ++i) {
         b_.when_holds(is_whole ? 0 : left - i, [&] {
           const Dim place = first + i;
-          const Dim step = place % taps() * (problem_.depth / taps()) + place / taps();
+          const Dim step = place % taps() * (gemm_.k / taps()) + place / taps();
           b_.store(b_.offset(to, step * width + vector * lanes_), square[i]);
         });
       }

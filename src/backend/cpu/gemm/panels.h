@@ -1,18 +1,18 @@
-// Packing a contraction's second operand while the kernel runs, where it is not a constant.
+// Packing a GEMM's second operand while the kernel runs, where it is not a constant.
 #pragma once
 
-#include "backend/cpu/gemm/row_source.h"
+#include "backend/cpu/gemm/a_loader.h"
 
 namespace trivet::cpu {
 
-/// The columns of a contraction, in panels as wide as its register tile.
+/// The columns of a GEMM, in panels as wide as its microkernel.
 class Panels {
  public:
-  Panels(KernelBuilder& b, const Contraction& problem, int vectors, int lanes)
+  Panels(KernelBuilder& b, const Gemm& gemm, int vectors, int lanes)
       : width(int64_t{vectors} * lanes),
-        count(ceil_div(problem.columns, width)),
+        count(ceil_div(gemm.n, width)),
         b_(b),
-        problem_(problem),
+        gemm_(gemm),
         lanes_(lanes) {}
 
   /// Whether `for_columns` gives whole registers, each at a constant column.
@@ -25,17 +25,17 @@ class Panels {
   /// The same, a register at a time.
   void for_vectors(const Dim& panel, const KernelBuilder::VectorBody& body) const;
 
-  /// A stretch of the depth, which is at most `most` long.
+  /// A stretch of K, which is at most `most` long.
   struct Steps {
     Dim first;
     Dim count;
     Dim most;
   };
-  /// Whether `stage` takes only the whole depth. That is so for a convolution's weights that have
-  /// each channel's taps side by side, since any block of the depth is strewn all over those.
-  bool are_staged_whole() const;
+  /// Whether `stage` takes only all of K. That is so for a convolution's weights that have
+  /// each channel's taps side by side, since any block of K is strewn all over those.
+  bool are_packed_whole() const;
   /// Writes a row of `width` floats to `to` for each of `steps`.
-  void stage(const Dims& item, const Dim& panel, const Steps& steps, const loop::Value& to) const;
+  void pack(const Dims& item, const Dim& panel, const Steps& steps, const loop::Value& to) const;
 
   int64_t width;
   Dim count;
@@ -46,11 +46,11 @@ class Panels {
   Dim taps() const;
   Dims stored_index(const Dims& item, const Dim& place, const Dim& column) const;
   bool lies_along_depth() const;
-  void stage_turned(const Dims& item, const Dim& panel, const Steps& steps,
-                    const loop::Value& to) const;
+  void pack_transposed(const Dims& item, const Dim& panel, const Steps& steps,
+                       const loop::Value& to) const;
 
   KernelBuilder& b_;
-  const Contraction& problem_;
+  const Gemm& gemm_;
   int lanes_;
 };
 

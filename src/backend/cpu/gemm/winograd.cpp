@@ -73,14 +73,14 @@ Vectors transform_output(loop::Builder& b, const WinogradAxis& axis, const Vecto
 /// Where a tile lies along a spatial axis. With a dilation, the pixels that far apart make an image
 /// of their own, and the tiles cover one such image after another.
 struct Span {
-  Span(const Contraction& problem, const Dims& tile, int axis)
-      : step(problem.anchor->list("dilations")[axis]), number(tile[axis + 1]) {
+  Span(const Gemm& gemm, const Dims& tile, int axis)
+      : step(gemm.anchor->list("dilations")[axis]), number(tile[axis + 1]) {
     if (step != 1) {
-      const Dim per_image = problem.rows.end()[axis - 2] / step;
+      const Dim per_image = gemm.m.end()[axis - 2] / step;
       first = number / per_image;
       number = number % per_image;
     }
-    first = first + number * problem.winograd[axis].outputs * step;
+    first = first + number * gemm.winograd[axis].outputs * step;
   }
 
   Dim step;
@@ -90,19 +90,19 @@ struct Span {
 
 /// Each column of a tile is transformed downwards into a ring, where the next tile finds those that
 /// the two share. Each line of the ring is then transformed across.
-class WinogradTiles : public RowSource {
+class WinogradTiles : public ALoader {
  public:
-  WinogradTiles(KernelBuilder& b, const Contraction& problem, const RowBlocks& blocks,
+  WinogradTiles(KernelBuilder& b, const Gemm& gemm, const RowBlocks& blocks,
                 const Outliers& outliers, int lanes)
       : b_(b),
-        problem_(problem),
-        down_(problem.winograd[0]),
-        across_(problem.winograd[1]),
+        gemm_(gemm),
+        down_(gemm.winograd[0]),
+        across_(gemm.winograd[1]),
         blocks_(blocks),
         outliers_(outliers),
         ring_length_(std::bit_ceil<uint64_t>(across_.points())) {
-    taps = problem.points;
-    run = problem.depth / taps;
+    taps = gemm.points;
+    run = gemm.k / taps;
     // A vector that is longer than a run would be stored in pieces.
     if (run % packed_run == 0 && lanes <= packed_run) interleaved = blocks.tile_rows;
     // One more cache line keeps strides of a power of two apart in the cache.
@@ -114,7 +114,7 @@ class WinogradTiles : public RowSource {
         b.scratch(DType::F32, ceil_div(blocks.longest, blocks.tile_rows) * taps * tap_offset(1));
   }
 
-  void stage(const Dim& count) override {
+  void pack(const Dim& count) override {
     blocks_.for_tiles(b_, count, [&](const RowTile& rows) {
       b_.loop(0, rows.height, blocks_.tile_rows, [&](const Dim& r) { transform(rows, r); });
     });
@@ -129,8 +129,8 @@ class WinogradTiles : public RowSource {
   using Load = std::function<loop::Value(const Dim& y, const Dim& channel, const Lanes&)>;
 
   void transform(const RowTile& rows, const Dim& r) {
-    const Dims tile = problem_.position(item(), b_.let(first() + rows.start + r, blocks_.rows));
-    const Dim number = Span(problem_, tile, 1).number;
+    const Dims tile = gemm_.position(item(), b_.let(first() + rows.start + r, blocks_.rows));
+    const Dim number = Span(gemm_, tile, 1).number;
     const Dim shared = min(min(rows.start + r, number), 1) * (across_.taps - 1);
     b_.loop(shared, across_.points(), across_.points(),
             [&](const Dim& column) { transform_down(tile, column); });
@@ -139,7 +139,7 @@ class WinogradTiles : public RowSource {
     outliers_.judge(rows.start + r, number * across_.outputs);
   }
 
-  /// Of a channel at the first point. The rows of a register tile, its `seat`, lie together.
+  /// Of a channel at the first point. The rows of a microkernel, its `seat`, lie together.
   Dim place(const Dim& seat, const Dim& r, const Dim& channel) const {
     const Dim start = seat * tap_offset(taps);
     if (interleaved == 1) return start + r * row_stride_ + channel;
@@ -155,21 +155,21 @@ class WinogradTiles : public RowSource {
   }
 
   void transform_down(const Dims& tile, const Dim& column) {
-    const Value input = problem_.input();
-    const Dims& before = problem_.anchor->list("before");
-    const Span down(problem_, tile, 0);
-    const Span across(problem_, tile, 1);
+    const Value input = gemm_.input();
+    const Dims& before = gemm_.anchor->list("before");
+    const Span down(gemm_, tile, 0);
+    const Span across(gemm_, tile, 1);
     const Dim x = across.first + column * across.step - before[1];
     const Dim top = down.first - before[0];
     const Dim bottom = top + (down_.points() - 1) * down.step;
     const auto fill = [&](const Load& load) {
       Vectors cells;
       for (int64_t i = 0; i < down_.points(); ++i)
-        cells.push_back(outliers_.start_cells(problem_.margin({top + i * down.step, x})));
+        cells.push_back(outliers_.start_cells(gemm_.margin({top + i * down.step, x})));
       for_channels([&](const Dim& c, const Lanes& lanes) {
         Vectors elements;
         for (int64_t i = 0; i < down_.points(); ++i) {
-          elements.push_back(load(top + i * down.step, problem_.group(item()) * run + c, lanes));
+          elements.push_back(load(top + i * down.step, gemm_.group(item()) * run + c, lanes));
           outliers_.add(cells[i], elements.back(), lanes);
         }
         for (int64_t line = 0; const loop::Value& point : transform_input(b_, down_, elements))
@@ -183,11 +183,11 @@ class WinogradTiles : public RowSource {
     };
     const auto edge = [&](const Dim& y, const Dim& channel, const Lanes& lanes) {
       const loop::Value element = b_.variable(b_.constant(make_scalar(DType::F32, 0), lanes.count));
-      b_.when_holds(problem_.margin({y, x}), [&] { b_.set(element, inner(y, channel, lanes)); });
+      b_.when_holds(gemm_.margin({y, x}), [&] { b_.set(element, inner(y, channel, lanes)); });
       return b_.get(element);
     };
     b_.when_holds(
-        min(problem_.margin({top, x}), problem_.margin({bottom, x})), [&] { fill(inner); },
+        min(gemm_.margin({top, x}), gemm_.margin({bottom, x})), [&] { fill(inner); },
         [&] { fill(edge); });
   }
 
@@ -206,7 +206,7 @@ class WinogradTiles : public RowSource {
   }
 
   KernelBuilder& b_;
-  const Contraction& problem_;
+  const Gemm& gemm_;
   WinogradAxis down_;
   WinogradAxis across_;
   const RowBlocks& blocks_;
@@ -221,40 +221,38 @@ class WinogradTiles : public RowSource {
 
 }  // namespace
 
-std::unique_ptr<RowSource> make_winograd_tiles(KernelBuilder& b, const Contraction& problem,
-                                               const RowBlocks& blocks, const Outliers& outliers,
-                                               int lanes) {
-  return std::make_unique<WinogradTiles>(b, problem, blocks, outliers, lanes);
+std::unique_ptr<ALoader> make_winograd_tiles(KernelBuilder& b, const Gemm& gemm,
+                                             const RowBlocks& blocks, const Outliers& outliers,
+                                             int lanes) {
+  return std::make_unique<WinogradTiles>(b, gemm, blocks, outliers, lanes);
 }
 
-WinogradPixels::WinogradPixels(KernelBuilder& b, const Contraction& problem, int64_t width,
-                               int lanes)
+WinogradPixels::WinogradPixels(KernelBuilder& b, const Gemm& gemm, int64_t width, int lanes)
     : b_(b),
-      problem_(problem),
+      gemm_(gemm),
       width_(width),
       lanes_(lanes),
-      pixels_(b.scratch(DType::F32,
-                        problem.winograd[0].outputs * problem.winograd[1].outputs * width)) {}
+      pixels_(b.scratch(DType::F32, gemm.winograd[0].outputs * gemm.winograd[1].outputs * width)) {}
 
 void WinogradPixels::for_pixels(const Dims& tile, const Body& body) const {
   const auto along = [&](int axis, const std::function<void(const Dim&, const Dim&)>& inner) {
-    const Span span(problem_, tile, axis);
-    const int64_t outputs = problem_.winograd[axis].outputs;
-    const Dim& size = problem_.anchor.size(axis + 1);
+    const Span span(gemm_, tile, axis);
+    const int64_t outputs = gemm_.winograd[axis].outputs;
+    const Dim& size = gemm_.anchor.dim(axis + 1);
     const bool is_whole = size % (outputs * span.step) == 0;
     b_.loop(0, is_whole ? outputs : min(ceil_div(size - span.first, span.step), outputs), outputs,
             [&](const Dim& i) { inner(i, span.first + i * span.step); });
   };
   along(0, [&](const Dim& i, const Dim& y) {
     along(1, [&](const Dim& j, const Dim& x) {
-      body({tile[0], y, x}, b_.offset(pixels_, (i * problem_.winograd[1].outputs + j) * width_));
+      body({tile[0], y, x}, b_.offset(pixels_, (i * gemm_.winograd[1].outputs + j) * width_));
     });
   });
 }
 
 loop::Value WinogradPixels::transform(const loop::Value& sums) const {
-  const WinogradAxis& down = problem_.winograd[0];
-  const WinogradAxis& across = problem_.winograd[1];
+  const WinogradAxis& down = gemm_.winograd[0];
+  const WinogradAxis& across = gemm_.winograd[1];
   const loop::Value energies = b_.variable(b_.constant(make_scalar(DType::F32, 0), lanes_));
   b_.loop(width_ / lanes_, [&](const Dim& vector) {
     std::vector<Vectors> lines(down.outputs);

@@ -1,4 +1,4 @@
-// The transforms on both sides of a Winograd convolution's products. A row of that contraction is
+// The transforms on both sides of a Winograd convolution's matmuls. A row of that GEMM is
 // one tile of the image, and has a sum of its own for each point.
 #pragma once
 
@@ -9,14 +9,14 @@ namespace trivet::cpu {
 
 /// Transforms each block of tiles into scratch memory. A tap is a point. Each tile is shown to
 /// `outliers`.
-std::unique_ptr<RowSource> make_winograd_tiles(KernelBuilder& b, const Contraction& problem,
-                                               const RowBlocks& blocks, const Outliers& outliers,
-                                               int lanes);
+std::unique_ptr<ALoader> make_winograd_tiles(KernelBuilder& b, const Gemm& gemm,
+                                             const RowBlocks& blocks, const Outliers& outliers,
+                                             int lanes);
 
 /// Turns the sums of one tile and one panel back into pixels.
 class WinogradPixels {
  public:
-  WinogradPixels(KernelBuilder& b, const Contraction& problem, int64_t width, int lanes);
+  WinogradPixels(KernelBuilder& b, const Gemm& gemm, int64_t width, int lanes);
 
   /// `sums` has a panel's width of floats for each point. Returns the least energy with which a
   /// pixel stands clear of the tile's rounding errors.
@@ -29,7 +29,7 @@ class WinogradPixels {
 
  private:
   KernelBuilder& b_;
-  const Contraction& problem_;
+  const Gemm& gemm_;
   int64_t width_;
   int lanes_;
   loop::Value pixels_;

@@ -1,7 +1,7 @@
 // A task takes one row, or one vector of neighbouring rows. After the reductions it sweeps the row
 // once more, if the result is as large as the row.
 #include "backend/cpu/kernels/row_sweeps.h"
-#include "backend/cpu/kernels/skeletons.h"
+#include "backend/cpu/kernels/templates.h"
 #include "support/memory.h"
 
 namespace trivet::cpu {
@@ -13,7 +13,7 @@ constexpr int64_t least_tasks = 4;
 /// How many neighbouring rows to sum up at once, as a global pool does. With several registers, the
 /// sums do not wait for each other, and a sweep uses all of each cache line that it loads.
 int rows_at_once(Value reduction, int lanes) {
-  const Dim& length = reduction.size(-1);  // It is 1 if the vectors run along a row.
+  const Dim& length = reduction.dim(-1);  // It is 1 if the vectors run along a row.
   for (int width = lanes * registers_per_long_vector; width > lanes; width /= 2) {
     const bool pays = width * sizeof(float) <= cache_line || proves_le(least_tasks * width, length);
     if (length % width == 0 && pays) return width;

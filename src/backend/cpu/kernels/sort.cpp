@@ -4,7 +4,7 @@
 // n as a rule.
 #include <bit>
 
-#include "backend/cpu/kernels/skeletons.h"
+#include "backend/cpu/kernels/templates.h"
 #include "backend/evaluator.h"
 #include "backend/sort_key.h"
 #include "ir/expr/shape.h"
@@ -21,7 +21,7 @@ class SortKernel {
       : b_(b),
         anchor_(anchor),
         axis_(anchor->integers("axis")[0]),
-        length_(anchor.size(axis_)),
+        length_(anchor.dim(axis_)),
         limit_(anchor->list("limit")[0]),
         capacity_(min(length_, 2 * limit_ + spare_entries)),
         // Each pass merges from one half into the other, and looks one entry past a run's end.
@@ -86,7 +86,7 @@ class SortKernel {
   void sort() {
     const Dim filled = current(filled_);
     const loop::Value run = b_.variable(b_.index(1));
-    const auto most = static_cast<uint64_t>(std::min(capacity_.range().max, max_size));
+    const auto most = static_cast<uint64_t>(std::min(capacity_.range().max, max_dim));
     b_.loop(static_cast<int64_t>(std::bit_width(most - 1)), [&](const Dim&) {
       b_.when(b_.apply(Op::Less, {b_.get(run), b_.index(filled)}), [&] {
         const Dim width = current(run);

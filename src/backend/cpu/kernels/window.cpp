@@ -1,6 +1,6 @@
 // A task takes one line of output pixels: in strips where the window lies wholly inside the line of
 // the input, and one by one at the ends.
-#include "backend/cpu/kernels/skeletons.h"
+#include "backend/cpu/kernels/templates.h"
 #include "backend/cpu/kernels/window_sums.h"
 #include "backend/evaluator.h"
 #include "ir/primitives/builder.h"
@@ -21,7 +21,7 @@ class WindowKernel {
       : b_(b),
         lanes_(target.lanes),
         anchor_(anchor),
-        channels_(anchor.size(-1)),
+        channels_(anchor.dim(-1)),
         sums_(b, target, anchor, [&b, anchor](const Dims& index, const Lanes& lanes) {
           return Evaluator(b, lanes).value(anchor->operands[0], index);
         }) {}
@@ -31,7 +31,7 @@ class WindowKernel {
     const auto [begin, count] = middle();
     b_.for_tasks(product(lines), [&](const Dim& task) {
       const Dims line = unflatten(task, lines);
-      b_.loop(anchor_.size(-2) - count, [&](const Dim& i) {
+      b_.loop(anchor_.dim(-2) - count, [&](const Dim& i) {
         emit_pixel(join(line, {column(i + min(max(i + 1 - begin, 0), 1) * count, 1)}));
       });
       sums_.for_strips(count, [&](const Dim& start, int length) {
@@ -47,7 +47,7 @@ class WindowKernel {
 
  private:
   Dim column(const Dim& first, int length) {
-    return b_.let(first, max(anchor_.size(-2) - length, 0) + 1);
+    return b_.let(first, max(anchor_.dim(-2) - length, 0) + 1);
   }
 
   /// The first pixel of a line that goes in a strip, and how many do.
@@ -55,10 +55,10 @@ class WindowKernel {
     const Window window = Window::of(*anchor_);
     if (window.size.back().value() > widest_strip_window) return {0, 0};
     const Dim& stride = window.strides.back();
-    const Dim room = anchor_->operands[0].size(-2) + window.before.back() -
+    const Dim room = anchor_->operands[0].dim(-2) + window.before.back() -
                      ops::covered_length(window, window.size.size() - 1, 1);
     const Dim begin = max(ceil_div(window.before.back(), stride), 0);
-    return {begin, max(min(room / stride + 1, anchor_.size(-2)) - begin, 0)};
+    return {begin, max(min(room / stride + 1, anchor_.dim(-2)) - begin, 0)};
   }
 
   void emit_pixel(const Dims& pixel) {

@@ -89,7 +89,7 @@ Accumulator WindowSums::start(const Lanes& lanes) const {
 
 loop::Value WindowSums::input(const Dims& at, const Dim& channel, const Lanes& lanes) const {
   if (!anchor_->is(prim::conv)) return load_(join(at, {channel}), lanes);
-  const Dim multiplier = anchor_.size(-1) / anchor_->operands[0].size(-1);
+  const Dim multiplier = anchor_.dim(-1) / anchor_->operands[0].dim(-1);
   return load_(join(at, {channel / multiplier}), lanes);
 }
 

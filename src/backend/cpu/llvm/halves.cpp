@@ -87,7 +87,7 @@ Value* integer_to_f64(Builder& b, Value* x, DType from) {
 
 }  // namespace
 
-Value* widen_half(Builder& b, Value* x, DType half, const Target& target) {
+Value* upcast_half(Builder& b, Value* x, DType half, const Target& target) {
   if (half == DType::F16 && converts_f16(target)) {
     return b.CreateFPExt(as(b, x, b.getHalfTy()), lanes_of(x, b.getFloatTy()));
   }
@@ -95,7 +95,7 @@ Value* widen_half(Builder& b, Value* x, DType half, const Target& target) {
   return as(b, half == DType::F16 ? f16_to_f32(b, bits) : b.CreateShl(bits, 16), b.getFloatTy());
 }
 
-Value* narrow_to_half(Builder& b, Value* x, DType half, const Target& target) {
+Value* downcast_to_half(Builder& b, Value* x, DType half, const Target& target) {
   if (half == DType::F16 && converts_f16(target)) {
     return as(b, b.CreateFPTrunc(x, lanes_of(x, b.getHalfTy())), b.getInt16Ty());
   }

@@ -86,7 +86,7 @@ class LlvmGenerator : public CodeGenerator {
     llvm::raw_svector_ostream stream(code);
     if (llvm::verifyModule(module, &stream))
       bug("a kernel is not valid LLVM IR: " + std::string(code));
-    // The skeletons have already vectorised, unrolled and hoisted, so little is left to do.
+    // The kernel templates have already vectorised, unrolled and hoisted, so little is left to do.
     KernelPasses passes(triple);
     passes.add(llvm::createPromoteMemoryToRegisterPass());
     passes.add(llvm::createEarlyCSEPass());

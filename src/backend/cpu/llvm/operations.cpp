@@ -154,9 +154,10 @@ llvm::Value* emit_operation(Builder& b, Op op, DType element, llvm::ArrayRef<llv
 llvm::Value* emit_conversion(Builder& b, llvm::Value* x, DType from, const loop::Type& to,
                              const Target& target) {
   if (is_half(from))
-    return emit_conversion(b, widen_half(b, x, from, target), DType::F32, to, target);
+    return emit_conversion(b, upcast_half(b, x, from, target), DType::F32, to, target);
   if (is_half(to.element)) {
-    return narrow_to_half(b, from == DType::F32 ? x : round_to_odd(b, x, from), to.element, target);
+    return downcast_to_half(b, from == DType::F32 ? x : round_to_odd(b, x, from), to.element,
+                            target);
   }
   llvm::Type* type = llvm_type(b.getContext(), to);
   if (to.element == DType::Bool) {

@@ -5,8 +5,8 @@
 #include "ir/expr/shape.h"
 #include "ir/primitives/builder.h"
 #include "ir/primitives/winograd.h"
-#include "passes/analysis/forms.h"
-#include "passes/analysis/typical_size.h"
+#include "passes/analysis/estimates.h"
+#include "passes/analysis/patterns.h"
 
 namespace trivet {
 namespace {
@@ -20,8 +20,8 @@ constexpr int64_t pixels_of_one_block = 256;
 /// positions meets a pixel.
 bool is_small_window(Value x) {
   const bool is_depthwise = x->is(prim::conv) && !has_packed_weights(*x) &&
-                            x->list("groups")[0] == x.size(-1) &&
-                            x->operands[0].size(-1) == x.size(-1);
+                            x->list("groups")[0] == x.dim(-1) &&
+                            x->operands[0].dim(-1) == x.dim(-1);
   if ((!is_pool(*x) && !is_depthwise) || x.rank() != 4 || x.dtype() != DType::F32) return false;
   const Window window = Window::of(*x);
   return window.before[0].is_constant() && std::ranges::all_of(std::array{0, 1}, [&](int axis) {
@@ -33,14 +33,15 @@ bool is_small_window(Value x) {
          });
 }
 
-/// The anchor whose epilogue ends in the stored value `x`, if only pointwise nodes lie between.
-Value anchor_before(Value x, const Stored& stored) {
+/// The anchor whose epilogue ends in the materialised value `x`, if only elementwise nodes lie
+/// between.
+Value anchor_before(Value x, const Materialised& materialised) {
   std::map<size_t, Value> open{{x->id, x}};
   while (!open.empty()) {
     const Value next = open.extract(std::prev(open.end())).mapped();
-    if (next != x && stored.contains(next->id)) continue;
+    if (next != x && materialised.contains(next->id)) continue;
     if (next->role == Role::Anchor) return next;
-    if (next->role != Role::Pointwise) continue;
+    if (next->role != Role::Elementwise) continue;
     for (const Value operand : next->operands) open.emplace(operand->id, operand);
   }
   return {};
@@ -59,16 +60,16 @@ bool pays(Value first, Value second) {
 
 }  // namespace
 
-void chain_windows(const Graph& graph, Stored& stored) {
+void chain_windows(const Graph& graph, Materialised& materialised) {
   const std::vector<int> uses = count_uses(graph);
   for (const Node& node : graph.nodes()) {
     if (node.role != Role::Anchor || !is_small_window(Value(&node))) continue;
     const Value image = node.operands[0];
-    if (!stored.contains(image->id) || uses[image->id] != 1) continue;
-    const Value first = anchor_before(image, stored);
+    if (!materialised.contains(image->id) || uses[image->id] != 1) continue;
+    const Value first = anchor_before(image, materialised);
     if (first && first->is(prim::conv) && has_packed_weights(*first) &&
         first->list("groups")[0] == 1 && pays(first, Value(&node)))
-      stored.erase(image->id);
+      materialised.erase(image->id);
   }
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "schedule/storage.h"
+#include "schedule/materialise.h"
 
 namespace trivet {
 
 /// Joins the group of a convolution to that of the pool or depthwise convolution that alone reads
 /// it, where the lines that a CPU's kernel then computes twice cost less than storing the image
 /// would.
-void chain_windows(const Graph& graph, Stored& stored);
+void chain_windows(const Graph& graph, Materialised& materialised);
 
 }  // namespace trivet

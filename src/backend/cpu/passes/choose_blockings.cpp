@@ -4,8 +4,8 @@
 #include <set>
 
 #include "ir/primitives/builder.h"
-#include "passes/analysis/forms.h"
-#include "schedule/storage.h"
+#include "passes/analysis/patterns.h"
+#include "schedule/materialise.h"
 
 namespace trivet {
 namespace {
@@ -22,7 +22,7 @@ bool writes_vectors(const Group& group, int64_t columns) {
   };
   if (group.index.empty() || std::ranges::any_of(group.body.nodes(), cuts_rows)) return false;
   const Dim start = group.result_index.back() - group.index.back();
-  return group.result.size(-1) % columns == 0 && group.domain.back() % packed_run == 0 &&
+  return group.result.dim(-1) % columns == 0 && group.domain.back() % packed_run == 0 &&
          !depends_on(start, group.index.back()) && start % packed_run == 0;
 }
 
@@ -31,10 +31,10 @@ bool writes_vectors(const Group& group, int64_t columns) {
 std::optional<Blocking> blocking_for_tiles(const Node& product, const Target& target) {
   if (!product.is(prim::matmul) || !has_packed_weights(product)) return std::nullopt;
   const Value rows = product.operands[0];
-  const Dim vectors = product.operands[1].size(-1) / target.lanes;
+  const Dim vectors = product.operands[1].dim(-1) / target.lanes;
   if (!vectors.is_constant() || vectors == 0 || vectors.value() > 2) return std::nullopt;
   const RegisterTile tile = register_tile(target, static_cast<int>(vectors.value()));
-  const bool pays = proves_le(least_depth, rows.size(-1)) && rows.size(-1).is_constant() &&
+  const bool pays = proves_le(least_depth, rows.dim(-1)) && rows.dim(-1).is_constant() &&
                     proves_le(least_columns, product.definition->type.shape.back()) &&
                     !proves_le(trivet::product(part(rows.shape(), 0, -1)), tile.rows);
   return pays ? std::optional(Blocking{tile.rows, packed_run}) : std::nullopt;
@@ -66,13 +66,13 @@ class Chooser {
   void serve_attention(const Group& group) {
     if (!group.is_attention()) return;
     const Value mixed = group.nodes_of(Role::Anchor)[1];
-    const Dim& width = mixed.size(-1);
+    const Dim& width = mixed.dim(-1);
     if (!width.is_constant() || width == 0 || width % packed_run != 0) return;
     Value values = mixed->operands[1];
     while (views_operand(*values)) values = values->operands[0];
     for (size_t i = 0; i < group.inputs.size(); ++i) {
       const Value x = group.inputs[i];
-      if (group.body.inputs()[i].value == values && x.rank() >= 2 && x.size(-1) != width)
+      if (group.body.inputs()[i].value == values && x.rank() >= 2 && x.dim(-1) != width)
         offer(x, {product(part(x.shape(), 0, -1)), width.value()});
     }
   }

@@ -5,7 +5,7 @@
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "ir/primitives/winograd.h"
-#include "passes/analysis/typical_size.h"
+#include "passes/analysis/estimates.h"
 #include "passes/passes.h"
 #include "support/memory.h"
 
@@ -26,7 +26,7 @@ class Costs {
       : target_(target), dilations_(conv.integers("dilations")) {
     const int64_t groups = conv.integers("groups")[0];
     shape_ = typical_shape(Value(&conv));
-    depth_ = conv.operands[1].size(-2).value();
+    depth_ = conv.operands[1].dim(-2).value();
     const int64_t columns = shape_[3] / groups;
     columns_ = round_up(columns, int64_t{best_tile(target, columns).vectors} * target.lanes);
   }
@@ -115,7 +115,7 @@ Constant transformed(const Constant& weights, const Form& form) {
 }
 
 bool is_eligible(const Node& node) {
-  if (!node.is(prim::conv) || !is_contraction(node) || has_packed_weights(node)) return false;
+  if (!node.is(prim::conv) || !is_gemm(node) || has_packed_weights(node)) return false;
   const Value weights = node.operands[1];
   return node.list("strides") == Dims(2, 1) && weights->is(prim::constant) &&
          weights.dtype() == DType::F32 && weights->constant.size() > 0 &&

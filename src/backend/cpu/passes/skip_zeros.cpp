@@ -4,7 +4,7 @@
 #include "ir/expr/shape.h"
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
-#include "passes/analysis/forms.h"
+#include "passes/analysis/patterns.h"
 #include "passes/passes.h"
 #include "support/memory.h"
 
@@ -19,7 +19,7 @@ bool is_zero(Value x) {
 /// Whether `x` comes from a relu, by a way that keeps many of its zeros.
 bool is_rectified(Value x) {
   while (views_operand(*x) || is_pool(*x)) x = x->operands[0];
-  return pointwise_op(*x) == Op::Max && std::ranges::any_of(x->operands, is_zero);
+  return elementwise_op(*x) == Op::Max && std::ranges::any_of(x->operands, is_zero);
 }
 
 /// The width of the weights' panels, if zeros are worth skipping in it.
@@ -41,7 +41,7 @@ std::optional<int64_t> sparse_width(const Dim& rows, const Constant& weights,
 Graph skip_zeros(const Graph& graph, const Target& target) {
   const std::vector<int> uses = count_uses(graph);
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    if (!node.is(prim::matmul) || !is_contraction(node) || has_packed_weights(node)) return {};
+    if (!node.is(prim::matmul) || !is_gemm(node) || has_packed_weights(node)) return {};
     const Value input = node.operands[0];
     const Value weights = node.operands[1];
     // Shared weights would be stored once for each width.

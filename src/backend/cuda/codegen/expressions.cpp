@@ -46,7 +46,7 @@ std::string_view prefix_of(const Stmt& stmt) {
 bool is_pure(const Stmt& stmt) { return stmt.opcode < Opcode::Load; }
 
 Expressions::Expressions(const loop::Kernel& kernel)
-    : facts_(find_facts(kernel)), values_(kernel.value_count) {
+    : bounds_(analyse_ranges(kernel)), values_(kernel.value_count) {
   count_uses(kernel.body, 0);
 }
 
@@ -87,7 +87,7 @@ void Expressions::add_line(int depth, const std::string& line) {
 }
 
 DType Expressions::lane_type(const Value& x) const {
-  return !x.type.pointer && facts(x).fits_32_bits() ? narrowed(x.type.element) : x.type.element;
+  return !x.type.pointer && bounds(x).fits_32_bits() ? narrowed(x.type.element) : x.type.element;
 }
 
 Expression Expressions::lane(const Value& x) {
@@ -204,8 +204,8 @@ Expression Expressions::apply(const Stmt& stmt) {
   const size_t first = stmt.op == Op::Select ? 1 : 0;
   // A shift means something else in another width.
   bool narrow = stmt.op != Op::ShiftLeft && stmt.op != Op::ShiftRight &&
-                (result.type.element == DType::Bool || facts(result).fits_32_bits());
-  for (size_t i = first; i < stmt.args.size(); ++i) narrow &= facts(stmt.args[i]).fits_32_bits();
+                (result.type.element == DType::Bool || bounds(result).fits_32_bits());
+  for (size_t i = first; i < stmt.args.size(); ++i) narrow &= bounds(stmt.args[i]).fits_32_bits();
   const DType type = narrow ? narrowed(last.type.element) : last.type.element;
   const auto arg = [&](size_t i) {
     const Value& x = stmt.args[i];
@@ -213,7 +213,7 @@ Expression Expressions::apply(const Stmt& stmt) {
   };
 
   const bool divides = stmt.op == Op::Div || stmt.op == Op::Rem;
-  const bool safe = divides ? facts(last).range.min > 0 : facts(result).is_bounded();
+  const bool safe = divides ? bounds(last).range.min > 0 : bounds(result).is_bounded();
   const auto write = [&](Op op, std::span<const Expression> args) {
     return conversion(operation(op, type, args, safe), result_type(op, type), lane_type(result));
   };
@@ -243,7 +243,7 @@ std::optional<Expression> Expressions::negated(const Value& x) {
   for (const size_t i : {0, 1}) {
     const Value& scale = stmt.args[i];
     const Value& other = stmt.args[1 - i];
-    if (!is_negative(scale) || !facts(scale).fits_32_bits() || !facts(other).fits_32_bits())
+    if (!is_negative(scale) || !bounds(scale).fits_32_bits() || !bounds(other).fits_32_bits())
       continue;
     if (definition(scale).constant.integer == -1) return lane(other);
     return operation(Op::Mul, DType::I32, std::array{magnitude(scale), lane(other)}, true);

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/cuda/codegen/facts.h"
+#include "backend/cuda/codegen/range_analysis.h"
 #include "backend/cuda/codegen/syntax.h"
 
 namespace trivet::cuda {
@@ -27,7 +27,7 @@ class Expressions {
 
   /// 32 bits wide for an index that fits.
   DType lane_type(const loop::Value& x) const;
-  const Facts& facts(const loop::Value& x) const { return facts_[x.id]; }
+  const Bounds& bounds(const loop::Value& x) const { return bounds_[x.id]; }
   const loop::Stmt& definition(const loop::Value& x) const { return *values_[x.id].definition; }
   bool is_used_once(const loop::Value& x) const { return values_[x.id].uses == 1; }
 
@@ -61,7 +61,7 @@ class Expressions {
   std::optional<Expression> negated(const loop::Value& x);
   Expression address(const loop::Stmt& stmt);
 
-  std::vector<Facts> facts_;
+  std::vector<Bounds> bounds_;
   std::vector<Entry> values_;
   std::map<std::string_view, int> name_counts_;
 };

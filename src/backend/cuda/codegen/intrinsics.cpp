@@ -44,7 +44,7 @@ void await_copies(Builder& b, int pending) { b.call(fmt::format("await_copies<{}
 Value counters(Builder& b) { return b.call("context.get_counters", {}, Type{DType::U32, 1, true}); }
 
 Dim next_weight_bytes(Builder& b) {
-  return b.bind(b.call("context.get_next_weight_bytes", {}, Type{DType::I64}), max_size);
+  return b.bind(b.call("context.get_next_weight_bytes", {}, Type{DType::I64}), max_dim);
 }
 
 void prefetch_together(Builder& b, const Value& start, const Dim& bytes) {

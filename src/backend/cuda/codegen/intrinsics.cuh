@@ -6,13 +6,13 @@ extern __shared__ __align__(128) u8 shared[];
 
 __device__ inline u32 shared_address(const void* p) { return u32(__cvta_generic_to_shared(p)); }
 
-__device__ inline f32 widen_f16(u16 bits) {
+__device__ inline f32 upcast_f16(u16 bits) {
   f32 x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
   return x;
 }
 
-__device__ inline u16 narrow_f16(f32 x) {
+__device__ inline u16 downcast_f16(f32 x) {
   u16 bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;

@@ -100,9 +100,9 @@ __device__ inline T saturate(Float x) {
   return x >= Float(greatest<T>) ? greatest<T> : x <= Float(least<T>) ? least<T> : T(x);
 }
 
-__device__ inline f32 widen(f16 x) { return widen_f16(x.bits); }
-__device__ inline f32 widen(bf16 x) { return bit_cast<f32>(u32(x.bits) << 16); }
-__device__ inline f16 to_f16(f32 x) { return {narrow_f16(x)}; }
+__device__ inline f32 upcast(f16 x) { return upcast_f16(x.bits); }
+__device__ inline f32 upcast(bf16 x) { return bit_cast<f32>(u32(x.bits) << 16); }
+__device__ inline f16 to_f16(f32 x) { return {downcast_f16(x)}; }
 
 __device__ inline bf16 to_bf16(f32 x) {
 #if __CUDA_ARCH__ >= 800

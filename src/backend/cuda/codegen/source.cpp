@@ -156,7 +156,7 @@ class StatementWriter {
 
   /// The template arguments of the widest access that is proved to be aligned.
   std::string access_form(const Value& pointer, const loop::Type& type) const {
-    int64_t bytes = std::min(1 << e_.facts(pointer).zero_bits, widest_access);
+    int64_t bytes = std::min(1 << e_.bounds(pointer).zero_bits, widest_access);
     while (type.bytes() % bytes != 0) bytes /= 2;
     return fmt::format("<{}, {}>", type.lanes, bytes);
   }

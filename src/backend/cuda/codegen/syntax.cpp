@@ -100,7 +100,7 @@ Expression operation(Op op, DType type, std::span<const Expression> args, bool s
 
 Expression conversion(const Expression& x, DType from, DType to) {
   if (from == to) return x;
-  if (is_half(from)) return conversion({fmt::format("widen({})", x)}, DType::F32, to);
+  if (is_half(from)) return conversion({fmt::format("upcast({})", x)}, DType::F32, to);
   if (is_half(to) && from == DType::F32) return {fmt::format("to_{}({})", to, x)};
   if (is_half(to)) return {fmt::format("to_{}(round_to_odd({}))", to, x)};
   if (is_float(from) && is_integer(to)) return {fmt::format("saturate<{}>({})", to, x)};

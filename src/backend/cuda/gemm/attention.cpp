@@ -1,4 +1,4 @@
-// Two products with reductions along the rows between them. A block takes a few queries of one
+// Two matmuls with reductions along the rows between them. A block takes a few queries of one
 // head, and their scores never leave its shared memory:
 //
 //   multiply the queries by a tile of keys
@@ -11,14 +11,14 @@
 #include <algorithm>
 
 #include "backend/cuda/gemm/tile_epilogue.h"
-#include "backend/cuda/kernels/skeletons.h"
+#include "backend/cuda/kernels/templates.h"
 #include "ir/expr/shape.h"
 #include "support/memory.h"
 
 namespace trivet::cuda {
 namespace {
 
-/// Of the two products. The first one's columns are the second one's depth: a tile of keys.
+/// Of the two matmuls. The first one's columns are the second one's K: a tile of keys.
 struct Tilings {
   Tiling scores;
   Tiling mixed;
@@ -28,27 +28,27 @@ struct Tilings {
   }
 };
 
-Tilings tile_products(const Product& scores, const Product& mixed, int keys, int element_bytes) {
+Tilings tile_gemms(const GpuGemm& scores, const GpuGemm& mixed, int keys, int element_bytes) {
   // A head of up to 256 bytes is one tile wide, and one step deep.
   const int widest = 256 / element_bytes;
   const auto cover = [&](const Dim& width, int multiple) {
     return static_cast<int>(std::min<int64_t>(round_up(likely(width), multiple), widest));
   };
-  const bool one_step = proves_le(scores.depth, widest);
-  const int depth = one_step ? cover(scores.depth, fragment_depth) : widest / 2;
+  const bool one_step = proves_le(scores.k, widest);
+  const int depth = one_step ? cover(scores.k, fragment_depth) : widest / 2;
   // More queries to a block were slower on an H100, also where the blocks are many.
   return {{fragment_rows, keys, depth, 1, 8, 1, one_step ? 1 : 2},
-          {fragment_rows, cover(mixed.columns, 4 * fragment_columns), keys, 1, 4, 2, 1}};
+          {fragment_rows, cover(mixed.n, 4 * fragment_columns), keys, 1, 4, 2, 1}};
 }
 
-Tilings choose_tilings(const Gpu& gpu, const Product& scores, const Product& mixed) {
+Tilings choose_tilings(const Gpu& gpu, const GpuGemm& scores, const GpuGemm& mixed) {
   constexpr int least_keys = 64;  // A fragment for each warp.
   constexpr int most_keys = 512;  // 32 scores for each thread's registers.
   const int element_bytes = std::max(scores.element_bytes(), mixed.element_bytes());
   // A loop over tiles also keeps its addresses in registers, so its tiles are smaller.
-  const int64_t whole = round_up(likely(scores.columns), least_keys);
+  const int64_t whole = round_up(likely(scores.n), least_keys);
   int keys = whole <= most_keys ? static_cast<int>(whole) : most_keys / 4;
-  const auto tilings = [&] { return tile_products(scores, mixed, keys, element_bytes); };
+  const auto tilings = [&] { return tile_gemms(scores, mixed, keys, element_bytes); };
   while (keys > least_keys && tilings().shared_bytes(element_bytes) > gpu.shared_bytes)
     keys -= least_keys;
   return tilings();
@@ -64,9 +64,9 @@ class AttentionKernel {
         tilings_(choose_tilings(gpu, first_, second_)),
         threads_(tilings_.scores.threads()),
         row_threads_(threads_ / tilings_.scores.rows),
-        lanes_(lanes_dividing(first_.columns)),
-        grid_{product(first_.batch), ceil_div(anchors[0].size(-2), tilings_.scores.rows),
-              ceil_div(second_.columns, tilings_.mixed.columns)},
+        lanes_(lanes_dividing(first_.n)),
+        grid_{product(first_.batch), ceil_div(anchors[0].dim(-2), tilings_.scores.rows),
+              ceil_div(second_.n, tilings_.mixed.columns)},
         place_(unflatten(b.task(product(grid_)), grid_)),
         item_(second_.item(b, place_[0])),
         corner_{b.let(place_[1], grid_[1]) * tilings_.mixed.rows,
@@ -80,7 +80,7 @@ class AttentionKernel {
         weights_memory_(b.shared(DType::U8, weights_.bytes())),
         values_memory_(b.shared(DType::U8, values_.bytes())),
         row_(b.thread(threads_) / row_threads_) {
-    const Dim queries = anchors[0].size(-2);
+    const Dim queries = anchors[0].dim(-2);
     row_of_all_ = dot(item_, dense_strides(second_.batch)) * queries +
                   clamp_index(b, corner_.row + row_, queries);
   }
@@ -88,9 +88,9 @@ class AttentionKernel {
   Dim emit() {
     admit_next_kernel(b_);
     await_earlier_kernels(b_);
-    RegisterSums mixed(b_, tilings_.mixed, second_.suits_tensor_cores(gpu_),
-                       ceil_div(second_.depth, tilings_.mixed.depth));
-    const Dim& keys = first_.columns;
+    Accumulators mixed(b_, tilings_.mixed, second_.suits_tensor_cores(gpu_),
+                       ceil_div(second_.k, tilings_.mixed.depth));
+    const Dim& keys = first_.n;
     b_.when_holds(
         min(keys - 1, tilings_.scores.columns - keys), [&] { attend_at_once(mixed); },
         [&] { attend_by_tiles(mixed); });
@@ -115,7 +115,7 @@ class AttentionKernel {
 
   Values reductions() const { return b_.group().nodes_of(Role::Reduction); }
 
-  void attend_at_once(RegisterSums& mixed) {
+  void attend_at_once(Accumulators& mixed) {
     Row row = score(0, true);
     for (const Value reduction : reductions()) {
       b_.comment(fmt::format("Reduce each row of scores by {}.", op_of(reduction)));
@@ -125,11 +125,11 @@ class AttentionKernel {
     mix(row, mixed);
   }
 
-  void attend_by_tiles(RegisterSums& mixed) {
+  void attend_by_tiles(Accumulators& mixed) {
     const int tile = tilings_.scores.columns;
     std::vector<std::pair<Value, loop::Value>> totals;
     const auto for_tiles = [&](bool with_values, const std::function<void(Row&)>& body) {
-      b_.loop(ceil_div(first_.columns, tile), [&](const Dim& i) {
+      b_.loop(ceil_div(first_.n, tile), [&](const Dim& i) {
         Row row = score(i * tile, with_values);
         for (Scores& scores : row) {
           for (const auto& [reduction, total] : totals) scores.evaluator.provide(reduction, total);
@@ -141,7 +141,7 @@ class AttentionKernel {
     for (const Value reduction : reductions()) {
       b_.comment(fmt::format("Score the keys tile by tile, and reduce by {}.", op_of(reduction)));
       const Accumulator sum(b_, op_of(reduction), {reduction.dtype(), lanes_},
-                            ceil_div(first_.columns, tile), {.folded_lanes = 1});
+                            ceil_div(first_.n, tile), {.folded_lanes = 1});
       for_tiles(false, [&](Row& row) { sum.add(sweep(row, reduction)); });
       totals.emplace_back(reduction, fold_row(reduction, sum.total()));
     }
@@ -164,7 +164,7 @@ class AttentionKernel {
   }
 
   Row load_masks(const Dim& first_key) {
-    const Dim vectors = first_.columns / lanes_;
+    const Dim vectors = first_.n / lanes_;
     Row row;
     for (int i = 0; i < tilings_.scores.columns / lanes_; i += row_threads_) {
       const Dim within = i + b_.thread(threads_) % row_threads_;
@@ -177,7 +177,7 @@ class AttentionKernel {
   }
 
   loop::Value value(Scores& scores, Value x) {
-    // The nodes between the products may see the same rows in several shapes.
+    // The nodes between the matmuls may see the same rows in several shapes.
     const Dims row = unflatten(row_of_all_, part(x.shape(), 0, -1));
     return b_.broadcast(scores.evaluator.value(x, join(row, {scores.key})), lanes_);
   }
@@ -208,7 +208,7 @@ class AttentionKernel {
     return fold_threads(b_, op, b_.fold_lanes(op, part), row_threads_);
   }
 
-  void mix(Row& row, RegisterSums& mixed) {
+  void mix(Row& row, Accumulators& mixed) {
     b_.comment("Turn the scores into weights, and multiply those by the values.");
     const Value weights = second_.input();
     const loop::Value zero = b_.constant(make_scalar(weights.dtype(), 0));
@@ -222,8 +222,8 @@ class AttentionKernel {
 
   KernelBuilder& b_;
   const Gpu& gpu_;
-  Product first_;
-  Product second_;
+  GpuGemm first_;
+  GpuGemm second_;
   Tilings tilings_;
   int threads_;
   int row_threads_;  ///< How many share a row of scores.
@@ -231,13 +231,13 @@ class AttentionKernel {
 
   Dims grid_;   ///< Heads, tiles of queries, and tiles of the values' columns.
   Dims place_;  ///< The block's, in the grid.
-  Dims item_;   ///< The head, as the second product numbers it.
+  Dims item_;   ///< The head, as the second matmul numbers it.
   Corner corner_;
 
-  BlockProduct scores_;
+  BlockGemm scores_;
   OperandTile weights_;
   OperandTile values_;
-  loop::Value sums_memory_;  ///< For the first product's stages, and each product's sums.
+  loop::Value sums_memory_;  ///< For the first matmul's stages, and each matmul's sums.
   loop::Value weights_memory_;
   loop::Value values_memory_;
   Dim row_;         ///< The thread's, within the tile.

@@ -12,7 +12,7 @@ namespace {
 
 /// Where the stored value that `x` is mostly made from has the element for `index`.
 std::optional<Location> locate_source(const KernelBuilder& b, Value x, Dims index) {
-  while ((x->role == Role::View || x->role == Role::Pointwise) && !x->operands.empty()) {
+  while ((x->role == Role::View || x->role == Role::Elementwise) && !x->operands.empty()) {
     if (x->role == Role::View)
       index = substitute(x->definition->body->dims, pair_up(x->definition->index, index));
     const auto full =
@@ -73,7 +73,7 @@ loop::Value OperandTile::at(const loop::Value& memory, const Dim& line, const Di
   return b_.offset(b_.bitcast(memory, operand_.value.dtype()), position);
 }
 
-/// The line and the depth. Neighbouring threads take what is likely to be adjacent in memory.
+/// The line and K. Neighbouring threads take what is likely to be adjacent in memory.
 std::pair<Dim, Dim> OperandTile::chunk_start(const Dim& number) const {
   if (way_ == Way::Elements) return {number % lines_, number / lines_ * chunk_};
   if (along_depth_) return {number / (depth_ / chunk_), number % (depth_ / chunk_) * chunk_};

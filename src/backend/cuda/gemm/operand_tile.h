@@ -2,14 +2,14 @@
 // chunks of 16 bytes. What lies outside the operand, or in a convolution's padding, becomes zeros.
 #pragma once
 
-#include "backend/cuda/gemm/product.h"
+#include "backend/cuda/gemm/operands.h"
 #include "backend/kernel_builder.h"
 
 namespace trivet::cuda {
 
 class OperandTile {
  public:
-  /// The left operand's chunks always run along the depth. The right one's run as it is stored.
+  /// The left operand's chunks always run along K. The right one's run as it is stored.
   enum class Side : uint8_t { Left, Right };
 
   OperandTile(KernelBuilder& b, Operand operand, Side side, int lines, int depth, int threads);

@@ -21,7 +21,7 @@ Values side_operands(const Graph& body, Value anchor) {
   Values found;
   for (const Node& node : body.nodes()) {
     if (std::ranges::none_of(node.operands, is_reached)) continue;
-    if (node.role != Role::Pointwise) break;  // Beyond a view, the index is another.
+    if (node.role != Role::Elementwise) break;  // Beyond a view, the index is another.
     reached.insert(node.id);
     std::ranges::remove_copy_if(node.operands, std::back_inserter(found), is_reached);
   }
@@ -38,14 +38,14 @@ Dim clamp_index(loop::Builder& b, const Dim& index, const Dim& extent) {
   return proves_le(index, extent - 1) ? index : b.let(min(index, extent - 1), extent);
 }
 
-TileEpilogue::TileEpilogue(KernelBuilder& b, const Product& product, Dims item,
-                           const Tiling& tiling, Corner corner)
+TileEpilogue::TileEpilogue(KernelBuilder& b, const GpuGemm& gemm, Dims item, const Tiling& tiling,
+                           Corner corner)
     : b_(b),
-      product_(product),
+      gemm_(gemm),
       item_(std::move(item)),
       tiling_(tiling),
       corner_(std::move(corner)),
-      lanes_(lanes_dividing(product.columns)),
+      lanes_(lanes_dividing(gemm.n)),
       rounds_(ceil_div(tiling.rows * tiling.columns / lanes_, tiling.threads())),
       batches_(ceil_div(rounds_, vectors_per_batch)) {}
 
@@ -64,8 +64,8 @@ void TileEpilogue::for_vectors(const std::function<void(const Dim&, const Dim&)>
 
 std::vector<TileEpilogue::Vector> TileEpilogue::load_batch(const Dim& batch) {
   const int per_row = tiling_.columns / lanes_;
-  const Dim rows = product(product_.rows);
-  const Dim row_vectors = product_.columns / lanes_;
+  const Dim rows = product(gemm_.m);
+  const Dim row_vectors = gemm_.n / lanes_;
   const int64_t count = ceil_div(rounds_, batches_);
   std::vector<Vector> vectors;
   for (int64_t i = 0; i < count; ++i) {
@@ -79,9 +79,9 @@ std::vector<TileEpilogue::Vector> TileEpilogue::load_batch(const Dim& batch) {
       if (!proves_le(0, d)) margin = margin == 0 ? d : min(margin, d);
     }
     Vector made{clamp_index(b_, number / per_row, tiling_.rows), number % per_row * lanes_,
-                product_.point(item_, clamp_index(b_, row, rows), column), margin,
+                gemm_.point(item_, clamp_index(b_, row, rows), column), margin,
                 Evaluator(b_, {lanes_})};
-    for (const Value x : side_operands(b_.group().body, product_.anchor))
+    for (const Value x : side_operands(b_.group().body, gemm_.anchor))
       made.evaluator.value(x, made.index);
     vectors.push_back(std::move(made));
   }
@@ -90,7 +90,7 @@ std::vector<TileEpilogue::Vector> TileEpilogue::load_batch(const Dim& batch) {
 
 void TileEpilogue::finish_batch(std::vector<Vector> vectors, const Sums& sums) {
   for (Vector& vector : vectors)
-    vector.evaluator.provide(product_.anchor, sums(vector.row, vector.column));
+    vector.evaluator.provide(gemm_.anchor, sums(vector.row, vector.column));
   for (Vector& vector : vectors)
     b_.when_holds(vector.margin, [&] { vector.evaluator.store_result(vector.index); });
 }

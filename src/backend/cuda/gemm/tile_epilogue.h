@@ -2,12 +2,12 @@
 // thread summed them, so that a warp's loads and stores are adjacent.
 #pragma once
 
-#include "backend/cuda/gemm/block_product.h"
+#include "backend/cuda/gemm/block_gemm.h"
 #include "backend/evaluator.h"
 
 namespace trivet::cuda {
 
-/// The values, such as a bias, that pointwise nodes join to the anchor's result.
+/// The values, such as a bias, that elementwise nodes join to the anchor's result.
 Values side_operands(const Graph& body, Value anchor);
 
 /// The most lanes, up to four floats, that never straddle the end of a row of this length.
@@ -21,7 +21,7 @@ class TileEpilogue {
   /// Gives the sums for a row and a first column within the tile.
   using Sums = std::function<loop::Value(const Dim&, const Dim&)>;
 
-  TileEpilogue(KernelBuilder& b, const Product& product, Dims item, const Tiling& tiling,
+  TileEpilogue(KernelBuilder& b, const GpuGemm& gemm, Dims item, const Tiling& tiling,
                Corner corner);
 
   int lanes() const { return lanes_; }
@@ -49,7 +49,7 @@ class TileEpilogue {
   void finish_batch(std::vector<Vector> vectors, const Sums& sums);
 
   KernelBuilder& b_;
-  const Product& product_;
+  const GpuGemm& gemm_;
   Dims item_;
   Tiling tiling_;
   Corner corner_;

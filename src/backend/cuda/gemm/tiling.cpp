@@ -164,19 +164,18 @@ int64_t likely(const Dim& count) {
   return std::max(estimate(count, 1), count.is_constant() ? 1 : likely_unknown);
 }
 
-Tiling choose_tiling(const Gpu& gpu, const Product& product) {
-  const Dims sizes{trivet::product(product.batch), trivet::product(product.rows), product.columns,
-                   product.depth};
+Tiling choose_tiling(const Gpu& gpu, const GpuGemm& gemm) {
+  const Dims sizes{trivet::product(gemm.batch), trivet::product(gemm.m), gemm.n, gemm.k};
   const Plan plan{.gpu = gpu,
                   .items = likely(sizes[0]),
                   .rows = likely(sizes[1]),
                   .columns = likely(sizes[2]),
                   .depth = likely(sizes[3]),
-                  .element_bytes = product.element_bytes(),
-                  .on_tensor_cores = product.suits_tensor_cores(gpu),
+                  .element_bytes = gemm.element_bytes(),
+                  .on_tensor_cores = gemm.suits_tensor_cores(gpu),
                   .is_static = constants(sizes).has_value(),
-                  .has_packed_weights = product.is_packed(),
-                  .has_ragged_rows = product.has_ragged_rows()};
+                  .has_packed_weights = gemm.is_packed(),
+                  .has_ragged_rows = gemm.has_ragged_rows()};
   std::vector<Tiling> candidates;
   for (const int rows : tile_rows) {
     for (const int columns : tile_columns) {

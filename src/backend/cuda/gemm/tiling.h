@@ -1,9 +1,9 @@
-// How a contraction is cut among blocks and warps. It follows from the shape and the card, by
+// How a GEMM is cut among blocks and warps. It follows from the shape and the GPU, by
 // arithmetic.
 #pragma once
 
 #include "backend/cuda/codegen/intrinsics.h"
-#include "backend/cuda/gemm/product.h"
+#include "backend/cuda/gemm/operands.h"
 
 namespace trivet::cuda {
 
@@ -14,7 +14,7 @@ inline constexpr int fragment_columns = 8;
 inline constexpr int fragment_depth = 16;
 
 struct Tiling {
-  // A block's tile, and the part of the depth that one step multiplies.
+  // A block's tile, and the part of K that one step multiplies.
   int rows;
   int columns;
   int depth;
@@ -25,7 +25,7 @@ struct Tiling {
   int depth_warps;
 
   int stages;      ///< How many steps' operands shared memory holds.
-  int splits = 1;  ///< How many blocks share a tile's depth.
+  int splits = 1;  ///< How many blocks share a tile's K.
   /// A block takes at least this much shared memory, to keep others off its multiprocessor.
   int64_t claimed_bytes = 0;
 
@@ -41,6 +41,6 @@ struct Tiling {
 /// A count to plan for. It may pick a tile, and must never drop a test of bounds.
 int64_t likely(const Dim& count);
 
-Tiling choose_tiling(const Gpu& gpu, const Product& product);
+Tiling choose_tiling(const Gpu& gpu, const GpuGemm& gemm);
 
 }  // namespace trivet::cuda

@@ -7,7 +7,7 @@
 
 #include "backend/accumulator.h"
 #include "backend/cuda/codegen/intrinsics.h"
-#include "backend/cuda/kernels/skeletons.h"
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/kernels/threads.h"
 #include "backend/evaluator.h"
 #include "ir/primitives/builder.h"
@@ -39,7 +39,7 @@ struct Teams {
 
 int power_of_two_from(int64_t n) { return static_cast<int>(std::bit_ceil<uint64_t>(n)); }
 
-/// A member takes one item as long as the card has threads to spare, since then only latency
+/// A member takes one item as long as the GPU has threads to spare, since then only latency
 /// counts.
 Teams choose_teams(const Gpu& gpu, int64_t rows, int64_t items, bool along_row) {
   const int64_t spare = ceil_div(gpu.multiprocessors * busy_threads, rows);
@@ -138,7 +138,7 @@ class ReduceKernel {
       const Definition& view = *x->definition;
       load_ahead(evaluator, x->operands[0], substitute(view.body->dims, pair_up(view.index, index)),
                  seen);
-    } else if (x->role == Role::Pointwise) {
+    } else if (x->role == Role::Elementwise) {
       for (const Value operand : x->operands) load_ahead(evaluator, operand, index, seen);
     }
   }

@@ -2,7 +2,7 @@
 // instead, 32 elements at a time.
 #include "backend/accumulator.h"
 #include "backend/cuda/codegen/intrinsics.h"
-#include "backend/cuda/kernels/skeletons.h"
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/kernels/threads.h"
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
@@ -13,7 +13,7 @@ Dim emit_scan(KernelBuilder& b, Value anchor) {
   const int64_t axis = anchor->integers("axis")[0];
   const Op op = anchor->definition->body->op;
   const DType wide = total_type(op, anchor.dtype());
-  const Dim& length = anchor.size(axis);
+  const Dim& length = anchor.dim(axis);
   const int team = product(part(anchor.shape(), axis + 1)) == 1 ? warp_size : 1;
   Dims lines = anchor.shape();
   lines[axis] = 1;

@@ -3,7 +3,7 @@
 // are for its elements. So no atomics are needed, and the result is the same in every run.
 #include <algorithm>
 
-#include "backend/cuda/kernels/skeletons.h"
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/kernels/threads.h"
 #include "backend/evaluator.h"
 #include "ir/primitives/ordering.h"
@@ -20,7 +20,7 @@ void apply_update(KernelBuilder& b, Value anchor, Dims index, const Dim& owner, 
   Evaluator evaluator(b, {});
   loop::Value x = evaluator.value(anchor->operands[2], index);
   const loop::Value target = b.convert(evaluator.value(anchor->operands[1], index), DType::I64);
-  index[axis] = evaluator.checked_index(*anchor, target, anchor.size(axis));
+  index[axis] = evaluator.checked_index(*anchor, target, anchor.dim(axis));
   b.when(b.apply(Op::Equal, {b.index(index[axis] % owners), b.index(owner)}), [&] {
     const Location at = b.locate_result(b.result_index(index));
     if (const std::optional<Op> op = scatter_op(*anchor)) x = b.apply(*op, {b.read(at, {}), x});
@@ -34,13 +34,13 @@ Dim emit_scatter(KernelBuilder& b, Value anchor) {
   const int64_t axis = anchor->integers("axis")[0];
   const Value updates = anchor->operands[2];
   const auto owners = static_cast<int>(std::clamp<int64_t>(
-      estimate(anchor.size(axis), most_owners) / elements_per_owner, 1, most_owners));
+      estimate(anchor.dim(axis), most_owners) / elements_per_owner, 1, most_owners));
   Dims threads = anchor.shape();
   threads[axis] = owners;
   return for_threads(b, product(threads), [&](const Dim& item) {
     Dims index = unflatten(item, threads);
     const Dim owner = index[axis];
-    for_strided(b, owner, owners, anchor.size(axis), [&](const Dim& position) {
+    for_strided(b, owner, owners, anchor.dim(axis), [&](const Dim& position) {
       index[axis] = position;
       Evaluator evaluator(b, {});
       evaluator.provide(anchor, Evaluator(b, {}).value(anchor->operands[0], index));
@@ -48,11 +48,11 @@ Dim emit_scatter(KernelBuilder& b, Value anchor) {
     });
     Dim has_updates = 0;
     for (int64_t i = 0; i < anchor.rank(); ++i) {
-      if (i != axis) has_updates = min(has_updates, updates.size(i) - 1 - index[i]);
+      if (i != axis) has_updates = min(has_updates, updates.dim(i) - 1 - index[i]);
     }
     b.comment("Apply those of the line's updates that are for this thread's elements.");
     b.when_holds(has_updates, [&] {
-      b.loop(updates.size(axis), [&](const Dim& position) {
+      b.loop(updates.dim(axis), [&](const Dim& position) {
         index[axis] = position;
         apply_update(b, anchor, index, owner, owners);
       });

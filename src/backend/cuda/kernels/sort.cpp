@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "backend/cuda/codegen/intrinsics.h"
-#include "backend/cuda/kernels/skeletons.h"
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/kernels/threads.h"
 #include "backend/evaluator.h"
 #include "backend/sort_key.h"
@@ -23,7 +23,7 @@ class SortKernel {
       : b_(b),
         anchor_(anchor),
         axis_(anchor->integers("axis")[0]),
-        length_(anchor.size(axis_)),
+        length_(anchor.dim(axis_)),
         threads_(static_cast<int>(
             std::min(round_up(estimate(length_, small_block), warp_size), largest_block))) {}
 
@@ -64,7 +64,7 @@ class SortKernel {
     b_.comment("Merge sorted runs, which double in each pass.");
     const loop::Value run = b_.variable(b_.index(1));
     const loop::Value half = b_.variable(b_.index(0));
-    const auto most = static_cast<uint64_t>(std::min(length_.range().max, max_size));
+    const auto most = static_cast<uint64_t>(std::min(length_.range().max, max_dim));
     const auto passes = static_cast<int64_t>(std::bit_width(most - 1));
     b_.loop(passes, [&](const Dim& pass) {
       b_.when(b_.apply(Op::Less, {b_.get(run), b_.index(length_)}), [&] {

@@ -35,7 +35,7 @@ int64_t estimate(const Dim& d, int64_t guess) {
       value = saturate(__int128{value} * std::clamp(guess, factor->range.min, factor->range.max));
     sum = saturate(__int128{sum} + value);
   }
-  return std::clamp<int64_t>(sum, 1, max_size);
+  return std::clamp<int64_t>(sum, 1, max_dim);
 }
 
 }  // namespace trivet::cuda

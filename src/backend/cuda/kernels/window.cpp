@@ -1,7 +1,7 @@
 // A thread takes one vector of a pixel's channels. A tap in the padding reads the nearest pixel and
 // drops it: without branches, the loads of all taps are under way together.
 #include "backend/accumulator.h"
-#include "backend/cuda/kernels/skeletons.h"
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/kernels/threads.h"
 #include "backend/evaluator.h"
 #include "ir/primitives/builder.h"
@@ -21,7 +21,7 @@ class WindowKernel {
         space_(part(input_.shape(), 1, -1)),
         window_(Window::of(*anchor)),
         op_(anchor->definition->body->op),
-        lanes_{lanes_for(b, anchor.size(-1))} {}
+        lanes_{lanes_for(b, anchor.dim(-1))} {}
 
   Dim emit() {
     Dims vectors = anchor_.shape();
@@ -55,7 +55,7 @@ class WindowKernel {
     Dims nearest{index[0]};
     for (size_t i = 0; i < at.size(); ++i)
       nearest.push_back(b_.let(max(min(at[i], space_[i] - 1), 0), space_[i]));
-    nearest.push_back(anchor_->is(prim::conv) ? channel / (anchor_.size(-1) / input_.size(-1))
+    nearest.push_back(anchor_->is(prim::conv) ? channel / (anchor_.dim(-1) / input_.dim(-1))
                                               : channel);
     const loop::Value x = b_.apply(
         Op::Select,

@@ -10,7 +10,7 @@ namespace trivet::onnx {
 namespace {
 
 template <Op op>
-Values pointwise(NodeReader& node) {
+Values elementwise(NodeReader& node) {
   Values operands;
   for (int i = 0; i < arity(op); ++i) operands.push_back(node.input(i));
   return {ops::apply(op, operands)};
@@ -35,14 +35,14 @@ Values mean(NodeReader& node) {
 }
 
 Values mod(NodeReader& node) {
-  return node.flag("fmod") ? pointwise<Op::Rem>(node) : binary<ops::floor_mod>(node);
+  return node.flag("fmod") ? elementwise<Op::Rem>(node) : binary<ops::floor_mod>(node);
 }
 
 Values bit_shift(NodeReader& node) {
   const std::string_view direction = required(node.text("direction"), "direction");
   require(direction == "LEFT" || direction == "RIGHT", R"(direction is {}, not "LEFT" or "RIGHT")",
           quote(direction));
-  return direction == "LEFT" ? pointwise<Op::ShiftLeft>(node) : pointwise<Op::ShiftRight>(node);
+  return direction == "LEFT" ? elementwise<Op::ShiftLeft>(node) : elementwise<Op::ShiftRight>(node);
 }
 
 /// Before opset 13 it also took integers.
@@ -53,7 +53,7 @@ Values erf(NodeReader& node) {
 
 Values where(NodeReader& node) {
   node.keep_halves();
-  return pointwise<Op::Select>(node);
+  return elementwise<Op::Select>(node);
 }
 
 Values is_inf(NodeReader& node) {
@@ -90,61 +90,61 @@ Values bit_cast(NodeReader& node) {
 }  // namespace
 
 const OperatorTable arithmetic_operators{
-    {"Abs", pointwise<Op::Abs>},
+    {"Abs", elementwise<Op::Abs>},
     {"Acos", unary<ops::acos>},
     {"Acosh", unary<ops::acosh>},
-    {"Add", pointwise<Op::Add>},
-    {"And", pointwise<Op::And>},
+    {"Add", elementwise<Op::Add>},
+    {"And", elementwise<Op::And>},
     {"Asin", unary<ops::asin>},
     {"Asinh", unary<ops::asinh>},
-    {"Atan", pointwise<Op::Atan>},
+    {"Atan", elementwise<Op::Atan>},
     {"Atanh", unary<ops::atanh>},
     {"BitCast", bit_cast},
     {"BitShift", bit_shift},
-    {"BitwiseAnd", pointwise<Op::And>},
-    {"BitwiseNot", pointwise<Op::Not>},
-    {"BitwiseOr", pointwise<Op::Or>},
-    {"BitwiseXor", pointwise<Op::Xor>},
+    {"BitwiseAnd", elementwise<Op::And>},
+    {"BitwiseNot", elementwise<Op::Not>},
+    {"BitwiseOr", elementwise<Op::Or>},
+    {"BitwiseXor", elementwise<Op::Xor>},
     {"Cast", cast},
     {"CastLike", cast_like},
-    {"Ceil", pointwise<Op::Ceil>},
-    {"Cos", pointwise<Op::Cos>},
+    {"Ceil", elementwise<Op::Ceil>},
+    {"Cos", elementwise<Op::Cos>},
     {"Cosh", unary<ops::cosh>},
-    {"Div", pointwise<Op::Div>},
-    {"Equal", pointwise<Op::Equal>},
+    {"Div", elementwise<Op::Div>},
+    {"Equal", elementwise<Op::Equal>},
     {"Erf", erf},
-    {"Exp", pointwise<Op::Exp>},
+    {"Exp", elementwise<Op::Exp>},
     {"Expm1", unary<ops::expm1>},
-    {"Floor", pointwise<Op::Floor>},
+    {"Floor", elementwise<Op::Floor>},
     {"Greater", mirrored<Op::Less>},
     {"GreaterOrEqual", mirrored<Op::LessEqual>},
     {"IsInf", is_inf},
     {"IsNaN", unary<ops::is_nan>},
-    {"Less", pointwise<Op::Less>},
-    {"LessOrEqual", pointwise<Op::LessEqual>},
-    {"Log", pointwise<Op::Log>},
+    {"Less", elementwise<Op::Less>},
+    {"LessOrEqual", elementwise<Op::LessEqual>},
+    {"Log", elementwise<Op::Log>},
     {"Log1p", unary<ops::log1p>},
     {"Max", variadic<Op::Max>},
     {"Mean", mean},
     {"Min", variadic<Op::Min>},
     {"Mod", mod},
-    {"Mul", pointwise<Op::Mul>},
-    {"Neg", pointwise<Op::Neg>},
-    {"Not", pointwise<Op::Not>},
-    {"Or", pointwise<Op::Or>},
+    {"Mul", elementwise<Op::Mul>},
+    {"Neg", elementwise<Op::Neg>},
+    {"Not", elementwise<Op::Not>},
+    {"Or", elementwise<Op::Or>},
     {"Pow", binary<ops::pow>},
     {"Reciprocal", unary<ops::reciprocal>},
-    {"Round", pointwise<Op::Round>},
+    {"Round", elementwise<Op::Round>},
     {"Sign", unary<ops::sign>},
-    {"Sin", pointwise<Op::Sin>},
+    {"Sin", elementwise<Op::Sin>},
     {"Sinh", unary<ops::sinh>},
-    {"Sqrt", pointwise<Op::Sqrt>},
-    {"Sub", pointwise<Op::Sub>},
+    {"Sqrt", elementwise<Op::Sqrt>},
+    {"Sub", elementwise<Op::Sub>},
     {"Sum", variadic<Op::Add>},
     {"Tan", unary<ops::tan>},
-    {"Tanh", pointwise<Op::Tanh>},
+    {"Tanh", elementwise<Op::Tanh>},
     {"Where", where},
-    {"Xor", pointwise<Op::Xor>},
+    {"Xor", elementwise<Op::Xor>},
 };
 
 }  // namespace trivet::onnx

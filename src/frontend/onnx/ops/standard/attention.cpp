@@ -26,8 +26,7 @@ Value by_head(NodeReader& node, size_t index, std::string_view head_count) {
 Value after_past(Value past, Value x, const std::string& what) {
   if (!past) return x;
   require(past.rank() == 4, "{} is {}, and must have 4 axes", what, past.type());
-  return ops::concat({ops::conform(past, {x.size(0), x.size(1), past.size(2), x.size(3)}, what), x},
-                     2);
+  return ops::concat({ops::conform(past, {x.dim(0), x.dim(1), past.dim(2), x.dim(3)}, what), x}, 2);
 }
 
 /// Hides all keys but those that `allowed` marks.
@@ -37,13 +36,13 @@ void restrict_to(ops::AttentionOptions& options, Value allowed) {
 
 void apply_mask(NodeReader& node, Value mask, Value key, ops::AttentionOptions& options) {
   const bool is_bias = mask.dtype() != DType::Bool;
-  if (is_bias) mask = ops::cast(mask, widened(key.dtype()));
+  if (is_bias) mask = ops::cast(mask, compute_type(key.dtype()));
   const Value hidden = ops::scalar_like(mask, is_bias ? never : 0);
   // From opset 24 on, a mask that is too short does not broadcast: it hides the keys past its end.
   if (node.opset() >= 24 && mask.rank() > 0) {
-    const Dim missing = key.size(2) - mask.size(-1);
+    const Dim missing = key.dim(2) - mask.dim(-1);
     node.graph().check(
-        {missing, "attn_mask covers {} keys, but there are {}", {mask.size(-1), key.size(2)}});
+        {missing, "attn_mask covers {} keys, but there are {}", {mask.dim(-1), key.dim(2)}});
     const Dims none(mask.rank(), 0);
     mask = ops::pad(mask, none, join(part(none, 1), {missing}), hidden);
   }
@@ -55,27 +54,27 @@ void apply_mask(NodeReader& node, Value mask, Value key, ops::AttentionOptions& 
 std::optional<int64_t> window_size(NodeReader& node, std::string_view name) {
   const int64_t size = node.opset() >= 25 ? node.integer(name).value_or(-1) : -1;
   require(size >= -1, "{} is {}", name, size);
-  return size < 0 ? std::nullopt : std::optional(std::min(size, max_size));
+  return size < 0 ? std::nullopt : std::optional(std::min(size, max_dim));
 }
 
 /// The masks that follow from positions. The queries come after `past` keys, or else are the last
 /// of the keys that are not padding.
 void apply_positions(NodeReader& node, Value query, Value key, const Dim& past,
                      ops::AttentionOptions& options) {
-  const Value keys = ops::iota(node.graph(), key.size(2));
-  Value first = ops::size_like(keys, past);
+  const Value keys = ops::iota(node.graph(), key.dim(2));
+  Value first = ops::dim_like(keys, past);
   if (Value filled = node.opset() >= 24 ? node.optional_input(6) : Value()) {
     require(!node.optional_input(4), "nonpad_kv_seqlen cannot go with past_key");
-    filled = ops::unsqueeze(ops::conform(filled, {query.size(0)}, "nonpad_kv_seqlen"), {1, 2, 3});
+    filled = ops::unsqueeze(ops::conform(filled, {query.dim(0)}, "nonpad_kv_seqlen"), {1, 2, 3});
     restrict_to(options, ops::less(keys, filled));
-    first = filled - ops::size_like(keys, query.size(2));
+    first = filled - ops::dim_like(keys, query.dim(2));
   }
-  const Value ahead = keys - (ops::unsqueeze(ops::iota(node.graph(), query.size(2)), {1}) + first);
+  const Value ahead = keys - (ops::unsqueeze(ops::iota(node.graph(), query.dim(2)), {1}) + first);
   const std::optional<int64_t> left = window_size(node, "left_window_size");
   std::optional<int64_t> right = window_size(node, "right_window_size");
   if (node.flag("is_causal")) right = 0;
-  if (left) restrict_to(options, ops::less(ops::size_like(keys, -*left - 1), ahead));
-  if (right) restrict_to(options, ops::less(ahead, ops::size_like(keys, *right + 1)));
+  if (left) restrict_to(options, ops::less(ops::dim_like(keys, -*left - 1), ahead));
+  if (right) restrict_to(options, ops::less(ahead, ops::dim_like(keys, *right + 1)));
 }
 
 std::optional<DType> softmax_precision(NodeReader& node) {
@@ -83,7 +82,7 @@ std::optional<DType> softmax_precision(NodeReader& node) {
   if (!code) return std::nullopt;
   const DType type = to_dtype(*code);
   require(is_float(type), "softmax_precision is {}, which is not a float", type);
-  return widened(type);
+  return compute_type(type);
 }
 
 Values attention(NodeReader& node) {
@@ -98,10 +97,10 @@ Values attention(NodeReader& node) {
                                 .cap = node.real("softcap").value_or(0),
                                 .precision = softmax_precision(node)};
   if (const Value mask = node.optional_input(3)) apply_mask(node, mask, key, options);
-  apply_positions(node, query, key, past_key ? past_key.size(2) : 0, options);
+  apply_positions(node, query, key, past_key ? past_key.dim(2) : 0, options);
 
-  const ops::Attention done = ops::attention(ops::widen(query), ops::widen(key),
-                                             ops::cast(value, widened(query.dtype())), options);
+  const ops::Attention done = ops::attention(
+      ops::upcast(query), ops::upcast(key), ops::cast(value, compute_type(query.dtype())), options);
   const Values stages{done.products, done.capped, done.scores, done.weights};
   const int64_t stage = node.integer("qk_matmul_output_mode").value_or(0);
   require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode is {}", stage);
@@ -112,18 +111,18 @@ Values attention(NodeReader& node) {
 Values rotary_embedding(NodeReader& node) {
   const Value x = by_head(node, 0, "num_heads");
   const int64_t given = node.integer("rotary_embedding_dim").value_or(0);
-  const Dim width = given == 0 ? x.size(3) : given;
+  const Dim width = given == 0 ? x.dim(3) : given;
   node.graph().check_equal(width % 2, 0, "cannot turn {} elements in pairs", {width});
   const Value positions = node.optional_input(3);
   const auto angles = [&](size_t index, const std::string& what) {
     Value table = node.input(index);
     if (positions) table = ops::take(table, positions, 0);
     require(table.rank() == 3, "{} gives {}, not [batch, length, pairs]", what, table.type());
-    table = ops::conform(table, {table.size(0), table.size(1), width / 2}, what);
+    table = ops::conform(table, {table.dim(0), table.dim(1), width / 2}, what);
     return ops::unsqueeze(table, {1});
   };
   const Value cos = angles(1, "cos_cache");
-  const Value y = ops::rotate_pairs(x, cos, angles(2, "sin_cache"), node.flag("interleaved"));
+  const Value y = ops::rope(x, cos, angles(2, "sin_cache"), node.flag("interleaved"));
   return {node.input(0).rank() == 4 ? y : ops::merge_heads(y)};
 }
 

@@ -36,10 +36,10 @@ Scanned split_inputs(NodeReader& node, size_t first) {
 
 Values scan_rows(Scope& scope, const GraphProto& proto, const Scanned& scanned) {
   const Dim length =
-      scanned.inputs[0].size(ops::checked_axis(scanned.axes[0], scanned.inputs[0].rank()));
+      scanned.inputs[0].dim(ops::checked_axis(scanned.axes[0], scanned.inputs[0].rank()));
   for (size_t i = 1; i < scanned.inputs.size(); ++i) {
     const Dim other =
-        scanned.inputs[i].size(ops::checked_axis(scanned.axes[i], scanned.inputs[i].rank()));
+        scanned.inputs[i].dim(ops::checked_axis(scanned.axes[i], scanned.inputs[i].rank()));
     scope.graph().check_equal(length, other, "the scanned inputs have lengths {} and {}",
                               {length, other});
   }
@@ -65,7 +65,7 @@ Values batched_scan(NodeReader& node) {
   all.backward = per_value(node, "directions", all.inputs.size());
   const GraphProto& proto = node.subgraph("body");
   require(all.inputs[0].rank() >= 2, "{} has no batch and sequence axes", all.inputs[0].type());
-  const Dim longest = all.inputs[0].size(1);
+  const Dim longest = all.inputs[0].dim(1);
   const auto body = [&](ops::Region& region, const Dim& item, const Values&) {
     const Dim length =
         lengths ? ops::read_size(ops::row_of(region.capture(lengths), 0, item)) : longest;
@@ -82,7 +82,7 @@ Values batched_scan(NodeReader& node) {
     }
     return ops::Iteration{{}, rows};
   };
-  return ops::loop(node.graph(), all.inputs[0].size(0), {}, body);
+  return ops::loop(node.graph(), all.inputs[0].dim(0), {}, body);
 }
 
 Items scan(NodeReader& node) {
@@ -96,7 +96,7 @@ Items scan(NodeReader& node) {
   const Integers backward = per_value(node, "scan_output_directions", count);
   for (size_t i = 0; i < count; ++i) {
     Value& rows = results[scanned.state.size() + i];
-    if (backward[i] != 0) rows = ops::slice_clamped(rows, 0, -1, -2 * max_size, -1);
+    if (backward[i] != 0) rows = ops::slice_clamped(rows, 0, -1, -2 * max_dim, -1);
     ops::Axes order = ops::axis_range(1, rows.rank());
     order.insert(order.begin() + ops::checked_axis(axes[i], rows.rank()), 0);
     rows = ops::transpose(rows, order);

@@ -2,7 +2,7 @@
 
 #include "frontend/onnx/ops/standard/control.h"
 #include "frontend/onnx/scope.h"
-#include "ir/graph/size_error.h"
+#include "ir/graph/dim_error.h"
 
 namespace trivet::onnx {
 namespace {
@@ -30,7 +30,7 @@ class If {
     const Dim test = ops::read_size(ops::cast(condition_, DType::Bool));
     try {
       return both_sides();
-    } catch (const SizeError& error) {
+    } catch (const DimError& error) {
       if (test.is_constant()) throw;
       // A side such as one that reads an empty cache is no fault, unless a run takes it.
       node_.graph().check({side_ == 0 ? -test : test - 1, error.what()});

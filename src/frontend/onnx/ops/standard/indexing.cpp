@@ -27,7 +27,7 @@ Values slice(NodeReader& node) {
   const Dims ends = required(node.list(2, "ends", 10), "ends");
   const size_t count = starts.size();
   const ops::Axes axes = axes_or_first(node.list(3, "axes", 10), count, x.rank());
-  const Dims steps = node.optional_sizes(4, "steps").value_or(Dims(count, 1));
+  const Dims steps = node.optional_dims(4, "steps").value_or(Dims(count, 1));
   require(ends.size() == count && axes.size() == count && steps.size() == count,
           "it has {} starts, {} ends, {} axes and {} steps", count, ends.size(), axes.size(),
           steps.size());
@@ -53,7 +53,7 @@ Values split(NodeReader& node) {
   const Value x = node.input(0);
   const int64_t axis = ops::checked_axis(node.integer("axis").value_or(0), x.rank());
   const std::optional<Dims> given = node.list(1, "split", 13);
-  const Dims lengths = given ? *given : even_pieces(node, x.size(axis));
+  const Dims lengths = given ? *given : even_pieces(node, x.dim(axis));
   require(std::ssize(lengths) == node.output_count(), "split is {}, but it has {} outputs", lengths,
           node.output_count());
   return ops::split(x, axis, lengths);
@@ -80,10 +80,10 @@ ops::Border border_of(std::string_view mode) {
 /// `after`, written so that the padded size is a single atom. Amounts from data make it a sum of
 /// five terms, which strides would multiply out to hundreds.
 Dim plain_padding(Value x, int64_t axis, const Dim& before, const Dim& after) {
-  const Dim total = before + x.size(axis) + after;
+  const Dim total = before + x.dim(axis) + after;
   if (total.terms().size() <= 2) return after;
   x.graph().check({total, "a size cannot be {}", {total}});
-  return max(total, 0) - before - x.size(axis);
+  return max(total, 0) - before - x.dim(axis);
 }
 
 Values pad(NodeReader& node) {
@@ -91,7 +91,7 @@ Values pad(NodeReader& node) {
   const Value x = node.input(0);
   const std::string_view mode = node.text("mode").value_or("constant");
   const Dims pads = required(node.list(1, "pads", 11), "pads");
-  const ops::Axes axes = axes_or_first(node.optional_sizes(3, "axes"), x.rank(), x.rank());
+  const ops::Axes axes = axes_or_first(node.optional_dims(3, "axes"), x.rank(), x.rank());
   require(pads.size() == 2 * axes.size(), "pads needs {} entries, but is {}", 2 * axes.size(),
           pads);
   Dims before(x.rank(), 0);

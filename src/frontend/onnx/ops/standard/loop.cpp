@@ -5,7 +5,7 @@
 #include "frontend/onnx/ops/standard/control.h"
 #include "frontend/onnx/scope.h"
 #include "frontend/unbound.h"
-#include "ir/graph/size_error.h"
+#include "ir/graph/dim_error.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 
@@ -37,7 +37,7 @@ Items run_iteration(NodeReader& node, ops::Region& region, const Dim& number, co
 
 /// `count`, or 0 if `condition` is false.
 Dim unless_false(const Dim& count, Value condition) {
-  return min(count, ops::read_size(ops::cast(condition, DType::Bool)) * max_size);
+  return min(count, ops::read_size(ops::cast(condition, DType::Bool)) * max_dim);
 }
 
 /// Makes constants of the state's counters, or each condition would be traced through all earlier
@@ -94,7 +94,7 @@ Values peeled(NodeReader& node, const Dim& count, const Items& state) {
   node.graph().check({count - 1, "with no iterations, a result would have another rank"});
   ops::Region in_place(node.graph());
   const Items first = run_iteration(node, in_place, 0, state);
-  const Dim rest = unless_false(count == max_size ? count : count - 1, first[0].tensor());
+  const Dim rest = unless_false(count == max_dim ? count : count - 1, first[0].tensor());
   Values results = rolled(node, 1, rest, tensors_of(first, 1, 1 + state.size()));
   for (size_t i = state.size(); i < results.size(); ++i) {
     results[i] = ops::concat({ops::unsqueeze(first[1 + i].tensor(), {0}), results[i]}, 0);
@@ -108,7 +108,7 @@ Values peeled(NodeReader& node, const Dim& count, const Items& state) {
 Items convert_loop(NodeReader& node) {
   node.subgraph("body");
   const Value trips = node.optional_input(0);
-  Dim count = trips ? ops::read_count(trips) : max_size;
+  Dim count = trips ? ops::read_count(trips) : max_dim;
   if (const Value condition = node.optional_input(1)) count = unless_false(count, condition);
   Items state = node.items(2);
   const auto is_tensor = [](const Item& item) { return item.kind == Item::Kind::Tensor; };
@@ -122,7 +122,7 @@ Items convert_loop(NodeReader& node) {
     // Where no input is to blame, the iteration's number is, as when it picks from a sequence.
     if (!error.inputs.empty() || !error.sizes.empty()) throw;
     return unrolled(node, count, state);
-  } catch (const SizeError& error) {
+  } catch (const DimError& error) {
     // A body that cannot run is no fault, unless it has to.
     if (count.is_constant() || node.output_count() > std::ssize(state)) throw;
     node.graph().check({-count, error.what()});

@@ -14,8 +14,8 @@ constexpr int64_t max_reach = 64;
 
 /// How often each row of `grams` occurs in each row of `x`, with its elements `step` apart.
 Value count_matches(Value x, Value grams, int64_t step) {
-  const int64_t n = grams.size(1).value();
-  const Dim windows = max(x.size(1) - (n - 1) * step, 0);
+  const int64_t n = grams.dim(1).value();
+  const Dim windows = max(x.dim(1) - (n - 1) * step, 0);
   Value matches;
   for (int64_t i = 0; i < n; ++i) {
     const Value elements = ops::unsqueeze(ops::narrow(x, 1, i * step, windows), {1});
@@ -45,7 +45,7 @@ Value count_pool(NodeReader& node, Value x) {
     const int64_t length = starts[n] - starts[n - 1];
     const Value grams = ops::reshape(ops::narrow(all, 0, starts[n - 1], length), {length / n, n});
     Value total = ops::broadcast_to(ops::scalar(node.graph(), make_scalar(DType::F32, 0)),
-                                    {x.size(0), length / n});
+                                    {x.dim(0), length / n});
     const int64_t steps = n == 1 ? 1 : skips + 1;
     for (int64_t step = 1; n >= shortest && n <= longest && step <= steps; ++step) {
       total = total + count_matches(x, grams, step);
@@ -59,11 +59,11 @@ Values vectorize(NodeReader& node) {
   const Value x = node.input(0);
   require(is_integer(x.dtype()) && (x.rank() == 1 || x.rank() == 2),
           "the input must be a vector or a matrix of integers, but is {}", x.type());
-  const Dim batch = x.rank() == 2 ? x.size(0) : 1;
-  Value counts = count_pool(node, ops::reshape(ops::cast(x, DType::I64), {batch, x.size(-1)}));
+  const Dim batch = x.rank() == 2 ? x.dim(0) : 1;
+  Value counts = count_pool(node, ops::reshape(ops::cast(x, DType::I64), {batch, x.dim(-1)}));
   const Integers places = required(node.integers("ngram_indexes"), "ngram_indexes");
-  require(!places.empty() && counts.size(1) == std::ssize(places) && std::ranges::min(places) >= 0,
-          "ngram_indexes must have a position for each of the {} n-grams", counts.size(1));
+  require(!places.empty() && counts.dim(1) == std::ssize(places) && std::ranges::min(places) >= 0,
+          "ngram_indexes must have a position for each of the {} n-grams", counts.dim(1));
   const std::string_view mode = required(node.text("mode"), "mode");
   require(mode == "TF" || mode == "IDF" || mode == "TFIDF", "mode {} is not supported",
           quote(mode));

@@ -16,7 +16,7 @@ DType read_stash_type(NodeReader& node) { return to_dtype(node.integer("stash_ty
 
 /// The first input, in at least the precision that `stash_type` asks for.
 Value stashed_input(NodeReader& node) {
-  const Value x = ops::widen(node.input(0));
+  const Value x = ops::upcast(node.input(0));
   return read_stash_type(node) == DType::F64 ? ops::cast(x, DType::F64) : x;
 }
 
@@ -29,7 +29,7 @@ Values train_batch_norm(Value x, const ops::BatchNormWeights& weights, double ep
   const Value mean = ops::squeeze(moments.mean, axes);
   const Value variance = ops::squeeze(moments.variance, axes);
   const auto update = [&](Value running, Value current) {
-    const Value kept = ops::widen(ops::conform(running, current.shape(), "a running statistic"));
+    const Value kept = ops::upcast(ops::conform(running, current.shape(), "a running statistic"));
     return ops::cast(kept * momentum + ops::cast(current, kept.dtype()) * (1 - momentum),
                      running.dtype());
   };
@@ -47,7 +47,7 @@ Values batch_normalization(NodeReader& node) {
     const Value given = node.input(index);
     return flat ? ops::reshape(given, {product(given.shape())}) : given;
   };
-  const Value image = ops::widen(flat ? ops::flatten(x, 1) : x);
+  const Value image = ops::upcast(flat ? ops::flatten(x, 1) : x);
   const ops::BatchNormWeights weights{weight(1), weight(2), weight(3), weight(4)};
   const double momentum = node.real("momentum").value_or(0.9);
   Values results = node.flag("training_mode")
@@ -61,9 +61,9 @@ Values layer_normalization(NodeReader& node) {
   node.keep_halves();
   const Value x = node.input(0);
   const DType stash = read_stash_type(node);
-  const ops::LayerNorm norm =
-      ops::layer_norm(ops::widen(x), ops::widen(node.input(1)), ops::widen(node.optional_input(2)),
-                      node.integer("axis").value_or(-1), read_epsilon(node));
+  const ops::LayerNorm norm = ops::layer_norm(
+      ops::upcast(x), ops::upcast(node.input(1)), ops::upcast(node.optional_input(2)),
+      node.integer("axis").value_or(-1), read_epsilon(node));
   return {ops::cast(norm.result, x.dtype()), ops::cast(norm.mean, stash),
           ops::cast(norm.inverse_deviation, stash)};
 }
@@ -78,9 +78,9 @@ Values group_normalization(NodeReader& node) {
   require(x.rank() >= 2 && groups >= 1, "{} cannot have {} groups of channels", x.type(), groups);
   const auto weight = [&](size_t index) {
     const Value given = ops::cast(node.input(index), x.dtype());
-    if (node.opset() >= 21 || given.shape() == Dims{x.size(1)}) return given;
+    if (node.opset() >= 21 || given.shape() == Dims{x.dim(1)}) return given;
     const Value column = ops::unsqueeze(ops::conform(given, {groups}, "a group's weights"), {1});
-    return ops::reshape(ops::broadcast_to(column, {groups, x.size(1) / groups}), {x.size(1)});
+    return ops::reshape(ops::broadcast_to(column, {groups, x.dim(1) / groups}), {x.dim(1)});
   };
   const Value y = ops::group_norm(x, weight(1), weight(2), groups, read_epsilon(node));
   return {ops::cast(y, node.input(0).dtype())};

@@ -53,7 +53,7 @@ Values one_hot(NodeReader& node) {
   const Values off_and_on = ops::split(ops::conform(node.input(2), {2}, "values"), 0, {1, 1});
   if (node.opset() >= 11) {
     const Value negative = ops::less(indices, ops::scalar_like(indices, 0));
-    indices = ops::select(negative, indices + ops::size_like(indices, depth), indices);
+    indices = ops::select(negative, indices + ops::dim_like(indices, depth), indices);
   }
   const Value hot = ops::one_hot(indices, depth, node.integer("axis").value_or(-1));
   return {ops::select(hot, off_and_on[1], off_and_on[0])};

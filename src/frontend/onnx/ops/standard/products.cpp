@@ -19,7 +19,7 @@ Values grouped_matmul(NodeReader& node) {
       node.input(0), node.flag("transB") ? ops::transpose_matrix(weights) : weights, groups);
   const Value bias = node.optional_input(3);
   if (!bias) return {y};
-  return {y + ops::take(ops::conform(bias, {weights.size(0), y.size(2)}, "the bias"), groups, 0)};
+  return {y + ops::take(ops::conform(bias, {weights.dim(0), y.dim(2)}, "the bias"), groups, 0)};
 }
 
 }  // namespace

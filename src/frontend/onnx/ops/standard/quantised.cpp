@@ -41,10 +41,10 @@ Value read_parameter(NodeReader& node, size_t index, Value x) {
   const Value parameter = node.optional_input(index);
   if (!parameter || is_single(parameter)) return per_tensor(parameter);
   const int64_t axis = ops::checked_axis(given_axis, x.rank());
-  const Dim& length = x.size(axis);
+  const Dim& length = x.dim(axis);
   if (block == 0) {
     // A symbolic length may turn out to be 1.
-    const bool open = parameter.rank() == 1 && !parameter.size(0).is_constant();
+    const bool open = parameter.rank() == 1 && !parameter.dim(0).is_constant();
     return ops::reshape(open ? ops::broadcast_to(parameter, {length})
                              : ops::conform(parameter, {length}, "a scale or zero point"),
                         join({length}, Dims(x.rank() - 1 - axis, 1)));
@@ -81,14 +81,14 @@ Values quantize_linear(NodeReader& node) {
   require(is_integer(type) && (!zero || zero.dtype() == type),
           "the result must have the zero point's integer type, not {}", type);
   const Value steps = ops::cast(x, real) / ops::cast(read_parameter(node, 1, x), real);
-  return {ops::quantise(ops::widen(steps), zero, type)};
+  return {ops::quantise(ops::upcast(steps), zero, type)};
 }
 
 Values dequantize_linear(NodeReader& node) {
   node.keep_halves();
   const Value x = node.input(0);
   const DType type = read_real_type(node, node.input(1).dtype());
-  const Value steps = ops::centred({x, read_parameter(node, 2, x)}, widened(type));
+  const Value steps = ops::centred({x, read_parameter(node, 2, x)}, compute_type(type));
   return {ops::cast(steps * ops::cast(read_parameter(node, 1, x), steps.dtype()), type)};
 }
 
@@ -137,7 +137,7 @@ Values conv_integer(NodeReader& node) {
 
 Values qlinear_conv(NodeReader& node) {
   const Value sums = convolve(node, node.input(0), node.input(2), node.input(3), node.input(5));
-  const Value scale = ops::broadcast_to(per_tensor(node.input(1)) * node.input(4), {sums.size(1)});
+  const Value scale = ops::broadcast_to(per_tensor(node.input(1)) * node.input(4), {sums.dim(1)});
   return {
       requantise(node, ops::add_bias(sums, node.optional_input(8)), ops::per_channel(scale, sums))};
 }

@@ -42,7 +42,7 @@ using Distribution = Value (*)(NodeReader&, const TensorType&);
 
 Values draw(NodeReader& node, Distribution distribution, const TensorType& like) {
   const DType dtype = output_dtype(node, like.dtype);
-  return {ops::cast(distribution(node, {widened(dtype), like.shape}), dtype)};
+  return {ops::cast(distribution(node, {compute_type(dtype), like.shape}), dtype)};
 }
 
 template <Distribution distribution>

@@ -79,7 +79,7 @@ class LayerReader {
             node.input(1).type(), r.type());
     input_ = swap_if_batch_first(x);
     const std::optional<int64_t> hidden = node.integer("hidden_size");
-    hidden_ = hidden ? *hidden : r.size(2);
+    hidden_ = hidden ? *hidden : r.dim(2);
     read_activations();
   }
 
@@ -148,10 +148,10 @@ class LayerReader {
   }
 
   ops::Recurrence recurrence(int64_t direction) const {
-    const Dim& batch = input_.size(1);
+    const Dim& batch = input_.dim(1);
     const Dim rows = kind_.gates * hidden_;
     ops::Recurrence layer{.input = input_, .backward = backward_ || direction == 1};
-    layer.weights = part_of(node_.input(1), direction, {rows, node_.input(1).size(2)}, "W");
+    layer.weights = part_of(node_.input(1), direction, {rows, node_.input(1).dim(2)}, "W");
     layer.hidden_weights = part_of(node_.input(2), direction, {rows, hidden_}, "R");
     const Value biases = part_of(node_.optional_input(3), direction, {2 * rows}, "B");
     layer.bias = ops::narrow(biases, 0, 0, rows);
@@ -170,7 +170,7 @@ class LayerReader {
   /// ONNX leaves the last state of an empty sequence open. ONNX Runtime gives zeros.
   static Value zero_if_empty(Value state, const ops::Recurrence& layer) {
     const Value lengths = layer.lengths ? ops::unsqueeze(layer.lengths, {1})
-                                        : ops::sizes(state.graph(), {layer.input.size(0)}, {});
+                                        : ops::sizes(state.graph(), {layer.input.dim(0)}, {});
     const Value has_steps = ops::less(ops::scalar_like(lengths, 0), lengths);
     return ops::select(has_steps, state, ops::scalar_like(state, 0));
   }

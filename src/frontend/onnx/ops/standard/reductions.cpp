@@ -28,7 +28,7 @@ Value by(Value x, const Axes& axes) {
 /// ONNX leaves the mean of nothing open. Exports of EmbeddingBag count on ONNX Runtime's 0.
 Value mean(Value x, const Axes& axes) {
   Dim least = 1;
-  for (const int64_t axis : axes) least = min(least, x.size(ops::checked_axis(axis, x.rank())));
+  for (const int64_t axis : axes) least = min(least, x.dim(ops::checked_axis(axis, x.rank())));
   const Value result = ops::mean(x, axes);
   if (least == 1) return result;
   const Value any = ops::cast(ops::sizes(x.graph(), {least}, {}), DType::Bool);

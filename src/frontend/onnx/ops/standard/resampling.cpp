@@ -105,8 +105,8 @@ Values affine_grid(NodeReader& node) {
   const Dims size = node.sizes(1, "size", ops::Sign::NotNegative);
   require(size.size() >= 3, "the size {} has no spatial axis", size);
   const Value grid = ops::affine_grid(node.input(0), part(size, 2), read_grid_ends(node));
-  node.graph().check_equal(grid.size(0), size[0], "there are {} affine maps for a batch of {}",
-                           {grid.size(0), size[0]});
+  node.graph().check_equal(grid.dim(0), size[0], "there are {} affine maps for a batch of {}",
+                           {grid.dim(0), size[0]});
   return {grid};
 }
 
@@ -123,7 +123,7 @@ Values deform_conv(NodeReader& node) {
 Value read_boxes(NodeReader& node, int64_t columns) {
   const Value boxes = node.input(1);
   require(boxes.rank() == 2, "the boxes must be a matrix, but are {}", boxes.type());
-  return ops::conform(boxes, {boxes.size(0), columns}, "the list of boxes");
+  return ops::conform(boxes, {boxes.dim(0), columns}, "the list of boxes");
 }
 
 Values roi_align(NodeReader& node) {

@@ -60,7 +60,7 @@ Values tensor_scatter(NodeReader& node) {
   require(axis != 0, "the axis cannot be the batch");
   require(mode == "linear" || mode == "circular", "mode cannot be {}", quote(mode));
   Dims shape = cache.shape();
-  if (update.rank() == cache.rank()) shape[axis] = update.size(axis);
+  if (update.rank() == cache.rank()) shape[axis] = update.dim(axis);
   update = ops::conform(update, shape, "the update");
   Value positions = ops::coordinate(update, axis);
   if (const Value starts = node.optional_input(2)) {
@@ -68,7 +68,7 @@ Values tensor_scatter(NodeReader& node) {
                                          ops::coordinate(update, 0).shape());
   }
   if (mode == "circular")
-    positions = ops::floor_mod(positions, ops::size_like(positions, cache.size(axis)));
+    positions = ops::floor_mod(positions, ops::dim_like(positions, cache.dim(axis)));
   return {ops::scatter(cache, ops::broadcast_to(positions, shape), update, axis)};
 }
 

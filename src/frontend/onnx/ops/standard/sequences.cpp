@@ -23,7 +23,7 @@ Value stack(Values parts, int64_t axis) {
 
 /// Input `index` as a position from 0 up to `last`, in a sequence of `length`.
 int64_t position(NodeReader& node, size_t index, int64_t length, int64_t last) {
-  const std::optional<Dims> given = node.optional_sizes(index, "position");
+  const std::optional<Dims> given = node.optional_dims(index, "position");
   require(!given || given->size() == 1, "position must be a scalar");
   const int64_t at = given ? numbers(*given, "position")[0] : last;
   require(at >= -length && at <= last && last >= 0,
@@ -58,7 +58,7 @@ Items erase(NodeReader& node) {
 Items element(NodeReader& node) {
   const Values tensors = sequence_input(node);
   const Value index = node.input(1);
-  const std::optional<Dims> known = ops::known_sizes(index);
+  const std::optional<Dims> known = ops::known_dims(index);
   const bool alike = !tensors.empty() && std::ranges::all_of(tensors, [&](Value x) {
     return x.type() == tensors[0].type();
   });
@@ -84,7 +84,7 @@ Items split(NodeReader& node) {
   const bool keeps_axis = node.integer("keepdims").value_or(1) != 0;
   const Value given = node.optional_input(1);
   if (given && given.rank() > 0) return {sequence(ops::split(x, axis, node.sizes(1, "split")))};
-  const Integers known = numbers({x.size(axis), given ? node.sizes(1, "split")[0] : 1},
+  const Integers known = numbers({x.dim(axis), given ? node.sizes(1, "split")[0] : 1},
                                  "the sizes of the axis and of a piece");
   const int64_t size = known[0];
   const int64_t piece = known[1];

@@ -11,13 +11,13 @@ namespace {
 /// The shape's entries. Where one is data, what 0 and -1 stand for is worked out as data too.
 Dims target_shape(NodeReader& node, Value x, bool zero_copies) {
   Value shape = node.input(1);
-  if (shape.dtype() != DType::I64 || shape.rank() != 1 || !shape.size(0).is_constant() ||
-      ops::known_sizes(shape)) {
+  if (shape.dtype() != DType::I64 || shape.rank() != 1 || !shape.dim(0).is_constant() ||
+      ops::known_dims(shape)) {
     return node.sizes(1, "shape");
   }
-  require(shape.size(0).value() <= max_rank, "rank {} is over the limit of {}", shape.size(0),
+  require(shape.dim(0).value() <= max_rank, "rank {} is over the limit of {}", shape.dim(0),
           max_rank);
-  const std::vector<std::optional<Dim>> known = ops::partly_known_sizes(shape);
+  const std::vector<std::optional<Dim>> known = ops::partly_known_dims(shape);
   const auto is = [&](double number) { return ops::equal(shape, ops::scalar_like(shape, number)); };
   if (zero_copies) {
     Dims copied = x.shape();
@@ -26,7 +26,7 @@ Dims target_shape(NodeReader& node, Value x, bool zero_copies) {
   }
   const Value given =
       ops::maximum(ops::reduce(Op::Mul, ops::abs(shape), {0}), ops::scalar_like(shape, 1));
-  shape = ops::select(is(-1), ops::size_like(shape, product(x.shape())) / given, shape);
+  shape = ops::select(is(-1), ops::dim_like(shape, product(x.shape())) / given, shape);
   Dims entries;
   for (const std::optional<Dim>& entry : known) {
     entries.push_back(entry ? *entry
@@ -47,11 +47,11 @@ Values reshape(NodeReader& node) {
     if (zero_copies && size == 0) {
       require(axis < x.rank(), "the shape {} copies axis {}, which {} lacks", shape, axis,
               x.type());
-      size = x.size(axis);
+      size = x.dim(axis);
     } else if (!size.is_constant()) {
-      const bool zero_differs = zero_copies && axis < x.rank() && size != x.size(axis);
+      const bool zero_differs = zero_copies && axis < x.rank() && size != x.dim(axis);
       node.graph().check(
-          {zero_differs ? max(size - 1, min(size, -x.size(axis))) : size,
+          {zero_differs ? max(size - 1, min(size, -x.dim(axis))) : size,
            "entry {} of the shape is {}, whose special meaning is supported only for a "
            "constant: fix the sizes with dims=",
            {axis, size}});
@@ -65,11 +65,11 @@ Values flatten(NodeReader& node) {
   return {ops::flatten(node.input(0), node.integer("axis").value_or(1))};
 }
 
-/// Rank is static, so a symbolic size stays, and must not turn out to be 1.
+/// Rank is static, so a symbolic dim stays, and must not turn out to be 1.
 ops::Axes unit_axes(Value x) {
   ops::Axes axes;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Dim& size = x.size(axis);
+    const Dim& size = x.dim(axis);
     if (size == 1) {
       axes.push_back(axis);
     } else {

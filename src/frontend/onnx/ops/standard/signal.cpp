@@ -33,7 +33,7 @@ Values dft(NodeReader& node) {
   const int64_t axis = ops::checked_axis(dft_axis(node), x.rank());
   const bool inverse = node.flag("inverse");
   const bool onesided = node.flag("onesided");
-  const Dim whole = inverse && onesided ? max(2 * (x.size(axis) - 1), 0) : x.size(axis);
+  const Dim whole = inverse && onesided ? max(2 * (x.dim(axis) - 1), 0) : x.dim(axis);
   const Dim length = node.optional_input(1) ? size(node, 1, "dft_length") : whole;
   if (inverse) return {(onesided ? ops::inverse_real_dft : ops::inverse_dft)(x, axis, length)};
   return {(onesided ? ops::real_dft : ops::dft)(x, axis, length)};
@@ -46,10 +46,10 @@ Values stft(NodeReader& node) {
   require(signal.rank() == 3, "the signal must be [batch, length, 1 or 2], but is {}",
           signal.type());
   const Value window = node.optional_input(2);
-  Dim length = signal.size(1);
+  Dim length = signal.dim(1);
   if (window) {
     require(window.rank() == 1, "the window must be a vector, but is {}", window.type());
-    length = window.size(0);
+    length = window.dim(0);
   }
   if (node.optional_input(3)) {
     const Dim given = size(node, 3, "frame_length");

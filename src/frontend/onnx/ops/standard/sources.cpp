@@ -59,11 +59,11 @@ Values range(NodeReader& node) {
     require(x.dtype() == dtype && product(x.shape()) == 1 && x.rank() <= 1,
             "start, limit and delta must be scalars of one type");
   }
-  const std::optional<Dims> first = ops::known_sizes(start);
-  const std::optional<Dims> last = ops::known_sizes(limit);
-  const std::optional<Dims> step = ops::known_sizes(delta);
-  if (first && last && step && step->front().is_constant() && proves_le(-max_size, step->front()) &&
-      proves_le(step->front(), max_size)) {
+  const std::optional<Dims> first = ops::known_dims(start);
+  const std::optional<Dims> last = ops::known_dims(limit);
+  const std::optional<Dims> step = ops::known_dims(delta);
+  if (first && last && step && step->front().is_constant() && proves_le(-max_dim, step->front()) &&
+      proves_le(step->front(), max_dim)) {
     return {ops::cast(
         ops::range(node.graph(), first->front(), last->front(), step->front().value()), dtype)};
   }

@@ -20,7 +20,7 @@ Value past_state(NodeReader& node, const Dims& shape) {
 Values causal_conv(NodeReader& node) {
   Value x = node.input(0);
   const Value weights = node.input(1);
-  require(x.rank() == 3 && weights.rank() == 3 && weights.size(1) == 1,
+  require(x.rank() == 3 && weights.rank() == 3 && weights.dim(1) == 1,
           "it takes [batch, channels, length] and [channels, 1, taps], not {} and {}", x.type(),
           weights.type());
   const Integers shape = numbers(weights.shape(), "the weight's shape");
@@ -31,12 +31,12 @@ Values causal_conv(NodeReader& node) {
   require(activation == "none" || activation == "silu" || activation == "swish",
           "activation is {}, not \"none\", \"silu\" or \"swish\"", quote(activation));
 
-  x = ops::conform(x, {x.size(0), shape[0], x.size(2)}, "the input");
-  const Dim history = (weights.size(2) - 1) * dilation;
-  const Value all = ops::concat({past_state(node, {x.size(0), shape[0], history}), x}, 2);
+  x = ops::conform(x, {x.dim(0), shape[0], x.dim(2)}, "the input");
+  const Dim history = (weights.dim(2) - 1) * dilation;
+  const Value all = ops::concat({past_state(node, {x.dim(0), shape[0], history}), x}, 2);
   const Window window{{shape[2]}, {1}, {dilation}, {0}, {0}};
   const Value y = ops::convolution(all, weights, node.optional_input(2), window, shape[0]);
-  return {activation == "none" ? y : y * ops::sigmoid(y), ops::narrow(all, 2, x.size(2), history)};
+  return {activation == "none" ? y : y * ops::sigmoid(y), ops::narrow(all, 2, x.dim(2), history)};
 }
 
 /// An input of [batch, length, width] that has the query's batch and length.
@@ -44,17 +44,17 @@ Value along_query(NodeReader& node, size_t index, const std::string& what) {
   const Value x = node.input(index);
   const Value query = node.input(0);
   require(x.rank() == 3 && query.rank() == 3, "{} is {}, and must have 3 axes", what, x.type());
-  return ops::widen(ops::conform(x, {query.size(0), query.size(1), x.size(2)}, what));
+  return ops::upcast(ops::conform(x, {query.dim(0), query.dim(1), x.dim(2)}, what));
 }
 
 /// Each head of `x`, as often in a row as makes `heads` of them.
 Value repeat_heads(Value x, int64_t heads) {
-  const Dim times = heads / x.size(1);
-  require(times * x.size(1) == heads, "{} heads cannot share {} heads evenly", heads, x.size(1));
+  const Dim times = heads / x.dim(1);
+  require(times * x.dim(1) == heads, "{} heads cannot share {} heads evenly", heads, x.dim(1));
   const Dims rest = part(x.shape(), 2);
   const Value copies =
-      ops::broadcast_to(ops::unsqueeze(x, {2}), join({x.size(0), x.size(1), times}, rest));
-  return ops::reshape(copies, join({x.size(0), heads}, rest));
+      ops::broadcast_to(ops::unsqueeze(x, {2}), join({x.dim(0), x.dim(1), times}, rest));
+  return ops::reshape(copies, join({x.dim(0), heads}, rest));
 }
 
 void read_update_rule(NodeReader& node, int64_t heads, ops::LinearAttention& layer) {
@@ -69,7 +69,7 @@ void read_update_rule(NodeReader& node, int64_t heads, ops::LinearAttention& lay
   const Dims& keys = layer.key.shape();
   if (gated) {
     const Value decay = ops::split_heads(along_query(node, 4, "decay"), heads);
-    layer.decay = ops::exp(decay.size(3) == 1 ? decay : ops::broadcast_to(decay, keys));
+    layer.decay = ops::exp(decay.dim(3) == 1 ? decay : ops::broadcast_to(decay, keys));
   }
   if (delta) {
     const Value beta = ops::broadcast_to(along_query(node, 5, "beta"), {keys[0], keys[2], heads});
@@ -93,9 +93,9 @@ Values linear_attention(NodeReader& node) {
   layer.query = ops::split_heads(along_query(node, 0, "query"), query_heads);
   if (value_heads != 0) layer.query = repeat_heads(layer.query, heads);
   layer.key = repeat_heads(ops::split_heads(along_query(node, 1, "key"), key_heads), heads);
-  const Dim width = layer.key.size(3);
-  const Value past = past_state(node, {layer.key.size(0), heads, width, layer.value.size(3)});
-  layer.memory = ops::widen(past);
+  const Dim width = layer.key.dim(3);
+  const Value past = past_state(node, {layer.key.dim(0), heads, width, layer.value.dim(3)});
+  layer.memory = ops::upcast(past);
   read_update_rule(node, heads, layer);
 
   Values results = ops::linear_attention(layer);

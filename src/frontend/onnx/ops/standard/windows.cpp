@@ -150,9 +150,9 @@ Values max_unpool(NodeReader& node) {
   Dims shape = x.shape();
   for (size_t i = 0; i < window.size.size(); ++i) {
     shape[2 + i] =
-        ops::covered_length(window, i, x.size(2 + i)) - window.before[i] - window.after[i];
+        ops::covered_length(window, i, x.dim(2 + i)) - window.before[i] - window.after[i];
   }
-  shape = node.optional_sizes(2, "output_shape").value_or(shape);
+  shape = node.optional_dims(2, "output_shape").value_or(shape);
   require(std::ssize(shape) == x.rank(), "output_shape {} does not fit {}", shape, x.type());
   return {ops::max_unpool(x, node.input(1), shape)};
 }

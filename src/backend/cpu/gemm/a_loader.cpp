@@ -1,0 +1,213 @@
+#include "backend/cpu/gemm/a_loader.h"
+
+#include "backend/evaluator.h"
+#include "ir/primitives/builder.h"
+#include "ops/nn/patches.h"
+#include "target/target.h"
+
+namespace trivet::cpu {
+namespace {
+
+/// The first operand's index, where each row is a single run.
+Dims row_element(const Gemm& gemm, const Dims& item, const Dim& row, const Dim& k) {
+  const Dims position = gemm.position(item, row);
+  if (!gemm.is_conv()) return join(position, {k});
+  const Dims at =
+      Window::of(*gemm.anchor).coordinates(part(position, 1), Dims(position.size() - 1, 0));
+  return join(join({position[0]}, at), {item[1] * gemm.k + k});
+}
+
+/// Rows that a tile can read where they lie.
+class DirectRows : public ALoader {
+ public:
+  DirectRows(KernelBuilder& b, const Gemm& gemm, int64_t ways) : b_(b), gemm_(gemm) {
+    run = gemm.k;
+    interleaved = ways;
+  }
+
+  /// How many rows are interleaved, if they can be read so.
+  static std::optional<int64_t> find(const KernelBuilder& b, const Gemm& gemm) {
+    const Dims item = variables(gemm.batch);
+    const Dim row = Dim::variable(product(gemm.m));
+    const auto at = [&](const Dim& k) {
+      return b.locate(gemm.input(), row_element(gemm, item, row, k));
+    };
+    const Dim k = Dim::variable(gemm.k);
+    if (!at(k)) return std::nullopt;
+    if (!depends_on(at(k)->address - k, k)) return 1;
+    if (gemm.k % packed_run != 0) return std::nullopt;
+    const Dim turn = Dim::variable(gemm.k / packed_run);
+    const Dim within = Dim::variable(packed_run);
+    const Dim start = at(0)->address;
+    const Dim ways = (at(packed_run)->address - start) / packed_run;
+    const bool fits =
+        ways.is_constant() && ways.value() > 1 &&
+        at(turn * packed_run + within)->address == start + turn * ways * packed_run + within;
+    return fits ? std::optional(ways.value()) : std::nullopt;
+  }
+
+  loop::Value row(const Row& row) override {
+    const Location at = *b_.locate(gemm_.input(), row_element(gemm_, item(), row.number, 0));
+    return b_.offset(at.buffer, at.address);
+  }
+
+ private:
+  KernelBuilder& b_;
+  const Gemm& gemm_;
+};
+
+/// Rows that have to be computed, or gathered.
+class PackedRows : public ALoader {
+ public:
+  PackedRows(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows, int lanes)
+      : b_(b),
+        gemm_(gemm),
+        most_rows_(most_rows),
+        lanes_(lanes),
+        // One more cache line keeps rows of a power of two apart in the cache.
+        stride_((ceil_div(gemm.k, floats_per_line) + 1) * floats_per_line),
+        scratch_(b.scratch(DType::F32, most_rows * stride_)) {
+    run = gemm.k;
+  }
+
+  void pack(const Dim& count) override {
+    b_.loop(0, count, most_rows_, [&](const Dim& r) {
+      const Dim number = b_.let(first() + r, product(gemm_.m));
+      b_.for_vectors(0, run, run, lanes_, [&](const Dim& k, const Lanes& lanes) {
+        const Dims index = row_element(gemm_, item(), number, k);
+        b_.write({scratch_, r * stride_ + k}, Evaluator(b_, lanes).value(gemm_.input(), index),
+                 lanes);
+      });
+    });
+  }
+
+  loop::Value row(const Row& row) override {
+    return b_.offset(scratch_, (row.number - first()) * stride_);
+  }
+
+ private:
+  KernelBuilder& b_;
+  const Gemm& gemm_;
+  Dim most_rows_;
+  int lanes_;
+  Dim stride_;
+  loop::Value scratch_;
+};
+
+/// The band of a convolution's padded input that a block of output pixels sees. In it, the taps
+/// along the last axis are adjacent unless they are dilated, and so make one run.
+class LineBuffer : public ALoader {
+ public:
+  LineBuffer(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows, int lanes)
+      : b_(b),
+        gemm_(gemm),
+        window_(Window::of(*gemm.anchor)),
+        lanes_(lanes),
+        channels_(gemm.k / product(window_.size)),
+        pixels_per_line_(product(part(gemm.m, 1))),
+        tap_shape_(window_.size) {
+    for (size_t axis = 0; axis < gemm.m.size(); ++axis)
+      shape_.push_back(ops::covered_length(window_, axis, gemm.m[axis]));
+    shape_[0] = ops::covered_length(window_, 0,
+                                    min(ceil_div(most_rows - 1, pixels_per_line_) + 1, gemm.m[0]));
+    strides_ = part(dense_strides(join(shape_, {channels_})), 0, -1);
+    scratch_ = b.scratch(DType::F32, shape_[0] * strides_[0]);
+    if (window_.dilations.back() == 1) tap_shape_.back() = 1;
+    taps = product(tap_shape_);
+    run = gemm.k / taps;
+  }
+
+  void pack(const Dim& count) override {
+    const Dim lines = (first() + count - 1) / pixels_per_line_ - first_line() + 1;
+    b_.loop(0, ops::covered_length(window_, 0, lines), shape_[0], [&](const Dim& line) {
+      const Dims pixel{line};
+      if (shape_.size() == 1) return pack_pixel(pixel);
+      b_.loops(part(shape_, 1, -1), [&](const Dims& rest) { pack_line(join(pixel, rest)); });
+    });
+  }
+
+  loop::Value row(const Row& row) override {
+    Dims position = unflatten(row.number, gemm_.m);
+    position[0] = position[0] - first_line();
+    return b_.offset(scratch_, scaled_offset(position, window_.strides));
+  }
+
+  Dim tap_offset(const Dim& tap) const override {
+    return scaled_offset(unflatten(tap, tap_shape_), window_.dilations);
+  }
+
+ private:
+  Dim first_line() const { return first() / pixels_per_line_; }
+
+  Dim scaled_offset(Dims index, const Dims& steps) const {
+    for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] * steps[axis];
+    return dot(index, strides_);
+  }
+
+  Dims coordinates(const Dims& pixel) const {
+    Dims at;
+    for (size_t axis = 0; axis < pixel.size(); ++axis)
+      at.push_back(pixel[axis] - window_.before[axis]);
+    at[0] = at[0] + first_line() * window_.strides[0];
+    return at;
+  }
+
+  /// The pixels along the last axis: padding, those of the input, and padding again.
+  void pack_line(const Dims& line) {
+    const Dim& length = shape_.back();
+    const auto span = [&](const Dim& begin, const Dim& end, bool padding) {
+      b_.loop(begin, end, length, [&](const Dim& x) { fill(join(line, {x}), padding); });
+    };
+    const Dim begin = min(max(window_.before.back(), 0), length);
+    const Dim end = min(max(window_.before.back() + gemm_.input().dim(-2), begin), length);
+    b_.when_holds(
+        gemm_.margin(coordinates(line)),
+        [&] {
+          span(0, begin, true);
+          span(begin, end, false);
+          span(end, length, true);
+        },
+        [&] { span(0, length, true); });
+  }
+
+  void pack_pixel(const Dims& pixel) {
+    b_.when_holds(
+        gemm_.margin(coordinates(pixel)), [&] { fill(pixel, false); }, [&] { fill(pixel, true); });
+  }
+
+  void fill(const Dims& pixel, bool padding) {
+    const auto copy = [&](const Dim& c, const Lanes& lanes) {
+      const Dims index = join(join({item()[0]}, coordinates(pixel)), {item()[1] * channels_ + c});
+      const loop::Value x = padding ? b_.constant(make_scalar(DType::F32, 0))
+                                    : Evaluator(b_, lanes).value(gemm_.input(), index);
+      b_.write({scratch_, dot(pixel, strides_) + c}, x, lanes);
+    };
+    if (!proves_le(channels_, 4) || !channels_.is_constant())
+      return b_.for_vectors(0, channels_, channels_, lanes_, copy);
+    // A picture's few channels are written out, since they often lie in planes of their own.
+    for (int64_t c = 0; c < channels_.value(); ++c) copy(c, {});
+  }
+
+  KernelBuilder& b_;
+  const Gemm& gemm_;
+  Window window_;
+  int lanes_;
+  Dim channels_;  ///< Of one group.
+  Dim pixels_per_line_;
+  Dims tap_shape_;
+  Dims shape_;  ///< Of the largest band, in pixels.
+  Dims strides_;
+  loop::Value scratch_;
+};
+
+}  // namespace
+
+std::unique_ptr<ALoader> make_a_loader(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,
+                                       int lanes) {
+  if (gemm.has_window()) return std::make_unique<LineBuffer>(b, gemm, most_rows, lanes);
+  if (const std::optional<int64_t> ways = DirectRows::find(b, gemm))
+    return std::make_unique<DirectRows>(b, gemm, *ways);
+  return std::make_unique<PackedRows>(b, gemm, most_rows, lanes);
+}
+
+}  // namespace trivet::cpu

@@ -1,0 +1,57 @@
+// Where a microkernel finds the first operand of a GEMM.
+#pragma once
+
+#include <memory>
+
+#include "backend/gemm.h"
+#include "backend/kernel_builder.h"
+#include "support/memory.h"
+
+namespace trivet::cpu {
+
+inline constexpr int64_t floats_per_line = cache_line / sizeof(float);
+
+/// A row of an item, and its place in a block's tiles.
+struct Row {
+  Dim number;
+  Dim tile;
+  int64_t within = 0;
+};
+
+/// Gives a microkernel its rows. A row's K is `taps` runs of `run` adjacent floats.
+class ALoader {
+ public:
+  virtual ~ALoader() = default;
+
+  /// The calls that follow are for the block of rows from `first` on.
+  void start(const Dims& item, const Dim& first) {
+    item_ = item;
+    first_ = first;
+  }
+  /// Makes `count` rows ready, until it is called again.
+  virtual void pack(const Dim& /*count*/) {}
+  /// The start of one of those rows.
+  virtual loop::Value row(const Row& row) = 0;
+  /// How far from a row's start a tap's run begins.
+  virtual Dim tap_offset(const Dim& /*tap*/) const { return 0; }
+
+  Dim taps = 1;
+  Dim run;
+  /// How many rows take turns in memory, with `packed_run` floats each.
+  int64_t interleaved = 1;
+
+ protected:
+  const Dims& item() const { return item_; }
+  const Dim& first() const { return first_; }
+
+ private:
+  Dims item_;
+  Dim first_;
+};
+
+/// Reads the first operand where it lies, if it can. Otherwise each block of up to `most_rows` rows
+/// is first computed into scratch memory, with its padding. No element is stored once per tap.
+std::unique_ptr<ALoader> make_a_loader(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,
+                                       int lanes);
+
+}  // namespace trivet::cpu

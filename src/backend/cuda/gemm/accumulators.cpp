@@ -1,0 +1,168 @@
+#include "backend/cuda/gemm/accumulators.h"
+
+#include "ir/expr/shape.h"
+
+namespace trivet::cuda {
+namespace {
+
+/// Without tensor cores, a thread takes this much of K at once: one load for each row.
+constexpr int float_depth = 4;
+
+/// The terms of a block. A second set of sums is dear, and up to here few layers need it.
+constexpr int64_t block_depth = 8192;
+
+/// Where the fragments of one of `warps` begin, along an axis of the tile.
+Dims fragment_starts(const Dim& warp, int warps, int length, int fragment) {
+  Dims starts;
+  for (int i = 0; i < length / warps; i += fragment) starts.push_back(warp * (length / warps) + i);
+  return starts;
+}
+
+loop::Value sum_address(KernelBuilder& b, const Tiling& tiling, const loop::Value& memory,
+                        const Dim& depth_warp, const Dim& row, const Dim& column) {
+  return b.offset(b.bitcast(memory, DType::F32),
+                  (depth_warp * tiling.rows + row) * tiling.sums_stride() + column);
+}
+
+}  // namespace
+
+Accumulators::Accumulators(KernelBuilder& b, const Tiling& tiling, bool on_tensor_cores,
+                           const Dim& steps)
+    : b_(b), tiling_(tiling), on_tensor_cores_(on_tensor_cores) {
+  const Dims shape{tiling.depth_warps, tiling.row_warps, tiling.column_warps, warp_size};
+  Dims place;
+  for (const Dim& i : unflatten(b.thread(tiling.threads()), shape))
+    place.push_back(b.let(i, shape[place.size()]));
+  depth_warp_ = place[0];
+  rows_ = fragment_starts(place[1], tiling.row_warps, tiling.rows, fragment_rows);
+  columns_ = fragment_starts(place[2], tiling.column_warps, tiling.columns, fragment_columns);
+  lane_ = place[3];
+  sums_ = new_sums();
+  const int64_t steps_per_block = block_depth * tiling.depth_warps / tiling.depth;
+  if (proves_le(steps, steps_per_block)) return;
+  earlier_blocks_ = new_sums();
+  countdown_.emplace(b, steps_per_block);
+}
+
+Accumulators::Fragments Accumulators::new_sums() {
+  Fragments sums(rows_.size(), std::vector<loop::Value>(columns_.size()));
+  for (std::vector<loop::Value>& row : sums) {
+    for (loop::Value& sum : row) sum = b_.variable(b_.constant(make_scalar(DType::F32, 0), 4));
+  }
+  return sums;
+}
+
+loop::Value Accumulators::total(size_t row, size_t column) {
+  const loop::Value last = b_.get(sums_[row][column]);
+  return countdown_ ? b_.apply(Op::Add, {b_.get(earlier_blocks_[row][column]), last}) : last;
+}
+
+void Accumulators::end_block() {
+  for (size_t r = 0; r < rows_.size(); ++r) {
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      b_.set(earlier_blocks_[r][c], total(r, c));
+      b_.set(sums_[r][c], b_.constant_like(sums_[r][c], 0));
+    }
+  }
+}
+
+void Accumulators::multiply(const Staged& left, const Staged& right) {
+  const int share = tiling_.depth / tiling_.depth_warps;
+  const Dim first = depth_warp_ * share;
+  if (on_tensor_cores_) {
+    for (int k = 0; k < share; k += fragment_depth) multiply_fragments(left, right, first + k);
+  } else {
+    b_.loop(share / float_depth,
+            [&](const Dim& i) { multiply_floats(left, right, first + i * float_depth); });
+  }
+  if (countdown_) countdown_->tick([&] { end_block(); });
+}
+
+void Accumulators::multiply_fragments(const Staged& left, const Staged& right, const Dim& k) {
+  const std::vector<loop::Value> columns = column_fragments(right, k);
+  for (size_t r = 0; r < rows_.size(); ++r) {
+    const loop::Value start = left.at(rows_[r] + lane_ % 16, k + lane_ / 16 * 8);
+    const loop::Value rows = load_matrices(b_, start, 4, false);
+    for (size_t c = 0; c < columns.size(); ++c) {
+      b_.set(sums_[r][c],
+             multiply_matrices(b_, start.type.element, rows, columns[c], b_.get(sums_[r][c])));
+    }
+  }
+}
+
+/// A fragment is two matrices, one for each half of its K, and one load takes two fragments.
+std::vector<loop::Value> Accumulators::column_fragments(const Staged& right, const Dim& k) {
+  const bool along_depth = right.tile.runs_along_depth();
+  std::vector<loop::Value> fragments;
+  for (size_t c = 0; c < columns_.size(); c += 2) {
+    const int count = c + 1 < columns_.size() ? 2 : 1;
+    const Dim column = columns_[c] + lane_ / 16 % count * fragment_columns;
+    const loop::Value start = along_depth ? right.at(column + lane_ % 8, k + lane_ / 8 % 2 * 8)
+                                          : right.at(column, k + lane_ % 16);
+    const loop::Value loaded = load_matrices(b_, start, 2 * count, !along_depth);
+    for (int i = 0; i < count; ++i) fragments.push_back(b_.extract(loaded, 2 * i, 2));
+  }
+  return fragments;
+}
+
+void Accumulators::multiply_floats(const Staged& left, const Staged& right, const Dim& k) {
+  std::vector<std::vector<loop::Value>> columns;
+  for (const Dim& column : columns_)
+    columns.push_back(column_pairs(right, column + lane_ % 4 * 2, k));
+  for (size_t r = 0; r < rows_.size(); ++r) {
+    const loop::Value upper = load_floats(left.at(rows_[r] + lane_ / 4, k), float_depth);
+    const loop::Value lower = load_floats(left.at(rows_[r] + lane_ / 4 + 8, k), float_depth);
+    for (int i = 0; i < float_depth; ++i) {
+      const loop::Value rows = b_.join_lanes(b_.broadcast(b_.extract(upper, i), 2),
+                                             b_.broadcast(b_.extract(lower, i), 2));
+      for (size_t c = 0; c < columns.size(); ++c)
+        b_.set(sums_[r][c], b_.mul_add(rows, columns[c][i], b_.get(sums_[r][c])));
+    }
+  }
+}
+
+/// For each of `float_depth` from `k` on, the elements of `column` and the next, twice over.
+std::vector<loop::Value> Accumulators::column_pairs(const Staged& right, const Dim& column,
+                                                    const Dim& k) {
+  std::vector<loop::Value> pairs(float_depth);
+  if (right.tile.runs_along_depth()) {
+    const loop::Value first = load_floats(right.at(column, k), float_depth);
+    const loop::Value second = load_floats(right.at(column + 1, k), float_depth);
+    for (int i = 0; i < float_depth; ++i)
+      pairs[i] = b_.insert(b_.broadcast(b_.extract(first, i), 2), 1, b_.extract(second, i));
+  } else {
+    for (int i = 0; i < float_depth; ++i) pairs[i] = load_floats(right.at(column, k + i), 2);
+  }
+  for (loop::Value& pair : pairs) pair = b_.join_lanes(pair, pair);
+  return pairs;
+}
+
+loop::Value Accumulators::load_floats(const loop::Value& from, int count) {
+  return b_.convert(b_.load(from, count), DType::F32);
+}
+
+void Accumulators::store(const loop::Value& memory) {
+  b_.comment("Pass the sums through shared memory, to read them back in rows.");
+  for (size_t r = 0; r < rows_.size(); ++r) {
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      const loop::Value sums = total(r, c);
+      for (int half = 0; half < 2; ++half) {
+        b_.store(sum_address(b_, tiling_, memory, depth_warp_, rows_[r] + lane_ / 4 + 8 * half,
+                             columns_[c] + lane_ % 4 * 2),
+                 b_.extract(sums, 2 * half, 2));
+      }
+    }
+  }
+}
+
+loop::Value read_sums(KernelBuilder& b, const Tiling& tiling, const loop::Value& memory,
+                      const Dim& row, const Dim& column, int lanes) {
+  const auto share = [&](int depth_warp) {
+    return b.load(sum_address(b, tiling, memory, depth_warp, row, column), lanes);
+  };
+  loop::Value total = share(0);
+  for (int i = 1; i < tiling.depth_warps; ++i) total = b.apply(Op::Add, {total, share(i)});
+  return total;
+}
+
+}  // namespace trivet::cuda

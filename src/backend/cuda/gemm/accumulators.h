@@ -1,0 +1,59 @@
+// A block's tile of sums, in its warps' registers. They lie as mma wants them, also without tensor
+// cores: of each fragment, thread t has columns 2*(t%4) and the next, in rows t/4 and t/4 + 8.
+#pragma once
+
+#include "backend/accumulator.h"
+#include "backend/cuda/gemm/operand_tile.h"
+#include "backend/cuda/gemm/tiling.h"
+
+namespace trivet::cuda {
+
+/// An operand's tile, and the shared memory that holds it.
+struct Staged {
+  const OperandTile& tile;
+  loop::Value memory;
+
+  loop::Value at(const Dim& line, const Dim& k) const { return tile.at(memory, line, k); }
+};
+
+class Accumulators {
+ public:
+  /// The sums start from 0, and take up to `steps` steps.
+  Accumulators(KernelBuilder& b, const Tiling& tiling, bool on_tensor_cores, const Dim& steps);
+
+  /// Adds one step's matmuls.
+  void multiply(const Staged& left, const Staged& right);
+  /// Writes the sums to `Tiling::sums_bytes` of shared memory, where `read_sums` finds them.
+  void store(const loop::Value& memory);
+
+ private:
+  using Fragments = std::vector<std::vector<loop::Value>>;  ///< By row and column.
+
+  Fragments new_sums();
+  loop::Value total(size_t row, size_t column);
+  void end_block();
+  void multiply_fragments(const Staged& left, const Staged& right, const Dim& k);
+  void multiply_floats(const Staged& left, const Staged& right, const Dim& k);
+  std::vector<loop::Value> column_fragments(const Staged& right, const Dim& k);
+  std::vector<loop::Value> column_pairs(const Staged& right, const Dim& column, const Dim& k);
+  loop::Value load_floats(const loop::Value& from, int count);
+
+  KernelBuilder& b_;
+  Tiling tiling_;
+  bool on_tensor_cores_;
+  Dim lane_;  ///< The thread's number in its warp.
+  // The warp's part of the tile: where each of its fragments begins.
+  Dims rows_;
+  Dims columns_;
+  Dim depth_warp_;
+  Fragments sums_;  ///< Variables of four floats.
+  // A long K is summed in blocks. Their total is float32 too, for want of registers.
+  Fragments earlier_blocks_;
+  std::optional<Countdown> countdown_;
+};
+
+/// The sums of `lanes` columns, added up in a fixed order over the warps that shared K.
+loop::Value read_sums(KernelBuilder& b, const Tiling& tiling, const loop::Value& memory,
+                      const Dim& row, const Dim& column, int lanes);
+
+}  // namespace trivet::cuda

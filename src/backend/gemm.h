@@ -1,0 +1,50 @@
+// Matmuls and convolutions, seen as one thing: for each of a batch, a matrix of rows times a
+// matrix of weights. A convolution's rows are its output pixels, and its batch is its images and
+// groups.
+#pragma once
+
+#include "ir/graph/graph.h"
+#include "ir/loop/builder.h"
+#include "ir/primitives/primitives.h"
+#include "ir/primitives/winograd.h"
+
+namespace trivet {
+
+struct Gemm {
+  explicit Gemm(Value anchor);
+
+  /// Makes one item of all of a convolution's images, so that they share each pass over the
+  /// weights.
+  void join_images();
+
+  /// The index into the batch of the item with this number.
+  Dims item(loop::Builder& b, const Dim& number) const;
+  /// The anchor's index but for its last axis, or the index of one of Winograd's tiles.
+  Dims position(const Dims& item, const Dim& row) const;
+  /// The anchor's own index.
+  Dims point(const Dims& item, const Dim& row, const Dim& column) const;
+  /// The second operand's index, before packing. `step` runs along all of K.
+  Dims weight_index(const Dims& item, const Dim& step, const Dim& column) const;
+  /// Which group of packed weights an item of the batch uses.
+  Dim group(const Dims& item) const { return is_conv() ? item[1] : 0; }
+  Value input() const { return anchor->operands[0]; }
+  Value weights() const { return anchor->operands[1]; }
+  bool is_packed() const { return has_packed_weights(*anchor); }
+  bool is_conv() const;
+  bool has_joined_groups() const { return anchor->attributes.contains("joined"); }
+  /// Whether a row is more than one pixel of the input, or may lie in its padding.
+  bool has_window() const;
+  /// Not negative where a convolution's input has `pixel`, which is not padding.
+  Dim margin(const Dims& pixel) const;
+
+  Value anchor;
+  Dims batch;
+  Dims m;
+  Dim n;  ///< Of one item.
+  Dim k;
+  /// If there are any, a row is a tile of pixels, and has a sum for each point: see `points`.
+  std::vector<WinogradAxis> winograd;
+  int64_t points = 1;  ///< The equal parts of K that are summed apart.
+};
+
+}  // namespace trivet

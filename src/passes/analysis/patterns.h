@@ -1,0 +1,29 @@
+// Forms of nodes that several passes look for. A row runs along the last axis.
+#pragma once
+
+#include "ir/primitives/primitives.h"
+
+namespace trivet {
+
+/// Whether the node is a view of its operand. A range is a view too, of nothing.
+bool views_operand(const Node& node);
+
+/// Whether the node is a elementwise operation of an instruction or two.
+bool is_cheap_elementwise(const Node& node);
+
+bool is_pool(const Node& node);
+
+/// Whether the node is a convolution or a pool.
+bool has_window(const Node& node);
+
+/// For each node, whether it is a convolution or a pool, or elementwise work on the result of one.
+std::vector<bool> find_layer_results(const Graph& graph);
+
+/// Whether a view shows whole rows of its operand, as they are.
+bool shows_whole_rows(const Node& view);
+
+/// The float32 constant that every row of `x` is, with one element or one for each column. Null if
+/// there is none.
+Value row_constant(Value x);
+
+}  // namespace trivet

@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <map>
+
+#include "ir/graph/rewrite.h"
+#include "ops/tensor/shaping.h"
+#include "passes/passes.h"
+
+namespace trivet {
+namespace {
+
+/// A matmul with packed weights, and its bias if it has one.
+struct Dense {
+  Value product;
+  Value bias;
+  Value result;
+
+  Value weights() const { return product->operands[1]; }
+  int64_t columns() const { return product.dim(-1).value(); }
+};
+
+/// Matmuls of one input.
+using Family = std::vector<Dense>;
+
+class SiblingFinder {
+ public:
+  explicit SiblingFinder(const Graph& graph)
+      : users_(graph.nodes().size()), uses_(count_uses(graph)) {
+    for (const Node& node : graph.nodes()) {
+      for (const Value operand : node.operands) users_[operand->id].emplace_back(&node);
+    }
+  }
+
+  /// Siblings follow each other with no other anchor between, so no result is made long before it
+  /// is needed.
+  std::vector<Family> find(const Graph& graph) const {
+    std::vector<Family> families(1);
+    for (const Node& node : graph.nodes()) {
+      if (node.role != Role::Anchor && !node.is_control()) continue;
+      const std::optional<Dense> dense = as_dense(Value(&node));
+      Family& last = families.back();
+      if (!last.empty() && !(dense && are_siblings(last[0], *dense))) families.emplace_back();
+      if (dense) families.back().push_back(*dense);
+    }
+    std::erase_if(families, [](const Family& family) { return family.size() < 2; });
+    return families;
+  }
+
+ private:
+  std::optional<Dense> as_dense(Value x) const {
+    if (!x->is(prim::matmul) || !has_packed_weights(*x)) return std::nullopt;
+    if (!is_gemm(*x) || !x->operands[1]->is(prim::constant) || x->operands[1].rank() != 4)
+      return std::nullopt;
+    Dense dense{x, {}, x};
+    if (uses_[x->id] == 1 && users_[x->id].size() == 1) take_bias(dense, users_[x->id][0]);
+    // Any other work on the result is an epilogue, and would need a kernel of its own.
+    const Values& users = users_[dense.result->id];
+    const bool only_viewed =
+        std::ssize(users) == uses_[dense.result->id] &&
+        std::ranges::all_of(users, [](Value y) { return y->role == Role::View; });
+    const bool whole_panels = dense.columns() % dense.weights().dim(-1) == 0;
+    return only_viewed && whole_panels ? std::optional(dense) : std::nullopt;
+  }
+
+  static void take_bias(Dense& dense, Value user) {
+    if (elementwise_op(*user) != Op::Add) return;
+    Value other = user->operands[user->operands[0] == dense.product ? 1 : 0];
+    if (other->is(prim::broadcast)) other = other->operands[0];
+    if (!other->is(prim::constant) || other.rank() == 0) return;
+    if (other.dim(-1) != dense.columns() || other->constant.size() != dense.columns()) return;
+    dense.bias = other;
+    dense.result = user;
+  }
+
+  static bool are_siblings(const Dense& a, const Dense& b) {
+    return a.product->operands[0] == b.product->operands[0] &&
+           a.weights().dtype() == b.weights().dtype() && a.weights().dim(-1) == b.weights().dim(-1);
+  }
+
+  std::vector<Values> users_;
+  std::vector<int> uses_;
+};
+
+/// The constants one after another, as one of `shape`.
+Constant in_a_row(std::vector<Constant> parts, std::vector<int64_t> shape) {
+  const DType type = parts[0].dtype();
+  return {type, std::move(shape), [parts = std::move(parts)](std::byte* to) {
+            for (const Constant& piece : parts) {
+              piece.write(to);
+              to += piece.size() * size_of(piece.dtype());
+            }
+          }};
+}
+
+/// Adding -0 changes nothing, not even a zero's sign.
+Constant neutral_bias(int64_t columns) {
+  const Tensor bias(DType::F32, {columns});
+  std::ranges::fill(bias.values<float>(), -0.0F);
+  return Constant(bias);
+}
+
+class HorizontalFuser {
+ public:
+  explicit HorizontalFuser(const Graph& graph) : families_(SiblingFinder(graph).find(graph)) {
+    // Weights that also serve elsewhere would be stored twice.
+    std::map<std::vector<size_t>, int> repeats;
+    for (const Family& family : families_) ++repeats[weight_ids(family)];
+    const std::vector<int> uses = count_uses(graph);
+    std::erase_if(families_, [&](const Family& family) {
+      const std::vector<size_t> ids = weight_ids(family);
+      return std::ranges::any_of(ids, [&](size_t id) { return uses[id] != repeats[ids]; });
+    });
+  }
+
+  Value operator()(Graph& out, const Node& node, const Values& operands) {
+    if (next_ < families_.size() && &node == &*families_[next_][0].product) {
+      merge(out, families_[next_++], operands[0]);
+      out.set_source(node.source);
+    }
+    const auto found = results_.find(node.id);
+    return found == results_.end() ? Value() : found->second;
+  }
+
+ private:
+  static std::vector<size_t> weight_ids(const Family& family) {
+    std::vector<size_t> ids;
+    for (const Dense& dense : family) ids.push_back(dense.weights()->id);
+    return ids;
+  }
+
+  void merge(Graph& out, const Family& family, Value input) {
+    std::vector<Constant> panels;
+    std::vector<Constant> biases;
+    std::vector<std::string> names;
+    int64_t columns = 0;
+    for (const Dense& dense : family) {
+      panels.push_back(dense.weights()->constant);
+      biases.push_back(dense.bias ? dense.bias->constant : neutral_bias(dense.columns()));
+      names.push_back(dense.product->source.name);
+      columns += dense.columns();
+    }
+    out.set_source({fmt::format("{}", fmt::join(names, " + ")), family[0].product->source.op});
+    std::vector<int64_t> shape = panels[0].shape();
+    shape[1] = columns / shape.back();
+    Value& weights = weights_[weight_ids(family)];
+    if (!weights) weights = out.constant(in_a_row(std::move(panels), shape));
+    Attributes attributes = family[0].product->attributes;
+    attributes["columns"] = {columns};
+    Value all = out.add(prim::matmul, {input, weights}, std::move(attributes));
+    if (std::ranges::any_of(family, [](const Dense& dense) { return bool(dense.bias); }))
+      all = all + out.constant(in_a_row(std::move(biases), {columns}));
+    int64_t start = 0;
+    for (const Dense& dense : family) {
+      out.set_source(dense.result->source);
+      results_[dense.result->id] = ops::narrow(all, -1, start, dense.columns());
+      start += dense.columns();
+    }
+  }
+
+  std::vector<Family> families_;
+  size_t next_ = 0;
+  std::map<std::vector<size_t>, Value> weights_;  ///< Merged, by the ids of their parts.
+  std::map<size_t, Value> results_;               ///< By the id of the old node.
+};
+
+}  // namespace
+
+Graph fuse_horizontally(const Graph& graph) { return rewrite(graph, HorizontalFuser(graph)); }
+
+}  // namespace trivet

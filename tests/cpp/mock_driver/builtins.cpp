@@ -1,0 +1,1 @@
+// A mock for libnvrtc-builtins.so, which only has to be found.

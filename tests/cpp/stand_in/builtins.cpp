@@ -1,1 +1,0 @@
-// A stand-in for libnvrtc-builtins.so, which only has to be found.
