@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <set>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "io/source_files.h"
 
 namespace trivet::python {
@@ -54,7 +54,8 @@ nb::tuple describe(std::span<const std::byte> content, std::string_view what) {
 
 nb::dict operators() {
   nb::dict limits;
-  for (const auto& [name, row] : onnx::all_operators()) limits[to_str(name)] = to_str(row.limits);
+  for (const auto& [name, row] : onnx::standard_operators())
+    limits[to_str(name)] = to_str(row.limits);
   return limits;
 }
 

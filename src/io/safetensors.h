@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph/constant.h"
 #include "support/memory.h"
+#include "trivet/tensor.hpp"
 
-namespace trivet::huggingface {
+namespace trivet {
 
 /// A tensor that lies within its file. Its type is left unread, since a checkpoint may hold tensors
 /// that nothing uses.
@@ -18,9 +18,9 @@ struct StoredTensor {
   std::vector<int64_t> shape;
   SharedBytes data;
 
-  /// A constant that points into the file. Throws a ModelError unless the type is F32, F16 or BF16
-  /// and the bytes fit the shape.
-  Constant floats() const;
+  /// Points into the file, and so may be misaligned. Throws a ModelError unless the type is F32,
+  /// F16 or BF16 and the bytes fit the shape.
+  Tensor floats() const;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor>;
@@ -28,4 +28,4 @@ using StoredTensors = std::map<std::string, StoredTensor>;
 /// Errors call the file `place`.
 StoredTensors read_safetensors(const SharedBytes& file, const std::string& place);
 
-}  // namespace trivet::huggingface
+}  // namespace trivet

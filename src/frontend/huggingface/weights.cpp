@@ -41,7 +41,7 @@ Constant CheckpointWeights::read(const std::string& name, const std::vector<int6
   const StoredTensor& tensor = tensors_.at(key(name));
   require(tensor.shape == shape, "tensor {} has the shape [{}], where config.json implies [{}]",
           quote(tensor.name), fmt::join(tensor.shape, ","), fmt::join(shape, ","));
-  return tensor.floats();
+  return Constant(tensor.floats());
 }
 
 bool CheckpointWeights::tie(const std::string& name, const std::string& source) {

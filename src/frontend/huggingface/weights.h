@@ -4,6 +4,7 @@
 #include <string>
 
 #include "io/safetensors.h"
+#include "ir/graph/constant.h"
 
 namespace trivet::huggingface {
 

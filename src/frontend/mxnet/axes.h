@@ -8,7 +8,7 @@ namespace trivet::mxnet {
 /// The other axes keep their order.
 inline Value move_axis(Value x, int64_t from, int64_t to) {
   from = ops::checked_axis(from, x.rank());
-  ops::Axes order = ops::axis_range(0, x.rank());
+  ops::Axes order = axis_range(0, x.rank());
   order.erase(order.begin() + from);
   order.insert(order.begin() + ops::checked_axis(to, x.rank()), from);
   return ops::transpose(x, order);

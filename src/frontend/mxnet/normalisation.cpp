@@ -55,8 +55,7 @@ Values group_norm(NodeReader& node) {
 Values l2_normalisation(NodeReader& node) {
   const Value x = node.input(0);
   const std::string_view mode = node.choice("mode", {"instance", "channel", "spatial"});
-  const ops::Axes axes =
-      ops::axis_range(mode == "spatial" ? 2 : 1, mode == "channel" ? 2 : x.rank());
+  const ops::Axes axes = axis_range(mode == "spatial" ? 2 : 1, mode == "channel" ? 2 : x.rank());
   return {x / ops::sqrt(ops::sum(x * x, axes) + node.real("eps", 1e-10))};
 }
 

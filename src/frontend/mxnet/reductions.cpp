@@ -30,7 +30,7 @@ Values reduce(NodeReader& node) {
   ops::Axes named = node.integers("axis");
   for (int64_t& axis : named) axis = ops::checked_axis(axis, x.rank());
   const bool excludes = node.flag("exclude") || named.empty();
-  ops::Axes axes = ops::axis_range(0, x.rank());
+  ops::Axes axes = axis_range(0, x.rank());
   std::erase_if(axes,
                 [&](int64_t axis) { return (std::ranges::count(named, axis) > 0) == excludes; });
   return {at_least_a_vector(drop_axes(node, reduction(x, axes), axes))};
@@ -49,8 +49,7 @@ Values numpy_reduce(NodeReader& node) {
   const bool averages = !is_float(given.dtype()) && reduction == ops::mean;
   const DType natural = counts ? DType::I64 : (averages ? DType::F32 : given.dtype());
   const DType type = node.dtype("dtype").value_or(natural);
-  const ops::Axes axes =
-      node.has("axis") ? node.integers("axis") : ops::axis_range(0, given.rank());
+  const ops::Axes axes = node.has("axis") ? node.integers("axis") : axis_range(0, given.rank());
   const Value reduced = reduction(ops::cast(given, compute_type(type)), axes);
   return {ops::cast(drop_axes(node, reduced, axes), type)};
 }

@@ -14,7 +14,7 @@ Values transpose(NodeReader& node) {
   const Value x = node.stored(0);
   Integers order = node.integers("axes");
   if (order.empty()) {
-    order = ops::axis_range(0, x.rank());
+    order = axis_range(0, x.rank());
     std::ranges::reverse(order);
   }
   for (int64_t& axis : order) axis = ops::checked_axis(axis, x.rank());
@@ -23,7 +23,7 @@ Values transpose(NodeReader& node) {
 
 Values swap_axes(NodeReader& node) {
   const Value x = node.stored(0);
-  ops::Axes order = ops::axis_range(0, x.rank());
+  ops::Axes order = axis_range(0, x.rank());
   std::swap(order[ops::checked_axis(node.integer("dim1", 0), x.rank())],
             order[ops::checked_axis(node.integer("dim2", 0), x.rank())]);
   return {ops::transpose(x, order)};

@@ -52,7 +52,7 @@ Values slice_like(NodeReader& node) {
   Value x = node.stored(0);
   const Value like = node.stored(1);
   Integers axes = node.integers("axes");
-  if (axes.empty()) axes = ops::axis_range(0, x.rank());
+  if (axes.empty()) axes = axis_range(0, x.rank());
   for (const int64_t given : axes) {
     const int64_t axis = ops::checked_axis(given, x.rank());
     x = ops::narrow(x, axis, 0, like.dim(ops::checked_axis(axis, like.rank())));

@@ -74,7 +74,7 @@ Values deconvolution(NodeReader& node) {
   for (size_t i = 0; i < target.size(); ++i) {
     window.after[i] = window.after[i] - extra[i];
     if (!has_target) continue;
-    const Dim excess = ops::covered_length(window, i, x.shape()[i + 2]) - target[i];
+    const Dim excess = window.covered_length(i, x.shape()[i + 2]) - target[i];
     x.graph().check({excess, "target_shape is too large, at {}", {target[i]}});
     window.after[i] = excess / 2;
     window.before[i] = excess - window.after[i];

@@ -4,6 +4,7 @@
 
 #include "frontend/onnx/scope.h"
 #include "ir/primitives/builder.h"
+#include "ir/reference/known.h"
 
 namespace trivet::onnx {
 namespace {

@@ -1,4 +1,4 @@
-// The supported operators. Each family's file ends in a table with a row for each of its operators.
+// What converts an ONNX operator. The converters lie in ops/, which has a folder for each domain.
 #pragma once
 
 #include <algorithm>
@@ -34,39 +34,11 @@ struct Operator {
 
 using OperatorTable = std::map<std::string_view, Operator>;
 
-/// The rows of all families.
-const OperatorTable& all_operators();
 /// Null if there is none.
 const Operator* find_operator(const NodeProto& node);
 
 /// Throws ModelError for one that is not supported.
 int64_t checked_opset(int64_t opset);
-
-extern const OperatorTable activation_operators;
-extern const OperatorTable arithmetic_operators;
-extern const OperatorTable attention_operators;
-extern const OperatorTable control_operators;
-extern const OperatorTable indexing_operators;
-extern const OperatorTable layer_operators;
-extern const OperatorTable loss_operators;
-extern const OperatorTable ngram_operators;
-extern const OperatorTable normalisation_operators;
-extern const OperatorTable ordering_operators;
-extern const OperatorTable pattern_operators;
-extern const OperatorTable product_operators;
-extern const OperatorTable quantised_operators;
-extern const OperatorTable random_operators;
-extern const OperatorTable recurrent_operators;
-extern const OperatorTable reduction_operators;
-extern const OperatorTable resampling_operators;
-extern const OperatorTable scatter_operators;
-extern const OperatorTable sequence_operators;
-extern const OperatorTable selection_operators;
-extern const OperatorTable shape_operators;
-extern const OperatorTable signal_operators;
-extern const OperatorTable source_operators;
-extern const OperatorTable streaming_operators;
-extern const OperatorTable window_operators;
 
 /// An attribute's list as a constant. `dtype` is that of `T`.
 template <class T>

@@ -79,6 +79,12 @@ std::optional<std::vector<int64_t>> constants(const Dims& dims) {
 
 Dims to_dims(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }
 
+std::vector<int64_t> axis_range(int64_t begin, int64_t end) {
+  std::vector<int64_t> axes;
+  for (int64_t axis = begin; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
 std::vector<int64_t> inverse_order(const std::vector<int64_t>& order) {
   std::vector<int64_t> inverse(order.size());
   for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);

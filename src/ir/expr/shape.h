@@ -38,6 +38,9 @@ std::optional<std::vector<int64_t>> constants(const Dims& dims);
 
 Dims to_dims(const std::vector<int64_t>& values);
 
+/// The axes from `begin` up to `end`.
+std::vector<int64_t> axis_range(int64_t begin, int64_t end);
+
 /// `order[i]` is the position in `values` that becomes position i.
 template <class T>
 std::vector<T> permute(const std::vector<T>& values, const std::vector<int64_t>& order) {

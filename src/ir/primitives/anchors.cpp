@@ -1,7 +1,6 @@
 // Matrix matmuls, convolutions and pools, and the packing of their weights.
 #include "ir/primitives/builder.h"
 #include "ir/primitives/winograd.h"
-#include "ops/nn/patches.h"
 
 namespace trivet {
 namespace {
@@ -94,7 +93,7 @@ Definition slide(const TensorType& x, const Window& window, const Dim& channels)
   for (size_t i = 0; i < space.size(); ++i) {
     result.rules.push_back({space[i],
                             "a window of {} does not fit an axis of {}",
-                            {ops::covered_length(window, i, 1), x.shape[i + 1]}});
+                            {window.covered_length(i, 1), x.shape[i + 1]}});
   }
   return result;
 }
@@ -233,7 +232,7 @@ Window Window::of(const Node& node) {
 Dims Window::result_shape(const Dims& space) const {
   Dims shape;
   for (size_t i = 0; i < space.size(); ++i) {
-    const Dim reach = ops::covered_length(*this, i, 1);
+    const Dim reach = covered_length(i, 1);
     shape.push_back((before[i] + space[i] + after[i] - reach) / strides[i] + 1);
   }
   return shape;

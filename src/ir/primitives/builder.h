@@ -30,15 +30,6 @@ Value sizes(Graph& graph, const Dims& values, const Dims& shape);
 /// 0 to length - 1, as int64.
 Value iota(Graph& graph, const Dim& length);
 
-// What is known while building.
-
-/// The tensor, if `x` depends on nothing but constants, and is one or is small enough to compute.
-std::optional<Tensor> known_value(Value x);
-/// The elements of a small integer or bool tensor, if they depend only on sizes and constants.
-std::optional<Dims> known_dims(Value x);
-/// The one value that all elements of `x` have, if it is a view of a one-element constant.
-std::optional<Scalar> known_scalar(Value x);
-
 // Elementwise operations. Operands broadcast as in NumPy, and must have one element type.
 
 Value apply(Op op, const Values& operands);

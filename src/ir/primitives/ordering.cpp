@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/math/math.h"
-#include "ops/tensor/shaping.h"
-
 namespace trivet {
 namespace {
 
@@ -169,17 +166,6 @@ Value ops::sorted_places(Value x, int64_t axis, Order order, const Dim& limit) {
                         {"limit", {limit}}});
 }
 
-Value ops::argsort(Value x, int64_t axis, Order order, const std::optional<Dim>& count) {
-  axis = checked_axis(axis, x.rank());
-  const Dim kept = count.value_or(x.dim(axis));
-  const Value places = sorted_places(x, axis, order, kept);
-  const Value positions = broadcast_to(coordinate(x, axis), x.shape());
-  Dims shape = x.shape();
-  shape[axis] = min(kept + 1, shape[axis]);  // The extra place takes all that are not kept.
-  const Value table = broadcast_to(scalar_like(places, 0), shape);
-  return narrow(scatter(table, places, positions, axis), axis, 0, kept);
-}
-
 Value ops::scatter(Value table, Value indices, Value updates, int64_t axis, std::optional<Op> op) {
   // Any number of the updates may meet in one element, where a float32 would drift.
   constexpr int64_t few_updates = 1024;
@@ -192,28 +178,6 @@ Value ops::scatter(Value table, Value indices, Value updates, int64_t axis, std:
   return table.graph().add(prim::scatter(op),
                            {table, indices, conform(updates, indices.shape(), "the updates")},
                            {{"axis", {checked_axis(axis, table.rank())}}});
-}
-
-Value ops::scatter_nd(Value table, Value indices, Value updates, std::optional<Op> op) {
-  require(is_signed(indices.dtype()) && indices.rank() >= 1 && indices.dim(-1).is_constant() &&
-              indices.dim(-1).value() <= table.rank(),
-          "the indices {} must be signed, with a last size that is a number up to {}",
-          indices.type(), table.rank());
-  const int64_t picked = indices.dim(-1).value();
-  const Dims tuples = part(indices.shape(), 0, -1);
-  const Dims row = part(table.shape(), picked);
-  updates = conform(updates, join(tuples, row), "the updates");
-  indices = reshape(indices, {product(tuples), picked});
-  Value rows = scalar(table.graph(), make_integer(DType::I64, 0));
-  for (int64_t axis = 0; axis < picked; ++axis) {
-    // Looking a coordinate up checks it against its own axis, and wraps it if it is negative.
-    const Value at = take(iota(table.graph(), table.dim(axis)), narrow(indices, 1, axis, 1), 0);
-    rows = rows * dim_like(at, table.dim(axis)) + at;
-  }
-  const Dims flat{product(tuples), product(row)};
-  const Value matrix = reshape(table, {product(part(table.shape(), 0, picked)), product(row)});
-  return reshape(scatter(matrix, broadcast_to(rows, flat), reshape(updates, flat), 0, op),
-                 table.shape());
 }
 
 }  // namespace trivet

@@ -41,18 +41,11 @@ enum class Order : uint8_t { Ascending, Descending };
 /// less. A small limit saves most of the work.
 Value sorted_places(Value x, int64_t axis, Order order, const Dim& limit);
 
-/// The int64 positions along `axis` of the sorted elements: of all, or of the first `count`.
-Value argsort(Value x, int64_t axis, Order order = Order::Ascending,
-              const std::optional<Dim>& count = {});
-
 /// The opposite of `gather_elements`: `table`, with each of `updates` put where its index replaces
 /// its own coordinate along `axis`. It is combined with what is there by `op`, which is Add, Mul,
 /// Min or Max. Without one it replaces it, and the last update wins. `indices` has the shape of
 /// `updates`. A negative index counts from the end, and one out of range is an error.
 Value scatter(Value table, Value indices, Value updates, int64_t axis, std::optional<Op> op = {});
-
-/// The same for `gather_nd`: the last axis of `indices` holds coordinates in `table`.
-Value scatter_nd(Value table, Value indices, Value updates, std::optional<Op> op = {});
 
 }  // namespace ops
 }  // namespace trivet

@@ -1,5 +1,5 @@
-// What can be known of a value while its graph is being built. Exported models compute their shapes
-// with ordinary operators on small tensors; this is what turns those back into Dims.
+// Exported models compute their shapes with ordinary operators on small tensors. This turns those
+// back into Dims.
 #include "ir/reference/known.h"
 
 #include <algorithm>
@@ -10,7 +10,6 @@
 #include "ir/graph/dim_error.h"
 #include "ir/primitives/builder.h"
 #include "ir/reference/interpreter.h"
-#include "ops/control/control.h"
 
 namespace trivet::ops {
 namespace {

@@ -78,7 +78,7 @@ Value Ports::time_minor(Value input) const {
 }
 
 Value Ports::per_token(Value x) const {
-  ops::Axes order = ops::axis_range(0, x.rank());
+  ops::Axes order = axis_range(0, x.rank());
   if (time_major) std::swap(order[0], order[1]);
   return ops::transpose(x, order);
 }

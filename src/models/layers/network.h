@@ -43,7 +43,7 @@ class Network {
   /// False for a weight that the checkpoint lacks.
   bool has(const std::string& name) const { return !checkpoint_ || checkpoint_->has(name); }
   /// Adds a file's tensors to the checkpoint, with `scope` before their names.
-  void load(const huggingface::StoredTensors& tensors, const std::string& scope) {
+  void load(const StoredTensors& tensors, const std::string& scope) {
     if (checkpoint_) checkpoint_->add(tensors, scope);
   }
   /// Makes `name` another name for the weight `source`, unless the checkpoint tells them apart.

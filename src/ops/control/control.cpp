@@ -4,6 +4,7 @@
 
 #include "ir/primitives/control.h"
 #include "ir/reference/interpreter.h"
+#include "ir/reference/known.h"
 #include "ops/tensor/shaping.h"
 
 namespace trivet::ops {

@@ -14,9 +14,6 @@ namespace trivet::ops {
 /// runs. All are clamped to `max_dim` in magnitude, which no real dim reaches.
 enum class Sign : uint8_t { NotNegative, Any };
 
-/// The elements of an integer or bool tensor of a static shape, where they are known by now.
-std::vector<std::optional<Dim>> partly_known_dims(Value x);
-
 /// The elements of an integer or bool tensor of a static shape, in row-major order. Those that are
 /// not known while compiling become new symbols.
 Dims read_dims(Value x, Sign sign = Sign::NotNegative);

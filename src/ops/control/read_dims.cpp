@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/primitives/control.h"
+#include "ir/reference/known.h"
 #include "ops/control/control.h"
 
 namespace trivet::ops {

@@ -75,12 +75,6 @@ Value dim_like(Value like, const Dim& size) {
   return cast(sizes(like.graph(), {size}, {}), like.dtype());
 }
 
-Axes axis_range(int64_t begin, int64_t end) {
-  Axes axes;
-  for (int64_t axis = begin; axis < end; ++axis) axes.push_back(axis);
-  return axes;
-}
-
 Value mean(Value x, const Axes& axes) {
   if (is_integer(x.dtype()) && size_of(x.dtype()) < sizeof(int64_t)) {
     return cast(mean(cast(x, DType::I64), axes), x.dtype());  // Or the sum could wrap.

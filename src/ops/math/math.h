@@ -35,9 +35,6 @@ Value pow(Value base, Value exponent);
 /// `size` as a scalar of `like`'s element type.
 Value dim_like(Value like, const Dim& size);
 
-/// The axes from `begin` up to `end`.
-Axes axis_range(int64_t begin, int64_t end);
-
 // Like `reduce`, these leave each of `axes` with size 1.
 
 inline Value sum(Value x, const Axes& axes) { return reduce(Op::Add, x, axes); }

@@ -221,10 +221,6 @@ Value by_phases(const Transposed& problem) {
 
 }  // namespace
 
-Dim covered_length(const Window& window, size_t axis, const Dim& count) {
-  return (count - 1) * window.strides[axis] + (window.size[axis] - 1) * window.dilations[axis] + 1;
-}
-
 Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
                              int64_t groups) {
   const int64_t rank = std::ssize(spatial_axes(x));
@@ -236,7 +232,7 @@ Value transposed_convolution(Value x, Value weights, Value bias, const Window& w
   check_size(window);
   Transposed problem{channels_last(x), weights, window, groups};
   for (int64_t i = 0; i < rank; ++i) {
-    const Dim length = covered_length(window, i, x.dim(i + 2)) - window.before[i] - window.after[i];
+    const Dim length = window.covered_length(i, x.dim(i + 2)) - window.before[i] - window.after[i];
     x.graph().check({length, "the padding leaves the result a size of {}", {length}});
     problem.space.push_back(length);
     // A lone position has no neighbour to overlap, so any stride gives the same.

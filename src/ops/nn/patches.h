@@ -6,9 +6,6 @@
 
 namespace trivet::ops {
 
-/// How much of `axis` lies under `count` positions of the window, padding included.
-Dim covered_length(const Window& window, size_t axis, const Dim& count);
-
 /// The transpose of `convolution`. `weights` is [in, out / groups, window...]. The window's padding
 /// is cut off the result, and a negative amount after it extends the result.
 Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,

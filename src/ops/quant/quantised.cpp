@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/reference/known.h"
 #include "ops/math/math.h"
 #include "ops/nn/layers.h"
 #include "ops/tensor/shaping.h"

@@ -28,6 +28,17 @@ Value arg_extreme(Op op, Value x, int64_t axis, Tie tie) {
   return find_extreme(op, x, axis, tie);
 }
 
+Value argsort(Value x, int64_t axis, Order order, const std::optional<Dim>& count) {
+  axis = checked_axis(axis, x.rank());
+  const Dim kept = count.value_or(x.dim(axis));
+  const Value places = sorted_places(x, axis, order, kept);
+  const Value positions = broadcast_to(coordinate(x, axis), x.shape());
+  Dims shape = x.shape();
+  shape[axis] = min(kept + 1, shape[axis]);  // The extra place takes all that are not kept.
+  const Value table = broadcast_to(scalar_like(places, 0), shape);
+  return narrow(scatter(table, places, positions, axis), axis, 0, kept);
+}
+
 Value hardmax(Value x, int64_t axis) {
   const Value first = find_extreme(Op::Max, x, checked_axis(axis, x.rank()), Tie::First);
   return cast(equal(coordinate(x, axis), first), x.dtype());

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "ir/primitives/ordering.h"
+#include "ir/reference/known.h"
 #include "ops/control/control.h"
 #include "ops/math/math.h"
+#include "ops/tensor/searching.h"
 #include "ops/tensor/shaping.h"
 
 namespace trivet::ops {

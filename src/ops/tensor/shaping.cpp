@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/primitives/ordering.h"
+#include "ir/reference/known.h"
 #include "ops/math/math.h"
 
 namespace trivet::ops {
@@ -204,6 +206,28 @@ Value gather_nd(Value table, Value indices, int64_t batch_axes) {
   }
   return gather(table, coordinates,
                 gather_axes(batch_axes, picked, table.rank(), std::ssize(shape)));
+}
+
+Value scatter_nd(Value table, Value indices, Value updates, std::optional<Op> op) {
+  require(is_signed(indices.dtype()) && indices.rank() >= 1 && indices.dim(-1).is_constant() &&
+              indices.dim(-1).value() <= table.rank(),
+          "the indices {} must be signed, with a last size that is a number up to {}",
+          indices.type(), table.rank());
+  const int64_t picked = indices.dim(-1).value();
+  const Dims tuples = part(indices.shape(), 0, -1);
+  const Dims row = part(table.shape(), picked);
+  updates = conform(updates, join(tuples, row), "the updates");
+  indices = reshape(indices, {product(tuples), picked});
+  Value rows = scalar(table.graph(), make_integer(DType::I64, 0));
+  for (int64_t axis = 0; axis < picked; ++axis) {
+    // Looking a coordinate up checks it against its own axis, and wraps it if it is negative.
+    const Value at = take(iota(table.graph(), table.dim(axis)), narrow(indices, 1, axis, 1), 0);
+    rows = rows * dim_like(at, table.dim(axis)) + at;
+  }
+  const Dims flat{product(tuples), product(row)};
+  const Value matrix = reshape(table, {product(part(table.shape(), 0, picked)), product(row)});
+  return reshape(scatter(matrix, broadcast_to(rows, flat), reshape(updates, flat), 0, op),
+                 table.shape());
 }
 
 }  // namespace trivet::ops

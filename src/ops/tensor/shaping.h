@@ -38,5 +38,7 @@ Value take(Value table, Value indices, int64_t axis);
 Value gather_elements(Value table, Value indices, int64_t axis);
 /// The last axis of `indices` holds coordinates in `table`, after the `batch_axes` that both share.
 Value gather_nd(Value table, Value indices, int64_t batch_axes);
+/// As `scatter`, but the last axis of `indices` holds coordinates in `table`.
+Value scatter_nd(Value table, Value indices, Value updates, std::optional<Op> op = {});
 
 }  // namespace trivet::ops

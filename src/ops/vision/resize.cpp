@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "ir/reference/known.h"
 #include "ops/control/control.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"

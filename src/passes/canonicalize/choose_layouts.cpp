@@ -2,8 +2,8 @@
 #include <set>
 
 #include "ir/graph/rewrite.h"
+#include "ir/primitives/builder.h"
 #include "ir/primitives/ordering.h"
-#include "ops/math/math.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -58,7 +58,7 @@ std::optional<Run> next_run(const Dims& from, const Dims& to, int64_t i, int64_t
     const bool fits = i + m <= std::ssize(from) && j + n <= std::ssize(to) &&
                       product(part(from, i, i + m)) == product(part(to, j, j + n));
     if (!fits) return std::nullopt;
-    return Run{ops::axis_range(i, i + m), ops::axis_range(j, j + n)};
+    return Run{axis_range(i, i + m), axis_range(j, j + n)};
   };
   std::optional<Run> found = run(1, 1);
   for (int64_t length = 1; !found && length <= std::ssize(from) + std::ssize(to); ++length) {

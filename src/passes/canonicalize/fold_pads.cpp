@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include "ir/graph/rewrite.h"
-#include "ops/math/math.h"
+#include "ir/primitives/builder.h"
+#include "ir/reference/known.h"
 #include "passes/analysis/patterns.h"
 #include "passes/passes.h"
 
@@ -28,8 +29,7 @@ Value fold_pad(Graph& out, const Node& node, Values operands) {
   const bool transposed = operands[0]->is(prim::transpose);
   const Value pad = transposed ? operands[0]->operands[0] : operands[0];
   if (!pad->is(prim::pad) || !is_neutral(node, pad->operands[1])) return {};
-  const ops::Axes order =
-      transposed ? operands[0]->integers("order") : ops::axis_range(0, pad.rank());
+  const ops::Axes order = transposed ? operands[0]->integers("order") : axis_range(0, pad.rank());
   Attributes attributes = node.attributes;
   for (const char* side : {"before", "after"}) {
     const Dims amounts = permute(pad->list(side), order);

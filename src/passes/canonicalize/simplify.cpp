@@ -3,6 +3,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
+#include "ir/reference/known.h"
 #include "passes/analysis/patterns.h"
 #include "passes/passes.h"
 

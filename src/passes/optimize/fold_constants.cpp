@@ -4,6 +4,7 @@
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "ir/reference/interpreter.h"
+#include "ir/reference/known.h"
 #include "passes/passes.h"
 
 namespace trivet {

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "ir/graph/rewrite.h"
-#include "ops/tensor/shaping.h"
+#include "ir/primitives/builder.h"
 #include "passes/passes.h"
 
 namespace trivet {
@@ -151,7 +151,9 @@ class HorizontalFuser {
     int64_t start = 0;
     for (const Dense& dense : family) {
       out.set_source(dense.result->source);
-      results_[dense.result->id] = ops::narrow(all, -1, start, dense.columns());
+      const Dims starts = join(Dims(all.rank() - 1, 0), {start});
+      results_[dense.result->id] =
+          ops::slice(all, starts, Dims(all.rank(), 1), dense.result.shape());
       start += dense.columns();
     }
   }

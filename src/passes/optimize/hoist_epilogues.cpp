@@ -2,7 +2,7 @@
 #include <set>
 
 #include "ir/graph/rewrite.h"
-#include "ops/math/math.h"
+#include "ir/primitives/builder.h"
 #include "passes/analysis/patterns.h"
 #include "passes/passes.h"
 
@@ -107,7 +107,7 @@ class Hoister {
   /// The layers that `source` is put together from. None unless it is their only use.
   std::vector<Layer> find_layers(Value source) const {
     std::vector<Layer> layers;
-    std::vector<Layer> open{{source, ops::axis_range(0, source.dim(-1).value())}};
+    std::vector<Layer> open{{source, axis_range(0, source.dim(-1).value())}};
     while (!open.empty()) {
       const auto [x, columns] = open.back();
       open.pop_back();

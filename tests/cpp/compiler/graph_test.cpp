@@ -3,6 +3,7 @@
 
 #include "compiler/helpers.h"
 #include "ir/reference/interpreter.h"
+#include "ir/reference/known.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 

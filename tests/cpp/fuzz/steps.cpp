@@ -6,6 +6,7 @@
 #include "ops/math/math.h"
 #include "ops/nn/activations.h"
 #include "ops/nn/layers.h"
+#include "ops/tensor/searching.h"
 #include "ops/tensor/shaping.h"
 
 namespace trivet::test {
@@ -128,7 +129,7 @@ Term Grower::view(const Term& x) {
       return x.moved(ops::broadcast_to(thin, shape));
     }
     default: {
-      ops::Axes order = ops::axis_range(0, x.value.rank());
+      ops::Axes order = axis_range(0, x.value.rank());
       for (int64_t i = 1; i < std::ssize(order); ++i) {
         std::swap(order[i], order[random_.between(0, i)]);
       }

@@ -7,6 +7,7 @@
 #include "kernels/harness.h"
 #include "ops/math/math.h"
 #include "ops/nn/activations.h"
+#include "ops/tensor/searching.h"
 #include "ops/tensor/shaping.h"
 
 namespace trivet::test {

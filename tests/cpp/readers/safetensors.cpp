@@ -3,15 +3,16 @@
 
 #include <cstring>
 
+#include "ir/graph/constant.h"
 #include "readers/fuzzing.h"
 
 namespace trivet::test {
 
 void read_file(std::string_view file) {
   allowing_refusal([&] {
-    for (const auto& named : huggingface::read_safetensors({bytes_of(file)}, "the file")) {
+    for (const auto& named : read_safetensors({bytes_of(file)}, "the file")) {
       touch(named.second.data.bytes);
-      allowing_refusal([&] { touch(named.second.floats().cast(DType::F32).load()); });
+      allowing_refusal([&] { touch(Constant(named.second.floats()).cast(DType::F32).load()); });
     }
   });
 }

@@ -2,7 +2,6 @@
 
 #include "backend/evaluator.h"
 #include "ir/primitives/builder.h"
-#include "ops/nn/patches.h"
 #include "target/target.h"
 
 namespace trivet::cpu {
@@ -107,9 +106,9 @@ class LineBuffer : public ALoader {
         pixels_per_line_(product(part(gemm.m, 1))),
         tap_shape_(window_.size) {
     for (size_t axis = 0; axis < gemm.m.size(); ++axis)
-      shape_.push_back(ops::covered_length(window_, axis, gemm.m[axis]));
-    shape_[0] = ops::covered_length(window_, 0,
-                                    min(ceil_div(most_rows - 1, pixels_per_line_) + 1, gemm.m[0]));
+      shape_.push_back(window_.covered_length(axis, gemm.m[axis]));
+    shape_[0] =
+        window_.covered_length(0, min(ceil_div(most_rows - 1, pixels_per_line_) + 1, gemm.m[0]));
     strides_ = part(dense_strides(join(shape_, {channels_})), 0, -1);
     scratch_ = b.scratch(DType::F32, shape_[0] * strides_[0]);
     if (window_.dilations.back() == 1) tap_shape_.back() = 1;
@@ -119,7 +118,7 @@ class LineBuffer : public ALoader {
 
   void pack(const Dim& count) override {
     const Dim lines = (first() + count - 1) / pixels_per_line_ - first_line() + 1;
-    b_.loop(0, ops::covered_length(window_, 0, lines), shape_[0], [&](const Dim& line) {
+    b_.loop(0, window_.covered_length(0, lines), shape_[0], [&](const Dim& line) {
       const Dims pixel{line};
       if (shape_.size() == 1) return pack_pixel(pixel);
       b_.loops(part(shape_, 1, -1), [&](const Dims& rest) { pack_line(join(pixel, rest)); });

@@ -9,7 +9,6 @@
 #include "backend/cpu/kernels/window_sums.h"
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
-#include "ops/nn/patches.h"
 
 namespace trivet::cpu {
 namespace {
@@ -95,8 +94,7 @@ class ChainedWindow : public OutputStage {
       return size.is_constant() ? std::max<int64_t>(size.value(), 1) : middling_side;
     };
     const int64_t stride = window_.strides[0].value();
-    const int64_t overlap =
-        std::max<int64_t>(ops::covered_length(window_, 0, 1).value() - stride, 0);
+    const int64_t overlap = std::max<int64_t>(window_.covered_length(0, 1).value() - stride, 0);
     const int64_t rows = row_limit(target_, gemm_, choose_tile(target_, gemm_));
     const int64_t usual = rows / ceil_div(known(gemm_.anchor.dim(2)), row_width()) * row_height_;
     const int64_t shared_out = known(gemm_.anchor.dim(1)) * panels_.count.value() / enough_tasks;
@@ -113,14 +111,14 @@ class ChainedWindow : public OutputStage {
 
   /// The lines of rows that a block needs. One of Winograd's tiles is several lines of pixels.
   std::pair<Dim, Dim> row_lines(const Dim& block) const {
-    const Dim end = ops::covered_length(window_, 0, end_of(block)) - window_.before[0];
+    const Dim end = window_.covered_length(0, end_of(block)) - window_.before[0];
     return {max(block * height_ * window_.strides[0] - window_.before[0], 0) / row_height_,
             min(ceil_div(end, row_height_), gemm_.m[0])};
   }
 
   Dim most_row_lines() const {
     const Dim lead = (-window_.before[0]) % row_height_;
-    return min(ceil_div(lead + ops::covered_length(window_, 0, height_), row_height_), gemm_.m[0]);
+    return min(ceil_div(lead + window_.covered_length(0, height_), row_height_), gemm_.m[0]);
   }
 
   Location place(const Dims& pixel, const Dim& column) const {

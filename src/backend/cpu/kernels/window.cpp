@@ -4,7 +4,6 @@
 #include "backend/cpu/kernels/window_sums.h"
 #include "backend/evaluator.h"
 #include "ir/primitives/builder.h"
-#include "ops/nn/patches.h"
 
 namespace trivet::cpu {
 namespace {
@@ -56,7 +55,7 @@ class WindowKernel {
     if (window.size.back().value() > widest_strip_window) return {0, 0};
     const Dim& stride = window.strides.back();
     const Dim room = anchor_->operands[0].dim(-2) + window.before.back() -
-                     ops::covered_length(window, window.size.size() - 1, 1);
+                     window.covered_length(window.size.size() - 1, 1);
     const Dim begin = max(ceil_div(window.before.back(), stride), 0);
     return {begin, max(min(room / stride + 1, anchor_.dim(-2)) - begin, 0)};
   }

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/math/math.h"
 
 namespace trivet::onnx {
@@ -86,7 +86,7 @@ Values softmax(NodeReader& node) {
   const Value x = node.input(0);
   if (node.opset() >= 13) return {normalise(x, {node.integer("axis").value_or(-1)})};
   const int64_t first = ops::checked_axis(node.integer("axis").value_or(1), x.rank());
-  return {normalise(x, ops::axis_range(first, x.rank()))};
+  return {normalise(x, axis_range(first, x.rank()))};
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Arithmetic, comparisons, logic and casts.
 #include <limits>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/tensors.h"
 #include "ops/math/math.h"
 #include "ops/math/trigonometry.h"

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/tensors.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"

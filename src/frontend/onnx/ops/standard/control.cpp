@@ -1,7 +1,7 @@
 // Scan, and what the operators with subgraphs share.
 #include "frontend/onnx/ops/standard/control.h"
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/scope.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
@@ -97,7 +97,7 @@ Items scan(NodeReader& node) {
   for (size_t i = 0; i < count; ++i) {
     Value& rows = results[scanned.state.size() + i];
     if (backward[i] != 0) rows = ops::slice_clamped(rows, 0, -1, -2 * max_dim, -1);
-    ops::Axes order = ops::axis_range(1, rows.rank());
+    ops::Axes order = axis_range(1, rows.rank());
     order.insert(order.begin() + ops::checked_axis(axes[i], rows.rank()), 0);
     rows = ops::transpose(rows, order);
   }

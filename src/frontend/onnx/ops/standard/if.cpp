@@ -3,6 +3,7 @@
 #include "frontend/onnx/ops/standard/control.h"
 #include "frontend/onnx/scope.h"
 #include "ir/graph/dim_error.h"
+#include "ir/reference/known.h"
 
 namespace trivet::onnx {
 namespace {

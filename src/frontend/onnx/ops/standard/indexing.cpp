@@ -1,7 +1,7 @@
 // Operators that cut, join, pad and gather.
 #include <algorithm>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/math/math.h"
 #include "ops/tensor/patterns.h"
 #include "ops/tensor/shaping.h"
@@ -12,7 +12,7 @@ namespace {
 /// Distinct positions in [0, rank): those given, or else the first `count`.
 ops::Axes axes_or_first(const std::optional<Dims>& given, int64_t count, int64_t rank) {
   ops::Axes axes;
-  for (const int64_t axis : given ? numbers(*given, "axes") : ops::axis_range(0, count)) {
+  for (const int64_t axis : given ? numbers(*given, "axes") : axis_range(0, count)) {
     const int64_t position = ops::checked_axis(axis, rank);
     require(std::ranges::count(axes, position) == 0, "axis {} is given twice", axis);
     axes.push_back(position);

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/tensor/shaping.h"
 
 namespace trivet::onnx {

@@ -6,6 +6,7 @@
 #include "frontend/onnx/scope.h"
 #include "frontend/unbound.h"
 #include "ir/graph/dim_error.h"
+#include "ir/reference/known.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 
@@ -54,7 +55,7 @@ void settle_counters(Items& state, std::vector<int64_t>& counters) {
 Items unrolled(NodeReader& node, Dim count, Items state) {
   std::vector<Values> rows(std::max<int64_t>(node.output_count() - std::ssize(state), 0));
   ops::Region in_place(node.graph());
-  std::vector<int64_t> counters = ops::axis_range(0, std::ssize(state));
+  std::vector<int64_t> counters = axis_range(0, std::ssize(state));
   for (int64_t i = 0; i < numbers({count}, "M and cond")[0]; ++i) {
     require(i < max_unrolled, "it must be written out, but has more than {} iterations", i);
     const Items results = run_iteration(node, in_place, i, state);

@@ -1,14 +1,14 @@
 // The loss operators.
 #include "ops/nn/losses.h"
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/math/math.h"
 #include "ops/nn/activations.h"
 
 namespace trivet::onnx {
 namespace {
 
-Value total(Value x) { return ops::reshape(ops::sum(x, ops::axis_range(0, x.rank())), {}); }
+Value total(Value x) { return ops::reshape(ops::sum(x, axis_range(0, x.rank())), {}); }
 
 Value loss(NodeReader& node, Value log_probabilities) {
   const auto [each, weights] = ops::negative_log_likelihood(

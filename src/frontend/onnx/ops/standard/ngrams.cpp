@@ -1,7 +1,7 @@
 // TfIdfVectorizer over integers: every window of the input is compared with every n-gram.
 #include <algorithm>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ir/primitives/ordering.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"

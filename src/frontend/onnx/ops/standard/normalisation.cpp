@@ -1,7 +1,7 @@
 // Normalisation.
 #include "ops/nn/normalisation.h"
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/tensors.h"
 #include "ops/math/math.h"
 #include "ops/nn/layers.h"
@@ -23,7 +23,7 @@ Value stashed_input(NodeReader& node) {
 /// Normalises by the batch's own statistics, and moves the running ones toward those.
 Values train_batch_norm(Value x, const ops::BatchNormWeights& weights, double epsilon,
                         double momentum) {
-  ops::Axes axes = ops::axis_range(0, x.rank());
+  ops::Axes axes = axis_range(0, x.rank());
   std::erase(axes, 1);
   const ops::Moments moments = ops::moments(x, axes);
   const Value mean = ops::squeeze(moments.mean, axes);
@@ -102,7 +102,7 @@ Values lp_normalization(NodeReader& node) {
 Values mean_variance_normalization(NodeReader& node) {
   const Value x = node.input(0);
   const ops::Axes axes = node.integers("axes").value_or(ops::Axes{0, 2, 3});
-  const auto [mean, variance] = ops::moments(x, axes.empty() ? ops::axis_range(0, x.rank()) : axes);
+  const auto [mean, variance] = ops::moments(x, axes.empty() ? axis_range(0, x.rank()) : axes);
   return {(x - mean) / (ops::sqrt(variance) + node.real("epsilon").value_or(1e-9))};
 }
 

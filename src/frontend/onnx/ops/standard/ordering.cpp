@@ -1,5 +1,5 @@
 // Operators that scan, sort and search.
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/math/math.h"
 #include "ops/tensor/searching.h"
 #include "ops/tensor/shaping.h"

@@ -1,7 +1,7 @@
 // Operators that repeat, mirror or mask elements by their coordinates.
 #include "ops/tensor/patterns.h"
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/tensors.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"

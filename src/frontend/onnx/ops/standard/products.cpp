@@ -1,5 +1,5 @@
 // Products that are more than one matrix times another.
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/math/determinant.h"
 #include "ops/math/einsum.h"
 #include "ops/nn/grouped_matmul.h"

@@ -1,7 +1,7 @@
 // Quantisation, and products of quantised tensors.
 #include "ops/quant/quantised.h"
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/ops/standard/windows.h"
 #include "frontend/onnx/tensors.h"
 #include "ops/nn/layers.h"

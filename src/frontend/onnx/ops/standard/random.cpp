@@ -3,8 +3,9 @@
 
 #include <bit>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/scope.h"
+#include "ir/reference/known.h"
 #include "ops/math/math.h"
 
 namespace trivet::onnx {

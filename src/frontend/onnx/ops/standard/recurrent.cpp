@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/math/math.h"
 #include "ops/nn/activations.h"
 #include "ops/tensor/shaping.h"

@@ -1,5 +1,5 @@
 // The Reduce operators, and LogCumSumExp.
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/math/log_cum_sum_exp.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
@@ -15,7 +15,7 @@ Values reduction(NodeReader& node) {
   const Value x = node.input(0);
   Axes axes = numbers(node.list(1, "axes", since).value_or(Dims{}), "axes");
   const bool empty_is_none = node.opset() >= since && node.flag("noop_with_empty_axes");
-  if (axes.empty() && !empty_is_none) axes = ops::axis_range(0, x.rank());
+  if (axes.empty() && !empty_is_none) axes = axis_range(0, x.rank());
   const Value result = reduce(x, axes);
   return {node.integer("keepdims").value_or(1) != 0 ? result : ops::squeeze(result, axes)};
 }

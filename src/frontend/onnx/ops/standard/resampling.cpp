@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "frontend/onnx/choice.h"
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/ops/standard/windows.h"
 #include "ops/math/math.h"
 #include "ops/nn/layers.h"
@@ -54,14 +54,14 @@ Values upsample(NodeReader& node) {
   const Value x = node.input(0);
   const auto kind = read_choice<Interpolation>(
       node, "mode", {{"nearest", Interpolation::Nearest}, {"linear", Interpolation::Linear}});
-  return {ops::resize_by(x, ops::axis_range(0, x.rank()), read_upsample_scales(node),
+  return {ops::resize_by(x, axis_range(0, x.rank()), read_upsample_scales(node),
                          {{kind}, ops::Alignment::First, ops::Nearest::UpIfShrinking})};
 }
 
 Values resize(NodeReader& node) {
   if (node.opset() < 11) return upsample(node);
   const Value x = node.input(0);
-  const ops::Axes axes = node.integers("axes").value_or(ops::axis_range(0, x.rank()));
+  const ops::Axes axes = node.integers("axes").value_or(axis_range(0, x.rank()));
   const auto fit = read_choice<ops::Fit>(node, "keep_aspect_ratio_policy",
                                          {{"stretch", ops::Fit::Stretch},
                                           {"not_larger", ops::Fit::NotLarger},
@@ -79,7 +79,7 @@ Values resize(NodeReader& node) {
 
 Values center_crop_pad(NodeReader& node) {
   const Value x = node.input(0);
-  const ops::Axes axes = node.integers("axes").value_or(ops::axis_range(0, x.rank()));
+  const ops::Axes axes = node.integers("axes").value_or(axis_range(0, x.rank()));
   return {ops::crop_or_pad_centred(x, axes, node.sizes(1, "shape", ops::Sign::NotNegative))};
 }
 

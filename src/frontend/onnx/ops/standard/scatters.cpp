@@ -1,5 +1,5 @@
 // Operators that put updates into a copy of a tensor.
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ir/primitives/ordering.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"

@@ -1,7 +1,7 @@
 // Operators that keep some elements, so that the sizes of their results depend on data.
 #include "ops/tensor/selection.h"
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/tensor/shaping.h"
 #include "ops/vision/suppression.h"
 

@@ -1,8 +1,9 @@
 // Sequences and optionals. Their lengths are static, so they are taken apart while importing.
 #include <algorithm>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/scope.h"
+#include "ir/reference/known.h"
 #include "ops/tensor/shaping.h"
 
 namespace trivet::onnx {

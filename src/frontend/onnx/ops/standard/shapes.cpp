@@ -1,7 +1,8 @@
 // Operators that show the same elements in another shape.
 #include <algorithm>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
+#include "ir/reference/known.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 
@@ -98,7 +99,7 @@ Values unsqueeze(NodeReader& node) {
 Values transpose(NodeReader& node) {
   node.keep_halves();
   const Value x = node.input(0);
-  ops::Axes reversed = ops::axis_range(0, x.rank());
+  ops::Axes reversed = axis_range(0, x.rank());
   std::ranges::reverse(reversed);
   return {ops::transpose(x, node.integers("perm").value_or(reversed))};
 }

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "frontend/onnx/tensors.h"
 #include "ops/tensor/shaping.h"
 

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
+#include "ir/reference/known.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 

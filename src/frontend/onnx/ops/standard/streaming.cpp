@@ -1,5 +1,5 @@
 // Layers that take a sequence in pieces, and hand a state from one piece to the next.
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/math/math.h"
 #include "ops/nn/activations.h"
 #include "ops/nn/attention.h"

@@ -2,7 +2,7 @@
 #include "frontend/onnx/ops/standard/windows.h"
 
 #include "frontend/onnx/choice.h"
-#include "frontend/onnx/operators.h"
+#include "frontend/onnx/ops/standard/families.h"
 #include "ops/nn/layers.h"
 #include "ops/nn/patches.h"
 #include "ops/nn/pool_indices.h"
@@ -98,7 +98,7 @@ Values conv_transpose(NodeReader& node) {
   const std::optional<Dims> wanted = read_output_space(node, space, window.strides);
   for (size_t i = 0; i < space.size(); ++i) {
     if (wanted) {
-      const Dim excess = ops::covered_length(window, i, space[i]) + extra[i] - (*wanted)[i];
+      const Dim excess = window.covered_length(i, space[i]) + extra[i] - (*wanted)[i];
       const bool upper = node.text("auto_pad") == "SAME_UPPER";
       window.before[i] = max(upper ? excess : excess + 1, 0) / 2;
       window.after[i] = excess - window.before[i];
@@ -149,8 +149,7 @@ Values max_unpool(NodeReader& node) {
   const Window window = read_pool_window(node);
   Dims shape = x.shape();
   for (size_t i = 0; i < window.size.size(); ++i) {
-    shape[2 + i] =
-        ops::covered_length(window, i, x.dim(2 + i)) - window.before[i] - window.after[i];
+    shape[2 + i] = window.covered_length(i, x.dim(2 + i)) - window.before[i] - window.after[i];
   }
   shape = node.optional_dims(2, "output_shape").value_or(shape);
   require(std::ssize(shape) == x.rank(), "output_shape {} does not fit {}", shape, x.type());
