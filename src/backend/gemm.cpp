@@ -7,12 +7,12 @@ namespace trivet {
 Gemm::Gemm(Value anchor)
     : anchor(anchor), n(anchor.dim(-1)), k(product(anchor->definition->body->extents)) {
   if (is_conv()) {
-    batch = {anchor.dim(0), anchor->list("groups")[0]};
+    batch = {anchor.dim(0), anchor->as<attr::Conv>().groups};
     m = part(anchor.shape(), 1, -1);
     n = n / batch[1];
-    winograd = winograd_axes(anchor->attributes);
+    winograd = winograd_axes(anchor->as<attr::Conv>());
     for (size_t i = 0; i < winograd.size(); ++i) {
-      const Dim& dilation = anchor->list("dilations")[i];
+      const Dim& dilation = Window::of(*anchor).dilations[i];
       m[i] = ceil_div(m[i], winograd[i].outputs * dilation) * dilation;
       points *= winograd[i].points();
       k = k / winograd[i].taps * winograd[i].points();

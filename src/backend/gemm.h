@@ -31,7 +31,7 @@ struct Gemm {
   Value weights() const { return anchor->operands[1]; }
   bool is_packed() const { return has_packed_weights(*anchor); }
   bool is_conv() const;
-  bool has_joined_groups() const { return anchor->attributes.contains("joined"); }
+  bool has_joined_groups() const { return is_conv() && anchor->as<attr::Conv>().joined; }
   /// Whether a row is more than one pixel of the input, or may lie in its padding.
   bool has_window() const;
   /// Not negative where a convolution's input has `pixel`, which is not padding.

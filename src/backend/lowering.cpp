@@ -20,7 +20,7 @@ GroupKernel write_kernel(const PlacedGroup& placed, bool fast_math,
 
 bool is_window(Value anchor) {
   if (!anchor->is(prim::conv)) return !anchor->is(prim::matmul);
-  return !has_packed_weights(*anchor) && !anchor->attributes.contains("winograd") &&
+  return !has_packed_weights(*anchor) && !anchor->as<attr::Conv>().winograd &&
          anchor->operands[1].dim(-2) == 1;
 }
 

@@ -1,6 +1,7 @@
 #include "backend/sort_key.h"
 
 #include "backend/evaluator.h"
+#include "ir/primitives/attributes.h"
 
 namespace trivet {
 namespace {
@@ -26,7 +27,7 @@ loop::Value ascending_key(loop::Builder& b, const loop::Value& x) {
 
 loop::Value sort_key(KernelBuilder& b, Value anchor, const Dims& index) {
   const loop::Value key = ascending_key(b, Evaluator(b, {}).value(anchor->operands[0], index));
-  return anchor->list("descending")[0] == 0 ? key : b.apply(Op::Not, {key});
+  return anchor->as<attr::Sort>().descending ? b.apply(Op::Not, {key}) : key;
 }
 
 }  // namespace trivet

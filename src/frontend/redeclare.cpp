@@ -69,7 +69,7 @@ Value copy_node(const Node& node, Graph& out, const Values& values, Changes& cha
   Resizer& resize = changes.resize;
   Values operands;
   for (const Value operand : node.operands) operands.push_back(values[operand->id]);
-  Attributes attributes = node.attributes;
+  std::vector<WrittenAttribute> attributes = node.attributes.written();
   for (auto& [name, dims] : attributes) dims = resize(dims);
   Regions regions;
   for (const auto& region : node.regions) {
@@ -80,7 +80,8 @@ Value copy_node(const Node& node, Graph& out, const Values& values, Changes& cha
     copy_body(*region, inner, std::move(inputs), changes);
     regions.push_back(std::make_shared<Graph>(std::move(inner)));
   }
-  return out.add(*node.primitive, operands, attributes, regions);
+  return out.add(*node.primitive, operands, node.attributes.with(attributes, node.primitive->name),
+                 regions);
 }
 
 /// `values` has, by id, the nodes that are in `out` already.

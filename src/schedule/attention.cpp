@@ -40,7 +40,7 @@ bool stays_in_its_row(Value x) {
   const Dims& from = x->operands[0].shape();
   if (x.rank() == 0 || from.empty()) return false;
   if (x->is(prim::reshape)) return x.dim(-1) == from.back();
-  if (x->role == Role::Reduction) return x->integers("axes") == ops::Axes{x.rank() - 1};
+  if (x->role == Role::Reduction) return x->as<attr::Axes>().axes == ops::Axes{x.rank() - 1};
   return x->is(prim::broadcast) && part(x.shape(), 0, -1) == part(from, 0, -1);
 }
 

@@ -20,6 +20,8 @@ constexpr size_t max_flattened_parts = 256;
 /// as the concat is read. So at least one element in this many must be stored in any case.
 constexpr int64_t least_share = 4;
 
+int64_t axis_of(const Node& concat) { return concat.as<attr::Concat>().axis; }
+
 struct Part {
   Value old;
   Value made;
@@ -54,7 +56,7 @@ std::vector<Traits> gather_traits(const Graph& graph) {
       // Such a reader would have to divide, to step over the gaps between the rows of a slice.
       all[x->id].has_a_place |= node.is(prim::reshape) && !shows_whole_rows(node);
       if (all[x->id].only_joined)
-        all[x->id].only_joined = node.is(prim::concat) && node.list("axis") == x->list("axis");
+        all[x->id].only_joined = node.is(prim::concat) && axis_of(node) == axis_of(*x);
     }
   }
   return all;
@@ -66,11 +68,9 @@ class ConcatPlacer {
       : traits_(gather_traits(graph)), enabled_(enabled) {}
 
   Value operator()(Graph& out, const Node& node, const Values& operands) {
-    if (!is_in_place(node) && !node.is(prim::concat)) return {};
-    Attributes unmarked = node.attributes;
-    unmarked.erase("in_place");
-    const Value made = enabled_ && node.is(prim::concat) ? place(node, operands) : Value();
-    return made ? made : out.add(*node.primitive, operands, unmarked, node.regions);
+    if (!node.is(prim::concat)) return {};
+    const Value made = enabled_ ? place(node, operands) : Value();
+    return made ? made : out.add(prim::concat, operands, attr::Concat{axis_of(node)});
   }
 
  private:
@@ -87,7 +87,7 @@ class ConcatPlacer {
     }
     const Parts pieces = reuse_earlier(concat, parts);
     if (pieces.size() < 2 || !pays(concat, pieces)) return {};
-    const Attributes attributes{{"axis", concat.list("axis")}, {"in_place", {}}};
+    const attr::Concat attributes{.axis = axis_of(concat), .in_place = true};
     Value made = claim(concat, pieces[0]);
     for (const Part& piece : std::span(pieces).subspan(1))
       made = made.graph().add(prim::concat, {made, claim(concat, piece)}, attributes);
@@ -116,7 +116,7 @@ class ConcatPlacer {
       const auto found = latest_.find(parts[0].old->id);
       const Placed* earlier = found == latest_.end() ? nullptr : &found->second;
       const bool repeats = earlier != nullptr && can_lie_in(concat, earlier->whole) &&
-                           earlier->whole.old->list("axis") == concat.list("axis") &&
+                           axis_of(*earlier->whole.old) == axis_of(concat) &&
                            std::ranges::mismatch(earlier->parts, parts).in1 == earlier->parts.end();
       pieces.push_back(repeats ? earlier->whole : parts[0]);
       parts = parts.subspan(repeats ? earlier->parts.size() : 1);
@@ -132,7 +132,7 @@ class ConcatPlacer {
   }
 
   bool pays(const Node& concat, const Parts& pieces) const {
-    const int64_t axis = concat.integers("axis")[0];
+    const int64_t axis = axis_of(concat);
     Dim stored;
     for (const Part& piece : pieces) {
       if (can_lie_in(concat, piece) && traits_[piece.old->id].ends_an_anchor)
@@ -144,7 +144,7 @@ class ConcatPlacer {
   /// The part itself, or else a copy of it.
   Value claim(const Node& concat, const Part& part) {
     const Value x = part.made;
-    if (!can_lie_in(concat, part)) return x.graph().add(prim::reshape, {x}, {{"shape", x.shape()}});
+    if (!can_lie_in(concat, part)) return x.graph().add(prim::reshape, {x}, attr::Shape{x.shape()});
     traits_[part.old->id].has_a_place = true;
     return x;
   }

@@ -9,6 +9,4 @@ namespace trivet {
 /// lie elsewhere. No other pass may follow. Unless `enabled`, it only removes such marks.
 Graph concat_in_place(const Graph& graph, bool enabled);
 
-inline bool is_in_place(const Node& node) { return node.attributes.contains("in_place"); }
-
 }  // namespace trivet

@@ -4,8 +4,8 @@
 
 #include "backend/cpu/passes/chain_windows.h"
 #include "ir/expr/shape.h"
+#include "ir/primitives/primitives.h"
 #include "schedule/attention.h"
-#include "schedule/concat_in_place.h"
 #include "schedule/materialise.h"
 
 namespace trivet {

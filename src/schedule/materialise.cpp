@@ -64,7 +64,7 @@ std::vector<bool> find_epilogues(const Graph& graph) {
 bool loads_once(const Node& anchor) {
   if (is_gemm(anchor)) return true;
   return is_pool(anchor) &&
-         std::ranges::equal(anchor.list("size"), anchor.list("strides"), proves_le);
+         std::ranges::equal(Window::of(anchor).size, Window::of(anchor).strides, proves_le);
 }
 
 class Planner {
@@ -159,7 +159,8 @@ class Planner {
   /// Makes the reading group run along the rows of `reduction`, if `read` is of the row at hand.
   bool claim_rows(const Node& reduction, const Read& read) {
     GroupState& group = groups_[read.group];
-    Rows rows{reduction.operands[0].shape(), reduction.integers("axes"), read.index, read.index};
+    Rows rows{reduction.operands[0].shape(), reduction.as<attr::Axes>().axes, read.index,
+              read.index};
     if (group.has_anchor) return false;
     if (group.rows) {
       return group.rows->shape == rows.shape && group.rows->axes == rows.axes &&

@@ -45,7 +45,7 @@ std::map<size_t, Slice> find_slices(const Graph& graph) {
     if (!is_in_place(node)) continue;
     const Value concat(&node);
     Slice next = slices.contains(node.id) ? slices[node.id] : Slice{concat, Dims(concat.rank())};
-    const int64_t axis = node.integers("axis")[0];
+    const int64_t axis = node.as<attr::Concat>().axis;
     for (const Value operand : node.operands) {
       slices[operand->id] = next;
       next.start[axis] = next.start[axis] + operand.dim(axis);

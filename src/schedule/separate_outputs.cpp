@@ -13,7 +13,7 @@ Graph separate_outputs(const Graph& graph) {
     const Value value = out.outputs()[i].value;
     if (value->role != Role::Leaf && taken.insert(value->id).second) continue;
     out.set_source(value->source);
-    out.replace_output(i, out.add(prim::reshape, {value}, {{"shape", value.shape()}}));
+    out.replace_output(i, out.add(prim::reshape, {value}, attr::Shape{value.shape()}));
   }
   return out;
 }

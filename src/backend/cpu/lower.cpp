@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/kernels/templates.h"
+#include "backend/gemm.h"
 #include "backend/lowering.h"
 #include "backend/partitions.h"
 #include "ir/primitives/ordering.h"
@@ -25,8 +26,7 @@ EmittedKernel emit(KernelBuilder& b, const Target& target) {
     if (anchor->is(prim::sorted_places)) return {"sort", emit_sort(b, anchor)};
     if (is_ordering(*anchor)) return {"lines", emit_scan_or_scatter(b, target, anchor)};
     if (can_gemm(b, target, anchor)) {
-      return {anchor->attributes.contains("winograd") ? "winograd" : "gemm",
-              emit_gemm(b, target, anchors)};
+      return {Gemm(anchor).points > 1 ? "winograd" : "gemm", emit_gemm(b, target, anchors)};
     }
     if (is_window(anchor)) return {"window", emit_window(b, target, anchor)};
   }

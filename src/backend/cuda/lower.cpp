@@ -2,6 +2,7 @@
 
 #include "backend/cuda/codegen/intrinsics.h"
 #include "backend/cuda/kernels/templates.h"
+#include "backend/gemm.h"
 #include "backend/lowering.h"
 #include "ir/primitives/ordering.h"
 
@@ -26,7 +27,7 @@ EmittedKernel emit(KernelBuilder& b, const Gpu& gpu) {
   prefetch_small_constants(b);
   const Values anchors = b.group().nodes_of(Role::Anchor);
   if (b.group().is_attention()) return {"attention", emit_attention(b, gpu)};
-  if (!anchors.empty() && is_gemm(*anchors[0]) && !anchors[0]->attributes.contains("winograd"))
+  if (!anchors.empty() && is_gemm(*anchors[0]) && Gemm(anchors[0]).points == 1)
     return {"gemm", emit_gemm(b, gpu, anchors[0])};
   // The kernel templates below have nothing to do before their inputs are ready.
   admit_next_kernel(b);

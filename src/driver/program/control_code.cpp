@@ -13,12 +13,12 @@ void GraphCode::emit_control(const Node& node) {
     emit_read(node);
     return;
   }
-  for (const Dim& symbol : node.list("defines")) size_.define(symbol, size_.fresh());
+  for (const Dim& symbol : node.defines()) size_.define(symbol, size_.fresh());
   const Buffers results = node.is(prim::branch) ? emit_branch(node) : emit_loop(node);
   for (size_t id = node.id; id < graph_.nodes().size(); ++id) {
     const Node& user = graph_.nodes()[id];
     if (user.is(prim::result) && user.operands[0]->id == node.id) {
-      add(Share{buffer_of(Value(&user)), results[user.integers("index")[0]]});
+      add(Share{buffer_of(Value(&user)), results[user.as<attr::Result>().index]});
     }
   }
   for (const BufferRegister result : results) release(result);
@@ -27,9 +27,10 @@ void GraphCode::emit_control(const Node& node) {
 void GraphCode::emit_read(const Node& node) {
   const Value x = node.operands[0];
   const DimRegister read = size_.fresh();
-  add(ReadDim{read, buffer_of(x), x.dtype(), node.integers("position")[0], to_text(node.source)});
-  const DimRegister number = size_.compute(DimOp::Mul, read, size_(node.list("sign")[0]));
-  size_.define(node.list("defines")[0], size_.compute(DimOp::Max, number, size_(0)));
+  add(ReadDim{read, buffer_of(x), x.dtype(), node.as<attr::ReadSize>().position,
+              to_text(node.source)});
+  const DimRegister number = size_.compute(DimOp::Mul, read, size_(node.as<attr::ReadSize>().sign));
+  size_.define(node.defines()[0], size_.compute(DimOp::Max, number, size_(0)));
 }
 
 GraphCode::Buffers GraphCode::emit_branch(const Node& node) {
@@ -45,10 +46,11 @@ GraphCode::Buffers GraphCode::emit_branch(const Node& node) {
         add(Share{results[i], outputs[i]});
         actual = join(actual, region.outputs()[i].value.shape());
       }
-      take_dims(node, node.list("shapes"), actual);
+      take_dims(node, node.as<attr::Branch>().shapes, actual);
     });
   };
-  const uint32_t test = add(Branch{size_(node.list("condition")[0]), 0, to_text(node.source)});
+  const uint32_t test =
+      add(Branch{size_(node.as<attr::Branch>().condition), 0, to_text(node.source)});
   side(0);
   const uint32_t skip = add(Jump{});
   land(test);
@@ -58,9 +60,9 @@ GraphCode::Buffers GraphCode::emit_branch(const Node& node) {
 }
 
 GraphCode::Buffers GraphCode::emit_loop(const Node& node) {
-  const size_t carried = node.integers("carried")[0];
+  const size_t carried = node.as<attr::Loop>().carried;
   Buffers results = new_buffers(node.definition->results.size());
-  for (const Dim& symbol : node.list("defines")) size_.copy(size_(symbol), size_(0));
+  for (const Dim& symbol : node.defines()) size_.copy(size_(symbol), size_(0));
   for (size_t i = 0; i < carried; ++i) {
     add(Share{results[i], buffer_of(node.operands[i])});
     take_dims(node, node.definition->results[i].shape, node.operands[i].shape());
@@ -71,7 +73,7 @@ GraphCode::Buffers GraphCode::emit_loop(const Node& node) {
 
   const uint32_t head = program_.instructions.size();
   size_.in_region([&] {
-    const DimRegister left = size_(node.list("count")[0] - node.list("defines")[0]);
+    const DimRegister left = size_(node.as<attr::Loop>().count - node.defines()[0]);
     const uint32_t test =
         add(Branch{size_.compute(DimOp::Min, left, again), 0, to_text(node.source)});
     emit_iteration(node, results, again);
@@ -82,15 +84,15 @@ GraphCode::Buffers GraphCode::emit_loop(const Node& node) {
 }
 
 void GraphCode::emit_iteration(const Node& node, const Buffers& results, DimRegister again) {
-  const size_t carried = node.integers("carried")[0];
+  const size_t carried = node.as<attr::Loop>().carried;
   Buffers arguments;
   for (size_t i = 0; i < node.operands.size(); ++i) {
     arguments.push_back(i < carried ? results[i] : buffer_of(node.operands[i]));
   }
   emit_region(node, 0, arguments, [&](const Buffers& outputs) {
     for (const DimRule& rule : row_rules(node)) size_.enforce({rule, node.source});
-    size_.copy(again, size_(node.list("again")[0]));
-    const Dim& done = node.list("defines")[0];
+    size_.copy(again, size_(node.as<attr::Loop>().again));
+    const Dim& done = node.defines()[0];
     Dims shapes{done};
     Dims actual{done + 1};
     for (size_t i = 0; i < outputs.size(); ++i) {

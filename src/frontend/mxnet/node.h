@@ -11,7 +11,6 @@
 
 namespace trivet::mxnet {
 
-using Integers = std::vector<int64_t>;
 using OptionalIntegers = std::vector<std::optional<int64_t>>;
 
 /// The numbers of a tuple such as "(1, None)", "[3L,3L]" or "-1". Nested tuples are flattened.

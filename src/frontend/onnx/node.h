@@ -14,8 +14,6 @@ namespace trivet::onnx {
 
 class Scope;
 
-using Integers = std::vector<int64_t>;
-
 /// Remembers which inputs and attributes were asked for. Any other is then refused, so that no
 /// part of a node is ever ignored by oversight. Everything here throws ModelError.
 class NodeReader {

@@ -8,16 +8,13 @@
 
 namespace trivet {
 
-const Primitive prim::input{"input"};
-const Primitive prim::constant{"constant"};
-const Primitive prim::result{"result", [](const Call& call) {
-                               const int64_t index = call.integer("index");
-                               require(index >= 0 && index < std::ssize(call.operands),
-                                       "there is no result {}", index);
-                               return Definition{call.operands[index]};
-                             }};
-
 namespace {
+
+Definition define_result(const Call& call) {
+  const int64_t index = call.attributes.as<attr::Result>().index;
+  require(index >= 0 && index < std::ssize(call.operands), "there is no result {}", index);
+  return {call.operands[index]};
+}
 
 Node leaf(const Primitive& primitive, TensorType type) {
   return {.primitive = &primitive,
@@ -40,6 +37,10 @@ void add_dim_names(const Dim& d, std::set<std::string>& names, std::set<std::str
 
 }  // namespace
 
+const Primitive prim::input{"input"};
+const Primitive prim::constant{"constant"};
+const Primitive prim::result{"result", define_result, attr::Result{}};
+
 std::string to_text(const Source& source) {
   if (source.op.empty()) return "the model";
   return fmt::format("node {} ({})", quote(source.name), source.op);
@@ -56,10 +57,6 @@ std::string to_text(const DimRule& rule) {
     at += shown.size();
   }
   return text;
-}
-
-std::vector<int64_t> Node::integers(const std::string& name) const {
-  return Call{*primitive, {}, attributes}.integers(name);
 }
 
 Graph& Graph::operator=(Graph&& other) noexcept {
@@ -125,11 +122,9 @@ Value Graph::add(const Primitive& primitive, Values operands, Attributes attribu
   }
   const Call call{primitive, operand_types(operands), attributes, regions};
   const auto definition = std::make_shared<Definition>(primitive.define(call));
-  require(attributes.contains("defines") == (!definition->body && &primitive != &prim::result) &&
-              (regions.empty() || !definition->body),
-          "only control flow has regions, or defines sizes");
+  require(regions.empty() || !definition->body, "only control flow has regions");
   for (const DimRule& rule : definition->rules) check(rule);
-  if (attributes.contains("defines")) family_->dim_names.merge(dim_names(attributes.at("defines")));
+  if (definition->defines) family_->dim_names.merge(dim_names(*definition->defines));
   return append({.primitive = &primitive,
                  .operands = std::move(operands),
                  .attributes = std::move(attributes),

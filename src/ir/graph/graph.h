@@ -52,10 +52,17 @@ class Value {
 
 using Values = std::vector<Value>;
 
+namespace attr {
+struct Result {
+  int64_t index = 0;
+  Fields fields() { return {{"index", &index}}; }
+};
+}  // namespace attr
+
 namespace prim {
 extern const Primitive input;
 extern const Primitive constant;
-/// index: one of the results of a branch or a loop.
+/// One of the results of a branch or a loop.
 extern const Primitive result;
 }  // namespace prim
 
@@ -72,12 +79,15 @@ struct Node {
   Regions regions;
 
   bool is(const Primitive& p) const { return primitive == &p; }
-  /// Whether the program carries this node out itself. Its attribute "defines" lists the dims that
-  /// it gives values to. Nothing refers to the node for those, so it is never dead, and it keeps
-  /// its place before all nodes that use them.
-  bool is_control() const { return attributes.contains("defines"); }
-  const Dims& list(const std::string& name) const { return attributes.at(name); }
-  std::vector<int64_t> integers(const std::string& name) const;
+  /// The attributes, as the struct of this node's primitive.
+  template <class T>
+  const T& as() const {
+    return attributes.as<T>();
+  }
+  /// Whether the program carries this node out itself. Nothing refers to the node for the dims that
+  /// it `defines`, so it is never dead, and it keeps its place before all nodes that use them.
+  bool is_control() const { return definition->defines.has_value(); }
+  const Dims& defines() const { return *definition->defines; }
 };
 
 inline const TensorType& Value::type() const { return node_->definition->type; }

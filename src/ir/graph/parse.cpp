@@ -64,13 +64,13 @@ class Parser {
     const Primitive* primitive = table_(op);
     if (primitive == nullptr) fail("there is no primitive {}", op);
     Values operands;
-    Attributes attributes;
+    std::vector<WrittenAttribute> attributes;
     in_.expect('(');
     while (!in_.accept(')')) {
       if (!operands.empty() || !attributes.empty()) in_.expect(',');
       const std::string word = in_.word();
       if (in_.accept('=')) {
-        attributes[word] = in_.dims();
+        attributes.push_back({word, in_.dims()});
       } else {
         operands.push_back(value_named(word));
       }
@@ -78,13 +78,13 @@ class Parser {
     const std::optional<TensorType> stated =
         in_.accept(':') ? std::optional(in_.type()) : std::nullopt;
     source({name, op});
-    for (const auto& [key, sizes] : attributes) graph_.check_divisors(sizes);
+    for (const auto& [key, dims] : attributes) graph_.check_divisors(dims);
     Regions regions;
     while (in_.accept_keyword("graph")) {
       regions.push_back(std::make_shared<Graph>(Parser(in_, table_, graph_.region()).parse()));
     }
-    const Value value =
-        graph_.add(*primitive, std::move(operands), std::move(attributes), std::move(regions));
+    const Value value = graph_.add(*primitive, std::move(operands),
+                                   primitive->attributes.with(attributes, op), std::move(regions));
     if (stated && *stated != value.type()) fail("the type is {}, not {}", value.type(), *stated);
     ++graph_.origin.operators[op];
     return value;

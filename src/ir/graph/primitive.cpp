@@ -19,28 +19,8 @@ void Call::expect_operands(size_t count) const {
           operands.size());
 }
 
-const Dims& Call::list(std::string_view name) const {
-  const auto found = attributes.find(name);
-  require(found != attributes.end(), "{} needs the attribute {}", primitive.name, name);
-  return found->second;
-}
-
-const Dims& Call::list(std::string_view name, size_t length) const {
-  const Dims& values = list(name);
-  require(values.size() == length, "{} has {} values, where {} are needed", name, values.size(),
-          length);
-  return values;
-}
-
-std::vector<int64_t> Call::integers(std::string_view name) const {
-  const auto values = constants(list(name));
-  if (!values) fail("{} must be constant, but is {}", name, to_text(list(name)));
-  return *values;
-}
-
-int64_t Call::integer(std::string_view name) const {
-  list(name, 1);
-  return integers(name)[0];
+void expect_length(std::string_view name, size_t actual, size_t length) {
+  require(actual == length, "{} has {} values, where {} are needed", name, actual, length);
 }
 
 Expr Call::load(int operand, Dims index) const {
@@ -50,7 +30,7 @@ Expr Call::load(int operand, Dims index) const {
 Role role_of(const Primitive& primitive, const Definition& definition) {
   using Kind = ExprNode::Kind;
   if (!definition.body) return Role::Leaf;
-  if (primitive.is_anchor) return Role::Anchor;
+  if (primitive.anchors) return Role::Anchor;
   if (definition.body->kind == Kind::Reduce) return Role::Reduction;
   bool loads = false;
   bool in_place = true;

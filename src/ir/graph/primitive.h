@@ -2,13 +2,13 @@
 // this.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "ir/expr/expr.h"
+#include "ir/graph/attributes.h"
 
 namespace trivet {
 
@@ -32,8 +32,6 @@ struct TensorType {
 
 /// Such as "f32[batch,512]".
 std::string to_text(const TensorType& type);
-
-using Attributes = std::map<std::string, Dims, std::less<>>;
 
 /// A rule on dims: `condition` is not negative. Each "{}" in `rule` stands for one of `values`.
 struct DimRule {
@@ -65,31 +63,46 @@ struct Definition {
 
   /// Of a branch or a loop, which has no value itself: a `result` node stands for each of these.
   std::vector<TensorType> results;
+  /// Set for control flow, which the program carries out itself: the dims that it gives values to.
+  std::optional<Dims> defines;
 };
 
 struct Primitive;
 
-/// A primitive with the types of its operands and its attributes. The accessors throw ModelError.
+/// A primitive with the types of its operands and its attributes.
 struct Call {
   const Primitive& primitive;
   std::vector<TensorType> operands;
   const Attributes& attributes;
   Regions regions;
 
+  /// Throws ModelError.
   void expect_operands(size_t count) const;
-  const Dims& list(std::string_view name) const;
-  const Dims& list(std::string_view name, size_t length) const;
-  std::vector<int64_t> integers(std::string_view name) const;
-  int64_t integer(std::string_view name) const;
   Expr load(int operand, Dims index) const;
+};
+
+/// Throws ModelError unless the attribute of this name has `length` values.
+void expect_length(std::string_view name, size_t actual, size_t length);
+
+/// Which of a back end's kernel templates a group of nodes needs.
+enum class GroupKind : uint8_t {
+  Elementwise,
+  Reduction,
+  Gemm,
+  Attention,
+  Window,
+  Scan,
+  Scatter,
+  Sort
 };
 
 struct Primitive {
   std::string name;
   std::function<Definition(const Call&)> define;
-  /// An anchor has a kernel template of its own, for which its definition is the oracle and the
-  /// fallback.
-  bool is_anchor = false;
+  Attributes attributes;  ///< Its struct, blank, for the parser to fill in.
+  /// Set for an anchor: a primitive with a kernel template of its own, for which its definition is
+  /// the oracle and the fallback.
+  std::optional<GroupKind> anchors;
 };
 
 /// How a node takes part in fusion. It follows from the definition.

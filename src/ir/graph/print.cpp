@@ -17,7 +17,7 @@ std::string elements(const Constant& constant, int64_t most) {
 std::string call_text(const Node& node) {
   std::vector<std::string> args;
   for (const Value operand : node.operands) args.push_back(name_of(operand));
-  for (const auto& [name, values] : node.attributes) args.push_back(name + "=" + to_text(values));
+  for (const WrittenAttribute& each : node.attributes.written()) args.push_back(to_text(each));
   const std::string call = fmt::format("{}({})", node.primitive->name, fmt::join(args, ", "));
   return node.is_control() ? call : fmt::format("{} : {}", call, node.definition->type);
 }

@@ -13,34 +13,38 @@ Expr load_upcast(const Call& call, int operand, const Dims& index) {
 /// The second operand of a matmul or a convolution, whether it is packed or not.
 class Weights {
  public:
-  Weights(const Call& call, const Dim& groups) : call_(call), shape_(call.operands[1].shape) {
-    if (!call.attributes.contains("columns")) return;
+  Weights(const Call& call, const Dim& groups, const attr::Packing& packing)
+      : call_(call), shape_(call.operands[1].shape), kr_(packing.kr.value_or(1)) {
+    if (!packing.columns) return;
     const Dims& packed = call.operands[1].shape;
-    const Dim columns = call.integer("columns");
-    require(packed.size() >= 4 && packed[0] == groups && proves_le(1, packed.back()) &&
-                packed[1] == ceil_div(columns / groups, packed.back()),
+    const Dim columns = *packing.columns;
+    require(packed.size() >= 4 && packed[0] == groups && kr_ >= 1 && proves_le(1, packed.back()) &&
+                packed.back() % kr_ == 0 &&
+                packed[1] == ceil_div(columns / groups, packed.back() / kr_),
             "{} is not a packing of {} columns", call.operands[1], columns);
-    shape_ = join(part(packed, 2, -1), {columns});
+    shape_ = join(part(packed, 2, -2), {packed.end()[-2] * kr_, columns});
     per_group_ = columns / groups;
-    width_ = packed.back();
+    width_ = packed.back() / kr_;
   }
 
   /// As it was before packing.
   const Dims& shape() const { return shape_; }
 
-  Expr load(const Dims& depth, const Dim& column) const {
-    return load_upcast(call_, 1, index(depth, column));
+  Expr load(const Dims& k, const Dim& column) const {
+    return load_upcast(call_, 1, index(k, column));
   }
 
  private:
-  Dims index(const Dims& depth, const Dim& column) const {
-    if (width_ == 0) return join(depth, {column});
+  Dims index(const Dims& k, const Dim& column) const {
+    if (width_ == 0) return join(k, {column});
     const Dim within = column % per_group_;
-    return join(join({column / per_group_, within / width_}, depth), {within % width_});
+    return join(join({column / per_group_, within / width_}, part(k, 0, -1)),
+                {k.back() / kr_, within % width_ * kr_ + k.back() % kr_});
   }
 
   const Call& call_;
   Dims shape_;
+  int64_t kr_;
   Dim per_group_;
   Dim width_;
 };
@@ -55,12 +59,11 @@ void expect_numbers(const Call& call) {
 Definition define_matmul(const Call& call) {
   expect_numbers(call);
   const TensorType& a = call.operands[0];
-  const Weights weights(call, 1);
+  const Weights weights(call, 1, call.attributes.as<attr::Matmul>().packing);
   const Dims& b = weights.shape();
   require(a.shape.size() >= 2 && b.size() >= 2 && a.shape.back() == b[b.size() - 2] &&
               (b.size() == 2 || part(a.shape, 0, -2) == part(b, 0, -2)),
           "the shapes do not fit: {} times {}", a, call.operands[1]);
-  if (call.attributes.contains("sparse")) call.list("sparse", 1);
   const Dims shape = join(part(a.shape, 0, -1), {b.back()});
   const Dims index = variables(shape);
   const Dim k = Dim::variable(a.shape.back());
@@ -71,18 +74,15 @@ Definition define_matmul(const Call& call) {
       {compute_type(a.dtype), shape}, index, expr::reduce(Op::Add, {k}, {a.shape.back()}, term)};
 }
 
-Window read_window(const Call& call) {
-  const TensorType& x = call.operands[0];
+void check_window(const TensorType& x, const Window& window) {
   require(x.shape.size() >= 3, "{} has no spatial axis", x);
-  const size_t rank = x.shape.size() - 2;
-  Window window{call.list("size", rank), call.list("strides", rank), call.list("dilations", rank),
-                call.list("before", rank), call.list("after", rank)};
-  for (const char* name : {"size", "strides", "dilations"}) {
-    for (const int64_t value : call.integers(name)) {
-      require(value >= 1, "a window's {} must be positive, not {}", name, value);
-    }
+  for (const auto& [name, values] : Attributes(window).written()) {
+    expect_length(name, values.size(), x.shape.size() - 2);
+    if (name == "before" || name == "after") continue;
+    require(constants(values).has_value(), "{} must be constant, but is {}", name, to_text(values));
+    for (const Dim& value : values)
+      require(value.value() >= 1, "a window's {} must be positive, not {}", name, value);
   }
-  return window;
 }
 
 /// The part that convolutions and pools share: all but the body.
@@ -107,22 +107,22 @@ Expr load_tap(const Call& call, const Window& window, const Dims& index, const D
                      expr::constant(outside));
 }
 
-std::vector<WinogradAxis> read_winograd(const Call& call, const Window& window) {
-  if (!call.attributes.contains("winograd")) return {};
-  require(call.integers("winograd").size() == 2 && window.strides == Dims(2, 1) &&
+std::vector<WinogradAxis> read_winograd(const Call& call, const attr::Conv& conv) {
+  if (!conv.winograd) return {};
+  require(conv.winograd->size() == 2 && conv.window.strides == Dims(2, 1) &&
               call.operands[1].dtype == DType::F32,
           "Winograd's form needs float32 weights, and two axes with strides of 1");
-  std::vector<WinogradAxis> axes = winograd_axes(call.attributes);
+  std::vector<WinogradAxis> axes = winograd_axes(conv);
   for (const WinogradAxis& axis : axes)
     require(axis.exists(), "there is no Winograd form F({},{})", axis.outputs, axis.taps);
   return axes;
 }
 
 /// `term`, where `channel` and `column` of one group lie in the same of the `joined` that make it.
-Expr within_own_group(const Call& call, const Dims& group, const Dim& channel, const Dim& column,
-                      Expr term) {
-  if (!call.attributes.contains("joined")) return term;
-  const int64_t joined = call.integer("joined");
+Expr within_own_group(const attr::Conv& conv, const Dims& group, const Dim& channel,
+                      const Dim& column, Expr term) {
+  if (!conv.joined) return term;
+  const int64_t joined = *conv.joined;
   require(joined >= 1 && group[0] % joined == 0 && group[1] % joined == 0,
           "a group of {} by {} weights is not made of {} equal ones", group[0], group[1], joined);
   const Dim depth = group[0] / joined;
@@ -134,12 +134,14 @@ Expr within_own_group(const Call& call, const Dims& group, const Dim& channel, c
 Definition define_conv(const Call& call) {
   expect_numbers(call);
   const TensorType& x = call.operands[0];
-  const Window window = read_window(call);
-  const int64_t groups = call.integer("groups");
+  const auto& conv = call.attributes.as<attr::Conv>();
+  const Window& window = conv.window;
+  check_window(x, window);
+  const int64_t groups = conv.groups;
   require(groups >= 1, "groups is {}", groups);
-  const Weights weights(call, groups);
+  const Weights weights(call, groups, conv.packing);
   const Dims& w = weights.shape();
-  const std::vector<WinogradAxis> winograd = read_winograd(call, window);
+  const std::vector<WinogradAxis> winograd = read_winograd(call, conv);
   const Dim points = winograd.empty() ? 0 : winograd[0].points() * winograd[1].points();
   const Dims stored = winograd.empty() ? window.size : Dims{points + product(window.size)};
   require(w.size() == stored.size() + 2 && part(w, 0, -2) == stored &&
@@ -159,7 +161,7 @@ Definition define_conv(const Call& call) {
   const Expr term =
       expr::apply(Op::Mul, {input, weights.load(join(place, {along.back()}), column)});
   result.body = expr::reduce(Op::Add, along, extents,
-                             within_own_group(call, group, along.back(), column, term));
+                             within_own_group(conv, group, along.back(), column, term));
   return result;
 }
 
@@ -167,7 +169,8 @@ Definition define_pool(Op op, const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
   require(accepts(op, compute_type(x.dtype)), "{} is not defined on {}", op, x.dtype);
-  const Window window = read_window(call);
+  const auto& window = call.attributes.as<Window>();
+  check_window(x, window);
   Definition result = slide(x, window, x.shape.back());
   const Dims tap = variables(window.size);
   result.body = expr::reduce(op, tap, window.size,
@@ -179,8 +182,7 @@ Definition define_pool(Op op, const Call& call) {
 Definition define_pack(const Call& call) {
   call.expect_operands(1);
   const TensorType& w = call.operands[0];
-  const int64_t groups = call.integer("groups");
-  const int64_t width = call.integer("width");
+  const auto [groups, width] = call.attributes.as<attr::Pack>();
   require(w.shape.size() >= 2 && groups >= 1 && width >= 1 && w.shape.back() % groups == 0,
           "{} cannot be packed in {} group(s) of width {}", w, groups, width);
   const Dim columns = w.shape.back() / groups;
@@ -196,54 +198,31 @@ Definition define_pack(const Call& call) {
 
 bool are_halves(Value a, Value b) { return is_half(a.dtype()) && a.dtype() == b.dtype(); }
 
-Attributes attributes_of(const Window& window) {
-  return {{"size", window.size},
-          {"strides", window.strides},
-          {"dilations", window.dilations},
-          {"before", window.before},
-          {"after", window.after}};
-}
-
 }  // namespace
 
-const Primitive prim::matmul{"matmul", define_matmul, true};
-const Primitive prim::conv{"conv", define_conv, true};
-const Primitive prim::pack{"pack", define_pack};
+const Primitive prim::matmul{"matmul", define_matmul, attr::Matmul{}, GroupKind::Gemm};
+const Primitive prim::conv{"conv", define_conv, attr::Conv{}, GroupKind::Gemm};
+const Primitive prim::pack{"pack", define_pack, attr::Pack{}};
 
 const Primitive& prim::pool(Op op) {
-  static const Primitive sum{"pool_add", std::bind_front(define_pool, Op::Add), true};
-  static const Primitive largest{"pool_max", std::bind_front(define_pool, Op::Max), true};
+  static const Primitive sum{"pool_add", std::bind_front(define_pool, Op::Add), Window{},
+                             GroupKind::Window};
+  static const Primitive largest{"pool_max", std::bind_front(define_pool, Op::Max), Window{},
+                                 GroupKind::Window};
   invariant(op == Op::Add || op == Op::Max, "no such pool");
   return op == Op::Add ? sum : largest;
+}
+
+attr::Packing packing_of(const Node& node) {
+  if (node.is(prim::conv)) return node.as<attr::Conv>().packing;
+  return node.is(prim::matmul) ? node.as<attr::Matmul>().packing : attr::Packing{};
 }
 
 bool is_gemm(const Node& node) {
   if (node.definition->type.dtype != DType::F32) return false;
   if (!node.is(prim::conv)) return node.is(prim::matmul);
-  const Dim& groups = node.list("groups")[0];
-  return groups == 1 || groups != node.operands[0].dim(-1);
-}
-
-Window Window::of(const Node& node) {
-  return {node.list("size"), node.list("strides"), node.list("dilations"), node.list("before"),
-          node.list("after")};
-}
-
-Dims Window::result_shape(const Dims& space) const {
-  Dims shape;
-  for (size_t i = 0; i < space.size(); ++i) {
-    const Dim reach = covered_length(i, 1);
-    shape.push_back((before[i] + space[i] + after[i] - reach) / strides[i] + 1);
-  }
-  return shape;
-}
-
-Dims Window::coordinates(const Dims& position, const Dims& tap) const {
-  Dims at;
-  for (size_t i = 0; i < position.size(); ++i) {
-    at.push_back(position[i] * strides[i] + tap[i] * dilations[i] - before[i]);
-  }
-  return at;
+  const int64_t groups = node.as<attr::Conv>().groups;
+  return groups == 1 || node.operands[0].dim(-1) != groups;
 }
 
 Value ops::matmul(Value a, Value b) {
@@ -272,7 +251,7 @@ Value ops::matmul(Value a, Value b) {
   const Dims matrix = part(b.shape(), -2);
   const bool one_matrix = product(part(b.shape(), 0, -2)) == 1;
   b = one_matrix ? reshape(b, matrix) : broadcast_to(b, join(batch, matrix));
-  return graph.add(prim::matmul, {a, b});
+  return graph.add(prim::matmul, {a, b}, attr::Matmul{});
 }
 
 Value ops::conv(Value x, Value weights, const Window& window, int64_t groups) {
@@ -285,15 +264,14 @@ Value ops::conv(Value x, Value weights, const Window& window, int64_t groups) {
   const Dim channels = weights.dim(-2) * groups;
   x.graph().check_equal(x.dim(-1), channels, "the input has {} channels, but the weights take {}",
                         {x.dim(-1), channels});
-  Attributes attributes = attributes_of(window);
-  attributes["size"] = part(weights.shape(), 0, -2);
-  attributes["groups"] = {groups};
+  attr::Conv attributes{window, groups};
+  attributes.window.size = part(weights.shape(), 0, -2);
   x = conform(x, join(part(x.shape(), 0, -1), {channels}), "the input");
   return x.graph().add(prim::conv, {x, weights}, std::move(attributes));
 }
 
 Value ops::pool(Op op, Value x, const Window& window) {
-  return cast(x.graph().add(prim::pool(op), {upcast(x)}, attributes_of(window)), x.dtype());
+  return cast(x.graph().add(prim::pool(op), {upcast(x)}, window), x.dtype());
 }
 
 }  // namespace trivet

@@ -25,7 +25,7 @@ DimRule fits(const Dim& from, const Dim& to, const Dim& a, const Dim& b) {
 Definition define_broadcast(const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
-  const Dims& shape = call.list("shape");
+  const Dims& shape = call.attributes.as<attr::Shape>().shape;
   check_rank(shape.size());
   require(x.shape.size() <= shape.size(), "{} does not broadcast to {}", x, to_text(shape));
   Definition result{{x.dtype, shape}, variables(shape)};
@@ -85,7 +85,7 @@ Dim broadcast_dim(const Dim& a, const Dim& b) {
 
 }  // namespace
 
-const Primitive prim::broadcast{"broadcast", define_broadcast};
+const Primitive prim::broadcast{"broadcast", define_broadcast, attr::Shape{}};
 
 Dims ops::broadcast_shapes(Graph& graph, const Dims& a, const Dims& b) {
   if (a.size() < b.size()) return broadcast_shapes(graph, join(Dims(b.size() - a.size(), 1), a), b);
@@ -101,7 +101,7 @@ Dims ops::broadcast_shapes(Graph& graph, const Dims& a, const Dims& b) {
 }
 
 Value ops::broadcast_to(Value x, const Dims& shape) {
-  return x.shape() == shape ? x : x.graph().add(prim::broadcast, {x}, {{"shape", shape}});
+  return x.shape() == shape ? x : x.graph().add(prim::broadcast, {x}, attr::Shape{shape});
 }
 
 }  // namespace trivet

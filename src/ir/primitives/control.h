@@ -1,26 +1,59 @@
 // The primitives of control flow. They have no kernels: the program carries them out. Front ends
-// use control.h instead.
+// use ops/control/control.h instead.
 #pragma once
 
 #include "ir/graph/graph.h"
 
 namespace trivet {
+namespace attr {
+
+struct ReadSize {
+  int64_t position = 0;
+  int64_t sign = 1;
+  Dim defines;
+  Fields fields() { return {{"position", &position}, {"sign", &sign}, {"defines", &defines}}; }
+};
+
+struct Branch {
+  Dim condition;
+  Dims shapes;   ///< Of all the results, end to end.
+  Dims defines;  ///< The dims in `shapes` that are taken from the region that ran.
+  Fields fields() {
+    return {{"condition", &condition}, {"shapes", &shapes}, {"defines", &defines}};
+  }
+};
+
+struct Loop {
+  /// So many of the body's first outputs are the next state. Each of the others is stacked.
+  int64_t carried = 0;
+  Dim count;
+  Dim again;    ///< A dim of the body's, which ends the loop unless it is positive.
+  Dims shapes;  ///< Of all the results, end to end.
+  /// The number of iterations done; then the dims of the state that change, and those of the rows
+  /// that only the body knows.
+  Dims defines;
+  Fields fields() {
+    return {{"carried", &carried},
+            {"count", &count},
+            {"again", &again},
+            {"shapes", &shapes},
+            {"defines", &defines}};
+  }
+};
+
+}  // namespace attr
+
 namespace prim {
 
-/// (x); position, sign, defines. Sets the one dim that it defines to an element of an integer or
-/// bool tensor, times the sign, clamped to [0, max_dim].
+/// attr::ReadSize: (x). Sets the dim that it defines to an element of an integer or bool tensor,
+/// times the sign, clamped to [0, max_dim].
 extern const Primitive read_size;
 
-/// (the first region's inputs, the second's); condition, shapes, defines. Runs the first region if
-/// the condition is positive, else the second. `shapes` holds all the results' shapes, end to end.
-/// A dim there that the node defines is taken from the region that ran.
+/// attr::Branch: (the first region's inputs, the second's). Runs the first region if the condition
+/// is positive, and else the second.
 extern const Primitive branch;
 
-/// (the first state, the body's other inputs); carried, count, again, shapes, defines. The body's
-/// first `carried` outputs are the next state, and each of the others is stacked. `again` is a dim
-/// of the body's, which ends the loop unless it is positive. The first dim defined is the number
-/// of iterations done; the others are the dims of the state that change, and those of the rows
-/// that only the body knows.
+/// attr::Loop: (the first state, the body's other inputs).
 extern const Primitive loop;
 
 }  // namespace prim

@@ -12,8 +12,9 @@ Definition define_pad(const Call& call) {
   const TensorType& x = call.operands[0];
   require(call.operands[1] == TensorType{x.dtype, {}}, "{} cannot be padded with {}", x,
           call.operands[1]);
-  const Dims& before = call.list("before", x.shape.size());
-  const Dims& after = call.list("after", x.shape.size());
+  const auto& [before, after] = call.attributes.as<attr::Pad>();
+  expect_length("before", before.size(), x.shape.size());
+  expect_length("after", after.size(), x.shape.size());
   Dims shape;
   for (size_t i = 0; i < x.shape.size(); ++i) shape.push_back(before[i] + x.shape[i] + after[i]);
   const Dims index = variables(shape);
@@ -28,7 +29,7 @@ Definition define_concat(const Call& call) {
   require(!call.operands.empty() && call.operands.size() <= max_concat_parts,
           "concat takes 1 to {} operands", max_concat_parts);
   TensorType type = call.operands[0];
-  const int64_t axis = call.integer("axis");
+  const int64_t axis = call.attributes.as<attr::Concat>().axis;
   require(axis >= 0 && axis < std::ssize(type.shape), "{} has no axis {}", type, axis);
   Dim total = 0;
   for (const TensorType& operand : call.operands) {
@@ -55,11 +56,12 @@ Definition define_gather(const Call& call) {
   require(call.operands.size() >= 2, "gather takes a table and at least one index");
   const TensorType& table = call.operands[0];
   const Dims& shape = call.operands[1].shape;
-  call.list("axes", table.shape.size());
+  const Integers& axes = call.attributes.as<attr::Axes>().axes;
+  expect_length("axes", axes.size(), table.shape.size());
   Definition result{{table.dtype, shape}, variables(shape)};
   Dims at;
   std::vector<size_t> picked;
-  for (const int64_t axis : call.integers("axes")) {
+  for (const int64_t axis : axes) {
     const Dim& length = table.shape[at.size()];
     require(axis >= -1 && axis < std::ssize(shape), "the result has no axis {}", axis);
     if (axis < 0) {
@@ -88,14 +90,18 @@ Definition define_gather(const Call& call) {
 
 }  // namespace
 
-const Primitive prim::pad{"pad", define_pad};
-const Primitive prim::concat{"concat", define_concat};
-const Primitive prim::gather{"gather", define_gather};
+const Primitive prim::pad{"pad", define_pad, attr::Pad{}};
+const Primitive prim::concat{"concat", define_concat, attr::Concat{}};
+const Primitive prim::gather{"gather", define_gather, attr::Axes{}};
+
+bool is_in_place(const Node& node) {
+  return node.is(prim::concat) && node.as<attr::Concat>().in_place;
+}
 
 Value ops::pad(Value x, const Dims& before, const Dims& after, Value fill) {
   const Dims none(x.shape().size());
   if (before == none && after == none) return x;
-  return x.graph().add(prim::pad, {x, fill}, {{"before", before}, {"after", after}});
+  return x.graph().add(prim::pad, {x, fill}, attr::Pad{before, after});
 }
 
 Value ops::concat(const Values& parts, int64_t axis) {
@@ -115,13 +121,13 @@ Value ops::concat(const Values& parts, int64_t axis) {
     if (operand.rank() == std::ssize(shape)) shape[axis] = operand.dim(axis);
     operands.push_back(conform(operand, shape, "a part"));
   }
-  return parts[0].graph().add(prim::concat, operands, {{"axis", {axis}}});
+  return parts[0].graph().add(prim::concat, operands, attr::Concat{axis});
 }
 
 Value ops::gather(Value table, const Values& indices, const Axes& axes) {
   Values operands{table};
   operands.insert(operands.end(), indices.begin(), indices.end());
-  return table.graph().add(prim::gather, operands, {{"axes", to_dims(axes)}});
+  return table.graph().add(prim::gather, operands, attr::Axes{axes});
 }
 
 }  // namespace trivet

@@ -8,8 +8,7 @@ namespace {
 
 constexpr std::array combiners{Op::Add, Op::Mul, Op::Min, Op::Max};
 
-int64_t read_axis(const Call& call) {
-  const int64_t axis = call.integer("axis");
+int64_t valid_axis(const Call& call, int64_t axis) {
   require(axis >= 0 && axis < std::ssize(call.operands[0].shape), "{} has no axis {}",
           call.operands[0], axis);
   return axis;
@@ -19,7 +18,7 @@ Definition define_scan(Op op, const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
   require(accepts(op, x.dtype), "{} is not defined on {}", op, x.dtype);
-  const int64_t axis = read_axis(call);
+  const int64_t axis = valid_axis(call, call.attributes.as<attr::Axis>().axis);
   const Dims index = variables(x.shape);
   Dims other = index;
   other[axis] = Dim::variable(x.shape[axis]);
@@ -40,14 +39,15 @@ Definition define_sorted_places(const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
   require(accepts(Op::Less, x.dtype), "{} cannot be sorted", x);
-  const int64_t axis = read_axis(call);
-  const Dim& limit = call.list("limit", 1)[0];
+  const auto& sort = call.attributes.as<attr::Sort>();
+  const int64_t axis = valid_axis(call, sort.axis);
+  const Dim& limit = sort.limit;
   const Dims index = variables(x.shape);
   Dims other = index;
   other[axis] = Dim::variable(x.shape[axis]);
   Expr a = call.load(0, other);
   Expr b = call.load(0, index);
-  if (call.integer("descending") != 0) std::swap(a, b);
+  if (sort.descending) std::swap(a, b);
   const Expr goes_before = expr::guard({other[axis] - index[axis]}, sorts_below(a, b),
                                        expr::apply(Op::Not, {sorts_below(b, a)}));
   const Expr place =
@@ -99,7 +99,7 @@ Definition define_scatter(std::optional<Op> op, const Call& call) {
           "the indices are {}, where signed integers of shape {} are needed", indices,
           to_text(updates.shape));
   if (op) require(accepts(*op, table.dtype), "{} is not defined on {}", *op, table.dtype);
-  const int64_t axis = read_axis(call);
+  const int64_t axis = valid_axis(call, call.attributes.as<attr::Axis>().axis);
   Definition result{table, variables(table.shape)};
   // An empty result has no kernel, which would otherwise find the indices out of range.
   result.rules.push_back(
@@ -119,34 +119,32 @@ Definition define_scatter(std::optional<Op> op, const Call& call) {
 
 /// An anchor for each way to combine elements, named such as "scan_add".
 template <class Define>
-std::map<Op, Primitive> for_each_combiner(const std::string& name, Define define) {
+std::map<Op, Primitive> for_each_combiner(const std::string& name, Define define, GroupKind kind) {
   std::map<Op, Primitive> made;
   for (const Op op : combiners) {
-    made[op] = {name + "_" + to_text(op), std::bind_front(define, op), true};
+    made[op] = {name + "_" + to_text(op), std::bind_front(define, op), attr::Axis{}, kind};
   }
   return made;
 }
 
 }  // namespace
 
-const Primitive prim::sorted_places{"sorted_places", define_sorted_places, true};
+const Primitive prim::sorted_places{"sorted_places", define_sorted_places, attr::Sort{},
+                                    GroupKind::Sort};
 
 const Primitive& prim::scan(Op op) {
-  static const std::map<Op, Primitive> all = for_each_combiner("scan", define_scan);
+  static const std::map<Op, Primitive> all =
+      for_each_combiner("scan", define_scan, GroupKind::Scan);
   return all.at(op);
 }
 
 const Primitive& prim::scatter(std::optional<Op> op) {
-  static const Primitive replacing{"scatter", std::bind_front(define_scatter, std::nullopt), true};
-  static const std::map<Op, Primitive> combining = for_each_combiner("scatter", define_scatter);
+  static const Primitive replacing{"scatter", std::bind_front(define_scatter, std::nullopt),
+                                   attr::Axis{}, GroupKind::Scatter};
+  static const std::map<Op, Primitive> combining =
+      for_each_combiner("scatter", define_scatter, GroupKind::Scatter);
   return op ? combining.at(*op) : replacing;
 }
-
-bool is_scan(const Node& node) {
-  return std::ranges::any_of(combiners, [&](Op op) { return node.is(prim::scan(op)); });
-}
-
-bool is_scatter(const Node& node) { return node.is(prim::scatter({})) || scatter_op(node); }
 
 std::optional<Op> scatter_op(const Node& node) {
   for (const Op op : combiners) {
@@ -156,14 +154,12 @@ std::optional<Op> scatter_op(const Node& node) {
 }
 
 Value ops::scan(Op op, Value x, int64_t axis) {
-  return x.graph().add(prim::scan(op), {x}, {{"axis", {checked_axis(axis, x.rank())}}});
+  return x.graph().add(prim::scan(op), {x}, attr::Axis{checked_axis(axis, x.rank())});
 }
 
 Value ops::sorted_places(Value x, int64_t axis, Order order, const Dim& limit) {
   return x.graph().add(prim::sorted_places, {x.dtype() == DType::Bool ? cast(x, DType::U8) : x},
-                       {{"axis", {checked_axis(axis, x.rank())}},
-                        {"descending", {order == Order::Descending ? 1 : 0}},
-                        {"limit", {limit}}});
+                       attr::Sort{checked_axis(axis, x.rank()), order == Order::Descending, limit});
 }
 
 Value ops::scatter(Value table, Value indices, Value updates, int64_t axis, std::optional<Op> op) {
@@ -177,7 +173,7 @@ Value ops::scatter(Value table, Value indices, Value updates, int64_t axis, std:
   }
   return table.graph().add(prim::scatter(op),
                            {table, indices, conform(updates, indices.shape(), "the updates")},
-                           {{"axis", {checked_axis(axis, table.rank())}}});
+                           attr::Axis{checked_axis(axis, table.rank())});
 }
 
 }  // namespace trivet

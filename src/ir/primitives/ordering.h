@@ -7,17 +7,17 @@
 namespace trivet {
 namespace prim {
 
-/// axis: by Add, Mul, Min or Max.
+/// attr::Axis: by Add, Mul, Min or Max.
 const Primitive& scan(Op op);
-/// axis, descending, limit. See `ops::sorted_places`.
+/// attr::Sort. See `ops::sorted_places`.
 extern const Primitive sorted_places;
-/// (table, indices, updates); axis. See `ops::scatter`.
+/// attr::Axis: (table, indices, updates). See `ops::scatter`.
 const Primitive& scatter(std::optional<Op> op);
 
 }  // namespace prim
 
-bool is_scan(const Node& node);
-bool is_scatter(const Node& node);
+inline bool is_scan(const Node& node) { return node.primitive->anchors == GroupKind::Scan; }
+inline bool is_scatter(const Node& node) { return node.primitive->anchors == GroupKind::Scatter; }
 inline bool is_ordering(const Node& node) {
   return is_scan(node) || is_scatter(node) || node.is(prim::sorted_places);
 }

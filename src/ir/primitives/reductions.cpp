@@ -10,7 +10,7 @@ Definition define_reduce(Op op, const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
   require(accepts(op, x.dtype), "{} is not defined on {}", op, x.dtype);
-  const ops::Axes axes = call.integers("axes");
+  const ops::Axes& axes = call.attributes.as<attr::Axes>().axes;
   Dims shape = x.shape;
   int64_t previous = -1;
   for (const int64_t axis : axes) {
@@ -33,7 +33,7 @@ const Primitive& prim::reduce(Op op) {
   static const std::map<Op, Primitive> all = [] {
     std::map<Op, Primitive> made;
     for (const Op each : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
-      made[each] = {"reduce_" + to_text(each), std::bind_front(define_reduce, each)};
+      made[each] = {"reduce_" + to_text(each), std::bind_front(define_reduce, each), attr::Axes{}};
     }
     return made;
   }();
@@ -46,7 +46,7 @@ Value ops::reduce(Op op, Value x, const Axes& axes) {
   for (const int64_t axis : axes) sorted.push_back(checked_axis(axis, x.rank()));
   std::ranges::sort(sorted);
   std::erase_if(sorted, [&](int64_t axis) { return x.dim(axis) == 1; });
-  return sorted.empty() ? x : x.graph().add(prim::reduce(op), {x}, {{"axes", to_dims(sorted)}});
+  return sorted.empty() ? x : x.graph().add(prim::reduce(op), {x}, attr::Axes{sorted});
 }
 
 }  // namespace trivet

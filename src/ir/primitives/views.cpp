@@ -9,9 +9,10 @@ namespace {
 
 Definition define_sizes(const Call& call) {
   call.expect_operands(0);
-  const Dims shape = to_dims(call.integers("shape"));
+  const auto& [values, extents] = call.attributes.as<attr::Sizes>();
+  const Dims shape = to_dims(extents);
   check_rank(shape.size());
-  const Dims& values = call.list("values", product(shape).value());
+  expect_length("values", values.size(), product(shape).value());
   require(values.size() <= 1024, "{} symbolic values are too many for one tensor", values.size());
   const Dims index = variables(shape);
   const Dim position = dot(index, dense_strides(shape));
@@ -24,7 +25,7 @@ Definition define_sizes(const Call& call) {
 
 Definition define_iota(const Call& call) {
   call.expect_operands(0);
-  const Dims& shape = call.list("length", 1);
+  const Dims shape{call.attributes.as<attr::Iota>().length};
   const Dims index = variables(shape);
   return {{DType::I64, shape}, index, expr::dim(index[0])};
 }
@@ -40,7 +41,7 @@ Dims same_element(const Dims& index, const Dims& from, const Dims& to) {
 Definition define_reshape(const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
-  const Dims& shape = call.list("shape");
+  const Dims& shape = call.attributes.as<attr::Shape>().shape;
   check_rank(shape.size());
   const Dims index = variables(shape);
   const Dims from = variables(x.shape);
@@ -56,7 +57,7 @@ Definition define_reshape(const Call& call) {
 Definition define_transpose(const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
-  const ops::Axes order = call.integers("order");
+  const ops::Axes& order = call.attributes.as<attr::Transpose>().order;
   ops::Axes all(x.shape.size());
   std::iota(all.begin(), all.end(), 0);
   require(std::ranges::is_permutation(order, all), "{} is not an order of the axes of {}",
@@ -73,9 +74,10 @@ Definition define_transpose(const Call& call) {
 Definition define_slice(const Call& call) {
   call.expect_operands(1);
   const TensorType& x = call.operands[0];
-  const Dims& starts = call.list("starts", x.shape.size());
-  const Dims& steps = call.list("steps", x.shape.size());
-  const Dims& shape = call.list("shape", x.shape.size());
+  const auto& [starts, steps, shape] = call.attributes.as<attr::Slice>();
+  expect_length("starts", starts.size(), x.shape.size());
+  expect_length("steps", steps.size(), x.shape.size());
+  expect_length("shape", shape.size(), x.shape.size());
   Definition result{{x.dtype, shape}, variables(shape)};
   Dims at;
   for (size_t i = 0; i < shape.size(); ++i) {
@@ -96,11 +98,11 @@ Definition define_slice(const Call& call) {
 
 }  // namespace
 
-const Primitive prim::sizes{"sizes", define_sizes};
-const Primitive prim::iota{"iota", define_iota};
-const Primitive prim::reshape{"reshape", define_reshape};
-const Primitive prim::transpose{"transpose", define_transpose};
-const Primitive prim::slice{"slice", define_slice};
+const Primitive prim::sizes{"sizes", define_sizes, attr::Sizes{}};
+const Primitive prim::iota{"iota", define_iota, attr::Iota{}};
+const Primitive prim::reshape{"reshape", define_reshape, attr::Shape{}};
+const Primitive prim::transpose{"transpose", define_transpose, attr::Transpose{}};
+const Primitive prim::slice{"slice", define_slice, attr::Slice{}};
 
 namespace ops {
 
@@ -128,15 +130,17 @@ Value scalar_like(Value like, double value) {
 }
 
 Value sizes(Graph& graph, const Dims& values, const Dims& shape) {
-  return graph.add(prim::sizes, {}, {{"values", values}, {"shape", shape}});
+  const std::optional<Integers> extents = constants(shape);
+  if (!extents) fail("shape must be constant, but is {}", to_text(shape));
+  return graph.add(prim::sizes, {}, attr::Sizes{values, *extents});
 }
 
 Value iota(Graph& graph, const Dim& length) {
-  return graph.add(prim::iota, {}, {{"length", {length}}});
+  return graph.add(prim::iota, {}, attr::Iota{length});
 }
 
 Value reshape(Value x, const Dims& shape) {
-  return x.shape() == shape ? x : x.graph().add(prim::reshape, {x}, {{"shape", shape}});
+  return x.shape() == shape ? x : x.graph().add(prim::reshape, {x}, attr::Shape{shape});
 }
 
 Value transpose(Value x, const Axes& order) {
@@ -144,12 +148,12 @@ Value transpose(Value x, const Axes& order) {
   for (const int64_t axis : order) axes.push_back(checked_axis(axis, x.rank()));
   const bool rising = std::ranges::adjacent_find(axes, std::greater_equal()) == axes.end();
   if (rising && std::ssize(axes) == x.rank()) return x;
-  return x.graph().add(prim::transpose, {x}, {{"order", to_dims(axes)}});
+  return x.graph().add(prim::transpose, {x}, attr::Transpose{axes});
 }
 
 Value slice(Value x, const Dims& starts, const Dims& steps, const Dims& shape) {
   if (shape == x.shape() && starts == Dims(x.rank(), 0) && steps == Dims(x.rank(), 1)) return x;
-  return x.graph().add(prim::slice, {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
+  return x.graph().add(prim::slice, {x}, attr::Slice{starts, steps, shape});
 }
 
 Value conform(Value x, const Dims& shape, const std::string& what) {

@@ -65,12 +65,10 @@ WinogradAxis::Matrix WinogradAxis::weights() const {
   return rows;
 }
 
-std::vector<WinogradAxis> winograd_axes(const Attributes& attributes) {
+std::vector<WinogradAxis> winograd_axes(const attr::Conv& conv) {
   std::vector<WinogradAxis> axes;
-  if (const auto outputs = attributes.find("winograd"); outputs != attributes.end()) {
-    for (const Dim& count : outputs->second)
-      axes.push_back({count.value(), attributes.at("size")[axes.size()].value()});
-  }
+  for (const int64_t outputs : conv.winograd.value_or(Integers()))
+    axes.push_back({outputs, conv.window.size[axes.size()].value()});
   return axes;
 }
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "ir/graph/graph.h"
+#include "ir/primitives/attributes.h"
 
 namespace trivet {
 
@@ -30,6 +30,6 @@ struct WinogradAxis {
 
 /// One for each spatial axis of a convolution whose weights are transformed. Otherwise none. Such
 /// weights are [points + taps, in, out]: the plain ones follow, for the tiles that need them.
-std::vector<WinogradAxis> winograd_axes(const Attributes& attributes);
+std::vector<WinogradAxis> winograd_axes(const attr::Conv& conv);
 
 }  // namespace trivet

@@ -59,16 +59,17 @@ class GraphInterpreter {
   Tensors run_node(const Node& node, const Tensors& operands) {
     if (node.is(prim::branch)) return run_branch(node, operands);
     if (node.is(prim::loop)) return run_loop(node, operands);
-    if (node.is(prim::result)) return {operands[node.integers("index")[0]]};
+    if (node.is(prim::result)) return {operands[node.as<attr::Result>().index]};
     if (!node.is(prim::read_size)) return {interpret(node, operands, sizes_, for_each_)};
-    const Scalar element = read_element(operands[0], node.integers("position")[0]);
-    const double count = convert(element, DType::F64).real * (node.list("sign")[0] == 1 ? 1 : -1);
-    set(node.list("defines")[0], static_cast<int64_t>(std::clamp<double>(count, 0, max_dim)));
+    const Scalar element = read_element(operands[0], node.as<attr::ReadSize>().position);
+    const double count =
+        convert(element, DType::F64).real * (node.as<attr::ReadSize>().sign == 1 ? 1 : -1);
+    set(node.defines()[0], static_cast<int64_t>(std::clamp<double>(count, 0, max_dim)));
     return {};
   }
 
   Tensors run_branch(const Node& node, const Tensors& operands) {
-    const bool taken = value(node.list("condition")[0]) > 0;
+    const bool taken = value(node.as<attr::Branch>().condition) > 0;
     const Graph& region = *node.regions[taken ? 0 : 1];
     const auto first = taken ? operands.begin() : operands.end() - std::ssize(region.inputs());
     Tensors results = run(region, {first, first + std::ssize(region.inputs())});
@@ -80,16 +81,16 @@ class GraphInterpreter {
 
   Tensors run_loop(const Node& node, Tensors operands) {
     const std::vector<TensorType>& types = node.definition->results;
-    const size_t carried = node.integers("carried")[0];
-    for (const Dim& symbol : node.list("defines")) set(symbol, 0);
+    const size_t carried = node.as<attr::Loop>().carried;
+    for (const Dim& symbol : node.defines()) set(symbol, 0);
     std::vector<Tensors> rows(types.size());
     bool again = true;
     for (int64_t done = 0;; ++done) {
-      set(node.list("defines")[0], done);
+      set(node.defines()[0], done);
       for (size_t i = 0; i < carried; ++i) take_dims(node, types[i].shape, operands[i]);
-      if (!again || done >= value(node.list("count")[0])) break;
+      if (!again || done >= value(node.as<attr::Loop>().count)) break;
       const Tensors results = run(*node.regions[0], operands);
-      again = value(node.list("again")[0]) > 0;
+      again = value(node.as<attr::Loop>().again) > 0;
       for (const DimRule& rule : row_rules(node)) enforce({rule, node.source});
       std::copy_n(results.begin(), carried, operands.begin());
       for (size_t i = carried; i < results.size(); ++i) {

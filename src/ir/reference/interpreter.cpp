@@ -160,7 +160,7 @@ Tensor interpret(const Node& node, const std::vector<Tensor>& operands, const Bi
 
 bool is_small_and_static(const Node& node) {
   if (node.role == Role::Leaf) return false;
-  for (const auto& [name, values] : node.attributes) {
+  for (const auto& [name, values] : node.attributes.written()) {
     if (!constants(values)) return false;
   }
   Dim work = product(node.definition->type.shape);

@@ -40,7 +40,7 @@ std::shared_ptr<const Graph> finish(Graph& graph, const Values& outputs) {
 Values results_of(Value node) {
   Values results;
   for (int64_t i = 0; i < std::ssize(node->definition->results); ++i) {
-    results.push_back(node.graph().add(prim::result, {node}, {{"index", {i}}}));
+    results.push_back(node.graph().add(prim::result, {node}, attr::Result{i}));
   }
   return results;
 }
@@ -82,7 +82,7 @@ class LoopSizes {
   Dims outside(Dims shape, const Graph& body) {
     Dims inner = defined_;
     for (const Node& node : body.nodes()) {
-      if (node.is_control()) inner = join(inner, node.list("defines"));
+      if (node.is_control()) inner = join(inner, node.defines());
     }
     for (Dim& size : shape) {
       const std::set<std::string> used = dim_names({size});
@@ -153,9 +153,8 @@ Values branch(Value condition, const BranchBody& then, const BranchBody& otherwi
       shapes.push_back(same ? a.dim(axis) : defined.emplace_back(graph.new_dim()));
     }
   }
-  return results_of(graph.add(prim::branch, operands,
-                              {{"condition", {test}}, {"shapes", shapes}, {"defines", defined}},
-                              regions));
+  return results_of(
+      graph.add(prim::branch, operands, attr::Branch{test, shapes, defined}, regions));
 }
 
 Values loop(Graph& graph, const Dim& count, const Values& state, const LoopBody& body) {
@@ -178,11 +177,7 @@ Values loop(Graph& graph, const Dim& count, const Values& state, const LoopBody&
       shapes = join(join(shapes, {length}), sizes.outside(row.shape(), inner));
     }
     return results_of(graph.add(prim::loop, joined(state, region.captured()),
-                                {{"carried", {std::ssize(state)}},
-                                 {"count", {most}},
-                                 {"again", {again}},
-                                 {"shapes", shapes},
-                                 {"defines", sizes.defined()}},
+                                attr::Loop{std::ssize(state), most, again, shapes, sizes.defined()},
                                 {finish(inner, joined(next.state, next.rows))}));
   }
 }

@@ -60,8 +60,7 @@ class Reader {
     if (!is_new) return part->second;
     Graph& graph = element.x.graph();
     part->second = graph.new_dim();
-    graph.add(prim::read_size, {element.x},
-              {{"position", {element.position}}, {"sign", {sign}}, {"defines", {part->second}}});
+    graph.add(prim::read_size, {element.x}, attr::ReadSize{element.position, sign, part->second});
     return part->second;
   }
 
@@ -74,8 +73,8 @@ class Reader {
     for (size_t id = x->id; is_new && id < x.graph().nodes().size(); ++id) {
       const Node& node = x.graph().nodes()[id];
       if (!node.is(prim::read_size) || node.operands[0] != x) continue;
-      found->second.try_emplace({node.list("position")[0].value(), node.list("sign")[0].value()},
-                                node.list("defines")[0]);
+      const auto& [position, sign, defined] = node.as<attr::ReadSize>();
+      found->second.try_emplace({position, sign}, defined);
     }
     return found->second;
   }

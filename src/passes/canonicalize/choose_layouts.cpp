@@ -12,7 +12,7 @@ namespace {
 /// Whether the node is a gather that picks along one axis, and leaves the others in place.
 bool picks_along_one_axis(const Node& node) {
   if (!node.is(prim::gather) || node.operands.size() != 2) return false;
-  const ops::Axes axes = node.integers("axes");
+  const ops::Axes axes = node.as<attr::Axes>().axes;
   for (int64_t axis = 0; axis < std::ssize(axes); ++axis) {
     if (axes[axis] != axis && axes[axis] != -1) return false;
   }
@@ -28,22 +28,19 @@ bool commutes_with_transpose(const Node& node) {
 
 /// The attributes for operands that have not yet been transposed by `order`.
 Attributes untransposed(const Node& node, const ops::Axes& order) {
-  Attributes attributes = node.attributes;
-  if (node.is(prim::gather)) {
-    for (size_t i = 0; i < order.size(); ++i) {
-      attributes["axes"][order[i]] = node.list("axes")[i] == -1 ? -1 : order[i];
-    }
-    return attributes;
-  }
-  for (auto& [name, values] : attributes) {
-    if (name != "axis" && name != "axes") {
-      if (values.size() == order.size()) values = permute(values, inverse_order(order));
-      continue;
-    }
-    for (Dim& axis : values) axis = order[axis.value()];
-    std::ranges::sort(values, {}, &Dim::value);
-  }
-  return attributes;
+  const auto back = [&](const Dims& dims) { return permute(dims, inverse_order(order)); };
+  if (node.is(prim::broadcast)) return attr::Shape{back(node.as<attr::Shape>().shape)};
+  if (node.is(prim::concat)) return attr::Concat{order[node.as<attr::Concat>().axis]};
+  if (const auto* pad = node.attributes.find<attr::Pad>())
+    return attr::Pad{back(pad->before), back(pad->after)};
+  if (const auto* slice = node.attributes.find<attr::Slice>())
+    return attr::Slice{back(slice->starts), back(slice->steps), back(slice->shape)};
+  if (node.role == Role::Elementwise) return {};
+  ops::Axes axes = node.as<attr::Axes>().axes;
+  for (int64_t& axis : axes) axis = axis == -1 ? -1 : order[axis];
+  if (node.is(prim::gather)) return attr::Axes{permute(axes, inverse_order(order))};
+  std::ranges::sort(axes);
+  return attr::Axes{axes};
 }
 
 /// Neighbouring axes of a reshape's operand, and the axes of its result that have their elements.
@@ -69,7 +66,7 @@ std::optional<Run> next_run(const Dims& from, const Dims& to, int64_t i, int64_t
 
 /// The runs of a reshape of `transposed`, in the order that they had before that transpose.
 std::vector<Run> untransposed_runs(Value transposed, const Dims& shape) {
-  const ops::Axes order = transposed->integers("order");
+  const ops::Axes order = transposed->as<attr::Transpose>().order;
   std::multimap<int64_t, Run> by_place;
   int64_t place = 0;  // A new axis of 1 stays behind the run before it.
   for (int64_t i = 0, j = 0; i < transposed.rank() || j < std::ssize(shape);) {
@@ -93,17 +90,18 @@ class TransposeSinker {
       return image(out.copy(node, operands));
     if (continues_image(node, operands)) return image(out.copy(node, operands));
     if (node.is(prim::transpose) && is_transposed_image(operands[0])) {
-      return ops::transpose(operands[0]->operands[0],
-                            permute(operands[0]->integers("order"), node.integers("order")));
+      return ops::transpose(
+          operands[0]->operands[0],
+          permute(operands[0]->as<attr::Transpose>().order, node.as<attr::Transpose>().order));
     }
     if (node.is(prim::reshape) && is_transposed_image(operands[0]))
-      return reshape_first(operands[0], node.list("shape"));
+      return reshape_first(operands[0], node.as<attr::Shape>().shape);
     if (!commutes_with_transpose(node)) return {};
     const auto found = std::ranges::find_if(operands, [&](Value operand) {
       return is_transposed_image(operand) && operand.rank() == Value(&node).rank();
     });
     if (found == operands.end()) return {};
-    const ops::Axes order = (*found)->integers("order");
+    const ops::Axes order = (*found)->as<attr::Transpose>().order;
     Values moved;
     for (const Value operand : operands) {
       moved.push_back(operand.rank() == 0 ? operand
@@ -134,7 +132,8 @@ class TransposeSinker {
   bool continues_image(const Node& node, const Values& operands) const {
     if (operands.empty() || !images_.contains(operands[0]->id) || node.is(prim::matmul))
       return false;
-    return !node.is(prim::transpose) || node.list("order").back() == operands[0].rank() - 1;
+    return !node.is(prim::transpose) ||
+           node.as<attr::Transpose>().order.back() == operands[0].rank() - 1;
   }
 
   Value image(Value x) {

@@ -12,7 +12,7 @@ constexpr int64_t max_compared_elements = 16;
 std::string key_of(const Node& node, const Values& operands) {
   std::string key = node.primitive->name;
   for (const Value operand : operands) key += fmt::format(" {}", operand->id);
-  for (const auto& [name, values] : node.attributes) key += " " + name + to_text(values);
+  for (const WrittenAttribute& each : node.attributes.written()) key += " " + to_text(each);
   if (node.is(prim::constant)) {
     const Tensor value = node.constant.load();
     key += to_text(node.definition->type);

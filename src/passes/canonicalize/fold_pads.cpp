@@ -29,15 +29,18 @@ Value fold_pad(Graph& out, const Node& node, Values operands) {
   const bool transposed = operands[0]->is(prim::transpose);
   const Value pad = transposed ? operands[0]->operands[0] : operands[0];
   if (!pad->is(prim::pad) || !is_neutral(node, pad->operands[1])) return {};
-  const ops::Axes order = transposed ? operands[0]->integers("order") : axis_range(0, pad.rank());
-  Attributes attributes = node.attributes;
-  for (const char* side : {"before", "after"}) {
-    const Dims amounts = permute(pad->list(side), order);
-    if (!widens_space(amounts)) return {};
-    for (size_t axis = 1; Dim& own : attributes[side]) own = own + amounts[axis++];
+  const ops::Axes order =
+      transposed ? operands[0]->as<attr::Transpose>().order : axis_range(0, pad.rank());
+  const Dims before = permute(pad->as<attr::Pad>().before, order);
+  const Dims after = permute(pad->as<attr::Pad>().after, order);
+  if (!widens_space(before) || !widens_space(after)) return {};
+  Window window = Window::of(node);
+  for (size_t axis = 0; axis < window.size.size(); ++axis) {
+    window.before[axis] = window.before[axis] + before[axis + 1];
+    window.after[axis] = window.after[axis] + after[axis + 1];
   }
   operands[0] = ops::transpose(pad->operands[0], order);
-  return out.add(*node.primitive, operands, attributes);
+  return out.add(*node.primitive, operands, window.in(node));
 }
 
 }  // namespace

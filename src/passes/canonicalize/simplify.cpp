@@ -21,7 +21,7 @@ Value reshape(Value x, const Dims& shape) {
 
 Value transpose(Value x, const ops::Axes& order) {
   if (x->is(prim::transpose))
-    return transpose(x->operands[0], permute(x->integers("order"), order));
+    return transpose(x->operands[0], permute(x->as<attr::Transpose>().order, order));
   const Dims shape = permute(x.shape(), order);
   if (x->is(prim::broadcast)) {
     return ops::broadcast_to(transpose(with_rank(x->operands[0], x.rank()), order), shape);
@@ -118,9 +118,9 @@ bool undoes_upcast(const Node& node, Value x) {
 }
 
 Value simplify_node(Graph& out, const Node& node, const Values& operands) {
-  if (node.is(prim::reshape)) return reshape(operands[0], node.list("shape"));
-  if (node.is(prim::transpose)) return transpose(operands[0], node.integers("order"));
-  if (node.is(prim::broadcast)) return broadcast(operands[0], node.list("shape"));
+  if (node.is(prim::reshape)) return reshape(operands[0], node.as<attr::Shape>().shape);
+  if (node.is(prim::transpose)) return transpose(operands[0], node.as<attr::Transpose>().order);
+  if (node.is(prim::broadcast)) return broadcast(operands[0], node.as<attr::Shape>().shape);
   if (node.role != Role::Elementwise) return {};
   if (undoes_upcast(node, operands[0])) return operands[0]->operands[0];
   const std::optional<Op> op = elementwise_op(node);

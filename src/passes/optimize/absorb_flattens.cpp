@@ -12,7 +12,7 @@ namespace {
 ops::Axes order_in_a_row(Value rows) {
   if (!rows->is(prim::reshape) || !rows->operands[0]->is(prim::transpose)) return {};
   const Value transposed = rows->operands[0];
-  ops::Axes order = transposed->integers("order");
+  ops::Axes order = transposed->as<attr::Transpose>().order;
   int64_t kept = 0;
   while (kept < transposed.rank() && order[kept] == kept &&
          product(part(transposed.shape(), kept)) != rows.dim(-1))

@@ -26,15 +26,16 @@ std::optional<Constant> stream(const Node& node, const Values& operands) {
   if (operands.size() != 1 || !operands[0]->is(prim::constant)) return std::nullopt;
   const Constant& x = operands[0]->constant;
   const auto shape = constants(node.definition->type.shape);
-  if (node.is(prim::transpose)) return x.transposed(node.integers("order"));
+  if (node.is(prim::transpose)) return x.transposed(node.as<attr::Transpose>().order);
   if (node.is(prim::reshape) && shape) return x.reshaped(*shape);
   if (node.is(prim::slice) && shape) {
-    const auto starts = constants(node.list("starts"));
-    const auto steps = constants(node.list("steps"));
+    const auto starts = constants(node.as<attr::Slice>().starts);
+    const auto steps = constants(node.as<attr::Slice>().steps);
     if (starts && steps) return x.sliced(*starts, *steps, *shape);
   }
   if (node.is(prim::pack) && compute_type(x.dtype()) == DType::F32) {
-    return x.packed(node.integers("groups")[0], node.integers("width")[0]);
+    const auto [groups, width] = node.as<attr::Pack>();
+    return x.packed(groups, width);
   }
   return std::nullopt;
 }
@@ -60,7 +61,7 @@ std::optional<Constant> stream_concat(const Node& node, const Values& operands, 
     if (!operand->is(prim::constant)) return std::nullopt;
     parts.push_back(operand->constant);
   }
-  const int64_t axis = node.integers("axis")[0];
+  const int64_t axis = node.as<attr::Concat>().axis;
   const int64_t runs = product(part(type.shape, 0, axis)).value();
   const size_t row_bytes = product(part(type.shape, axis)).value() * size_of(type.dtype);
   const Constant joined(type.dtype, *constants(type.shape),

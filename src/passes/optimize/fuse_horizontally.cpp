@@ -143,8 +143,8 @@ class HorizontalFuser {
     shape[1] = columns / shape.back();
     Value& weights = weights_[weight_ids(family)];
     if (!weights) weights = out.constant(in_a_row(std::move(panels), shape));
-    Attributes attributes = family[0].product->attributes;
-    attributes["columns"] = {columns};
+    attr::Matmul attributes = family[0].product->as<attr::Matmul>();
+    attributes.packing.columns = columns;
     Value all = out.add(prim::matmul, {input, weights}, std::move(attributes));
     if (std::ranges::any_of(family, [](const Dense& dense) { return bool(dense.bias); }))
       all = all + out.constant(in_a_row(std::move(biases), {columns}));

@@ -39,7 +39,7 @@ bool keeps_columns(const Node& node) {
   if (node.is(prim::concat)) return true;
   if (node.is(prim::transpose)) return shows_whole_rows(node);
   if (node.is(prim::slice))
-    return shows_whole_rows(node) && node.list("steps") == Dims(x.rank(), 1);
+    return shows_whole_rows(node) && node.as<attr::Slice>().steps == Dims(x.rank(), 1);
   if (!node.is(prim::reshape) || node.operands[0].rank() == 0) return false;
   const Dim& longer = node.operands[0].dim(-1);
   return longer.is_constant() && longer % x.dim(-1) == 0;
@@ -111,7 +111,7 @@ class Hoister {
     while (!open.empty()) {
       const auto [x, columns] = open.back();
       open.pop_back();
-      const bool side_by_side = x->is(prim::concat) && x->list("axis")[0] == x.rank() - 1;
+      const bool side_by_side = x->is(prim::concat) && x->as<attr::Concat>().axis == x.rank() - 1;
       size_t column = 0;
       for (const Value operand : x->operands) {
         const bool fits = is_layer_[operand->id] || keeps_columns(*operand);

@@ -30,11 +30,11 @@ Dim gain_by_pooling_first(const Node& pool, Value conv) {
   const Dim pixels = product(part(pool.operands[0].shape(), 1, -1));
   const Dim pooled = product(part(Value(&pool).shape(), 1, -1));
   const bool is_known = pixels.is_constant() && pooled.is_constant() && pooled != 0;
-  const Dim shrinking = is_known ? pixels / pooled : product(pool.list("strides"));
+  const Dim shrinking = is_known ? pixels / pooled : product(Window::of(pool).strides);
   const Dim& in = conv->operands[0].dim(-1);
   const Dim& out = conv.dim(-1);
-  return (shrinking - 1) * (in / conv->list("groups")[0]) * out +
-         cost_of_a_tap * product(pool.list("size")) * (out - in);
+  return (shrinking - 1) * (in / conv->as<attr::Conv>().groups) * out +
+         cost_of_a_tap * product(Window::of(pool).size) * (out - in);
 }
 
 /// An infinite weight times a sum is infinite, where the sum of the matmuls may be a NaN.
@@ -64,7 +64,8 @@ class PoolMover {
   /// the division after it would need a kernel.
   Value pool_parts(Graph& out, const Node& pool) const {
     const Value x = pool.operands[0];
-    if (!x->is(prim::concat) || x->list("axis")[0] != x.rank() - 1 || uses_[x->id] != 1) return {};
+    if (!x->is(prim::concat) || x->as<attr::Concat>().axis != x.rank() - 1 || uses_[x->id] != 1)
+      return {};
     Values parts;
     for (const Value part : x->operands) {
       if (!is_layer_[part->id] || uses_[part->id] != 1) return {};
@@ -84,7 +85,7 @@ class PoolMover {
     if (has_bias && !is_unpadded(Window::of(pool))) return {};
     if (!proves_le(1, gain_by_pooling_first(pool, conv)) || !has_finite_weights(*conv)) return {};
     // A sum of huge inputs could overflow before the weights shrink it. A power of two is exact.
-    const int64_t taps = product(pool.list("size")).value();
+    const int64_t taps = product(Window::of(pool).size).value();
     const auto room = static_cast<double>(std::bit_ceil<uint64_t>(taps));
     const Value pooled = out.copy(pool, {made(conv->operands[0]) * (1 / room)});
     out.set_source(conv->source);

@@ -51,7 +51,8 @@ Dims each(const Part& spans, Dim Span::* field) {
 
 /// What a slice takes along an axis.
 Span span_of(const Node& slice, size_t axis) {
-  return {slice.list("starts")[axis], slice.list("steps")[axis], Value(&slice).dim(axis)};
+  return {slice.as<attr::Slice>().starts[axis], slice.as<attr::Slice>().steps[axis],
+          Value(&slice).dim(axis)};
 }
 
 /// An axis of one of a node's operands.
@@ -112,7 +113,7 @@ class CutFinder {
     for (const DimCheck& check : graph.checks()) conditions_.insert(check.rule.condition);
     for (const Node& node : graph.nodes()) {
       if (!node.is_control()) continue;
-      for (const std::string& name : dim_names(node.list("defines"))) definers_[name] = node.id;
+      for (const std::string& name : dim_names(node.defines())) definers_[name] = node.id;
     }
   }
 
@@ -191,8 +192,8 @@ class CutFinder {
   /// A window of one tap passes its stride on as a slice of its input, and any other takes the step
   /// of its users as a longer stride. Returns whether a stride has changed.
   bool cut_window(const Node& node, Cut& cut) const {
-    cut.strides = node.list("strides");
-    if (!winograd_axes(node.attributes).empty()) return false;
+    cut.strides = Window::of(node).strides;
+    if (node.is(prim::conv) && node.as<attr::Conv>().winograd) return false;
     Window window = Window::of(node);
     const Dims space = part(node.operands[0].shape(), 1, -1);
     for (size_t i = 0; i < space.size(); ++i) {
@@ -212,7 +213,7 @@ class CutFinder {
       }
     }
     cut.strides = window.strides;
-    return cut.strides != node.list("strides");
+    return cut.strides != Window::of(node).strides;
   }
 
   const Graph& graph_;
@@ -246,9 +247,9 @@ class Cutter {
     if (node.is(prim::reshape)) return ops::reshape(operands[0], shape);
     if (node.is(prim::broadcast)) return ops::broadcast_to(operands[0], shape);
     if (!has_window(node)) return out.copy(node, operands);
-    Attributes attributes = node.attributes;
-    attributes["strides"] = cut.strides;
-    return out.add(*node.primitive, operands, attributes);
+    Window window = Window::of(node);
+    window.strides = cut.strides;
+    return out.add(*node.primitive, operands, window.in(node));
   }
 
   /// `spans` of the old `node`, whose whole copy is `x`.

@@ -21,8 +21,8 @@ Dims chosen_form(const Dims& image, const Window& taps, int64_t out, int level =
   Net net;
   net.output(convolve(net, net.input(image), taps, out));
   const Lowered lowered = lower_for_avx2(net, level);
-  const Attributes& attributes = lowered.graph.outputs()[0].value->attributes;
-  return attributes.contains("winograd") ? attributes.at("winograd") : Dims();
+  const auto& conv = lowered.graph.outputs()[0].value->as<attr::Conv>();
+  return to_dims(conv.winograd.value_or(Integers()));
 }
 
 Window same_size(int height, int width) {
@@ -49,7 +49,7 @@ TEST(Winograd, IsDefinedAsTheConvolutionThatItReplaces) {
     Net net;
     net.output(convolve(net, net.input({1, Dim::symbol("h"), Dim::symbol("w"), 48}), taps, 48));
     const Lowered lowered = lower_for_avx2(net);
-    ASSERT_TRUE(lowered.graph.outputs()[0].value->attributes.contains("winograd"));
+    ASSERT_TRUE(lowered.graph.outputs()[0].value->as<attr::Conv>().winograd);
     const auto inputs = net.sample_inputs({{Dim::symbol("h"), 1}, {Dim::symbol("w"), 2}});
     EXPECT_TRUE(
         agree(interpret(lowered.graph, inputs)[0], interpret(net.graph, inputs)[0], rounding));
@@ -126,8 +126,8 @@ TEST(Convolution, JoinsGroupsThatAreNarrowerThanAVector) {
   check_static(grouped, {{8, 4, 4}, {6, 3, 2}}, {.kernel = "gemm"});
   Net net;
   net.output(grouped(net, {6, 3, 2}));
-  EXPECT_EQ(lower_for_avx2(net).graph.outputs()[0].value->list("groups"), Dims{2});
-  EXPECT_EQ(lower_for_avx2(net, 2).graph.outputs()[0].value->list("groups"), Dims{6});
+  EXPECT_EQ(lower_for_avx2(net).graph.outputs()[0].value->as<attr::Conv>().groups, 2);
+  EXPECT_EQ(lower_for_avx2(net, 2).graph.outputs()[0].value->as<attr::Conv>().groups, 6);
 }
 
 /// A convolution of a 13x14 image in which a few elements are `outlier`. A third of the weights are

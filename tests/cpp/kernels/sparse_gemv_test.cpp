@@ -25,7 +25,7 @@ bool is_sparse(const char* target, const Dim& rows, int64_t depth, bool rectifie
   const Value x = net.input({rows, depth});
   net.output(dense(net, rectified ? ops::relu(x) : x, 512));
   const Lowered lowered = lower(remove_dead_nodes(net.graph), find_target(target).value(), {level});
-  return lowered.graph.outputs()[0].value->attributes.contains("sparse");
+  return lowered.graph.outputs()[0].value->as<attr::Matmul>().sparse.has_value();
 }
 
 TEST_F(SparseGemv, IsChosenForLargeWeightsAfterARelu) {

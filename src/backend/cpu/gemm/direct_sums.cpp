@@ -40,11 +40,11 @@ loop::Value sees_only_zeros(KernelBuilder& b, const Gemm& gemm, const Dims& item
   const Dims position = read_back(b, gemm, pixel);
   const Dim channels = gemm.k / gemm.points;
   const loop::Value all = b.variable(b.constant(make_scalar(DType::Bool, 1), lanes));
-  b.loops(conv.list("size"), [&](const Dims& tap) {
+  b.loops(Window::of(conv).size, [&](const Dims& tap) {
     Dims source;
     for (size_t i = 0; i < tap.size(); ++i)
-      source.push_back(position[i + 1] + tap[i] * conv.list("dilations")[i] -
-                       conv.list("before")[i]);
+      source.push_back(position[i + 1] + tap[i] * Window::of(conv).dilations[i] -
+                       Window::of(conv).before[i]);
     b.when_holds(gemm.margin(source), [&] {
       b.for_vectors(gemm.group(item) * channels, channels, channels, lanes,
                     [&](const Dim& channel, const Lanes& own) {

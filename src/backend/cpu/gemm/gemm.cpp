@@ -422,7 +422,7 @@ class GemmKernel {
 };
 
 bool is_sparse(const Gemm& gemm) {
-  return !gemm.is_conv() && gemm.is_packed() && gemm.anchor->attributes.contains("sparse");
+  return !gemm.is_conv() && gemm.is_packed() && gemm.anchor->as<attr::Matmul>().sparse;
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ using Vectors = std::vector<loop::Value>;
 
 Outliers::Outliers(KernelBuilder& b, const Gemm& gemm, const Dim& tiles, int lanes)
     : b_(b),
-      is_pruned_(gemm.anchor->attributes.contains("pruned")),
+      is_pruned_(gemm.anchor->as<attr::Conv>().pruned),
       lines_(gemm.winograd[0].points()),
       columns_(gemm.winograd[1].points()),
       ring_length_(std::bit_ceil<uint64_t>(columns_)),

@@ -74,7 +74,7 @@ Vectors transform_output(loop::Builder& b, const WinogradAxis& axis, const Vecto
 /// of their own, and the tiles cover one such image after another.
 struct Span {
   Span(const Gemm& gemm, const Dims& tile, int axis)
-      : step(gemm.anchor->list("dilations")[axis]), number(tile[axis + 1]) {
+      : step(Window::of(*gemm.anchor).dilations[axis]), number(tile[axis + 1]) {
     if (step != 1) {
       const Dim per_image = gemm.m.end()[axis - 2] / step;
       first = number / per_image;
@@ -156,7 +156,7 @@ class WinogradTiles : public ALoader {
 
   void transform_down(const Dims& tile, const Dim& column) {
     const Value input = gemm_.input();
-    const Dims& before = gemm_.anchor->list("before");
+    const Dims& before = Window::of(*gemm_.anchor).before;
     const Span down(gemm_, tile, 0);
     const Span across(gemm_, tile, 1);
     const Dim x = across.first + column * across.step - before[1];

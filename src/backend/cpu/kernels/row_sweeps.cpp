@@ -14,7 +14,7 @@ RowSweeps::RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare)
       prepare_(std::move(prepare)),
       reductions_(b.group().nodes_of(Role::Reduction)) {
   shape_ = reductions_[0]->operands[0].shape();
-  axes_ = reductions_[0]->integers("axes");
+  axes_ = reductions_[0]->as<attr::Axes>().axes;
   for (int64_t axis = 0; axis < std::ssize(shape_); ++axis) {
     if (shape_[axis] != 1) vector_axis_ = axis;
   }

@@ -14,7 +14,7 @@ constexpr int64_t strip_width = 256;
 class LineKernel {
  public:
   LineKernel(KernelBuilder& b, const Target& target, Value anchor)
-      : b_(b), lanes_(target.lanes), anchor_(anchor), axis_(anchor->integers("axis")[0]) {
+      : b_(b), lanes_(target.lanes), anchor_(anchor), axis_(anchor->as<attr::Axis>().axis) {
     for (int64_t axis = axis_ + 1; axis < anchor.rank(); ++axis) {
       if (anchor.dim(axis) != 1) across_ = axis;
     }

@@ -8,6 +8,7 @@
 #include "backend/evaluator.h"
 #include "backend/sort_key.h"
 #include "ir/expr/shape.h"
+#include "ir/primitives/attributes.h"
 
 namespace trivet::cpu {
 namespace {
@@ -20,9 +21,9 @@ class SortKernel {
   SortKernel(KernelBuilder& b, Value anchor)
       : b_(b),
         anchor_(anchor),
-        axis_(anchor->integers("axis")[0]),
+        axis_(anchor->as<attr::Sort>().axis),
         length_(anchor.dim(axis_)),
-        limit_(anchor->list("limit")[0]),
+        limit_(anchor->as<attr::Sort>().limit),
         capacity_(min(length_, 2 * limit_ + spare_entries)),
         // Each pass merges from one half into the other, and looks one entry past a run's end.
         keys_(b.scratch(DType::I64, 2 * capacity_ + 1)),

@@ -4,7 +4,7 @@
 
 #include "ir/expr/shape.h"
 #include "ir/primitives/builder.h"
-#include "ir/primitives/winograd.h"
+#include "ir/primitives/primitives.h"
 #include "passes/analysis/estimates.h"
 #include "passes/analysis/patterns.h"
 
@@ -20,7 +20,7 @@ constexpr int64_t pixels_of_one_block = 256;
 /// positions meets a pixel.
 bool is_small_window(Value x) {
   const bool is_depthwise = x->is(prim::conv) && !has_packed_weights(*x) &&
-                            x->list("groups")[0] == x.dim(-1) &&
+                            x.dim(-1) == x->as<attr::Conv>().groups &&
                             x->operands[0].dim(-1) == x.dim(-1);
   if ((!is_pool(*x) && !is_depthwise) || x.rank() != 4 || x.dtype() != DType::F32) return false;
   const Window window = Window::of(*x);
@@ -48,10 +48,10 @@ Value anchor_before(Value x, const Materialised& materialised) {
 }
 
 bool pays(Value first, Value second) {
-  const bool is_winograd = !winograd_axes(first->attributes).empty();
-  if (is_winograd && first->list("dilations") != Dims(2, 1))
+  const bool is_winograd = first->as<attr::Conv>().winograd.has_value();
+  if (is_winograd && Window::of(*first).dilations != Dims(2, 1))
     return false;  // Its tiles make no bands.
-  if (proves_le(second->list("size")[0], second->list("strides")[0])) return true;
+  if (proves_le(Window::of(*second).size[0], Window::of(*second).strides[0])) return true;
   if (is_winograd) return false;
   const std::vector<int64_t> shape = typical_shape(first);
   const int64_t depth = product(first->definition->body->extents).value();
@@ -68,7 +68,7 @@ void chain_windows(const Graph& graph, Materialised& materialised) {
     if (!materialised.contains(image->id) || uses[image->id] != 1) continue;
     const Value first = anchor_before(image, materialised);
     if (first && first->is(prim::conv) && has_packed_weights(*first) &&
-        first->list("groups")[0] == 1 && pays(first, Value(&node)))
+        first->as<attr::Conv>().groups == 1 && pays(first, Value(&node)))
       materialised.erase(image->id);
   }
 }

@@ -23,8 +23,8 @@ constexpr double bytes_per_cycle = 4;
 class Costs {
  public:
   Costs(const Node& conv, const Target& target)
-      : target_(target), dilations_(conv.integers("dilations")) {
-    const int64_t groups = conv.integers("groups")[0];
+      : target_(target), dilations_(*constants(Window::of(conv).dilations)) {
+    const int64_t groups = conv.as<attr::Conv>().groups;
     shape_ = typical_shape(Value(&conv));
     depth_ = conv.operands[1].dim(-2).value();
     const int64_t columns = shape_[3] / groups;
@@ -72,7 +72,7 @@ std::vector<Form> forms_for(int64_t height, int64_t width) {
 }
 
 std::optional<Form> cheapest_form(const Node& conv, const Target& target) {
-  const std::vector<int64_t> size = conv.integers("size");
+  const std::vector<int64_t> size = *constants(Window::of(conv).size);
   const Costs costs(conv, target);
   // A small gain is not worth the rounding, or the larger weights.
   double least = 0.9 * costs.direct(size[0] * size[1]);
@@ -117,9 +117,9 @@ Constant transformed(const Constant& weights, const Form& form) {
 bool is_eligible(const Node& node) {
   if (!node.is(prim::conv) || !is_gemm(node) || has_packed_weights(node)) return false;
   const Value weights = node.operands[1];
-  return node.list("strides") == Dims(2, 1) && weights->is(prim::constant) &&
+  return Window::of(node).strides == Dims(2, 1) && weights->is(prim::constant) &&
          weights.dtype() == DType::F32 && weights->constant.size() > 0 &&
-         winograd_axes(node.attributes).empty();
+         !node.as<attr::Conv>().winograd;
 }
 
 bool are_whole(const Constant& weights) {
@@ -153,10 +153,10 @@ Graph choose_winograd(const Graph& graph, const Target& target) {
     const auto& [down, across] = *form;
     Value& weights = made[{operands[1]->id, down.outputs, across.outputs}];
     if (!weights) weights = out.constant(transformed(operands[1]->constant, *form));
-    Attributes attributes = node.attributes;
-    attributes["winograd"] = {down.outputs, across.outputs};
-    if (are_pruned(operands[1]->constant)) attributes["pruned"] = {};
-    return out.add(prim::conv, {operands[0], weights}, std::move(attributes));
+    attr::Conv conv = node.as<attr::Conv>();
+    conv.winograd = {down.outputs, across.outputs};
+    conv.pruned = are_pruned(operands[1]->constant);
+    return out.add(prim::conv, {operands[0], weights}, std::move(conv));
   });
 }
 

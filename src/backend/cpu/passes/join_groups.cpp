@@ -32,21 +32,21 @@ Constant joined_weights(const Constant& weights, int64_t groups, int64_t factor)
 Graph join_groups(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
     if (!node.is(prim::conv) || !is_gemm(node) || has_packed_weights(node)) return {};
-    if (node.attributes.contains("joined") || node.attributes.contains("winograd")) return {};
+    attr::Conv conv = node.as<attr::Conv>();
+    if (conv.joined || conv.winograd) return {};
     const Value weights = operands[1];
     if (!weights->is(prim::constant) || weights.dtype() != DType::F32 ||
         weights->constant.size() == 0)
       return {};
-    const int64_t groups = node.integers("groups")[0];
+    const int64_t groups = conv.groups;
     int64_t factor = target.lanes / (weights.dim(-1).value() / groups);
     while (factor > 1 && groups % factor != 0) --factor;
     if (factor <= 1) return {};
-    Attributes attributes = node.attributes;
-    attributes["groups"] = {groups / factor};
-    attributes["joined"] = {factor};
+    conv.groups = groups / factor;
+    conv.joined = factor;
     return out.add(prim::conv,
                    {operands[0], out.constant(joined_weights(weights->constant, groups, factor))},
-                   std::move(attributes));
+                   std::move(conv));
   });
 }
 

@@ -51,7 +51,7 @@ Graph skip_zeros(const Graph& graph, const Target& target) {
     if (!width || !is_rectified(input)) return {};
     // Times a NaN or an infinity, even a zero counts.
     if (!std::isfinite(weights->constant.bound())) return {};
-    return out.add(prim::matmul, operands, {{"sparse", {*width}}});
+    return out.add(prim::matmul, operands, attr::Matmul{.sparse = width});
   });
 }
 

@@ -68,7 +68,7 @@ class ReduceKernel {
       lanes_ = lanes_for(b, rows_[vector_axis_]);
       rows_[vector_axis_] = rows_[vector_axis_] / lanes_;
     }
-    for (const int64_t axis : reductions_[0]->integers("axes")) {
+    for (const int64_t axis : reductions_[0]->as<attr::Axes>().axes) {
       std::swap(rows_[axis], items_[axis]);
       along_row_ = along_row_ || axis == vector_axis_;
     }

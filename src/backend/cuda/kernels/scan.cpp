@@ -6,11 +6,12 @@
 #include "backend/cuda/kernels/threads.h"
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
+#include "ir/primitives/attributes.h"
 
 namespace trivet::cuda {
 
 Dim emit_scan(KernelBuilder& b, Value anchor) {
-  const int64_t axis = anchor->integers("axis")[0];
+  const int64_t axis = anchor->as<attr::Axis>().axis;
   const Op op = anchor->definition->body->op;
   const DType wide = total_type(op, anchor.dtype());
   const Dim& length = anchor.dim(axis);

@@ -16,7 +16,7 @@ constexpr int64_t most_owners = 256;
 constexpr int64_t elements_per_owner = 16;
 
 void apply_update(KernelBuilder& b, Value anchor, Dims index, const Dim& owner, int owners) {
-  const int64_t axis = anchor->integers("axis")[0];
+  const int64_t axis = anchor->as<attr::Axis>().axis;
   Evaluator evaluator(b, {});
   loop::Value x = evaluator.value(anchor->operands[2], index);
   const loop::Value target = b.convert(evaluator.value(anchor->operands[1], index), DType::I64);
@@ -31,7 +31,7 @@ void apply_update(KernelBuilder& b, Value anchor, Dims index, const Dim& owner, 
 }  // namespace
 
 Dim emit_scatter(KernelBuilder& b, Value anchor) {
-  const int64_t axis = anchor->integers("axis")[0];
+  const int64_t axis = anchor->as<attr::Axis>().axis;
   const Value updates = anchor->operands[2];
   const auto owners = static_cast<int>(std::clamp<int64_t>(
       estimate(anchor.dim(axis), most_owners) / elements_per_owner, 1, most_owners));

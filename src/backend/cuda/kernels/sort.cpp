@@ -8,6 +8,7 @@
 #include "backend/evaluator.h"
 #include "backend/sort_key.h"
 #include "ir/expr/shape.h"
+#include "ir/primitives/attributes.h"
 #include "support/memory.h"
 
 namespace trivet::cuda {
@@ -22,7 +23,7 @@ class SortKernel {
   SortKernel(KernelBuilder& b, Value anchor)
       : b_(b),
         anchor_(anchor),
-        axis_(anchor->integers("axis")[0]),
+        axis_(anchor->as<attr::Sort>().axis),
         length_(anchor.dim(axis_)),
         threads_(static_cast<int>(
             std::min(round_up(estimate(length_, small_block), warp_size), largest_block))) {}
@@ -113,7 +114,7 @@ class SortKernel {
     b_.when(is_valid, [&] {
       index[axis_] = b_.bind(position, length_);
       Evaluator evaluator(b_, {});
-      evaluator.provide(anchor_, b_.index(min(place, anchor_->list("limit")[0])));
+      evaluator.provide(anchor_, b_.index(min(place, anchor_->as<attr::Sort>().limit)));
       evaluator.store_result(index);
     });
   }
