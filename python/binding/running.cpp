@@ -1,13 +1,11 @@
 #include "running.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <cstdint>
-#include <ctime>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "platform/process.h"
 
 namespace trivet::python {
 namespace {
@@ -17,25 +15,19 @@ namespace {
 class SignalPoll {
  public:
   void operator()() {
-    if (now_ms() < due_ms_) return;
+    if (coarse_milliseconds() < due_ms_) return;
     // Handlers run only on the main thread. Any other would wait for the GIL in vain.
-    if (syscall(SYS_gettid) == getpid()) {  // glibc 2.28 has no gettid.
+    if (is_main_thread()) {
       const nb::gil_scoped_acquire gil;
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     }
-    due_ms_ = now_ms() + interval_ms;
+    due_ms_ = coarse_milliseconds() + interval_ms;
   }
 
  private:
   static constexpr int64_t interval_ms = 100;
 
-  static int64_t now_ms() {
-    timespec time{};
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    return time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
-  }
-
-  int64_t due_ms_ = now_ms() + interval_ms;
+  int64_t due_ms_ = coarse_milliseconds() + interval_ms;
 };
 
 std::vector<Tensor> run_without_gil(const Model& model, const std::vector<Tensor>& inputs,

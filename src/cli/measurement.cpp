@@ -1,17 +1,11 @@
 #include "cli/measurement.h"
 
-#include <malloc.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <array>
-#include <csignal>
-#include <cstring>
 #include <new>
 
 #include "format/artifact.h"
+#include "platform/pages.h"
+#include "platform/process.h"
 #include "support/text.h"
 
 namespace trivet::cli {
@@ -22,13 +16,6 @@ struct Mailbox {
   Figures figures;
   std::array<char, 2048> error{};
 };
-
-std::shared_ptr<Mailbox> make_mailbox() {
-  void* memory =
-      mmap(nullptr, sizeof(Mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) throw std::bad_alloc();
-  return {new (memory) Mailbox, [](Mailbox* mailbox) { munmap(mailbox, sizeof(Mailbox)); }};
-}
 
 Measurement time_case(const Model& model, const SizeValues& dims,
                       const BenchmarkOptions& options) try {
@@ -56,24 +43,14 @@ Measurement measure(const Model& model, const SizeValues& dims, const BenchmarkO
     return time_case(open_artifact({model.bytes()}, {executor, device_name(device)}), dims,
                      options);
   }
-  const std::shared_ptr<Mailbox> mailbox = make_mailbox();
-  malloc_trim(0);                 // The child would inherit all that the compiler has freed.
-  std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, there would be no status to wait for.
-  const pid_t child = fork();
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);  // A signal that ends the command may reach only the parent.
+  const std::shared_ptr<std::byte> memory = allocate_shared_pages(sizeof(Mailbox));
+  auto* mailbox = new (memory.get()) Mailbox;
+  const std::string failure = run_in_child([&] {
     const auto [figures, error] = time_case(model, dims, options);
     mailbox->figures = figures;
     error.copy(mailbox->error.data(), mailbox->error.size() - 1);
-    _exit(0);
-  }
-  int status = 0;
-  if (child < 0 || waitpid(child, &status, 0) < 0) {
-    return {.error = fmt::format("cannot start a process: {}", std::strerror(errno))};
-  }
-  if (WIFSIGNALED(status)) {
-    return {.error = fmt::format("ended by a signal: {}", strsignal(WTERMSIG(status)))};
-  }
+  });
+  if (!failure.empty()) return {.error = failure};
   return {mailbox->figures, mailbox->error.data()};
 }
 

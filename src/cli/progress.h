@@ -1,10 +1,9 @@
 // Saying what takes the time.
 #pragma once
 
-#include <unistd.h>
-
 #include <cstdio>
 
+#include "platform/process.h"
 #include "support/log.h"
 
 namespace trivet::cli {
@@ -22,7 +21,7 @@ class Progress {
   }
 
  private:
-  bool visible_ = isatty(STDERR_FILENO) != 0 && !debugging(Debug::Passes);
+  bool visible_ = stderr_is_terminal() && !debugging(Debug::Passes);
 };
 
 }  // namespace trivet::cli

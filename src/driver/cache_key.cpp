@@ -1,13 +1,13 @@
 #include "driver/cache_key.h"
 
 #define XXH_INLINE_ALL
-#include <dlfcn.h>
 #include <fmt/ranges.h>
 #include <xxhash.h>
 
 #include "backend/cuda/codegen/nvrtc.h"
 #include "ir/graph/text.h"
 #include "platform/file.h"
+#include "platform/shared_library.h"
 #include "platform/thread_pool.h"
 
 namespace trivet {
@@ -20,9 +20,7 @@ std::string hash(const void* data, size_t bytes) {
 
 /// A hash of this library's file, since builds of one version may differ.
 std::string compiler_identity() try {
-  Dl_info library{};
-  if (dladdr(reinterpret_cast<void*>(&compiler_identity), &library) == 0) return version();
-  const SharedBytes file = map_file(library.dli_fname);
+  const SharedBytes file = map_file(file_of_code(reinterpret_cast<void*>(&compiler_identity)));
   return hash(file.bytes.data(), file.bytes.size());
 } catch (const FileError&) {
   return version();

@@ -80,7 +80,7 @@ SharedBytes make_artifact(const Lowered& lowered, const Target& target) {
 
 Model compile(Graph graph, const CompileOptions& options) {
   const Interruptible interruptible(options.poll);
-  const runtime::KeepDenormals keep;
+  const KeepDenormals keep;
   const std::vector<Target> targets = resolve_targets(options);
   const CacheEntry entry(graph, targets, options);
   std::optional<SharedBytes> artifact = entry.find();

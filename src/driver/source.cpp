@@ -46,7 +46,7 @@ bool is_pytorch_archive(std::span<const std::byte> bytes) {
 
 Graph read_content(const SharedBytes& content, const std::string& path,
                    const CompileOptions& options, const std::vector<std::string>& inner_values) {
-  const runtime::KeepDenormals keep;
+  const KeepDenormals keep;
   const std::string subject = path.empty() ? "this model" : quote(path);
   require(!is_artifact(content.bytes), "{} is already compiled{}", subject,
           !path.empty() && !claims_checked_format(path)

@@ -8,6 +8,7 @@
 #include "format/checksum.h"
 #include "format/v1/wire.h"
 #include "format/verify.h"
+#include "platform/pages.h"
 #include "runtime/exec/variants.h"
 
 namespace trivet {

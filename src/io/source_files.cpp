@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "platform/pages.h"
 #include "support/error.h"
 
 namespace trivet {

@@ -1,5 +1,9 @@
 #include "platform/cpu.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #ifdef __x86_64__
 #include <cpuid.h>
 
@@ -7,6 +11,10 @@
 #endif
 
 namespace trivet {
+
+int64_t host_cache_bytes(int level) {
+  return std::max(sysconf(level == 2 ? _SC_LEVEL2_CACHE_SIZE : _SC_LEVEL3_CACHE_SIZE), 0L);
+}
 
 #ifdef __x86_64__
 

@@ -2,6 +2,7 @@
 // runs an artifact.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,5 +16,8 @@ std::string host_name();
 
 /// Those of the features that a target may need which this CPU has, under LLVM's names.
 const std::vector<std::string>& host_features();
+
+/// Of one of its caches of level 2 or 3, or 0 if the system does not say.
+int64_t host_cache_bytes(int level);
 
 }  // namespace trivet

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace trivet::runtime {
+namespace trivet {
 
 /// While it lives, its thread keeps denormals, or takes them as zero both as operands and as
 /// results.
@@ -39,4 +39,4 @@ using FlushDenormals = DenormalMode<true>;
 /// For work on constants. Another library may have set the caller's thread to flush.
 using KeepDenormals = DenormalMode<false>;
 
-}  // namespace trivet::runtime
+}  // namespace trivet

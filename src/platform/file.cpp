@@ -15,6 +15,7 @@
 #include <system_error>
 #include <utility>
 
+#include "platform/pages.h"
 #include "support/error.h"
 
 namespace trivet {

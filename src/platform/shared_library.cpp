@@ -11,7 +11,7 @@
 
 #include "support/error.h"
 
-namespace trivet::runtime {
+namespace trivet {
 namespace {
 
 using File = std::unique_ptr<FILE, int (*)(FILE*)>;
@@ -49,16 +49,23 @@ std::string unique_path(int descriptor) {
 
 }  // namespace
 
+SharedLibrary::SharedLibrary(const std::filesystem::path& file)
+    : library_(dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL), dlclose) {
+  if (!library_) throw DeviceError(dlerror());
+}
+
 SharedLibrary::SharedLibrary(std::span<const std::byte> image) : library_(nullptr, dlclose) {
   const File file = memory_file(image);
   library_.reset(dlopen(unique_path(fileno(file.get())).c_str(), RTLD_NOW | RTLD_LOCAL));
   if (!library_) fail_to_load(dlerror());
 }
 
-void* SharedLibrary::find(const std::string& name) const {
-  void* address = dlsym(library_.get(), name.c_str());
-  if (address == nullptr) fail("the artifact's machine code lacks the kernel {}", quote(name));
-  return address;
+void* SharedLibrary::find(const char* name) const { return dlsym(library_.get(), name); }
+
+std::filesystem::path file_of_code(const void* address) {
+  Dl_info found{};
+  invariant(dladdr(address, &found) != 0, "the loader does not know this code");
+  return found.dli_fname;
 }
 
-}  // namespace trivet::runtime
+}  // namespace trivet

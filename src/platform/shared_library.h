@@ -1,23 +1,30 @@
-// Loading machine code from memory.
+// Loading machine code.
 #pragma once
 
-#include <cstddef>
+#include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
 
-namespace trivet::runtime {
+namespace trivet {
 
+/// Is unloaded when it ends. One that has threads or state of its own is best never ended.
 class SharedLibrary {
  public:
-  /// Keeps no descriptor open. Throws DeviceError if the system will not load it.
+  /// A bare name is looked for where the system's loader looks. Throws DeviceError, with the
+  /// loader's reason.
+  explicit SharedLibrary(const std::filesystem::path& file);
+  /// From a file's content. Keeps no descriptor open. Throws DeviceError.
   explicit SharedLibrary(std::span<const std::byte> image);
 
-  /// Throws ModelError if there is no such symbol.
-  void* find(const std::string& name) const;
+  /// Null if there is no such symbol.
+  void* find(const char* name) const;
 
  private:
   std::unique_ptr<void, int (*)(void*)> library_;
 };
 
-}  // namespace trivet::runtime
+/// The file of the library or the program that holds this code.
+std::filesystem::path file_of_code(const void* address);
+
+}  // namespace trivet

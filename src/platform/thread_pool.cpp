@@ -18,7 +18,6 @@
 #include "trivet/model.hpp"
 
 namespace trivet {
-namespace runtime {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -252,16 +251,14 @@ void Team::run_job(int64_t tasks, Job job) {
   }
 }
 
-}  // namespace runtime
-
 void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
   std::atomic<int64_t> next = 0;
   std::mutex mutex;
   std::exception_ptr failure;
   int64_t failed_index = count;
-  runtime::Team team;
-  team.run(std::min<int64_t>(count, team.size()), [&](const runtime::Team::Turn&) {
-    const runtime::KeepDenormals keep;  // A worker has the mode of the thread that started it.
+  Team team;
+  team.run(std::min<int64_t>(count, team.size()), [&](const Team::Turn&) {
+    const KeepDenormals keep;  // A worker has the mode of the thread that started it.
     for (int64_t index = next++; index < count; index = next++) {
       try {
         check_interrupt();

@@ -11,8 +11,6 @@ namespace trivet {
 /// reaches the caller.
 void parallel_for(int64_t count, const std::function<void(int64_t)>& body);
 
-namespace runtime {
-
 class ThreadPool;
 
 /// The calling thread, and the pool's workers if no other team has them. A team takes the workers
@@ -60,5 +58,4 @@ class Team {
   ThreadPool* pool_ = nullptr;
 };
 
-}  // namespace runtime
 }  // namespace trivet

@@ -1,11 +1,10 @@
 #include "runtime/mapped_artifact.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <mutex>
 
 #include "format/artifact.h"
+#include "platform/pages.h"
 #include "support/error.h"
 
 namespace trivet::runtime {
@@ -13,7 +12,7 @@ namespace trivet::runtime {
 MappedArtifact::MappedArtifact(std::string path) : path_(std::move(path)) {
   // Where the file system can, what comes from disk then arrives as huge pages, which are mapped
   // at a stroke. The system lines up large mappings with the file, so no section needs to be.
-  madvise(const_cast<std::byte*>(bytes().data()), bytes().size(), MADV_HUGEPAGE);
+  request_huge_pages(bytes());
   const std::span header = bytes().first(std::min(bytes().size(), header_bytes()));
   header_.assign(header.begin(), header.end());
 }
@@ -22,17 +21,7 @@ void MappedArtifact::detach() const {
   if (is_attached_) {
     const std::scoped_lock lock(detaching_);
     if (is_attached_) {
-      const size_t size = bytes().size();
-      void* copy = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-      if (copy == MAP_FAILED) throw std::bad_alloc();
-      madvise(copy, size, MADV_HUGEPAGE);
-      std::ranges::copy(bytes(), static_cast<std::byte*>(copy));
-      // Other threads may be running, and this shows them either the file or the whole copy.
-      void* place = const_cast<std::byte*>(bytes().data());
-      if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place) {
-        munmap(copy, size);
-        throw std::bad_alloc();
-      }
+      replace_with_copy(bytes());
       is_lost_ = file_.has_changed() && !is_as_loaded();
       is_attached_ = false;
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "platform/file.h"
+#include "platform/pages.h"
 #include "runtime/constants.h"
 #include "runtime/cuda/gpu_model.h"
 #include "runtime/exec/graph_executor.h"

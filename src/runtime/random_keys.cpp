@@ -1,10 +1,8 @@
 #include "runtime/random_keys.h"
 
-#include <unistd.h>
-
 #include <cstring>
 
-#include "support/error.h"
+#include "platform/process.h"
 
 namespace trivet {
 
@@ -14,12 +12,6 @@ Tensor to_tensor(const RandomKey& key) {
   return tensor;
 }
 
-RandomKey Model::RandomKeys::next() {
-  RandomKey key{seed_.value_or(0), runs_++};
-  // Asking each time keeps apart the processes that were forked with this model.
-  require<DeviceError>(seed_ || getentropy(&key.seed, sizeof key.seed) == 0,
-                       "the system gives no random numbers");
-  return key;
-}
+RandomKey Model::RandomKeys::next() { return {seed_ ? *seed_ : random_bits(), runs_++}; }
 
 }  // namespace trivet

@@ -16,14 +16,9 @@ constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, mul
 /// Uninitialised heap memory, aligned to a cache line.
 std::shared_ptr<std::byte> allocate(size_t bytes);
 
-/// Zeroed pages straight from the system, huge ones where it has them. For arenas and weights.
-std::shared_ptr<std::byte> allocate_pages(size_t bytes);
-
 struct SharedBytes {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
 };
-
-SharedBytes copy_to_pages(std::span<const std::byte> bytes);
 
 }  // namespace trivet

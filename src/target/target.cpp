@@ -1,7 +1,5 @@
 #include "target/target.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 
@@ -44,7 +42,7 @@ std::optional<Target> host_target() {
   std::optional<Target> target = best_target(host_features());
   if (target) {
     target->llvm_tuning = "native";
-    if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target->l2_bytes = bytes;
+    if (const int64_t bytes = host_cache_bytes(2); bytes > 0) target->l2_bytes = bytes;
   }
   return target;
 }

@@ -1,24 +1,19 @@
 #include "backend/cpu/code_generator.h"
 
-#include <dlfcn.h>
-
-#include <filesystem>
+#include "platform/shared_library.h"
 
 namespace trivet::cpu {
 namespace {
 
-const CodeGenerator* open_module() {
-  Dl_info self{};
-  invariant(dladdr(reinterpret_cast<void*>(&open_module), &self) != 0,
-            "libtrivet cannot find itself");
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libtrivet_llvm.so");
-  void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  void* entry = module != nullptr ? dlsym(module, "trivet_code_generator") : nullptr;
-  if (entry == nullptr) {
-    fail<DeviceError>(
-        "compiling for a CPU needs LLVM 22 (on Debian: apt-get install libllvm22): {}", dlerror());
-  }
+const CodeGenerator* open_module() try {
+  const auto* module = new SharedLibrary(
+      file_of_code(reinterpret_cast<void*>(&open_module)).replace_filename("libtrivet_llvm.so"));
+  void* entry = module->find("trivet_code_generator");
+  require<DeviceError>(entry != nullptr, "libtrivet_llvm.so is not Trivet's");
   return reinterpret_cast<const CodeGenerator* (*)()>(entry)();
+} catch (const DeviceError& error) {
+  fail<DeviceError>("compiling for a CPU needs LLVM 22 (on Debian: apt-get install libllvm22): {}",
+                    error.what());
 }
 
 }  // namespace

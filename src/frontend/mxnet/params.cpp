@@ -8,6 +8,7 @@
 #include "io/source_files.h"
 #include "ir/expr/scalar.h"
 #include "ir/graph/primitive.h"
+#include "platform/pages.h"
 
 namespace trivet::mxnet {
 namespace {

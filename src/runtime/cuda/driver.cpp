@@ -1,10 +1,9 @@
 #include "runtime/cuda/driver.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-
 #include <new>
 
+#include "platform/process.h"
+#include "platform/shared_library.h"
 #include "support/error.h"
 
 namespace trivet::runtime::cu {
@@ -15,10 +14,10 @@ constexpr int oldest_driver = 12030;
 
 bool forked = false;
 
-void* open_library() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail<DeviceError>("using a GPU needs NVIDIA's driver: {}", dlerror());
-  return library;
+const SharedLibrary* open_library() try {
+  return new SharedLibrary("libcuda.so.1");
+} catch (const DeviceError& error) {
+  fail<DeviceError>("using a GPU needs NVIDIA's driver: {}", error.what());
 }
 
 [[noreturn]] void refuse_fork() {
@@ -37,7 +36,7 @@ Driver start_driver() {
   require<DeviceError>(result != Result::NoDevice, "NVIDIA's driver finds no GPU");
   if (result == Result::NotInitialized) refuse_fork();  // The parent used it through PyTorch, say.
   check(result, calls.init.name);
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  after_fork([] { forked = true; });
   return calls;
 }
 
@@ -60,8 +59,8 @@ std::string version_text(int version) {
 }
 
 void* find(const char* name) {
-  static void* const library = open_library();
-  void* address = dlsym(library, name);
+  static const SharedLibrary* const library = open_library();
+  void* address = library->find(name);
   require<DeviceError>(address != nullptr, "NVIDIA's driver is too old: it lacks {}", name);
   return address;
 }

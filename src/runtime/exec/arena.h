@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "platform/pages.h"
 #include "support/memory.h"
 
 namespace trivet::runtime {

@@ -3,27 +3,14 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <fstream>
 #include <numeric>
 #include <string>
 
+#include "platform/process.h"
 #include "support/error.h"
 
 namespace trivet::runtime {
 namespace {
-
-/// Lowers the system's record of the process's peak resident memory to what is resident now.
-void reset_peak_memory() { std::ofstream("/proc/self/clear_refs") << '5'; }
-
-int64_t peak_memory() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  int64_t kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes << 10;
-}
 
 void check(const BenchmarkOptions& options) {
   require<InputError>(options.number >= 1, "number must be at least 1, not {}", options.number);

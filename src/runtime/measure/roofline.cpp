@@ -1,7 +1,5 @@
 #include "runtime/measure/roofline.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -10,6 +8,7 @@
 #include <span>
 
 #include "platform/cpu.h"
+#include "platform/pages.h"
 #include "platform/thread_pool.h"
 #include "support/memory.h"
 
@@ -137,7 +136,7 @@ double best_rate(int threads, const std::function<double(int64_t)>& work) {
 double memory_rate(int threads) {
   // Far more than the caches hold. Many cores may have several L3s, of which the system names one.
   constexpr int64_t mebibyte = 1 << 20;
-  const int64_t cached = std::max<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 4 * mebibyte * threads);
+  const int64_t cached = std::max<int64_t>(host_cache_bytes(3), 4 * mebibyte * threads);
   const int64_t total = std::clamp(8 * cached, 256 * mebibyte, 1024 * mebibyte);
   const int64_t piece = round_up(total / threads, cache_line);
   const std::shared_ptr<std::byte> memory = allocate_pages(piece * threads);

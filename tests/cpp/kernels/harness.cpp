@@ -76,7 +76,7 @@ class GuardedBuffer {
 /// The kernel's status, or nothing if it faults. Kernels own nothing, so one can be abandoned.
 std::optional<int32_t> call_guarded(KernelFunction kernel, const KernelArgs& args) {
   static sigjmp_buf escape;
-  const runtime::FlushDenormals flush;
+  const FlushDenormals flush;
   const auto before = std::signal(SIGSEGV, [](int) { siglongjmp(escape, 1); });
   std::optional<int32_t> status;
   if (sigsetjmp(escape, 1) == 0) status = kernel(&args);

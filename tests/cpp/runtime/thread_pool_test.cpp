@@ -12,7 +12,6 @@
 namespace trivet::test {
 namespace {
 
-using runtime::Team;
 using testing::Each;
 
 /// Whether every task ran once, and on a thread of the team.

@@ -1,6 +1,5 @@
 #include "backend/cuda/codegen/nvrtc_library.h"
 
-#include <dlfcn.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -17,13 +16,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void* open_library(const fs::path& file) { return dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL); }
-
-fs::path file_of(auto* function) {
-  Dl_info found{};
-  invariant(dladdr(reinterpret_cast<void*>(function), &found) != 0, "a function has no library");
-  return found.dli_fname;
+std::optional<SharedLibrary> open_library(const fs::path& file) try {
+  return SharedLibrary(file);
+} catch (const DeviceError&) {
+  return std::nullopt;
 }
+
+fs::path file_of(auto* function) { return file_of_code(reinterpret_cast<void*>(function)); }
 
 /// The loader's own search comes first, then the toolkit, then NVIDIA's wheels beside ours.
 std::vector<fs::path> library_folders() {
@@ -49,37 +48,26 @@ std::vector<fs::path> candidates() {
 
 /// NVRTC asks the loader for this by its name alone, and 13.0 has no run path that leads to it.
 /// The loader knows the name once the library is open.
-void open_builtins(const Nvrtc& nvrtc) {
+SharedLibrary open_builtins(const Nvrtc& nvrtc) {
   const int version = nvrtc.version();
   const fs::path name =
       fmt::format("libnvrtc-builtins.so.{}.{}", version / 1000, version % 1000 / 10);
   const fs::path link = file_of(nvrtc.compile);
   std::error_code ignored;
   const fs::path file = fs::canonical(link, ignored);
-  require<DeviceError>(open_library(file.parent_path() / name) != nullptr ||
-                           open_library(link.parent_path() / name) != nullptr ||
-                           open_library(name) != nullptr,
-                       "{} lacks its {}", quote(link.string()), name.string());
+  for (const fs::path& folder : {file.parent_path(), link.parent_path(), fs::path()}) {
+    if (std::optional<SharedLibrary> found = open_library(folder / name)) return std::move(*found);
+  }
+  fail<DeviceError>("{} lacks its {}", quote(link.string()), name.string());
 }
 
-Nvrtc check_library(void* library, int capability) {
-  const Nvrtc nvrtc(library);
-  require<DeviceError>(nvrtc.knows(capability), "{} does not know that architecture",
-                       quote(file_of(nvrtc.compile).string()));
-  open_builtins(nvrtc);
-  return nvrtc;
-}
-
-Nvrtc search(int capability) {
+const Nvrtc* search(int capability) {
   std::set<std::string> faults;
   for (const fs::path& file : candidates()) {
-    void* library = open_library(file);
-    if (library == nullptr) continue;
     try {
-      return check_library(library, capability);
+      if (auto library = open_library(file)) return new Nvrtc(std::move(*library), capability);
     } catch (const DeviceError& error) {
       faults.insert(error.what());
-      dlclose(library);
     }
   }
   if (faults.empty()) faults.insert("neither libnvrtc.so.12 nor libnvrtc.so.13 was found");
@@ -91,17 +79,23 @@ Nvrtc search(int capability) {
 
 }  // namespace
 
+Nvrtc::Nvrtc(SharedLibrary library, int capability) : library_(std::move(library)) {
+  require<DeviceError>(knows(capability), "{} does not know that architecture",
+                       quote(file_of(compile).string()));
+  builtins_ = open_builtins(*this);
+}
+
 const Nvrtc& Nvrtc::open(int capability) {
   static std::mutex mutex;
-  static std::map<int, Nvrtc> opened;
+  static std::map<int, const Nvrtc*> opened;
   const std::scoped_lock lock(mutex);
   if (!opened.contains(capability)) opened.emplace(capability, search(capability));
-  return opened.at(capability);
+  return *opened.at(capability);
 }
 
 Nvrtc::Symbol Nvrtc::find(const char* name) const {
-  void* address = dlsym(library_, name);
-  if (address == nullptr) fail<DeviceError>("{}", dlerror());
+  void* address = library_.find(name);
+  require<DeviceError>(address != nullptr, "one that was found lacks {}", name);
   return {address};
 }
 

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
+
+#include "platform/shared_library.h"
 
 namespace trivet::cuda {
 
@@ -19,7 +22,8 @@ class Nvrtc {
 
   Symbol find(const char* name) const;
 
-  void* library_;
+  SharedLibrary library_;
+  std::optional<SharedLibrary> builtins_;
 
  public:
   using Program = void*;
@@ -34,8 +38,8 @@ class Nvrtc {
   /// thread may call this. Throws DeviceError, with what each one that was found lacks.
   static const Nvrtc& open(int capability);
 
-  /// Takes a handle from `dlopen`.
-  explicit Nvrtc(void* library) : library_(library) {}
+  /// Throws DeviceError unless it is whole, and knows this architecture.
+  Nvrtc(SharedLibrary library, int capability);
 
   /// Such as 12090, for 12.9.
   int version() const;

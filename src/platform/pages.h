@@ -1,0 +1,22 @@
+// Memory straight from the system. What cannot be had is a std::bad_alloc.
+#pragma once
+
+#include "support/memory.h"
+
+namespace trivet {
+
+/// Zeroed pages, huge ones where the system has them. For arenas and weights.
+std::shared_ptr<std::byte> allocate_pages(size_t bytes);
+
+SharedBytes copy_to_pages(std::span<const std::byte> bytes);
+
+/// Zeroed pages that a forked process shares with its parent.
+std::shared_ptr<std::byte> allocate_shared_pages(size_t bytes);
+
+/// Only a request: small pages work too.
+void request_huge_pages(std::span<const std::byte> mapping);
+
+/// Puts a copy in the place of a mapped file. Other threads see either the file or the whole copy.
+void replace_with_copy(std::span<const std::byte> mapping);
+
+}  // namespace trivet
