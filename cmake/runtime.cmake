@@ -8,12 +8,14 @@ endforeach()
 set_property(SOURCE support/fmt.cpp PROPERTY COMPILE_OPTIONS -fvisibility=hidden)
 # What takes no time to speak of in a run is built for size, which keeps the static library under 1 MB too.
 foreach(name support/fmt support/text platform/bus_errors platform/cpu platform/file
-             platform/fork_safe_mutex platform/shared_library platform/thread_count format/artifact
-             format/program format/verify runtime/c_interface runtime/constants runtime/file_names
+             platform/fork_safe_mutex platform/process platform/shared_library platform/thread_count
+             format/artifact format/program format/verify format/v1/read
+             format/v1/write runtime/c_interface runtime/constants runtime/file_names
              runtime/mapped_artifact runtime/model runtime/sample_inputs runtime/exec/executable
              runtime/exec/signature runtime/exec/text_inputs runtime/exec/variants
-             runtime/measure/benchmark runtime/measure/profiler runtime/cuda/allocation
-             runtime/cuda/device runtime/cuda/gpu_model runtime/cuda/requirements runtime/cuda/driver)
+             runtime/measure/benchmark runtime/measure/profiler runtime/cpu/cpu_model
+             runtime/cuda/allocation runtime/cuda/device runtime/cuda/driver runtime/cuda/gpu_model
+             runtime/cuda/requirements)
   set_property(SOURCE ${name}.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endforeach()
 

@@ -3,9 +3,9 @@
 #include <array>
 #include <new>
 
-#include "format/artifact.h"
 #include "platform/pages.h"
 #include "platform/process.h"
+#include "runtime/model.h"
 #include "support/text.h"
 
 namespace trivet::cli {

@@ -7,6 +7,7 @@
 #include "backend/cuda/codegen/nvrtc.h"
 #include "backend/cuda/codegen/source.h"
 #include "driver/program/assemble.h"
+#include "driver/program/listing.h"
 #include "driver/resolve_target.h"
 #include "driver/source.h"
 #include "io/source_files.h"

@@ -6,6 +6,8 @@
 
 #include "backend/cpu/code_generator.h"
 #include "runtime/cuda/device.h"
+#include "runtime/cuda/requirements.h"
+#include "runtime/exec/device_runtime.h"
 #include "runtime/exec/variants.h"
 
 namespace trivet {
@@ -70,7 +72,10 @@ Target resolve_target(const CompileOptions& options) {
   std::vector<Variant> variants;
   variants.reserve(targets.size());
   for (const Target& it : targets) variants.push_back({it.name, it.architecture, it.features});
-  const auto most_needs = [&](size_t i) { return GpuNeeds{targets[i].gpu->shared_bytes}; };
+  const auto most_needs = [&](size_t i, Device on) {
+    return on.is_host() ? runtime::cpu_runtime.can_run(on, variants[i], {})
+                        : gpu_can_run(on, variants[i], {targets[i].gpu->shared_bytes});
+  };
   return targets[pick_variant(variants, options.device, most_needs)];
 }
 

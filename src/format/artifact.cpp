@@ -1,4 +1,3 @@
-// Format 1, which docs/artifact.md specifies.
 #include "format/artifact.h"
 
 #include <algorithm>
@@ -6,98 +5,21 @@
 #include <utility>
 
 #include "format/checksum.h"
-#include "format/v1/wire.h"
+#include "format/v1/records.h"
+#include "format/v1/sections.h"
 #include "format/verify.h"
 #include "platform/pages.h"
-#include "runtime/exec/variants.h"
 
 namespace trivet {
-
-using runtime::Is;
-
-namespace {
-
-constexpr std::string_view magic = "\x89TRIVET\n";
-constexpr uint32_t format_version = 1;
-constexpr int64_t weights_alignment = 4096;
-
-struct Section {
-  uint64_t offset = 0;
-  uint64_t bytes = 0;
-  uint64_t checksum = 0;
-};
-
-struct Header {
-  uint32_t version = format_version;
-  Section table;
-};
-
-struct TableEntry {
-  Variant variant;  ///< Without its program, which has a section.
-  Section program;
-  Section code;
-  Section weights;
-};
-
-auto fields(Is<Section> auto& x) { return std::tie(x.offset, x.bytes, x.checksum); }
-auto fields(Is<Header> auto& x) { return std::tie(x.version, x.table); }
-auto fields(Is<TableEntry> auto& x) {
-  return std::tie(x.variant.target, x.variant.architecture, x.variant.features, x.program, x.code,
-                  x.weights);
-}
-
-}  // namespace
-
-// These stand in the namespace of their records, where the reader and the writer look for them.
-// Changing one changes the format.
-auto fields(Is<ComputeDim> auto& x) { return std::tie(x.op, x.result, x.left, x.right); }
-auto fields(Is<CheckDim> auto& x) { return std::tie(x.condition, x.source, x.rule, x.values); }
-auto fields(Is<Allocate> auto& x) { return std::tie(x.buffer, x.bytes); }
-auto fields(Is<Release> auto& x) { return std::tie(x.buffer); }
-auto fields(Is<Launch> auto& x) {
-  return std::tie(x.kernel, x.buffers, x.sizes, x.tasks, x.scratch_bytes, x.flops, x.bytes,
-                  x.sources, x.checks);
-}
-auto fields(Is<ReadDim> auto& x) {
-  return std::tie(x.result, x.buffer, x.dtype, x.position, x.source);
-}
-auto fields(Is<Branch> auto& x) { return std::tie(x.condition, x.target, x.source); }
-auto fields(Is<Jump> auto& x) { return std::tie(x.target); }
-auto fields(Is<Share> auto& x) { return std::tie(x.buffer, x.from); }
-auto fields(Is<Append> auto& x) { return std::tie(x.buffer, x.from, x.bytes); }
-auto fields(Is<Buffer> auto& x) { return std::tie(x.kind, x.offset, x.bytes, x.dtype, x.shape); }
-auto fields(Is<Port> auto& x) {
-  return std::tie(x.name, x.dtype, x.shape, x.buffer, x.index_limit);
-}
-auto fields(Is<DimSlot> auto& x) { return std::tie(x.value, x.name); }
-auto fields(Is<Program> auto& x) {
-  return std::tie(x.symbol_count, x.sizes, x.buffers, x.inputs, x.outputs, x.kernels,
-                  x.instructions, x.frozen_inputs, x.operators);
-}
-
-namespace cuda {
-auto fields(Is<KernelCode> auto& x) {
-  return std::tie(x.threads, x.shared_bytes, x.starts_early, x.cubin, x.ptx);
-}
-}  // namespace cuda
-
 namespace {
 
 using Bytes = std::span<const std::byte>;
+using v1::decode;
+using v1::encode;
+using v1::Header;
+using v1::Section;
 
-template <class T>
-std::vector<std::byte> encode(const T& value) {
-  runtime::Writer writer;
-  writer.write(value);
-  return std::move(writer).bytes();
-}
-
-template <class T>
-T decode(Bytes bytes) {
-  T value;
-  runtime::Reader(bytes).read(value);
-  return value;
-}
+constexpr std::string_view magic = "\x89TRIVET\n";
 
 Bytes locate(Bytes artifact, const Section& section, std::string_view name) {
   require(section.offset <= artifact.size() && section.bytes <= artifact.size() - section.offset,
@@ -118,22 +40,22 @@ Bytes locate_intact(Bytes artifact, const Section& section, std::string_view nam
 }
 
 /// Checks every variant, so that a damaged file is refused on whichever machine first loads it.
-std::vector<TableEntry> read_table(Bytes artifact) {
+std::vector<v1::Variant> read_table(Bytes artifact) {
   require(!artifact.empty(), "not a Trivet artifact: it is empty");
   require(is_artifact(artifact), "not a Trivet artifact: compile the model to get one");
   require(artifact.size() >= header_bytes(), "the artifact is cut off: it ends within its header");
   const auto header = decode<Header>(artifact.subspan(magic.size()));
-  require(header.version == format_version,
+  require(header.version == v1::version,
           "the artifact has format {}, and this Trivet reads format {}: compile the model again",
-          header.version, format_version);
-  auto table = decode<std::vector<TableEntry>>(locate_intact(artifact, header.table, "table"));
+          header.version, v1::version);
+  auto table = decode<std::vector<v1::Variant>>(locate_intact(artifact, header.table, "table"));
   require(!table.empty(), "the artifact is damaged: it has no target");
   require(table.size() <= max_targets, "the artifact is damaged: it has {} targets", table.size());
-  for (const TableEntry& entry : table) {
+  for (const v1::Variant& entry : table) {
     locate_intact(artifact, entry.program, "program");
     locate_intact(artifact, entry.code, "code");
     locate(artifact, entry.weights, "weights");
-    require(entry.weights.offset % weights_alignment == 0,
+    require(entry.weights.offset % v1::weights_alignment == 0,
             "the artifact is damaged: its weights are not aligned");
   }
   return table;
@@ -141,28 +63,30 @@ std::vector<TableEntry> read_table(Bytes artifact) {
 
 }  // namespace
 
-std::vector<std::byte> encode_cuda_code(const cuda::Code& code) { return encode(code); }
-cuda::Code decode_cuda_code(Bytes section) { return decode<cuda::Code>(section); }
+std::vector<std::byte> encode_cuda_code(const cuda::Code& code) {
+  return v1::write_cuda_code(code);
+}
+cuda::Code decode_cuda_code(Bytes section) { return v1::read_cuda_code(section); }
 
 SharedBytes build_artifact(const std::vector<ArtifactPart>& parts,
                            const std::function<void(std::byte*)>& write_weights) {
-  std::vector<TableEntry> table;
+  std::vector<v1::Variant> table;
   std::vector<std::vector<std::byte>> programs;
   for (const auto& [variant, code, weight_bytes] : parts) {
-    table.push_back({{variant.target, variant.architecture, variant.features}});
-    programs.push_back(encode(variant.program));
+    table.push_back({variant.target, variant.architecture, variant.features});
+    programs.push_back(v1::write_program(variant.program));
   }
 
   size_t size = header_bytes();
   const auto append = [&](size_t bytes) {
     return Section{std::exchange(size, size + bytes), bytes};
   };
-  Header header{.table = append(encode(table).size())};
+  Header header{v1::version, append(encode(table).size())};
   for (size_t i = 0; i < parts.size(); ++i) {
     table[i].program = append(programs[i].size());
     table[i].code = append(parts[i].code.size());
   }
-  const size_t weights = round_up(static_cast<int64_t>(size), weights_alignment);
+  const size_t weights = round_up(static_cast<int64_t>(size), v1::weights_alignment);
   size = weights + std::ranges::max_element(parts, {}, &ArtifactPart::weight_bytes)->weight_bytes;
 
   const std::shared_ptr<std::byte> memory = allocate_pages(size);
@@ -191,24 +115,29 @@ bool is_artifact(Bytes bytes) {
 }
 
 void check_all_sections(Bytes artifact) {
-  for (const TableEntry& entry : read_table(artifact))
+  for (const v1::Variant& entry : read_table(artifact))
     locate_intact(artifact, entry.weights, "weights");
 }
 
-ArtifactContents read_artifact(Bytes artifact, const std::string& device) {
-  const std::vector<TableEntry> table = read_table(artifact);
+ArtifactContents read_artifact(Bytes artifact, const PickVariant& pick) {
+  const std::vector<v1::Variant> table = read_table(artifact);
   ArtifactContents contents;
-  for (const TableEntry& entry : table) contents.all.push_back(entry.variant);
-  const TableEntry& entry = table[pick_variant(contents.all, device, [&](size_t i) {
-    return gpu_needs(decode_cuda_code(locate(artifact, table[i].code, "code")));
-  })];
-  contents.variant = entry.variant;
-  contents.variant.program = decode<Program>(locate(artifact, entry.program, "program"));
-  contents.code = locate(artifact, entry.code, "code");
+  std::vector<Bytes> code;
+  for (const v1::Variant& entry : table) {
+    contents.all.push_back({entry.target, entry.architecture, entry.features});
+    code.push_back(locate(artifact, entry.code, "code"));
+  }
+  const size_t picked = pick ? pick(contents.all, code) : 0;
+  const v1::Variant& entry = table[picked];
+  const Bytes program = locate(artifact, entry.program, "program");
+  contents.variant = contents.all[picked];
+  contents.variant.program = v1::read_program(program);
+  contents.program_section.assign(program.begin(), program.end());
+  contents.code.assign(code[picked].begin(), code[picked].end());
   contents.weights = locate(artifact, entry.weights, "weights");
   contents.weights_checksum = entry.weights.checksum;
-  runtime::verify(contents.variant.program,
-                  contents.weights.empty() ? max_symbol_value : std::ssize(contents.weights));
+  verify(contents.variant.program,
+         contents.weights.empty() ? max_symbol_value : std::ssize(contents.weights));
   return contents;
 }
 
@@ -216,8 +145,8 @@ void check_weights(const ArtifactContents& contents) {
   check_intact(contents.weights, contents.weights_checksum, "weights");
 }
 
-uint64_t fingerprint(const Program& program, Bytes code) {
-  return checksum(encode(program)) ^ checksum(code);
+uint64_t fingerprint(const ArtifactContents& contents) {
+  return v1::fingerprint(contents.program_section, contents.code);
 }
 
 }  // namespace trivet

@@ -9,7 +9,6 @@
 #include "format/cuda_abi.h"
 #include "format/program.h"
 #include "support/memory.h"
-#include "trivet/model.hpp"
 
 namespace trivet {
 
@@ -45,29 +44,31 @@ size_t header_bytes();
 /// Whether `bytes` start as an artifact does.
 bool is_artifact(std::span<const std::byte> bytes);
 
-/// One variant of an artifact. The spans point into the artifact's bytes.
+/// One variant of an artifact. All but the weights is a copy, since the artifact may lie in a file
+/// that changes.
 struct ArtifactContents {
   Variant variant;
-  std::span<const std::byte> code;
+  std::vector<std::byte> program_section;
+  std::vector<std::byte> code;
   std::span<const std::byte> weights;  ///< Empty if the artifact was made without its constants.
   uint64_t weights_checksum = 0;
   std::vector<Variant> all;  ///< The artifact's variants, without their programs.
 };
 
-/// Checks all of an artifact but its weights, and decodes the variant that `pick_variant` picks.
-ArtifactContents read_artifact(std::span<const std::byte> artifact, const std::string& device = {});
+/// Gives the position of one of an artifact's variants, which come with their code.
+using PickVariant = std::function<size_t(const std::vector<Variant>&,
+                                         const std::vector<std::span<const std::byte>>&)>;
+
+/// Checks all of an artifact but its weights, and decodes one variant: by default the first.
+ArtifactContents read_artifact(std::span<const std::byte> artifact, const PickVariant& pick = {});
 
 /// Throws ModelError unless the variant's weights match their checksum.
 void check_weights(const ArtifactContents& contents);
 
-/// A hash of a program and its code.
-uint64_t fingerprint(const Program& program, std::span<const std::byte> code);
+/// A hash of the program and the code, which no later release changes.
+uint64_t fingerprint(const ArtifactContents& contents);
 
 /// Compares every section of every variant with its checksum, which reads all the weights.
 void check_all_sections(std::span<const std::byte> artifact);
-
-/// Checks an artifact and wraps it, without copying. A model for another CPU opens, so that it can
-/// be saved and inspected; running it is a DeviceError.
-Model open_artifact(SharedBytes artifact, const LoadOptions& options);
 
 }  // namespace trivet

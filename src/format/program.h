@@ -151,7 +151,4 @@ std::span<const Port> given_inputs(const Program& program);
 /// Why the program's launches cannot be recorded ahead of a run. Empty if they can.
 std::string why_vm_is_needed(const Program& program);
 
-/// A listing, for `--emit program`.
-std::string to_text(const Program& program);
-
 }  // namespace trivet

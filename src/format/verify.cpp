@@ -6,7 +6,7 @@
 #include "support/dtype.h"
 #include "support/error.h"
 
-namespace trivet::runtime {
+namespace trivet {
 namespace {
 
 template <class... Args>
@@ -100,11 +100,9 @@ class Verifier {
 
   void check_buffer(BufferRegister index, int64_t weight_bytes) {
     const Buffer& buffer = program_.buffers[index];
-    expect(buffer.kind <= Buffer::Kind::Temporary, "buffer b{} is of no known kind", index);
     if (buffer.kind != Buffer::Kind::Weight) return;
     expect(buffer.offset >= 0 && buffer.bytes >= 0 && buffer.bytes <= weight_bytes - buffer.offset,
            "weight b{} lies outside the weights", index);
-    expect(static_cast<int>(buffer.dtype) < dtype_count, "weight b{} has no known type", index);
     auto bytes = static_cast<int64_t>(size_of(buffer.dtype));
     const auto fits = [&](int64_t n) {
       return n >= 0 && !__builtin_mul_overflow(bytes, n, &bytes);
@@ -114,7 +112,6 @@ class Verifier {
   }
 
   void check_port(const Port& port, Buffer::Kind kind) const {
-    expect(static_cast<int>(port.dtype) < dtype_count, "{} has no known type", quote(port.name));
     expect(kind_of(port.buffer) == kind, "{} has the wrong kind of buffer", quote(port.name));
     check_sizes(port.shape);
   }
@@ -126,7 +123,6 @@ class Verifier {
   }
 
   void check(const ComputeDim& compute) const {
-    expect(compute.op <= DimOp::Max, "s{} comes from no known operation", compute.result);
     check_sizes({compute.result, compute.left, compute.right});
     expect(!from_inputs_[compute.result], "it overwrites s{}, an input's size", compute.result);
   }
@@ -202,4 +198,4 @@ class Verifier {
 
 void verify(const Program& program, int64_t weight_bytes) { Verifier(program).run(weight_bytes); }
 
-}  // namespace trivet::runtime
+}  // namespace trivet

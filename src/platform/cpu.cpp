@@ -12,6 +12,15 @@
 
 namespace trivet {
 
+std::vector<std::string> host_lacks(const std::string& architecture,
+                                    std::vector<std::string> features) {
+  if (architecture != host_architecture()) return {architecture};
+  std::erase_if(features, [](const std::string& feature) {
+    return std::ranges::count(host_features(), feature) > 0;
+  });
+  return features;
+}
+
 int64_t host_cache_bytes(int level) {
   return std::max(sysconf(level == 2 ? _SC_LEVEL2_CACHE_SIZE : _SC_LEVEL3_CACHE_SIZE), 0L);
 }

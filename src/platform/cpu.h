@@ -17,6 +17,10 @@ std::string host_name();
 /// Those of the features that a target may need which this CPU has, under LLVM's names.
 const std::vector<std::string>& host_features();
 
+/// What code needs that this CPU lacks: its architecture, or some of its features.
+std::vector<std::string> host_lacks(const std::string& architecture,
+                                    std::vector<std::string> features);
+
 /// Of one of its caches of level 2 or 3, or 0 if the system does not say.
 int64_t host_cache_bytes(int level);
 

@@ -29,7 +29,7 @@ struct LoneVariant {
 /// How weights are packed, and what is folded into them, depends on the code. So a name ends in the
 /// code's fingerprint, and another model's constants are refused even where their shapes would fit.
 Slots find_slots(const Executable& executable) {
-  const uint64_t code = fingerprint(LoneVariant(executable).variant.program, executable.code());
+  const uint64_t code = executable.fingerprint();
   const std::vector<Buffer>& buffers = executable.program().buffers;
   Slots slots;
   for (size_t i = 0; i < buffers.size(); ++i) {

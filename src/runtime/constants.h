@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/exec/executable.h"
+#include "trivet/model.hpp"
 
 namespace trivet::runtime {
 

@@ -1,11 +1,10 @@
-#include "trivet/model.hpp"
+#include "runtime/model.h"
 
 #include <algorithm>
 
 #include "platform/file.h"
 #include "platform/pages.h"
 #include "runtime/constants.h"
-#include "runtime/cuda/gpu_model.h"
 #include "runtime/exec/graph_executor.h"
 #include "runtime/exec/inputs.h"
 #include "runtime/exec/signature.h"
@@ -67,7 +66,7 @@ struct Model::State {
   Executor executor;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  int64_t alignment = executable.device().is_host() ? cache_line : runtime::gpu_alignment;
+  int64_t alignment = runtime::runtime_for(executable.device()).alignment;
   mutable runtime::PlanCache plans{alignment};
   mutable runtime::WorkspacePool workspaces;
 };
@@ -117,10 +116,10 @@ BenchmarkResult benchmark_on_gpu(const Model::State& state, std::vector<Tensor> 
     if (inputs[i].dtype() != dtype) inputs[i] = coerce_input(name, to_device(inputs[i], {}), dtype);
     inputs[i] = to_device(inputs[i], state.executable.device());
   }
-  runtime::GpuMemory& memory = *state.executable.on_gpu().memory;
-  memory.take_peak();
+  const runtime::LoadedModel& loaded = state.executable.loaded();
+  loaded.take_peak_memory();
   BenchmarkResult result = runtime::benchmark(run_once, options, &seconds);
-  result.peak_device_memory = memory.take_peak();
+  result.peak_device_memory = loaded.take_peak_memory();
   return result;
 }
 
@@ -166,9 +165,8 @@ BenchmarkResult Model::benchmark(const std::vector<Tensor>& inputs,
 }
 
 Profile Model::profile(const std::vector<Tensor>& inputs, const RunOptions& options) const {
-  const Device device = state_->executable.device();
   RandomKeys keys;
-  Profile found = runtime::profile(state_->program, device, [&](runtime::RunLog& log) {
+  Profile found = runtime::profile(state_->executable, [&](runtime::RunLog& log) {
     with_run(*state_, options, [&](runtime::Run& run) {
       run.log = &log;
       return perform(*state_, keys, run, inputs);

@@ -12,6 +12,9 @@ function(trivet_tests folder library)
 endfunction()
 
 trivet_tests(runtime trivet_runtime)
+# Only the compiler has these two, but they need nothing else of it.
+target_sources(test_runtime PRIVATE ${PROJECT_SOURCE_DIR}/src/driver/program/listing.cpp
+                                    ${PROJECT_SOURCE_DIR}/src/driver/program/merge.cpp)
 add_library(sample_kernels MODULE runtime/kernels/sample_kernels.cpp)
 target_include_directories(sample_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(test_runtime PRIVATE SAMPLE_KERNELS="$<TARGET_FILE:sample_kernels>")

@@ -1,4 +1,4 @@
-// The encoding of an artifact's structured parts.
+// The encoding of format 1's records.
 //
 // Numbers are little-endian and as wide as their type. A string, vector or map is a 32-bit count
 // and then its elements; a variant is a byte and then its value. A record is the tuple that its
@@ -17,16 +17,12 @@
 
 #include "support/error.h"
 
-namespace trivet::runtime {
+namespace trivet::v1 {
 
 static_assert(std::endian::native == std::endian::little);
 
-/// `Record`, constant or not.
-template <class T, class Record>
-concept Is = std::same_as<std::remove_const_t<T>, Record>;
-
 template <class T>
-concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+concept Number = std::is_integral_v<T>;
 
 template <class T>
 concept Sequence = requires(T values) { values.resize(1); };
@@ -44,7 +40,9 @@ class Writer {
       write(static_cast<uint32_t>(value.size()));
       for (const auto& element : value) write(element);
     } else {
-      std::apply([this](const auto&... field) { (this->write(field), ...); }, fields(value));
+      // Listing the fields changes nothing.
+      std::apply([this](const auto&... field) { (this->write(field), ...); },
+                 const_cast<T&>(value).fields());
     }
   }
 
@@ -82,7 +80,7 @@ class Reader {
         read(value.back());
       }
     } else {
-      std::apply([this](auto&... field) { (this->read(field), ...); }, fields(value));
+      std::apply([this](auto&... field) { (this->read(field), ...); }, value.fields());
     }
   }
 
@@ -117,4 +115,18 @@ class Reader {
   std::span<const std::byte> rest_;
 };
 
-}  // namespace trivet::runtime
+template <class T>
+std::vector<std::byte> encode(const T& value) {
+  Writer writer;
+  writer.write(value);
+  return std::move(writer).bytes();
+}
+
+template <class T>
+T decode(std::span<const std::byte> bytes) {
+  T value;
+  Reader(bytes).read(value);
+  return value;
+}
+
+}  // namespace trivet::v1

@@ -1,12 +1,12 @@
-#include "runtime/cpu/engine.h"
-
+// The engine that runs each kernel at once, on the run's team of threads.
 #include <algorithm>
 #include <mutex>
 
 #include "platform/denormals.h"
+#include "runtime/cpu/cpu_model.h"
 #include "runtime/exec/graph_executor.h"
 #include "runtime/exec/inputs.h"
-#include "runtime/measure/profiler.h"
+#include "runtime/exec/run_log.h"
 
 namespace trivet::runtime {
 namespace {
@@ -43,9 +43,9 @@ class Faults {
 
 class CpuEngine final : public Engine {
  public:
-  explicit CpuEngine(const Executable& executable) : weights_(executable.weights().data()) {}
+  explicit CpuEngine(const CpuModel& model) : model_(model) {}
 
-  const std::byte* weights() const override { return weights_; }
+  const std::byte* weights() const override { return model_.weights; }
   Allocator allocator() override { return {}; }
 
   std::vector<Tensor> perform(Run& run, const std::vector<Tensor>& inputs,
@@ -71,7 +71,7 @@ class CpuEngine final : public Engine {
   }
 
  private:
-  const std::byte* weights_;
+  const CpuModel& model_;
   std::vector<void*> arguments_;  ///< The buffers of the launch under way.
 };
 
@@ -81,7 +81,7 @@ void CpuEngine::launch(Run& run, const Step& step, Scratch scratch) {
   for (const BufferRegister buffer : step.launch->buffers) {
     arguments_.push_back(run.workspace.buffers[buffer]);
   }
-  const KernelFunction kernel = run.executable.kernel(step.launch->kernel);
+  const KernelFunction kernel = model_.kernels[step.launch->kernel];
   const KernelArgs common{.buffers = arguments_.data(),
                           .sizes = step.sizes.data(),
                           .next_weights = run.executable.next_weights(step.position).data()};
@@ -110,8 +110,6 @@ void CpuEngine::launch(Run& run, const Step& step, Scratch scratch) {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_cpu_engine(const Executable& executable) {
-  return std::make_unique<CpuEngine>(executable);
-}
+std::unique_ptr<Engine> CpuModel::make_engine() const { return std::make_unique<CpuEngine>(*this); }
 
 }  // namespace trivet::runtime

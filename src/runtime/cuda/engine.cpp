@@ -1,5 +1,4 @@
-#include "runtime/cuda/engine.h"
-
+// The engine that enqueues its work on a CUDA stream, and a whole plan as one CUDA graph.
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -12,7 +11,7 @@
 #include "runtime/cuda/stopwatch.h"
 #include "runtime/exec/graph_executor.h"
 #include "runtime/exec/inputs.h"
-#include "runtime/measure/profiler.h"
+#include "runtime/exec/run_log.h"
 #include "support/error.h"
 
 namespace trivet::runtime {
@@ -53,7 +52,7 @@ struct Recording {
 
 class GpuEngine final : public Engine {
  public:
-  explicit GpuEngine(const Executable& executable);
+  explicit GpuEngine(const GpuModel& model);
 
   const std::byte* weights() const override { return model_.weights.get(); }
 
@@ -91,8 +90,8 @@ class GpuEngine final : public Engine {
   void wait();
   void log_profiled_steps();
 
-  const Executable& executable_;
-  const GpuModel& model_ = executable_.on_gpu();
+  const GpuModel& model_;
+  const Executable& executable_ = model_.executable;
   GpuMemory& memory_ = *model_.memory;
   std::shared_ptr<cu::OpaqueStream> own_stream_;  ///< For runs whose tensors lie on the host.
   std::shared_ptr<std::byte> counters_;
@@ -110,7 +109,7 @@ class GpuEngine final : public Engine {
   std::vector<Step> profiled_;  ///< Step `i` lies between the stopwatch's marks `i` and `i + 1`.
 };
 
-GpuEngine::GpuEngine(const Executable& executable) : executable_(executable) {
+GpuEngine::GpuEngine(const GpuModel& model) : model_(model) {
   const CudaDevice::Scope scope(model_.gpu);
   own_stream_ =
       model_.gpu.make(driver().create_stream, driver().destroy_stream, cu::stream_non_blocking);
@@ -120,7 +119,7 @@ GpuEngine::GpuEngine(const Executable& executable) : executable_(executable) {
   mailbox_ = memory_.allocate_pinned(sizeof(Mailbox));
   const Allocator pinned{[this](int64_t bytes) { return memory_.allocate_pinned(bytes); }};
   const Allocator on_gpu{[this](int64_t bytes) { return memory_.allocate(bytes); }};
-  const Program& program = executable.program();
+  const Program& program = executable_.program();
   passages_.resize(program.inputs.size() + program.outputs.size(), {Arena(pinned), Arena(on_gpu)});
 }
 
@@ -299,8 +298,6 @@ void GpuEngine::log_profiled_steps() {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_gpu_engine(const Executable& executable) {
-  return std::make_unique<GpuEngine>(executable);
-}
+std::unique_ptr<Engine> GpuModel::make_engine() const { return std::make_unique<GpuEngine>(*this); }
 
 }  // namespace trivet::runtime

@@ -4,8 +4,22 @@
 #include "support/error.h"
 
 namespace trivet::runtime {
+namespace {
 
-GpuModel::GpuModel(const Executable& executable) : gpu(CudaDevice::open(executable.device())) {
+bool can_run(Device device, const Variant& variant, std::span<const std::byte> code) {
+  return gpu_can_run(device, variant, gpu_needs(decode_cuda_code(code)));
+}
+
+std::unique_ptr<const LoadedModel> load(const Executable& executable) {
+  return std::make_unique<GpuModel>(executable);
+}
+
+}  // namespace
+
+const DeviceRuntime cuda_runtime{gpu_alignment, can_run, load};
+
+GpuModel::GpuModel(const Executable& executable)
+    : executable(executable), gpu(CudaDevice::open(executable.device())) {
   const cuda::Code code = decode_cuda_code(executable.code());
   const std::string why =
       why_gpu_is_unfit(executable.device(), executable.variant(), gpu_needs(code));

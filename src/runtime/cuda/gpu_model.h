@@ -10,10 +10,15 @@
 
 namespace trivet::runtime {
 
-struct GpuModel {
+struct GpuModel final : LoadedModel {
   /// Loads the kernels and uploads the weights.
   explicit GpuModel(const Executable& executable);
 
+  std::unique_ptr<Engine> make_engine() const override;
+  std::string device_name() const override { return gpu.name(); }
+  int64_t take_peak_memory() const override { return memory->take_peak(); }
+
+  const Executable& executable;
   const CudaDevice& gpu;
   std::shared_ptr<GpuMemory> memory = std::make_shared<GpuMemory>(gpu);
   std::vector<GpuKernel> kernels;

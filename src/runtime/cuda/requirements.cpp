@@ -72,4 +72,10 @@ std::string why_gpu_is_unfit(Device device, const Variant& variant, const GpuNee
   return {};
 }
 
+bool gpu_can_run(Device device, const Variant& variant, const GpuNeeds& needs) try {
+  return why_gpu_is_unfit(device, variant, needs).empty();
+} catch (const DeviceError&) {
+  return false;
+}
+
 }  // namespace trivet

@@ -20,4 +20,7 @@ GpuNeeds gpu_needs(const cuda::Code& code);
 /// or no such GPU.
 std::string why_gpu_is_unfit(Device device, const Variant& variant, const GpuNeeds& needs);
 
+/// The same as a verdict, which is false in those two cases.
+bool gpu_can_run(Device device, const Variant& variant, const GpuNeeds& needs);
+
 }  // namespace trivet

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/cpu/engine.h"
-#include "runtime/cuda/engine.h"
-#include "runtime/cuda/gpu_model.h"
 #include "runtime/exec/variants.h"
 #include "support/error.h"
 
@@ -33,17 +30,20 @@ std::vector<std::span<const std::byte>> find_next_weights(const Program& program
   return found;
 }
 
-Device choose_device(const Variant& variant, const std::string& name) {
-  if (!name.empty()) return parse_device(name);
-  return is_for_gpu(variant) ? Device{0} : Device{};
+ArtifactContents read_best(std::span<const std::byte> artifact, const std::string& device) {
+  return read_artifact(artifact, [&](const std::vector<Variant>& variants, const auto& code) {
+    return pick_variant(variants, device, [&](size_t i, Device on) {
+      return runtime_for(on).can_run(on, variants[i], code[i]);
+    });
+  });
 }
 
 }  // namespace
 
 Executable::Executable(SharedBytes artifact, const std::string& device)
     : artifact_(std::move(artifact)),
-      contents_(read_artifact(artifact_.bytes, device)),
-      device_(choose_device(variant(), device)),
+      contents_(read_best(artifact_.bytes, device)),
+      device_(device.empty() ? default_device(variant().architecture) : parse_device(device)),
       next_weights_(find_next_weights(program(), weights().data())) {}
 
 std::vector<std::span<const std::byte>> Executable::own_weights() const {
@@ -80,26 +80,9 @@ void Executable::prepare() const {
   if (prepared_) return;
   require<InputError>(!lacks_weights(),
                       "the model was saved without its constants: give them with with_constants");
-  if (device_.is_host() && !missing_features(variant()).empty()) refuse_cpu(all_variants());
+  loaded_ = runtime_for(device_).load(*this);
   check_weights();
-  if (!device_.is_host()) {
-    on_gpu_ = std::make_shared<const GpuModel>(*this);
-  } else if (!program().kernels.empty()) {
-    load_code();
-  }
   prepared_ = true;
-}
-
-std::unique_ptr<Engine> Executable::make_engine() const {
-  return device_.is_host() ? make_cpu_engine(*this) : make_gpu_engine(*this);
-}
-
-void Executable::load_code() const {
-  const SharedLibrary& code = code_.emplace(code_bytes_);
-  kernels_.clear();
-  for (const std::string& name : program().kernels) {
-    kernels_.push_back(reinterpret_cast<KernelFunction>(code.find(name)));
-  }
 }
 
 }  // namespace trivet::runtime

@@ -6,14 +6,10 @@
 #include <vector>
 
 #include "format/artifact.h"
-#include "format/kernel_abi.h"
 #include "platform/fork_safe_mutex.h"
-#include "platform/shared_library.h"
+#include "runtime/exec/device_runtime.h"
 
 namespace trivet::runtime {
-
-class Engine;
-struct GpuModel;
 
 class Executable {
  public:
@@ -24,7 +20,8 @@ class Executable {
   const Variant& variant() const { return contents_.variant; }
   const Program& program() const { return contents_.variant.program; }
   std::span<const std::byte> weights() const { return contents_.weights; }
-  std::span<const std::byte> code() const { return code_bytes_; }
+  std::span<const std::byte> code() const { return contents_.code; }
+  uint64_t fingerprint() const { return trivet::fingerprint(contents_); }
   const std::vector<Variant>& all_variants() const { return contents_.all; }
   Device device() const { return device_; }
 
@@ -44,31 +41,22 @@ class Executable {
   /// the device that the code is for.
   void prepare() const;
 
-  // These need `prepare`.
-
-  std::unique_ptr<Engine> make_engine() const;
-  KernelFunction kernel(uint32_t index) const { return kernels_[index]; }  ///< For a CPU.
-  const GpuModel& on_gpu() const { return *on_gpu_; }                      ///< For a GPU.
+  /// Needs `prepare`.
+  const LoadedModel& loaded() const { return *loaded_; }
 
   /// What the launch at this position among the instructions should prefetch, if anything.
   std::span<const std::byte> next_weights(size_t position) const { return next_weights_[position]; }
 
  private:
-  void load_code() const;
-
   SharedBytes artifact_;
   ArtifactContents contents_;
-  /// A copy, since the artifact may lie in a file that changes.
-  std::vector<std::byte> code_bytes_{contents_.code.begin(), contents_.code.end()};
   Device device_;
   std::vector<std::span<const std::byte>> next_weights_;
 
   mutable std::atomic<bool> weights_are_intact_ = false;
   mutable ForkSafeMutex preparing_;
   mutable std::atomic<bool> prepared_ = false;
-  mutable std::optional<SharedLibrary> code_;
-  mutable std::vector<KernelFunction> kernels_;
-  mutable std::shared_ptr<const GpuModel> on_gpu_;
+  mutable std::unique_ptr<const LoadedModel> loaded_;
 };
 
 }  // namespace trivet::runtime

@@ -4,10 +4,12 @@
 #include <memory>
 #include <span>
 
+#include "format/kernel_abi.h"
 #include "platform/thread_pool.h"
 #include "runtime/exec/executable.h"
 #include "runtime/exec/interpreter.h"
 #include "runtime/exec/workspace.h"
+#include "trivet/model.hpp"
 
 namespace trivet::runtime {
 

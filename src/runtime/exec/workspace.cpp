@@ -3,7 +3,7 @@
 namespace trivet::runtime {
 
 Workspace::Workspace(const Executable& executable)
-    : engine(executable.make_engine()), symbols(executable.program().symbol_count) {
+    : engine(executable.loaded().make_engine()), symbols(executable.program().symbol_count) {
   auto* weights = const_cast<std::byte*>(engine->weights());
   for (const Buffer& buffer : executable.program().buffers) {
     buffers.push_back(buffer.kind == Buffer::Kind::Weight ? weights + buffer.offset : nullptr);

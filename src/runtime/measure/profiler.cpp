@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-#include "runtime/cuda/device.h"
 #include "runtime/measure/roofline.h"
 
 namespace trivet::runtime {
@@ -76,15 +75,6 @@ std::vector<ProfileRow> sum_by_kernel(const std::vector<ProfileRow>& launches) {
 
 }  // namespace
 
-void RunLog::add(const Step& step, double start, double spent) {
-  Tally& tally = tallies[step.position];
-  ++tally.calls;
-  tally.flops += step.flops;
-  tally.bytes += step.bytes;
-  tally.time += spent;
-  if (events.size() < Profile::max_events) events.push_back({step.position, start, spent});
-}
-
 ProfileRow sum_of(std::span<const ProfileRow> rows, std::string name) {
   ProfileRow sum{std::move(name)};
   for (const ProfileRow& row : rows) {
@@ -108,13 +98,14 @@ void add_rates(ProfileRow& row, const Profile& profile) {
   row.limit_share = std::max(of_peak, of_memory);
 }
 
-Profile profile(const Program& program, Device device, const std::function<void(RunLog&)>& run) {
+Profile profile(const Executable& executable, const std::function<void(RunLog&)>& run) {
+  const Program& program = executable.program();
   const std::vector<RunLog> logs = time_runs(program, run);
   Profile found{.runs = std::ssize(logs)};
-  if (device.is_host()) {
+  if (executable.device().is_host()) {
     found.limits = measure_roofline();
   } else {
-    found.card = CudaDevice::open(device).name();
+    found.card = executable.loaded().device_name();
   }
   add_launches(found, program, logs);
   found.kernels = sum_by_kernel(found.launches);

@@ -13,11 +13,12 @@
 #include "driver/resolve_target.h"
 #include "ir/graph/rewrite.h"
 #include "ir/reference/interpreter.h"
+#include "platform/cpu.h"
 #include "platform/denormals.h"
+#include "runtime/cpu/cpu_model.h"
 #include "runtime/exec/executable.h"
 #include "runtime/exec/interpreter.h"
 #include "runtime/exec/run.h"
-#include "runtime/exec/variants.h"
 
 namespace trivet::test {
 namespace {
@@ -140,6 +141,7 @@ class GuardedMachine final : public runtime::Machine {
   }
 
   void launch(const runtime::Step& step) override {
+    const auto& model = dynamic_cast<const runtime::CpuModel&>(executable_.loaded());
     const Launch& launch = *step.launch;
     std::vector<void*> pointers;
     for (const BufferRegister i : launch.buffers) pointers.push_back(buffers_.at(i).data());
@@ -154,8 +156,8 @@ class GuardedMachine final : public runtime::Machine {
       const int64_t previous = calls++ % 3 == 0 ? -1 : end + trial_.tasks_per_call - 1;
       if (previous < 0) scratch.poison();
       const std::optional<int32_t> status = call_guarded(
-          executable_.kernel(launch.kernel), {pointers.data(), step.sizes.data(), end - count,
-                                              count, scratch.data(), nullptr, &fault, previous});
+          model.kernels[launch.kernel], {pointers.data(), step.sizes.data(), end - count, count,
+                                         scratch.data(), nullptr, &fault, previous});
       require<InternalError>(status.has_value(), "{} strays {} a buffer",
                              program_.kernels[launch.kernel],
                              trial_.guard_at_end ? "past the end of" : "before the start of");
@@ -225,7 +227,7 @@ const std::vector<Target>& instruction_sets() {
     std::vector<Target> list;
     for (const char* name : {"cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon"}) {
       Target& target = list.emplace_back(find_target(name).value());
-      if (missing_features({name, target.architecture, target.features}).empty()) continue;
+      if (host_lacks(target.architecture, target.features).empty()) continue;
       target.architecture = host.architecture;
       target.llvm_cpu = host.llvm_cpu;
       target.llvm_tuning = "generic";

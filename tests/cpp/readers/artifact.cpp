@@ -6,7 +6,9 @@
 
 #include <cstring>
 
+#include "driver/program/listing.h"
 #include "readers/fuzzing.h"
+#include "runtime/model.h"
 
 namespace trivet::test {
 namespace {

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "driver/program/listing.h"
 #include "format/v1/wire.h"
 #include "platform/file.h"
 #include "runtime/programs.h"
@@ -56,8 +57,8 @@ TEST(Artifact, RefusesEveryTruncation) {
 
 TEST(Artifact, NoticesAFlippedBitAnywhereUpToTheEndOfTheCode) {
   std::vector<std::byte> bytes = copy_of(lookup_program().artifact());
-  const std::span<const std::byte> code = read_artifact(bytes).code;
-  for (size_t i = 0; &bytes[i] <= &code.back(); ++i) {
+  const size_t end = end_of_code(bytes);
+  for (size_t i = 0; i < end; ++i) {
     const auto bit = std::byte{1} << (i % 8);
     bytes[i] ^= bit;
     ASSERT_THROW(read_artifact(bytes), ModelError) << i;
@@ -68,7 +69,7 @@ TEST(Artifact, NoticesAFlippedBitAnywhereUpToTheEndOfTheCode) {
 TEST(Artifact, ChecksCountsBeforeItAllocates) {
   const std::vector<std::byte> bytes(8, std::byte{0xff});
   std::vector<std::string> names;
-  EXPECT_ERROR(runtime::Reader(bytes).read(names), ModelError, "4294967295 items in 4 bytes");
+  EXPECT_ERROR(v1::Reader(bytes).read(names), ModelError, "4294967295 items in 4 bytes");
 }
 
 TEST(Artifact, ForAnotherCpuOpensButDoesNotRun) {

@@ -2,6 +2,7 @@
 
 #include "platform/cpu.h"
 #include "platform/file.h"
+#include "runtime/model.h"
 
 namespace trivet::test {
 namespace {

@@ -56,6 +56,16 @@ inline Tensor longs(const std::vector<int64_t>& values) { return vector_of(DType
 
 std::vector<float> floats_in(const Tensor& tensor);
 
+/// Where the code of an artifact's last variant ends. No checksum covers the padding after that.
+inline size_t end_of_code(std::span<const std::byte> artifact) {
+  size_t end = 0;
+  read_artifact(artifact, [&](const auto& /*variants*/, const auto& code) {
+    end = code.back().data() + code.back().size() - artifact.data();
+    return 0;
+  });
+  return end;
+}
+
 /// Sets the number of threads for as long as it lives.
 class UseThreads {
  public:

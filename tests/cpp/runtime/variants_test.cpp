@@ -1,6 +1,7 @@
-#include "runtime/exec/variants.h"
+#include "driver/program/merge.h"
 
 #include "platform/cpu.h"
+#include "runtime/model.h"
 #include "runtime/programs.h"
 
 namespace trivet::test {
@@ -21,11 +22,11 @@ SharedBytes sum_of(const std::vector<float>& first, const std::vector<float>& se
 std::vector<float> answer(const Model& model) { return floats_in(model.run({})[0]); }
 
 TEST(Variants, TheFirstThatRunsIsPicked) {
-  const SharedBytes fleet = merge_artifacts(
+  const SharedBytes merged = merge_artifacts(
       {sum_of({1}, {2}, {"warp"}), sum_of({1}, {20}, host_features()), sum_of({1}, {200})});
-  EXPECT_THAT(answer(open_artifact(fleet, {})), ElementsAre(21));
-  EXPECT_EQ(open_artifact(fleet, {}).info().targets.size(), 3);
-  EXPECT_NO_THROW(check_all_sections(fleet.bytes));
+  EXPECT_THAT(answer(open_artifact(merged, {})), ElementsAre(21));
+  EXPECT_EQ(open_artifact(merged, {}).info().targets.size(), 3);
+  EXPECT_NO_THROW(check_all_sections(merged.bytes));
 }
 
 TEST(Variants, ACpuThatFitsNoneIsNamed) {
@@ -40,10 +41,10 @@ TEST(Variants, ShareWeightsThatAreEqualToTheLastByte) {
   const std::vector<float> common(100'000, 1);
   std::vector<float> nearly = common;
   nearly.back() = 5;
-  const SharedBytes fleet =
+  const SharedBytes merged =
       merge_artifacts({sum_of(common, common, {"warp"}), sum_of(nearly, common)});
-  EXPECT_LT(fleet.bytes.size(), 2.5 * sizeof(float) * 100'000);
-  EXPECT_EQ(answer(open_artifact(fleet, {})).back(), 6);
+  EXPECT_LT(merged.bytes.size(), 2.5 * sizeof(float) * 100'000);
+  EXPECT_EQ(answer(open_artifact(merged, {})).back(), 6);
 }
 
 TEST(Variants, WeightsThatShareTheirBytesCanStillBeChangedApart) {
@@ -60,10 +61,10 @@ TEST(Variants, WeightsThatShareTheirBytesCanStillBeChangedApart) {
 }
 
 TEST(Variants, DamageToOneThatIsNotPickedIsNoticed) {
-  const SharedBytes fleet = merge_artifacts({sum_of({1}, {2}, {"warp"}), sum_of({3}, {4})});
-  std::vector<std::byte> bytes(fleet.bytes.begin(), fleet.bytes.end());
-  const std::byte* picked_code = read_artifact(bytes).code.data();
-  for (size_t i = 0; &bytes[i] < picked_code; ++i) {
+  const SharedBytes merged = merge_artifacts({sum_of({1}, {2}, {"warp"}), sum_of({3}, {4})});
+  std::vector<std::byte> bytes(merged.bytes.begin(), merged.bytes.end());
+  const size_t end = end_of_code(bytes);
+  for (size_t i = 0; i < end; ++i) {
     bytes[i] ^= std::byte{4};
     ASSERT_THROW(read_artifact(bytes), ModelError) << i;
     bytes[i] ^= std::byte{4};
