@@ -36,9 +36,10 @@ add_custom_command(
   OUTPUT ${prelinked}
   COMMAND ${CMAKE_LINKER} -r --force-group-allocation -T ${CMAKE_CURRENT_LIST_DIR}/prelink.ld
           -o ${prelinked} ${runtime_objects}
-  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=trivet_*
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --remove-section=.comment --keep-global-symbol=trivet_*
           --keep-global-symbol=_ZN6trivet* --keep-global-symbol=_ZNK6trivet*
-          --keep-global-symbol=_ZT?N6trivet* ${prelinked}
+          --keep-global-symbol=_ZT?N6trivet* --localize-symbol=_Z*6trivet7runtime*
+          --localize-symbol=_Z*6trivet2v1* ${prelinked}
   COMMAND ${CMAKE_STRIP} --strip-unneeded ${prelinked}
   DEPENDS ${runtime_objects} ${CMAKE_CURRENT_LIST_DIR}/prelink.ld
   COMMAND_EXPAND_LISTS VERBATIM)

@@ -7,9 +7,15 @@ from pathlib import Path
 
 from includes import ROOT, find_header, included_names
 
-LLVM_FOLDER = "src/backend/cpu/llvm"
-LLVM_HEADERS = ("llvm/", "llvm-c/", "lld/")
 PUBLIC_FOLDER = "include/trivet"
+
+# Outside headers that only one folder may include.
+LLVM_HEADERS = re.compile(r"(llvm|llvm-c|lld)/.*")
+# C++'s own headers have no extension, and the other libraries' lie in folders or are named here.
+SYSTEM_HEADERS = re.compile(
+    r"(sys|linux|asm)/.*|csignal|(?!(dlpack|xxhash|zip|stdint|stddef)\.h)\w+\.h"
+)
+GATEKEEPERS = {"src/backend/cpu/llvm": LLVM_HEADERS, "src/platform": SYSTEM_HEADERS}
 
 
 def visible_folders(root: Path) -> dict[str, set[str]]:
@@ -18,8 +24,12 @@ def visible_folders(root: Path) -> dict[str, set[str]]:
     rules = (root / "src" / "CMakeLists.txt").read_text()
     # A folder is declared after those that it depends on.
     for arguments in re.findall(r"^trivet_folder\((.*?)\)", rules, re.MULTILINE | re.DOTALL):
-        folder, *depends = (f"src/{word}" for word in arguments.split() if word != "DEPENDS")
-        visible[folder] = {folder, PUBLIC_FOLDER}.union(*(visible[other] for other in depends))
+        words = arguments.split()
+        folder, *depends = (f"src/{word}" for word in words if not word.isupper())
+        below = (root / folder).rglob("*") if "TREE" in words else ()
+        own = {folder, *(str(path.relative_to(root)) for path in below if path.is_dir())}
+        allowed = own.union([PUBLIC_FOLDER], *(visible[other] for other in depends))
+        visible |= dict.fromkeys(own, allowed)
     visible["python/binding"] = {"python/binding", *visible.get("src/driver", ())}
     return visible
 
@@ -42,8 +52,10 @@ def faults_of(file: Path, root: Path, visible: dict[str, set[str]]) -> Iterator[
         if header := find_header(name, file, [root / "src", root / "include"]):
             if str(header.parent.relative_to(root)) not in visible[folder]:
                 yield f"{folder} may not include {name}"
-        elif name.startswith(LLVM_HEADERS) and folder != LLVM_FOLDER:
-            yield f"only {LLVM_FOLDER} may include {name}"
+            continue
+        for keeper, headers in GATEKEEPERS.items():
+            if headers.fullmatch(name) and folder != keeper:
+                yield f"only {keeper} may include {name}"
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ namespace trivet {
 struct MachineLimits {
   int threads = 0;
   double gflops = 0;       ///< Per second: float32 multiply-adds, in the widest registers.
-  double tile_gflops = 0;  ///< The same for a register tile that loads its operands from L1.
+  double tile_gflops = 0;  ///< The same for a microkernel that loads its operands from L1.
   double gbps = 0;         ///< Gigabytes per second, read from memory.
 };
 

@@ -203,8 +203,11 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def(nb::init<const Model&>())
       .def("run", &run, "inputs"_a.none(),
+           nb::sig("def run(self, inputs: collections.abc.Mapping[str, typing.Any]) -> dict[str, "
+                   "typing.Any]"),
            "Takes a dict of inputs, and returns a dict of outputs in the model's order.")
       .def("__call__", &call,
+           nb::sig("def __call__(self, *args: typing.Any, **kwargs: typing.Any) -> typing.Any"),
            "Takes inputs by position or by name. Returns a tuple of outputs, or the only one.")
       .def_prop_ro(
           "device", [](const Model& model) { return device_name(model.info().device); },

@@ -31,7 +31,7 @@ namespace nanobind::detail {
 /// None is the null value, which an argument must allow with `.none()`.
 template <>
 struct type_caster<trivet::Value> {
-  NB_TYPE_CASTER(trivet::Value, const_name("Value"))
+  NB_TYPE_CASTER(trivet::Value, const_name("trivet._value.Value"))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     trivet::python::HeldValue* held = nullptr;
@@ -49,7 +49,7 @@ struct type_caster<trivet::Value> {
 /// A size that is a number is an int.
 template <>
 struct type_caster<trivet::Dim> {
-  NB_TYPE_CASTER(trivet::Dim, const_name("int | Size"))
+  NB_TYPE_CASTER(trivet::Dim, const_name("int | trivet._core.Size"))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     int64_t number = 0;

@@ -66,7 +66,7 @@ void Evaluator::store_result(const Dims& point) {
 loop::Value Evaluator::evaluate(const ExprNode& e, const Context& context) {
   switch (e.kind) {
     case Kind::Constant: return b_.constant(e.constant);
-    case Kind::Size: return b_.index(substitute(e.dims[0], context.bindings));
+    case Kind::DimValue: return b_.index(substitute(e.dims[0], context.bindings));
     case Kind::Load:
       return value(context.node.operands[e.operand], substitute(e.dims, context.bindings));
     case Kind::Cast: return b_.convert(evaluate(*e.args[0], context), e.dtype);

@@ -1,6 +1,6 @@
-// Matmuls and convolutions, seen as one thing: for each of a batch, a matrix of rows times a
-// matrix of weights. A convolution's rows are its output pixels, and its batch is its images and
-// groups.
+// Matmuls and convolutions, seen as one thing: for each item of a batch, an M by K matrix A times a
+// K by N matrix B, the weights. A convolution's rows are its output pixels, its K is its window and
+// its input channels, and its batch is its images and groups.
 #pragma once
 
 #include "ir/graph/graph.h"
@@ -30,6 +30,13 @@ struct Gemm {
   Value input() const { return anchor->operands[0]; }
   Value weights() const { return anchor->operands[1]; }
   bool is_packed() const { return has_packed_weights(*anchor); }
+  /// These two are of packed weights.
+  int64_t kr() const { return packing_of(*anchor).kr.value_or(1); }
+  int64_t panel_width() const { return weights().dim(-1).value() / kr(); }
+  /// Set for a matmul that may skip zeros.
+  std::optional<int64_t> sparse_width() const {
+    return is_conv() ? std::nullopt : anchor->as<attr::Matmul>().sparse;
+  }
   bool is_conv() const;
   bool has_joined_groups() const { return is_conv() && anchor->as<attr::Conv>().joined; }
   /// Whether a row is more than one pixel of the input, or may lie in its padding.
@@ -39,8 +46,8 @@ struct Gemm {
 
   Value anchor;
   Dims batch;
-  Dims m;
-  Dim n;  ///< Of one item.
+  Dims m;  ///< The axes that the rows run over.
+  Dim n;   ///< Of one item.
   Dim k;
   /// If there are any, a row is a tile of pixels, and has a sum for each point: see `points`.
   std::vector<WinogradAxis> winograd;

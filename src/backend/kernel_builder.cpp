@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/expr/shape.h"
-#include "target/target.h"
 
 namespace trivet {
 
@@ -44,11 +43,11 @@ std::optional<Dim> KernelBuilder::adjacent(const Dim& address, const Lanes& lane
 
 std::optional<std::array<std::pair<Location, Lanes>, 2>> KernelBuilder::halves(const Location& at,
                                                                                const Lanes& lanes) {
-  if (lanes.count <= packed_run || lanes.count % 2 != 0) return std::nullopt;
+  if (lanes.count <= interleaved_run || lanes.count % 2 != 0) return std::nullopt;
   const auto address_from = [&](int first, int count) {
     return substitute(at.address, {{lane(lanes.count), first + lane(count)}});
   };
-  if (!adjacent(address_from(0, packed_run), {packed_run})) return std::nullopt;
+  if (!adjacent(address_from(0, interleaved_run), {interleaved_run})) return std::nullopt;
   const int count = lanes.count / 2;
   const auto half = [&](int first) {
     return std::pair(Location{at.buffer, address_from(first, count)},

@@ -1,33 +1,57 @@
-#include "ir/graph/rewrite.h"
-#include "ir/primitives/builder.h"
-#include "passes/passes.h"
+#include "backend/pack_weights.h"
+
+#include <map>
+#include <tuple>
+
+#include "ir/primitives/primitives.h"
 
 namespace trivet {
 namespace {
 
-int64_t panel_width(const Node& node, const Target& target, int64_t columns) {
-  if (const auto* matmul = node.attributes.find<attr::Matmul>(); matmul && matmul->sparse)
-    return *matmul->sparse;
-  // Each eight rows of such a panel are one of the 8x8 matrices that ldmatrix takes as a fragment.
-  if (target.gpu) return 8;
-  return int64_t{best_tile(target, columns).vectors} * target.lanes;
+/// [..., k, n] becomes [..., k / kr, n * kr], where each column has `kr` steps of K side by side.
+Constant interleave_k(const Constant& weights, int64_t kr) {
+  if (kr == 1) return weights;
+  Integers shape = weights.shape();
+  const int64_t n = shape.back();
+  const Constant steps = weights.reshaped({weights.size() / std::max<int64_t>(n, 1) / kr, kr, n});
+  shape.end()[-2] /= kr;
+  shape.back() *= kr;
+  return steps.transposed({0, 2, 1}).reshaped(shape);
+}
+
+template <class Gemm>
+Attributes with_packing(const Node& node, const attr::Packing& packing) {
+  Gemm attributes = node.as<Gemm>();
+  attributes.packing = packing;
+  return attributes;
 }
 
 }  // namespace
 
-Graph pack_weights(const Graph& graph, const Target& target) {
+bool can_pack(const Node& node, const Backend& backend) {
+  if (!is_gemm(node) || has_packed_weights(node)) return false;
+  const Value weights = node.operands[1];
+  return weights->is(prim::constant) && (node.is(prim::conv) || weights.rank() == 2) &&
+         backend.has_gemm_for(node);
+}
+
+Graph pack_weights(const Graph& graph, const Backend& backend) {
+  // Layers that share weights share their panels too.
+  std::map<std::tuple<size_t, int64_t, int64_t, int64_t>, Value> made;
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    if (!is_gemm(node) || has_packed_weights(node)) return {};
+    if (!can_pack(node, backend)) return {};
     const Value weights = operands[1];
-    if (!weights->is(prim::constant) || (node.is(prim::matmul) && weights.rank() != 2)) return {};
-    const int64_t groups = node.is(prim::conv) ? node.as<attr::Conv>().groups : 1;
-    const int64_t columns = weights.dim(-1).value();
-    const int64_t width = panel_width(node, target, columns / groups);
-    const Value packed = out.add(prim::pack, {weights}, attr::Pack{groups, width});
-    std::vector<WrittenAttribute> attributes = node.attributes.written();
-    attributes.push_back({"columns", {columns}});
+    const bool is_conv = node.is(prim::conv);
+    const int64_t groups = is_conv ? node.as<attr::Conv>().groups : 1;
+    const auto [width, kr] = backend.panel_shape(node);
+    Value& packed = made[{weights->id, groups, width, kr}];
+    if (!packed)
+      packed = out.constant(interleave_k(weights->constant, kr).packed(groups, width * kr));
+    const attr::Packing packing{weights.dim(-1).value(),
+                                kr == 1 ? std::nullopt : std::optional(kr)};
     return out.add(*node.primitive, {operands[0], packed},
-                   node.attributes.with(attributes, node.primitive->name));
+                   is_conv ? with_packing<attr::Conv>(node, packing)
+                           : with_packing<attr::Matmul>(node, packing));
   });
 }
 

@@ -10,10 +10,11 @@
 #include "cli/commands.h"
 #include "cli/open_model.h"
 #include "cli/progress.h"
-#include "driver/resolve_target.h"
+#include "driver/backends.h"
 #include "driver/source.h"
 #include "platform/file.h"
 #include "runtime/exec/signature.h"
+#include "runtime/exec/variants.h"
 #include "support/dtype.h"
 
 namespace trivet::cli {
@@ -62,9 +63,11 @@ void guess_sizes(Case& it, const Model& model, const CompileOptions& options) {
     it.sequence_length = axis_length(model, 1 - batch_axis, it.dims);
 }
 
-bool is_for_gpu(const std::string& model, const CompileOptions& options) try {
-  return names_artifact(model) ? !load(model).info().device.is_host()
-                               : resolve_target(options).gpu.has_value();
+bool uses_device_memory(const std::string& model, const CompileOptions& options) try {
+  const Device device = names_artifact(model)
+                            ? load(model).info().device
+                            : default_device(make_backend(options)->target().architecture);
+  return !device.is_host();
 } catch (const Error&) {
   return false;  // Its cases report the error.
 }
@@ -75,7 +78,7 @@ class Bench {
     for (const Sweep& sweep : sweeps_) unclaimed_.insert(sweep.name);
     for (const std::string& model : arguments.models) {
       check_flags_apply(model, arguments);
-      shows_gpu_ = shows_gpu_ || is_for_gpu(model, options_);
+      shows_gpu_ = shows_gpu_ || uses_device_memory(model, options_);
       model_width_ = std::max(model_width_, model.size());
     }
     for (const SizeValues& dims : grid(sweeps_)) {

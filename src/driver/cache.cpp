@@ -101,7 +101,7 @@ InMemory& in_memory() {
 
 }  // namespace
 
-CacheEntry::CacheEntry(const Graph& graph, const std::vector<Target>& targets,
+CacheEntry::CacheEntry(const Graph& graph, const Backends& backends,
                        const CompileOptions& options) {
   if (!options.cache || debugging(Debug::Passes))
     return;  // Whoever debugs wants to see the passes.
@@ -110,7 +110,7 @@ CacheEntry::CacheEntry(const Graph& graph, const std::vector<Target>& targets,
     folder_.emplace(path, folder_limit());
   }
   if (folder_ || constant_bytes(graph) < most_bytes) {
-    key_ = cache_key(graph, targets, Settings::of(options));
+    key_ = cache_key(graph, backends, Settings::of(options));
   }
 }
 

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
+#include "driver/backends.h"
 #include "driver/cache_folder.h"
 #include "ir/graph/graph.h"
 #include "support/memory.h"
-#include "target/target.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet {
@@ -16,7 +16,7 @@ namespace trivet {
 /// The place of one compilation, in memory and in the folder.
 class CacheEntry {
  public:
-  CacheEntry(const Graph& graph, const std::vector<Target>& targets, const CompileOptions& options);
+  CacheEntry(const Graph& graph, const Backends& backends, const CompileOptions& options);
 
   std::optional<SharedBytes> find() const;
   void keep(const SharedBytes& artifact) const;

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 #include <xxhash.h>
 
-#include "backend/cuda/codegen/nvrtc.h"
 #include "ir/graph/text.h"
 #include "platform/file.h"
 #include "platform/shared_library.h"
@@ -34,23 +33,18 @@ void find_constants(const Graph& graph, std::vector<const Constant*>& found) {
   }
 }
 
-std::string describe(const std::vector<Target>& targets) {
+std::string describe(const Backends& backends) {
   std::string text;
-  for (const Target& target : targets) {
-    text += fmt::format("{} {} {} {} {};", target.name, target.llvm_cpu, target.llvm_tuning,
-                        target.features, target.l2_bytes);
-    if (const std::optional<Gpu>& gpu = target.gpu) {
-      text += fmt::format("{} {} {};", gpu->multiprocessors, gpu->shared_bytes,
-                          cuda::nvrtc_version(*gpu));
-    }
+  for (const auto& backend : backends) {
+    const Target& target = backend->target();
+    text += fmt::format("{} {} {};", target.name, target.features, backend->tuning());
   }
   return text;
 }
 
 }  // namespace
 
-std::string cache_key(const Graph& graph, const std::vector<Target>& targets,
-                      const Settings& settings) {
+std::string cache_key(const Graph& graph, const Backends& backends, const Settings& settings) {
   const StageTimer timer("cache key");
   static const std::string compiler = compiler_identity();
   std::vector<const Constant*> constants;
@@ -61,7 +55,7 @@ std::string cache_key(const Graph& graph, const std::vector<Target>& targets,
     hashes[i] = hash(elements.data(), elements.bytes());
   });
   const std::string all =
-      fmt::format("{} {} {} {} {} {} {} {} {}", compiler, describe(targets), settings.level,
+      fmt::format("{} {} {} {} {} {} {} {} {}", compiler, describe(backends), settings.level,
                   static_cast<int>(settings.precision), settings.fast_math, graph.origin.operators,
                   graph.origin.frozen_inputs, to_text(graph, {.max_elements = -1}), hashes);
   return hash(all.data(), all.size());

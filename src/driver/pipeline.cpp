@@ -2,47 +2,84 @@
 
 #include <unordered_map>
 
-#include "backend/cpu/lower.h"
-#include "backend/cuda/lower.h"
-#include "ir/graph/rewrite.h"
 #include "ir/graph/text.h"
-#include "ir/graph/verify.h"
-#include "passes/passes.h"
+#include "passes/canonicalize/choose_layouts.h"
+#include "passes/canonicalize/cse.h"
+#include "passes/canonicalize/fold_pads.h"
+#include "passes/canonicalize/simplify.h"
+#include "passes/canonicalize/undo_lowering.h"
+#include "passes/optimize/absorb_flattens.h"
+#include "passes/optimize/downcast_weights.h"
+#include "passes/optimize/fold_batch_norms.h"
+#include "passes/optimize/fold_constants.h"
+#include "passes/optimize/fuse_horizontally.h"
+#include "passes/optimize/hoist_epilogues.h"
+#include "passes/optimize/move_pools.h"
+#include "passes/optimize/push_down_slices.h"
+#include "passes/verify.h"
 #include "platform/thread_pool.h"
 #include "schedule/concat_in_place.h"
-#include "schedule/fuse.h"
+#include "schedule/separate_outputs.h"
 #include "support/log.h"
 
 namespace trivet {
 namespace {
-
-/// Runs `pass` on the graph and on each region in it, and removes the nodes that it leaves dead.
-Graph apply_everywhere(const Graph& graph, const std::function<Graph(const Graph&)>& pass) {
-  Graph result = rewrite(pass(graph), [&](Graph& out, const Node& node, const Values& operands) {
-    if (node.regions.empty()) return Value();
-    Regions regions;
-    for (const auto& region : node.regions) {
-      regions.push_back(std::make_shared<Graph>(apply_everywhere(*region, pass)));
-    }
-    return out.add(*node.primitive, operands, node.attributes, regions);
-  });
-  verify(result);
-  return result;
-}
 
 std::optional<DType> half_type(Precision precision) {
   if (precision == Precision::FP16) return DType::F16;
   return precision == Precision::BF16 ? std::optional(DType::BF16) : std::nullopt;
 }
 
-Schedule schedule(const Graph& graph, const Target& target, bool fusing) {
-  Schedule made{fuse(graph, target, fusing)};
-  made.layout = place(graph, made.groups, target);
-  for (const Node& node : graph.nodes()) {
+std::vector<Pass> canonicalize_passes() {
+  return {
+      // It also drops an export's shape arithmetic, which is most of its nodes, and dead by now.
+      {"undo_lowering", 0, undo_lowering},
+      {"choose_layouts", 2, choose_layouts},
+      {"simplify", 1, simplify},  // After layouts, so that their transposes cancel.
+      {"fold_pads", 2, fold_pads},
+      {"cse", 1, cse},  // Before each folding, so that weights stay shared.
+  };
+}
+
+std::vector<Pass> optimize_passes(Precision precision) {
+  constexpr int never = 4;
+  const std::optional<DType> half = half_type(precision);
+  const auto downcast = [half](const Graph& g) { return downcast_weights(g, half); };
+  return {
+      // Before folding upcasts the model's own, and before any scale is folded into them.
+      {"downcast_weights", precision == Precision::FP32 ? never : 0, downcast},
+      {"push_down_slices", 2, push_down_slices},  // After CSE, which shows all users of a value.
+      {"cse", 2, cse},
+      {"fold_constants", 1, fold_constants},
+      {"downcast_weights", half ? 1 : never, downcast},  // What folding made, as by dequantising.
+      {"hoist_epilogues", 2, hoist_epilogues},           // So that a scale meets the weights.
+      {"fold_batch_norms", 2, fold_batch_norms},
+      {"move_pools", 3, move_pools},
+      {"cse", 2, cse},
+      {"absorb_flattens", 2, absorb_flattens},
+      {"fold_constants", 2, fold_constants},
+      {"fuse_horizontally", 2, fuse_horizontally},  // Last, when the biases are constants.
+  };
+}
+
+/// Runs `pass` on the graph and on each region in it, and removes the nodes that it leaves dead.
+Graph apply_everywhere(const Graph& graph, const Pass& pass) {
+  return rewrite(pass.run(graph), [&](Graph& out, const Node& node, const Values& operands) {
+    if (node.regions.empty()) return Value();
+    Regions regions;
     for (const auto& region : node.regions)
-      made.regions[node.id].push_back(schedule(*region, target, fusing));
+      regions.push_back(std::make_shared<Graph>(apply_everywhere(*region, pass)));
+    return out.add(*node.primitive, operands, node.attributes, regions);
+  });
+}
+
+void run(Graph& graph, const std::vector<Pass>& passes, int level) {
+  for (const Pass& pass : passes) {
+    if (level < pass.level) continue;
+    const StageTimer timer(pass.name);
+    graph = apply_everywhere(graph, pass);
+    if (debugging(Debug::IR)) debug_print(to_text(graph));
   }
-  return made;
 }
 
 /// Numbers the groups so that those of equal structure are alike, and collects one of each.
@@ -59,21 +96,20 @@ void number_kernels(Schedule& schedule, std::unordered_map<std::string, size_t>&
   }
 }
 
-void write_kernels(Lowered& lowered, const Target& target, bool fast_math) {
+void write_kernels(Scheduled& scheduled, const Backend& backend, bool fast_math) {
   const StageTimer timer("kernels");
   std::unordered_map<std::string, size_t> numbers;
   std::vector<PlacedGroup> distinct;
-  number_kernels(lowered, numbers, distinct);
-  lowered.kernels.resize(distinct.size());
+  number_kernels(scheduled, numbers, distinct);
+  scheduled.kernels.resize(distinct.size());
   parallel_for(std::ssize(distinct), [&](int64_t i) {
-    lowered.kernels[i] = target.gpu ? cuda::lower(distinct[i], *target.gpu, fast_math)
-                                    : cpu::lower(distinct[i], target, fast_math);
-    lowered.kernels[i].kernel.name += fmt::format("_{}", i);
+    scheduled.kernels[i] = write_kernel(distinct[i], backend, fast_math);
+    scheduled.kernels[i].kernel.name += fmt::format("_{}", i);
   });
   for (size_t i = 0; i < distinct.size() && debugging(Debug::Kernels); ++i) {
-    const loop::Kernel& kernel = lowered.kernels[i].kernel;
+    const loop::Kernel& kernel = scheduled.kernels[i].kernel;
     const Group& group = distinct[i].group;
-    debug_print(fmt::format("{:<14} {:<28} {} tasks, for {}", kernel.name, group.result.type(),
+    debug_print(fmt::format("{:<16} {:<28} {} tasks, for {}", kernel.name, group.result.type(),
                             kernel.tasks, group.result->source));
     if (debugging(Debug::IR)) debug_print(to_text(group) + to_text(kernel));
   }
@@ -84,64 +120,33 @@ void write_kernels(Lowered& lowered, const Target& target, bool fast_math) {
 StageTimer::~StageTimer() {
   if (!debugging(Debug::Passes)) return;
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start_;
-  debug_print(fmt::format("{:<18} {:8.1f} ms", name_, time.count()));
+  debug_print(fmt::format("{:<20} {:8.1f} ms", name_, time.count()));
 }
 
-Graph optimise(Graph graph, const Target& target, const Settings& settings) {
+Graph lower(Graph graph, const Backend& backend, const Settings& settings) {
   const int level = settings.level;
   require<InputError>(level >= 0 && level <= 3, "opt_level is {}, and must be 0, 1, 2 or 3", level);
-  const auto run = [&](int from_level, std::string_view name, const auto& pass) {
-    if (level < from_level) return;
-    const StageTimer timer(name);
-    graph = apply_everywhere(graph, pass);
-    if (debugging(Debug::IR)) debug_print(to_text(graph));
-  };
-  const std::optional<DType> half = half_type(settings.precision);
-  const auto narrow = [&](const Graph& g) { return downcast_weights(g, half); };
-  // First, since an export's shape arithmetic is most of its nodes, and is all dead by now.
-  run(0, "remove_dead_nodes", remove_dead_nodes);
-  run(2, "choose_layouts", choose_layouts);
-  run(1, "simplify", simplify);  // After layouts, so that their transposes cancel.
-  run(2, "fold_pads", fold_pads);
-  run(1, "cse",
-      cse);  // Before each folding, so that weights stay shared.
-  // Before folding upcasts the model's own, and before any scale is folded into them.
-  if (settings.precision != Precision::FP32) run(0, "downcast_weights", narrow);
-  run(2, "push_down_slices",
-      push_down_slices);  // After merging, which shows all the users of a value.
-  run(2, "cse", cse);
-  run(1, "fold_constants", fold_constants);
-  if (half) run(1, "downcast_weights", narrow);  // Those that folding made, as by dequantising.
-  run(2, "hoist_epilogues", hoist_epilogues);    // So that a scale meets the weights.
-  run(2, "fold_batch_norms", fold_batch_norms);  // Before packing, while a column is still an axis.
-  run(3, "move_pools", move_pools);
-  if (!target.gpu) {
-    run(3, "join_groups", [&](const Graph& g) { return join_groups(g, target); });
-    run(3, "choose_winograd", [&](const Graph& g) { return choose_winograd(g, target); });
-    run(3, "skip_zeros", [&](const Graph& g) { return skip_zeros(g, target); });
-  }
-  run(2, "pack_weights", [&](const Graph& g) { return pack_weights(g, target); });
-  run(2, "cse", cse);
-  run(2, "absorb_flattens", absorb_flattens);
-  run(2, "fold_constants", fold_constants);
-  run(2, "fuse_horizontally", fuse_horizontally);
-  // After all merging, which would share the casts that each user is meant to have to itself.
-  if (target.gpu)
-    run(0, "downcast_activations", [&](const Graph& g) { return downcast_activations(g, half); });
-  graph = separate_outputs(graph);  // Not in regions, whose results can share memory.
-  run(0, "concat_in_place", [&](const Graph& g) { return concat_in_place(g, level >= 2); });
+  run(graph, canonicalize_passes(), level);
+  verify_canonical(graph);
+  run(graph, optimize_passes(settings.precision), level);
+  verify_optimized(graph, level);
+  run(graph, backend.passes(half_type(settings.precision)), level);
+  verify_lowered(graph, backend, level);
   return graph;
 }
 
-Lowered lower(Graph graph, const Target& target, const Settings& settings) {
-  graph = optimise(std::move(graph), target, settings);
-  Schedule scheduled = [&] {
+Scheduled run_pipeline(Graph graph, const Backend& backend, const Settings& settings) {
+  // Not in regions, whose results can share memory.
+  graph = separate_outputs(lower(std::move(graph), backend, settings));
+  run(graph, {{"concat_in_place", 2, concat_in_place}}, settings.level);
+  Schedule made = [&] {
     const StageTimer timer("fuse and place");
-    return schedule(graph, target, settings.level >= 1);
+    return schedule(graph, backend, settings.level >= 1);
   }();
-  Lowered lowered{std::move(scheduled), std::move(graph)};
-  write_kernels(lowered, target, settings.fast_math);
-  return lowered;
+  verify_scheduled(graph, made);
+  Scheduled scheduled{std::move(made), std::move(graph)};
+  write_kernels(scheduled, backend, settings.fast_math);
+  return scheduled;
 }
 
 }  // namespace trivet

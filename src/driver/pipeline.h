@@ -1,12 +1,17 @@
-// The compiler, from a graph to kernels in the loop IR.
+// The compiler, from a graph to kernels in the loop IR. It has four phases:
+//
+//   1. canonicalize   gives each computation one form, whichever front end it came from
+//   2. optimize       does less work, on any processor
+//   3. lower          has the back end choose its methods, and pack the weights
+//   4. schedule       fuses the nodes into groups, and assigns their buffers
+//
+// A verifier after each says what the next may rely on.
 #pragma once
 
 #include <chrono>
-#include <vector>
 
-#include "backend/kernel_builder.h"
-#include "schedule/place.h"
-#include "target/target.h"
+#include "backend/backend.h"
+#include "driver/program/scheduled.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet {
@@ -23,24 +28,11 @@ struct Settings {
   bool fast_math = false;
 };
 
-/// Runs the graph passes.
-Graph optimise(Graph graph, const Target& target, const Settings& settings);
+/// Phases 1 to 3: canonicalize, optimize, and lower for the back end.
+Graph lower(Graph graph, const Backend& backend, const Settings& settings);
 
-/// One graph, cut into groups that each have a kernel.
-struct Schedule {
-  std::vector<Group> groups;  ///< In the order that they run.
-  Layout layout;
-  std::vector<size_t> kernel_of;  ///< For each group. Groups of equal structure share one.
-  std::map<size_t, std::vector<Schedule>> regions;  ///< By the id of their branch or loop.
-};
-
-struct Lowered : Schedule {
-  Graph graph;
-  std::vector<GroupKernel> kernels;  ///< Those of the regions too.
-};
-
-/// Optimises, fuses, places, and writes the kernels.
-Lowered lower(Graph graph, const Target& target, const Settings& settings);
+/// All four phases, and then the kernels.
+Scheduled run_pipeline(Graph graph, const Backend& backend, const Settings& settings);
 
 /// Reports how long a stage of the compiler took, under TRIVET_DEBUG.
 class StageTimer {

@@ -4,8 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "driver/backends.h"
 #include "driver/compile.h"
-#include "driver/resolve_target.h"
 #include "driver/source.h"
 #include "format/artifact.h"
 #include "io/source_files.h"
@@ -212,11 +212,11 @@ Verification against_interpreter(const Graph& graph, const CompileOptions& optio
   return result;
 }
 
-/// A GPU rounds activations to `precision` too, so its float32 outputs are no more exact than that.
+/// Where activations are rounded to `precision` too, float32 outputs are no more exact than that.
 void allow_for_rounding(Tolerance& tolerance, const CompileOptions& options) {
   const bool is_narrow =
       options.precision == Precision::FP16 || options.precision == Precision::BF16;
-  if (!is_narrow || !resolve_target(options).gpu) return;
+  if (!is_narrow || !make_backend(options)->rounds_activations()) return;
   const Tolerance usual = usual_tolerance(DType::F16);
   if (!tolerance.rtol) tolerance.rtol = usual.rtol;
   if (!tolerance.atol) tolerance.atol = usual.atol;
@@ -234,8 +234,8 @@ Verification verify_input(const Input& source, const CompileOptions& options, Ve
     allow_for_rounding(check.tolerance, options);
     if (check.expected) return against_expected(source, options, check);
     // Level 0 only rounds for `precision`, so that the interpreter does so where the kernels do.
-    const Graph graph = optimise(read_source(source, options), resolve_target(options),
-                                 {.level = 0, .precision = options.precision});
+    const Graph graph = lower(read_source(source, options), *make_backend(options),
+                              {.level = 0, .precision = options.precision});
     return against_interpreter(remove_dead_nodes(graph), options, check);
   }
 }

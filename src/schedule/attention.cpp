@@ -14,7 +14,7 @@ constexpr int max_mask_operations = 8;
 
 /// Whether `x` multiplies a matrix of its own for each head. That of a lone head has no batch axes.
 bool is_matmul_by_head(Value x) {
-  if (!x->is(prim::matmul) || !is_gemm(*x) || has_packed_weights(*x)) return false;
+  if (!x->is(prim::matmul) || x.dtype() != DType::F32 || has_packed_weights(*x)) return false;
   const Value matrices = x->operands[1];
   if (matrices.rank() > 2) return true;
   return product(part(x.shape(), 0, -2)) == 1 && !matrices->is(prim::constant);
@@ -46,8 +46,8 @@ bool stays_in_its_row(Value x) {
 
 class Chainer {
  public:
-  Chainer(const Graph& graph, const Target& target, Materialised& materialised)
-      : target_(target), materialised_(materialised), uses_(count_uses(graph)) {}
+  Chainer(const Graph& graph, const ScheduleRules& rules, Materialised& materialised)
+      : rules_(rules), materialised_(materialised), uses_(count_uses(graph)) {}
 
   void try_chain(Value second) {
     if (!is_matmul_by_head(second)) return;
@@ -60,13 +60,12 @@ class Chainer {
       materialised_.erase(first->id);
       materialised_.erase(weights->id);
       seconds_.insert(second->id);
-      if (target_.gpu) materialise_gathers(members);
+      if (!rules_.attention_can_gather()) materialise_gathers(members);
       return;
     }
   }
 
  private:
-  /// A GPU's thread ends at a bad index, and then its warp could not multiply by the values.
   void materialise_gathers(const Values& members) {
     for (const Value x : members) {
       if (x->is(prim::gather)) materialised_.emplace(x->id, Domain{x.shape()});
@@ -109,7 +108,7 @@ class Chainer {
     });
   }
 
-  const Target& target_;
+  const ScheduleRules& rules_;
   Materialised& materialised_;
   std::vector<int> uses_;
   std::set<size_t> seconds_;
@@ -124,8 +123,8 @@ bool is_spread(Value x) {
 
 }  // namespace
 
-void chain_attention(const Graph& graph, const Target& target, Materialised& materialised) {
-  Chainer chainer(graph, target, materialised);
+void chain_attention(const Graph& graph, const ScheduleRules& rules, Materialised& materialised) {
+  Chainer chainer(graph, rules, materialised);
   for (const Node& node : graph.nodes()) {
     if (node.role == Role::Anchor) chainer.try_chain(Value(&node));
   }

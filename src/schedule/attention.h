@@ -1,19 +1,24 @@
 // Recognising attention, for fusion. It is told by its structure, and not by any one way to write
-// a mask or a softmax.
+// a mask or a softmax. It turns three groups
+//   scores = group(q, k) { matmul }
+//   weights = group(scores, mask) { add, reduce_max, sub, exp, reduce_add, div }
+//   y = group(weights, v) { matmul }
+// into one, which stores neither the scores nor the weights:
+//   y = group(q, k, mask, v) { matmul, add, reduce_max, sub, exp, reduce_add, div, matmul }
 #pragma once
 
 #include <map>
 #include <vector>
 
 #include "schedule/materialise.h"
-#include "target/target.h"
+#include "schedule/rules.h"
 
 namespace trivet {
 
 /// Takes out of `materialised` the scores and the weights of each attention: a matmul of
 /// activations, then a group that reduces along its rows, then a matmul with that group's result.
 /// The three become one group.
-void chain_attention(const Graph& graph, const Target& target, Materialised& materialised);
+void chain_attention(const Graph& graph, const ScheduleRules& rules, Materialised& materialised);
 
 /// For each node, whether it is a few cheap operations on values that are spread along its last two
 /// axes, as padding, length and causal masks are. Materialised, it would grow with the length's

@@ -8,7 +8,6 @@
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "passes/analysis/patterns.h"
-#include "schedule/materialise.h"
 
 namespace trivet {
 namespace {
@@ -64,13 +63,10 @@ std::vector<Traits> gather_traits(const Graph& graph) {
 
 class ConcatPlacer {
  public:
-  ConcatPlacer(const Graph& graph, bool enabled)
-      : traits_(gather_traits(graph)), enabled_(enabled) {}
+  explicit ConcatPlacer(const Graph& graph) : traits_(gather_traits(graph)) {}
 
-  Value operator()(Graph& out, const Node& node, const Values& operands) {
-    if (!node.is(prim::concat)) return {};
-    const Value made = enabled_ ? place(node, operands) : Value();
-    return made ? made : out.add(prim::concat, operands, attr::Concat{axis_of(node)});
+  Value operator()(Graph& /*out*/, const Node& node, const Values& operands) {
+    return node.is(prim::concat) ? place(node, operands) : Value();
   }
 
  private:
@@ -153,13 +149,10 @@ class ConcatPlacer {
   std::vector<Traits> traits_;
   std::map<size_t, Parts> flattened_;  ///< The parts of each concat that is left to its users.
   std::map<size_t, Placed> latest_;    ///< The last concat in place that starts with this part.
-  bool enabled_;
 };
 
 }  // namespace
 
-Graph concat_in_place(const Graph& graph, bool enabled) {
-  return rewrite(graph, ConcatPlacer(graph, enabled));
-}
+Graph concat_in_place(const Graph& graph) { return rewrite(graph, ConcatPlacer(graph)); }
 
 }  // namespace trivet

@@ -2,7 +2,6 @@
 
 #include <ranges>
 
-#include "backend/cpu/passes/chain_windows.h"
 #include "ir/expr/shape.h"
 #include "ir/primitives/primitives.h"
 #include "schedule/attention.h"
@@ -41,6 +40,19 @@ Value copy_into(Group& group, const Node& node, const Materialised& materialised
   return copies[node.id] = group.body.copy(node, std::move(operands));
 }
 
+GroupKind kind_of(const Group& group, const ScheduleRules& rules) {
+  const Values anchors = group.nodes_of(Role::Anchor);
+  if (!group.nodes_of(Role::Reduction).empty())
+    return anchors.empty() ? GroupKind::Reduction : GroupKind::Attention;
+  if (anchors.empty()) return GroupKind::Elementwise;
+  const Node& anchor = *anchors[0];
+  if (anchor.primitive->anchors != GroupKind::Gemm || rules.has_gemm_for(anchor))
+    return *anchor.primitive->anchors;
+  // A convolution that keeps its channels apart is a window. All else goes by its definition.
+  const bool is_depthwise = anchor.is(prim::conv) && anchor.operands[1].dim(-2) == 1;
+  return is_depthwise ? GroupKind::Window : GroupKind::Elementwise;
+}
+
 Group make_group(const Node& root, const Domain& domain, const Materialised& materialised) {
   Group group{.result = Value(&root), .domain = domain.shape, .index = variables(domain.shape)};
   std::map<size_t, Value> copies;
@@ -56,15 +68,18 @@ Group make_group(const Node& root, const Domain& domain, const Materialised& mat
 
 }  // namespace
 
-std::vector<Group> fuse(const Graph& graph, const Target& target, bool enabled) {
-  Materialised materialised = enabled ? choose_materialised(graph) : materialise_everything(graph);
-  if (enabled) chain_attention(graph, target, materialised);
-  if (enabled && !target.gpu) chain_windows(graph, materialised);
+std::vector<Group> fuse(const Graph& graph, const ScheduleRules& rules, bool enabled) {
+  Materialised materialised =
+      enabled ? choose_materialised(graph, rules) : materialise_everything(graph);
+  if (enabled) chain_attention(graph, rules, materialised);
+  if (enabled) rules.fuse_further(graph, materialised);
   std::vector<Group> groups;
   groups.reserve(materialised.size());
   for (const auto& [id, domain] : materialised) {
     const Node& node = graph.nodes()[id];
-    if (!is_in_place(node)) groups.push_back(make_group(node, domain, materialised));
+    if (is_in_place(node)) continue;
+    Group& group = groups.emplace_back(make_group(node, domain, materialised));
+    group.kind = kind_of(group, rules);
   }
   return groups;
 }

@@ -14,6 +14,7 @@ namespace trivet {
 /// them, or a convolution and the window after it. Each node but a view has one value for each
 /// point of the domain, or of the domain of its own link of a chain.
 struct Group {
+  GroupKind kind = GroupKind::Elementwise;
   Graph body;     ///< Has an input for each of `inputs`, and one output.
   Values inputs;  ///< The stored values of the outer graph that it reads.
   Value result;   ///< The value of the outer graph that it stores.
@@ -25,10 +26,10 @@ struct Group {
   Dims result_index;
 
   Values nodes_of(Role role) const;
-  bool is_attention() const {
-    return !nodes_of(Role::Anchor).empty() && !nodes_of(Role::Reduction).empty();
-  }
 };
+
+/// Rows that are interleaved for a microkernel follow each other in runs of this many elements.
+inline constexpr int interleaved_run = 8;
 
 /// A value's rows, in blocks. Each row block is stored a block of columns at a time.
 struct Blocking {

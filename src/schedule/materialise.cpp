@@ -9,7 +9,7 @@
 #include "ir/primitives/ordering.h"
 #include "passes/analysis/patterns.h"
 #include "schedule/attention.h"
-#include "schedule/concat_in_place.h"
+#include "schedule/rules.h"
 
 namespace trivet {
 namespace {
@@ -60,17 +60,18 @@ std::vector<bool> find_epilogues(const Graph& graph) {
   return found;
 }
 
-/// A GEMM stages each element once. A window loads it for each tap that meets it.
-bool loads_once(const Node& anchor) {
-  if (is_gemm(anchor)) return true;
+/// A GEMM packs each element once. A window loads it for each tap that meets it.
+bool loads_once(const Node& anchor, const ScheduleRules& rules) {
+  if (rules.has_gemm_for(anchor)) return true;
   return is_pool(anchor) &&
          std::ranges::equal(Window::of(anchor).size, Window::of(anchor).strides, proves_le);
 }
 
 class Planner {
  public:
-  explicit Planner(const Graph& graph)
+  Planner(const Graph& graph, const ScheduleRules& rules)
       : graph_(graph),
+        rules_(rules),
         reads_(graph.nodes().size()),
         is_pinned_(find_pinned(graph)),
         anchor_of_(graph.nodes().size()),
@@ -147,7 +148,7 @@ class Planner {
   /// Whether a group that only feeds anchors is better left to their loads.
   bool loaded_by_anchor(size_t id, const GroupState& group, int uses) const {
     if (anchor_of_[id] == nullptr || is_pinned_[id]) return false;
-    return group.only_views || (group.cheap && uses == 1 && loads_once(*anchor_of_[id]));
+    return group.only_views || (group.cheap && uses == 1 && loads_once(*anchor_of_[id], rules_));
   }
 
   bool is_full(const Read& read) {
@@ -227,6 +228,7 @@ class Planner {
   }
 
   const Graph& graph_;
+  const ScheduleRules& rules_;
   std::vector<std::vector<Read>> reads_;
   std::vector<bool> is_pinned_;
   std::vector<const Node*> anchor_of_;  ///< An anchor that has the node as an operand.
@@ -238,16 +240,6 @@ class Planner {
 
 }  // namespace
 
-std::vector<bool> find_escaping(const Graph& graph) {
-  std::vector<bool> escaping(graph.nodes().size());
-  for (const NamedValue& output : graph.outputs()) escaping[output.value->id] = true;
-  for (const Node& node : graph.nodes()) {
-    if (!node.is_control()) continue;
-    for (const Value operand : node.operands) escaping[operand->id] = true;
-  }
-  return escaping;
-}
-
 std::vector<bool> find_pinned(const Graph& graph) {
   std::vector<bool> pinned = find_escaping(graph);
   for (const Node& node : graph.nodes()) {
@@ -258,6 +250,8 @@ std::vector<bool> find_pinned(const Graph& graph) {
   return pinned;
 }
 
-Materialised choose_materialised(const Graph& graph) { return Planner(graph).plan(); }
+Materialised choose_materialised(const Graph& graph, const ScheduleRules& rules) {
+  return Planner(graph, rules).plan();
+}
 
 }  // namespace trivet

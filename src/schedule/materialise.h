@@ -8,23 +8,23 @@
 
 namespace trivet {
 
-/// A shape that a group can run over, since it covers the group's result once and only once.
+/// An iteration domain: a shape that a group can run over, since it covers the group's result once
+/// and only once.
 struct Domain {
   Dims shape;
   Dims index;                      ///< In terms of the variables of the group's result.
   std::vector<const Node*> views;  ///< The invertible views on the way, from the result's end.
 };
 
-/// The nodes to store, by id, each with the domain that its kernel runs over.
+/// The nodes to materialise, by id, each with the domain that its kernel runs over.
 using Materialised = std::map<size_t, Domain>;
 
-/// For each node, whether it leaves the kernels: the caller or control flow sees it, as plain rows.
-std::vector<bool> find_escaping(const Graph& graph);
-
-/// For each node, whether it must be materialised as rows: it is escaping, or a concat in place, or
+/// For each node, whether it must be materialised as rows: it escapes, or is a concat in place, or
 /// a part of one.
 std::vector<bool> find_pinned(const Graph& graph);
 
-Materialised choose_materialised(const Graph& graph);
+class ScheduleRules;
+
+Materialised choose_materialised(const Graph& graph, const ScheduleRules& rules);
 
 }  // namespace trivet

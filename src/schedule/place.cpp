@@ -3,34 +3,13 @@
 #include <algorithm>
 #include <ranges>
 
-#include "backend/cpu/passes/choose_blockings.h"
 #include "ir/primitives/builder.h"
-#include "passes/analysis/patterns.h"
-#include "schedule/concat_in_place.h"
-#include "schedule/materialise.h"
-#include "support/memory.h"
 
 namespace trivet {
 namespace {
 
-/// Rows that lie a multiple of this many bytes apart fall into the same few sets of a cache.
-constexpr int64_t aliasing_stride = 2048;
-
 /// In elements. No access gains by knowing that its address is a multiple of more.
 constexpr int64_t widest_alignment = 8;
-
-/// The values whose rows must follow each other without a gap, by id: those that the caller or
-/// control flow sees, and those that some view reads across the ends of rows.
-std::vector<bool> must_be_dense(const Graph& graph) {
-  std::vector<bool> dense = find_escaping(graph);
-  for (const Node& node : std::views::reverse(graph.nodes())) {
-    if (node.role == Role::Leaf) dense[node.id] = true;
-    if (!views_operand(node)) continue;
-    if (dense[node.id] || (node.is(prim::reshape) && !shows_whole_rows(node)))
-      dense[node.operands[0]->id] = true;
-  }
-  return dense;
-}
 
 /// Where a part of a concat in place lies in the outermost such concat.
 struct Slice {
@@ -56,12 +35,8 @@ std::map<size_t, Slice> find_slices(const Graph& graph) {
 
 class Placer {
  public:
-  Placer(const Graph& graph, const std::vector<Group>& groups, const Target& target)
-      : dense_(graph.nodes().size(), true), slices_(find_slices(graph)) {
-    if (target.gpu) return;  // Padded rows and blocks serve a CPU's caches.
-    dense_ = must_be_dense(graph);
-    blockings_ = choose_blockings(graph, groups, target);
-  }
+  Placer(const Graph& graph, Arrangements arrangements)
+      : arrangements_(std::move(arrangements)), slices_(find_slices(graph)) {}
 
   const Placement& add(Value x) {
     if (!layout.placements.contains(x->id)) layout.placements.emplace(x->id, choose(x));
@@ -77,15 +52,14 @@ class Placer {
       placement.offset = placement.address(slice->second.start);
       return placement;
     }
-    const auto blocking = blockings_.find(x->id);
-    return blocking == blockings_.end() ? in_rows(x) : in_blocks(x, blocking->second);
+    const auto blocking = arrangements_.blockings.find(x->id);
+    return blocking == arrangements_.blockings.end() ? in_rows(x) : in_blocks(x, blocking->second);
   }
 
   Placement in_rows(Value x) {
-    const auto element = static_cast<int64_t>(size_of(x.dtype()));
     Dims padded = x.shape();
-    if (!dense_[x->id] && x.rank() >= 2 && x.dim(-1) * element % aliasing_stride == 0)
-      padded.back() = padded.back() + cache_line / element;
+    if (arrangements_.row_padding.contains(x->id))
+      padded.back() = padded.back() + arrangements_.row_padding.at(x->id);
     return {new_buffer(x, product(padded)), 0, dense_strides(padded)};
   }
 
@@ -101,9 +75,8 @@ class Placer {
     return layout.buffers.size() - 1;
   }
 
-  std::vector<bool> dense_;
+  Arrangements arrangements_;
   std::map<size_t, Slice> slices_;
-  std::map<size_t, Blocking> blockings_;
 };
 
 }  // namespace
@@ -127,8 +100,8 @@ PlacedGroup Layout::of(const Group& group) const {
   return placed;
 }
 
-Layout place(const Graph& graph, const std::vector<Group>& groups, const Target& target) {
-  Placer placer(graph, groups, target);
+Layout place(const Graph& graph, const std::vector<Group>& groups, const ScheduleRules& rules) {
+  Placer placer(graph, rules.arrange(graph, groups));
   for (const NamedValue& input : graph.inputs()) placer.add(input.value);
   for (const Group& group : groups) {
     for (const Value input : group.inputs) placer.add(input);

@@ -1,10 +1,11 @@
+// Buffer assignment.
 #pragma once
 
 #include <map>
 #include <vector>
 
 #include "schedule/group.h"
-#include "target/target.h"
+#include "schedule/rules.h"
 
 namespace trivet {
 
@@ -22,6 +23,6 @@ struct Layout {
 
 /// Gives a placement to each input and output, and to each value that a group or control flow reads
 /// or stores. Inputs, outputs and constants are dense.
-Layout place(const Graph& graph, const std::vector<Group>& groups, const Target& target);
+Layout place(const Graph& graph, const std::vector<Group>& groups, const ScheduleRules& rules);
 
 }  // namespace trivet

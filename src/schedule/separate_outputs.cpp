@@ -1,8 +1,9 @@
+#include "schedule/separate_outputs.h"
+
 #include <set>
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/primitives.h"
-#include "passes/passes.h"
 
 namespace trivet {
 

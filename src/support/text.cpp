@@ -1,9 +1,8 @@
 #include "support/text.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <bit>
+#include <cctype>
 
 namespace trivet {
 namespace {
@@ -37,8 +36,9 @@ std::string quote(std::string_view text) {
 }
 
 bool has_ending(std::string_view name, std::string_view ending) {
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
   return name.size() >= ending.size() &&
-         strncasecmp(name.end() - ending.size(), ending.begin(), ending.size()) == 0;
+         std::ranges::equal(name.substr(name.size() - ending.size()), ending, {}, lower, lower);
 }
 
 std::string list_names(const std::vector<std::string>& names) {

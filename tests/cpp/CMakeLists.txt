@@ -22,6 +22,7 @@ add_dependencies(test_runtime sample_kernels)
 
 trivet_tests(compiler trivet)
 add_dependencies(test_compiler trivet_llvm)
+target_compile_definitions(test_compiler PRIVATE SOURCES="${PROJECT_SOURCE_DIR}/src")
 trivet_tests(kernels trivet)
 add_dependencies(test_kernels trivet_llvm)
 
@@ -36,7 +37,7 @@ add_subdirectory(mock_driver)
 # that were written for a CPU's schedules. `make test-emulated` runs everything.
 foreach(half 0 1)
   add_test(NAME emulated_kernels_${half}
-           COMMAND test_kernels --gtest_brief=1 --gtest_filter=-ChainedWindows*:Blockings*:Panels*:Winograd*)
+           COMMAND test_kernels --gtest_brief=1 --gtest_filter=-ChainedWindows*:Blockings*:NewMicrokernel*:Panels*:Winograd*)
   set_property(TEST emulated_kernels_${half} PROPERTY ENVIRONMENT
                LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/mock_driver TRIVET_TEST_TARGET=cuda
                TRIVET_TEST_SAMPLE=1 GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=${half})

@@ -23,22 +23,4 @@ const CodeGenerator& code_generator() {
   return *generator;
 }
 
-Target resolve_target(const std::string& name) {
-  if (const std::optional<Target> known = find_target(name)) return *known;
-  require<DeviceError>(name != "cpu", "this CPU has neither SSE4.2 nor NEON");
-  if (name.starts_with("cpu:")) {
-    const std::string model = name.substr(4);
-    const auto features = code_generator().cpu_features(model);
-    if (std::optional<Target> target = features ? best_target(*features) : std::nullopt) {
-      target->name = name;
-      target->llvm_tuning = model;
-      return *target;
-    }
-  }
-  fail<InputError>(
-      "unknown target {}: use \"cpu\", \"cpu:sse\", \"cpu:avx2\", \"cpu:avx512\", \"cpu:neon\", "
-      "\"cpu:\" and LLVM's name for a CPU that has SSE4.2 or NEON, or \"cuda\"",
-      quote(name));
-}
-
 }  // namespace trivet::cpu

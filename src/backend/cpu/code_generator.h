@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/loop/ir.h"
-#include "target/target.h"
+#include "target/cpu.h"
 
 namespace trivet::cpu {
 
@@ -18,7 +18,7 @@ class CodeGenerator {
  public:
   virtual ~CodeGenerator() = default;
 
-  virtual std::string compile(const loop::Kernel& kernel, const Target& target,
+  virtual std::string compile(const loop::Kernel& kernel, const Cpu& target,
                               CodeForm form) const = 0;
 
   /// Makes a shared object. Refuses code that needs a function outside `kernel_imports`.
@@ -30,8 +30,5 @@ class CodeGenerator {
 
 /// Opens the module at the first call. Throws DeviceError if it or LLVM is missing.
 const CodeGenerator& code_generator();
-
-/// `find_target`, and also "cpu:<LLVM name>". Throws InputError for anything else.
-Target resolve_target(const std::string& name);
 
 }  // namespace trivet::cpu

@@ -1,6 +1,8 @@
 // A value is rounded where it is computed, so that the cast ends its producer's epilogue and it is
 // stored once, in 16 bits. Views, pads and concats then move the rounded value, and any other user
 // upcasts it again as it loads.
+#include "backend/cuda/downcast_activations.h"
+
 #include <algorithm>
 #include <ranges>
 
@@ -8,10 +10,8 @@
 #include "ir/primitives/builder.h"
 #include "passes/analysis/overflows.h"
 #include "passes/analysis/patterns.h"
-#include "passes/passes.h"
-#include "schedule/materialise.h"
 
-namespace trivet {
+namespace trivet::cuda {
 namespace {
 
 enum class Need : uint8_t {
@@ -113,4 +113,4 @@ Graph downcast_activations(const Graph& graph, std::optional<DType> half) {
   return rewrite(graph, ActivationDowncaster(graph, half));
 }
 
-}  // namespace trivet
+}  // namespace trivet::cuda

@@ -47,16 +47,16 @@ Port port(const NamedValue& named, BufferRegister buffer, Program& program, DimC
 
 }  // namespace
 
-Assembly assemble(const Lowered& lowered) {
-  const Graph& graph = lowered.graph;
+Assembly assemble(const Scheduled& scheduled) {
+  const Graph& graph = scheduled.graph;
   Assembly assembly;
   Program& program = assembly.program;
   program.operators = graph.origin.operators;
   program.frozen_inputs = graph.origin.frozen_inputs;
-  for (const GroupKernel& kernel : lowered.kernels) program.kernels.push_back(kernel.kernel.name);
+  for (const GroupKernel& kernel : scheduled.kernels) program.kernels.push_back(kernel.kernel.name);
 
   DimCode size(program, graph);
-  GraphCode code({assembly, size, lowered.kernels}, graph, lowered);
+  GraphCode code({assembly, size, scheduled.kernels}, graph, scheduled);
   const std::vector<int64_t> limits = index_limits(graph);
   for (const NamedValue& input : graph.inputs()) {
     program.inputs.push_back(port(input, code.buffer_of(input.value), program, size));

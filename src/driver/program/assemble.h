@@ -1,7 +1,7 @@
 // From kernels to the program that launches them.
 #pragma once
 
-#include "driver/pipeline.h"
+#include "driver/program/scheduled.h"
 #include "format/program.h"
 
 namespace trivet {
@@ -12,6 +12,6 @@ struct Assembly {
   int64_t weight_bytes = 0;
 };
 
-Assembly assemble(const Lowered& lowered);
+Assembly assemble(const Scheduled& scheduled);
 
 }  // namespace trivet

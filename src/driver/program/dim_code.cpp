@@ -11,7 +11,7 @@ DimOp op_of(const Atom& atom) {
     case Atom::Kind::Mod: return DimOp::Mod;
     case Atom::Kind::Min: return DimOp::Min;
     case Atom::Kind::Max: return DimOp::Max;
-    case Atom::Kind::Size: fail("the size {} is not in the shape of any input", quote(atom.name));
+    case Atom::Kind::Symbol: fail("the size {} is not in the shape of any input", quote(atom.name));
     default: bug("a loop's variable has escaped into a size");
   }
 }

@@ -6,6 +6,7 @@
 
 #include "frontend/external_data.h"
 #include "io/source_files.h"
+#include "support/error.h"
 
 namespace trivet::huggingface {
 namespace {

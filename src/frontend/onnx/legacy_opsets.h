@@ -6,7 +6,7 @@
 namespace trivet::onnx {
 
 /// Restates the inputs and attributes of an older node as opset 7 would have them, so that no
-/// converter need know of the old forms. Does nothing to a newer node.
+/// converter need know of the legacy opsets. Does nothing to a newer node.
 void upgrade_legacy_node(std::string_view op, NodeReader& node);
 
 }  // namespace trivet::onnx

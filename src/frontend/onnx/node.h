@@ -74,7 +74,7 @@ class NodeReader {
   /// Accepts an attribute that cannot change the result.
   void ignore(std::string_view name) { take(name); }
 
-  // For old forms: what is read from now on, in place of what the node has.
+  // For legacy opsets: what is read from now on, in place of what the node has.
 
   void restate(size_t index, Value input);
   void restate(AttributeProto attribute) { restated_.push_back(std::move(attribute)); }

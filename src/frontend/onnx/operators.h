@@ -21,7 +21,7 @@ using Converter = Values (*)(NodeReader&);
 using ItemConverter = Items (*)(NodeReader&);
 
 struct Operator {
-  /// `limits` tells users which forms are refused. docs/operators.md is made from these.
+  /// `limits` tells users which forms are refused. docs/reference/operators.md is made from these.
   Operator(Converter convert, std::string_view limits = {}) : convert(convert), limits(limits) {}
   Operator(ItemConverter convert, std::string_view limits = {})
       : convert(convert), limits(limits) {}

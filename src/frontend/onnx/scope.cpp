@@ -37,7 +37,7 @@ namespace {
 Dims sizes_used(const Node& node) {
   Dims used;
   if (node.operands.empty() || node.is_control() || node.is(prim::slice)) {
-    for (const auto& [name, values] : node.attributes) used = join(used, values);
+    for (const auto& [name, values] : node.attributes.written()) used = join(used, values);
   }
   return used;
 }
@@ -187,8 +187,7 @@ void Scope::trace(Values open, std::set<std::string> sizes, Causes& causes) cons
   std::vector<bool> needed(graph_.nodes().size());
   for (const Value value : open) needed[value->id] = true;
   for (const Node& node : std::views::reverse(graph_.nodes())) {
-    const std::set<std::string> defined =
-        dim_names(node.is_control() ? node.list("defines") : Dims());
+    const std::set<std::string> defined = dim_names(node.is_control() ? node.defines() : Dims());
     const auto is_wanted = [&](const std::string& name) { return sizes.contains(name); };
     if (!needed[node.id] && std::ranges::none_of(defined, is_wanted)) continue;
     for (const Value operand : node.operands) needed[operand->id] = true;

@@ -119,7 +119,7 @@ Dim::Dim(std::vector<Term> terms, int64_t offset) : offset_(offset) {
 }
 
 Dim Dim::symbol(std::string name, Range range) {
-  return Dim(std::make_shared<Atom>(Atom{Atom::Kind::Size, range, std::move(name)}));
+  return Dim(std::make_shared<Atom>(Atom{Atom::Kind::Symbol, range, std::move(name)}));
 }
 
 Dim Dim::variable(const Dim& extent) {
@@ -157,7 +157,7 @@ Range Dim::range() const {
 int compare(const Atom& a, const Atom& b) {
   if (&a == &b) return 0;
   if (a.kind != b.kind) return order(a.kind, b.kind);
-  if (a.kind == Atom::Kind::Size) return a.name.compare(b.name);
+  if (a.kind == Atom::Kind::Symbol) return a.name.compare(b.name);
   if (a.kind == Atom::Kind::Variable) return order(a.id, b.id);
   const int c = compare(a.left, b.left);
   return c != 0 ? c : compare(a.right, b.right);

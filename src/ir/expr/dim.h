@@ -24,7 +24,7 @@ inline constexpr int64_t max_dim = int64_t{1} << 40;
 
 /// An integer in canonical form: a constant plus a sorted sum of products of atoms. Every operation
 /// simplifies, so sums and products that are equal compare equal. Overflow is a ModelError, and so
-/// is a formula past the limits of docs/limits.md.
+/// is a formula past the limits of docs/reference/limits.md.
 class Dim {
  public:
   Dim(int64_t value = 0) : offset_(value) {}
@@ -32,7 +32,7 @@ class Dim {
   /// Takes terms in any order.
   Dim(std::vector<Term> terms, int64_t offset);
 
-  /// A dim that is known when the model runs. Sizes of one name are the same dim.
+  /// A dim that is known when the model runs. Dims of one name are the same.
   static Dim symbol(std::string name, Range range = {0, max_dim});
 
   /// A new variable that runs over [0, extent). It is the constant 0 if it can be nothing else.
@@ -57,7 +57,7 @@ using Dims = std::vector<Dim>;
 
 /// What a sum of products cannot break down further.
 struct Atom {
-  enum class Kind : uint8_t { Size, Variable, Div, Mod, Min, Max };
+  enum class Kind : uint8_t { Symbol, Variable, Div, Mod, Min, Max };
   Kind kind;
   Range range;
   std::string name;  ///< Of a dim.
@@ -67,8 +67,8 @@ struct Atom {
   int64_t weight = 0;  ///< How many operations it takes, those in its operands included.
   int depth = 0;       ///< How many lie one inside another, behind abbreviations too.
 
-  bool is_abbreviation() const { return kind == Kind::Size && !left.is_constant(); }
-  bool is_leaf() const { return kind == Kind::Size || kind == Kind::Variable; }
+  bool is_abbreviation() const { return kind == Kind::Symbol && !left.is_constant(); }
+  bool is_leaf() const { return kind == Kind::Symbol || kind == Kind::Variable; }
 };
 
 struct Term {

@@ -15,7 +15,7 @@ Expr constant(const Scalar& value) {
   return make({.kind = Kind::Constant, .dtype = value.dtype, .constant = value});
 }
 
-Expr dim(const Dim& value) { return make({Kind::Size, DType::I64, {}, {value}}); }
+Expr dim(const Dim& value) { return make({Kind::DimValue, DType::I64, {}, {value}}); }
 
 Expr load(int operand, DType dtype, Dims index) {
   return make({.kind = Kind::Load, .dtype = dtype, .dims = std::move(index), .operand = operand});

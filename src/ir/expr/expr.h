@@ -16,14 +16,14 @@ using Expr = std::shared_ptr<const ExprNode>;
 struct ExprNode {
   enum class Kind : uint8_t {
     Constant,
-    Size,     ///< The value of `dims[0]`.
-    Load,     ///< Element `dims` of tensor number `operand`.
-    Apply,    ///< `op` on `args`.
-    Cast,     ///< `args[0]`, converted.
-    Bitcast,  ///< The bits of `args[0]`, as another type of the same width.
-    Guard,    ///< `args[0]` if none of `dims` is negative, else `args[1]`. Only one is evaluated.
-    Lookup,   ///< `args[1]`, with the variable `dims[0]` set from `args[0]`. See `lookup`.
-    Reduce,   ///< `op` over `args[0]`, as the variables `dims` run over `extents`.
+    DimValue,  ///< The value of `dims[0]`.
+    Load,      ///< Element `dims` of tensor number `operand`.
+    Apply,     ///< `op` on `args`.
+    Cast,      ///< `args[0]`, converted.
+    Bitcast,   ///< The bits of `args[0]`, as another type of the same width.
+    Guard,     ///< `args[0]` if none of `dims` is negative, else `args[1]`. Only one is evaluated.
+    Lookup,    ///< `args[1]`, with the variable `dims[0]` set from `args[0]`. See `lookup`.
+    Reduce,    ///< `op` over `args[0]`, as the variables `dims` run over `extents`.
   };
 
   Kind kind;

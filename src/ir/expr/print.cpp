@@ -23,7 +23,7 @@ std::string operand(const Dim& d) {
 
 std::string atom_text(const Atom& atom, bool alone) {
   switch (atom.kind) {
-    case Atom::Kind::Size: return size_name(atom.name);
+    case Atom::Kind::Symbol: return size_name(atom.name);
     case Atom::Kind::Variable: return fmt::format("i{}", atom.id);
     case Atom::Kind::Min: return fmt::format("min({},{})", atom.left, atom.right);
     case Atom::Kind::Max: return fmt::format("max({},{})", atom.left, atom.right);

@@ -34,7 +34,7 @@ std::vector<const Atom*> distinct_atoms(const Dim& d) {
   for (const Term& term : d.terms()) {
     for (const auto& factor : term.factors) {
       const auto is_same = [&](const Atom* known) { return compare(*known, *factor) == 0; };
-      if (factor->kind != Kind::Size && std::ranges::none_of(atoms, is_same))
+      if (factor->kind != Kind::Symbol && std::ranges::none_of(atoms, is_same))
         atoms.push_back(factor.get());
     }
   }

@@ -36,7 +36,7 @@ Dim abbreviate(const Dim& size) {
   if (weight(size) <= max_weight || any_variable(size)) return size;
   const std::string name = fmt::format("size_{:016x}", std::hash<std::string>()(to_text(size)));
   return Dim(
-      std::make_shared<Atom>(Atom{Kind::Size, size.range(), name, 0, size, 0, 0, depth(size)}));
+      std::make_shared<Atom>(Atom{Kind::Symbol, size.range(), name, 0, size, 0, 0, depth(size)}));
 }
 
 Dim make_atom(Kind kind, const Dim& left, const Dim& right, Range range) {

@@ -33,7 +33,7 @@ std::optional<Ints> strides_when_split(const Ints& shape, const Ints& strides, c
       result.push_back(rest * strides[axis]);
     }
   }
-  result.resize(finer.size());  // Any that are left have a dim of 1.
+  result.resize(finer.size());  // Any that are left have a size of 1.
   return result;
 }
 
@@ -55,7 +55,7 @@ Ints row_offsets(const Ints& shape, const Ints& strides) {
 void copy_row(std::byte* to, const std::byte* from, int64_t count, int64_t stride, int64_t size) {
   if (stride == 1) {
     std::memcpy(to, from, count * size);
-  } else if (size == 4) {  // A dim that the compiler can see makes each copy one move.
+  } else if (size == 4) {  // A size that the compiler can see makes each copy one move.
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * 4, from + i * stride * 4, 4);
   } else if (size == 2) {
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * 2, from + i * stride * 2, 2);
@@ -90,6 +90,19 @@ void pack_panels(std::byte* to, const std::byte* from, const Ints& rows, int64_t
         std::fill(line + count * size, line + width * size, std::byte{});
       }
     }
+  }
+}
+
+/// Each part is a number of runs, one for each position along the axes before `axis`.
+void write_joined(std::byte* to, const std::vector<Constant>& parts, int64_t runs,
+                  size_t row_bytes) {
+  for (const Constant& part : parts) {
+    const Tensor elements = part.load();
+    const size_t run_bytes = elements.bytes() / runs;
+    const auto* from = static_cast<const std::byte*>(elements.data());
+    for (int64_t i = 0; i < runs; ++i)
+      std::copy_n(from + i * run_bytes, run_bytes, to + i * row_bytes);
+    to += run_bytes;
   }
 }
 
@@ -220,6 +233,11 @@ void Constant::write(std::byte* destination) const {
 
 float Constant::bound() const {
   invariant(compute_type(dtype_) == DType::F32, "only floats of up to 32 bits have a bound");
+  if (column_blocks_) {
+    float most = 0;
+    for (const Constant& block : *column_blocks_) most = std::max(most, block.bound());
+    return most;
+  }
   float largest = bound_of(storage());
   for (const Tensor& factors : scales_) {
     if (std::isfinite(largest)) largest *= bound_of(factors);
@@ -245,11 +263,25 @@ Constant Constant::derive(Ints shape,
   return result;
 }
 
+Constant Constant::concatenated(std::vector<Constant> parts, int64_t axis) {
+  const auto shared = std::make_shared<const std::vector<Constant>>(std::move(parts));
+  const DType type = shared->front().dtype_;
+  Ints shape = shared->front().shape_;
+  shape[axis] = 0;
+  for (const Constant& each : *shared) shape[axis] += each.shape_[axis];
+  const int64_t runs = product(part(to_dims(shape), 0, axis)).value();
+  const size_t row_bytes = product(part(to_dims(shape), axis)).value() * size_of(type);
+  Constant result(type, shape, [=](std::byte* to) { write_joined(to, *shared, runs, row_bytes); });
+  if (axis + 1 == std::ssize(shape)) result.column_blocks_ = shared;
+  return result;
+}
+
 Constant Constant::transposed(const Ints& order) const {
   const bool keeps_columns = order.empty() || order.back() + 1 == std::ssize(order);
   Constant result = keeps_columns ? *this : settled();
   result.shape_ = permute(result.shape_, order);
   result.strides_ = permute(result.strides_, order);
+  result.column_blocks_ = nullptr;
   return result;
 }
 
@@ -257,9 +289,13 @@ Constant Constant::reshaped(Ints shape) const {
   const std::optional<Ints> strides =
       is_dense() ? strides_of(shape) : strides_when_split(shape_, strides_, shape);
   const bool keeps_columns = !shape.empty() && !shape_.empty() && shape.back() == shape_.back();
-  if (!strides || (!scales_.empty() && !keeps_columns))
-    return derive(std::move(shape), &Constant::write);
+  if (!strides || (!scales_.empty() && !keeps_columns)) {
+    Constant copy = derive(std::move(shape), &Constant::write);
+    if (keeps_columns) copy.column_blocks_ = std::make_shared<std::vector<Constant>>(1, *this);
+    return copy;
+  }
   Constant result = *this;
+  if (!keeps_columns) result.column_blocks_ = nullptr;
   result.strides_ = *strides;
   result.shape_ = std::move(shape);
   return result;
@@ -317,7 +353,15 @@ Constant Constant::combined(Op op, const Constant& other) const {
 Constant Constant::scaled(const Tensor& factors) const {
   Constant result = scales_.size() < max_chain ? *this : settled();
   result.scales_.push_back(factors);
+  result.column_blocks_ = nullptr;
   return result;
+}
+
+bool Constant::packs_by_blocks(int64_t groups, int64_t width) const {
+  if (!column_blocks_) return false;
+  return std::all_of(
+      column_blocks_->begin(), column_blocks_->end() - 1,
+      [&](const Constant& block) { return groups == 1 && block.shape_.back() % width == 0; });
 }
 
 Constant Constant::packed(int64_t groups, int64_t width) const {
@@ -325,6 +369,15 @@ Constant Constant::packed(int64_t groups, int64_t width) const {
   Ints shape{groups, ceil_div(columns, width)};
   shape.insert(shape.end(), shape_.begin(), shape_.end() - 1);
   shape.push_back(width);
+  if (packs_by_blocks(groups, width)) {
+    return {dtype_, shape, [groups, width, blocks = column_blocks_](std::byte* to) {
+              for (const Constant& block : *blocks) {
+                const Constant panels = block.packed(groups, width);
+                panels.write(to);
+                to += panels.size() * size_of(panels.dtype_);
+              }
+            }};
+  }
   return derive(shape, [groups, columns, width](const Constant& self, std::byte* to) {
     const Tensor source = self.storage();
     const Ints rows = row_offsets(self.shape_, self.strides_);

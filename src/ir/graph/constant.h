@@ -35,6 +35,7 @@ class Constant {
 
   // Streaming transformations. None touches an element until it is loaded or written.
 
+  static Constant concatenated(std::vector<Constant> parts, int64_t axis);
   Constant transposed(const std::vector<int64_t>& order) const;
   Constant reshaped(std::vector<int64_t> shape) const;
   Constant sliced(const std::vector<int64_t>& starts, const std::vector<int64_t>& steps,
@@ -45,7 +46,7 @@ class Constant {
   Constant combined(Op op, const Constant& other) const;
   /// A float32 constant, times one factor for each position along the last axis.
   Constant scaled(const Tensor& factors) const;
-  /// A constant of floats, as the `pack` primitive arranges it.
+  /// As the `pack` primitive arranges it.
   Constant packed(int64_t groups, int64_t width) const;
 
  private:
@@ -55,6 +56,7 @@ class Constant {
   /// The elements in the order that `strides_` describes, before `scales_`.
   Tensor storage() const;
   bool is_dense() const;
+  bool packs_by_blocks(int64_t groups, int64_t width) const;
   /// The same elements, by a recipe that leaves no `scales_` to apply.
   Constant settled() const;
 
@@ -66,6 +68,9 @@ class Constant {
   /// Factors for the columns. They are applied in the elements' final place, so that scaling and
   /// packing a matrix takes no copy of it.
   std::vector<Tensor> scales_;
+  /// If set, this constant is a copy of these, side by side along the last axis. Their other axes
+  /// may be split otherwise. Packing reads them, and so spares the copy.
+  std::shared_ptr<const std::vector<Constant>> column_blocks_;
   int depth_ = 0;  ///< How many recipes lie inside `fill_`.
 };
 

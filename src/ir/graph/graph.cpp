@@ -25,7 +25,7 @@ Node leaf(const Primitive& primitive, TensorType type) {
 void add_dim_names(const Dim& d, std::set<std::string>& names, std::set<std::string>& opened) {
   for (const Term& term : d.terms()) {
     for (const auto& atom : term.factors) {
-      if (atom->kind == Atom::Kind::Size && !atom->is_abbreviation()) {
+      if (atom->kind == Atom::Kind::Symbol && !atom->is_abbreviation()) {
         names.insert(atom->name);
       } else if (!atom->is_abbreviation() || opened.insert(atom->name).second) {
         add_dim_names(atom->left, names, opened);
@@ -143,6 +143,7 @@ Value Graph::copy(const Node& node, Values operands) {
 }
 
 void Graph::output(std::string name, Value value) {
+  require(value->graph == this, "an output belongs to another graph");
   require(!value->is_control(), "control flow is read by result, and cannot be an output");
   require(output_names_.insert(name).second, "two outputs are named {}", quote(name));
   outputs_.push_back({std::move(name), value});
@@ -212,6 +213,11 @@ std::set<std::string> dim_names(const Dims& dims) {
   std::set<std::string> opened;
   for (const Dim& d : dims) add_dim_names(d, names, opened);
   return names;
+}
+
+void verify_that(bool holds, const Node& node, std::string_view fault) {
+  if (!holds)
+    bug(fmt::format("v{}, the {} of {}, {}", node.id, node.primitive->name, node.source, fault));
 }
 
 std::vector<int> count_uses(const Graph& graph) {

@@ -188,6 +188,9 @@ std::set<std::string> dim_names(const Dims& dims);
 /// How many times each node is an operand or an output, by id.
 std::vector<int> count_uses(const Graph& graph);
 
+/// For verifiers. Unless `holds`, throws an InternalError that names the node and the `fault`.
+void verify_that(bool holds, const Node& node, std::string_view fault);
+
 /// The rule's text, with its values filled in.
 std::string to_text(const DimRule& rule);
 

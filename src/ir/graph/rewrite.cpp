@@ -47,4 +47,11 @@ Graph remove_dead_nodes(const Graph& graph) {
   return rewrite(graph, [](Graph&, const Node&, const Values&) { return Value(); });
 }
 
+void for_all_nodes(const Graph& graph, const std::function<void(const Node&)>& visit) {
+  for (const Node& node : graph.nodes()) {
+    visit(node);
+    for (const auto& region : node.regions) for_all_nodes(*region, visit);
+  }
+}
+
 }  // namespace trivet

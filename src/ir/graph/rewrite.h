@@ -17,4 +17,14 @@ Graph rewrite(const Graph& graph, const Rule& rule);
 
 Graph remove_dead_nodes(const Graph& graph);
 
+/// A step of the pipeline. It takes a graph without dead nodes, and may leave some.
+struct Pass {
+  std::string_view name;
+  int level;  ///< The lowest `opt_level` that has it.
+  std::function<Graph(const Graph&)> run;
+};
+
+/// Calls `visit` with each node of the graph, and of the regions in it.
+void for_all_nodes(const Graph& graph, const std::function<void(const Node&)>& visit);
+
 }  // namespace trivet

@@ -1,4 +1,4 @@
-// The graph IR's text form, which prints and parses back. docs/architecture.md shows an example.
+// The graph IR's text form, which prints and parses back. docs/internals/ir.md describes it.
 #pragma once
 
 #include <functional>

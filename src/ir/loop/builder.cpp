@@ -159,7 +159,7 @@ Value Builder::join_lanes(const Value& low, const Value& high) {
 
 std::vector<Value> Builder::transpose(std::vector<Value> square) {
   const Type type = square[0].type;
-  // Each round swaps the blocks off the diagonal of each square of twice their dim.
+  // Each round swaps the blocks off the diagonal of each square of twice their size.
   for (int size = type.lanes / 2; size >= 1; size /= 2) {
     for (int i = 0; i < type.lanes; ++i) {
       if ((i & size) != 0) continue;

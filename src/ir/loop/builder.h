@@ -1,7 +1,7 @@
 // Writes a kernel in the loop IR.
 //
-// Skeletons do their index arithmetic in Dims, so that it is simplified before it becomes code.
-// Each pure operation goes into the outermost block that has its operands, which is all the
+// Kernel templates do their index arithmetic in Dims, so that it is simplified before it becomes
+// code. Each pure operation goes into the outermost block that has its operands, which is all the
 // loop-invariant code motion that a kernel needs. Scalars are broadcast where they meet vectors.
 #pragma once
 

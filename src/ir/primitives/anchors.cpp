@@ -15,6 +15,7 @@ class Weights {
  public:
   Weights(const Call& call, const Dim& groups, const attr::Packing& packing)
       : call_(call), shape_(call.operands[1].shape), kr_(packing.kr.value_or(1)) {
+    require(packing.columns || !packing.kr, "kr is for packed weights, which have columns");
     if (!packing.columns) return;
     const Dims& packed = call.operands[1].shape;
     const Dim columns = *packing.columns;
@@ -218,8 +219,20 @@ attr::Packing packing_of(const Node& node) {
   return node.is(prim::matmul) ? node.as<attr::Matmul>().packing : attr::Packing{};
 }
 
+bool has_half_input(const Node& node) {
+  const std::optional<GroupKind> kind = node.primitive->anchors;
+  return (kind == GroupKind::Gemm || kind == GroupKind::Window) &&
+         is_half(node.operands[0].dtype());
+}
+
+bool is_lowered(const Node& node) {
+  if (has_packed_weights(node) || has_half_input(node) || is_in_place(node)) return true;
+  if (node.is(prim::matmul)) return node.as<attr::Matmul>().sparse.has_value();
+  const auto* conv = node.attributes.find<attr::Conv>();
+  return conv != nullptr && (conv->joined || conv->winograd || conv->pruned);
+}
+
 bool is_gemm(const Node& node) {
-  if (node.definition->type.dtype != DType::F32) return false;
   if (!node.is(prim::conv)) return node.is(prim::matmul);
   const int64_t groups = node.as<attr::Conv>().groups;
   return groups == 1 || node.operands[0].dim(-1) != groups;

@@ -49,7 +49,7 @@ class Interpreter {
   Scalar value(const Resolved& e) {
     switch (e.node->kind) {
       case Kind::Constant: return e.node->constant;
-      case Kind::Size: return {DType::I64, e.dims[0](slots_), 0};
+      case Kind::DimValue: return {DType::I64, e.dims[0](slots_), 0};
       case Kind::Load: return load(e);
       case Kind::Apply: return apply(e);
       case Kind::Cast: return convert(value(e.args[0]), e.node->dtype);

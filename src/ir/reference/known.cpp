@@ -129,7 +129,7 @@ class SizeInterpreter {
     const Dims dims = substitute(e.dims, bindings);
     switch (e.kind) {
       case Kind::Constant: return e.constant.integer;
-      case Kind::Size: return dims[0];
+      case Kind::DimValue: return dims[0];
       case Kind::Load: return load(node_.operands[e.operand], dims);
       case Kind::Guard:
         if (!constants(dims)) return std::nullopt;

@@ -24,7 +24,7 @@ Dim read_size(Value x, Sign sign = Sign::NotNegative);
 /// The same, but 0 in place of a negative number.
 Dim read_count(Value x);
 
-/// The graph of a branch or of a loop's body, while it is being built. Sizes from outside can be
+/// The graph of a branch or of a loop's body, while it is being built. Dims from outside can be
 /// used in it as they are, but a value from outside must be captured.
 class Region {
  public:
@@ -52,7 +52,7 @@ Values branch(Value condition, const BranchBody& then, const BranchBody& otherwi
 
 /// What one iteration hands on.
 struct Iteration {
-  Values state;  ///< For the next one. Sizes may change, but not ranks.
+  Values state;  ///< For the next one. Dims may change, but not ranks.
   Values rows;   ///< To be stacked along a new first axis.
   Value again;   ///< One bool. Null means true.
 };

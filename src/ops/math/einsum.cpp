@@ -184,7 +184,7 @@ Operand contract(const Operand& a, const Operand& b, const Labels& kept) {
   const Labels depth = without(shared, kept);
   const Labels rows = without(a.labels, shared);
   const Labels columns = without(b.labels, shared);
-  if (depth.empty() || columns.empty()) {  // A register tile would have nothing to reuse.
+  if (depth.empty() || columns.empty()) {  // A microkernel would have nothing to reuse.
     const Labels all = a.labels + columns;
     const Value left = arrange(a, all);
     return sum_others({left * arrange(b, all), all}, kept);

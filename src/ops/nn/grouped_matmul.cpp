@@ -10,7 +10,7 @@
 namespace trivet::ops {
 namespace {
 
-/// A block lays its weights out for the register tile, which this many rows pay for.
+/// A block lays its weights out for the microkernel, which this many rows pay for.
 constexpr int64_t tallest_block = 128;
 
 struct Seating {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/expr/range.h"
+
 namespace trivet {
 namespace {
 
@@ -21,11 +23,22 @@ void assume(const Dim& d, int64_t value, Bindings& sizes) {
 
 }  // namespace
 
+int64_t estimate(const Dim& d, int64_t guess) {
+  int64_t sum = d.offset();
+  for (const Term& term : d.terms()) {
+    int64_t value = term.scale;
+    for (const auto& factor : term.factors)
+      value = saturate(__int128{value} * std::clamp(guess, factor->range.min, factor->range.max));
+    sum = saturate(__int128{sum} + value);
+  }
+  return std::clamp<int64_t>(sum, 1, max_dim);
+}
+
 std::vector<int64_t> typical_shape(Value image) {
   Bindings sizes;
   std::vector<int64_t> shape;
   for (const Dim& size : image.shape()) {
-    assume(size, shape.empty() ? 1 : 224, sizes);
+    assume(size, shape.empty() ? 1 : typical::image_side, sizes);
     shape.push_back(std::max<int64_t>(evaluate(size, sizes), 1));
   }
   return shape;

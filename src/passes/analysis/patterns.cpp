@@ -27,6 +27,16 @@ std::vector<bool> find_layer_results(const Graph& graph) {
   return found;
 }
 
+std::vector<bool> find_escaping(const Graph& graph) {
+  std::vector<bool> escaping(graph.nodes().size());
+  for (const NamedValue& output : graph.outputs()) escaping[output.value->id] = true;
+  for (const Node& node : graph.nodes()) {
+    if (!node.is_control()) continue;
+    for (const Value operand : node.operands) escaping[operand->id] = true;
+  }
+  return escaping;
+}
+
 bool shows_whole_rows(const Node& view) {
   const Value operand = view.operands[0];
   const Definition& definition = *view.definition;

@@ -19,6 +19,9 @@ bool has_window(const Node& node);
 /// For each node, whether it is a convolution or a pool, or elementwise work on the result of one.
 std::vector<bool> find_layer_results(const Graph& graph);
 
+/// For each node, whether it leaves the kernels: the caller or control flow sees it, as plain rows.
+std::vector<bool> find_escaping(const Graph& graph);
+
 /// Whether a view shows whole rows of its operand, as they are.
 bool shows_whole_rows(const Node& view);
 

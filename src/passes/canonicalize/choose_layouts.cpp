@@ -1,10 +1,11 @@
+#include "passes/canonicalize/choose_layouts.h"
+
 #include <algorithm>
 #include <set>
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "ir/primitives/ordering.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {

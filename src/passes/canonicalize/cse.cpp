@@ -1,7 +1,8 @@
+#include "passes/canonicalize/cse.h"
+
 #include <unordered_map>
 
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {

@@ -1,10 +1,11 @@
+#include "passes/canonicalize/fold_pads.h"
+
 #include <algorithm>
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "ir/reference/known.h"
 #include "passes/analysis/patterns.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {

@@ -1,3 +1,5 @@
+#include "passes/canonicalize/simplify.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -5,7 +7,6 @@
 #include "ir/primitives/builder.h"
 #include "ir/reference/known.h"
 #include "passes/analysis/patterns.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {

@@ -1,8 +1,9 @@
+#include "passes/optimize/absorb_flattens.h"
+
 #include <algorithm>
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {
@@ -24,22 +25,19 @@ ops::Axes order_in_a_row(Value rows) {
   return order;
 }
 
-Value absorb_flatten(Graph& out, const Node& product, const Values& operands) {
+Value absorb_flatten(Graph& out, const Node& matmul, const Values& operands) {
   const Value rows = operands[0];
-  const Value packed = operands[1];
   const ops::Axes order = order_in_a_row(rows);
   if (order.empty()) return {};
   const Value transposed = rows->operands[0];
-  const Constant& weights = packed->operands[0]->constant;
-  // The depth stays in several axes until it is packed, since merging them would take a copy.
+  const Constant& weights = operands[1]->constant;
   std::vector<int64_t> apart = *constants(part(transposed.shape(), -std::ssize(order)));
   apart.push_back(weights.shape().back());
   ops::Axes back = inverse_order(order);
   back.push_back(std::ssize(order));
-  const Value repacked =
-      out.copy(*packed, {out.constant(weights.reshaped(apart).transposed(back))});
-  return out.copy(product, {ops::reshape(transposed->operands[0], rows.shape()),
-                            ops::reshape(repacked, packed.shape())});
+  const Constant reordered = weights.reshaped(apart).transposed(back).reshaped(weights.shape());
+  return out.copy(matmul,
+                  {ops::reshape(transposed->operands[0], rows.shape()), out.constant(reordered)});
 }
 
 }  // namespace
@@ -47,10 +45,10 @@ Value absorb_flatten(Graph& out, const Node& product, const Values& operands) {
 Graph absorb_flattens(const Graph& graph) {
   const std::vector<int> uses = count_uses(graph);
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    if (!node.is(prim::matmul) || !node.operands[1]->is(prim::pack)) return {};
-    const Value weights = node.operands[1]->operands[0];
-    const bool is_own = weights->is(prim::constant) && weights.rank() == 2 &&
-                        uses[weights->id] == 1 && uses[node.operands[1]->id] == 1;
+    if (!node.is(prim::matmul)) return {};
+    const Value weights = node.operands[1];
+    const bool is_own =
+        weights->is(prim::constant) && weights.rank() == 2 && uses[weights->id] == 1;
     return is_own ? absorb_flatten(out, node, operands) : Value();
   });
 }

@@ -1,3 +1,5 @@
+#include "passes/optimize/downcast_weights.h"
+
 #include <ranges>
 
 #include "ir/graph/rewrite.h"
@@ -5,7 +7,6 @@
 #include "passes/analysis/fixed_nodes.h"
 #include "passes/analysis/overflows.h"
 #include "passes/analysis/patterns.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {
@@ -15,7 +16,7 @@ constexpr int64_t max_small_weight = 4096;
 
 /// The operand that `node` can take in 16 bits, if there is one.
 std::optional<size_t> weight_operand(const Node& node) {
-  if (is_gemm(node)) return 1;
+  if (is_gemm(node) && node.definition->type.dtype == DType::F32) return 1;
   return node.is(prim::gather) ? std::optional<size_t>(0) : std::nullopt;
 }
 

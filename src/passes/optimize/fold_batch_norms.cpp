@@ -1,3 +1,5 @@
+#include "passes/optimize/fold_batch_norms.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -5,7 +7,6 @@
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "passes/analysis/patterns.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {
@@ -62,8 +63,7 @@ class ScaleFolder {
 
  private:
   std::optional<Layer> start(Graph& out, const Node& node, const Values& operands) const {
-    const bool linear = node.is(prim::matmul) || node.is(prim::conv);
-    if (!linear || has_packed_weights(node)) return std::nullopt;
+    if (!node.is(prim::matmul) && !node.is(prim::conv)) return std::nullopt;
     if (!operands[1]->is(prim::constant) || operands[1].dtype() != DType::F32) return std::nullopt;
     // Each layer that shares these weights would get a scaled copy of its own.
     if (uses_[node.operands[1]->id] != 1) return std::nullopt;

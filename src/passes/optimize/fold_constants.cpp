@@ -1,3 +1,5 @@
+#include "passes/optimize/fold_constants.h"
+
 #include <algorithm>
 #include <ranges>
 
@@ -5,7 +7,6 @@
 #include "ir/primitives/builder.h"
 #include "ir/reference/interpreter.h"
 #include "ir/reference/known.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {
@@ -33,39 +34,17 @@ std::optional<Constant> stream(const Node& node, const Values& operands) {
     const auto steps = constants(node.as<attr::Slice>().steps);
     if (starts && steps) return x.sliced(*starts, *steps, *shape);
   }
-  if (node.is(prim::pack) && compute_type(x.dtype()) == DType::F32) {
-    const auto [groups, width] = node.as<attr::Pack>();
-    return x.packed(groups, width);
-  }
   return std::nullopt;
-}
-
-/// Each part is a number of runs, one for each position along the axes before `axis`.
-void write_joined(std::byte* to, const std::vector<Constant>& parts, int64_t runs,
-                  size_t row_bytes) {
-  for (const Constant& part : parts) {
-    const Tensor elements = part.load();
-    const size_t run_bytes = elements.bytes() / runs;
-    const auto* from = static_cast<const std::byte*>(elements.data());
-    for (int64_t i = 0; i < runs; ++i)
-      std::copy_n(from + i * run_bytes, run_bytes, to + i * row_bytes);
-    to += run_bytes;
-  }
 }
 
 /// A recipe runs those of its parts, so of concats that nest, only the innermost stays `lazy`.
 std::optional<Constant> stream_concat(const Node& node, const Values& operands, bool lazy) {
-  const TensorType& type = node.definition->type;
   std::vector<Constant> parts;
   for (const Value operand : operands) {
     if (!operand->is(prim::constant)) return std::nullopt;
     parts.push_back(operand->constant);
   }
-  const int64_t axis = node.as<attr::Concat>().axis;
-  const int64_t runs = product(part(type.shape, 0, axis)).value();
-  const size_t row_bytes = product(part(type.shape, axis)).value() * size_of(type.dtype);
-  const Constant joined(type.dtype, *constants(type.shape),
-                        [=](std::byte* to) { write_joined(to, parts, runs, row_bytes); });
+  const Constant joined = Constant::concatenated(std::move(parts), node.as<attr::Concat>().axis);
   return lazy ? joined : Constant(joined.load());
 }
 

@@ -1,21 +1,25 @@
+#include "passes/optimize/fuse_horizontally.h"
+
 #include <algorithm>
 #include <map>
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {
 
-/// A matmul with packed weights, and its bias if it has one.
+/// The results lie side by side, and their users read them fastest where each starts on a vector.
+constexpr int64_t column_alignment = 8;
+
+/// A matmul with constant weights, and its bias if it has one.
 struct Dense {
-  Value product;
+  Value matmul;
   Value bias;
   Value result;
 
-  Value weights() const { return product->operands[1]; }
-  int64_t columns() const { return product.dim(-1).value(); }
+  Value weights() const { return matmul->operands[1]; }
+  int64_t columns() const { return matmul.dim(-1).value(); }
 };
 
 /// Matmuls of one input.
@@ -47,9 +51,8 @@ class SiblingFinder {
 
  private:
   std::optional<Dense> as_dense(Value x) const {
-    if (!x->is(prim::matmul) || !has_packed_weights(*x)) return std::nullopt;
-    if (!is_gemm(*x) || !x->operands[1]->is(prim::constant) || x->operands[1].rank() != 4)
-      return std::nullopt;
+    if (!x->is(prim::matmul) || x.dtype() != DType::F32) return std::nullopt;
+    if (!x->operands[1]->is(prim::constant) || x->operands[1].rank() != 2) return std::nullopt;
     Dense dense{x, {}, x};
     if (uses_[x->id] == 1 && users_[x->id].size() == 1) take_bias(dense, users_[x->id][0]);
     // Any other work on the result is an epilogue, and would need a kernel of its own.
@@ -57,13 +60,13 @@ class SiblingFinder {
     const bool only_viewed =
         std::ssize(users) == uses_[dense.result->id] &&
         std::ranges::all_of(users, [](Value y) { return y->role == Role::View; });
-    const bool whole_panels = dense.columns() % dense.weights().dim(-1) == 0;
-    return only_viewed && whole_panels ? std::optional(dense) : std::nullopt;
+    return only_viewed && dense.columns() % column_alignment == 0 ? std::optional(dense)
+                                                                  : std::nullopt;
   }
 
   static void take_bias(Dense& dense, Value user) {
     if (elementwise_op(*user) != Op::Add) return;
-    Value other = user->operands[user->operands[0] == dense.product ? 1 : 0];
+    Value other = user->operands[user->operands[0] == dense.matmul ? 1 : 0];
     if (other->is(prim::broadcast)) other = other->operands[0];
     if (!other->is(prim::constant) || other.rank() == 0) return;
     if (other.dim(-1) != dense.columns() || other->constant.size() != dense.columns()) return;
@@ -72,24 +75,13 @@ class SiblingFinder {
   }
 
   static bool are_siblings(const Dense& a, const Dense& b) {
-    return a.product->operands[0] == b.product->operands[0] &&
-           a.weights().dtype() == b.weights().dtype() && a.weights().dim(-1) == b.weights().dim(-1);
+    return a.matmul->operands[0] == b.matmul->operands[0] &&
+           a.weights().dtype() == b.weights().dtype();
   }
 
   std::vector<Values> users_;
   std::vector<int> uses_;
 };
-
-/// The constants one after another, as one of `shape`.
-Constant in_a_row(std::vector<Constant> parts, std::vector<int64_t> shape) {
-  const DType type = parts[0].dtype();
-  return {type, std::move(shape), [parts = std::move(parts)](std::byte* to) {
-            for (const Constant& piece : parts) {
-              piece.write(to);
-              to += piece.size() * size_of(piece.dtype());
-            }
-          }};
-}
 
 /// Adding -0 changes nothing, not even a zero's sign.
 Constant neutral_bias(int64_t columns) {
@@ -112,7 +104,7 @@ class HorizontalFuser {
   }
 
   Value operator()(Graph& out, const Node& node, const Values& operands) {
-    if (next_ < families_.size() && &node == &*families_[next_][0].product) {
+    if (next_ < families_.size() && &node == &*families_[next_][0].matmul) {
       merge(out, families_[next_++], operands[0]);
       out.set_source(node.source);
     }
@@ -128,26 +120,21 @@ class HorizontalFuser {
   }
 
   void merge(Graph& out, const Family& family, Value input) {
-    std::vector<Constant> panels;
+    std::vector<Constant> matrices;
     std::vector<Constant> biases;
     std::vector<std::string> names;
-    int64_t columns = 0;
     for (const Dense& dense : family) {
-      panels.push_back(dense.weights()->constant);
-      biases.push_back(dense.bias ? dense.bias->constant : neutral_bias(dense.columns()));
-      names.push_back(dense.product->source.name);
-      columns += dense.columns();
+      matrices.push_back(dense.weights()->constant);
+      biases.push_back(dense.bias ? dense.bias->constant.reshaped({dense.columns()})
+                                  : neutral_bias(dense.columns()));
+      names.push_back(dense.matmul->source.name);
     }
-    out.set_source({fmt::format("{}", fmt::join(names, " + ")), family[0].product->source.op});
-    std::vector<int64_t> shape = panels[0].shape();
-    shape[1] = columns / shape.back();
+    out.set_source({fmt::format("{}", fmt::join(names, " + ")), family[0].matmul->source.op});
     Value& weights = weights_[weight_ids(family)];
-    if (!weights) weights = out.constant(in_a_row(std::move(panels), shape));
-    attr::Matmul attributes = family[0].product->as<attr::Matmul>();
-    attributes.packing.columns = columns;
-    Value all = out.add(prim::matmul, {input, weights}, std::move(attributes));
+    if (!weights) weights = out.constant(Constant::concatenated(std::move(matrices), 1));
+    Value all = out.add(prim::matmul, {input, weights}, attr::Matmul{});
     if (std::ranges::any_of(family, [](const Dense& dense) { return bool(dense.bias); }))
-      all = all + out.constant(in_a_row(std::move(biases), {columns}));
+      all = all + out.constant(Constant::concatenated(std::move(biases), 0));
     int64_t start = 0;
     for (const Dense& dense : family) {
       out.set_source(dense.result->source);

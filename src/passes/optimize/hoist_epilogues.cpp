@@ -1,10 +1,11 @@
+#include "passes/optimize/hoist_epilogues.h"
+
 #include <algorithm>
 #include <set>
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "passes/analysis/patterns.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {

@@ -1,17 +1,18 @@
 // A sum over a window acts on each channel alone, and a 1x1 convolution on each pixel alone, so
 // either can come first. A pool can also come before a concat of channels.
+#include "passes/optimize/move_pools.h"
+
 #include <bit>
 #include <cmath>
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "passes/analysis/patterns.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {
 
-/// A pool loads each term that it adds, so a register tile does this many multiply-adds meanwhile.
+/// A pool loads each term that it adds, so a microkernel does this many multiply-adds meanwhile.
 constexpr int64_t cost_of_a_tap = 2;
 
 bool is_unpadded(const Window& window) {
@@ -20,7 +21,9 @@ bool is_unpadded(const Window& window) {
 }
 
 bool mixes_only_channels(Value x) {
-  if (!x->is(prim::conv) || !is_gemm(*x) || !x->operands[1]->is(prim::constant)) return false;
+  if (!x->is(prim::conv) || !is_gemm(*x) || x.dtype() != DType::F32 ||
+      !x->operands[1]->is(prim::constant))
+    return false;
   const Window window = Window::of(*x);
   return product(window.size) == 1 && product(window.strides) == 1 && is_unpadded(window);
 }

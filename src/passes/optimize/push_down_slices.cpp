@@ -1,15 +1,15 @@
 // One walk from the outputs finds the part of each value that its users read, and a rewrite then
 // computes only that part. Which axes a node can be cut along is read off its definition.
+#include "passes/optimize/push_down_slices.h"
+
 #include <algorithm>
 #include <ranges>
 #include <set>
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
-#include "ir/primitives/winograd.h"
 #include "passes/analysis/fixed_nodes.h"
 #include "passes/analysis/patterns.h"
-#include "passes/passes.h"
 
 namespace trivet {
 namespace {
@@ -93,10 +93,10 @@ std::optional<std::set<OperandAxis>> axes_in_step(const Node& node, size_t axis)
   return plain ? std::optional(in_step) : std::nullopt;
 }
 
-/// Whether `node` can give `span` of its columns and still have weights that can be packed.
+/// Whether `node` can give `span` of its columns and still have constant weights.
 bool can_cut_columns(const Node& node, const Span& span) {
   if (!node.is(prim::matmul)) return !node.is(prim::conv);
-  return !has_packed_weights(node) && constants({span.start, span.step, span.count});
+  return constants({span.start, span.step, span.count}).has_value();
 }
 
 /// The part of a node to compute, and the part of each operand that it is made from.
@@ -193,7 +193,6 @@ class CutFinder {
   /// of its users as a longer stride. Returns whether a stride has changed.
   bool cut_window(const Node& node, Cut& cut) const {
     cut.strides = Window::of(node).strides;
-    if (node.is(prim::conv) && node.as<attr::Conv>().winograd) return false;
     Window window = Window::of(node);
     const Dims space = part(node.operands[0].shape(), 1, -1);
     for (size_t i = 0; i < space.size(); ++i) {

@@ -1,5 +1,6 @@
 // The loop IR's verifier, and targets.
-#include "backend/cpu/code_generator.h"
+#include "backend/cpu/backend.h"
+#include "backend/cpu/gemm/microkernels/f32.h"
 #include "compiler/helpers.h"
 #include "ir/loop/builder.h"
 #include "platform/cpu.h"
@@ -76,14 +77,14 @@ TEST(Targets, ResolveLlvmsNamesToAnInstructionSet) {
        {std::pair("nehalem", "cpu:sse"), std::pair("sandybridge", "cpu:sse"),
         std::pair("znver3", "cpu:avx2"), std::pair("sapphirerapids", "cpu:avx512"),
         std::pair("cortex-a72", "cpu:neon")}) {
-    const Target target = cpu::resolve_target(std::string("cpu:") + model);
+    const Cpu target = cpu::resolve_target(std::string("cpu:") + model);
     EXPECT_EQ(target.features, cpu::resolve_target(set).features) << model;
     EXPECT_EQ(target.llvm_tuning, model);
   }
 }
 
 TEST(Targets, ResolveCpuToWhatThisMachineRuns) {
-  const Target host = cpu::resolve_target("cpu");
+  const Cpu host = cpu::resolve_target("cpu");
   EXPECT_EQ(host.architecture, host_architecture());
   EXPECT_THAT(host.features, testing::IsSubsetOf(host_features()));
 }
@@ -95,15 +96,16 @@ TEST(Targets, RefuseOtherNames) {
   }
 }
 
-TEST(Targets, HaveTilesThatFitTheirRegisters) {
+TEST(Targets, HaveMicrokernelsThatFitTheirRegisters) {
   for (const char* name : {"cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon"}) {
-    const Target target = cpu::resolve_target(name);
+    const Cpu target = cpu::resolve_target(name);
     for (int64_t columns = 0; columns <= 200; ++columns) {
-      const auto [rows, vectors] = best_tile(target, columns);
-      EXPECT_GE(rows, 1);
-      EXPECT_LT(rows * vectors + vectors, target.registers) << name << ", " << columns;
+      const cpu::Microkernel best = best_microkernel(target, cpu::f32_microkernel, columns);
+      EXPECT_GE(best.mr, 1);
+      EXPECT_LT(best.mr * best.vectors + best.vectors, target.vectors.registers)
+          << name << ", " << columns;
     }
-    EXPECT_EQ(best_tile(target, target.lanes).vectors, 1);
+    EXPECT_EQ(best_microkernel(target, cpu::f32_microkernel, target.lanes()).vectors, 1);
   }
 }
 

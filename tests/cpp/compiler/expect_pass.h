@@ -3,16 +3,14 @@
 
 #include "compiler/helpers.h"
 #include "ir/graph/rewrite.h"
-#include "ir/graph/verify.h"
 #include "ir/reference/interpreter.h"
-#include "passes/passes.h"
 
 namespace trivet::test {
 
-using Pass = std::function<Graph(const Graph&)>;
+using PassFunction = std::function<Graph(const Graph&)>;
 
 /// What the outputs need, in an order that does not depend on the order of the nodes.
-inline std::string canonical_text(const Graph& graph) {
+inline std::string canonical_text(const Graph& graph, int64_t max_elements = 64) {
   Graph out;
   Values copies(graph.nodes().size());
   for (const auto& [name, value] : graph.inputs())
@@ -24,18 +22,17 @@ inline std::string canonical_text(const Graph& graph) {
     return copies[x->id] = out.copy(*x, operands);
   };
   for (const auto& [name, value] : graph.outputs()) out.output(name, copy(value));
-  return to_text(out, {.sources = false, .max_elements = 64});
+  return to_text(out, {.sources = false, .max_elements = max_elements});
 }
 
 /// Both texts follow `shared`, and define the output `y`.
-inline void expect_pass(const Pass& pass, const std::string& shared, const std::string& before,
-                        const std::string& after) {
+inline void expect_pass(const PassFunction& pass, const std::string& shared,
+                        const std::string& before, const std::string& after) {
   const auto read = [&](const std::string& text) {
     return remove_dead_nodes(parse(shared + "\n" + text + "\noutput \"y\" y"));
   };
   const Graph original = read(before);
   const Graph result = pass(original);
-  verify(result);
   EXPECT_EQ(canonical_text(result), canonical_text(read(after)));
 
   Random random;
@@ -46,7 +43,8 @@ inline void expect_pass(const Pass& pass, const std::string& shared, const std::
   EXPECT_TRUE(agree(interpret(result, inputs).back(), interpret(original, inputs).back(), 1e-6));
 }
 
-inline void expect_unchanged(const Pass& pass, const std::string& shared, const std::string& text) {
+inline void expect_unchanged(const PassFunction& pass, const std::string& shared,
+                             const std::string& text) {
   expect_pass(pass, shared, text, text);
 }
 

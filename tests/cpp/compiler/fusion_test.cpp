@@ -1,5 +1,6 @@
 // Which values are stored, and where.
 #include "compiler/helpers.h"
+#include "driver/backends.h"
 #include "driver/pipeline.h"
 #include "ir/graph/rewrite.h"
 #include "ops/math/math.h"
@@ -29,7 +30,7 @@ class Fusion : public testing::Test {
 
   /// Lowers the graph, and names the kernel template of each launch.
   std::vector<std::string> launches(const Values& outputs, int level = 3) {
-    lowered = lower(remove_dead_nodes(with_outputs(outputs)), *find_target("cpu:avx2"), {level});
+    lowered = run_pipeline(remove_dead_nodes(with_outputs(outputs)), *backend, {level});
     std::vector<std::string> names;
     for (const size_t i : lowered.kernel_of) {
       const std::string& name = lowered.kernels[i].kernel.name;
@@ -42,8 +43,9 @@ class Fusion : public testing::Test {
     return lowered.layout.placements.at(lowered.groups.at(group).result->id).strides;
   }
 
+  const std::unique_ptr<Backend> backend = make_backend({.target = "cpu:avx2"});
   Graph graph;
-  Lowered lowered;
+  Scheduled lowered;
   const Dim batch = Dim::symbol("batch");
   const Dim seq = Dim::symbol("seq");
 };
@@ -119,14 +121,14 @@ TEST_F(Fusion, StaysLinearOnDeepDiamonds) {
     viewed = ops::reshape(ops::transpose_matrix(ops::reshape(viewed, {2, 8})), {4, 4});
   }
   size_t nodes = 0;
-  for (const Group& group : fuse(with_outputs({plain, crossed, viewed}), {}, true)) {
+  for (const Group& group : fuse(with_outputs({plain, crossed, viewed}), *backend, true)) {
     EXPECT_LT(group.body.nodes().size(), 200);
     nodes += group.body.nodes().size();
   }
   EXPECT_LT(nodes, 2 * graph.nodes().size());
 }
 
-TEST_F(Fusion, LeavesBiasAndResidualToTheProductBeforeANorm) {
+TEST_F(Fusion, LeavesBiasAndResidualToTheMatmulBeforeANorm) {
   const Value x = input({batch, seq, 48});
   const Value sum = ops::dense(x, weights({48, 48}), weights({48})) + x;
   ASSERT_THAT(launches({ops::layer_norm(sum, weights({48}), weights({48}), -1, 1e-5).result}),
@@ -149,7 +151,7 @@ class Attention : public Fusion {
   const Value x = input({batch, seq, 32});
 };
 
-TEST_F(Attention, IsOneProductAndOneKernel) {
+TEST_F(Attention, IsOneMatmulAndOneKernel) {
   EXPECT_THAT(launches({ops::merge_heads(attend().result)}), ElementsAre("gemm", "attention"));
 }
 

@@ -1,5 +1,9 @@
 // The passes that serve any graph: they remove work, and set its outputs apart.
 #include "compiler/expect_pass.h"
+#include "passes/canonicalize/cse.h"
+#include "passes/canonicalize/simplify.h"
+#include "passes/optimize/push_down_slices.h"
+#include "schedule/separate_outputs.h"
 
 namespace trivet::test {
 namespace {
@@ -124,7 +128,7 @@ TEST(PushDownSlices, ThroughViewsOfOtherAxes) {
                    "e = exp(x)  r = reshape(e, shape=[n,8])" + cut("y", "r", "0,3", "n,2"));
 }
 
-TEST(PushDownSlices, ThroughEachAxisOfAProductButItsDepth) {
+TEST(PushDownSlices, ThroughEachAxisOfAMatmulButItsDepth) {
   const std::string operands = cube + "  w = input f32[n,4,5]";
   expect_pass(
       push_down_slices, operands, "p = matmul(x, w)" + cut("y", "p", "2,1,3", "1,1,2"),

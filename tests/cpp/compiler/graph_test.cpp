@@ -240,7 +240,11 @@ struct Twins {
   }
   Twins packed(int64_t groups, int64_t width) const {
     return {lazy.packed(groups, width),
-            eager.graph().add(prim::pack, {eager}, {{"groups", {groups}}, {"width", {width}}})};
+            eager.graph().add(prim::pack, {eager}, attr::Pack{groups, width})};
+  }
+  Twins beside(const Twins& other) const {
+    return {Constant::concatenated({lazy, other.lazy}, eager.rank() - 1),
+            ops::concat({eager, other.eager}, -1)};
   }
   testing::AssertionResult match() const {
     return agree(lazy.load(), ops::known_value(eager).value());
@@ -307,6 +311,20 @@ TEST_F(LazyConstants, Pack) {
       const Twins filters = misaligned(F32, {columns, 5, 3, 2}).transposed({2, 3, 1, 0});
       EXPECT_TRUE(filters.scaled().scaled().packed(groups, 8).match());
     }
+  }
+}
+
+TEST_F(LazyConstants, PackWhatIsJoinedOrReshapedFromItsParts) {
+  const Twins right = misaligned(F32, {4, 3, 2}).transposed({2, 1, 0}).scaled().reshaped({6, 4});
+  EXPECT_TRUE(right.packed(2, 8).match());
+  for (const int64_t columns : {0, 6, 16}) {
+    const Twins both = misaligned(F32, {6, columns}).beside(right);
+    EXPECT_TRUE(both.packed(1, 8).match());
+    EXPECT_TRUE(both.packed(2, 8).match());
+    EXPECT_TRUE(both.scaled().packed(1, 8).match());
+    EXPECT_TRUE(both.transposed({1, 0}).packed(1, 8).match());
+    EXPECT_TRUE(both.reshaped({2, 3, columns + 4}).packed(1, 8).match());
+    EXPECT_TRUE(both.reshaped({columns + 4, 6}).packed(1, 8).match());
   }
 }
 

@@ -1,5 +1,12 @@
 // The passes around convolutions and pools.
 #include "compiler/expect_pass.h"
+#include "passes/canonicalize/choose_layouts.h"
+#include "passes/canonicalize/fold_pads.h"
+#include "passes/canonicalize/simplify.h"
+#include "passes/canonicalize/undo_lowering.h"
+#include "passes/optimize/hoist_epilogues.h"
+#include "passes/optimize/move_pools.h"
+#include "passes/optimize/push_down_slices.h"
 #include "schedule/concat_in_place.h"
 
 namespace trivet::test {
@@ -13,7 +20,7 @@ const std::string image = R"(
 
 TEST(ChooseLayouts, SinksTransposesAndPermutesAttributes) {
   const std::string back = "  y = transpose(r, order=[0,2,1])";
-  const Pass pass = [](const Graph& graph) { return simplify(choose_layouts(graph)); };
+  const PassFunction pass = [](const Graph& graph) { return simplify(choose_layouts(graph)); };
   expect_pass(pass, image, "e = exp(first)  y = add(e, first)",
               "e = exp(last)  r = add(e, last)" + back);
   expect_pass(pass, image, "y = concat(first, first, axis=[1])",
@@ -35,14 +42,14 @@ TEST(ChooseLayouts, SinksATransposeThroughAGather) {
 }
 
 TEST(ChooseLayouts, FollowsAnImageWhileItsChannelsStayLast) {
-  const Pass pass = [](const Graph& graph) { return simplify(choose_layouts(graph)); };
+  const PassFunction pass = [](const Graph& graph) { return simplify(choose_layouts(graph)); };
   expect_pass(pass, image + " wide = reshape(last, shape=[n,6,2])",
               "t = transpose(wide, order=[0,2,1])  y = exp(t)",
               "e = exp(wide)  y = transpose(e, order=[0,2,1])");
 }
 
 TEST(ChooseLayouts, ShufflesChannelsWhileTheyAreLast) {
-  const Pass pass = [](const Graph& graph) { return simplify(choose_layouts(graph)); };
+  const PassFunction pass = [](const Graph& graph) { return simplify(choose_layouts(graph)); };
   expect_pass(pass, image + " wide = concat(last, last, axis=[2])",
               "t = transpose(wide, order=[0,2,1])  a = reshape(t, shape=[n,2,3,4])"
               "b = transpose(a, order=[0,2,1,3])  y = reshape(b, shape=[n,6,4])",
@@ -140,20 +147,20 @@ TEST(HoistEpilogues, NotWhereAValueWouldBeStoredTwice) {
 }
 
 TEST(ConcatInPlace, NestsOneThatGrowsAndCopiesAnInput) {
-  const Pass pass = [](const Graph& graph) { return concat_in_place(graph, true); };
   expect_pass(
-      pass, branches,
+      concat_in_place, branches,
       "i = concat(x, a, axis=[2])  e = exp(i)  output \"e\" e  y = concat(x, a, b, axis=[2])",
       "c = reshape(x, shape=[n,6,2])  i = concat(c, a, axis=[2], in_place=[])"
       "e = exp(i)  output \"e\" e  y = concat(i, b, axis=[2], in_place=[])");
 }
 
-TEST(ConcatInPlace, TrustsNoMarkAndLeavesWhatNoAnchorMakes) {
-  for (const bool enabled : {false, true}) {
-    expect_pass([&](const Graph& graph) { return concat_in_place(graph, enabled); }, cube,
-                "e = neg(x)  y = concat(x, e, axis=[1], in_place=[])",
-                "e = neg(x)  y = concat(x, e, axis=[1])");
-  }
+TEST(ConcatInPlace, LeavesWhatNoAnchorMakes) {
+  expect_unchanged(concat_in_place, cube, "e = neg(x)  y = concat(x, e, axis=[1])");
+}
+
+TEST(UndoLowering, TrustsNoMarkOnAConcat) {
+  expect_pass(undo_lowering, cube, "e = neg(x)  y = concat(x, e, axis=[1], in_place=[])",
+              "e = neg(x)  y = concat(x, e, axis=[1])");
 }
 
 }  // namespace

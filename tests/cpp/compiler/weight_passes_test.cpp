@@ -1,5 +1,12 @@
 // The passes that fold, pack, merge and round what matmuls read.
+#include "backend/cuda/downcast_activations.h"
+#include "backend/pack_weights.h"
 #include "compiler/expect_pass.h"
+#include "driver/backends.h"
+#include "passes/canonicalize/undo_lowering.h"
+#include "passes/optimize/fold_batch_norms.h"
+#include "passes/optimize/fold_constants.h"
+#include "passes/optimize/fuse_horizontally.h"
 
 namespace trivet::test {
 namespace {
@@ -117,20 +124,18 @@ TEST(FoldBatchNorms, LeavesWhatItWouldChangeOrComputeTwice) {
       "r = constant f32[2] {2, 1e38}  big = broadcast(r, shape=[2,2])  y = mul(p, big)");
 }
 
-Graph pack_for_sse(const Graph& graph) { return pack_weights(graph, *find_target("cpu:sse")); }
-
-TEST(PackWeights, AddsANodeThatFoldsAway) {
-  expect_pass(pack_for_sse, layer, "y = matmul(x, w)",
-              "k = pack(w, groups=[1], width=[4])  y = matmul(x, k, columns=[2])");
-  expect_pass([](const Graph& graph) { return fold_constants(pack_for_sse(graph)); }, layer,
-              "y = matmul(x, w)",
-              "k = constant f32[1,1,2,4] {1, 2, 0, 0, 3, 4, 0, 0}  y = matmul(x, k, columns=[2])");
+Graph pack_for_sse(const Graph& graph) {
+  return pack_weights(graph, *make_backend({.target = "cpu:sse"}));
 }
 
-TEST(PackWeights, LeavesWhatNoRegisterTileWouldRead) {
+TEST(PackWeights, PacksSharedWeightsOnce) {
+  expect_pass(pack_for_sse, layer, "y = matmul(p, w)",
+              "k = constant f32[1,1,2,4] {1, 2, 0, 0, 3, 4, 0, 0}"
+              "q = matmul(x, k, columns=[2])  y = matmul(q, k, columns=[2])");
+}
+
+TEST(PackWeights, LeavesWhatNoMicrokernelWouldRead) {
   expect_unchanged(pack_for_sse, layer, "y = matmul(w, x)");
-  expect_unchanged(pack_for_sse, layer,
-                   "k = pack(w, groups=[1], width=[8])  y = matmul(x, k, columns=[2])");
   expect_unchanged(pack_for_sse, "x = input i32[2,1]",
                    "w = constant i32[1,1] {3}  y = matmul(x, w)");
   expect_unchanged(pack_for_sse, "x = input f32[1,3,2]  w = constant f32[1,1,2] {1, 2}",
@@ -138,27 +143,30 @@ TEST(PackWeights, LeavesWhatNoRegisterTileWouldRead) {
                    "after=[0])");
 }
 
-TEST(AbsorbFlattens, ReordersTheRowsOfTheWeights) {
-  const Pass pass = [](const Graph& g) { return fold_constants(absorb_flattens(g)); };
-  expect_pass(pass, "x = input f32[n,2,3]", R"(
-    t = transpose(x, order=[0,2,1])  r = reshape(t, shape=[n,6])
-    w = constant f32[6,1] {1, 2, 3, 4, 5, 6}  k = pack(w, groups=[1], width=[1])
-    y = matmul(r, k, columns=[1]))",
-              R"(
-    r = reshape(x, shape=[n,6])  k = constant f32[1,1,6,1] {1, 3, 5, 2, 4, 6}
-    y = matmul(r, k, columns=[1]))");
+TEST(UndoLowering, UnpacksAndSplitsGroups) {
+  const auto undo = [](const Graph& graph) { return fold_constants(undo_lowering(graph)); };
+  const std::string window = "size=[1], strides=[1], dilations=[1], before=[0], after=[0])";
+  expect_pass(
+      undo, "x = input f32[n,4]",
+      "k = constant f32[1,1,2,4] {1, 3, 2, 4, 5, 7, 6, 8}  y = matmul(x, k, columns=[2], kr=[2])",
+      "w = constant f32[4,2] {1, 2, 3, 4, 5, 6, 7, 8}  y = matmul(x, w)");
+  expect_pass(undo, "x = input f32[n,3,4]",
+              "k = constant f32[2,1,1,2,3] {1, 0, 0, 0, 2, 0, 3, 0, 0, 0, 4, 0}"
+              "y = conv(x, k, groups=[2], joined=[2], columns=[4], " +
+                  window,
+              "w = constant f32[1,1,4] {1, 2, 3, 4}  y = conv(x, w, groups=[4], " + window);
 }
 
 const char* const two_layers = R"(
-    x = input f32[n,2]
-    u = constant f32[1,1,2,2] {1, 2, 3, 4}
-    v = constant f32[1,1,2,2] {5, 6, 7, 8}
-    b = constant f32[2] {9, 10})";
+    x = input f32[n,1]
+    u = constant f32[1,8] {1, 2, 3, 4, 5, 6, 7, 8}
+    v = constant f32[1,8] {9, 8, 7, 6, 5, 4, 3, 2}
+    b = constant f32[8] {1, 2, 3, 4, 4, 3, 2, 1})";
 
 const char* const siblings = R"(
-    p = matmul(x, u, columns=[2])
-    q = matmul(x, v, columns=[2])
-    bias = broadcast(b, shape=[n,2])
+    p = matmul(x, u)
+    q = matmul(x, v)
+    bias = broadcast(b, shape=[n,8])
     r = add(q, bias)
     t = transpose(r, order=[1,0])
     output "t" t
@@ -168,13 +176,13 @@ TEST(FuseHorizontally, JoinsWeightsAndBiases) {
   expect_pass(fuse_horizontally, two_layers,
               std::string(siblings) + "y = transpose(p, order=[1,0])",
               R"(
-    w = constant f32[1,2,2,2] {1, 2, 3, 4, 5, 6, 7, 8}
-    c = constant f32[4] {-0.0, -0.0, 9, 10}
-    all = matmul(x, w, columns=[4])
-    bias = broadcast(c, shape=[n,4])
+    w = constant f32[1,16] {1, 2, 3, 4, 5, 6, 7, 8, 9, 8, 7, 6, 5, 4, 3, 2}
+    c = constant f32[16] {-0.0, -0.0, -0.0, -0.0, -0.0, -0.0, -0.0, -0.0, 1, 2, 3, 4, 4, 3, 2, 1}
+    all = matmul(x, w)
+    bias = broadcast(c, shape=[n,16])
     sum = add(all, bias)
-    p = slice(sum, shape=[n,2], starts=[0,0], steps=[1,1])
-    r = slice(sum, shape=[n,2], starts=[0,2], steps=[1,1])
+    p = slice(sum, shape=[n,8], starts=[0,0], steps=[1,1])
+    r = slice(sum, shape=[n,8], starts=[0,8], steps=[1,1])
     t = transpose(r, order=[1,0])
     output "t" t
     y = transpose(p, order=[1,0]))");
@@ -183,8 +191,8 @@ TEST(FuseHorizontally, JoinsWeightsAndBiases) {
 TEST(FuseHorizontally, CostsNoEpilogueAndStoresNoWeightTwice) {
   expect_unchanged(fuse_horizontally, two_layers, std::string(siblings) + "y = tanh(p)");
   expect_unchanged(fuse_horizontally, two_layers, std::string(siblings) + R"(
-    s = slice(p, shape=[n,2], starts=[0,1], steps=[1,-1])
-    y = matmul(s, u, columns=[2]))");
+    s = slice(p, shape=[n,1], starts=[0,1], steps=[1,1])
+    y = matmul(s, u))");
 }
 
 /// Both texts follow an input `x` and a constant `w`.
@@ -194,7 +202,8 @@ void expect_downcast(std::optional<DType> half, const std::string& before,
     return parse("x = input f32[n,2]  w = constant f32[2,2] {1, 2, 3, 4}\n" + text +
                  "\noutput \"y\" y");
   };
-  EXPECT_EQ(canonical_text(downcast_activations(read(before), half)), canonical_text(read(after)));
+  EXPECT_EQ(canonical_text(cuda::downcast_activations(read(before), half)),
+            canonical_text(read(after)));
 }
 
 TEST(DowncastActivations, RoundsAValueOnceForAllItsUsers) {

@@ -31,7 +31,7 @@ Value digest(Value x, const Dim& limit) {
 void note_sizes(Value x, const Ints& limits, Bindings& largest) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const Atom* atom = x.dim(axis).atom();
-    if (atom == nullptr || atom->kind != Atom::Kind::Size || atom->is_abbreviation()) continue;
+    if (atom == nullptr || atom->kind != Atom::Kind::Symbol || atom->is_abbreviation()) continue;
     const auto is_it = [&](const auto& binding) { return binding.first == x.dim(axis); };
     if (std::ranges::none_of(largest, is_it)) largest.emplace_back(x.dim(axis), limits[axis]);
   }

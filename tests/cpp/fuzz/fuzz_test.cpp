@@ -57,14 +57,15 @@ testing::AssertionResult passes(const Compiled& compiled, const std::vector<Mode
 
 void check(const RandomGraph& made, uint64_t seed) {
   const std::vector<Example> examples = make_examples(made, Random(seed));
+  const Backends all = backends();
   for (int level = 0; level <= 3; ++level) {
-    const Target& target = targets()[(seed + level) % targets().size()];
-    const Compiled compiled(made.graph, target, level);
+    const auto& backend = all[(seed + level) % all.size()];
+    const Compiled compiled(made.graph, *backend, level);
     // The default is the graph executor, for every model that it can run.
     const std::vector<Model> models{compiled.model(Executor::VM), compiled.model(Executor::Auto)};
     for (const Example& example : examples) {
       ASSERT_TRUE(passes(compiled, models, example, made.errors))
-          << "on " << target.name << " at level " << level << ", with" << example.sizes;
+          << "on " << backend->target().name << " at level " << level << ", with" << example.sizes;
     }
   }
 }

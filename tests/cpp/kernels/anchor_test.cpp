@@ -2,7 +2,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "backend/cpu/code_generator.h"
+#include "backend/cpu/gemm/microkernels/f32.h"
 #include "driver/compile.h"
 #include "format/artifact.h"
 #include "ir/graph/rewrite.h"
@@ -25,6 +25,9 @@ const Options gemm{.kernel = "gemm"};
 
 /// A cache so small that a depth of a few dozen takes several blocks.
 constexpr int64_t tiny_cache = 16 << 10;
+using cpu::best_microkernel;
+using cpu::f32_microkernel;
+
 const Options blocked{.kernel = "gemm", .l2_bytes = tiny_cache};
 
 /// No two axes and no two ends are alike, and some positions see nothing but padding.
@@ -32,8 +35,8 @@ const Window lopsided{{2, 3}, {1, 2}, {3, 2}, {4, 1}, {0, 3}};
 
 Ints around_tile_rows() {
   Ints edges;
-  for (const Target& target : instruction_sets()) {
-    const int rows = best_tile(target, std::nullopt).rows;
+  for (const Cpu& target : instruction_sets()) {
+    const int rows = best_microkernel(target, f32_microkernel, {}).mr;
     edges.insert(edges.end(), {rows, 2 * rows});
   }
   return around(edges);
@@ -41,9 +44,8 @@ Ints around_tile_rows() {
 
 Ints around_panels() {
   Ints edges;
-  for (const Target& target : instruction_sets()) {
-    edges.insert(edges.end(),
-                 {target.lanes, target.lanes * best_tile(target, std::nullopt).vectors});
+  for (const Cpu& target : instruction_sets()) {
+    edges.insert(edges.end(), {target.lanes(), best_microkernel(target, f32_microkernel, {}).nr()});
   }
   return around(edges);
 }
@@ -115,7 +117,7 @@ Value weighted_matmul(Net& net, const Dims& s) {
   return ops::matmul(net.input({s[0], s[1]}), net.weights({s[1], s[2]}));
 }
 
-TEST(Product, OfAnySizes) {
+TEST(Matmul, OfAnySizes) {
   Ints long_depths;
   for (int64_t depth = 128; depth <= 1664; depth += 128) long_depths.push_back(depth);
   std::vector<Ints> points = grid({around_tile_rows(), {0, 1, 5}, around_panels()});
@@ -123,7 +125,7 @@ TEST(Product, OfAnySizes) {
   check_symbolic(plain_matmul, points, gemm);
 }
 
-TEST(Product, OfEveryDepthInBlocks) {
+TEST(Matmul, OfEveryDepthInBlocks) {
   Ints depths(100);
   std::iota(depths.begin(), depths.end(), 0);
   std::vector<Ints> points = grid({{2}, depths, {9}});
@@ -131,14 +133,14 @@ TEST(Product, OfEveryDepthInBlocks) {
   check_symbolic(plain_matmul, points, blocked);
 }
 
-TEST(Product, PacksAnyNumberOfColumns) {
+TEST(Matmul, PacksAnyNumberOfColumns) {
   std::vector<Ints> points;
   for (const int64_t columns : around_panels()) points.push_back({7, 6, columns});
   points.push_back({7, 6, 48});
   check_static(weighted_matmul, points, gemm);
 }
 
-TEST(Product, WithStaticRowsAndDepths) {
+TEST(Matmul, WithStaticRowsAndDepths) {
   check_static(
       weighted_matmul,
       {{0, 4, 20}, {3, 0, 20}, {1, 1, 1}, {6, 1, 20}, {13, 4, 20}, {49, 3, 20}, {601, 3, 9}}, gemm);
@@ -146,7 +148,7 @@ TEST(Product, WithStaticRowsAndDepths) {
   check_static(weighted_matmul, {{1, 49, 530}, {7, 48, 70}, {290, 65, 33}}, blocked);
 }
 
-TEST(Product, OfALoneTileWithLargeWeights) {
+TEST(Matmul, OfALoneTileWithLargeWeights) {
   const Options streamed{.kernel = "gemm", .l2_bytes = 256};
   check_static(weighted_matmul, grid({{1, 6}, {1, 3, 4, 15, 38}, {150}}), streamed);
   check_symbolic([](Net& net, const Dims& s) { return weighted_matmul(net, {s[0], 203, 70}); },
@@ -168,9 +170,8 @@ TEST_F(RegisterTiles, CoverAnyNumberOfRows) {
     net.output(weighted_matmul(net, {rows, depth, columns}));
     const Tensor x = net.sample_inputs({{rows, most}})[0];
     const Tensor y = interpret(net.graph, {x})[0];
-    for (Target target : targets()) {
-      target.l2_bytes = tiny_cache;
-      const Compiled compiled(net.graph, target, {});
+    for (const auto& backend : backends(tiny_cache)) {
+      const Compiled compiled(net.graph, *backend, {});
       for (int64_t m = 0; m <= most; ++m) {
         const auto top = [&](const Tensor& t) {
           return Tensor(DType::F32, {m, t.shape()[1]}, t.data(), nullptr);
@@ -181,7 +182,7 @@ TEST_F(RegisterTiles, CoverAnyNumberOfRows) {
   }
 }
 
-TEST(Product, InBatches) {
+TEST(Matmul, InBatches) {
   const Case batched = [](Net& net, const Dims& s) {
     const Value a = net.input({s[0], 2, s[1], 5});
     net.output(ops::matmul(a, net.weights({2, 5, 3})));
@@ -191,7 +192,7 @@ TEST(Product, InBatches) {
   check_static(batched, {{3, 7, 17}}, gemm);
 }
 
-TEST(Product, OfTransposedAndComputedOperands) {
+TEST(Matmul, OfTransposedAndComputedOperands) {
   const Case staged = [](Net& net, const Dims& s) {
     const Value a = ops::transpose_matrix(net.input({s[1], s[0]}));
     const Value b = ops::transpose_matrix(net.input({s[2], s[1]}));
@@ -201,7 +202,7 @@ TEST(Product, OfTransposedAndComputedOperands) {
   check_static(staged, {{1, 16, 16}, {13, 50, 19}}, blocked);
 }
 
-TEST(Product, OfViewsAndVectors) {
+TEST(Matmul, OfViewsAndVectors) {
   check_static(
       [](Net& net, const Dims&) {
         const Value x = net.input({9, 20});
@@ -214,7 +215,7 @@ TEST(Product, OfViewsAndVectors) {
       {{}}, gemm);
 }
 
-TEST(Product, RunsItsEpilogueThroughViews) {
+TEST(Matmul, RunsItsEpilogueThroughViews) {
   // Heads of 8 columns take whole vectors of some targets, and heads of 5 of none.
   for (const int64_t head : {8, 5}) {
     check_symbolic(
@@ -228,21 +229,21 @@ TEST(Product, RunsItsEpilogueThroughViews) {
   }
 }
 
-TEST(Product, ChangesTypeInItsEpilogue) {
+TEST(Matmul, ChangesTypeInItsEpilogue) {
   check_static([](Net& net, const Dims&) {
     const Value y = weighted_matmul(net, {7, 5, 19});
     return ops::reshape(ops::less(y, net.input({19})), {19, 7});
   });
 }
 
-TEST(Product, ReadsAndWritesPaddedRows) {
+TEST(Matmul, ReadsAndWritesPaddedRows) {
   check_static([](Net& net, const Dims&) {
     const Value hidden = ops::tanh(weighted_matmul(net, {7, 3, 512}));
     return ops::matmul(hidden, net.weights({512, 5}));
   });
 }
 
-TEST(Product, MakesUpAttention) {
+TEST(Matmul, MakesUpAttention) {
   check_symbolic(
       [](Net& net, const Dims& s) {
         const Value x = net.input({s[0], s[1], 16});
@@ -256,7 +257,7 @@ TEST(Product, MakesUpAttention) {
       grid({{0, 1, 2}, {0, 1, 7, 17}}), gemm);
 }
 
-TEST(Product, OfOtherTypesFallsBackToItsDefinition) {
+TEST(Matmul, OfOtherTypesFallsBackToItsDefinition) {
   for (const DType type : {DType::I32, DType::F64}) {
     check_static(
         [&](Net& net, const Dims&) {
@@ -394,41 +395,39 @@ std::vector<std::string> hottest_block(const std::string& assembly, const std::s
   });
 }
 
-TEST_F(MachineCode, OfAProductKeepsItsTileInFullRegisters) {
+TEST_F(MachineCode, OfAMatmulKeepsItsTileInFullRegisters) {
   using testing::HasSubstr;
   for (const auto& [name, fma, full_width, stack] :
        {std::tuple("cpu:avx2", "vfmadd", "%ymm", "%rsp"),
         std::tuple("cpu:avx512", "vfmadd", "%zmm", "%rsp"),
         std::tuple("cpu:neon", "fmla", ".4s", "[sp")}) {
     SCOPED_TRACE(name);
-    const Target target = find_target(name).value();
-    const RegisterTile tile = best_tile(target, 256);
+    const auto backend = make_backend({.target = name});
+    const cpu::Microkernel tile = best_microkernel(*find_cpu(name), f32_microkernel, 256);
     Net net;
-    net.output(weighted_matmul(net, {16 * tile.rows, 256, 256}));
-    const Lowered lowered = lower(std::move(net.graph), target, {});
+    net.output(weighted_matmul(net, {16 * tile.mr, 256, 256}));
+    const Scheduled lowered = run_pipeline(std::move(net.graph), *backend, {});
     const std::vector<std::string> loop =
-        hottest_block(cpu::code_generator().compile(lowered.kernels.at(0).kernel, target,
-                                                    cpu::CodeForm::Assembly),
-                      fma);
+        hottest_block(backend->assembly(lowered.kernels.at(0).kernel), fma);
     const auto count = [&](const auto& matcher) {
       return std::ranges::count_if(loop, testing::Matches(matcher));
     };
-    EXPECT_GE(count(HasSubstr(fma)), tile.rows * tile.vectors);
+    EXPECT_GE(count(HasSubstr(fma)), tile.mr * tile.vectors);
     EXPECT_EQ(count(testing::AllOf(HasSubstr(fma), HasSubstr(full_width))), count(HasSubstr(fma)));
     EXPECT_EQ(count(HasSubstr(stack)), 0) << testing::PrintToString(loop);
   }
 }
 
 TEST_F(MachineCode, SpillsNoVectorOverInterleavedRows) {
-  const Target target = find_target("cpu:avx2").value();
+  const auto backend = make_backend({.target = "cpu:avx2"});
   for (const int64_t rows : {8, 10, 12}) {
     Net net;
     net.output(ops::matmul(ops::exp(net.input({rows, 256})), net.weights({256, 256})));
-    const Lowered lowered = lower(std::move(net.graph), target, {});
-    const std::string code = cpu::code_generator().compile(lowered.kernels.at(1).kernel, target,
-                                                           cpu::CodeForm::Assembly);
+    const Scheduled lowered = run_pipeline(std::move(net.graph), *backend, {});
+    const std::string code = backend->assembly(lowered.kernels.at(1).kernel);
     const std::vector<std::string> loop = hottest_block(code, "vfmadd");
-    EXPECT_THAT(loop, testing::Contains(testing::HasSubstr("vfmadd")).Times(rows * packed_run));
+    EXPECT_THAT(loop,
+                testing::Contains(testing::HasSubstr("vfmadd")).Times(rows * interleaved_run));
     EXPECT_THAT(loop, testing::Each(testing::Not(testing::ContainsRegex("%rsp.*%ymm|%ymm.*%rsp"))));
   }
 }
@@ -440,20 +439,19 @@ TEST_F(MachineCode, UpcastsEachHalfWeightWithOneInstruction) {
         std::tuple("cpu:avx512", "vcvtph2ps", "vfmadd", x86_spill),
         std::tuple("cpu:neon", "fcvtl", "fmla", R"(\[sp)")}) {
     SCOPED_TRACE(name);
-    const Target target = find_target(name).value();
-    const RegisterTile tile = best_tile(target, 256);
+    const auto backend = make_backend({.target = name});
+    const cpu::Microkernel tile = best_microkernel(*find_cpu(name), f32_microkernel, 256);
     Net net;
-    net.output(weighted_matmul(net, {16 * tile.rows, 256, 256}));
-    const Lowered lowered = lower(std::move(net.graph), target, {.precision = Precision::FP16});
+    net.output(weighted_matmul(net, {16 * tile.mr, 256, 256}));
+    const Scheduled lowered =
+        run_pipeline(std::move(net.graph), *backend, {.precision = Precision::FP16});
     const std::vector<std::string> loop =
-        hottest_block(cpu::code_generator().compile(lowered.kernels.at(0).kernel, target,
-                                                    cpu::CodeForm::Assembly),
-                      upcast);
+        hottest_block(backend->assembly(lowered.kernels.at(0).kernel), upcast);
     const auto count = [&](const char* pattern) {
       return std::ranges::count_if(loop, testing::Matches(testing::ContainsRegex(pattern)));
     };
     EXPECT_GE(count(upcast), tile.vectors);
-    EXPECT_EQ(count(upcast) * tile.rows, count(fma));
+    EXPECT_EQ(count(upcast) * tile.mr, count(fma));
     EXPECT_EQ(count(spill), 0) << testing::PrintToString(loop);
   }
 }
@@ -469,9 +467,9 @@ TEST_F(MachineCode, OfEachTemplateLinksForEachInstructionSet) {
 
   // ELF's numbers for x86-64 and AArch64.
   for (const auto& [name, machine] : {std::pair("cpu:avx512", 62), std::pair("cpu:neon", 183)}) {
-    const Target target = find_target(name).value();
+    const auto backend = make_backend({.target = name});
     const SharedBytes artifact =
-        make_artifact(lower(remove_dead_nodes(net.graph), target, {}), target);
+        make_artifact(run_pipeline(remove_dead_nodes(net.graph), *backend, {}), *backend);
     EXPECT_EQ(static_cast<int>(read_artifact(artifact.bytes).code[18]), machine);
   }
 }

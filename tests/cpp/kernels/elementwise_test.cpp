@@ -68,7 +68,7 @@ TEST_P(MapOfType, CastsToEachType) {
       {{}}, exact);
 }
 
-TEST(Map, ReadsBitsAsAnotherType) {
+TEST(Elementwise, ReadsBitsAsAnotherType) {
   check_static(
       [](Net& net, const Dims&) {
         for (const auto& [from, to] : {std::pair{DType::F16, DType::BF16},
@@ -81,7 +81,7 @@ TEST(Map, ReadsBitsAsAnotherType) {
       {{}}, exact);
 }
 
-TEST(Map, ComputesOnHalvesInFloat32) {
+TEST(Elementwise, ComputesOnHalvesInFloat32) {
   for (const DType type : {DType::F16, DType::BF16}) {
     check_static(
         [&](Net& net, const Dims&) {
@@ -98,12 +98,12 @@ TEST(Map, ComputesOnHalvesInFloat32) {
 using Harness = OnCpu;
 
 TEST_F(Harness, CatchesAReadOfOneElementTooMany) {
-  const Compiled compiled(parse("x = input f32[9]  y = neg(x)  output \"y\" y"), targets()[0], 3);
+  const Compiled compiled(parse("x = input f32[9]  y = neg(x)  output \"y\" y"), *backends()[0], 3);
   EXPECT_THAT([&] { compiled.run({Random().tensor(DType::F32, {8})}); },
               fails_with<InternalError>("strays past the end of a buffer"));
 }
 
-TEST(Map, ComputesTranscendentalsAtTheEdges) {
+TEST(Elementwise, ComputesTranscendentalsAtTheEdges) {
   for (const DType type : {DType::F32, DType::F64}) {
     check_static(
         [&](Net& net, const Dims&) {
@@ -117,7 +117,7 @@ TEST(Map, ComputesTranscendentalsAtTheEdges) {
   }
 }
 
-TEST(Map, DividesIntegersByAConstantThatWouldTrap) {
+TEST(Elementwise, DividesIntegersByAConstantThatWouldTrap) {
   check_static([](Net& net, const Dims&) {
     const Value x = net.input(vector_of(DType::I32, edge_values));
     for (const Op op : {Op::Div, Op::Rem}) net.output(ops::apply(op, {x, ops::scalar_like(x, -1)}));
@@ -125,12 +125,12 @@ TEST(Map, DividesIntegersByAConstantThatWouldTrap) {
   });
 }
 
-TEST(Map, RefusesAnIntegerDivisorOfZeroInAnyLaneButAnIdleOne) {
+TEST(Elementwise, RefusesAnIntegerDivisorOfZeroInAnyLaneButAnIdleOne) {
   for (const char* op : {"div", "rem"}) {
     const Graph graph =
         parse(fmt::format(R"(a = input i32[n]  b = input i32[n]  y = {}(a, b)  output "y" y)", op));
-    for (const Target& target : targets()) {
-      const Compiled compiled(graph, target, 3);
+    for (const auto& backend : backends()) {
+      const Compiled compiled(graph, *backend, 3);
       const Tensor threes = vector_of(DType::I32, std::vector<double>(19, 3));
       EXPECT_TRUE(compiled.gives({threes, threes}, interpret(graph, {threes, threes}), 0));
       for (const int position : {0, 9, 18}) {
@@ -144,7 +144,7 @@ TEST(Map, RefusesAnIntegerDivisorOfZeroInAnyLaneButAnIdleOne) {
   }
 }
 
-TEST(Map, CoversEachLength) {
+TEST(Elementwise, CoversEachLength) {
   const Case chain = [](Net& net, const Dims& s) { return ops::relu(net.input(s) * 3 + 1); };
   // The longer ones are cut into several tasks.
   check_symbolic(chain, grid({around_vectors({1, 2, 512})}), exact);
@@ -152,7 +152,7 @@ TEST(Map, CoversEachLength) {
   check_static(chain, {{}}, exact);
 }
 
-TEST(Map, Broadcasts) {
+TEST(Elementwise, Broadcasts) {
   const Case outer = [](Net& net, const Dims& s) {
     const Value column = net.input({s[0], 1});
     const Value row = net.input({s[1]});
@@ -162,7 +162,7 @@ TEST(Map, Broadcasts) {
   check_static(outer, {{3, 1}, {1, 9}, {5, 17}}, exact);
 }
 
-TEST(Map, BroadcastsSizesThatTurnOutToBeOne) {
+TEST(Elementwise, BroadcastsSizesThatTurnOutToBeOne) {
   check_symbolic(
       [](Net& net, const Dims& s) {
         const Value a = net.input({s[0], s[1]});
@@ -172,7 +172,7 @@ TEST(Map, BroadcastsSizesThatTurnOutToBeOne) {
       exact);
 }
 
-TEST(Map, TransposesAndReshapes) {
+TEST(Elementwise, TransposesAndReshapes) {
   for (const DType type : {DType::F32, DType::U8}) {
     const Case shuffle = [&](Net& net, const Dims& s) {
       const Value x = ops::transpose(net.input({s[0], s[1], 3}, type), {2, 1, 0});
@@ -184,7 +184,7 @@ TEST(Map, TransposesAndReshapes) {
   }
 }
 
-TEST(Map, SlicesForwardAndBackward) {
+TEST(Elementwise, SlicesForwardAndBackward) {
   const Case slices = [](Net& net, const Dims& s) {
     const Value x = net.input({3, s[0]});
     net.output(ops::slice_clamped(x, 1, 1, max_dim, 2));
@@ -195,7 +195,7 @@ TEST(Map, SlicesForwardAndBackward) {
   check_static(slices, {{1}, {50}}, exact);
 }
 
-TEST(Map, PadsAndCrops) {
+TEST(Elementwise, PadsAndCrops) {
   const Case pads = [](Net& net, const Dims& s) {
     const Value x = net.input(s);
     const Value padded = ops::pad(x * 2, {1, 3}, {2, 9}, ops::scalar_like(x, -inf));
@@ -206,7 +206,7 @@ TEST(Map, PadsAndCrops) {
   check_static(pads, {{2, 0}, {1, 1}, {3, 13}}, pieces);
 }
 
-TEST(Map, Concatenates) {
+TEST(Elementwise, Concatenates) {
   const Case joins = [](Net& net, const Dims& s) {
     const Value a = net.input({2, s[0]});
     const Value b = net.input({2, s[1]});
@@ -218,7 +218,7 @@ TEST(Map, Concatenates) {
   check_static(joins, {{0, 3}, {1, 1}, {16, 7}}, pieces);
 }
 
-TEST(Map, ConcatenatesMorePartsThanOneNodeTakes) {
+TEST(Elementwise, ConcatenatesMorePartsThanOneNodeTakes) {
   check_static([](Net& net, const Dims&) {
     Values parts;
     for (int i = 0; i < 19; ++i) parts.push_back(net.input({i % 3}, DType::I16));
@@ -226,7 +226,7 @@ TEST(Map, ConcatenatesMorePartsThanOneNodeTakes) {
   });
 }
 
-TEST(Map, CutsItsLoopsWhereGuardsChange) {
+TEST(Elementwise, CutsItsLoopsWhereGuardsChange) {
   // A part may start and end anywhere in a task's block, or span several.
   const Case cache = [](Net& net, const Dims& s) {
     const Value fresh = ops::transpose(net.input({s[1], 2, 130}), {1, 0, 2});
@@ -241,7 +241,7 @@ TEST(Map, CutsItsLoopsWhereGuardsChange) {
   check_static(framed, {{1, 1}, {4090, 17}}, pieces);
 }
 
-TEST(Map, ComputesWithSizes) {
+TEST(Elementwise, ComputesWithSizes) {
   check_symbolic(
       [](Net& net, const Dims& s) {
         net.output(ops::sizes(net.graph, {s[0], (s[0] - 5) / 2, (3 - s[0]) % 4}, {3}));
@@ -250,7 +250,7 @@ TEST(Map, ComputesWithSizes) {
       grid({around_vectors({1})}), exact);
 }
 
-TEST(Map, CopiesOutputsThatAreNotComputed) {
+TEST(Elementwise, CopiesOutputsThatAreNotComputed) {
   check_static([](Net& net, const Dims&) {
     const Value x = net.input({5});
     const Value y = -x;
@@ -259,7 +259,7 @@ TEST(Map, CopiesOutputsThatAreNotComputed) {
   });
 }
 
-TEST(Map, Gathers) {
+TEST(Elementwise, Gathers) {
   const Case lookups = [](Net& net, const Dims& s) {
     const Value table = net.input({s[0], s[1]});
     net.output(ops::take(table, net.indices({2, s[2]}, s[0]), 0));
@@ -269,7 +269,7 @@ TEST(Map, Gathers) {
   check_static(lookups, {{1, 1, 9}, {4, 17, 17}}, exact);
 }
 
-TEST(Map, GathersAlongTwoAxesUnderPadding) {
+TEST(Elementwise, GathersAlongTwoAxesUnderPadding) {
   check_symbolic(
       [](Net& net, const Dims& s) {
         const Value table = net.input({5, 7});
@@ -279,14 +279,14 @@ TEST(Map, GathersAlongTwoAxesUnderPadding) {
       grid({around_vectors({1})}), pieces);
 }
 
-TEST(Map, ReportsABadIndexInAnyLane) {
+TEST(Elementwise, ReportsABadIndexInAnyLane) {
   const Graph graph = parse(R"(
     table = input f32[rows]
     ids = input i64[n]
     y = gather(table, ids, axes=[-1]) from "Gather" "words"
     output "y" y)");
-  for (const Target& target : targets()) {
-    const Compiled compiled(graph, target, 3);
+  for (const auto& backend : backends()) {
+    const Compiled compiled(graph, *backend, 3);
     const auto expect_refusal = [&](int64_t rows, const std::vector<double>& ids, double bad) {
       const std::vector inputs{Random().tensor(DType::F32, {rows}), vector_of(DType::I64, ids)};
       EXPECT_THAT([&] { compiled.run(inputs); },
@@ -295,8 +295,9 @@ TEST(Map, ReportsABadIndexInAnyLane) {
                       make_scalar(DType::I64, bad), rows)));
     };
     for (const double bad : {5.0, -6.0, inf, -inf}) {
-      for (int position = 0; position < target.lanes + 3; ++position) {
-        std::vector<double> ids(target.lanes + 3, 4);
+      constexpr int length = 16 + 3;  // The widest vector, and a rest.
+      for (int position = 0; position < length; ++position) {
+        std::vector<double> ids(length, 4);
         ids[position] = bad;
         expect_refusal(5, ids, bad);
       }
@@ -353,9 +354,9 @@ TEST(Math, StaysWithinItsBounds) {
   for (const auto& [op, exact, bound, at_special_values] : math_functions) {
     Net net;
     net.output(ops::apply(op, {net.input({Dim::symbol("n")})}));
-    for (const Target& target : targets()) {
-      SCOPED_TRACE(to_text(op) + " on " + target.name);
-      const Compiled compiled(net.graph, target, 3);
+    for (const auto& backend : backends()) {
+      SCOPED_TRACE(to_text(op) + " on " + backend->target().name);
+      const Compiled compiled(net.graph, *backend, 3);
       EXPECT_TRUE(compiled.gives({vector_of(DType::F32, special_values)},
                                  {vector_of(DType::F32, at_special_values)}, 0));
       const Tensor ys = compiled.run({xs})[0];

@@ -50,7 +50,7 @@ TEST_F(Threads, ReportABadIndexThatStopsSomeBeforeABarrier) {
   ids[70] = 9;
   const Value picked = ops::take(net.input({4}), net.input(vector_of(DType::I64, ids)), 0);
   net.output(ops::softmax(picked, {0}));
-  EXPECT_THAT([&] { Compiled(net.graph, targets()[0], 3).run(net.sample_inputs()); },
+  EXPECT_THAT([&] { Compiled(net.graph, *backends()[0], 3).run(net.sample_inputs()); },
               fails_with<InputError>("index 9 is out of range for an axis of 4"));
 }
 
@@ -59,11 +59,13 @@ TEST_F(Threads, TakeASizeOfAnyName) {
   const Dim size = Dim::symbol("*/ a\n#error \\");
   net.output(-net.input({size}));
   const std::vector<Tensor> inputs = net.sample_inputs({{size, 3}});
-  EXPECT_TRUE(Compiled(net.graph, targets()[0], 3).gives(inputs, interpret(net.graph, inputs), 0));
+  EXPECT_TRUE(
+      Compiled(net.graph, *backends()[0], 3).gives(inputs, interpret(net.graph, inputs), 0));
 }
 
 std::string cuda_source(const std::string& graph) {
-  return cuda::source_of(lower(parse(graph), gpu_target(90), {}).kernels.at(0).kernel);
+  return cuda::source_of(
+      run_pipeline(parse(graph), *make_backend({.target = "cuda:sm_90"}), {}).kernels.at(0).kernel);
 }
 
 TEST(CudaSource, TakesSixteenBytesAtOnceWhereTheyAreAligned) {

@@ -9,8 +9,9 @@
 #include <cwchar>
 #include <set>
 
+#include "backend/cpu/backend.h"
+#include "driver/backends.h"
 #include "driver/compile.h"
-#include "driver/resolve_target.h"
 #include "ir/graph/rewrite.h"
 #include "ir/reference/interpreter.h"
 #include "platform/cpu.h"
@@ -183,18 +184,19 @@ std::vector<Tensor> run_on_gpu(const Model& model, std::vector<Tensor> tensors) 
 }
 
 /// Whether a case must get the kernel template that it names. A GPU shares only some with a CPU.
-bool is_expected(const std::string& kernel, const Target& target, int level) {
-  const std::set<std::string> shared{"elementwise", "reduce", "sort", "gemm", "attention"};
-  if (target.gpu && !shared.contains(kernel)) return false;
+bool is_expected(const std::string& kernel, int level) {
+  const std::set<std::string> shared{"elementwise", "reduce", "sort",     "scan",
+                                     "scatter",     "gemm",   "attention"};
+  if (tests_a_gpu() && !shared.contains(kernel)) return false;
   return level > 0 || (kernel != "attention" && kernel != "winograd");
 }
 
-Compiled compile(const Net& net, Target target, int level, const Options& options) {
-  if (options.l2_bytes != 0) target.l2_bytes = options.l2_bytes;
-  Compiled compiled(net.graph, target, level);
-  EXPECT_TRUE(!is_expected(options.kernel, target, level) || compiled.uses(options.kernel) ||
+Compiled compile(const Net& net, const Backend& backend, int level, const Options& options) {
+  Compiled compiled(net.graph, backend, level);
+  EXPECT_TRUE(!is_expected(options.kernel, level) || compiled.uses(options.kernel) ||
               compiled.uses("empty"))
-      << "no kernel for " << target.name << " at level " << level << " is a " << options.kernel;
+      << "no kernel for " << backend.target().name << " at level " << level << " is a "
+      << options.kernel;
   return compiled;
 }
 
@@ -221,12 +223,12 @@ bool all_agree(Net& net, const std::vector<Compiled>& variants, const Bindings& 
 
 }  // namespace
 
-const std::vector<Target>& instruction_sets() {
-  static const std::vector<Target> all = [] {
-    const Target host = find_target("cpu").value();
-    std::vector<Target> list;
+const std::vector<Cpu>& instruction_sets() {
+  static const std::vector<Cpu> all = [] {
+    const Cpu host = find_cpu("cpu").value();
+    std::vector<Cpu> list;
     for (const char* name : {"cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon"}) {
-      Target& target = list.emplace_back(find_target(name).value());
+      Cpu& target = list.emplace_back(find_cpu(name).value());
       if (host_lacks(target.architecture, target.features).empty()) continue;
       target.architecture = host.architecture;
       target.llvm_cpu = host.llvm_cpu;
@@ -238,22 +240,27 @@ const std::vector<Target>& instruction_sets() {
   return all;
 }
 
-const std::vector<Target>& targets() {
-  static const char* const name = std::getenv("TRIVET_TEST_TARGET");
-  static const std::vector<Target> all =
-      name != nullptr ? std::vector{resolve_target({.target = name})} : instruction_sets();
+Backends backends(int64_t l2_bytes) {
+  if (const char* name = std::getenv("TRIVET_TEST_TARGET")) return make_backends({.target = name});
+  Backends all;
+  for (Cpu target : instruction_sets()) {
+    if (l2_bytes != 0) target.l2_bytes = l2_bytes;
+    all.push_back(cpu::make_backend(target));
+  }
   return all;
 }
+
+bool tests_a_gpu() { return backends()[0]->target().architecture == cuda::architecture; }
 
 bool same_bits(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && std::memcmp(a.data(), b.data(), a.bytes()) == 0;
 }
 
-Compiled::Compiled(const Graph& graph, const Target& target, int level)
-    : name_(fmt::format("{} at level {}", target.name, level)),
+Compiled::Compiled(const Graph& graph, const Backend& backend, int level)
+    : name_(fmt::format("{} at level {}", backend.target().name, level)),
       executable_(std::make_shared<runtime::Executable>(
-          make_artifact(lower(remove_dead_nodes(graph), target, {level}), target))) {
-  if (target.gpu) {
+          make_artifact(run_pipeline(remove_dead_nodes(graph), backend, {level}), backend))) {
+  if (tests_a_gpu()) {
     on_gpu_ = model(Executor::Auto);
   } else {
     executable_->prepare();
@@ -340,8 +347,8 @@ void check_symbolic(const Case& build, const std::vector<Ints>& points, const Op
   Net net;
   net.output(build(net, symbols));
   std::vector<Compiled> variants;
-  for (const Target& target : targets()) {
-    for (const int level : {0, 3}) variants.push_back(compile(net, target, level, options));
+  for (const auto& backend : backends(options.l2_bytes)) {
+    for (const int level : {0, 3}) variants.push_back(compile(net, *backend, level, options));
   }
   for (const Ints& point : sample(points, 7)) {
     if (!all_agree(net, variants, pair_up(symbols, to_dims(point)), point, options)) return;
@@ -350,11 +357,12 @@ void check_symbolic(const Case& build, const std::vector<Ints>& points, const Op
 
 void check_static(const Case& build, const std::vector<Ints>& points, const Options& options) {
   const std::vector<Ints> chosen = sample(points, 2);
+  const Backends all = backends(options.l2_bytes);
   for (size_t i = 0; i < chosen.size(); ++i) {
     Net net;
     net.output(build(net, to_dims(chosen[i])));
-    std::vector variants{compile(net, targets()[i % targets().size()], 0, options)};
-    for (const Target& target : targets()) variants.push_back(compile(net, target, 3, options));
+    std::vector variants{compile(net, *all[i % all.size()], 0, options)};
+    for (const auto& backend : all) variants.push_back(compile(net, *backend, 3, options));
     if (!all_agree(net, variants, {}, chosen[i], options)) return;
   }
 }
@@ -379,8 +387,8 @@ Ints around(const Ints& edges) {
 
 Ints around_vectors(const Ints& multiples) {
   Ints edges;
-  for (const Target& target : instruction_sets()) {
-    for (const int64_t multiple : multiples) edges.push_back(multiple * target.lanes);
+  for (const Cpu& target : instruction_sets()) {
+    for (const int64_t multiple : multiples) edges.push_back(multiple * target.lanes());
   }
   return around(edges);
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "compiler/helpers.h"
-#include "target/target.h"
+#include "driver/backends.h"
+#include "target/cpu.h"
 #include "trivet/model.hpp"
 
 namespace trivet::runtime {
@@ -13,15 +14,18 @@ namespace trivet::test {
 
 /// Every instruction set. One that this machine lacks keeps its lanes, registers and caches, and so
 /// its schedules, but has LLVM express them in the host's instructions.
-const std::vector<Target>& instruction_sets();
+const std::vector<Cpu>& instruction_sets();
 
-/// Those, or else the GPU that TRIVET_TEST_TARGET names, such as "cuda".
-const std::vector<Target>& targets();
+/// Their back ends, or else that of the GPU that TRIVET_TEST_TARGET names, such as "cuda". If
+/// `l2_bytes` is given, it replaces each CPU's own.
+Backends backends(int64_t l2_bytes = 0);
+
+bool tests_a_gpu();
 
 template <bool gpu>
 class OnlyOn : public testing::Test {
   void SetUp() override {
-    if (targets()[0].gpu.has_value() != gpu) GTEST_SKIP() << "for another kind of target";
+    if (tests_a_gpu() != gpu) GTEST_SKIP() << "for another kind of target";
   }
 };
 using OnCpu = OnlyOn<false>;
@@ -33,7 +37,7 @@ bool same_bits(const Tensor& a, const Tensor& b);
 /// A graph as machine code.
 class Compiled {
  public:
-  Compiled(const Graph& graph, const Target& target, int level);
+  Compiled(const Graph& graph, const Backend& backend, int level);
 
   /// Runs three times, with the tasks cut into ranges in three ways. Each buffer lies against a
   /// guard page, now at its end and now at its start, and what is writable starts as NaNs. Throws

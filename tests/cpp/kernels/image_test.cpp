@@ -12,15 +12,15 @@ namespace {
 const Options winograd{.kernel = "winograd"};
 const Options smallest_blocks{.l2_bytes = 1024};
 
-Lowered lower_for_avx2(const Net& net, int level = 3) {
-  return lower(remove_dead_nodes(net.graph), find_target("cpu:avx2").value(), {level});
+Scheduled lower_for_avx2(const Net& net, int level = 3) {
+  return run_pipeline(remove_dead_nodes(net.graph), *make_backend({.target = "cpu:avx2"}), {level});
 }
 
 /// The outputs of each tile, or nothing for a direct convolution.
 Dims chosen_form(const Dims& image, const Window& taps, int64_t out, int level = 3) {
   Net net;
   net.output(convolve(net, net.input(image), taps, out));
-  const Lowered lowered = lower_for_avx2(net, level);
+  const Scheduled lowered = lower_for_avx2(net, level);
   const auto& conv = lowered.graph.outputs()[0].value->as<attr::Conv>();
   return to_dims(conv.winograd.value_or(Integers()));
 }
@@ -48,7 +48,7 @@ TEST(Winograd, IsDefinedAsTheConvolutionThatItReplaces) {
   for (const Window& taps : {same_size(3, 3), same_size(5, 5), same_size(7, 1), same_size(2, 2)}) {
     Net net;
     net.output(convolve(net, net.input({1, Dim::symbol("h"), Dim::symbol("w"), 48}), taps, 48));
-    const Lowered lowered = lower_for_avx2(net);
+    const Scheduled lowered = lower_for_avx2(net);
     ASSERT_TRUE(lowered.graph.outputs()[0].value->as<attr::Conv>().winograd);
     const auto inputs = net.sample_inputs({{Dim::symbol("h"), 1}, {Dim::symbol("w"), 2}});
     EXPECT_TRUE(
@@ -108,7 +108,8 @@ TEST(Winograd, LeavesTheCountsOfAMaskExact) {
   std::ranges::fill(ones.values<float>(), 1.0F);
   net.output(ops::conv(mask, ops::constant(net.graph, ones), same_size(3, 3), 1));
   const std::vector<Tensor> inputs = net.sample_inputs();
-  EXPECT_TRUE(Compiled(net.graph, targets()[0], 3).gives(inputs, interpret(net.graph, inputs), 0));
+  EXPECT_TRUE(
+      Compiled(net.graph, *backends()[0], 3).gives(inputs, interpret(net.graph, inputs), 0));
 }
 
 TEST(Winograd, InGroups) {

@@ -34,13 +34,13 @@ void expect_sum(const std::vector<Ints>& shapes, const std::function<Value(const
       inputs.push_back(filled(shape, 0.1F));
     }
     net.output(build(operands));
-    for (const Target& target : targets()) {
-      const Compiled compiled(net.graph, target, 3);
-      EXPECT_TRUE(target.gpu || compiled.uses(kernel)) << target.name;
+    for (const auto& backend : backends()) {
+      const Compiled compiled(net.graph, *backend, 3);
+      EXPECT_TRUE(tests_a_gpu() || compiled.uses(kernel)) << backend->target().name;
       // A GPU's blocks are longer.
       EXPECT_NEAR(compiled.run(inputs)[0].values<float>().back() / expected, 1,
-                  target.gpu ? 1e-4 : tolerance)
-          << target.name << " at " << to_text(length);
+                  tests_a_gpu() ? 1e-4 : tolerance)
+          << backend->target().name << " at " << to_text(length);
     }
   }
 }
@@ -59,7 +59,7 @@ TEST(LongSums, InAScan) {
   for (const int64_t lines : {1, 5}) {
     expect_sum(
         {{many, lines}}, [](const Values& x) { return ops::scan(Op::Add, x[0], 0); }, 0.1 * many,
-        "lines", 1e-6);
+        "scan", 1e-6);
   }
 }
 
@@ -70,13 +70,13 @@ TEST(LongSums, InAPool) {
       0.1 * many, "window");
 }
 
-TEST(LongSums, InAProduct) {
+TEST(LongSums, InAMatmul) {
   expect_sum(
       {{7, many}, {many, 5}}, [](const Values& x) { return ops::matmul(x[0], x[1]); }, 0.01 * many,
       "gemm");
 }
 
-TEST(LongSums, InAProductThatSkipsZeros) {
+TEST(LongSums, InAMatmulThatSkipsZeros) {
   const auto dense = [](const Values& x) {
     return ops::matmul(ops::relu(x[0]), ops::constant(x[0].graph(), filled({many + 1, 32}, 1)));
   };

@@ -23,7 +23,7 @@ class Nvrtc : public testing::TestWithParam<int> {
     loop::Kernel kernel = std::move(b).finish(1);
     kernel.name = "sample";
     loop::verify(kernel);
-    return cuda::compile(kernel, gpu_target(GetParam()).gpu.value());
+    return cuda::compile(kernel, usual_gpu(GetParam()));
   }
 };
 

@@ -13,7 +13,8 @@ namespace {
 
 using ops::Order;
 
-const Options lines{.kernel = "lines"};
+const Options scans{.kernel = "scan"};
+const Options scatters{.kernel = "scatter"};
 const Options sort{.kernel = "sort", .tolerance = 0};
 
 TEST(Scan, AlongAndAcrossRows) {
@@ -23,7 +24,7 @@ TEST(Scan, AlongAndAcrossRows) {
         net.output(ops::scan(Op::Max, x, 0));
         return ops::scan(Op::Add, x, 1);
       },
-      grid({{0, 1, 3}, around_vectors({1})}), lines);
+      grid({{0, 1, 3}, around_vectors({1})}), scans);
 }
 
 TEST(Scan, ByEachOperationOverSeveralBands) {
@@ -34,7 +35,7 @@ TEST(Scan, ByEachOperationOverSeveralBands) {
           for (const Op op : {Op::Mul, Op::Min, Op::Max}) net.output(ops::scan(op, x, 1));
           return ops::scan(Op::Add, x, 1);
         },
-        {{2, 3, 259, 1}}, lines);
+        {{2, 3, 259, 1}}, scans);
   }
 }
 
@@ -44,7 +45,7 @@ TEST(Scan, ReadsThroughViewsAndHasAnEpilogue) {
         const Value totals = ops::scan(Op::Add, ops::reverse(net.input(s), 0), 0);
         return ops::transpose(totals * net.input({s[1]}), {1, 0});
       },
-      {{5, 19}, {19, 1}}, lines);
+      {{5, 19}, {19, 1}}, scans);
 }
 
 /// Few distinct values, so that most have equals.
@@ -102,7 +103,7 @@ TEST(Scatter, ReplacesOrCombinesWhereIndicesRepeat) {
         net.output(ops::scatter(table, indices, updates, 0));
         return ops::scatter(table, indices, updates, 0, Op::Add);
       },
-      grid({{1, 3}, around_vectors({1}), {0, 5}}), lines);
+      grid({{1, 3}, around_vectors({1}), {0, 5}}), scatters);
 }
 
 TEST(Scatter, TakesUpdatesThatAreSmallerThanTheTable) {
@@ -115,7 +116,7 @@ TEST(Scatter, TakesUpdatesThatAreSmallerThanTheTable) {
           net.output(ops::scatter(table, indices, updates, 1, op));
         return ops::scatter(table, indices, updates, 1);
       },
-      {{1, 1}, {9, 1}, {259, 17}}, lines);
+      {{1, 1}, {9, 1}, {259, 17}}, scatters);
 }
 
 TEST(Scatter, StoresThroughViewsButHasNoEpilogue) {
@@ -127,7 +128,7 @@ TEST(Scatter, StoresThroughViewsButHasNoEpilogue) {
         net.output(ops::transpose(ops::scatter_nd(table, indices, updates, Op::Add), {2, 0, 1}));
         return ops::scatter_nd(table, indices, updates, Op::Max) * 3;
       },
-      {{}}, lines);
+      {{}}, scatters);
 }
 
 TEST(Scatter, RefusesAnIndexOutOfRange) {
@@ -136,7 +137,7 @@ TEST(Scatter, RefusesAnIndexOutOfRange) {
   indices.values<int64_t>()[0] = -5;
   indices.values<int64_t>()[1] = 5;
   net.output(ops::scatter(net.input({5}), net.input(indices), net.input({2}), 0));
-  EXPECT_THROW(Compiled(net.graph, targets()[0], 3).run(net.sample_inputs()), InputError);
+  EXPECT_THROW(Compiled(net.graph, *backends()[0], 3).run(net.sample_inputs()), InputError);
 }
 
 }  // namespace

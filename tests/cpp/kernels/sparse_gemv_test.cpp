@@ -24,7 +24,8 @@ bool is_sparse(const char* target, const Dim& rows, int64_t depth, bool rectifie
   Net net;
   const Value x = net.input({rows, depth});
   net.output(dense(net, rectified ? ops::relu(x) : x, 512));
-  const Lowered lowered = lower(remove_dead_nodes(net.graph), find_target(target).value(), {level});
+  const Scheduled lowered =
+      run_pipeline(remove_dead_nodes(net.graph), *make_backend({.target = target}), {level});
   return lowered.graph.outputs()[0].value->as<attr::Matmul>().sparse.has_value();
 }
 
@@ -67,9 +68,8 @@ TEST_F(SparseGemv, SurvivesMerging) {
 TEST_F(SparseGemv, TakesAllZerosNoZerosAndNaN) {
   Net net;
   net.output(dense(net, ops::relu(net.input({1, 40})), 70));
-  for (Target target : targets()) {
-    target.l2_bytes = small_cache.l2_bytes;
-    const Compiled compiled(net.graph, target, 3);
+  for (const auto& backend : backends(small_cache.l2_bytes)) {
+    const Compiled compiled(net.graph, *backend, 3);
     for (const float value : {-1.0F, 1.0F, std::nanf("")}) {
       const Tensor x(DType::F32, {1, 40});
       std::ranges::fill(x.values<float>(), value);

@@ -13,8 +13,8 @@
 namespace trivet::test {
 namespace {
 
-/// Writes the right checksums, so that what lies behind them is reached. docs/artifact.md has the
-/// layout. Throws std::out_of_range where the file ends.
+/// Writes the right checksums, so that what lies behind them is reached. docs/reference/artifact.md
+/// has the layout. Throws std::out_of_range where the file ends.
 class Sealer {
  public:
   explicit Sealer(std::string& file) : file_(file) {}

@@ -7,7 +7,6 @@
 #include <cctype>
 
 #include "ir/graph/text.h"
-#include "ir/graph/verify.h"
 
 namespace trivet::test {
 namespace {
@@ -55,7 +54,6 @@ void touch(const Tensor& tensor) {
 }
 
 void touch(const Graph& graph) {
-  verify(graph);
   to_text(graph);
   for (const Node& node : graph.nodes()) {
     if (node.is(prim::constant) && node.constant.size() <= max_touched) touch(node.constant.load());

@@ -1,4 +1,5 @@
-// What libFuzzer's targets for the readers of files share. docs/limits.md says how to run them.
+// What libFuzzer's targets for the readers of files share. docs/internals/testing.md says how to
+// run them.
 #pragma once
 
 #include <functional>

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "format/artifact.h"
+#include "trivet/model.hpp"
 
 /// Expects `statement` to throw a `Kind` whose message contains `text`.
 #define EXPECT_ERROR(statement, Kind, text) \

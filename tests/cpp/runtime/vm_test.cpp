@@ -60,11 +60,11 @@ Program loop_program(bool releases) {
 }
 
 TEST(Verifier, FollowsBuffersThroughJumps) {
-  runtime::verify(loop_program(true), 0);
-  EXPECT_ERROR(runtime::verify(loop_program(false), 0), ModelError, "different buffers alive");
+  trivet::verify(loop_program(true), 0);
+  EXPECT_ERROR(trivet::verify(loop_program(false), 0), ModelError, "different buffers alive");
   Program astray = loop_program(true);
   std::get<Branch>(astray.instructions[0]).target = 1000;
-  EXPECT_ERROR(runtime::verify(astray, 0), ModelError, "there is no instruction 1000");
+  EXPECT_ERROR(trivet::verify(astray, 0), ModelError, "there is no instruction 1000");
 }
 
 }  // namespace

@@ -1,13 +1,15 @@
-"""The promise that an artifact keeps running, and docs/artifact.md against the files."""
+"""The promise that an artifact keeps running, and docs/reference/artifact.md against the files."""
 
 import ctypes
 import io
+import pickle
+import platform
 import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 from small_models import linear
 
 import trivet
@@ -27,6 +29,17 @@ def test_format_1_still_runs(name, executor):
     for output, values in outputs.items():
         assert_allclose(values, arrays[output], rtol=1e-5, atol=1e-6, strict=True)
     assert trivet.verify(FIXTURES / f"{name}.trivet")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the names are those of cpu:sse")
+@pytest.mark.parametrize(("name", "code"), [("straight", "67839ad2"), ("looping", "907ae7a7")])
+def test_constants_that_were_saved_apart_still_fit(name, code):
+    """Their names end in a hash, which must stay what it was when they were saved."""
+    model = trivet.load(FIXTURES / f"{name}.trivet")
+    saved = {f"p{i}_{code}": array.copy() for i, array in enumerate(model.constants.values())}
+    bare = pickle.loads(pickle.dumps(model.without_constants()))
+    inputs = {port.name: np.load(FIXTURES / f"{name}.npz")[port.name] for port in model.inputs}
+    assert_equal(bare.with_constants(saved).run(inputs), model.run(inputs))
 
 
 def test_format_1_still_reports_a_bad_index():

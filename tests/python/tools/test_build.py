@@ -20,6 +20,10 @@ def test_missing_libraries_get_one_apt_line(tmp_path):
         ("src/base/a.cpp", "top/top.h", "src/base may not include top/top.h"),
         ("src/base/a.cpp", "../top/top.h", "src/base may not include ../top/top.h"),
         ("src/top/a.cpp", "llvm/IR/Module.h", "only src/backend/cpu/llvm may include"),
+        ("src/top/a.cpp", "unistd.h", "only src/platform may include unistd.h"),
+        ("src/top/a.cpp", "sys/mman.h", "only src/platform may include sys/mman.h"),
+        ("src/top/subject/a.cpp", "top/top.h", None),
+        ("src/base/subject/a.cpp", "vector", "src/base/subject has no trivet_folder line"),
         ("include/trivet/a.hpp", "base/base.h", "include/trivet may not include base/base.h"),
         ("src/stray/a.cpp", "vector", "src/stray has no trivet_folder line"),
     ],
@@ -28,7 +32,7 @@ def test_include_rules(tmp_path, file, header, fault):
     files = {
         "src/CMakeLists.txt": "trivet_folder(base)\n"
         "trivet_folder(middle DEPENDS base)\n"
-        "trivet_folder(top DEPENDS middle)\n",
+        "trivet_folder(top TREE DEPENDS middle)\n",
         "src/base/base.h": "",
         "src/top/top.h": "",
         file: f'#include "{header}"\n',

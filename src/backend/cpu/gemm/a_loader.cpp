@@ -2,7 +2,6 @@
 
 #include "backend/evaluator.h"
 #include "ir/primitives/builder.h"
-#include "target/target.h"
 
 namespace trivet::cpu {
 namespace {
@@ -34,14 +33,14 @@ class DirectRows : public ALoader {
     const Dim k = Dim::variable(gemm.k);
     if (!at(k)) return std::nullopt;
     if (!depends_on(at(k)->address - k, k)) return 1;
-    if (gemm.k % packed_run != 0) return std::nullopt;
-    const Dim turn = Dim::variable(gemm.k / packed_run);
-    const Dim within = Dim::variable(packed_run);
+    if (gemm.k % interleaved_run != 0) return std::nullopt;
+    const Dim turn = Dim::variable(gemm.k / interleaved_run);
+    const Dim within = Dim::variable(interleaved_run);
     const Dim start = at(0)->address;
-    const Dim ways = (at(packed_run)->address - start) / packed_run;
-    const bool fits =
-        ways.is_constant() && ways.value() > 1 &&
-        at(turn * packed_run + within)->address == start + turn * ways * packed_run + within;
+    const Dim ways = (at(interleaved_run)->address - start) / interleaved_run;
+    const bool fits = ways.is_constant() && ways.value() > 1 &&
+                      at(turn * interleaved_run + within)->address ==
+                          start + turn * ways * interleaved_run + within;
     return fits ? std::optional(ways.value()) : std::nullopt;
   }
 
@@ -64,8 +63,8 @@ class PackedRows : public ALoader {
         most_rows_(most_rows),
         lanes_(lanes),
         // One more cache line keeps rows of a power of two apart in the cache.
-        stride_((ceil_div(gemm.k, floats_per_line) + 1) * floats_per_line),
-        scratch_(b.scratch(DType::F32, most_rows * stride_)) {
+        stride_((ceil_div(gemm.k, per_line(type())) + 1) * per_line(type())),
+        scratch_(b.scratch(type(), most_rows * stride_)) {
     run = gemm.k;
   }
 
@@ -85,6 +84,8 @@ class PackedRows : public ALoader {
   }
 
  private:
+  DType type() const { return gemm_.input().dtype(); }
+
   KernelBuilder& b_;
   const Gemm& gemm_;
   Dim most_rows_;
@@ -93,7 +94,7 @@ class PackedRows : public ALoader {
   loop::Value scratch_;
 };
 
-/// The band of a convolution's padded input that a block of output pixels sees. In it, the taps
+/// The lines of a convolution's padded input that a block of output pixels sees. In it, the taps
 /// along the last axis are adjacent unless they are dilated, and so make one run.
 class LineBuffer : public ALoader {
  public:
@@ -110,7 +111,7 @@ class LineBuffer : public ALoader {
     shape_[0] =
         window_.covered_length(0, min(ceil_div(most_rows - 1, pixels_per_line_) + 1, gemm.m[0]));
     strides_ = part(dense_strides(join(shape_, {channels_})), 0, -1);
-    scratch_ = b.scratch(DType::F32, shape_[0] * strides_[0]);
+    scratch_ = b.scratch(gemm.input().dtype(), shape_[0] * strides_[0]);
     if (window_.dilations.back() == 1) tap_shape_.back() = 1;
     taps = product(tap_shape_);
     run = gemm.k / taps;
@@ -177,7 +178,7 @@ class LineBuffer : public ALoader {
   void fill(const Dims& pixel, bool padding) {
     const auto copy = [&](const Dim& c, const Lanes& lanes) {
       const Dims index = join(join({item()[0]}, coordinates(pixel)), {item()[1] * channels_ + c});
-      const loop::Value x = padding ? b_.constant(make_scalar(DType::F32, 0))
+      const loop::Value x = padding ? b_.constant(make_scalar(gemm_.input().dtype(), 0))
                                     : Evaluator(b_, lanes).value(gemm_.input(), index);
       b_.write({scratch_, dot(pixel, strides_) + c}, x, lanes);
     };
@@ -194,7 +195,7 @@ class LineBuffer : public ALoader {
   Dim channels_;  ///< Of one group.
   Dim pixels_per_line_;
   Dims tap_shape_;
-  Dims shape_;  ///< Of the largest band, in pixels.
+  Dims shape_;  ///< Of the largest buffer, in pixels.
   Dims strides_;
   loop::Value scratch_;
 };
@@ -202,11 +203,12 @@ class LineBuffer : public ALoader {
 }  // namespace
 
 std::unique_ptr<ALoader> make_a_loader(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,
-                                       int lanes) {
-  if (gemm.has_window()) return std::make_unique<LineBuffer>(b, gemm, most_rows, lanes);
-  if (const std::optional<int64_t> ways = DirectRows::find(b, gemm))
+                                       const Microkernel& microkernel) {
+  if (gemm.has_window()) return std::make_unique<LineBuffer>(b, gemm, most_rows, microkernel.lanes);
+  const std::optional<int64_t> ways = DirectRows::find(b, gemm);
+  if (ways && (ways == 1 || microkernel.takes_interleaved_rows()))
     return std::make_unique<DirectRows>(b, gemm, *ways);
-  return std::make_unique<PackedRows>(b, gemm, most_rows, lanes);
+  return std::make_unique<PackedRows>(b, gemm, most_rows, microkernel.lanes);
 }
 
 }  // namespace trivet::cpu

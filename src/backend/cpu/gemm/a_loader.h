@@ -1,15 +1,17 @@
-// Where a microkernel finds the first operand of a GEMM.
+// Where a microkernel finds A, the first operand of a GEMM.
 #pragma once
 
 #include <memory>
 
+#include "backend/cpu/gemm/microkernel.h"
 #include "backend/gemm.h"
 #include "backend/kernel_builder.h"
 #include "support/memory.h"
 
 namespace trivet::cpu {
 
-inline constexpr int64_t floats_per_line = cache_line / sizeof(float);
+/// How many elements a cache line holds.
+inline int64_t per_line(DType type) { return cache_line / static_cast<int64_t>(size_of(type)); }
 
 /// A row of an item, and its place in a block's tiles.
 struct Row {
@@ -18,7 +20,7 @@ struct Row {
   int64_t within = 0;
 };
 
-/// Gives a microkernel its rows. A row's K is `taps` runs of `run` adjacent floats.
+/// Gives a microkernel its rows. A row's K is `taps` runs of `run` adjacent elements.
 class ALoader {
  public:
   virtual ~ALoader() = default;
@@ -37,7 +39,7 @@ class ALoader {
 
   Dim taps = 1;
   Dim run;
-  /// How many rows take turns in memory, with `packed_run` floats each.
+  /// How many rows are interleaved in memory, in runs of `interleaved_run` elements.
   int64_t interleaved = 1;
 
  protected:
@@ -52,6 +54,6 @@ class ALoader {
 /// Reads the first operand where it lies, if it can. Otherwise each block of up to `most_rows` rows
 /// is first computed into scratch memory, with its padding. No element is stored once per tap.
 std::unique_ptr<ALoader> make_a_loader(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,
-                                       int lanes);
+                                       const Microkernel& microkernel);
 
 }  // namespace trivet::cpu

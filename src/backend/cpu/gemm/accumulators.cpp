@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <bit>
 
-#include "target/target.h"
+#include "schedule/group.h"
 
 namespace trivet::cpu {
 namespace {
 
-/// Two FMAs start in each cycle and take four, so fewer sums than this would wait on each other.
-constexpr unsigned sums_in_flight = 8;
+/// Two multiply-adds start in each cycle and take four, so fewer accumulators would wait on each
+/// other.
+constexpr unsigned accumulators_in_flight = 8;
 
 /// A pointer that moves with a loop. One that starts null stays so.
 class Cursor {
@@ -38,102 +39,110 @@ void unrolled(loop::Builder& b, const Dim& count, const loop::Builder::LoopBody&
 
 }  // namespace
 
-Accumulators::Accumulators(loop::Builder& b, int rows, int vectors, int lanes)
+BOperand BOperand::from(loop::Builder& b, const Dim& elements) const {
+  BOperand moved = *this;
+  for (loop::Value& pointer : moved.pointers) pointer = b.offset(pointer, elements);
+  return moved;
+}
+
+Accumulators::Accumulators(loop::Builder& b, const Microkernel& microkernel, int rows)
     : b_(b),
+      microkernel_(microkernel),
       rows_(rows),
-      vectors_(vectors),
-      lanes_(lanes),
-      ways_(std::clamp<int>(std::bit_floor(sums_in_flight / (rows * vectors)), 1, unroll)) {
-  // LLVM would rather spill the sums than the constants that it has hoisted out of the epilogue.
+      ways_(std::clamp<int>(std::bit_floor(accumulators_in_flight / (rows * microkernel.vectors)),
+                            1, unroll)) {
+  // LLVM would rather spill these than the constants that it has hoisted out of the epilogue.
   b.settle({});
-  const loop::Value zero = b.constant(make_scalar(DType::F32, 0), lanes);
-  for (int i = 0; i < ways_ * rows * vectors; ++i) sums_.push_back(b.variable(zero));
+  const loop::Value zero =
+      b.constant(make_scalar(microkernel.type.accumulator, 0), microkernel.lanes);
+  for (int i = 0; i < ways_ * rows * microkernel.vectors; ++i)
+    variables_.push_back(b.variable(zero));
 }
 
 loop::Value Accumulators::total(int64_t row, int64_t vector) {
-  loop::Value total = b_.get(sum(0, row, vector));
+  const int64_t place = row * microkernel_.vectors + vector;
+  loop::Value total = b_.get(variables_of(0)[place]);
   for (int way = 1; way < ways_; ++way)
-    total = b_.apply(Op::Add, {total, b_.get(sum(way, row, vector))});
+    total = b_.apply(Op::Add, {total, b_.get(variables_of(way)[place])});
   return total;
 }
 
 std::vector<loop::Value> Accumulators::totals() {
   std::vector<loop::Value> all;
-  for (int i = 0; i < rows_ * vectors_; ++i) all.push_back(total(i / vectors_, i % vectors_));
+  for (int r = 0; r < rows_; ++r) {
+    for (int v = 0; v < microkernel_.vectors; ++v) all.push_back(total(r, v));
+  }
   return all;
 }
 
 void Accumulators::store(const loop::Value& to, const Dim& row_stride, const Dim& earlier) {
+  const int lanes = microkernel_.lanes;
   const auto store_all = [&](bool adds) {
     for (int r = 0; r < rows_; ++r) {
-      for (int v = 0; v < vectors_; ++v) {
-        const loop::Value at = b_.offset(to, r * row_stride + v * lanes_);
+      for (int v = 0; v < microkernel_.vectors; ++v) {
+        const loop::Value at = b_.offset(to, r * row_stride + v * lanes);
         const loop::Value block = b_.convert(total(r, v), to.type.element);
-        b_.store(at, adds ? b_.apply(Op::Add, {block, b_.load(at, lanes_)}) : block);
+        b_.store(at, adds ? b_.apply(Op::Add, {block, b_.load(at, lanes)}) : block);
       }
     }
   };
   b_.when_holds(earlier - 1, [&] { store_all(true); }, [&] { store_all(false); });
 }
 
-/// Step `k` of the rows, and step `u` from `weights` on.
-void Accumulators::step(const std::vector<loop::Value>& rows, const Dim& k, const Weights& weights,
-                        const Dim& u, int way) {
+/// The step that starts at element `k` of the rows, and is step `u` from where `b` points.
+void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u, int way) {
+  const int per_vector = microkernel_.lanes * microkernel_.type.kr;
   std::vector<loop::Value> columns;
-  for (int v = 0; v < vectors_; ++v) {
-    const Dim at = (u * vectors_ + v) * lanes_;
-    columns.push_back(b_.convert(b_.load(b_.offset(weights.start, at), lanes_), DType::F32));
-    if (weights.widened) b_.store(b_.offset(weights.widened, at), columns.back());
-  }
-  for (int r = 0; r < rows_; ++r) {
-    const loop::Value x = b_.broadcast(b_.load(b_.offset(rows[r], k), 1), lanes_);
-    for (int v = 0; v < vectors_; ++v)
-      b_.set(sum(way, r, v), b_.mul_add(x, columns[v], b_.get(sum(way, r, v))));
-  }
+  for (int v = 0; v < microkernel_.vectors; ++v)
+    columns.push_back(b.load(b.pointers, (u * microkernel_.vectors + v) * per_vector, per_vector));
+  microkernel_.type.step(b_, {a.rows, k, columns, variables_of(way), microkernel_.lanes});
   // Left to itself, LLVM loads the next steps' operands early, and spills to make room for them.
-  std::vector<loop::Value> sums;
-  for (const loop::Value& variable : sums_) sums.push_back(b_.get(variable));
-  b_.settle(std::move(sums));
+  std::vector<loop::Value> values;
+  for (const loop::Value& variable : variables_) values.push_back(b_.get(variable));
+  b_.settle(std::move(values));
 }
 
-// Where two threads share a core, each instruction beside the loads and the FMAs costs over 1% of
-// the time. So the counter indexes the rows as it is, and each other pointer takes one addition.
-void Accumulators::multiply(const TileRows& rows, const loop::Value& weights, const Dim& depth,
-                            const Lookahead& lookahead, const loop::Value& widened) {
-  Cursor from(b_, weights);
-  Cursor to(b_, widened);
+// Where two threads share a core, each instruction beside the loads and the multiply-adds costs
+// over 1% of the time. So the counter indexes the rows as it is, and each other pointer takes one
+// addition.
+void Accumulators::multiply(const AOperand& a, const BOperand& b, const Dim& k,
+                            const Lookahead& lookahead) {
+  std::vector<Cursor> cursors;
+  for (const loop::Value& pointer : b.pointers) cursors.emplace_back(b_, pointer);
   Cursor ahead(b_, lookahead.start);
-  const int steps = rows.interleaved > 1 ? packed_run : unroll;
-  const int64_t advance = int64_t{steps} * vectors_ * lanes_;
-  const Dim whole = depth / steps * steps;
-  b_.loop_by(steps * rows.interleaved, whole * rows.interleaved, [&](const Dim& k) {
-    const Weights here{from.advance(advance), to.advance(advance)};
+  const int64_t kr = microkernel_.type.kr;
+  const int steps = a.interleaved > 1 ? interleaved_run : unroll;
+  const int64_t turn = steps * kr;
+  b_.loop_by(turn * a.interleaved, k / turn * turn * a.interleaved, [&](const Dim& first) {
+    BOperand here{{}, b.load};
+    for (Cursor& cursor : cursors)
+      here.pointers.push_back(cursor.advance(turn * microkernel_.nr()));
     const loop::Value wanted = ahead.advance(lookahead.pace * (steps / unroll));
     for (int u = 0; u < steps; ++u) {
       for (int i = u % unroll; wanted && i < lookahead.requests; i += unroll) {
         const Dim share = i * (lookahead.pace / lookahead.requests);
         b_.prefetch(b_.offset(wanted, u / unroll * lookahead.pace + share));
       }
-      step(rows.starts, k + u, here, u, u % ways_);
+      step(a, first + u * kr, here, u, u % ways_);
     }
   });
-  if (rows.interleaved == 1) add_last_steps(rows.starts, {weights, widened}, depth);
+  if (a.interleaved == 1) add_last_steps(a, b, k);
 }
 
-void Accumulators::multiply_in_streams(const std::vector<loop::Value>& rows,
-                                       const loop::Value& weights, const Dim& depth) {
-  const Dim part = depth / unroll;
-  b_.loop(part, [&](const Dim& k) {
-    for (int u = 0; u < unroll; ++u) step(rows, k + u * part, {weights}, k + u * part, u % ways_);
+void Accumulators::multiply_in_streams(const AOperand& a, const BOperand& b, const Dim& k) {
+  const int kr = microkernel_.type.kr;
+  const Dim part = k / kr / unroll;
+  b_.loop(part, [&](const Dim& i) {
+    for (int u = 0; u < unroll; ++u) step(a, (i + u * part) * kr, b, i + u * part, u % ways_);
   });
-  add_last_steps(rows, {weights}, depth);
+  add_last_steps(a, b, k);
 }
 
 /// Those that do not fill a turn.
-void Accumulators::add_last_steps(const std::vector<loop::Value>& rows, const Weights& weights,
-                                  const Dim& depth) {
-  const Dim whole = depth / unroll * unroll;
-  unrolled(b_, depth % unroll, [&](const Dim& u) { step(rows, whole + u, weights, whole + u, 0); });
+void Accumulators::add_last_steps(const AOperand& a, const BOperand& b, const Dim& k) {
+  const int kr = microkernel_.type.kr;
+  const Dim whole = k / kr / unroll * unroll;
+  unrolled(b_, k / kr % unroll, [&](const Dim& u) { step(a, (whole + u) * kr, b, whole + u, 0); });
 }
 
 }  // namespace trivet::cpu

@@ -1,9 +1,10 @@
-// The innermost loop of every GEMM: a block of sums that stays in registers.
+// The innermost loop of every GEMM: a microkernel's walk along K.
 #pragma once
 
+#include <functional>
 #include <vector>
 
-#include "ir/loop/builder.h"
+#include "backend/cpu/gemm/microkernel.h"
 
 namespace trivet::cpu {
 
@@ -14,10 +15,22 @@ struct Lookahead {
   int requests = 1;   ///< The prefetches to spread over each such advance.
 };
 
-/// Where each of a tile's rows starts.
-struct TileRows {
-  std::vector<loop::Value> starts;
-  int64_t interleaved = 1;  ///< As in RowSource. If more than 1, K is whole runs.
+/// Where each of a tile's rows of A starts.
+struct AOperand {
+  std::vector<loop::Value> rows;
+  int64_t interleaved = 1;  ///< As in ALoader. If more than 1, K is whole runs.
+};
+
+/// How a tile reads a panel of B.
+struct BOperand {
+  using Pointers = std::vector<loop::Value>;
+
+  /// The same, from so many elements on.
+  BOperand from(loop::Builder& b, const Dim& elements) const;
+
+  Pointers pointers;  ///< They move along K together.
+  /// Gives `count` elements of the microkernel's type, which lie at `at` from where those are.
+  std::function<loop::Value(const Pointers&, const Dim& at, int count)> load;
 };
 
 class Accumulators {
@@ -25,45 +38,36 @@ class Accumulators {
   /// Steps of K per turn of the loop. More gains nothing, and invites spills.
   static constexpr int unroll = 4;
 
-  /// Starts at zero.
-  Accumulators(loop::Builder& b, int rows, int vectors, int lanes);
+  /// Starts at zero. A tile has at most the microkernel's MR `rows`.
+  Accumulators(loop::Builder& b, const Microkernel& microkernel, int rows);
 
-  /// Leaves the sums at `to`, as rows of `vectors * lanes` floats of any width. Where blocks of the
-  /// K came `earlier`, it adds to theirs: a sum that went on from there would round more.
+  /// Leaves the sums at `to`, as rows of NR numbers of any width. Where blocks of K came `earlier`,
+  /// it adds to theirs: a sum that went on from there would round more.
   void store(const loop::Value& to, const Dim& row_stride, const Dim& earlier = 0);
 
   loop::Value total(int64_t row, int64_t vector);
   std::vector<loop::Value> totals();
 
-  /// Adds the matmuls of `K` floats from each of `rows` with `K` rows of weights.
-  /// 16-bit weights are upcast as they are loaded, and then also stored at `upcast`, if given.
-  void multiply(const TileRows& rows, const loop::Value& weights, const Dim& depth,
-                const Lookahead& lookahead, const loop::Value& widened = {});
-  /// The same, but each step of a turn has its own part of K. The hardware then follows
-  /// several streams of weights, which come from memory sooner than one.
-  void multiply_in_streams(const std::vector<loop::Value>& rows, const loop::Value& weights,
-                           const Dim& depth);
+  /// Adds the products of `k` elements of each row of A with as many rows of B.
+  void multiply(const AOperand& a, const BOperand& b, const Dim& k,
+                const Lookahead& lookahead = {});
+  /// The same, but each step of a turn has its own part of K. The hardware then follows several
+  /// streams of weights, which come from memory sooner than one.
+  void multiply_in_streams(const AOperand& a, const BOperand& b, const Dim& k);
 
  private:
-  struct Weights {
-    loop::Value start;
-    loop::Value widened;
-  };
-
-  void step(const std::vector<loop::Value>& rows, const Dim& k, const Weights& weights,
-            const Dim& u, int way);
-  void add_last_steps(const std::vector<loop::Value>& rows, const Weights& weights,
-                      const Dim& depth);
-  loop::Value& sum(int way, int64_t row, int64_t vector) {
-    return sums_[(int64_t{way} * rows_ + row) * vectors_ + vector];
+  void step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u, int way);
+  void add_last_steps(const AOperand& a, const BOperand& b, const Dim& k);
+  std::span<const loop::Value> variables_of(int way) const {
+    const size_t count = static_cast<size_t>(rows_) * microkernel_.vectors;
+    return std::span(variables_).subspan(way * count, count);
   }
 
   loop::Builder& b_;
+  const Microkernel& microkernel_;
   int rows_;
-  int vectors_;
-  int lanes_;
-  int ways_;  ///< How many sets of sums take turns along K.
-  std::vector<loop::Value> sums_;
+  int ways_;  ///< How many sets of accumulators take turns along K.
+  std::vector<loop::Value> variables_;
 };
 
 }  // namespace trivet::cpu

@@ -9,11 +9,11 @@
 //
 // A block's scores fit in the cache for any likely length, so rescaling them online would gain
 // nothing, and the graph's own arithmetic is kept.
-#include "backend/cpu/gemm/accumulators.h"
+#include "backend/cpu/gemm/b_loader.h"
 #include "backend/cpu/gemm/blocking.h"
 #include "backend/cpu/gemm/panels.h"
+#include "backend/cpu/gemm/templates.h"
 #include "backend/cpu/kernels/row_sweeps.h"
-#include "backend/cpu/kernels/templates.h"
 
 namespace trivet::cpu {
 namespace {
@@ -24,14 +24,13 @@ class HeadGemm {
   using RowStart = std::function<loop::Value(const Dim&)>;
   using TileDone = std::function<void(const Dim&, const RowTile&)>;
 
-  HeadGemm(KernelBuilder& b, const Target& target, Value anchor, const RowBlocks& blocks)
+  HeadGemm(KernelBuilder& b, const Cpu& target, Value anchor, const RowBlocks& blocks)
       : gemm(anchor),
-        panels(b, gemm, choose_tile(target, gemm).vectors, target.lanes),
+        panels(b, gemm, choose_microkernel(target, *anchor)),
         b_(b),
         blocks_(blocks),
-        lanes_(target.lanes),
         // One more cache line keeps rows of a power of two apart in the cache.
-        stride_(panels.count * panels.width + floats_per_line),
+        stride_(panels.count * panels.width + per_line(DType::F32)),
         packed_(b.scratch(DType::F32, panels.count * gemm.k * panels.width)),
         sums_(b.scratch(DType::F32, min(blocks.longest, blocks.rows) * stride_)) {}
 
@@ -54,11 +53,12 @@ class HeadGemm {
         for_blocks(b_, gemm.k, [&](const Dim& block, const Dim& steps) {
           const Dim first = block * steps_per_block;
           blocks_.at_height(b_, rows, [&](int height) {
-            TileRows from{{}, interleaved};
+            AOperand from{{}, interleaved};
             for (int r = 0; r < height; ++r)
-              from.starts.push_back(b_.offset(start(rows.start + r), first * interleaved));
-            Accumulators sums(b_, height, static_cast<int>(panels.width / lanes_), lanes_);
-            sums.multiply(from, b_.offset(packed(panel), first * panels.width), steps, {});
+              from.rows.push_back(b_.offset(start(rows.start + r), first * interleaved));
+            Accumulators sums(b_, panels.microkernel, height);
+            const loop::Value columns = b_.offset(packed(panel), first * panels.width);
+            sums.multiply(from, read_panel(b_, panels.microkernel, columns), steps);
             sums.store(b_.offset(row_of_sums(rows.start), panel * panels.width), stride_, block);
           });
         });
@@ -76,29 +76,29 @@ class HeadGemm {
 
   KernelBuilder& b_;
   const RowBlocks& blocks_;
-  int lanes_;
   Dim stride_;
   loop::Value packed_;
   loop::Value sums_;
 };
 
-/// Both matmuls cut the queries alike, so the lower of their tiles decides.
-RowBlocks query_blocks(const Target& target, const Values& anchors) {
-  const RegisterTile first = choose_tile(target, Gemm(anchors[0]));
-  const RegisterTile second = choose_tile(target, Gemm(anchors[1]));
+/// Both matmuls cut the queries alike, so the lower of their microkernels decides.
+RowBlocks query_blocks(const Cpu& target, const Values& anchors) {
+  const Microkernel first = choose_microkernel(target, *anchors[0]);
+  const Microkernel second = choose_microkernel(target, *anchors[1]);
   return RowBlocks::even(anchors[0].dim(-2), queries_per_block,
-                         first.rows <= second.rows ? first : second);
+                         first.mr <= second.mr ? first : second);
 }
 
 class AttentionKernel {
  public:
-  AttentionKernel(KernelBuilder& b, const Target& target, const Values& anchors)
+  AttentionKernel(KernelBuilder& b, const Cpu& target, const Values& anchors)
       : b_(b),
         blocks_(query_blocks(target, anchors)),
         scores_(b, target, anchors[0], blocks_),
         mixed_(b, target, anchors[1], blocks_),
-        queries_(make_a_loader(b, scores_.gemm, min(blocks_.longest, blocks_.rows), target.lanes)),
-        sweeps_(b, target.lanes, mixed_.gemm.input(),
+        queries_(make_a_loader(b, scores_.gemm, min(blocks_.longest, blocks_.rows),
+                               scores_.panels.microkernel)),
+        sweeps_(b, target.lanes(), mixed_.gemm.input(),
                 [this](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
                   evaluator.provide(scores_.gemm.anchor,
                                     b_.read(scores_.sum(row_, index.back()), {lanes.count}));
@@ -173,7 +173,7 @@ class AttentionKernel {
 
 }  // namespace
 
-Dim emit_attention(KernelBuilder& b, const Target& target) {
+Dim emit_attention(KernelBuilder& b, const Cpu& target) {
   return AttentionKernel(b, target, b.group().nodes_of(Role::Anchor)).emit();
 }
 

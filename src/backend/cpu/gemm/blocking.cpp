@@ -9,8 +9,9 @@
 namespace trivet::cpu {
 namespace {
 
-constexpr int64_t float_bytes = sizeof(float);
 constexpr int64_t l1_bytes = int64_t{32} * 1024;
+
+int64_t bytes_of(DType type) { return static_cast<int64_t>(size_of(type)); }
 
 /// Parts of the length `base`, of which the first `longer` have one more.
 struct EvenCut {
@@ -24,12 +25,13 @@ struct EvenCut {
 /// The longest block of K. A block of weights and the next, which is being fetched, take a
 /// fifth of the second-level cache: 768 steps of 16 columns in 512 KiB. Longer blocks would save
 /// loading and storing the sums, but by then that is under 1% of a tile's time.
-int64_t k_limit(const Target& target, const RegisterTile& tile) {
+int64_t k_limit(const Cpu& target, const Microkernel& microkernel) {
   int64_t bytes = target.l2_bytes * 3 / 32;
   // Vectors of a whole cache line outrun the second-level cache, so their block fits the first.
-  if (target.lanes >= floats_per_line) bytes = std::min(bytes, l1_bytes);
-  const int64_t steps = bytes / (tile.vectors * target.lanes * float_bytes);
-  return std::clamp<int64_t>(steps / floats_per_line * floats_per_line, floats_per_line, 768);
+  if (target.vectors.bytes >= cache_line) bytes = std::min(bytes, l1_bytes);
+  const int64_t steps = bytes / (microkernel.nr() * bytes_of(microkernel.type.b));
+  const int64_t line = per_line(microkernel.type.a);
+  return std::clamp<int64_t>(steps / line * line, line, 768);
 }
 
 /// The lengths of the blocks, or where those are unknown or many, ones with tiles of every height.
@@ -46,77 +48,75 @@ std::set<int64_t> lengths_of(const RowBlocks& blocks) {
   return lengths;
 }
 
-bool has_small_weights(const Target& target, const Gemm& gemm) {
-  return proves_le(gemm.k * gemm.n * float_bytes, target.l2_bytes / 2);
+bool has_small_weights(const Cpu& target, const Gemm& gemm, const Microkernel& microkernel) {
+  return proves_le(gemm.k * gemm.n * bytes_of(microkernel.type.b), target.l2_bytes / 2);
 }
 
 }  // namespace
 
 /// A vector of large weights takes as long to come from memory as to meet twice its lanes in rows.
 /// Rows are cut evenly, so a block may have only half of its limit.
-int64_t least_row_limit(const Target& target, const Gemm& gemm, const RegisterTile& tile) {
-  return int64_t{4} * std::max(tile.rows, has_small_weights(target, gemm) ? 0 : target.lanes);
+int64_t least_row_limit(const Cpu& target, const Gemm& gemm, const Microkernel& microkernel) {
+  return int64_t{4} * std::max(microkernel.mr, has_small_weights(target, gemm, microkernel)
+                                                   ? 0
+                                                   : microkernel.lanes);
 }
 
-int64_t row_limit(const Target& target, const Gemm& gemm, const RegisterTile& tile) {
-  const auto rows_within = [&](int64_t bytes, int64_t row_floats, int64_t least, int64_t most) {
-    const int64_t rows = bytes / float_bytes / std::max<int64_t>(row_floats, 1);
-    least = std::max(least, least_row_limit(target, gemm, tile));
-    return round_up(std::clamp(rows, least, most), tile.rows);
+int64_t row_limit(const Cpu& target, const Gemm& gemm, const Microkernel& microkernel) {
+  const auto rows_within = [&](int64_t bytes, int64_t row_length, int64_t least, int64_t most) {
+    const int64_t rows = bytes / bytes_of(microkernel.type.a) / std::max<int64_t>(row_length, 1);
+    least = std::max(least, least_row_limit(target, gemm, microkernel));
+    return round_up(std::clamp(rows, least, most), microkernel.mr);
   };
   // Each tile of Winograd's takes up to four times the room of its pixels, and so do the weights.
-  // Eight microkernels to a pass over those beat fewer that stay in the second-level cache.
+  // Eight tiles of MR rows to a pass over those beat fewer that stay in the second-level cache.
   if (gemm.points > 1) return rows_within(target.l2_bytes, gemm.k.value(), 48, 96);
   if (gemm.has_window()) {
-    // Each band repeats the edge of the one before, so tall ones stage less in all.
+    // Each line buffer repeats the edge of the one before, so tall ones pack less in all.
     const Window window = Window::of(*gemm.anchor);
-    const Dim new_floats = gemm.k / product(window.size) * product(window.strides);
-    return rows_within(target.l2_bytes / 2, new_floats.range().max, 96, 1024);
+    const Dim new_elements = gemm.k / product(window.size) * product(window.strides);
+    return rows_within(target.l2_bytes / 2, new_elements.range().max, 96, 1024);
   }
   // Small weights stay in the cache whatever happens. Eight tiles at a time then keep the rows, and
   // the lines of the result that each panel adds to, close at hand.
-  if (has_small_weights(target, gemm)) return int64_t{8} * tile.rows;
+  if (has_small_weights(target, gemm, microkernel)) return int64_t{8} * microkernel.mr;
   // Large weights are read again for each block, so the rows get what those leave of the cache.
-  const int64_t steps = std::min(gemm.k.range().max, k_limit(target, tile));
+  const int64_t steps = std::min(gemm.k.range().max, k_limit(target, microkernel));
   return rows_within(target.l2_bytes * 3 / 4, steps, 48, 256);
 }
 
-bool reads_in_streams(const Target& target, const Gemm& gemm) {
-  return gemm.is_packed() && target.lanes >= floats_per_line && !has_small_weights(target, gemm);
+bool reads_in_streams(const Cpu& target, const Gemm& gemm, const Microkernel& microkernel) {
+  return gemm.is_packed() && target.vectors.bytes >= cache_line &&
+         !has_small_weights(target, gemm, microkernel);
 }
 
-RegisterTile choose_tile(const Target& target, const Gemm& gemm) {
-  if (gemm.is_packed()) return register_tile(target, gemm.weights().dim(-1).value() / target.lanes);
-  const Dim& columns = gemm.n;
-  return best_tile(target, columns.is_constant() ? std::optional(columns.value()) : std::nullopt);
-}
-
-RowBlocks::RowBlocks(Dim rows, Dim count, Dim longest, const RegisterTile& tile, Bounds bounds)
+RowBlocks::RowBlocks(Dim rows, Dim count, Dim longest, const Microkernel& microkernel,
+                     Bounds bounds)
     : rows(std::move(rows)),
       count(std::move(count)),
       longest(std::move(longest)),
-      tile_rows(tile.rows),
+      tile_rows(microkernel.mr),
       bounds(std::move(bounds)) {
   std::set<int> heights;
   for (const int64_t length : lengths_of(*this)) {
-    const int64_t tiles = ceil_div(length, int64_t{tile.rows});
+    const int64_t tiles = ceil_div(length, int64_t{microkernel.mr});
     heights.insert({static_cast<int>(length / tiles), static_cast<int>(ceil_div(length, tiles))});
   }
   tile_heights.assign(heights.rbegin(), heights.rend());
 }
 
 /// The rows are cut evenly into tiles, and the tiles into blocks.
-RowBlocks RowBlocks::even(const Dim& rows, int64_t limit, const RegisterTile& tile) {
-  Dim longest = round_up(limit, tile.rows);
-  const Dim tiles = ceil_div(rows, tile.rows);
+RowBlocks RowBlocks::even(const Dim& rows, int64_t limit, const Microkernel& microkernel) {
+  Dim longest = round_up(limit, microkernel.mr);
+  const Dim tiles = ceil_div(rows, microkernel.mr);
   const Dim count = ceil_div(rows, longest);
-  if (rows.is_constant() && rows != 0) longest = min(ceil_div(tiles, count) * tile.rows, rows);
+  if (rows.is_constant() && rows != 0) longest = min(ceil_div(tiles, count) * microkernel.mr, rows);
   const auto bounds = [into_tiles = EvenCut{rows / tiles, rows % tiles},
                        into_blocks = EvenCut{tiles / count, tiles % count}](const Dim& block) {
     return std::pair(into_tiles.start(into_blocks.start(block)),
                      into_tiles.start(into_blocks.start(block + 1)));
   };
-  return {rows, count, longest, tile, bounds};
+  return {rows, count, longest, microkernel, bounds};
 }
 
 std::pair<Dim, Dim> RowBlocks::span(loop::Builder& b, const Dim& block) const {
@@ -146,14 +146,15 @@ void RowBlocks::at_height(loop::Builder& b, const RowTile& tile,
   from(0);
 }
 
-KBlocks::KBlocks(const Target& target, const RegisterTile& tile, const ALoader& source)
-    : count(1), all_taps(source.taps), taps(all_taps), run(source.run), chunks(1), chunk(run) {
-  const int64_t limit = k_limit(target, tile);
+KBlocks::KBlocks(const Cpu& target, const Microkernel& microkernel, const ALoader& a)
+    : count(1), all_taps(a.taps), taps(all_taps), run(a.run), chunks(1), chunk(run) {
+  const int64_t limit = k_limit(target, microkernel);
   if (proves_le(taps * run, limit)) return;
   if (!run.is_constant()) {
     chunk = limit;
   } else if (run.value() > limit) {
-    chunk = round_up(ceil_div(run.value(), ceil_div(run.value(), limit)), floats_per_line);
+    chunk =
+        round_up(ceil_div(run.value(), ceil_div(run.value(), limit)), per_line(microkernel.type.a));
   }
   // A K of 0 still takes one block, to store its zeros.
   chunks = max(ceil_div(run, chunk), 1);

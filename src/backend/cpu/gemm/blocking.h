@@ -5,11 +5,9 @@
 #include <vector>
 
 #include "backend/cpu/gemm/a_loader.h"
-#include "target/target.h"
+#include "target/cpu.h"
 
 namespace trivet::cpu {
-
-RegisterTile choose_tile(const Target& target, const Gemm& gemm);
 
 /// One of the tiles that cover a block of rows.
 struct RowTile {
@@ -23,21 +21,21 @@ struct RowTile {
 inline constexpr int64_t enough_tasks = 8;
 
 /// The most rows that a block should have.
-int64_t row_limit(const Target& target, const Gemm& gemm, const RegisterTile& tile);
+int64_t row_limit(const Cpu& target, const Gemm& gemm, const Microkernel& microkernel);
 /// How far that may be lowered, before fetching the weights outlasts multiplying by them.
-int64_t least_row_limit(const Target& target, const Gemm& gemm, const RegisterTile& tile);
+int64_t least_row_limit(const Cpu& target, const Gemm& gemm, const Microkernel& microkernel);
 
 /// Whether a tile that is alone reads its weights in several streams.
-bool reads_in_streams(const Target& target, const Gemm& gemm);
+bool reads_in_streams(const Cpu& target, const Gemm& gemm, const Microkernel& microkernel);
 
 /// The rows of one item of the batch, in blocks.
 struct RowBlocks {
   /// Gives a block's first row, and the one after its last. No block is empty.
   using Bounds = std::function<std::pair<Dim, Dim>(const Dim&)>;
 
-  RowBlocks(Dim rows, Dim count, Dim longest, const RegisterTile& tile, Bounds bounds);
+  RowBlocks(Dim rows, Dim count, Dim longest, const Microkernel& microkernel, Bounds bounds);
   /// Blocks whose numbers of tiles differ by at most one.
-  static RowBlocks even(const Dim& rows, int64_t limit, const RegisterTile& tile);
+  static RowBlocks even(const Dim& rows, int64_t limit, const Microkernel& microkernel);
 
   /// A block's first row, and how many it has.
   std::pair<Dim, Dim> span(loop::Builder& b, const Dim& block) const;
@@ -58,7 +56,7 @@ struct RowBlocks {
 
 /// A block of K is as many whole taps as fit, or else an equal chunk of one tap's run.
 struct KBlocks {
-  KBlocks(const Target& target, const RegisterTile& tile, const ALoader& source);
+  KBlocks(const Cpu& target, const Microkernel& microkernel, const ALoader& a);
 
   /// Where a block starts, along all of K.
   Dim start(const Dim& block) const { return first_tap(block) * run + start_in_run(block); }

@@ -9,16 +9,14 @@
 #include "backend/cpu/kernels/window_sums.h"
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
+#include "passes/analysis/estimates.h"
 
 namespace trivet::cpu {
 namespace {
 
-/// What a symbolic height or width is taken to be, some layers into a network.
-constexpr int64_t middling_side = 56;
-
 class ChainedWindow : public OutputStage {
  public:
-  ChainedWindow(KernelBuilder& b, const Target& target, const Gemm& gemm, const Panels& panels,
+  ChainedWindow(KernelBuilder& b, const Cpu& target, const Gemm& gemm, const Panels& panels,
                 Value second)
       : b_(b),
         target_(target),
@@ -38,13 +36,13 @@ class ChainedWindow : public OutputStage {
   }
 
   RowBlocks blocks() const override {
-    const Dim& per_line = gemm_.m[1];
-    const auto bounds = [this, per_line](const Dim& block) {
+    const Dim& line_length = gemm_.m[1];
+    const auto bounds = [this, line_length](const Dim& block) {
       const auto [begin, end] = row_lines(block);
-      return std::pair(begin * per_line, end * per_line);
+      return std::pair(begin * line_length, end * line_length);
     };
-    return {product(gemm_.m), ceil_div(second_.dim(1), height_), most_row_lines() * per_line,
-            choose_tile(target_, gemm_), bounds};
+    return {product(gemm_.m), ceil_div(second_.dim(1), height_), most_row_lines() * line_length,
+            panels_.microkernel, bounds};
   }
 
   void start(const Dims& item, const Dim& block) override {
@@ -57,7 +55,7 @@ class ChainedWindow : public OutputStage {
   bool prefetches() const override { return window_.strides == Dims(2, 1); }
 
   void prefetch(const Dims& pixel, const Dim& panel) override {
-    for (int64_t column = 0; column < panels_.width; column += floats_per_line) {
+    for (int64_t column = 0; column < panels_.width; column += per_line(DType::F32)) {
       const Location at =
           b_.locate_result(b_.result_index(join(pixel, {panel * panels_.width + column})));
       b_.prefetch(b_.offset(at.buffer, at.address));
@@ -91,11 +89,11 @@ class ChainedWindow : public OutputStage {
   /// overlap: that may add 4% to the work, or 12% where the threads would otherwise lack tasks.
   int64_t choose_height() const {
     const auto known = [](const Dim& size) {
-      return size.is_constant() ? std::max<int64_t>(size.value(), 1) : middling_side;
+      return size.is_constant() ? std::max<int64_t>(size.value(), 1) : typical::feature_map_side;
     };
     const int64_t stride = window_.strides[0].value();
     const int64_t overlap = std::max<int64_t>(window_.covered_length(0, 1).value() - stride, 0);
-    const int64_t rows = row_limit(target_, gemm_, choose_tile(target_, gemm_));
+    const int64_t rows = row_limit(target_, gemm_, panels_.microkernel);
     const int64_t usual = rows / ceil_div(known(gemm_.anchor.dim(2)), row_width()) * row_height_;
     const int64_t shared_out = known(gemm_.anchor.dim(1)) * panels_.count.value() / enough_tasks;
     const int64_t lines = std::clamp(shared_out, overlap * 8, std::max(usual, overlap * 24));
@@ -141,7 +139,7 @@ class ChainedWindow : public OutputStage {
   }
 
   KernelBuilder& b_;
-  const Target& target_;
+  const Cpu& target_;
   const Gemm& gemm_;
   const Panels& panels_;
   Value second_;
@@ -161,7 +159,7 @@ class ChainedWindow : public OutputStage {
 
 }  // namespace
 
-std::unique_ptr<OutputStage> make_chained_window(KernelBuilder& b, const Target& target,
+std::unique_ptr<OutputStage> make_chained_window(KernelBuilder& b, const Cpu& target,
                                                  const Gemm& gemm, const Panels& panels,
                                                  Value window) {
   return std::make_unique<ChainedWindow>(b, target, gemm, panels, window);

@@ -10,17 +10,17 @@ namespace {
 
 class Epilogue : public OutputStage {
  public:
-  Epilogue(KernelBuilder& b, const Target& target, const Gemm& gemm, const Panels& panels)
+  Epilogue(KernelBuilder& b, const Cpu& target, const Gemm& gemm, const Panels& panels)
       : b_(b), target_(target), gemm_(gemm), panels_(panels) {}
 
   RowBlocks blocks() const override {
-    const RegisterTile tile = choose_tile(target_, gemm_);
+    const Microkernel& microkernel = panels_.microkernel;
     const Dim rows = product(gemm_.m);
-    int64_t limit = row_limit(target_, gemm_, tile);
-    const int64_t least = least_row_limit(target_, gemm_, tile);
+    int64_t limit = row_limit(target_, gemm_, microkernel);
+    const int64_t least = least_row_limit(target_, gemm_, microkernel);
     if (const Dim work = rows * panels_.count * product(gemm_.batch); work.is_constant())
       limit = std::min(limit, std::max(work.value() / enough_tasks, least));
-    return RowBlocks::even(rows, limit, tile);
+    return RowBlocks::even(rows, limit, microkernel);
   }
   void start(const Dims& item, const Dim& /*block*/) override {
     first_column_ = gemm_.group(item) * gemm_.n;
@@ -53,10 +53,10 @@ class Epilogue : public OutputStage {
 
   /// `place` locates a column of the panel.
   void prefetch_row(const std::function<Location(int64_t)>& place) {
-    const bool is_packed =
-        panels_.width > packed_run && place(packed_run).address - place(0).address != packed_run;
+    const bool is_packed = panels_.width > interleaved_run &&
+                           place(interleaved_run).address - place(0).address != interleaved_run;
     for (int64_t column = 0; column < panels_.width;
-         column += is_packed ? packed_run : floats_per_line)
+         column += is_packed ? interleaved_run : per_line(gemm_.anchor.dtype()))
       b_.prefetch(b_.offset(place(column).buffer, place(column).address));
   }
 
@@ -71,7 +71,7 @@ class Epilogue : public OutputStage {
   }
 
   KernelBuilder& b_;
-  const Target& target_;
+  const Cpu& target_;
   const Gemm& gemm_;
   const Panels& panels_;
   Dim first_column_;  ///< Of the item's group.
@@ -79,7 +79,7 @@ class Epilogue : public OutputStage {
 
 }  // namespace
 
-std::unique_ptr<OutputStage> make_epilogue(KernelBuilder& b, const Target& target, const Gemm& gemm,
+std::unique_ptr<OutputStage> make_epilogue(KernelBuilder& b, const Cpu& target, const Gemm& gemm,
                                            const Panels& panels) {
   return std::make_unique<Epilogue>(b, target, gemm, panels);
 }

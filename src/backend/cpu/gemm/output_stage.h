@@ -27,11 +27,11 @@ class OutputStage {
 };
 
 /// Runs the group's epilogue, and stores the result.
-std::unique_ptr<OutputStage> make_epilogue(KernelBuilder& b, const Target& target, const Gemm& gemm,
+std::unique_ptr<OutputStage> make_epilogue(KernelBuilder& b, const Cpu& target, const Gemm& gemm,
                                            const Panels& panels);
 
-/// Keeps a band of one panel's lines in scratch memory, and slides the group's `window` over that.
-std::unique_ptr<OutputStage> make_chained_window(KernelBuilder& b, const Target& target,
+/// Keeps some of one panel's lines in a line buffer, and slides the group's `window` over that.
+std::unique_ptr<OutputStage> make_chained_window(KernelBuilder& b, const Cpu& target,
                                                  const Gemm& gemm, const Panels& panels,
                                                  Value window);
 

@@ -14,7 +14,7 @@ Dim Panels::columns_in(const Dim& panel) const {
 }
 
 loop::Value Panels::weight(const Dims& index, const Lanes& lanes) const {
-  return b_.convert(Evaluator(b_, lanes).value(gemm_.weights(), index), DType::F32);
+  return b_.convert(Evaluator(b_, lanes).value(gemm_.weights(), index), microkernel.type.b);
 }
 
 bool Panels::are_unrolled() const {
@@ -46,17 +46,18 @@ void Panels::for_vectors(const Dim& panel, const KernelBuilder::VectorBody& body
 
 void Panels::pack(const Dims& item, const Dim& panel, const Steps& steps,
                   const loop::Value& to) const {
-  if (lies_along_depth()) return pack_transposed(item, panel, steps, to);
+  if (lies_along_k()) return pack_transposed(item, panel, steps, to);
   b_.loop(0, steps.count, steps.most, [&](const Dim& i) {
     const Dim k = b_.let(steps.first + i, gemm_.k);
     for_columns(panel, [&](const Dim& column, const Lanes& lanes) {
       const Dims index = gemm_.weight_index(item, k, panel * width + column);
-      b_.write({to, i * width + column}, weight(index, lanes), lanes);
+      const int kr = microkernel.type.kr;
+      b_.write({to, (i / kr * width + column) * kr + i % kr}, weight(index, lanes), lanes);
     });
   });
 }
 
-bool Panels::are_packed_whole() const { return taps() != 1 && lies_along_depth(); }
+bool Panels::are_packed_whole() const { return taps() != 1 && lies_along_k(); }
 
 Dim Panels::taps() const { return product(part(gemm_.anchor->definition->body->extents, 0, -1)); }
 
@@ -69,8 +70,8 @@ Dims Panels::stored_index(const Dims& item, const Dim& place, const Dim& column)
 }
 
 /// Whether each column's elements are adjacent in memory, as those of attention's keys are.
-bool Panels::lies_along_depth() const {
-  if (proves_le(gemm_.k, lanes_ / 2)) return false;
+bool Panels::lies_along_k() const {
+  if (microkernel.type.kr != 1 || proves_le(gemm_.k, lanes_ / 2)) return false;
   if (gemm_.is_conv() && !gemm_.k.is_constant()) return false;
   const Dim k = Dim::variable(gemm_.k);
   const Dims index = stored_index(variables(gemm_.batch), k, Dim::variable(gemm_.n));
@@ -83,7 +84,8 @@ bool Panels::lies_along_depth() const {
   return at && !k.is_constant() && !depends_on(at->address - k, k);
 }
 
-/// Reads a vector from each of a vector's worth of columns, and turns that square in registers.
+/// Reads a vector from each of a vector's worth of columns, and transposes that square in
+/// registers.
 void Panels::pack_transposed(const Dims& item, const Dim& panel, const Steps& steps,
                              const loop::Value& to) const {
   b_.loop(0, ceil_div(columns_in(panel), lanes_), width / lanes_, [&](const Dim& vector) {

@@ -1,4 +1,4 @@
-// Packing a GEMM's second operand while the kernel runs, where it is not a constant.
+// Walking a GEMM's columns, and packing B while the kernel runs, where it is not a constant.
 #pragma once
 
 #include "backend/cpu/gemm/a_loader.h"
@@ -8,12 +8,13 @@ namespace trivet::cpu {
 /// The columns of a GEMM, in panels as wide as its microkernel.
 class Panels {
  public:
-  Panels(KernelBuilder& b, const Gemm& gemm, int vectors, int lanes)
-      : width(int64_t{vectors} * lanes),
+  Panels(KernelBuilder& b, const Gemm& gemm, const Microkernel& microkernel)
+      : microkernel(microkernel),
+        width(microkernel.nr()),
         count(ceil_div(gemm.n, width)),
         b_(b),
         gemm_(gemm),
-        lanes_(lanes) {}
+        lanes_(microkernel.lanes) {}
 
   /// Whether `for_columns` gives whole registers, each at a constant column.
   bool are_unrolled() const;
@@ -31,12 +32,13 @@ class Panels {
     Dim count;
     Dim most;
   };
-  /// Whether `stage` takes only all of K. That is so for a convolution's weights that have
+  /// Whether `pack` takes only all of K. That is so for a convolution's weights that have
   /// each channel's taps side by side, since any block of K is strewn all over those.
   bool are_packed_whole() const;
-  /// Writes a row of `width` floats to `to` for each of `steps`.
+  /// Writes that stretch of a panel to `to`, as `pack_weights` would have arranged it.
   void pack(const Dims& item, const Dim& panel, const Steps& steps, const loop::Value& to) const;
 
+  Microkernel microkernel;
   int64_t width;
   Dim count;
 
@@ -45,7 +47,7 @@ class Panels {
   loop::Value weight(const Dims& index, const Lanes& lanes) const;
   Dim taps() const;
   Dims stored_index(const Dims& item, const Dim& place, const Dim& column) const;
-  bool lies_along_depth() const;
+  bool lies_along_k() const;
   void pack_transposed(const Dims& item, const Dim& panel, const Steps& steps,
                        const loop::Value& to) const;
 

@@ -1,8 +1,8 @@
 // One row that has many zeros, times packed weights. Its time goes on reading the weights, so each
 // thread lists the elements that are not zero, and reads only their rows of each panel.
-#include "backend/cpu/gemm/accumulators.h"
+#include "backend/cpu/gemm/b_loader.h"
 #include "backend/cpu/gemm/output_stage.h"
-#include "backend/cpu/kernels/templates.h"
+#include "backend/cpu/gemm/templates.h"
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
 
@@ -11,13 +11,11 @@ namespace {
 
 class SparseGemv {
  public:
-  SparseGemv(KernelBuilder& b, const Target& target, Value anchor)
+  SparseGemv(KernelBuilder& b, const Cpu& target, Value anchor)
       : b_(b),
         gemm_(anchor),
         position_(gemm_.position({}, 0)),
-        lanes_(target.lanes),
-        vectors_(choose_tile(target, gemm_).vectors),
-        panels_(b, gemm_, vectors_, lanes_),
+        panels_(b, gemm_, choose_microkernel(target, *anchor)),
         output_(make_epilogue(b, target, gemm_, panels_)),
         elements_(b.scratch(DType::F32, gemm_.k)),
         steps_(b.scratch(DType::I64, gemm_.k)),
@@ -57,9 +55,10 @@ class SparseGemv {
     constexpr int streams = 4;
     const Dim part = count / streams;
     for_blocks(b_, part, [&](const Dim& block, const Dim& steps) {
-      Accumulators sums(b_, 1, vectors_, lanes_);
+      Accumulators sums(b_, panels_.microkernel, 1);
       const auto add = [&](const Dim& i) {
-        sums.multiply({{b_.offset(elements_, i)}}, weights(panel, i), 1, {});
+        const BOperand row = read_panel(b_, panels_.microkernel, weights(panel, i));
+        sums.multiply({{b_.offset(elements_, i)}}, row, 1);
       };
       b_.loop(0, steps, gemm_.k, [&](const Dim& i) {
         for (int stream = 0; stream < streams; ++stream)
@@ -80,8 +79,6 @@ class SparseGemv {
   KernelBuilder& b_;
   Gemm gemm_;
   Dims position_;
-  int lanes_;
-  int vectors_;
   Panels panels_;
   std::unique_ptr<OutputStage> output_;
   loop::Value elements_;
@@ -92,7 +89,7 @@ class SparseGemv {
 
 }  // namespace
 
-Dim emit_sparse_gemv(KernelBuilder& b, const Target& target, Value anchor) {
+Dim emit_sparse_gemv(KernelBuilder& b, const Cpu& target, Value anchor) {
   return SparseGemv(b, target, anchor).emit();
 }
 

@@ -7,7 +7,6 @@
 #include "backend/cpu/gemm/direct_sums.h"
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
-#include "target/target.h"
 
 namespace trivet::cpu {
 namespace {
@@ -104,11 +103,11 @@ class WinogradTiles : public ALoader {
     taps = gemm.points;
     run = gemm.k / taps;
     // A vector that is longer than a run would be stored in pieces.
-    if (run % packed_run == 0 && lanes <= packed_run) interleaved = blocks.tile_rows;
+    if (run % interleaved_run == 0 && lanes <= interleaved_run) interleaved = blocks.tile_rows;
     // One more cache line keeps strides of a power of two apart in the cache.
     pixel_stride_ = ceil_div(run, lanes) * lanes;
-    line_stride_ = ring_length_ * pixel_stride_ + floats_per_line;
-    row_stride_ = pixel_stride_ + (run % 256 == 0 ? floats_per_line : 0);
+    line_stride_ = ring_length_ * pixel_stride_ + per_line(DType::F32);
+    row_stride_ = pixel_stride_ + (run % 256 == 0 ? per_line(DType::F32) : 0);
     ring_ = b.scratch(DType::F32, down_.points() * line_stride_);
     tiles_ =
         b.scratch(DType::F32, ceil_div(blocks.longest, blocks.tile_rows) * taps * tap_offset(1));
@@ -143,7 +142,8 @@ class WinogradTiles : public ALoader {
   Dim place(const Dim& seat, const Dim& r, const Dim& channel) const {
     const Dim start = seat * tap_offset(taps);
     if (interleaved == 1) return start + r * row_stride_ + channel;
-    return start + (channel / packed_run * interleaved + r) * packed_run + channel % packed_run;
+    return start + (channel / interleaved_run * interleaved + r) * interleaved_run +
+           channel % interleaved_run;
   }
 
   Dim ring_place(const Dim& line, const Dim& tile, const Dim& column) const {
@@ -219,6 +219,104 @@ class WinogradTiles : public ALoader {
   loop::Value tiles_;
 };
 
+class WinogradOutput : public OutputTransform {
+ public:
+  WinogradOutput(KernelBuilder& b, const Gemm& gemm, const Panels& panels, OutputStage& stage,
+                 const Outliers& outliers)
+      : OutputTransform(b, gemm, panels, stage),
+        outliers_(outliers),
+        lanes_(panels.microkernel.lanes),
+        pixels_(b.scratch(DType::F32,
+                          gemm.winograd[0].outputs * gemm.winograd[1].outputs * panels.width)) {}
+
+  bool can_be_bypassed() const override { return false; }
+
+  void prefetch(const Dims& tile, const Dim& panel) override {
+    for_pixels(tile, [&](const Dims& pixel, const loop::Value&) { stage.prefetch(pixel, panel); });
+  }
+
+  void put(const ResultRow& row, const loop::Value& sums) override {
+    const loop::Value has_outlier = outliers_.lie_in(row.number);
+    repair(row, transform(sums), has_outlier);
+    for_pixels(row.position,
+               [&](const Dims& pixel, const loop::Value& own) { pass_on(pixel, row.panel, own); });
+  }
+
+ private:
+  /// Gets a pixel's position, and where `transform` leaves its sums.
+  using PixelBody = std::function<void(const Dims&, const loop::Value&)>;
+
+  /// Over the pixels of a tile that lie inside the image.
+  void for_pixels(const Dims& tile, const PixelBody& body) const {
+    const auto along = [&](int axis, const std::function<void(const Dim&, const Dim&)>& inner) {
+      const Span span(gemm, tile, axis);
+      const int64_t outputs = gemm.winograd[axis].outputs;
+      const Dim& size = gemm.anchor.dim(axis + 1);
+      const bool is_whole = size % (outputs * span.step) == 0;
+      b.loop(0, is_whole ? outputs : min(ceil_div(size - span.first, span.step), outputs), outputs,
+             [&](const Dim& i) { inner(i, span.first + i * span.step); });
+    };
+    along(0, [&](const Dim& i, const Dim& y) {
+      along(1, [&](const Dim& j, const Dim& x) {
+        body({tile[0], y, x}, b.offset(pixels_, (i * gemm.winograd[1].outputs + j) * panels.width));
+      });
+    });
+  }
+
+  /// `sums` has a panel's width of floats for each point. Returns the least energy with which a
+  /// pixel stands clear of the tile's rounding errors.
+  loop::Value transform(const loop::Value& sums) const {
+    const WinogradAxis& down = gemm.winograd[0];
+    const WinogradAxis& across = gemm.winograd[1];
+    const loop::Value energies = b.variable(b.constant(make_scalar(DType::F32, 0), lanes_));
+    b.loop(panels.width / lanes_, [&](const Dim& vector) {
+      std::vector<Vectors> lines(down.outputs);
+      for (int64_t x = 0; x < across.points(); ++x) {
+        Vectors column;
+        for (int64_t y = 0; y < down.points(); ++y)
+          column.push_back(b.load(
+              b.offset(sums, (y * across.points() + x) * panels.width + vector * lanes_), lanes_));
+        b.set(energies, b.apply(Op::Add, {b.get(energies), energy(b, column)}));
+        for (size_t y = 0; const loop::Value& half : transform_output(b, down, column))
+          lines[y++].push_back(half);
+      }
+      for (int64_t pixel = 0; const Vectors& line : lines) {
+        for (const loop::Value& output : transform_output(b, across, line))
+          b.store(b.offset(pixels_, pixel++ * panels.width + vector * lanes_), output);
+      }
+    });
+    const loop::Value total = b.fold_lanes(Op::Add, b.get(energies));
+    return b.apply(Op::Mul, {total, b.constant_like(total, 1 / widest_range)});
+  }
+
+  /// Sums all of a tile directly if it has an outlier, or a pixel with less energy than `least`. A
+  /// sparse image has many that see only zeros. Those are 0, unless `least` is a NaN.
+  void repair(const ResultRow& row, const loop::Value& least, const loop::Value& has_outlier) {
+    const loop::Value all_sound = b.variable(b.apply(Op::Not, {has_outlier}));
+    for_pixels(row.position, [&](const Dims& pixel, const loop::Value& sums) {
+      // Testing each lane asks a little more than their sum would, and takes no shuffles.
+      const loop::Value are_clear = b.apply(Op::Less, {least, energy(b, load_row(sums))});
+      b.when(b.any(are_clear), {}, [&] {
+        for (int64_t column = 0; column < panels.width; column += lanes_)
+          b.store(b.offset(sums, column), b.constant(make_scalar(DType::F32, 0), lanes_));
+        const loop::Value is_zero = sees_only_zeros(b, gemm, row.item, pixel, lanes_);
+        const loop::Value so_far =
+            b.apply(Op::And, {b.get(all_sound), b.apply(Op::Equal, {least, least})});
+        b.set(all_sound, b.apply(Op::And, {so_far, is_zero}));
+      });
+    });
+    b.when(b.get(all_sound), {}, [&] {
+      for_pixels(row.position, [&](const Dims& pixel, const loop::Value& sums) {
+        sum_directly(b, gemm, panels, row.item, pixel, row.panel, sums);
+      });
+    });
+  }
+
+  const Outliers& outliers_;
+  int lanes_;
+  loop::Value pixels_;
+};
+
 }  // namespace
 
 std::unique_ptr<ALoader> make_winograd_tiles(KernelBuilder& b, const Gemm& gemm,
@@ -227,51 +325,10 @@ std::unique_ptr<ALoader> make_winograd_tiles(KernelBuilder& b, const Gemm& gemm,
   return std::make_unique<WinogradTiles>(b, gemm, blocks, outliers, lanes);
 }
 
-WinogradPixels::WinogradPixels(KernelBuilder& b, const Gemm& gemm, int64_t width, int lanes)
-    : b_(b),
-      gemm_(gemm),
-      width_(width),
-      lanes_(lanes),
-      pixels_(b.scratch(DType::F32, gemm.winograd[0].outputs * gemm.winograd[1].outputs * width)) {}
-
-void WinogradPixels::for_pixels(const Dims& tile, const Body& body) const {
-  const auto along = [&](int axis, const std::function<void(const Dim&, const Dim&)>& inner) {
-    const Span span(gemm_, tile, axis);
-    const int64_t outputs = gemm_.winograd[axis].outputs;
-    const Dim& size = gemm_.anchor.dim(axis + 1);
-    const bool is_whole = size % (outputs * span.step) == 0;
-    b_.loop(0, is_whole ? outputs : min(ceil_div(size - span.first, span.step), outputs), outputs,
-            [&](const Dim& i) { inner(i, span.first + i * span.step); });
-  };
-  along(0, [&](const Dim& i, const Dim& y) {
-    along(1, [&](const Dim& j, const Dim& x) {
-      body({tile[0], y, x}, b_.offset(pixels_, (i * gemm_.winograd[1].outputs + j) * width_));
-    });
-  });
-}
-
-loop::Value WinogradPixels::transform(const loop::Value& sums) const {
-  const WinogradAxis& down = gemm_.winograd[0];
-  const WinogradAxis& across = gemm_.winograd[1];
-  const loop::Value energies = b_.variable(b_.constant(make_scalar(DType::F32, 0), lanes_));
-  b_.loop(width_ / lanes_, [&](const Dim& vector) {
-    std::vector<Vectors> lines(down.outputs);
-    for (int64_t x = 0; x < across.points(); ++x) {
-      Vectors column;
-      for (int64_t y = 0; y < down.points(); ++y)
-        column.push_back(
-            b_.load(b_.offset(sums, (y * across.points() + x) * width_ + vector * lanes_), lanes_));
-      b_.set(energies, b_.apply(Op::Add, {b_.get(energies), energy(b_, column)}));
-      for (size_t y = 0; const loop::Value& half : transform_output(b_, down, column))
-        lines[y++].push_back(half);
-    }
-    for (int64_t pixel = 0; const Vectors& line : lines) {
-      for (const loop::Value& output : transform_output(b_, across, line))
-        b_.store(b_.offset(pixels_, pixel++ * width_ + vector * lanes_), output);
-    }
-  });
-  const loop::Value total = b_.fold_lanes(Op::Add, b_.get(energies));
-  return b_.apply(Op::Mul, {total, b_.constant_like(total, 1 / widest_range)});
+std::unique_ptr<OutputTransform> make_winograd_output(KernelBuilder& b, const Gemm& gemm,
+                                                      const Panels& panels, OutputStage& stage,
+                                                      const Outliers& outliers) {
+  return std::make_unique<WinogradOutput>(b, gemm, panels, stage, outliers);
 }
 
 }  // namespace trivet::cpu

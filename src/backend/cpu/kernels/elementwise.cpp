@@ -11,7 +11,7 @@ constexpr int64_t task_elements = 4096;
 
 }  // namespace
 
-Dim emit_elementwise(KernelBuilder& b, const Target& target) {
+Dim emit_elementwise(KernelBuilder& b, const Cpu& target) {
   const int64_t first = first_inner_axis(b);
   const Dims outer = part(b.group().domain, 0, first);
   const Dims inner = part(b.group().domain, first);
@@ -22,7 +22,7 @@ Dim emit_elementwise(KernelBuilder& b, const Target& target) {
     const Dims row = unflatten(task / pieces, outer);
     const Dim begin = b.let(task % pieces, pieces) * task_elements;
     b.for_vectors(begin, min(length - begin, task_elements), min(length, task_elements),
-                  target.lanes, [&](const Dim& position, const Lanes& lanes) {
+                  target.lanes(), [&](const Dim& position, const Lanes& lanes) {
                     Evaluator(b, lanes).store_result(join(row, unflatten(position, inner)));
                   });
   });

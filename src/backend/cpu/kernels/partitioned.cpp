@@ -14,8 +14,8 @@ constexpr int64_t block_elements = 4096;
 
 class PartitionedKernel {
  public:
-  PartitionedKernel(KernelBuilder& b, const Target& target, const std::vector<Dims>& cuts)
-      : b_(b), lanes_(target.lanes), cuts_(cuts), domain_(b.group().domain), block_(domain_) {
+  PartitionedKernel(KernelBuilder& b, const Cpu& target, const std::vector<Dims>& cuts)
+      : b_(b), lanes_(target.lanes()), cuts_(cuts), domain_(b.group().domain), block_(domain_) {
     int64_t room = block_elements;
     for (int64_t axis = std::ssize(domain_) - 1; axis >= 0; --axis) {
       if (vector_axis_ < 0 && domain_[axis] != 1) vector_axis_ = axis;
@@ -91,7 +91,7 @@ class PartitionedKernel {
 
 }  // namespace
 
-Dim emit_partitioned(KernelBuilder& b, const Target& target, const std::vector<Dims>& cuts) {
+Dim emit_partitioned(KernelBuilder& b, const Cpu& target, const std::vector<Dims>& cuts) {
   return PartitionedKernel(b, target, cuts).emit();
 }
 

@@ -23,10 +23,10 @@ int rows_at_once(Value reduction, int lanes) {
 
 }  // namespace
 
-Dim emit_reduce(KernelBuilder& b, const Target& target) {
+Dim emit_reduce(KernelBuilder& b, const Cpu& target) {
   const Value reduction = b.group().nodes_of(Role::Reduction)[0];
   const bool result_is_full = b.group().domain == reduction->operands[0].shape();
-  const int width = result_is_full ? target.lanes : rows_at_once(reduction, target.lanes);
+  const int width = result_is_full ? target.lanes() : rows_at_once(reduction, target.lanes());
   RowSweeps sweeps(b, width, result_is_full ? b.result() : Value());
   const auto emit_row = [&](const Dims& row, const Lanes& lanes) {
     sweeps.reduce(row, lanes);

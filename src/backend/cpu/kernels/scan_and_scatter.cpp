@@ -13,8 +13,8 @@ constexpr int64_t strip_width = 256;
 
 class LineKernel {
  public:
-  LineKernel(KernelBuilder& b, const Target& target, Value anchor)
-      : b_(b), lanes_(target.lanes), anchor_(anchor), axis_(anchor->as<attr::Axis>().axis) {
+  LineKernel(KernelBuilder& b, const Cpu& target, Value anchor)
+      : b_(b), lanes_(target.lanes()), anchor_(anchor), axis_(anchor->as<attr::Axis>().axis) {
     for (int64_t axis = axis_ + 1; axis < anchor.rank(); ++axis) {
       if (anchor.dim(axis) != 1) across_ = axis;
     }
@@ -132,7 +132,7 @@ class LineKernel {
 
 }  // namespace
 
-Dim emit_scan_or_scatter(KernelBuilder& b, const Target& target, Value anchor) {
+Dim emit_scan_or_scatter(KernelBuilder& b, const Cpu& target, Value anchor) {
   return LineKernel(b, target, anchor).emit();
 }
 

@@ -16,9 +16,9 @@ constexpr int64_t widest_strip_window = 11;
 
 class WindowKernel {
  public:
-  WindowKernel(KernelBuilder& b, const Target& target, Value anchor)
+  WindowKernel(KernelBuilder& b, const Cpu& target, Value anchor)
       : b_(b),
-        lanes_(target.lanes),
+        lanes_(target.lanes()),
         anchor_(anchor),
         channels_(anchor.dim(-1)),
         sums_(b, target, anchor, [&b, anchor](const Dims& index, const Lanes& lanes) {
@@ -82,7 +82,7 @@ class WindowKernel {
 
 }  // namespace
 
-Dim emit_window(KernelBuilder& b, const Target& target, Value anchor) {
+Dim emit_window(KernelBuilder& b, const Cpu& target, Value anchor) {
   return WindowKernel(b, target, anchor).emit();
 }
 

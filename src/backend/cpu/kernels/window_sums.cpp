@@ -16,10 +16,10 @@ void accumulate(const Accumulator& total, const loop::Value& x, const loop::Valu
 
 }  // namespace
 
-WindowSums::WindowSums(KernelBuilder& b, const Target& target, Value anchor, Load load)
+WindowSums::WindowSums(KernelBuilder& b, const Cpu& target, Value anchor, Load load)
     : b_(b), anchor_(anchor), window_(Window::of(*anchor)), load_(std::move(load)) {
   // Beside the sums live a line of weights, an input and a temporary. Eight sums hide all latency.
-  const int64_t spare = target.registers - window_.size.back().value() - 2;
+  const int64_t spare = target.vectors.registers - window_.size.back().value() - 2;
   longest_strip_ = static_cast<int>(std::clamp<int64_t>(spare, 1, 8));
 }
 

@@ -4,7 +4,7 @@
 #include "backend/accumulator.h"
 #include "backend/kernel_builder.h"
 #include "ir/primitives/primitives.h"
-#include "target/target.h"
+#include "target/cpu.h"
 
 namespace trivet::cpu {
 
@@ -15,7 +15,7 @@ class WindowSums {
   /// Gives the input at an index.
   using Load = std::function<loop::Value(const Dims&, const Lanes&)>;
 
-  WindowSums(KernelBuilder& b, const Target& target, Value anchor, Load load);
+  WindowSums(KernelBuilder& b, const Cpu& target, Value anchor, Load load);
 
   /// One pixel, for several vectors of channels at once.
   void pixel(const Dims& pixel, const Dims& channels, const Lanes& lanes) const;

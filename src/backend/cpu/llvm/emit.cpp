@@ -19,9 +19,9 @@ using loop::Stmt;
 
 class Emitter {
  public:
-  Emitter(const loop::Kernel& kernel, llvm::Function* function, const Target& target)
+  Emitter(const loop::Kernel& kernel, llvm::Function* function, const Cpu& target)
       : target_(target),
-        machine_(best_target(target.features).value_or(target)),
+        machine_(VectorUnit::of(target)),
         function_(function),
         b_(function->getContext()),
         values_(kernel.value_count) {}
@@ -191,7 +191,7 @@ class Emitter {
   void settle(const Stmt& stmt) {
     if (stmt.args.empty()) return vacate_registers();
     // Another target's schedule may not fit.
-    if (stmt.args[0].type.lanes > machine_.lanes || std::ssize(stmt.args) > machine_.registers)
+    if (stmt.args[0].type.bytes() > machine_.bytes || std::ssize(stmt.args) > machine_.registers)
       return;
     llvm::SmallVector<llvm::Value*> vectors;
     llvm::SmallVector<llvm::Type*> types;
@@ -264,8 +264,8 @@ class Emitter {
     b_.SetInsertPoint(new_block());  // For whatever follows, which is never reached.
   }
 
-  const Target& target_;
-  Target machine_;  ///< With the registers that the instructions really have.
+  const Cpu& target_;
+  VectorUnit machine_;  ///< With the registers that the instructions really have.
   llvm::Function* function_;
   llvm::IRBuilder<> b_;
   std::vector<llvm::Value*> values_;
@@ -273,8 +273,7 @@ class Emitter {
 
 }  // namespace
 
-llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module,
-                              const Target& target) {
+llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module, const Cpu& target) {
   llvm::LLVMContext& context = module.getContext();
   auto* type = llvm::FunctionType::get(llvm::Type::getInt32Ty(context),
                                        {llvm::PointerType::getUnqual(context)}, false);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/loop/ir.h"
-#include "target/target.h"
+#include "target/cpu.h"
 
 namespace llvm {
 class Function;
@@ -11,7 +11,6 @@ class Module;
 namespace trivet::cpu {
 
 /// Adds the kernel to the module, as a KernelFunction. Variables are left as stack slots.
-llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module,
-                              const Target& target);
+llvm::Function* emit_function(const loop::Kernel& kernel, llvm::Module& module, const Cpu& target);
 
 }  // namespace trivet::cpu

@@ -14,9 +14,7 @@ constexpr uint32_t least_normal_f16 = 0x38800000;
 constexpr uint32_t f16_bias_gap = (127 - 15) << 23;
 
 /// These instructions keep float16's denormals, even while float32's are flushed.
-bool converts_f16(const Target& target) {
-  return target.architecture == "aarch64" || std::ranges::count(target.features, "f16c") > 0;
-}
+bool converts_f16(const Cpu& target) { return target.has("neon") || target.has("f16c"); }
 
 llvm::Type* lanes_of(Value* x, llvm::Type* element) {
   return x->getType()->getWithNewType(element);
@@ -87,7 +85,7 @@ Value* integer_to_f64(Builder& b, Value* x, DType from) {
 
 }  // namespace
 
-Value* upcast_half(Builder& b, Value* x, DType half, const Target& target) {
+Value* upcast_half(Builder& b, Value* x, DType half, const Cpu& target) {
   if (half == DType::F16 && converts_f16(target)) {
     return b.CreateFPExt(as(b, x, b.getHalfTy()), lanes_of(x, b.getFloatTy()));
   }
@@ -95,7 +93,7 @@ Value* upcast_half(Builder& b, Value* x, DType half, const Target& target) {
   return as(b, half == DType::F16 ? f16_to_f32(b, bits) : b.CreateShl(bits, 16), b.getFloatTy());
 }
 
-Value* downcast_to_half(Builder& b, Value* x, DType half, const Target& target) {
+Value* downcast_to_half(Builder& b, Value* x, DType half, const Cpu& target) {
   if (half == DType::F16 && converts_f16(target)) {
     return as(b, b.CreateFPTrunc(x, lanes_of(x, b.getHalfTy())), b.getInt16Ty());
   }

@@ -30,8 +30,9 @@ const llvm::Target& back_end(const llvm::Triple& triple) {
   return *found;
 }
 
-void describe_target(llvm::Function& function, const Target& target) {
+void describe_target(llvm::Function& function, const Cpu& target) {
   function.addFnAttr("target-cpu", target.llvm_cpu);
+  function.addFnAttr("target-features", fmt::format("+{}", fmt::join(target.features, ",+")));
   function.addFnAttr("tune-cpu", target.llvm_tuning == "native"
                                      ? llvm::sys::getHostCPUName()
                                      : llvm::StringRef(target.llvm_tuning));
@@ -40,7 +41,7 @@ void describe_target(llvm::Function& function, const Target& target) {
   function.addFnAttr("min-legal-vector-width", "512");
 }
 
-/// Leaves out the passes that make a register tile spill. Their switches are global, so not ours.
+/// Leaves out the passes that make a microkernel spill. Their switches are global, so not ours.
 class KernelPasses : public llvm::legacy::PassManager {
  public:
   explicit KernelPasses(const llvm::Triple& triple) : is_arm_(triple.isAArch64()) {}
@@ -71,8 +72,7 @@ class LlvmGenerator : public CodeGenerator {
     LLVMInitializeAArch64AsmPrinter();
   }
 
-  std::string compile(const loop::Kernel& kernel, const Target& target,
-                      CodeForm form) const override {
+  std::string compile(const loop::Kernel& kernel, const Cpu& target, CodeForm form) const override {
     const llvm::Triple triple = triple_of(target.architecture);
     const std::unique_ptr<llvm::TargetMachine> machine(
         back_end(triple).createTargetMachine(triple, target.llvm_cpu, "", {}, llvm::Reloc::PIC_));

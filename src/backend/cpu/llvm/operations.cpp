@@ -152,7 +152,7 @@ llvm::Value* emit_operation(Builder& b, Op op, DType element, llvm::ArrayRef<llv
 }
 
 llvm::Value* emit_conversion(Builder& b, llvm::Value* x, DType from, const loop::Type& to,
-                             const Target& target) {
+                             const Cpu& target) {
   if (is_half(from))
     return emit_conversion(b, upcast_half(b, x, from, target), DType::F32, to, target);
   if (is_half(to.element)) {

@@ -5,7 +5,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "ir/loop/ir.h"
-#include "target/target.h"
+#include "target/cpu.h"
 
 namespace trivet::cpu {
 
@@ -19,6 +19,6 @@ llvm::Value* emit_operation(llvm::IRBuilder<>& b, Op op, DType element,
                             llvm::ArrayRef<llvm::Value*> args);
 
 llvm::Value* emit_conversion(llvm::IRBuilder<>& b, llvm::Value* x, DType from, const loop::Type& to,
-                             const Target& target);
+                             const Cpu& target);
 
 }  // namespace trivet::cpu

@@ -8,7 +8,7 @@
 #include "passes/analysis/estimates.h"
 #include "passes/analysis/patterns.h"
 
-namespace trivet {
+namespace trivet::cpu {
 namespace {
 
 /// Overlapping blocks add a twelfth of a convolution's depth or less to each vector's work. Up to
@@ -50,7 +50,7 @@ Value anchor_before(Value x, const Materialised& materialised) {
 bool pays(Value first, Value second) {
   const bool is_winograd = first->as<attr::Conv>().winograd.has_value();
   if (is_winograd && Window::of(*first).dilations != Dims(2, 1))
-    return false;  // Its tiles make no bands.
+    return false;  // Its tiles fill no line buffer.
   if (proves_le(Window::of(*second).size[0], Window::of(*second).strides[0])) return true;
   if (is_winograd) return false;
   const std::vector<int64_t> shape = typical_shape(first);
@@ -73,4 +73,4 @@ void chain_windows(const Graph& graph, Materialised& materialised) {
   }
 }
 
-}  // namespace trivet
+}  // namespace trivet::cpu

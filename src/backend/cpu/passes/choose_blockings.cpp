@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <set>
 
+#include "backend/cpu/gemm/microkernel.h"
 #include "ir/primitives/builder.h"
 #include "passes/analysis/patterns.h"
 #include "schedule/materialise.h"
 
-namespace trivet {
+namespace trivet::cpu {
 namespace {
 
 /// With fewer, the rows are not read often enough, or far enough, to repay their longer addresses.
@@ -22,22 +23,22 @@ bool writes_vectors(const Group& group, int64_t columns) {
   };
   if (group.index.empty() || std::ranges::any_of(group.body.nodes(), cuts_rows)) return false;
   const Dim start = group.result_index.back() - group.index.back();
-  return group.result.dim(-1) % columns == 0 && group.domain.back() % packed_run == 0 &&
-         !depends_on(start, group.index.back()) && start % packed_run == 0;
+  return group.result.dim(-1) % columns == 0 && group.domain.back() % interleaved_run == 0 &&
+         !depends_on(start, group.index.back()) && start % interleaved_run == 0;
 }
 
-/// A tile that finds its rows interleaved reads one stream, and not one for each row. That matters
-/// most where another thread shares the core. A wider tile reads its rows too seldom to notice.
-std::optional<Blocking> blocking_for_tiles(const Node& product, const Target& target) {
-  if (!product.is(prim::matmul) || !has_packed_weights(product)) return std::nullopt;
-  const Value rows = product.operands[0];
-  const Dim vectors = product.operands[1].dim(-1) / target.lanes;
-  if (!vectors.is_constant() || vectors == 0 || vectors.value() > 2) return std::nullopt;
-  const RegisterTile tile = register_tile(target, static_cast<int>(vectors.value()));
+/// A microkernel that finds its rows interleaved reads one stream, and not one for each row. That
+/// matters most where another thread shares the core. A wider one reads its rows too seldom to
+/// notice.
+std::optional<Blocking> blocking_for_tiles(const Node& matmul, const Cpu& target) {
+  if (!matmul.is(prim::matmul) || !has_packed_weights(matmul)) return std::nullopt;
+  const Value rows = matmul.operands[0];
+  const Microkernel microkernel = choose_microkernel(target, matmul);
+  if (microkernel.vectors > 2 || !microkernel.takes_interleaved_rows()) return std::nullopt;
   const bool pays = proves_le(least_depth, rows.dim(-1)) && rows.dim(-1).is_constant() &&
-                    proves_le(least_columns, product.definition->type.shape.back()) &&
-                    !proves_le(trivet::product(part(rows.shape(), 0, -1)), tile.rows);
-  return pays ? std::optional(Blocking{tile.rows, packed_run}) : std::nullopt;
+                    proves_le(least_columns, matmul.definition->type.shape.back()) &&
+                    !proves_le(product(part(rows.shape(), 0, -1)), microkernel.mr);
+  return pays ? std::optional(Blocking{microkernel.mr, interleaved_run}) : std::nullopt;
 }
 
 class Chooser {
@@ -46,7 +47,7 @@ class Chooser {
     for (const Group& group : groups) producers_[group.result->id] = &group;
   }
 
-  void serve_tiles(const Graph& graph, const Target& target) {
+  void serve_tiles(const Graph& graph, const Cpu& target) {
     std::set<size_t> read_across_rows;
     for (const Node& node : graph.nodes()) {
       if (node.operands.empty()) continue;
@@ -64,10 +65,10 @@ class Chooser {
   /// Heads that would lie side by side in each row lie one after another instead, so that attention
   /// reads each as one stream.
   void serve_attention(const Group& group) {
-    if (!group.is_attention()) return;
+    if (group.kind != GroupKind::Attention) return;
     const Value mixed = group.nodes_of(Role::Anchor)[1];
     const Dim& width = mixed.dim(-1);
-    if (!width.is_constant() || width == 0 || width % packed_run != 0) return;
+    if (!width.is_constant() || width == 0 || width % interleaved_run != 0) return;
     Value values = mixed->operands[1];
     while (views_operand(*values)) values = values->operands[0];
     for (size_t i = 0; i < group.inputs.size(); ++i) {
@@ -92,7 +93,7 @@ class Chooser {
 }  // namespace
 
 std::map<size_t, Blocking> choose_blockings(const Graph& graph, const std::vector<Group>& groups,
-                                            const Target& target) {
+                                            const Cpu& target) {
   Chooser chooser(groups);
   chooser.serve_tiles(graph, target);
   for (const Group& group : groups) chooser.serve_attention(group);
@@ -101,4 +102,4 @@ std::map<size_t, Blocking> choose_blockings(const Graph& graph, const std::vecto
   return std::move(chooser.chosen);
 }
 
-}  // namespace trivet
+}  // namespace trivet::cpu

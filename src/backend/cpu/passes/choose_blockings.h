@@ -4,12 +4,12 @@
 #include <map>
 
 #include "schedule/group.h"
-#include "target/target.h"
+#include "target/cpu.h"
 
-namespace trivet {
+namespace trivet::cpu {
 
 /// By the id of the value. Any blocking is correct for any access; these are the ones that pay.
 std::map<size_t, Blocking> choose_blockings(const Graph& graph, const std::vector<Group>& groups,
-                                            const Target& target);
+                                            const Cpu& target);
 
-}  // namespace trivet
+}  // namespace trivet::cpu

@@ -1,15 +1,17 @@
+#include "backend/cpu/passes/choose_winograd.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "backend/cpu/gemm/microkernel.h"
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "ir/primitives/winograd.h"
 #include "passes/analysis/estimates.h"
-#include "passes/passes.h"
 #include "support/memory.h"
 
-namespace trivet {
+namespace trivet::cpu {
 namespace {
 
 using Form = std::array<WinogradAxis, 2>;
@@ -22,13 +24,13 @@ constexpr double bytes_per_cycle = 4;
 /// The cycles that one core takes for a convolution, in each form.
 class Costs {
  public:
-  Costs(const Node& conv, const Target& target)
+  Costs(const Node& conv, const Cpu& target)
       : target_(target), dilations_(*constants(Window::of(conv).dilations)) {
     const int64_t groups = conv.as<attr::Conv>().groups;
     shape_ = typical_shape(Value(&conv));
     depth_ = conv.operands[1].dim(-2).value();
     const int64_t columns = shape_[3] / groups;
-    columns_ = round_up(columns, int64_t{best_tile(target, columns).vectors} * target.lanes);
+    columns_ = round_up(columns, choose_microkernel(target, conv).nr());
   }
 
   double direct(int64_t taps) const { return products(shape_[0] * shape_[1] * shape_[2], taps); }
@@ -38,7 +40,7 @@ class Costs {
     for (const int axis : {0, 1})
       tiles *= ceil_div(shape_[axis + 1], form[axis].outputs * dilations_[axis]) * dilations_[axis];
     const int64_t points = form[0].points() * form[1].points();
-    const int64_t vectors = ceil_div(depth_, target_.lanes) + columns_ / target_.lanes;
+    const int64_t vectors = ceil_div(depth_, target_.lanes()) + columns_ / target_.lanes();
     return products(tiles, points) +
            static_cast<double>(tiles * points * vectors) * cycles_per_transform;
   }
@@ -47,12 +49,12 @@ class Costs {
   /// The weights arrive while the tiles multiply, and each slows the other a little.
   double products(int64_t rows, int64_t taps) const {
     const auto weights = static_cast<double>(taps * depth_ * columns_);
-    const double multiplying = weights * static_cast<double>(rows) / (2 * target_.lanes);
+    const double multiplying = weights * static_cast<double>(rows) / (2 * target_.lanes());
     const double fetching = weights * sizeof(float) / bytes_per_cycle;
     return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4;
   }
 
-  const Target& target_;
+  const Cpu& target_;
   std::vector<int64_t> dilations_;
   std::vector<int64_t> shape_;
   int64_t depth_;
@@ -71,7 +73,7 @@ std::vector<Form> forms_for(int64_t height, int64_t width) {
   return forms;
 }
 
-std::optional<Form> cheapest_form(const Node& conv, const Target& target) {
+std::optional<Form> cheapest_form(const Node& conv, const Cpu& target) {
   const std::vector<int64_t> size = *constants(Window::of(conv).size);
   const Costs costs(conv, target);
   // A small gain is not worth the rounding, or the larger weights.
@@ -115,11 +117,10 @@ Constant transformed(const Constant& weights, const Form& form) {
 }
 
 bool is_eligible(const Node& node) {
-  if (!node.is(prim::conv) || !is_gemm(node) || has_packed_weights(node)) return false;
+  if (!node.is(prim::conv) || !is_gemm(node)) return false;
   const Value weights = node.operands[1];
   return Window::of(node).strides == Dims(2, 1) && weights->is(prim::constant) &&
-         weights.dtype() == DType::F32 && weights->constant.size() > 0 &&
-         !node.as<attr::Conv>().winograd;
+         weights.dtype() == DType::F32 && weights->constant.size() > 0;
 }
 
 bool are_whole(const Constant& weights) {
@@ -143,7 +144,7 @@ bool are_pruned(const Constant& weights) {
 
 }  // namespace
 
-Graph choose_winograd(const Graph& graph, const Target& target) {
+Graph choose_winograd(const Graph& graph, const Cpu& target) {
   // Layers that share weights share their transform too.
   std::map<std::tuple<size_t, int64_t, int64_t>, Value> made;
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
@@ -160,4 +161,4 @@ Graph choose_winograd(const Graph& graph, const Target& target) {
   });
 }
 
-}  // namespace trivet
+}  // namespace trivet::cpu

@@ -1,10 +1,11 @@
+#include "backend/cpu/passes/join_groups.h"
+
 #include <algorithm>
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
-#include "passes/passes.h"
 
-namespace trivet {
+namespace trivet::cpu {
 namespace {
 
 /// The weights for groups that are `factor` of the old ones each, with zeros between those.
@@ -29,17 +30,16 @@ Constant joined_weights(const Constant& weights, int64_t groups, int64_t factor)
 
 }  // namespace
 
-Graph join_groups(const Graph& graph, const Target& target) {
+Graph join_groups(const Graph& graph, const Cpu& target) {
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    if (!node.is(prim::conv) || !is_gemm(node) || has_packed_weights(node)) return {};
+    if (!node.is(prim::conv) || !is_gemm(node)) return {};
     attr::Conv conv = node.as<attr::Conv>();
-    if (conv.joined || conv.winograd) return {};
     const Value weights = operands[1];
     if (!weights->is(prim::constant) || weights.dtype() != DType::F32 ||
         weights->constant.size() == 0)
       return {};
     const int64_t groups = conv.groups;
-    int64_t factor = target.lanes / (weights.dim(-1).value() / groups);
+    int64_t factor = target.lanes() / (weights.dim(-1).value() / groups);
     while (factor > 1 && groups % factor != 0) --factor;
     if (factor <= 1) return {};
     conv.groups = groups / factor;
@@ -50,4 +50,4 @@ Graph join_groups(const Graph& graph, const Target& target) {
   });
 }
 
-}  // namespace trivet
+}  // namespace trivet::cpu

@@ -3,7 +3,7 @@
 
 #include "format/cuda_abi.h"
 #include "ir/loop/ir.h"
-#include "target/target.h"
+#include "target/gpu.h"
 
 namespace trivet::cuda {
 

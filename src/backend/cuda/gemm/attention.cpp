@@ -10,8 +10,8 @@
 // keeps the graph's own arithmetic, whatever it is, and needs no memory that grows with the length.
 #include <algorithm>
 
+#include "backend/cuda/gemm/templates.h"
 #include "backend/cuda/gemm/tile_epilogue.h"
-#include "backend/cuda/kernels/templates.h"
 #include "ir/expr/shape.h"
 #include "support/memory.h"
 

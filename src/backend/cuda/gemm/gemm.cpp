@@ -9,8 +9,8 @@
 //   run the epilogue
 #include <algorithm>
 
+#include "backend/cuda/gemm/templates.h"
 #include "backend/cuda/gemm/tile_epilogue.h"
-#include "backend/cuda/kernels/templates.h"
 #include "ir/expr/shape.h"
 
 namespace trivet::cuda {

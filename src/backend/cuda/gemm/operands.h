@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "backend/gemm.h"
-#include "target/target.h"
+#include "target/gpu.h"
 
 namespace trivet::cuda {
 

@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/cuda/kernels/threads.h"
 #include "ir/expr/shape.h"
 #include "ir/loop/ir.h"
+#include "passes/analysis/estimates.h"
 #include "support/memory.h"
 
 namespace trivet::cuda {
 namespace {
-
-constexpr int64_t likely_unknown = 128;
 
 constexpr std::array tile_rows{16, 32, 64, 128};
 constexpr std::array tile_columns{8, 16, 24, 32, 48, 64, 96, 128};
@@ -161,7 +159,7 @@ int64_t Tiling::shared_bytes(int element_bytes) const {
 }
 
 int64_t likely(const Dim& count) {
-  return std::max(estimate(count, 1), count.is_constant() ? 1 : likely_unknown);
+  return std::max(estimate(count, 1), count.is_constant() ? 1 : typical::gemm_extent);
 }
 
 Tiling choose_tiling(const Gpu& gpu, const GpuGemm& gemm) {

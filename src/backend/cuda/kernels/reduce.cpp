@@ -11,6 +11,7 @@
 #include "backend/cuda/kernels/threads.h"
 #include "backend/evaluator.h"
 #include "ir/primitives/builder.h"
+#include "passes/analysis/estimates.h"
 #include "support/memory.h"
 
 namespace trivet::cuda {
@@ -22,8 +23,6 @@ constexpr int64_t largest_block = 512;
 constexpr int64_t most_kept_elements = 16;
 /// So many threads on each multiprocessor hide the latency of memory.
 constexpr int64_t busy_threads = 1024;
-/// Taken for the length of a row that is not known yet.
-constexpr int64_t usual_length = 256;
 
 struct Teams {
   int members = 1;
@@ -72,8 +71,8 @@ class ReduceKernel {
       std::swap(rows_[axis], items_[axis]);
       along_row_ = along_row_ || axis == vector_axis_;
     }
-    teams_ = choose_teams(gpu, estimate(product(rows_), 1), estimate(product(items_), usual_length),
-                          along_row_);
+    teams_ = choose_teams(gpu, estimate(product(rows_), 1),
+                          estimate(product(items_), typical::row_length), along_row_);
   }
 
   Dim emit() {

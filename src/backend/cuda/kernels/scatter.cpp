@@ -7,6 +7,7 @@
 #include "backend/cuda/kernels/threads.h"
 #include "backend/evaluator.h"
 #include "ir/primitives/ordering.h"
+#include "passes/analysis/estimates.h"
 
 namespace trivet::cuda {
 namespace {

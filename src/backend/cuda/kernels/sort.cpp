@@ -9,6 +9,7 @@
 #include "backend/sort_key.h"
 #include "ir/expr/shape.h"
 #include "ir/primitives/attributes.h"
+#include "passes/analysis/estimates.h"
 #include "support/memory.h"
 
 namespace trivet::cuda {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/kernel_builder.h"
-#include "target/target.h"
+#include "target/gpu.h"
 
 namespace trivet::cuda {
 
@@ -12,13 +12,6 @@ Dim emit_elementwise(KernelBuilder& b);
 
 /// A group with reductions, which all run along the same rows.
 Dim emit_reduce(KernelBuilder& b, const Gpu& gpu);
-
-// These two wait for the earlier kernels themselves, and admit the next one.
-
-/// A matmul or a convolution, with its epilogue.
-Dim emit_gemm(KernelBuilder& b, const Gpu& gpu, Value anchor);
-/// A group that `is_attention`.
-Dim emit_attention(KernelBuilder& b, const Gpu& gpu);
 
 /// A pool, or a convolution that keeps its channels apart.
 Dim emit_window(KernelBuilder& b, Value anchor);

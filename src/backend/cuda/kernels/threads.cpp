@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/expr/range.h"
-
 namespace trivet::cuda {
 
 int lanes_for(const KernelBuilder& b, const Dim& length) {
@@ -25,17 +23,6 @@ void for_strided(KernelBuilder& b, const Dim& first, int step, const Dim& count,
   const Dim most = ceil_div(count, step);
   b.loop(0, ceil_div(count - first, step), most,
          [&](const Dim& i) { body(b.let(first + i * step, count)); });
-}
-
-int64_t estimate(const Dim& d, int64_t guess) {
-  int64_t sum = d.offset();
-  for (const Term& term : d.terms()) {
-    int64_t value = term.scale;
-    for (const auto& factor : term.factors)
-      value = saturate(__int128{value} * std::clamp(guess, factor->range.min, factor->range.max));
-    sum = saturate(__int128{sum} + value);
-  }
-  return std::clamp<int64_t>(sum, 1, max_dim);
 }
 
 }  // namespace trivet::cuda

@@ -19,7 +19,4 @@ Dim for_threads(KernelBuilder& b, const Dim& count, const loop::Builder::LoopBod
 void for_strided(KernelBuilder& b, const Dim& first, int step, const Dim& count,
                  const loop::Builder::LoopBody& body);
 
-/// What `d` might be, if each size that is unknown were `guess`. It only ever picks a schedule.
-int64_t estimate(const Dim& d, int64_t guess);
-
 }  // namespace trivet::cuda

@@ -1,0 +1,74 @@
+// All that the driver knows of a kind of processor.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/kernel_builder.h"
+#include "ir/graph/rewrite.h"
+#include "schedule/rules.h"
+#include "target/target.h"
+
+namespace trivet {
+
+/// How a GEMM's kernel wants its constant weights packed. See `attr::Packing`.
+struct PanelShape {
+  int64_t width;
+  int64_t kr = 1;
+
+  bool operator==(const PanelShape&) const = default;
+};
+
+struct EmittedKernel {
+  std::string name;  ///< Of its kernel template.
+  Dim tasks;
+};
+
+/// Compiles for one target. Any thread may call any of these at any time.
+class Backend : public ScheduleRules {
+ public:
+  using Kernels = std::span<const GroupKernel>;
+
+  // Choosing one.
+
+  virtual const Target& target() const = 0;
+  /// Of an artifact's targets that a machine can run, it loads the one that has most of this.
+  virtual int preference() const = 0;
+  virtual bool runs_on(Device device) const = 0;
+  /// All that the code depends on beside the target, for the compile cache.
+  virtual std::string tuning() const = 0;
+  /// Whether a 16-bit `precision` rounds what is multiplied by the weights too.
+  virtual bool rounds_activations() const = 0;
+
+  // Lowering the graph. ScheduleRules has what the next phase asks.
+
+  /// `half` is the type that `precision` asks for, if it asks for one.
+  virtual std::vector<Pass> passes(std::optional<DType> half) const = 0;
+  /// For a node that it `has_gemm_for`.
+  virtual PanelShape panel_shape(const Node& gemm) const = 0;
+  /// Whether its kernels take this node, which `is_lowered`.
+  virtual bool takes(const Node& node) const = 0;
+
+  // Generating code.
+
+  /// Writes the loops of the builder's group, whose result is not empty.
+  virtual EmittedKernel emit(KernelBuilder& b) const = 0;
+  /// An artifact's code section.
+  virtual std::vector<std::byte> generate_code(Kernels kernels) const = 0;
+
+  /// What `--emit` calls the language between the loop IR and the assembly.
+  virtual std::string_view language() const = 0;
+  virtual std::string source(Kernels kernels) const = 0;
+  virtual std::string assembly(const loop::Kernel& kernel) const = 0;
+};
+
+/// Throws InternalError unless the back end takes every node, and from level 2 on, the constant
+/// weights of each of its GEMMs are packed as it asks.
+void verify_lowered(const Graph& graph, const Backend& backend, int level);
+
+/// Has the back end write a group's kernel, and verifies that.
+GroupKernel write_kernel(const PlacedGroup& placed, const Backend& backend, bool fast_math);
+
+}  // namespace trivet

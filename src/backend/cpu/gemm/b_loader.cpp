@@ -1,0 +1,128 @@
+#include "backend/cpu/gemm/b_loader.h"
+
+#include "ir/expr/shape.h"
+
+namespace trivet::cpu {
+namespace {
+
+/// Weights that were packed while compiling.
+class PackedWeights : public BLoader {
+ public:
+  PackedWeights(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
+      : b_(b), gemm_(gemm), panels_(panels), k_blocks_(k_blocks) {}
+
+  bool copies() const override { return false; }
+  bool is_constant() const override { return true; }
+
+  loop::Value load(const BBlock& at, const Dim& /*length*/) override {
+    const Value weights = gemm_.weights();
+    const Location start = *b_.locate(weights, Dims(weights.rank(), 0));
+    const Dim per_panel = product(part(weights.shape(), 2, -1)) * gemm_.kr();
+    const Dim rows =
+        (gemm_.group(at.item) * panels_.count + at.panel) * per_panel + k_blocks_.start(at.block);
+    return b_.offset(start.buffer, start.address + rows * panels_.width);
+  }
+
+  void serve(const loop::Value& start, const RowTile& /*tile*/, bool /*is_alone*/,
+             const Multiply& multiply) override {
+    multiply(read_panel(b_, panels_.microkernel, start));
+  }
+
+ private:
+  KernelBuilder& b_;
+  const Gemm& gemm_;
+  const Panels& panels_;
+  const KBlocks& k_blocks_;
+};
+
+/// Packed weights of 16 bits, which are upcast once for all the tiles. The first does it as it
+/// multiplies, and leaves them in scratch memory for the others. One that is alone stores nothing.
+class HalfWeights : public PackedWeights {
+ public:
+  HalfWeights(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
+      : PackedWeights(b, gemm, panels, k_blocks),
+        b_(b),
+        microkernel_(panels.microkernel),
+        upcast_(b.scratch(microkernel_.type.b, k_blocks.taps * k_blocks.chunk * panels.width)) {}
+
+  bool copies() const override { return true; }
+
+  void serve(const loop::Value& start, const RowTile& tile, bool is_alone,
+             const Multiply& multiply) override {
+    const BOperand stored = read_panel(b_, microkernel_, start);
+    if (is_alone) return multiply(stored);
+    const auto load_and_keep = [&](const BOperand::Pointers& pointers, const Dim& at, int count) {
+      const loop::Value vector = stored.load(pointers, at, count);
+      b_.store(b_.offset(pointers[1], at), vector);
+      return vector;
+    };
+    b_.when_holds(
+        tile.number - 1, [&] { multiply(read_panel(b_, microkernel_, upcast_)); },
+        [&] { multiply({{start, upcast_}, load_and_keep}); });
+  }
+
+ private:
+  KernelBuilder& b_;
+  const Microkernel& microkernel_;
+  loop::Value upcast_;
+};
+
+/// Any other B, which is packed into scratch memory as it is needed.
+class PackedOnDemand : public BLoader {
+ public:
+  PackedOnDemand(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
+      : b_(b),
+        gemm_(gemm),
+        panels_(panels),
+        k_blocks_(k_blocks),
+        is_whole_(panels.are_packed_whole()),
+        most_(is_whole_ ? gemm.k : k_blocks.taps * k_blocks.chunk),
+        packed_(b.scratch(panels.microkernel.type.b, most_ * panels.width)) {}
+
+  bool copies() const override { return true; }
+  bool is_constant() const override { return false; }
+
+  loop::Value load(const BBlock& at, const Dim& length) override {
+    const Dim start = k_blocks_.start(at.block);
+    if (!is_whole_) {
+      panels_.pack(at.item, at.panel, {start, length, most_}, packed_);
+      return packed_;
+    }
+    b_.when_holds(-at.block,
+                  [&] { panels_.pack(at.item, at.panel, {0, gemm_.k, most_}, packed_); });
+    return b_.offset(packed_, start * panels_.width);
+  }
+
+  void serve(const loop::Value& start, const RowTile& /*tile*/, bool /*is_alone*/,
+             const Multiply& multiply) override {
+    multiply(read_panel(b_, panels_.microkernel, start));
+  }
+
+ private:
+  KernelBuilder& b_;
+  const Gemm& gemm_;
+  const Panels& panels_;
+  const KBlocks& k_blocks_;
+  bool is_whole_;
+  Dim most_;  ///< Of K at a time.
+  loop::Value packed_;
+};
+
+}  // namespace
+
+std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
+                                       const KBlocks& k_blocks) {
+  if (!gemm.is_packed()) return std::make_unique<PackedOnDemand>(b, gemm, panels, k_blocks);
+  if (is_half(gemm.weights().dtype()))
+    return std::make_unique<HalfWeights>(b, gemm, panels, k_blocks);
+  return std::make_unique<PackedWeights>(b, gemm, panels, k_blocks);
+}
+
+BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start) {
+  const DType type = microkernel.type.b;
+  return {{start}, [&b, type](const BOperand::Pointers& pointers, const Dim& at, int count) {
+            return b.convert(b.load(b.offset(pointers[0], at), count), type);
+          }};
+}
+
+}  // namespace trivet::cpu

@@ -1,0 +1,43 @@
+// Where a microkernel finds B, the second operand of a GEMM.
+#pragma once
+
+#include <memory>
+
+#include "backend/cpu/gemm/accumulators.h"
+#include "backend/cpu/gemm/blocking.h"
+#include "backend/cpu/gemm/panels.h"
+
+namespace trivet::cpu {
+
+/// One block of K, of one panel.
+struct BBlock {
+  Dims item;
+  Dim panel;
+  Dim block;
+};
+
+class BLoader {
+ public:
+  using Multiply = std::function<void(const BOperand&)>;
+
+  virtual ~BLoader() = default;
+
+  /// Whether it passes any of B through scratch memory.
+  virtual bool copies() const = 0;
+  /// Whether all blocks lie in memory from the start. Then `load` does no work, and may be asked
+  /// for one that is to be prefetched.
+  virtual bool is_constant() const = 0;
+  /// Makes a block of `length` ready, until it is called again. Returns where that starts.
+  virtual loop::Value load(const BBlock& block, const Dim& length) = 0;
+  /// Has one of the tiles that share that block multiply by it.
+  virtual void serve(const loop::Value& start, const RowTile& tile, bool is_alone,
+                     const Multiply& multiply) = 0;
+};
+
+std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
+                                       const KBlocks& k_blocks);
+
+/// A packed panel that is read where it lies, and upcast if it is stored in 16 bits.
+BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start);
+
+}  // namespace trivet::cpu

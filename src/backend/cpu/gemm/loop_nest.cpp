@@ -1,0 +1,286 @@
+#include "backend/cpu/gemm/loop_nest.h"
+
+#include <algorithm>
+
+#include "backend/accumulator.h"
+#include "ir/expr/shape.h"
+
+namespace trivet::cpu {
+namespace {
+
+/// One block of K, of one panel.
+struct Step {
+  Dim panel;
+  Dim block;
+  Dim taps;
+  Dim length;  ///< Of each of its runs.
+  loop::Value weights;
+  loop::Value next;  ///< The weights that come after these, if they are worth fetching.
+  loop::Value sums;  ///< For the first row of the block of rows.
+};
+
+struct Tile : RowTile {
+  Dim first_row;  ///< Within the item.
+  loop::Value sums;
+};
+
+class LoopNest {
+ public:
+  LoopNest(KernelBuilder& b, const Cpu& target, const GemmParts& parts)
+      : b_(b),
+        gemm_(parts.gemm),
+        panels_(parts.panels),
+        microkernel_(panels_.microkernel),
+        rows_(parts.rows),
+        k_(parts.k_blocks),
+        sums_(parts.sums),
+        a_loader_(parts.a),
+        b_loader_(parts.b),
+        output_(parts.output),
+        has_streams_(reads_in_streams(target, gemm_, microkernel_)) {}
+
+  Dim emit() {
+    const Dim& panels = panels_.count;
+    const Dim& at_once = sums_.panels_at_once;
+    const Dim units = product(gemm_.batch) * rows_.count;
+    const auto [first, end] = b_.task_range(units * panels);
+    const Dim packed = b_.previous_task(units * panels) / panels;
+    b_.loop(first / panels, (end - 1) / panels + 1, units, [&](const Dim& unit) {
+      start_row_block(unit, units);
+      // A thread takes its tasks in several calls, and the one before may have packed these rows.
+      b_.when_holds(max(unit - first / panels, max(unit - packed, packed - unit)) - 1,
+                    [&] { a_loader_.pack(row_count_); });
+      const Dim from = b_.let(max(first - unit * panels, 0), panels);
+      const Dim count = b_.let(min(end - unit * panels, panels) - from - 1, panels) + 1;
+      b_.loop(0, ceil_div(count, at_once), ceil_div(panels, at_once), [&](const Dim& group) {
+        emit_group(from + group * at_once, min(count - group * at_once, at_once));
+      });
+    });
+    return units * panels;
+  }
+
+ private:
+  void start_row_block(const Dim& unit, const Dim& units) {
+    const Dim block = b_.let(unit % rows_.count, rows_.count);
+    item_ = gemm_.item(b_, unit / rows_.count);
+    std::tie(first_row_, row_count_) = rows_.span(b_, block);
+    units_left_ = units - 1 - unit;
+    a_loader_.start(item_, first_row_);
+    output_.stage.start(item_, block);
+  }
+
+  void emit_group(const Dim& first_panel, const Dim& panel_count) {
+    b_.loop(k_.count, [&](const Dim& block) {
+      const Dim length = b_.let(k_.length(block), k_.chunk + 1);
+      const Dim taps = b_.let(k_.taps_in(block), k_.taps + 1);
+      b_.loop(0, panel_count, sums_.panels_at_once, [&](const Dim& member) {
+        Step step{b_.let(first_panel + member, panels_.count), block, taps, length};
+        step.sums = sums_after(sums_.memory, member * rows_.longest);
+        step.weights = b_loader_.load({item_, step.panel, block}, taps * length);
+        if (b_loader_.is_constant())
+          step.next = next_weights(step, first_panel, first_panel + panel_count);
+        emit_tiles(step);
+      });
+    });
+  }
+
+  loop::Value sums_after(const loop::Value& start, const Dim& rows) {
+    return b_.offset(start, sums_.span_k_blocks ? rows * sums_.row_stride : 0);
+  }
+
+  /// The next panel of the group, or else its next block, the next group, the first panel again for
+  /// the next rows, or the next kernel's weights.
+  loop::Value next_weights(const Step& step, const Dim& group_begin, const Dim& group_end) {
+    loop::Value next = b_.next_weights(step.weights.type.element);
+    const auto unless = [&](const Dim& remaining, const Dim& panel, const Dim& block) {
+      next = b_.apply(Op::Select,
+                      {b_.holds(remaining - 1), b_loader_.load({item_, panel, block}, 0), next});
+    };
+    unless(units_left_, 0, 0);
+    unless(panels_.count - group_end, group_end, 0);
+    unless(k_.count - 1 - step.block, group_begin, step.block + 1);
+    unless(group_end - 1 - step.panel, step.panel + 1, step.block);
+    return next;
+  }
+
+  void emit_tiles(const Step& step) {
+    const Dim is_last_block = step.block + 1 - k_.count;
+    rows_.for_tiles(b_, row_count_, [&](const RowTile& rows) {
+      const Tile tile{rows, first_row_ + rows.start, sums_after(step.sums, rows.start)};
+      const bool is_direct = puts_from_registers();
+      if (!is_direct) b_.when_holds(is_last_block, [&] { prefetch_output(step, tile); });
+      rows_.at_height(b_, tile, [&](int height) {
+        b_loader_.serve(step.weights, tile, is_alone(tile, height), [&](const BOperand& weights) {
+          if (is_direct) return multiply_and_put(step, tile, height, weights);
+          multiply_and_store(step, tile, height, weights);
+        });
+      });
+      if (!is_direct) b_.when_holds(is_last_block, [&] { put_sums(step, tile); });
+    });
+    b_.when_holds(is_last_block, [&] { output_.stage.finish(step.panel); });
+  }
+
+  /// Otherwise the output stage reads the sums back from the first-level cache, in a loop. Then it
+  /// is emitted once and cannot make the tile spill, but beside a short K that takes a tenth of the
+  /// time.
+  bool puts_from_registers() const {
+    return !sums_.span_k_blocks && output_.can_be_bypassed() && !b_loader_.copies() &&
+           panels_.are_unrolled();
+  }
+
+  void multiply_and_put(const Step& step, const Tile& tile, int height, const BOperand& weights) {
+    OutputStage& stage = output_.stage;
+    const Dims rows = rows_of(tile, height);
+    for (const Dim& row : rows) {
+      if (stage.prefetches()) stage.prefetch(gemm_.position(item_, row), step.panel);
+    }
+    Accumulators accumulators(b_, microkernel_, height);
+    const AOperand a = operand_of(tile, rows);
+    for_taps(step, [&](const Dim& tap) { add_tap(accumulators, step, tile, a, weights, tap); });
+    const auto put = [&] {
+      for (int r = 0; r < height; ++r) {
+        stage.put(gemm_.position(item_, rows[r]), step.panel, [&](const Dim& column, const Lanes&) {
+          return b_.convert(accumulators.total(r, column.offset() / microkernel_.lanes),
+                            gemm_.anchor.dtype());
+        });
+      }
+    };
+    const loop::Value may_bypass = output_.may_bypass(accumulators);
+    if (!may_bypass) return put();
+    b_.when(may_bypass, put, [&] {
+      accumulators.store(tile.sums, sums_.row_stride);
+      put_sums(step, tile);
+    });
+  }
+
+  void multiply_and_store(const Step& step, const Tile& tile, int height, const BOperand& weights) {
+    const AOperand a = operand_of(tile, rows_of(tile, height));
+    if (gemm_.points == 1) {
+      Accumulators accumulators(b_, microkernel_, height);
+      for_taps(step, [&](const Dim& tap) { add_tap(accumulators, step, tile, a, weights, tap); });
+      return accumulators.store(tile.sums, sums_.row_stride, step.block);
+    }
+    // Each tap has sums of its own, which the output transform combines.
+    for_taps(step, [&](const Dim& tap) {
+      const loop::Value place =
+          b_.offset(tile.sums, (k_.first_tap(step.block) + tap) * panels_.width);
+      Accumulators accumulators(b_, microkernel_, height);
+      add_tap(accumulators, step, tile, a, weights, tap);
+      accumulators.store(place, sums_.row_stride, step.block % k_.chunks);
+    });
+  }
+
+  /// Where rows follow each other in memory, these share one address.
+  Dims rows_of(const Tile& tile, int height) {
+    const Dim first = b_.let(tile.first_row, rows_.rows - height + 1);
+    Dims rows;
+    for (int r = 0; r < height; ++r) rows.push_back(first + r);
+    return rows;
+  }
+
+  AOperand operand_of(const Tile& tile, const Dims& rows) {
+    AOperand a{{}, a_loader_.interleaved};
+    for (const Dim& row : rows)
+      a.rows.push_back(a_loader_.row({row, tile.number, std::ssize(a.rows)}));
+    return a;
+  }
+
+  /// Rows are cut evenly, so a tile of under half the full height is the only one.
+  bool is_alone(const Tile& tile, int height) const {
+    return tile.count == 1 || 2 * height < microkernel_.mr;
+  }
+
+  void for_taps(const Step& step, const loop::Builder::LoopBody& body) {
+    b_.loop(0, step.taps, k_.taps, body);
+  }
+
+  void add_tap(Accumulators& accumulators, const Step& step, const Tile& tile, AOperand a,
+               const BOperand& weights, const Dim& tap) {
+    const Dim along = a_loader_.tap_offset(k_.first_tap(step.block) + tap) +
+                      k_.start_in_run(step.block) * a.interleaved;
+    for (loop::Value& row : a.rows) row = b_.offset(row, along);
+    const BOperand own = weights.from(b_, tap * step.length * panels_.width);
+    const int height = static_cast<int>(a.rows.size());
+    if (has_streams_ && is_alone(tile, height) && a.interleaved == 1)
+      return accumulators.multiply_in_streams(a, own, step.length);
+    accumulators.multiply(a, own, step.length, lookahead(step, tile, height, tap));
+  }
+
+  /// Between them, a step's tiles fetch as many weights as each of them reads.
+  Lookahead lookahead(const Step& step, const Tile& tile, int height, const Dim& tap) {
+    // A lone tile only streams its weights, which the hardware does best when left to itself.
+    if (!step.next || is_alone(tile, height)) return {};
+    const int turn = Accumulators::unroll * microkernel_.type.kr;
+    const int64_t per_turn = turn * panels_.width;
+    const Dim pace = b_.let(ceil_div(per_turn, tile.count), per_turn + 1);
+    const Dim turns_before = (tile.number * step.taps + tap) * (step.length / turn);
+    // Only a block of few rows has short tiles, and then each has more to fetch.
+    const int64_t likely_count = height + 1 >= microkernel_.mr ? 4 : 1;
+    const int64_t sharing = tile.count.is_constant() ? tile.count.value() : likely_count;
+    const int requests = std::min<int>(
+        ceil_div(per_turn, sharing * per_line(step.next.type.element)), 2 * Accumulators::unroll);
+    return {b_.offset(step.next, turns_before * pace), pace, requests};
+  }
+
+  /// Asks for the lines that the output will touch, so that they arrive while the tile multiplies.
+  void prefetch_output(const Step& step, const Tile& tile) {
+    if (!output_.stage.prefetches()) return;
+    for_rows(tile,
+             [&](const Dim&, const Dims& position) { output_.prefetch(position, step.panel); });
+  }
+
+  void put_sums(const Step& step, const Tile& tile) {
+    for_rows(tile, [&](const Dim& r, const Dims& position) {
+      output_.put({item_, position, tile.start + r, step.panel},
+                  b_.offset(tile.sums, r * sums_.row_stride));
+    });
+  }
+
+  /// `body` gets each row's number within the tile, and its position.
+  void for_rows(const Tile& tile, const std::function<void(const Dim&, const Dims&)>& body) {
+    b_.loop(0, tile.height, microkernel_.mr, [&](const Dim& r) {
+      body(r, gemm_.position(item_, b_.let(tile.first_row + r, rows_.rows)));
+    });
+  }
+
+  KernelBuilder& b_;
+  const Gemm& gemm_;
+  const Panels& panels_;
+  const Microkernel& microkernel_;
+  const RowBlocks& rows_;
+  const KBlocks& k_;
+  const PartialSums& sums_;
+  ALoader& a_loader_;
+  BLoader& b_loader_;
+  OutputTransform& output_;
+  bool has_streams_;
+
+  // The block of rows at hand.
+  Dims item_;
+  Dim first_row_;
+  Dim row_count_;
+  Dim units_left_;
+};
+
+}  // namespace
+
+PartialSums::PartialSums(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
+                         const RowBlocks& rows, const KBlocks& k_blocks)
+    : span_k_blocks(k_blocks.count != 1),
+      panels_at_once(panels.count),
+      row_stride(gemm.points * panels.width) {
+  // The sums of several points already take the room of a group's, as does a whole panel of B.
+  const bool one_at_once = gemm.points > 1 || (!gemm.is_packed() && panels.are_packed_whole());
+  if (span_k_blocks) panels_at_once = min(panels.count, one_at_once ? 1 : panels_per_group);
+  // Even float32 adds up this many blocks to within 1e-5.
+  const bool are_few = gemm.points > 1 || proves_le(k_blocks.count, 512);
+  const DType type = panels.microkernel.type.accumulator;
+  const Dim height = span_k_blocks ? panels_at_once * rows.longest : panels.microkernel.mr;
+  memory = b.scratch(are_few ? type : total_type(Op::Add, type), height * row_stride);
+}
+
+Dim emit_loop_nest(KernelBuilder& b, const Cpu& target, const GemmParts& parts) {
+  return LoopNest(b, target, parts).emit();
+}
+
+}  // namespace trivet::cpu

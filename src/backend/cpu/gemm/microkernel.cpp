@@ -1,0 +1,80 @@
+#include "backend/cpu/gemm/microkernel.h"
+
+#include <algorithm>
+
+#include "backend/cpu/gemm/microkernels/f32.h"
+#include "backend/gemm.h"
+#include "support/memory.h"
+
+namespace trivet::cpu {
+namespace {
+
+/// Beside the accumulators live a row of B, the temporaries and, without FMA, one product.
+/// AVX2: 6x2 + 2 + 1 = 15 of 16 registers. AVX-512 and NEON: 6x4 + 4 + 1 = 29 of 32.
+int rows_that_fit(const Cpu& target, const MicrokernelType& type, int vectors) {
+  const int product = is_float(type.accumulator) && !target.vectors.has_fma ? 1 : 0;
+  const int spare = target.vectors.registers - vectors - type.temporaries - product;
+  // Each row needs an address, and x86 has general registers for no more than eight.
+  return std::min(spare / vectors, 8);
+}
+
+bool suits(const MicrokernelType& type, const Cpu& target, const Node& gemm) {
+  // No step may straddle two of a convolution's taps, or the end of a row.
+  const Dim& channels = gemm.definition->body->extents.back();
+  return gemm.operands[0].dtype() == type.a && compute_type(gemm.operands[1].dtype()) == type.b &&
+         channels % type.kr == 0 && std::ranges::all_of(type.features, [&](std::string_view name) {
+           return target.has(name);
+         });
+}
+
+}  // namespace
+
+std::vector<const MicrokernelType*>& microkernel_types() {
+  static std::vector<const MicrokernelType*> types{
+      &f32_microkernel,
+  };
+  return types;
+}
+
+Microkernel::Microkernel(const Cpu& target, const MicrokernelType& type, int vectors)
+    : type(type),
+      lanes(target.lanes(type.accumulator)),
+      vectors(vectors),
+      mr(rows_that_fit(target, type, vectors)) {}
+
+const MicrokernelType* find_microkernel(const Cpu& target, const Node& node) {
+  if (!is_gemm(node)) return nullptr;
+  for (const MicrokernelType* type : microkernel_types()) {
+    if (suits(*type, target, node)) return type;
+  }
+  return nullptr;
+}
+
+Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type,
+                             std::optional<int64_t> n) {
+  // A core does two multiply-adds and two loads per cycle, and a multiply-add takes four cycles.
+  const auto cycles_per_row = [&](int vectors) {
+    const Microkernel it(target, type, vectors);
+    const int step = std::max({it.mr * vectors, it.mr + vectors, 8});
+    return static_cast<double>(ceil_div(*n, it.nr()) * step) / (2 * it.mr);
+  };
+  int best = target.vectors.registers / 8;
+  for (int vectors = best + 1; n && vectors >= 1; --vectors) {
+    // Other shapes load more per multiply-add, or more weights, so they have to save a clear tenth.
+    if (cycles_per_row(vectors) < 0.9 * cycles_per_row(best)) best = vectors;
+  }
+  return {target, type, best};
+}
+
+Microkernel choose_microkernel(const Cpu& target, const Node& gemm) {
+  const MicrokernelType* type = find_microkernel(target, gemm);
+  invariant(type != nullptr, "this GEMM has no microkernel");
+  const Gemm shape{Value(&gemm)};
+  const std::optional<int64_t> width =
+      shape.is_packed() ? shape.panel_width() : shape.sparse_width();
+  if (width) return {target, *type, static_cast<int>(*width / target.lanes(type->accumulator))};
+  return best_microkernel(target, *type,
+                          shape.n.is_constant() ? std::optional(shape.n.value()) : std::nullopt);
+}
+
+}  // namespace trivet::cpu

@@ -1,0 +1,69 @@
+// A microkernel multiplies MR rows of A by NR columns of B, and keeps the MR by NR results in
+// vector registers, its accumulators, while it walks along K in steps of KR. This description is
+// all that the packer and the GEMM's loops know of number types and instructions.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph/graph.h"
+#include "ir/loop/builder.h"
+#include "target/cpu.h"
+
+namespace trivet::cpu {
+
+/// The operands of one step of K.
+struct KStep {
+  /// Each row of A has its next KR elements at `k` from here.
+  std::span<const loop::Value> rows;
+  Dim k;
+  /// B, as a vector for each vector of accumulators in a row. Each column has its KR elements side
+  /// by side, so such a vector has `lanes` times KR.
+  std::span<const loop::Value> columns;
+  /// Variables of `lanes` lanes, row by row.
+  std::span<const loop::Value> accumulators;
+  int lanes;
+};
+
+/// The microkernels of all sizes for one way to multiply. microkernels/ has a file for each.
+struct MicrokernelType {
+  DType a;
+  DType b;  ///< Weights that are stored as 16-bit floats are upcast to this on their way.
+  DType accumulator;
+  int kr = 1;                              ///< A power of two, up to 16.
+  std::vector<std::string_view> features;  ///< What it needs of the target.
+  int temporaries = 1;  ///< The vector registers that `step` needs beside `columns`.
+  /// Adds the step's products to the accumulators.
+  void (*step)(loop::Builder& b, const KStep& step);
+};
+
+/// The best first. A GEMM gets the first that suits it and the target.
+std::vector<const MicrokernelType*>& microkernel_types();
+
+struct Microkernel {
+  /// The tallest that is `vectors` wide.
+  Microkernel(const Cpu& target, const MicrokernelType& type, int vectors);
+
+  /// Also the width of a panel of packed weights.
+  int64_t nr() const { return int64_t{vectors} * lanes; }
+  /// See `ALoader::interleaved`.
+  bool takes_interleaved_rows() const { return type.kr == 1; }
+
+  const MicrokernelType& type;
+  int lanes;    ///< The accumulators in a vector.
+  int vectors;  ///< In a row of accumulators.
+  int mr;
+};
+
+/// Null unless `node` is a GEMM that some type of microkernel can compute on this target.
+const MicrokernelType* find_microkernel(const Cpu& target, const Node& node);
+
+/// The fastest for a result that has this many columns, where that is known.
+Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type,
+                             std::optional<int64_t> n);
+
+/// For a GEMM that has one. If its weights are packed, it is the one that they were packed for.
+Microkernel choose_microkernel(const Cpu& target, const Node& gemm);
+
+}  // namespace trivet::cpu

@@ -1,0 +1,19 @@
+// The CPU's kernel templates that multiply matrices. Like those in kernels/, each returns the
+// number of its tasks.
+#pragma once
+
+#include "backend/kernel_builder.h"
+#include "target/cpu.h"
+
+namespace trivet::cpu {
+
+/// A matmul or a convolution that has a microkernel, and the window after it, if there is one.
+Dim emit_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors);
+
+/// What `emit_gemm` does for one row of a matmul that is marked `sparse`.
+Dim emit_sparse_gemv(KernelBuilder& b, const Cpu& target, Value anchor);
+
+/// Two matmuls, with reductions along the rows between them.
+Dim emit_attention(KernelBuilder& b, const Cpu& target);
+
+}  // namespace trivet::cpu

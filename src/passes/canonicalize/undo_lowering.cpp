@@ -1,0 +1,72 @@
+#include "passes/canonicalize/undo_lowering.h"
+
+#include "ir/graph/rewrite.h"
+#include "ir/primitives/builder.h"
+
+namespace trivet {
+namespace {
+
+/// `count` elements of `axis`, which lie `step` apart from `start` on.
+Value pick(Value x, int64_t axis, const Dim& start, const Dim& step, const Dim& count) {
+  Dims starts(x.rank(), 0);
+  Dims steps(x.rank(), 1);
+  Dims shape = x.shape();
+  starts[axis] = start;
+  steps[axis] = step;
+  shape[axis] = count;
+  return ops::slice(x, starts, steps, shape);
+}
+
+Value unpack(Value packed, const attr::Packing& packing) {
+  if (!packing.columns) return packed;
+  const int64_t kr = packing.kr.value_or(1);
+  const Dim& groups = packed.dim(0);
+  const Dim& panels = packed.dim(1);
+  const Dim steps = product(part(packed.shape(), 2, -1));
+  const Dim width = packed.dim(-1) / kr;
+  const Value rows =
+      ops::transpose(ops::reshape(packed, {groups, panels, steps, width, kr}), {2, 4, 0, 1, 3});
+  const Value padded = ops::reshape(rows, {steps * kr, groups, panels * width});
+  return ops::reshape(pick(padded, 2, 0, 1, Dim(*packing.columns) / groups),
+                      join(part(packed.shape(), 2, -2), {packed.dim(-2) * kr, *packing.columns}));
+}
+
+/// They follow the transformed ones.
+Value plain_weights(Value weights, const Window& window) {
+  const Dim taps = product(window.size);
+  return ops::reshape(pick(weights, 0, weights.dim(0) - taps, 1, taps),
+                      join(window.size, part(weights.shape(), 1)));
+}
+
+/// The weights of the narrow groups lie on the diagonal of each joined one.
+Value split_groups(Value weights, int64_t groups, int64_t joined) {
+  const Dims window = part(weights.shape(), 0, -2);
+  const Dim in = weights.dim(-2) / joined;
+  const Dim out = weights.dim(-1) / groups / joined;
+  const Value blocks =
+      ops::transpose(ops::reshape(weights, {product(window), joined, in, groups, joined, out}),
+                     {0, 2, 3, 1, 4, 5});
+  const Value pairs = ops::reshape(blocks, {product(window), in, groups, joined * joined, out});
+  return ops::reshape(pick(pairs, 3, 0, joined + 1, joined), join(window, {in, weights.dim(-1)}));
+}
+
+Value undo(Graph& out, const Node& node, Values operands) {
+  if (!is_lowered(node)) return {};
+  if (node.is(prim::concat))
+    return out.add(prim::concat, operands, attr::Concat{node.as<attr::Concat>().axis});
+  operands[0] = ops::upcast(operands[0]);
+  if (operands.size() == 1) return out.copy(node, operands);
+  operands[1] = unpack(operands[1], packing_of(node));
+  if (node.is(prim::matmul)) return out.add(prim::matmul, operands, attr::Matmul{});
+  const auto& conv = node.as<attr::Conv>();
+  if (conv.winograd) operands[1] = plain_weights(operands[1], conv.window);
+  if (conv.joined) operands[1] = split_groups(operands[1], conv.groups, *conv.joined);
+  return out.add(prim::conv, operands,
+                 attr::Conv{conv.window, conv.groups * conv.joined.value_or(1)});
+}
+
+}  // namespace
+
+Graph undo_lowering(const Graph& graph) { return rewrite(graph, undo); }
+
+}  // namespace trivet
