@@ -44,7 +44,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-vision bench-models \
-  bench-frameworks bench-service wheel lint format docs lock help gpu-bundle configure environment build-packages lint-packages \
+  bench-frameworks bench-service wheel lint format docs stubs lock help gpu-bundle configure environment build-packages lint-packages \
   sanitize fuzz-readers sanitizer-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
@@ -78,7 +78,7 @@ test-release: build  ## Check the packages, other processors under qemu, and a R
 	@scripts/install_packages.sh $(RELEASE_PACKAGES)
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/release
 
-wheel: environment  ## Write an sdist and a self-contained wheel to dist/; see docs/installing.md
+wheel: environment  ## Write an sdist and a self-contained wheel to dist/; see docs/guide/installing.md
 	$(PYTHON) scripts/build_wheel.py
 
 fuzz: build  ## Check many random graphs against the interpreter; set TRIVET_FUZZ_FIRST and _COUNT
@@ -123,16 +123,17 @@ bench-service: build  ## Measure shared cores, memory over time, and compiling a
 bench-models: build  ## Measure models of many kinds against ONNX Runtime; MODELS="vit detr" picks some
 	$(WITH_TRIVET) $(PYTHON) benchmarks/models.py $(MODELS)
 
-gpu-bundle: configure  ## Gather what tests and times Trivet on a machine with a GPU; see docs/cuda.md
+gpu-bundle: configure  ## Gather what tests and times Trivet on a machine with a GPU; see docs/internals/cuda.md
 	cmake --build $(BUILD) -j $(JOBS) --target trivet_cli test_kernels
 	$(PYTHON) scripts/gpu_bundle.py $(BUILD) --python $(or $(GPU_PYTHON),$(PYTHON))
 
-lint: configure lint-packages  ## Check layout, types, includes and likely faults
+lint: configure lint-packages  ## Check layout, types, includes, imports and likely faults
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy --cache-dir $(CACHE)/mypy
 	$(PYTHON) scripts/check_includes.py
+	$(PYTHON) scripts/check_imports.py
 	$(PYTHON) scripts/tidy.py $(BUILD) --cache $(CACHE)/tidy --jobs $(JOBS)
 
 format: environment lint-packages  ## Lay out all C++ and Python
@@ -140,8 +141,11 @@ format: environment lint-packages  ## Lay out all C++ and Python
 	$(VENV)/bin/ruff check --select I --fix
 	$(VENV)/bin/ruff format
 
-docs: build  ## Write docs/operators.md from the importer's table
-	$(WITH_TRIVET) $(PYTHON) scripts/operators_page.py
+docs: build  ## Write the generated pages of docs/reference
+	$(WITH_TRIVET) $(PYTHON) scripts/reference.py
+
+stubs: build  ## Write the type stubs of the binding, in python/trivet/_core
+	$(WITH_TRIVET) $(PYTHON) -m nanobind.stubgen -q -r -P -m trivet._core -O python/trivet
 
 lock: $(UV)  ## Pin what pyproject.toml asks for in requirements.lock
 	$(UV) pip compile pyproject.toml --all-extras --group dev --python-version 3.11 \

@@ -15,12 +15,14 @@ import transformers
 
 import trivet
 from markdown_table import print_heading, print_row
+from rounds import BudgetedRounds
 from sections import milliseconds, parse_arguments, print_section
 from trivet import tvm
 from trivet._compare.answers import disagreement
+from trivet._compare.exporter import export_and_check
 from trivet._compare.exports import cache_folder
-from trivet._compare.networks import ImageClassifier, TextEncoder, export_and_check
-from trivet._compare.timing import Rounds, median_ratio
+from trivet._compare.networks import ImageClassifier, TextEncoder
+from trivet._compare.timing import median_ratio
 from trivet.tvm import relay
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +44,7 @@ def gluon_export(name: str) -> Path:
     return folder / f"{name}-symbol.json"
 
 
-def print_times(name: str, calls: Calls, rounds: Rounds) -> None:
+def print_times(name: str, calls: Calls, rounds: BudgetedRounds) -> None:
     """A row for each call, against the first. They share one pool of threads, so one process."""
     for call in calls.values():
         call()
@@ -70,7 +72,7 @@ def through_dynamo(network: Any, freeze: bool | None) -> Any:
     return torch.compile(network, backend="trivet", options={"freeze": freeze})
 
 
-def routes(rounds: Rounds) -> list[str]:
+def routes(rounds: BudgetedRounds) -> list[str]:
     faults = []
     print_heading("network", "route", "ms", "time, against ONNX")
     for name, network, arrays, gluon_name, gluon_arrays in twins():
@@ -101,21 +103,21 @@ def routes(rounds: Rounds) -> list[str]:
     return faults
 
 
-def against_mxnet(rounds: Rounds) -> list[str]:
+def against_mxnet(rounds: BudgetedRounds) -> list[str]:
     """`trivet-compare` runs in MXNet's environment, since MXNet needs an old NumPy."""
     flags = f"""--shape data0=batch,seq --shape data1=batch,seq --shape data2=batch --fill data2=seq
         --seq {LENGTH} --target cpu:core-avx2 --vs mxnet,mxnet-tuned --rounds {rounds.count}"""
     command = "import sys; from trivet._compare.command import main; sys.exit(main())"
     symbol = gluon_export("bert_12_768_12")
     print("```", flush=True)
-    race = subprocess.run(
+    finished = subprocess.run(
         [MXNET_PYTHON, "-c", command, symbol.name, *flags.split()], cwd=symbol.parent
     )
     print("```")
-    return ["an engine failed"] if race.returncode else []
+    return ["an engine failed"] if finished.returncode else []
 
 
-def executor(rounds: Rounds) -> list[str]:
+def executor(rounds: BudgetedRounds) -> list[str]:
     mod, params = relay.testing.mlp.get_workload(batch_size=1)
     data = tvm.nd.array(np.random.default_rng(0).random((1, 1, 28, 28), dtype=np.float32))
     module = relay.build(mod, "llvm", params=params)["default"](tvm.cpu())

@@ -28,14 +28,14 @@ import torch
 
 import trivet
 from markdown_table import print_heading, print_row
+from rounds import BudgetedRounds
 from trivet._compare import networks
 from trivet._compare.answers import disagreement, tolerance_for
 from trivet._compare.classic import Classic
-from trivet._compare.timing import Rounds
 
 Engine = Callable[[], Any]
-PEERS = ("eager", "eager, graph", "compiled", "compiled, graph")
-ROUNDS = Rounds(count=7, turn=0.04)
+BASELINES = ("eager", "eager, graph", "compiled", "compiled, graph")
+ROUNDS = BudgetedRounds(count=7, turn=0.04)
 
 
 @dataclass(frozen=True)
@@ -77,17 +77,17 @@ def export(network: Any, inputs: list[Any], case: Case, folder: Path) -> dict[st
     return {"source": folder / "model.onnx"}
 
 
-def as_peer(network: Any, inputs: list[Any], precision: str) -> tuple[Any, list[Any]]:
+def as_baseline(network: Any, inputs: list[Any], precision: str) -> tuple[Any, list[Any]]:
     """A copy of the network on the GPU, and its arguments."""
     dtype = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[precision]
-    peer = copy.deepcopy(network).to("cuda", dtype)
+    baseline = copy.deepcopy(network).to("cuda", dtype)
     if isinstance(network, networks.TextEncoder):
-        return peer, [inputs[0].cuda(), None]
+        return baseline, [inputs[0].cuda(), None]
     images = inputs[0].to("cuda", dtype)
     if precision == "fp32" or images.ndim != 4:
-        return peer, [images]
+        return baseline, [images]
     layout = {"memory_format": torch.channels_last}
-    return peer.to(**layout), [images.contiguous(**layout)]
+    return baseline.to(**layout), [images.contiguous(**layout)]
 
 
 def as_graph(engine: Engine) -> Engine:
@@ -126,11 +126,11 @@ class Contest:
         with ThreadPoolExecutor() as pool:
             options: dict[str, Any] = {"target": "cuda", "precision": case.precision}
             compiling = pool.submit(trivet.compile, **source, **options)
-            peer, arguments = as_peer(network, inputs, case.precision)
-            self.enter_peer("eager", lambda: peer(*arguments))
+            baseline, arguments = as_baseline(network, inputs, case.precision)
+            self.enter_baseline("eager", lambda: baseline(*arguments))
             if case.with_compiled:
-                compiled = torch.compile(peer, dynamic=False)
-                self.enter_peer("compiled", lambda: compiled(*arguments))
+                compiled = torch.compile(baseline, dynamic=False)
+                self.enter_baseline("compiled", lambda: compiled(*arguments))
         with self.noting_failure("Trivet"):
             model, on_gpu = compiling.result(), [x.cuda() for x in inputs]
             self.enter("Trivet", lambda: model(*on_gpu))
@@ -159,7 +159,7 @@ class Contest:
             return usual
         return max(usual, 2 * self.result.errors.get("eager", 0))
 
-    def enter_peer(self, name: str, engine: Engine) -> None:
+    def enter_baseline(self, name: str, engine: Engine) -> None:
         with self.noting_failure(name):
             self.enter(name, engine)
             self.enter(f"{name}, graph", as_graph(engine))
@@ -210,7 +210,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-compiled", action="store_true", help="leave torch.compile out")
 
 
-class Race:
+class Benchmark:
     """Prepares its cases in the background."""
 
     def __init__(self, options: argparse.Namespace) -> None:
@@ -258,14 +258,19 @@ def print_table(results: dict[Case, Result]) -> None:
         f"\nMilliseconds a call on an {torch.cuda.get_device_name()}; PyTorch {torch.__version__}\n"
     )
     print_heading(
-        "model", "precision", "Trivet", *PEERS, "speed-up over the fastest", "error: Trivet, eager"
+        "model",
+        "precision",
+        "Trivet",
+        *BASELINES,
+        "speed-up over the fastest",
+        "error: Trivet, eager",
     )
     for case, result in results.items():
-        ours, *theirs = (result.seconds.get(name, math.nan) for name in ("Trivet", *PEERS))
+        ours, *theirs = (result.seconds.get(name, math.nan) for name in ("Trivet", *BASELINES))
         fastest = min((time for time in theirs if not math.isnan(time)), default=math.nan)
-        cells = (f"{time * 1e3:.3f}" for time in (ours, *theirs))
+        times = (f"{time * 1e3:.3f}" for time in (ours, *theirs))
         errors = (f"{result.errors.get(name, math.nan):.1e}" for name in ("Trivet", "eager"))
-        print_row(case.model, case.precision, *cells, f"{fastest / ours:.2f}x", ", ".join(errors))
+        print_row(case.model, case.precision, *times, f"{fastest / ours:.2f}x", ", ".join(errors))
     for case, result in results.items():
         for name, fault in result.faults.items():
             print(f"{case.model} in {case.precision}: {name}: {fault}")
@@ -274,4 +279,4 @@ def print_table(results: dict[Case, Result]) -> None:
 if __name__ == "__main__":
     command_line = argparse.ArgumentParser(description=__doc__)
     add_arguments(command_line)
-    sys.exit(0 if Race(command_line.parse_args()).run() else 1)
+    sys.exit(0 if Benchmark(command_line.parse_args()).run() else 1)

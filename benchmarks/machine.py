@@ -1,4 +1,4 @@
-"""The machine's limits, measured in the rounds of a race, since they drift as its speeds do."""
+"""The machine's limits, measured in a benchmark's rounds, since they drift as its speeds do."""
 
 import json
 import statistics

@@ -1,4 +1,4 @@
-"""Races published models of many kinds against ONNX Runtime, and prints a Markdown table."""
+"""Times published models of many kinds beside ONNX Runtime, and prints a Markdown table."""
 
 import argparse
 import sys
@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import trivet
+from baselines import TrivetVm
 from markdown_table import print_heading, print_row
 from published import MODELS
-from trivet._compare.engines import Setup
-from trivet._compare.race import Race, Result, Rules
+from trivet._compare.benchmark import Benchmark, Result, Rules
+from trivet._compare.engines import OnnxRuntime, Setup
 from trivet._compare.sweep import Sizes, Sweep
 from trivet._compare.timing import Rounds
 from trivet._compare.worker import WorkerError, in_fresh_process
@@ -39,15 +40,15 @@ def compile_once(setup: Setup) -> tuple[float, str]:
 def finishers(results: Sequence[Result]) -> Sequence[Result]:
     for result in results:
         if result.failure:
-            raise WorkerError(f"{result.engine}: {result.failure}")
+            raise WorkerError(f"{result.engine.title}: {result.failure}")
     return results
 
 
 def report_model(name: str) -> None:
     model = MODELS[name]
     seconds, executor = in_fresh_process(compile_once, model.setup())
-    with Race(model.setup(), Rules(["onnxruntime"], ROUNDS, model.criterion)) as race:
-        ours, theirs = finishers(race.run(model.inputs(model.sizes[0])))
+    with Benchmark(model.setup(), Rules([OnnxRuntime], ROUNDS, model.criterion)) as benchmark:
+        ours, theirs = finishers(benchmark.run(model.inputs(model.sizes[0])))
     print_row(
         name,
         ", ".join(f"{size} {value}" for size, value in model.sizes[0].items()),
@@ -60,9 +61,9 @@ def report_model(name: str) -> None:
 
 
 def report_executors() -> None:
-    sweep = Sweep([Sizes(batch=1, seq=1)], Rules(["trivet-vm"], ROUNDS), trivet.get_num_threads())
-    (cell,) = sweep.cells("hf:microsoft/resnet-50")
-    graph, vm = finishers(cell.results)
+    sweep = Sweep([Sizes(batch=1, seq=1)], Rules([TrivetVm], ROUNDS), trivet.get_num_threads())
+    (config,) = sweep.configurations("hf:microsoft/resnet-50")
+    graph, vm = finishers(config.results)
     print(
         f"\nResNet-50 takes {graph.latency * 1e3:.1f} ms on the graph executor and "
         f"{vm.latency * 1e3:.1f} ms on the VM: {vm.speedup - 1:+.1%} in the median round."

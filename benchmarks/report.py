@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,10 @@ import numpy as np
 
 import trivet
 from machine import Limit, Limits
-from trivet._compare.engines import ENGINES, Inputs, Setup, Trivet
+from rounds import BudgetedRounds
+from trivet._compare.benchmark import Rules
+from trivet._compare.engines import Engine, Inputs, OnnxRuntime, OpenVino, PyTorch, Setup, Trivet
 from trivet._compare.exports import model_file
-from trivet._compare.race import Rules
 from trivet._compare.sweep import Sizes, Sweep
 from trivet._compare.tables import table
 from trivet._compare.timing import Rounds, median_ratio
@@ -31,14 +33,14 @@ START_ROUNDS = Rounds(9)
 
 def report_speed(setup: Setup, cost: dict[str, int]) -> None:
     limits = Limits(setup.threads)
-    rules = Rules(["onnxruntime", "openvino", "torch"], Rounds(), beside=limits.measure)
-    (cell,) = Sweep([SIZES], rules, setup.threads).cells(setup.model)
-    print(table(cell))
-    if any(result.failure for result in cell.results):
+    rules = Rules([OnnxRuntime, OpenVino, PyTorch], BudgetedRounds(beside=limits.measure))
+    (config,) = Sweep([SIZES], rules, setup.threads).configurations(setup.model)
+    print(table(config))
+    if any(result.failure for result in config.results):
         sys.exit("an engine has failed")
 
     def print_share(work: int, unit: str, limit: Limit, what: str) -> None:
-        ours = cell.results[0]
+        ours = config.results[0]
         rate, share = work / ours.latency, limits.share(limit, work, ours.times)
         print(f"  {rate / 1e9:.1f} {unit}: {share:.0%} of {what}, {limits.median(limit) / 1e9:.1f}")
 
@@ -47,27 +49,29 @@ def report_speed(setup: Setup, cost: dict[str, int]) -> None:
     print_share(cost["weight_bytes"], "GB/s of weights", "bytes", "the memory's rate")
 
 
-def first_answer(engine: str, setup: Setup, inputs: Inputs) -> float:
+def first_answer(engine: type[Engine], setup: Setup, inputs: Inputs) -> float:
     """Seconds from a file to its first answer, in a process that has only imported the engine."""
-    importlib.import_module(engine)
+    importlib.import_module(engine.name)
     start = time.perf_counter()
-    loaded = ENGINES[engine](setup)
+    loaded = engine(setup)
     loaded.run(inputs)
     return time.perf_counter() - start
 
 
-def report_start(what: str, ours: Setup, peer: str, theirs: Setup, inputs: Inputs) -> None:
-    setups = {"trivet": ours, peer: theirs}
-    times: dict[str, list[float]] = {engine: [] for engine in setups}
+def report_start(
+    what: str, ours: Setup, baseline: type[Engine], theirs: Setup, inputs: Inputs
+) -> None:
+    setups: dict[type[Engine], Setup] = {Trivet: ours, baseline: theirs}
+    times: dict[type[Engine], list[float]] = {engine: [] for engine in setups}
 
-    def start(engine: str) -> None:
+    def start(engine: type[Engine]) -> None:
         times[engine].append(in_fresh_process(first_answer, engine, setups[engine], inputs))
 
-    START_ROUNDS.play(list(setups), start)
+    START_ROUNDS.play([partial(start, engine) for engine in setups])
     print(
-        f"  {what} and first answer: {statistics.median(times['trivet']):.3f} s, "
-        f"{median_ratio(times['trivet'], times[peer]):.2f}x "
-        f"{peer}'s {statistics.median(times[peer]):.3f} s"
+        f"  {what} and first answer: {statistics.median(times[Trivet]):.3f} s, "
+        f"{median_ratio(times[Trivet], times[baseline]):.2f}x "
+        f"{baseline.title}'s {statistics.median(times[baseline]):.3f} s"
     )
 
 
@@ -104,8 +108,8 @@ def report_model(name: str, folder: Path) -> None:
     dims = SIZES.for_model(model)
     inputs, cost = model.sample_inputs(dims), model._cost(dims)
     report_speed(source, cost)
-    report_start("compile", source, "openvino", source, inputs)
-    report_start("load", artifact, "onnxruntime", source, inputs)
+    report_start("compile", source, OpenVino, source, inputs)
+    report_start("load", artifact, OnnxRuntime, source, inputs)
     report_memory(artifact, inputs, cost)
 
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import trivet
+from baselines import WITH_DEFAULTS
 from machine import Limits
 from markdown_table import print_heading, print_row
+from rounds import FEWEST_ROUNDS, BudgetedRounds
 from trivet._compare.command import count
-from trivet._compare.engines import DEFAULT_RIVALS, ENGINES
-from trivet._compare.sweep import Cell
+from trivet._compare.engines import Engine, Trivet
+from trivet._compare.sweep import Configuration
 from trivet._compare.tables import summary
-from trivet._compare.timing import FEWEST_ROUNDS, Rounds
 from trivet._compare.worker import WorkerError
 
 
@@ -24,48 +25,52 @@ def milliseconds(times: Sequence[float]) -> str:
     return f"{value:.1f}" if value >= 10 else f"{value:#.3g}"
 
 
-def print_race(
-    cells: Iterable[Cell], peers: Sequence[str], limits: Limits | None = None
-) -> Iterator[Cell]:
-    """Prints a row for each cell as it passes, and then a summary."""
-    defaults = [peer for peer in peers if peer in DEFAULT_RIVALS]
-    fields = {"speed": peers}
-    if 0 < len(defaults) < len(peers):
+def print_table(
+    configs: Iterable[Configuration],
+    baselines: Sequence[type[Engine]],
+    limits: Limits | None = None,
+) -> Iterator[Configuration]:
+    """Prints a row for each configuration as it passes, and then a summary."""
+    defaults = [baseline for baseline in baselines if baseline in WITH_DEFAULTS]
+    fields = {"speed": baselines}
+    if 0 < len(defaults) < len(baselines):
         fields["speed against defaults"] = defaults
-    latencies = (f"{ENGINES[engine].title}, ms" for engine in ("trivet", *peers))
+    latencies = [f"{Trivet.title}, ms", *(f"{engine.title}, ms" for engine in baselines)]
     shares = ["of the FMA peak", "of the tile's rate"] if limits else []
     print_heading("model", "sizes", *latencies, *fields, "rounds", "GFLOP/s", *shares)
     seen = []
-    for cell in cells:
-        times = (milliseconds(result.times) for result in cell.results)
-        print_row(cell.model, cell.sizes, *times, *_figures(cell, fields.values(), limits))
-        seen.append(cell)
-        yield cell
-    print(f"\n{summary(seen, peers)}")
+    for config in configs:
+        times = (milliseconds(result.times) for result in config.results)
+        print_row(config.model, config.sizes, *times, *_figures(config, fields.values(), limits))
+        seen.append(config)
+        yield config
+    print(f"\n{summary(seen, baselines)}")
     if len(fields) > 1 and (line := summary(seen, defaults)):
-        print(f"With the peers' defaults alone: {line}")
-    if limits and any(cell.speedup() for cell in seen):
+        print(f"With the baselines' defaults alone: {line}")
+    if limits and any(config.speedup() for config in seen):
         peak, tile = limits.median("flops") / 1e9, limits.median("tile_flops") / 1e9
         print(f"The FMA peak was {peak:.0f} GFLOP/s, and the bare tile's rate {tile:.0f}.")
 
 
-def _figures(cell: Cell, fields: Iterable[Sequence[str]], limits: Limits | None) -> Iterator[str]:
-    ours, speedups = cell.results[0], [cell.speedup(peers) for peers in fields]
+def _figures(
+    config: Configuration, fields: Iterable[Sequence[type[Engine]]], limits: Limits | None
+) -> Iterator[str]:
+    ours, speedups = (config.results[0], [config.speedup(baselines) for baselines in fields])
     if not any(speedups):
         return
     yield from (f"**{speedup:.2f}x**" if speedup else "" for speedup in speedups)
     yield str(len(ours.times))
-    yield f"{cell.flops / ours.latency / 1e9:.0f}"
+    yield f"{config.flops / ours.latency / 1e9:.0f}"
     if limits:
-        yield f"{limits.share('flops', cell.flops, ours.times):.0%}"
-        yield f"{limits.share('tile_flops', cell.flops, ours.times):.0%}"
+        yield f"{limits.share('flops', config.flops, ours.times):.0%}"
+        yield f"{limits.share('tile_flops', config.flops, ours.times):.0%}"
 
 
-def failures(cells: Iterable[Cell]) -> list[str]:
+def failures(configs: Iterable[Configuration]) -> list[str]:
     return [
-        f"{cell.model}, {cell.sizes}, {ENGINES[result.engine].title}: {result.failure}"
-        for cell in cells
-        for result in cell.results
+        f"{config.model}, {config.sizes}, {result.engine.title}: {result.failure}"
+        for config in configs
+        for result in config.results
         if result.failure
     ]
 
@@ -84,17 +89,22 @@ def print_section(title: str, report: Callable[[], list[str]]) -> bool:
 
 def parse_arguments(
     parser: argparse.ArgumentParser, sections: Collection[str]
-) -> tuple[argparse.Namespace, Rounds]:
+) -> tuple[argparse.Namespace, BudgetedRounds]:
     """Adds the choice of sections, rounds and a CSV file to what `parser` has."""
     add = parser.add_argument
     add("sections", metavar="SECTION", nargs="*", help=f"some of {', '.join(sections)}")
-    add("--rounds", type=count, default=Rounds.count, help="per cell (default: %(default)s)")
-    budget = f"after which a cell stops, if it has had {FEWEST_ROUNDS} rounds"
+    add(
+        "--rounds",
+        type=count,
+        default=BudgetedRounds.count,
+        help="per configuration (default: %(default)s)",
+    )
+    budget = f"after which a configuration stops, if it has had {FEWEST_ROUNDS} rounds"
     add("--seconds", type=count, default=10, help=f"{budget} (default: %(default)s)")
     turn = "an engine's time in each round (default: %(default)s)"
-    add("--turn", type=count, default=round(Rounds.turn * 1e3), metavar="MS", help=turn)
+    add("--turn", type=count, default=round(BudgetedRounds.turn * 1e3), metavar="MS", help=turn)
     add("--csv", type=Path, default=os.devnull, metavar="FILE")
     args = parser.parse_intermixed_args()
     if unknown := set(args.sections) - set(sections):
         parser.error(f"choose from {', '.join(sections)}, not {', '.join(sorted(unknown))}")
-    return args, Rounds(args.rounds, args.seconds, args.turn / 1e3)
+    return args, BudgetedRounds(args.rounds, args.turn / 1e3, args.seconds)

@@ -12,17 +12,19 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 import trivet
+from baselines import AT_THEIR_BEST
 from machine import Limits
 from markdown_table import print_heading, print_row
-from sections import failures, milliseconds, parse_arguments, print_race, print_section
+from rounds import BudgetedRounds
+from sections import failures, milliseconds, parse_arguments, print_section, print_table
 from trivet._compare.answers import disagreement
+from trivet._compare.benchmark import Rules
 from trivet._compare.command import count, plot_path
-from trivet._compare.engines import ONNX_RIVALS, Inputs, Outputs
+from trivet._compare.engines import Engine, Inputs, OpenVino, Outputs, StaticOpenVino
 from trivet._compare.exports import model_file
-from trivet._compare.race import Rules
-from trivet._compare.sweep import Cell, Sizes, Sweep
+from trivet._compare.sweep import Configuration, Sizes, Sweep
 from trivet._compare.tables import csv_writer
-from trivet._compare.timing import Rounds, median_ratio
+from trivet._compare.timing import median_ratio
 
 MODELS = {
     "bert": "hf:google-bert/bert-base-uncased",
@@ -36,9 +38,10 @@ ALL = ",".join(MODELS)
 # One of each shape: RoBERTa has BERT's layers, and DistilBERT has half of them.
 SOME = "bert,albert,electra"
 PREFACE = """\
-Float32; threads: {threads}. Speed is the fastest peer's time over Trivet's, in the median round.
+Float32; threads: {threads}.
+Speed is the best baseline's time over Trivet's, in the median round.
 
-- Trivet runs one compilation with symbolic sizes. "OpenVINO, static" is compiled for each cell.
+- Trivet runs one compilation with symbolic sizes. "OpenVINO, static" is compiled for each size.
 - "ONNX Runtime, tuned" runs without its SkipLayerNormFusion.
 - The speed against defaults leaves those two settings out.
 - The machine's limits are measured in every round, each as the best of nine bursts.
@@ -51,55 +54,62 @@ class Plan:
 
     models: Sequence[str]
     grid: Sequence[Sizes]
-    rounds: Rounds
+    rounds: BudgetedRounds
     threads: int
     csv: Path
     plot: Path | None
 
 
-# Trivet against its peers.
+# Trivet against its baselines.
 
 
-def race(plan: Plan, peers: Sequence[str] = ONNX_RIVALS, target: str = "cpu") -> Iterator[Cell]:
+def measure(
+    plan: Plan, baselines: Sequence[type[Engine]] = AT_THEIR_BEST, target: str = "cpu"
+) -> Iterator[Configuration]:
     # The limits are those of the widest registers, which another target may not use.
     limits = Limits(plan.threads) if target == "cpu" else None
-    rules = Rules(peers, plan.rounds, beside=limits.measure if limits else None)
+    rules = Rules(
+        baselines, dataclasses.replace(plan.rounds, beside=limits.measure if limits else None)
+    )
     sweep = Sweep(plan.grid, rules, plan.threads, {"target": target})
-    cells = (cell for model in plan.models for cell in sweep.cells(model))
-    return print_race(cells, peers, limits)
+    configs = (config for model in plan.models for config in sweep.configurations(model))
+    return print_table(configs, baselines, limits)
 
 
 def report_grid(plan: Plan) -> list[str]:
-    cells = []
+    configs = []
     with csv_writer(plan.csv) as write:
-        for cell in race(plan):
-            write(cell)
-            cells.append(cell)
+        for config in measure(plan):
+            write(config)
+            configs.append(config)
     if plan.plot:
         from trivet._compare.plot import draw
 
-        draw(cells, f"Float32; threads: {plan.threads}.", plan.plot)
-    return failures(cells)
+        draw(configs, f"Float32; threads: {plan.threads}.", plan.plot)
+    return failures(configs)
 
 
 def report_one_thread(plan: Plan) -> list[str]:
-    return failures(race(dataclasses.replace(plan, threads=1)))
+    return failures(measure(dataclasses.replace(plan, threads=1)))
 
 
 def report_odd_lengths(plan: Plan) -> list[str]:
-    return failures(race(plan))
+    return failures(measure(plan))
 
 
 def report_avx2(plan: Plan) -> list[str]:
     # ONNX Runtime has no switch that holds it to AVX2.
-    return failures(race(plan, ["openvino", "openvino-static"], "cpu:avx2"))
+    return failures(measure(plan, [OpenVino, StaticOpenVino], "cpu:avx2"))
 
 
 # Trivet against itself. Its models share one pool, so they can take turns in this process.
 
 
-def duel(
-    rounds: Rounds, row: Sequence[object], run: Callable[[], Outputs], base: Callable[[], Outputs]
+def compare_runs(
+    rounds: BudgetedRounds,
+    row: Sequence[object],
+    run: Callable[[], Outputs],
+    base: Callable[[], Outputs],
 ) -> list[str]:
     """Prints a row that says how much longer `run` takes than `base`, if their answers agree."""
     if fault := disagreement(run(), base()):
@@ -126,7 +136,7 @@ def report_symbolic(plan: Plan) -> list[str]:
                 trivet.compile(model_file(name), dims=dims),
             )
             runs = (partial(outputs, model, inputs) for model in (symbolic, exact))
-            faults += duel(plan.rounds, (name, sizes), *runs)
+            faults += compare_runs(plan.rounds, (name, sizes), *runs)
     return faults
 
 
@@ -143,7 +153,7 @@ def report_layouts(plan: Plan) -> list[str]:
         inputs = nt.sample_inputs(sizes.for_model(nt))
         transposed = {key: array.T.copy() for key, array in inputs.items()}
         runs = partial(time_major_outputs, tn, transposed), partial(outputs, nt, inputs)
-        faults += duel(plan.rounds, (name, sizes), *runs)
+        faults += compare_runs(plan.rounds, (name, sizes), *runs)
     return faults
 
 
@@ -181,11 +191,11 @@ class Section(NamedTuple):
     title: str
     report: Callable[[Plan], list[str]]  # Prints a table, and returns what has failed.
     models: str
-    cells: str
+    grid: str
 
 
 SECTIONS = {
-    "grid": Section("Against the fastest peer", report_grid, ALL, GRID),
+    "grid": Section("Against the fastest baseline", report_grid, ALL, GRID),
     "thread": Section("On one thread", report_one_thread, SOME, "1x32,1x128"),
     "odd": Section("At odd lengths", report_odd_lengths, SOME, "1x47,3x101"),
     "avx2": Section("Held to AVX2", report_avx2, SOME, "1x32,1x128"),
@@ -200,8 +210,8 @@ def model_names(text: str) -> list[str]:
     return [MODELS.get(name, name) for name in text.split(",")]
 
 
-def cell_sizes(text: str) -> list[Sizes]:
-    pairs = (cell.split("x") for cell in text.split(","))
+def grid_sizes(text: str) -> list[Sizes]:
+    pairs = (pair.split("x") for pair in text.split(","))
     return [Sizes(count(batch), count(seq)) for batch, seq in pairs]
 
 
@@ -209,7 +219,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--models", type=model_names, help=f"some of {ALL}, or as for trivet-compare")
-    add("--cells", type=cell_sizes, help="such as 1x32,4x128")
+    add("--cells", dest="grid", type=grid_sizes, help="such as 1x32,4x128")
     add("--plot", type=plot_path, metavar="FILE", help="of the grid, as the CSV file is")
     args, rounds = parse_arguments(parser, SECTIONS)
     threads, sound = trivet.get_num_threads(), True
@@ -217,7 +227,7 @@ def main() -> int:
     for name in args.sections or SECTIONS:
         section = SECTIONS[name]
         models = args.models or model_names(section.models)
-        grid = args.cells or cell_sizes(section.cells)
+        grid = args.grid or grid_sizes(section.grid)
         plan = Plan(models, grid, rounds, threads, args.csv, args.plot)
         sound &= print_section(section.title, partial(section.report, plan))
     return 0 if sound else 1

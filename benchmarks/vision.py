@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import trivet
+from baselines import WITH_DEFAULTS, StaticTrivet
 from machine import Limits
 from markdown_table import print_heading, print_row
-from sections import failures, parse_arguments, print_race, print_section
-from trivet._compare.engines import DEFAULT_RIVALS
-from trivet._compare.exports import exported
-from trivet._compare.race import Result, Rules
-from trivet._compare.sweep import Cell, Sizes, Sweep
+from other_exports import exported
+from rounds import BudgetedRounds
+from sections import failures, parse_arguments, print_section, print_table
+from trivet._compare.benchmark import Result, Rules
+from trivet._compare.engines import Engine, OpenVino, Trivet
+from trivet._compare.sweep import Configuration, Sizes, Sweep
 from trivet._compare.tables import CSV_COLUMNS, csv_rows
-from trivet._compare.timing import Rounds
 from trivet._compare.worker import in_fresh_process
 
 
@@ -57,10 +58,11 @@ RESIZABLE = ("resnet18", "resnet50", "squeezenet1_1", "inception_v3", "densenet1
 # The text models come after these.
 ZOO = trivet.zoo.names()[: trivet.zoo.names().index("bert-base")]
 PREFACE = """\
-Float32; threads: {threads}. Speed is the faster peer's time over Trivet's, in the median round.
+Float32; threads: {threads}.
+Speed is the faster baseline's time over Trivet's, in the median round.
 
 - All engines read one ONNX file of fixed sizes, with seeded random weights.
-- "Trivet, static" is compiled for the cell, from a file that Trivet runs with symbolic sizes.
+- "Trivet, static" is compiled for exact sizes, from a file that Trivet runs with symbolic ones.
 - The machine's limits are measured in every round, each as the best of nine bursts."""
 
 
@@ -69,7 +71,7 @@ class Plan:
     """What one section measures, and how."""
 
     names: Sequence[str]
-    rounds: Rounds
+    rounds: BudgetedRounds
     threads: int
 
 
@@ -79,37 +81,43 @@ def onnx_file(name: str, batch: int | None) -> Path:
     return exported(NETWORKS[name].model, batch, dynamo=False)
 
 
-def race(
+def measure(
     plan: Plan,
     batch: int = 1,
-    peers: Sequence[str] = DEFAULT_RIVALS,
+    baselines: Sequence[type[Engine]] = WITH_DEFAULTS,
     target: str = "cpu",
     limits: Limits | None = None,
-) -> Iterator[Cell]:
-    rules = Rules(peers, plan.rounds, beside=limits.measure if limits else None)
+) -> Iterator[Configuration]:
+    rules = Rules(
+        baselines, dataclasses.replace(plan.rounds, beside=limits.measure if limits else None)
+    )
     sweep = Sweep([Sizes(batch, 1)], rules, plan.threads, {"target": target}, onnx_file)
-    return print_race((cell for name in plan.names for cell in sweep.cells(name)), peers, limits)
+    return print_table(
+        (config for name in plan.names for config in sweep.configurations(name)),
+        baselines,
+        limits,
+    )
 
 
-def race_beside_limits(plan: Plan) -> Iterator[Cell]:
-    return race(plan, limits=Limits(plan.threads))
+def measure_beside_limits(plan: Plan) -> Iterator[Configuration]:
+    return measure(plan, limits=Limits(plan.threads))
 
 
-def race_on_one_thread(plan: Plan) -> Iterator[Cell]:
-    return race(dataclasses.replace(plan, threads=1))
+def measure_on_one_thread(plan: Plan) -> Iterator[Configuration]:
+    return measure(dataclasses.replace(plan, threads=1))
 
 
-def race_symbolic(plan: Plan) -> Iterator[Cell]:
-    rules = Rules(["trivet-static"], plan.rounds)
+def measure_symbolic(plan: Plan) -> Iterator[Configuration]:
+    rules = Rules([StaticTrivet], plan.rounds)
 
-    def cells() -> Iterator[Cell]:
+    def configurations() -> Iterator[Configuration]:
         for name in plan.names:
             side = NETWORKS[name].side
             sizes = Sizes(1, 1, {"height": side, "width": side} if side else {})
             sweep = Sweep([sizes], rules, plan.threads, file=lambda name, _: onnx_file(name, None))
-            yield from sweep.cells(name)
+            yield from sweep.configurations(name)
 
-    return print_race(cells(), rules.peers)
+    return print_table(configurations(), rules.baselines)
 
 
 def compile_seconds(source: str) -> float:
@@ -118,45 +126,47 @@ def compile_seconds(source: str) -> float:
     return time.perf_counter() - start
 
 
-def time_compiles(plan: Plan) -> Iterator[Cell]:
+def time_compiles(plan: Plan) -> Iterator[Configuration]:
     print_heading("model", "first compile in a process, s")
     for name in plan.names:
         seconds = in_fresh_process(compile_seconds, f"zoo:{name}")
         print_row(f"zoo:{name}", f"{seconds:.1f}")
-        yield Cell(f"zoo:{name}", 1, None, [Result("trivet", [seconds])])
+        yield Configuration(f"zoo:{name}", 1, None, [Result(Trivet, [seconds])])
 
 
 class Section(NamedTuple):
     title: str
-    cells: Callable[[Plan], Iterable[Cell]]  # It prints them as a table.
+    measure: Callable[[Plan], Iterable[Configuration]]  # It prints them as a table.
     usual: Iterable[str]
     possible: Iterable[str] = NETWORKS
 
 
 SECTIONS = {
-    "batch1": Section("At batch 1", race, MAIN),
-    "batch8": Section("At batch 8", partial(race, batch=8), MAIN),
-    "thread": Section("On one thread", race_on_one_thread, MAIN),
+    "batch1": Section("At batch 1", measure, MAIN),
+    "batch8": Section("At batch 8", partial(measure, batch=8), MAIN),
+    "thread": Section("On one thread", measure_on_one_thread, MAIN),
     # ONNX Runtime has no switch that holds it to AVX2.
-    "avx2": Section("Held to AVX2", partial(race, peers=["openvino"], target="cpu:avx2"), MAIN),
-    "others": Section("Other networks", race, OTHERS),
+    "avx2": Section(
+        "Held to AVX2", partial(measure, baselines=[OpenVino], target="cpu:avx2"), MAIN
+    ),
+    "others": Section("Other networks", measure, OTHERS),
     # Measuring them takes seconds a round, so it is done for few networks.
-    "limits": Section("Beside the machine's limits", race_beside_limits, ["resnet50"]),
-    "symbolic": Section("Symbolic batch, height and width", race_symbolic, RESIZABLE),
+    "limits": Section("Beside the machine's limits", measure_beside_limits, ["resnet50"]),
+    "symbolic": Section("Symbolic batch, height and width", measure_symbolic, RESIZABLE),
     "compile": Section("Compile time", time_compiles, ZOO, ZOO),
 }
 
 
 def report(section: str, plan: Plan, path: Path) -> list[str]:
-    """Each cell is added to the CSV file at once, so that several runs can fill one."""
+    """Each configuration is added to the CSV file at once, so that several runs can fill one."""
     faults = []
     with path.open("a", newline="", buffering=1, encoding="utf-8") as file:
         rows = csv.writer(file, lineterminator="\n")
         if file.tell() == 0:
             rows.writerow(["section", *CSV_COLUMNS])
-        for cell in SECTIONS[section].cells(plan):
-            rows.writerows([section, *row] for row in csv_rows(cell))
-            faults += failures([cell])
+        for config in SECTIONS[section].measure(plan):
+            rows.writerows([section, *row] for row in csv_rows(config))
+            faults += failures([config])
     return faults
 
 

@@ -16,6 +16,7 @@ SOURCES = {
     "python/trivet": "python/trivet",
     "benchmarks/gpu.py": "python/gpu.py",
     "benchmarks/markdown_table.py": "python/markdown_table.py",
+    "benchmarks/rounds.py": "python/rounds.py",
     "tests/cuda": "tests/cuda",
     "tests/python/helpers/small_models.py": "python/small_models.py",
     "tests/python/helpers/onnx_cases.py": "python/onnx_cases.py",

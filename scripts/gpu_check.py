@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs Trivet's tests on this machine's GPU, and then races PyTorch there.
+"""Runs Trivet's tests on this machine's GPU, and then times it beside PyTorch there.
 
 This is the `check` of the folder that `make gpu-bundle` writes. It needs NVIDIA's driver, NVRTC,
 and a Python with PyTorch, torchvision, transformers, onnx and pytest.
@@ -98,11 +98,11 @@ def main() -> bool:
     gpu.add_arguments(parser)
     options = parser.parse_args()
 
-    race = gpu.Race(options) if "race" in options.parts else None
+    benchmark = gpu.Benchmark(options) if "race" in options.parts else None
     jobs = list_jobs(options)
     with ThreadPoolExecutor(len(jobs) or 1) as pool:
         passed = list(pool.map(lambda job: run(job, options), jobs))
-    return (race is None or race.run()) and all(passed)
+    return (benchmark is None or benchmark.run()) and all(passed)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import transformers
 
 from published.inputs import Inputs
 from trivet._compare.answers import Criterion
-from trivet._compare.networks import export_and_check
+from trivet._compare.exporter import export_and_check
 
 BATCH = {0: "batch"}
 TOKENS = {0: "batch", 1: "seq"}

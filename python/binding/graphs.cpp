@@ -70,13 +70,17 @@ void bind_sizes(nb::module_& module) {
 
 void bind_values(nb::module_& module) {
   nb::class_<HeldValue>(module, "HeldValue")
-      .def_ro("graph", &HeldValue::graph)
+      .def_prop_ro("graph",
+                   [](const HeldValue& x) { return nb::typed<nb::object, Graph>(x.graph); })
       .def_prop_ro("dtype", [](const HeldValue& x) { return dtype_name(x.value.dtype()); })
       .def_prop_ro("shape", [](const HeldValue& x) { return x.value.shape(); })
-      .def("elements", [](const HeldValue& x) {
-        invariant(x.value->is(prim::constant), "only a constant has elements");
-        return Arrays().to_array(x.value->constant.load(), Access::ReadOnly);
-      });
+      .def(
+          "elements",
+          [](const HeldValue& x) {
+            invariant(x.value->is(prim::constant), "only a constant has elements");
+            return Arrays().to_array(x.value->constant.load(), Access::ReadOnly);
+          },
+          nb::sig("def elements(self) -> numpy.typing.NDArray[typing.Any]"));
 }
 
 }  // namespace

@@ -40,10 +40,12 @@ void set_error(const nb::object& exception) {
   PyErr_SetObject(exception.type().ptr(), exception.ptr());
 }
 
-nb::tuple to_tuple(const std::vector<std::string>& names) {
+using Names = nb::typed<nb::tuple, nb::str, nb::ellipsis>;
+
+Names to_tuple(const std::vector<std::string>& names) {
   nb::list list;
   for (const std::string& name : names) list.append(to_str(name));
-  return nb::tuple(list);
+  return Names(nb::tuple(list));
 }
 
 /// What this lets through goes to nanobind, which makes std::bad_alloc a MemoryError.
@@ -176,7 +178,7 @@ nb::dict constants(const Model& model) {
   return named;
 }
 
-nb::tuple weight_names(const Model& model) {
+Names weight_names(const Model& model) {
   return to_tuple(read_artifact(model.bytes()).variant.program.frozen_inputs);
 }
 

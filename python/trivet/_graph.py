@@ -18,7 +18,7 @@ class Params(Mapping[str, NDArray[Any]]):
 
     def __init__(self, graph: _core.Graph) -> None:
         self._graph = graph
-        self._weights = graph.weights()
+        self._weights: dict[str, Value] = graph.weights()
         self._replaced: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
@@ -67,9 +67,9 @@ class Graph:
     >>> graph.output("y", trivet.ops.softmax(x @ graph.param("w", weights) + 1))
 
     Attributes:
-        outputs: a plain dict, in the order in which the model returns them.
-        params: the weights. One whose value has shaped the graph, such as a reshape's sizes, is
-            not among them.
+        outputs: A plain dict, in the order in which the model returns them.
+        params: The weights, as read-only arrays. Assigning to a name replaces that weight.
+            One whose value has shaped the graph, such as a reshape's sizes, is not among them.
     """
 
     def __init__(self) -> None:
@@ -82,11 +82,11 @@ class Graph:
 
     @property
     def inputs(self) -> dict[str, Value]:
-        """In the order in which the model takes them."""
+        """The inputs by name, in the order in which the model takes them."""
         return self._core.inputs()
 
     def input(self, name: str, shape: Sequence[Size | str], dtype: DTypeLike = "float32") -> Value:
-        """Adds an input. A string in `shape` names a size, which each run may choose anew."""
+        """Adds an input. A string in `shape` names a dimension, which each run may choose."""
         self._check_new(name)
         sizes = [_core.Size(size) if isinstance(size, str) else size for size in shape]
         if isinstance(shape, str) or not all(map(_is_plain_size, sizes)):

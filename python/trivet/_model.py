@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 from trivet import _core
 from trivet._arrays import numpy_dtype
 from trivet._errors import InputError
+from trivet._options import Executor, StrPath
 from trivet._profile import Profile
-
-Executor = Literal["auto", "graph", "vm"]
-StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or an output. A size that is known only when the model runs goes by its name."""
+    """An input or an output. A symbolic dimension goes by its name."""
 
     name: str
     dtype: np.dtype[Any]
@@ -29,7 +27,9 @@ class TensorInfo:
 
 @dataclass(frozen=True)
 class BenchmarkResult:
-    """Seconds per run, with one of `results` per repeat, and the process's peak resident bytes.
+    """Times are in seconds per run, and `results` has one for each repeat.
+
+    `peak_memory` is the most bytes that the process has held.
 
     On a GPU the times are the GPU's own, with the inputs there already, and `peak_device_memory`
     is the most that the model held there.
@@ -46,6 +46,8 @@ class BenchmarkResult:
 
 class Model(_core.Model):
     """What `compile` and `load` return. It is immutable, and threads may run it at once.
+
+    Call it with its inputs by position or by name, for a tuple of its outputs, or the only one.
 
     Inputs are NumPy arrays or anything that speaks DLPack. Outputs are new NumPy arrays, or PyTorch
     tensors if any input was one. They stay on the model's GPU if any input lies there.
@@ -103,7 +105,10 @@ class Model(_core.Model):
         return self._like(self, checked_seed(seed))
 
     def sample_inputs(self, dims: Mapping[str, int] | None = None) -> dict[str, NDArray[Any]]:
-        """Seeded inputs that the model accepts. Every named size needs a value in `dims`."""
+        """Seeded inputs that the model accepts. Every symbolic dimension needs a value in `dims`.
+
+        Indices stay inside their tables, masks are ones, and a `valid_length` is full.
+        """
         return self._sample_inputs(dims)
 
     def benchmark(
@@ -167,7 +172,7 @@ def load(
     device: str | None = None,
     seed: int | None = None,
 ) -> Model:
-    """Opens an artifact; never compiles. It holds machine code: load only those that you trust."""
+    """Opens an artifact, without compiling. It holds machine code, so load only what you trust."""
     return Model(_core.load(os.fsdecode(path), executor, device), executor, device, seed)
 
 

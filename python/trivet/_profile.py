@@ -15,11 +15,11 @@ class MachineLimits:
 
     threads: int
     gflops: float
-    """Per second: float32 multiply-adds, in the widest registers."""
+    """The peak of float32 multiply-adds in the widest registers, in GFLOP/s."""
     tile_gflops: float
-    """The same for a register tile that loads its operands from L1."""
+    """The same for a microkernel that loads its operands from L1."""
     gbps: float
-    """Gigabytes per second, read from memory."""
+    """The bandwidth of reads from memory, in GB/s."""
 
 
 @dataclass(frozen=True)
@@ -28,32 +28,34 @@ class ProfileRow:
 
     kernel: str
     sources: tuple[str, ...]
-    """Such as `node "fc2" (Gemm)`."""
+    """The source nodes whose work it does, such as `node "fc2" (Gemm)`."""
     calls: int
     flops: int
+    """A multiply-add counts as two, and any other operation as one. Winograd's method counts the
+    multiplications that it really does, but a layer that skips zeros counts what it skips."""
     bytes: int
-    """Of the values read and written, each counted once per call."""
+    """The size of the values read and written. Each counts once per call."""
     time: float
-    """In seconds."""
+    """The seconds that it takes in one run."""
     share: float
-    """Of the time in all kernels, from 0 to 1."""
+    """Its part of the time in all kernels, from 0 to 1."""
     gflops: float
     gbps: float
     memory_bound: bool
     """Whether, at the machine's limits, its bytes would outlast its arithmetic."""
     limit_share: float
-    """Of the limit that binds. Data in a cache can take it past 1."""
+    """The part that it reaches of the limit that binds. Data in a cache can take it past 1."""
 
 
 class Profile:
     """Where a model's time goes. It prints as a table.
 
     Attributes:
-        kernels: the sums of their launches, heaviest first.
-        launches: those that ran, in the program's order. One inside a loop sums its calls.
-        runs: how many were timed. A launch's time is its median over them.
-        time: the seconds of the median run, with all that lies between its kernels.
-        limits: the machine's, measured just after the runs.
+        kernels: A `ProfileRow` for each kernel, which sums its launches, the heaviest first.
+        launches: A row for each launch that ran, in order. One inside a loop sums its calls.
+        runs: How many runs were timed. A launch's time is its median over them.
+        time: The seconds of the median run, with all that lies between its kernels.
+        limits: The `MachineLimits`, measured just after the runs.
     """
 
     def __init__(self, found: _core.Profile) -> None:

@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trivet._compile import Precision
 from trivet._devices import is_usable
 from trivet._errors import InputError
-from trivet._model import Executor
+from trivet._options import CodeOptions
 from trivet._sources import Source
 from trivet._specialise import Declared, Specialiser
 
@@ -60,7 +59,8 @@ class InferenceSession:
 
     Without a `target`, it runs on the first of `providers` that can be used. Of their options only
     CUDA's `device_id` has an effect, and of `sess_options` none: the threads are the process's (see
-    `set_num_threads`). The keywords after them are those of `compile`.
+    `set_num_threads`). It also takes `opt_level`, `precision`, `fast_math`, `executor` and `seed`,
+    as `compile` does.
     """
 
     def __init__(
@@ -71,11 +71,8 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         target: str | None = None,
-        opt_level: int = 3,
-        precision: Precision | None = None,
-        fast_math: bool = False,
-        executor: Executor = "auto",
         seed: int | None = None,
+        **options: Any,
     ) -> None:
         offered = _with_options(providers or (), provider_options or ())
         gpu = str(offered.get(CUDA, {}).get("device_id", 0))
@@ -86,16 +83,8 @@ class InferenceSession:
             )
         on_gpu = target.startswith("cuda")
         self._providers = {CUDA: {"device_id": gpu}, CPU: {}} if on_gpu else {CPU: {}}
-        self._model = Specialiser(
-            path_or_bytes,
-            target=target,
-            device=f"cuda:{gpu}" if on_gpu else None,
-            opt_level=opt_level,
-            precision=precision,
-            fast_math=fast_math,
-            executor=executor,
-            seed=seed,
-        )
+        code = CodeOptions(target=target, **options)
+        self._model = Specialiser(path_or_bytes, code, f"cuda:{gpu}" if on_gpu else None, seed)
 
     def run(
         self,
@@ -103,7 +92,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: Any = None,
     ) -> list[Any]:
-        """The outputs that are named, or else all of them."""
+        """Returns the outputs that are named, or else all of them."""
         known = [output.name for output in self._model.outputs]
         for name in output_names or ():
             if name not in known:
@@ -119,7 +108,7 @@ class InferenceSession:
         return [_describe(value) for value in self._model.weights]
 
     def get_outputs(self) -> list[NodeArg]:
-        """As the file declares them. What it leaves out comes from the compiled model, if any."""
+        """The outputs as the file declares them. The compiled model fills in what it leaves out."""
         described = [_describe(value) for value in self._model.outputs]
         compiled = self._model.general_model
         for i, found in enumerate(compiled.outputs if compiled else ()):

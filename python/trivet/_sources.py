@@ -13,7 +13,7 @@ from trivet import _core
 from trivet._arrays import dtype_name, own_copy
 from trivet._errors import InputError, ModelError
 from trivet._graph import Graph
-from trivet._model import StrPath
+from trivet._options import Arrays, CompileOptions, StrPath
 
 
 class ModelProto(Protocol):
@@ -32,7 +32,6 @@ class PyTorchModel(Protocol):
 
 
 Source = StrPath | bytes | bytearray | memoryview | ModelProto | PyTorchModel | Graph
-Arrays = Mapping[str, Any] | StrPath
 Options = dict[str, Any]
 CoreSource = str | bytes | _core.Graph
 
@@ -57,9 +56,9 @@ class ImportedGraph(Graph):
         return self._source is not None and ports == self._ports
 
 
-def resolve(source: Source, keywords: Mapping[str, Any]) -> tuple[CoreSource, Options]:
-    """The source, and all the keywords of `compile`, as the binding takes them."""
-    options = plain_options(keywords)
+def resolve(source: Source, given: CompileOptions) -> tuple[CoreSource, Options]:
+    """The source and the options, as the binding takes them."""
+    options = plain_options(given)
     if (model := _pytorch_model(source)) is not None:
         source = _pytorch().read(model, options)
     elif options["example_inputs"] is not None:
@@ -146,8 +145,8 @@ def _merged(first: Any, second: Any) -> Any:
     return first if second is None else second
 
 
-def plain_options(keywords: Mapping[str, Any]) -> Options:
-    options = dict(keywords)
+def plain_options(given: CompileOptions) -> Options:
+    options = dict(vars(given))
     if isinstance(options["dtypes"], Mapping):
         options["dtypes"] = {name: dtype_name(x, "dtypes") for name, x in options["dtypes"].items()}
     if isinstance(options["model_options"], Mapping):

@@ -19,6 +19,7 @@ from trivet._arrays import to_dense
 from trivet._compile import compile
 from trivet._errors import InputError, ModelError
 from trivet._model import Model, checked_seed
+from trivet._options import CodeOptions
 from trivet._sources import Source, path_or_content
 
 MAX_CACHED_MODELS = 16
@@ -43,9 +44,12 @@ class _Form(NamedTuple):
 
 
 class Specialiser:
-    """Threads may run it at once. `options` are those of `compile` that do not concern inputs."""
+    """Threads may run it at once."""
 
-    def __init__(self, source: Source, seed: int | None = None, **options: Any) -> None:
+    def __init__(
+        self, source: Source, code: CodeOptions, device: str | None, seed: int | None
+    ) -> None:
+        options = {**vars(code), "device": device}
         self._source = _StableSource(path_or_content(source))
         *values, self.metadata, data_files = _core.describe_onnx(self._source.get())
         self._source.watch(data_files)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trivet import _core
-from trivet._compile import with_defaults
 from trivet._model import Model
-from trivet._sources import Arrays, Source, plain_options, read_if_path, resolve
+from trivet._options import Arrays, CompileOptions
+from trivet._sources import Source, plain_options, read_if_path, resolve
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,13 @@ def verify(
     """Compiles and runs a model, and compares its outputs with `expected` or the interpreter's.
 
     Args:
-        source: what `compile` takes, an artifact, or a `Model`. Of the last two, all checksums are
+        source: What `compile` takes, an artifact, or a `Model`. Of the last two, all checksums are
             checked, and one that is wrong is a `ModelError`. They cannot be interpreted.
-        inputs: a dict or an `.npz` file. Seeded ones by default, for which `dims` gives the sizes.
-        expected: a dict or an `.npz` file with outputs, or with values inside an ONNX model.
-        rtol, atol: a float may be off by `atol + rtol * abs(expected)`. They are 1e-3 and 1e-4 by
+        inputs: A dict or an `.npz` file. Seeded ones by default, for which `dims` gives the sizes.
+        expected: A dict or an `.npz` file with outputs, or with values inside an ONNX model.
+        rtol, atol: A float may be off by `atol + rtol * abs(expected)`. They are 1e-3 and 1e-4 by
             default, or both 2e-2 for a 16-bit float. Integers must be equal.
-        options: the keywords of `compile`.
+        options: The keywords of `compile`.
     """
     if isinstance(source, Model):
         options.setdefault("executor", source._executor)
@@ -57,10 +57,11 @@ def verify(
         "rtol": rtol,
         "atol": atol,
     }
-    keywords = with_defaults(options)
+    given = CompileOptions(**options)
     if isinstance(source, Model):
-        values, node, report = _core.verify(source, plain_options(keywords), check)
+        values, node, report = _core.verify(source, plain_options(given), check)
     else:
-        values, node, report = _core.verify(*resolve(source, keywords), check)
+        resolved, keywords = resolve(source, given)
+        values, node, report = _core.verify(resolved, keywords, check)
     errors = {name: error for name, error, _ in values}
     return Verification(errors, [name for name, _, agrees in values if not agrees], node, report)

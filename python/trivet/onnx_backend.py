@@ -1,7 +1,6 @@
 """Trivet as an ONNX back end: the interface of `onnx.backend.base.Backend`, as a module.
 
-Keywords are `target`, `opt_level`, `precision`, `fast_math` and `executor`, as `trivet.compile`
-takes them.
+Its functions take the keywords that `trivet.InferenceSession` takes.
 """
 
 import re
@@ -15,6 +14,7 @@ from onnx.backend.base import BackendRep, namedtupledict
 from trivet import _core
 from trivet._devices import is_usable
 from trivet._errors import DeviceError, InputError, ModelError
+from trivet._options import CodeOptions, option_names
 from trivet._sources import Source
 from trivet._specialise import Specialiser
 
@@ -51,17 +51,18 @@ def prepare(
     *,
     rtol: float | None = None,  # ONNX's test runner passes these two along.
     atol: float | None = None,
+    seed: int | None = None,
     **options: Any,
 ) -> PreparedModel:
     """Compiles the model, unless that must wait for the value or the shape of an input."""
     if device not in _CPU and not _is_gpu(device):
         raise DeviceError(f'the device is "{device}", and only "CPU" and "CUDA" are supported')
-    known = ("target", "opt_level", "precision", "fast_math", "executor", "seed")
+    known = [*option_names(CodeOptions), "seed"]
     if unknown := options.keys() - known:
         raise InputError(f"the options are {', '.join(known)}, not {sorted(unknown)}")
-    if _is_gpu(device):
-        options = {"target": "cuda", "device": device.lower()} | options
-    return PreparedModel(Specialiser(model, **options))
+    gpu = device.lower() if _is_gpu(device) else None
+    code = CodeOptions(**{"target": "cuda" if gpu else "cpu", **options})
+    return PreparedModel(Specialiser(model, code, gpu, seed))
 
 
 def is_compatible(model: Source, device: str = "CPU", **options: Any) -> bool:

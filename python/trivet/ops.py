@@ -36,7 +36,7 @@ relu, sigmoid = map(_unary, ("relu", "sigmoid"))
 
 @_operator
 def gelu(x: _Value, approximate: bool = False) -> _Value:
-    """By erf, or else by tanh."""
+    """It uses erf, or tanh if `approximate` is true."""
     return _ops.gelu_tanh(x) if approximate else _ops.gelu(x)
 
 
@@ -67,7 +67,7 @@ def equal(a: _Operand, b: _Operand) -> _Value:
 
 @_operator
 def where(condition: _Value, a: _Operand, b: _Operand) -> _Value:
-    """`a` where `condition` holds, and else `b`. Two numbers give float32."""
+    """Gives `a` where `condition` holds, and else `b`. Two numbers give float32."""
     if not isinstance(a, _Value) and not isinstance(b, _Value):
         a = _like(condition.astype("float32"), a)
     return _ops.apply("select", [condition, *_alike(a, b)])
@@ -111,7 +111,7 @@ def pad(x: _Value, widths: _Sequence[tuple[_Size, _Size]], value: float = 0) -> 
 
 @_operator
 def take(table: _Value, indices: _Value | _Sequence[int], axis: int = 0) -> _Value:
-    """As NumPy's. With the default axis, it looks up embeddings."""
+    """It works as NumPy's does. With the default axis, it looks up embeddings."""
     if not isinstance(indices, _Value):
         indices = table._held.graph.constant(list(indices))
     return _ops.take(table, indices, axis)
@@ -119,7 +119,7 @@ def take(table: _Value, indices: _Value | _Sequence[int], axis: int = 0) -> _Val
 
 @_operator
 def positions(x: _Value, axis: int = -1) -> _Value:
-    """The int64 vector 0, 1, 2 and so on, as long as that axis of `x`."""
+    """Gives the int64 vector 0, 1, 2 and so on, as long as that axis of `x`."""
     return _ops.range(x._held.graph, 0, x.shape[axis], 1)
 
 
@@ -196,7 +196,7 @@ def batch_norm(
 def layer_norm(
     x: _Value, weight: _Operand, bias: _Operand | None = None, eps: float = 1e-5
 ) -> _Value:
-    """Over as many last axes as `weight` has."""
+    """Normalises over as many last axes as `weight` has."""
     scale = _like(x, weight)
     return _ops.layer_norm(x, scale, _optional(x, bias), -max(scale.ndim, 1), eps)
 
@@ -209,9 +209,9 @@ def attention(
     mask: _Value | None = None,
     scale: float | None = None,
 ) -> _Value:
-    """Over [batch, heads, length, width]. A bool mask is true where a query sees a key.
+    """The operands are [batch, heads, length, width].
 
-    Any other mask is added to the scores.
+    A bool mask is true where a query sees a key. Any other mask is added to the scores.
     """
     if mask is not None and mask._held.dtype == "bool":
         return _ops.attention(query, key, value, None, mask, scale)

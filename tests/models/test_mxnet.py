@@ -157,8 +157,8 @@ def test_a_checkpoint_with_a_label(tmp_path):
         (2, "bert_NT-symbol.json --dtype data0=int32 --dtype data1=int32 --dtype data2=int32"),
     ],
 )
-def test_mxnet_as_a_peer(version, flags):
+def test_mxnet_as_a_baseline(version, flags):
     flags += " --shape data0=batch,seq --shape data1=batch,seq --shape data2=batch --fill data2=seq"
     flags += " --seq 5,8 --rounds 1"
     text = run_beside_mxnet(version, COMPARE, *flags.split(), folder=FIXTURES)
-    assert "in 2 of 2 cells" in text
+    assert "in 2 of 2 configurations" in text

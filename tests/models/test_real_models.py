@@ -9,9 +9,9 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 import trivet
+from other_exports import exported
 from trivet._compare.answers import disagreement
 from trivet._compare.engines import OnnxRuntime, Setup
-from trivet._compare.exports import exported
 
 BERT = "hf:google-bert/bert-base-uncased"
 VOCABULARY = 30522

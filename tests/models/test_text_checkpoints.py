@@ -38,14 +38,14 @@ def test_checkpoint(name: str, bare: bool) -> None:
     model = trivet.compile(folder, model_options={"head": "none"} if bare else None)
     saved = transformers.AutoConfig.from_pretrained(folder).architectures[0]
     kind = getattr(transformers, "AutoModel" if bare else saved)
-    peer, loading = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    oracle, loading = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
     # `transformers` makes up a pooler that the folder lacks.
     has_pooler = not any("pooler" in key for key in loading["missing_keys"])
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     for texts in ([PREMISES, HYPOTHESES], [PREMISES[1:2]]):
         inputs = tokenizer(*texts, padding=True, return_tensors="pt")
         with torch.no_grad():
-            expected = peer(**inputs)
+            expected = oracle(**inputs)
         outputs = model.run(dict(inputs))
         names = ["last_hidden_state", "pooler_output"][: 1 + has_pooler] if bare else ["logits"]
         assert list(outputs) == names
@@ -60,12 +60,12 @@ def test_checkpoint(name: str, bare: bool) -> None:
 @pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"])
 def test_sentence_embeddings(name: str) -> None:
     folder = snapshot_download(name, allow_patterns=[*FILES, "*.json"], ignore_patterns="onnx/*")
-    peer = SentenceTransformer(folder, device="cpu")
+    oracle = SentenceTransformer(folder, device="cpu")
     outputs = trivet.compile(folder).run(
-        dict(peer.tokenizer(PREMISES, padding=True, return_tensors="np"))
+        dict(oracle.tokenizer(PREMISES, padding=True, return_tensors="np"))
     )
     assert list(outputs) == ["last_hidden_state", "sentence_embedding"]
-    np.testing.assert_allclose(outputs["sentence_embedding"], peer.encode(PREMISES), atol=1e-5)
+    np.testing.assert_allclose(outputs["sentence_embedding"], oracle.encode(PREMISES), atol=1e-5)
 
 
 BASE = {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072}
@@ -106,8 +106,8 @@ def test_zoo_has_the_parameters_of_transformers(name: str) -> None:
     model_type, settings = ZOO[name]
     with torch.device("meta"):
         config = transformers.AutoConfig.for_model(model_type, **settings)
-        peer = transformers.AutoModel.from_config(config)
-    shapes = {key: tuple(x.shape) for key, x in peer.named_parameters()}
+        oracle = transformers.AutoModel.from_config(config)
+    shapes = {key: tuple(x.shape) for key, x in oracle.named_parameters()}
     model = trivet.compile(f"zoo:{name}", keep_inputs=list(shapes))
     assert {x.name: x.shape for x in model.inputs if "." in x.name} == shapes
     # Any further parameter would be stored, and the smallest of them has 128 floats.

@@ -7,7 +7,8 @@ import torch
 from torch_cases import classifier, error_of, trace
 
 import trivet
-from trivet._compare.networks import export_network, load_network
+from other_exports import exported
+from trivet._compare.networks import load_network
 
 # One of each family that torchvision has for classification.
 CLASSIFIERS = """
@@ -70,8 +71,8 @@ def heavy_kernels(model, inputs):
     ],
 )
 @torch.no_grad()
-def test_each_route_has_the_kernels_of_onnx(name, attention, tmp_path, monkeypatch):
-    export_network(name, tmp_path / "model.onnx", None if attention else 1, True, attention)
+def test_each_route_has_the_kernels_of_onnx(name, attention, monkeypatch):
+    path = exported(name, attention=attention) if attention else exported(name, batch=1)
     module = load_network(name)
     if attention:
         module.model.set_attn_implementation(attention)
@@ -79,7 +80,7 @@ def test_each_route_has_the_kernels_of_onnx(name, attention, tmp_path, monkeypat
     inputs = tuple(x[-1:] for x in inputs)
     names = ("input_ids", "attention_mask") if attention else ("images",)
     shapes = {name: x.shape for name, x in zip(names, inputs, strict=True)}
-    expected = heavy_kernels(trivet.compile(tmp_path / "model.onnx", shapes=shapes), inputs)
+    expected = heavy_kernels(trivet.compile(path, shapes=shapes), inputs)
     models = [
         trivet.compile(module, example_inputs=inputs),
         trivet.compile(trace(module, inputs), shapes=shapes),

@@ -11,7 +11,8 @@ from vision_models import Pair
 import trivet
 from trivet._compare.answers import disagreement
 from trivet._compare.classic import DEFINITIONS
-from trivet._compare.networks import ImageClassifier, export_and_check, load_network
+from trivet._compare.exporter import export_and_check
+from trivet._compare.networks import ImageClassifier, load_network
 
 # Tensors and their elements, as TVM's `relay.testing` has them. VGG-13 and 19 and the DenseNets
 # are the same in torchvision, which is asked instead.

@@ -13,7 +13,7 @@ Criterion = Callable[[Sequence[ArrayLike], Sequence[ArrayLike]], str | None]
 
 
 def tolerance_for(precision: str | None, fast_math: bool) -> float:
-    """What Trivet's options may cost, against a peer in fp32, once many layers have added to it."""
+    """What Trivet's options may cost, against a baseline in fp32, summed over many layers."""
     if precision in ("fp16", "bf16"):
         # Rounding its weights moves ALBERT-base by 1.7e-2 and 8.2e-2, in ONNX Runtime too.
         return 3e-2 if precision == "fp16" else 0.15

@@ -1,10 +1,6 @@
-"""The zoo's vision networks, written again in PyTorch with the same names for their weights.
-
-They are the oracles of the zoo's tests, and the source of the vision benchmark's ONNX files.
-"""
+"""The `classic:` models: the zoo's vision networks in PyTorch, for the baselines to run."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -108,20 +104,6 @@ class Classic(Layers):
             return {0: "batch"}
         rows = 1 if self.channels_last else 2
         return {0: "batch", rows: "height", rows + 1: "width"}
-
-    def params(self) -> dict[str, Any]:
-        """The weights that have been made, as the zoo's network takes them."""
-        return {
-            name: self._stored(name, tensor)
-            for name, tensor in self.named_buffers()
-            if not name.endswith("_ones")
-        }
-
-    def _stored(self, name: str, tensor: Any) -> Any:
-        if not self.channels_last or tensor.dim() < 4:
-            return tensor
-        depthwise = re.fullmatch(r"separable_conv_block_\d+_weight", name)
-        return tensor.permute((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
 
     def logits(self, data: Any) -> Any:
         x = self.taken(data) if data.dim() == 4 else data

@@ -1,4 +1,4 @@
-"""Races Trivet against other engines: same file, inputs and threads, with the answers checked."""
+"""Times Trivet beside other engines: same file, inputs and threads, with the answers checked."""
 
 import argparse
 import importlib.util
@@ -13,10 +13,11 @@ from typing import Any
 
 import trivet
 from trivet._compare.answers import disagreement, tolerance_for
-from trivet._compare.engines import PEERS
-from trivet._compare.exports import is_mxnet, is_named, model_file
-from trivet._compare.race import TIMEOUT, Rules
-from trivet._compare.sweep import Cell, Sizes, Sweep
+from trivet._compare.benchmark import TIMEOUT, Rules
+from trivet._compare.engines import BASELINES, Engine, MxNet, OnnxRuntime, OpenVino, PyTorch
+from trivet._compare.exports import model_file
+from trivet._compare.names import is_mxnet, is_named
+from trivet._compare.sweep import Configuration, Sizes, Sweep
 from trivet._compare.tables import CSV_COLUMNS, by_length, csv_writer, summary, table
 from trivet._compare.timing import Rounds
 
@@ -33,7 +34,9 @@ def main() -> int:
         if args.via == "torch" and not is_named(name):
             parser.error(f"--via torch takes named models, and {name} is a file")
         if model.is_dir():
-            parser.error(f"{model} is a folder, and the peers need an export: name it hf:{model}")
+            parser.error(
+                f"{model} is a folder, and the baselines need an export: name it hf:{model}"
+            )
         for written in (args.csv, args.plot):
             if written and written.exists() and model.exists() and model.samefile(written):
                 parser.error(f"{model} is the model itself: give the output another name")
@@ -62,26 +65,26 @@ def _on_the_hub(model: str) -> str:
 
 
 def _report(args: argparse.Namespace) -> bool:
-    """Returns whether all engines ran in all cells."""
-    cells = []
+    """Returns whether all engines ran in all configurations."""
+    configs = []
     with csv_writer(args.csv) as write:
         print(_conditions(args), end="\n\n", flush=True)
-        for cell in _cells(args):
-            print(table(cell), end="\n\n", flush=True)
-            write(cell)
-            cells.append(cell)
-    if lengths := by_length(cells):
+        for config in _configurations(args):
+            print(table(config), end="\n\n", flush=True)
+            write(config)
+            configs.append(config)
+    if lengths := by_length(configs):
         print(lengths, end="\n\n")
-    if line := summary(cells):
+    if line := summary(configs):
         print(line)
     if args.plot:
         from trivet._compare.plot import draw
 
-        draw(cells, _conditions(args), args.plot)
-    return not any(result.failure for cell in cells for result in cell.results)
+        draw(configs, _conditions(args), args.plot)
+    return not any(result.failure for config in configs for result in config.results)
 
 
-def _cells(args: argparse.Namespace) -> Iterator[Cell]:
+def _configurations(args: argparse.Namespace) -> Iterator[Configuration]:
     grid = [
         Sizes(batch, seq, dict(args.dim), dict(args.fill))
         for batch in args.batch
@@ -89,18 +92,22 @@ def _cells(args: argparse.Namespace) -> Iterator[Cell]:
     ]
     criterion = partial(disagreement, tolerance=tolerance_for(args.precision, args.fast_math))
     for model in dict.fromkeys(args.models + args.listed):
-        rules = Rules(args.vs or _usual_peers(model), Rounds(args.rounds), criterion, args.timeout)
-        needs_file = args.via != "torch" or not set(rules.peers) <= {"torch", "inductor"}
+        rules = Rules(
+            args.vs or _usual_baselines(model), Rounds(args.rounds), criterion, args.timeout
+        )
+        needs_file = args.via != "torch" or not all(issubclass(x, PyTorch) for x in rules.baselines)
         file = model_file if needs_file else lambda name, _: Path(name)
         options = _options(args) | {"shapes": dict(args.shape), "dtypes": dict(args.dtype)}
         given = {keyword: value for keyword, value in options.items() if value}
-        yield from Sweep(grid, rules, args.threads, given, file, args.via or "onnx").cells(model)
+        yield from Sweep(grid, rules, args.threads, given, file, args.via or "onnx").configurations(
+            model
+        )
 
 
-def _usual_peers(model: str) -> list[str]:
+def _usual_baselines(model: str) -> list[type[Engine]]:
     if is_mxnet(model):
-        return ["mxnet"]
-    return ["onnxruntime", "openvino", *(["torch"] if is_named(model) else [])]
+        return [MxNet]
+    return [OnnxRuntime, OpenVino, *([PyTorch] if is_named(model) else [])]
 
 
 def _options(args: argparse.Namespace) -> dict[str, Any]:
@@ -121,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
     kinds = "an ONNX or MXNet file; hf:NAME; or, untrained, classic:, torchvision: or random:NAME"
     add("models", metavar="MODEL", nargs="*", help=kinds)
     add("--models", dest="listed", type=listing, default=[], metavar="FILE", help="one to a line")
-    add("--vs", type=peer_names, metavar="PEERS", help=f"some of {','.join(PEERS)}")
+    add("--vs", type=baseline_names, metavar="BASELINES", help=f"some of {','.join(BASELINES)}")
     add("--batch", type=counts, default=[1], help="sizes for a symbolic batch (default: 1)")
     add("--seq", type=counts, default=[128], help="sizes for a symbolic length (default: 128)")
     add("--dim", type=dim, action="append", default=[], metavar="NAME=N", help="any other size")
@@ -136,7 +143,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--rounds", type=count, default=Rounds.count, help="turns each (default: %(default)s)")
     add("--timeout", type=count, default=TIMEOUT, help="seconds to answer (default: %(default)s)")
     add("--target", help="Trivet's target; cpu:avx2 also holds OpenVINO and MXNet to AVX2")
-    add("--precision", choices=("fp32", "fp16", "bf16"), help="Trivet's; the peers keep to fp32")
+    add(
+        "--precision", choices=("fp32", "fp16", "bf16"), help="Trivet's; the baselines keep to fp32"
+    )
     add("--fast-math", action="store_true", help="Trivet's cheaper exp, erf and tanh")
     add("--csv", type=Path, default=os.devnull, metavar="FILE", help="in seconds and MiB")
     add("--plot", type=plot_path, metavar="FILE", help="an .svg or a .png")
@@ -170,11 +179,11 @@ def shape(text: str) -> tuple[str, list[int | str]]:
     return name, [int(part) if part.isdigit() else part for part in parts if part]
 
 
-def peer_names(text: str) -> list[str]:
+def baseline_names(text: str) -> list[type[Engine]]:
     names = list(dict.fromkeys(text.split(",")))
-    if not set(names) <= set(PEERS):
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(PEERS)}, not {text}")
-    return names
+    if not set(names) <= set(BASELINES):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(BASELINES)}, not {text}")
+    return [BASELINES[name] for name in names]
 
 
 def listing(path: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""How each engine is set up for a race: fp32, low latency, and the given number of threads."""
+"""How each engine is set up for a benchmark: fp32, low latency, and the given number of threads."""
 
 import copy
 import glob
@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import trivet
-from trivet._compare.exports import MXNET_SUFFIX, is_mxnet, is_named
-from trivet._model import Executor
+from trivet._compare.names import MXNET_SUFFIX, is_mxnet, is_named
 
 # Both report their use over the network, unless they find this when they are imported.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -49,6 +48,7 @@ class Setup:
 class Engine(ABC):
     """An engine with a model loaded, which serves one case after another."""
 
+    name: ClassVar[str]  # for the command line and CSV files
     title: ClassVar[str]
 
     @abstractmethod
@@ -63,19 +63,18 @@ class Engine(ABC):
 
 
 class Trivet(Engine):
-    title = "Trivet"
-    executor: ClassVar[Executor] = "auto"
+    name, title = "trivet", "Trivet"
 
     def __init__(self, setup: Setup) -> None:
         trivet.set_num_threads(setup.threads)
         if setup.path.suffix.lower() == ".trivet":
-            self.model = trivet.load(setup.path, executor=self.executor)
+            self.model = trivet.load(setup.path)
         elif setup.via == "torch":
             from trivet._compare.networks import compile_network
 
-            self.model = compile_network(setup, executor=self.executor)
+            self.model = compile_network(setup.model, setup.batch, **setup.options)
         else:
-            self.model = trivet.compile(setup.path, executor=self.executor, **setup.options)
+            self.model = trivet.compile(setup.path, **setup.options)
 
     def begin_case(self, inputs: Inputs) -> None:
         self.model = copy.copy(self.model)  # An arena never shrinks, and a copy has none.
@@ -84,25 +83,8 @@ class Trivet(Engine):
         return list(self.model.run(inputs).values())
 
 
-class TrivetVm(Trivet):
-    title = "Trivet's VM"
-    executor = "vm"
-
-
-class StaticTrivet(Trivet):
-    title = "Trivet, static"
-
-    def __init__(self, setup: Setup) -> None:
-        trivet.set_num_threads(setup.threads)
-        self.setup = setup
-
-    def begin_case(self, inputs: Inputs) -> None:
-        shapes = {name: array.shape for name, array in inputs.items()}
-        self.model = trivet.compile(self.setup.path, **{**self.setup.options, "shapes": shapes})
-
-
 class OnnxRuntime(Engine):
-    title = "ONNX Runtime"
+    name, title = "onnxruntime", "ONNX Runtime"
     disabled_optimizers: ClassVar[Sequence[str]] = ()
 
     def __init__(self, setup: Setup) -> None:
@@ -133,13 +115,13 @@ class OnnxRuntime(Engine):
 
 
 class TunedOnnxRuntime(OnnxRuntime):
-    title = "ONNX Runtime, tuned"
+    name, title = "onnxruntime-tuned", "ONNX Runtime, tuned"
     # That kernel can be slower than the two that it replaces, by a tenth of an encoder's time.
     disabled_optimizers = ("SkipLayerNormFusion",)
 
 
 class OpenVino(Engine):
-    title = "OpenVINO"
+    name, title = "openvino", "OpenVINO"
 
     def __init__(self, setup: Setup) -> None:
         if setup.options.get("target") in AVX2_TARGETS:
@@ -169,7 +151,7 @@ class OpenVino(Engine):
 
 
 class StaticOpenVino(OpenVino):
-    title = "OpenVINO, static"
+    name, title = "openvino-static", "OpenVINO, static"
 
     def begin_case(self, inputs: Inputs) -> None:
         graph = self.core.read_model(self.setup.path)
@@ -178,7 +160,7 @@ class StaticOpenVino(OpenVino):
 
 
 class PyTorch(Engine):
-    title = "PyTorch"
+    name, title = "torch", "PyTorch"
 
     def __init__(self, setup: Setup) -> None:
         if not is_named(setup.model):
@@ -199,7 +181,7 @@ class PyTorch(Engine):
 
 
 class Inductor(PyTorch):
-    title = "Inductor"
+    name, title = "inductor", "Inductor"
 
     def begin_case(self, inputs: Inputs) -> None:
         import torch
@@ -213,7 +195,7 @@ class Inductor(PyTorch):
 
 
 class MxNet(Engine):
-    title = "MXNet"
+    name, title = "mxnet", "MXNet"
 
     def __init__(self, setup: Setup) -> None:
         if not is_mxnet(setup.model):
@@ -267,7 +249,7 @@ class MxNet(Engine):
 
 
 class TunedMxNet(MxNet):
-    title = "MXNet, tuned"
+    name, title = "mxnet-tuned", "MXNet, tuned"
 
     def prepare(self, inputs: Inputs) -> None:
         """Has oneDNN fuse what it can."""
@@ -278,7 +260,7 @@ class TunedMxNet(MxNet):
 class Tvm(Engine):
     """Through Relax's ONNX front end. It schedules nothing on a CPU until it is tuned."""
 
-    title = "TVM, untuned"
+    name, title = "tvm", "TVM, untuned"
 
     def __init__(self, setup: Setup) -> None:
         os.environ["TVM_NUM_THREADS"] = str(setup.threads)
@@ -321,24 +303,19 @@ def _with_fixed_sizes(path: Path, inputs: Inputs) -> Any:
     return onnxscript.optimizer.optimize(model)
 
 
-PEERS: dict[str, type[Engine]] = {
-    "onnxruntime": OnnxRuntime,
-    "onnxruntime-tuned": TunedOnnxRuntime,
-    "openvino": OpenVino,
-    "openvino-static": StaticOpenVino,
-    "torch": PyTorch,
-    "inductor": Inductor,
-    "mxnet": MxNet,
-    "mxnet-tuned": TunedMxNet,
-    "tvm": Tvm,
+BASELINES: dict[str, type[Engine]] = {
+    engine.name: engine
+    for engine in (
+        OnnxRuntime,
+        TunedOnnxRuntime,
+        OpenVino,
+        StaticOpenVino,
+        PyTorch,
+        Inductor,
+        MxNet,
+        TunedMxNet,
+        Tvm,
+    )
 }
-ENGINES: dict[str, type[Engine]] = {
-    "trivet": Trivet,
-    "trivet-vm": TrivetVm,
-    "trivet-static": StaticTrivet,
-    **PEERS,
-}
-ONNX_RIVALS = ("onnxruntime", "onnxruntime-tuned", "openvino", "openvino-static")
-# The peers that a summary goes by: their kernels are written by hand, and they read the same file.
-RIVALS = (*ONNX_RIVALS, "mxnet", "mxnet-tuned")
-DEFAULT_RIVALS = ("onnxruntime", "openvino")
+# A summary goes by these: their kernels are written by hand, and they read the same file.
+SUMMARY_BASELINES = (OnnxRuntime, TunedOnnxRuntime, OpenVino, StaticOpenVino, MxNet, TunedMxNet)

@@ -8,41 +8,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from trivet._compare.names import is_named
 from trivet._compare.worker import in_fresh_process
 
 MODEL_FILE = "model.onnx"
-MXNET_SUFFIX = "-symbol.json"
-
-
-def is_named(model: str) -> bool:
-    return model.startswith(("hf:", "random:", "torchvision:", "classic:"))
-
-
-def is_mxnet(model: str) -> bool:
-    return model.lower().endswith(MXNET_SUFFIX)
 
 
 def model_file(model: str, batch: int | None = None) -> Path:
-    return exported(model, batch) if is_named(model) else Path(model)
+    return _exported(model, batch) if is_named(model) else Path(model)
 
 
-def exported(
-    name: str, batch: int | None = None, *, dynamo: bool = True, attention: str = "eager"
-) -> Path:
+def _exported(name: str, batch: int | None) -> Path:
     """The ONNX file of a named model, exported at the first call.
 
-    A text model has a symbolic batch and length. An image model has fixed sizes, which is what
+    A text model has a symbolic batch and length. An image model has fixed dimensions, which is what
     other engines do best with; without a `batch`, its batch, height and width are symbolic.
-    `dynamo=False` picks PyTorch's older exporter. `attention` is a text model's form of it:
-    "sdpa", the default of `transformers`, puts a guard against NaN after the softmax, which keeps
-    OpenVINO from fusing attention.
     """
-    folder = export_folder(name, dynamo=dynamo)
-    text, images = folder / f"text-{attention}", folder / f"images-{batch or 'any'}"
+    folder = export_folder(name)
+    text, images = folder / "text-eager", folder / f"images-{batch or 'any'}"
     if not text.exists() and not images.exists():
         with draft_in(folder) as draft:
             path = draft / MODEL_FILE
-            reads_text = in_fresh_process(_export, name, path, batch, dynamo, attention)
+            reads_text = in_fresh_process(_export, name, path, batch)
             draft.rename(text if reads_text else images)
     return (text if text.exists() else images) / MODEL_FILE
 
@@ -51,8 +38,8 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trivet"
 
 
-def export_folder(name: str, *, dynamo: bool = True) -> Path:
-    exporter = f"{'dynamo' if dynamo else 'torchscript'}-{importlib.metadata.version('torch')}"
+def export_folder(name: str) -> Path:
+    exporter = f"dynamo-{importlib.metadata.version('torch')}"
     return cache_folder() / "models" / _cache_name(name) / exporter
 
 
@@ -76,7 +63,7 @@ def draft_in(folder: Path) -> Iterator[Path]:
         yield draft
 
 
-def _export(name: str, path: Path, batch: int | None, dynamo: bool, attention: str) -> bool:
-    from trivet._compare.networks import export_network  # Only this process imports PyTorch.
+def _export(name: str, path: Path, batch: int | None) -> bool:
+    from trivet._compare.exporter import export_network  # Only this process imports PyTorch.
 
-    return export_network(name, path, batch, dynamo, attention)
+    return export_network(name, path, batch)

@@ -1,15 +1,11 @@
-"""Named models as PyTorch modules, and their two ways to Trivet: directly, and by ONNX."""
+"""Named models as PyTorch modules."""
 
-import warnings
-from pathlib import Path
 from typing import Any
 
 import torch
 
 import trivet
-from trivet._compare.answers import Criterion, disagreement
 from trivet._compare.classic import Classic
-from trivet._compare.engines import OnnxRuntime, Setup
 
 IMAGE_SIZE = 224
 
@@ -99,54 +95,19 @@ def _disturb(model: Any, norm_type: type[Any]) -> None:
             torch.nn.init.uniform_(norm.weight, 0.5, 1.0)
 
 
-def export_network(name: str, path: Path, batch: int | None, dynamo: bool, attention: str) -> bool:
-    """Writes the named model as an ONNX file. Returns whether it reads text."""
-    network = load_network(name)
-    if isinstance(network, TextEncoder):
-        network.model.set_attn_implementation(attention)
-    inputs, axes = _example(network, batch)
-    options: dict[str, Any] = {"dynamo": dynamo}
-    if axes:
-        options["dynamic_shapes" if dynamo else "dynamic_axes"] = dict.fromkeys(inputs, axes)
-    export_and_check(name, network, inputs, path, disagreement, **options)
-    return isinstance(network, TextEncoder)
-
-
-def compile_network(setup: Setup, **options: Any) -> trivet.Model:
+def compile_network(name: str, batch: int | None, **options: Any) -> trivet.Model:
     """The named model, straight from PyTorch. An image's height and width are fixed."""
-    network = load_network(setup.model)
-    inputs, axes = _example(network, setup.batch or 2)
-    free = axes or ({} if setup.batch else {0: "batch"})
+    network = load_network(name)
+    inputs, axes = example_of(network, batch or 2)
+    free = axes or ({} if batch else {0: "batch"})
     shapes = {
-        name: [free.get(axis, size) for axis, size in enumerate(tensor.shape)]
-        for name, tensor in inputs.items()
+        key: [free.get(axis, size) for axis, size in enumerate(tensor.shape)]
+        for key, tensor in inputs.items()
     }
-    options = {"shapes": shapes, **setup.options, **options}
-    return trivet.compile(network, example_inputs=inputs, **options)
+    return trivet.compile(network, example_inputs=inputs, **{"shapes": shapes, **options})
 
 
-def export_and_check(
-    name: str,
-    network: Any,
-    inputs: dict[str, Any],
-    path: Path,
-    criterion: Criterion,
-    **options: Any,
-) -> None:
-    """Writes an ONNX file that agrees with PyTorch. `options` are those of `torch.onnx.export`."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            network, (), path, kwargs=inputs, input_names=list(inputs), verbose=False, **options
-        )
-    with torch.inference_mode():
-        expected = network(**inputs)
-    arrays = {key: tensor.numpy() for key, tensor in inputs.items()}
-    if fault := criterion(OnnxRuntime(Setup(name, path, threads=1)).run(arrays), expected):
-        raise ValueError(f"the export of {name} disagrees with PyTorch: {fault}")
-
-
-def _example(network: Any, batch: int | None) -> tuple[dict[str, Any], dict[int, str]]:
+def example_of(network: Any, batch: int | None) -> tuple[dict[str, Any], dict[int, str]]:
     """Inputs to trace with, and their symbolic axes. An exporter takes a size of 1 for fixed."""
     if isinstance(network, TextEncoder):
         ids = torch.randint(network.model.config.vocab_size, (2, 16))

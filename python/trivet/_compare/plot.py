@@ -1,6 +1,6 @@
 """Draws a sweep: a panel for each model, and a row for each size.
 
-Within a row, speeds are shares of the fastest peer's, so that all panels have one scale. The
+Within a row, speeds are shares of the fastest baseline's, so that all panels have one scale. The
 background is transparent and the colours are of middling lightness, for light and dark pages alike.
 """
 
@@ -16,8 +16,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Annotation
 
-from trivet._compare.engines import ENGINES, PEERS
-from trivet._compare.sweep import Cell
+from trivet._compare.engines import BASELINES, Engine, Tvm
+from trivet._compare.sweep import Configuration
 
 GREY, BLUE = "#737d89", "#2f81f7"
 MARKS = {
@@ -41,29 +41,30 @@ STYLE: dict[Any, Any] = {
     "xtick.color": GREY,
     "ytick.color": GREY,
 }
-BASELINES = [peer for peer in PEERS if peer != "tvm"]  # Beating it untuned says nothing.
+# Beating TVM untuned says nothing.
+TUNED = [engine for engine in BASELINES.values() if engine is not Tvm]
 TIMES = "\N{MULTIPLICATION SIGN}"
 MOST_COLUMNS = 5
 WIDTH, ROW_HEIGHT = 10, 0.35  # inches
 
 
-def draw(cells: Sequence[Cell], caption: str, path: Path) -> None:
-    """Writes an SVG or a PNG, by the extension. The same cells give the same bytes."""
+def draw(configs: Sequence[Configuration], caption: str, path: Path) -> None:
+    """Writes an SVG or a PNG, by the extension. The same configurations give the same bytes."""
     with matplotlib.rc_context(STYLE):
-        figure = _figure(cells, caption)
+        figure = _figure(configs, caption)
         figure.savefig(path, dpi=160, transparent=True, metadata={"Date": None, "Creator": None})
 
 
-def _figure(cells: Sequence[Cell], caption: str) -> Figure:
-    models = dict.fromkeys(cell.model for cell in cells)
-    panels = [[cell for cell in cells if cell.model == model] for model in models]
+def _figure(configs: Sequence[Configuration], caption: str) -> Figure:
+    models = dict.fromkeys(config.model for config in configs)
+    panels = [[config for config in configs if config.model == model] for model in models]
     rows = math.ceil(len(panels) / MOST_COLUMNS)
     columns = math.ceil(len(panels) / rows)
     depth = max(map(len, panels))
     figure = Figure((WIDTH, 1 + rows * (0.7 + depth * ROW_HEIGHT)), layout="constrained")
-    _draw_heading(figure, cells, caption)
-    reach = max([1, *_speedups(cells)]) * (1 + 0.06 * columns)  # The rest is for the figures.
-    labels = [[cell.sizes.replace("x", f" {TIMES} ") for cell in panel] for panel in panels]
+    _draw_heading(figure, configs, caption)
+    reach = max([1, *_speedups(configs)]) * (1 + 0.06 * columns)  # The rest is for the figures.
+    labels = [[config.sizes.replace("x", f" {TIMES} ") for config in panel] for panel in panels]
     for index, panel in enumerate(panels):
         axes = figure.add_subplot(rows, columns, index + 1)
         axes.set(xlim=(0, reach), ylim=(depth - 0.5, -0.5), yticks=[])
@@ -72,16 +73,15 @@ def _figure(cells: Sequence[Cell], caption: str) -> Figure:
         if index % columns == 0 and panel[0].length:
             axes.set_ylabel(f"batch {TIMES} length", color=GREY)
         _draw_panel(axes, panel, _title(panel[0].model, list(models), letters=120 // columns))
-    figure.legend(handles=_keys(cells), loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(handles=_keys(configs), loc="outside lower center", ncols=5, frameon=False)
     return figure
 
 
-def _draw_heading(figure: Figure, cells: Sequence[Cell], caption: str) -> None:
-    title = (
-        "Trivet's speed, as a multiple of the fastest peer's\n"  # A line is left for the caption.
-    )
+def _draw_heading(figure: Figure, configs: Sequence[Configuration], caption: str) -> None:
+    # A line is left for the caption.
+    title = "Trivet's speed, as a multiple of the fastest baseline's\n"
     heading = figure.suptitle(title, x=0.005, ha="left", size=13, weight="bold", linespacing=1.7)
-    if speedups := _speedups(cells):
+    if speedups := _speedups(configs):
         mean, least = statistics.geometric_mean(speedups), min(speedups)
         caption = f"Geometric mean {mean:.2f}{TIMES}, worst {least:.2f}{TIMES}. {caption}"
     figure.add_artist(Annotation(caption, (0, 0.22), xycoords=heading, size=10))
@@ -94,51 +94,56 @@ def _title(model: str, models: Sequence[str], letters: int) -> str:
     return name if len(name) <= letters else f"{name[: letters - 3]}..."
 
 
-def _draw_panel(axes: Any, cells: Sequence[Cell], title: str) -> None:
-    model = cells[0].model
+def _draw_panel(axes: Any, configs: Sequence[Configuration], title: str) -> None:
+    model = configs[0].model
     axes.set_title(title, loc="left", size="medium", weight="bold", pad=19)
     notes = ["random weights"] if model.startswith(("random:", "torchvision:")) else []
-    if speedups := _speedups(cells):
+    if speedups := _speedups(configs):
         notes.insert(0, f"{statistics.geometric_mean(speedups):.2f}{TIMES}")
     axes.annotate(", ".join(notes), (0, 1), (0, 6), "axes fraction", "offset points")
     axes.set_xticks([1], [f"1{TIMES}"])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     axes.axvline(1, color=GREY, linewidth=0.8)
-    for row, cell in enumerate(cells):
-        _draw_row(axes, row, cell)
+    for row, config in enumerate(configs):
+        _draw_row(axes, row, config)
 
 
-def _draw_row(axes: Any, row: int, cell: Cell) -> None:
-    speedup = cell.speedup(BASELINES)
+def _draw_row(axes: Any, row: int, config: Configuration) -> None:
+    speedup = config.speedup(TUNED)
     if not speedup:
         _write(
-            axes, "failed" if cell.results[0].failure else "no tuned peer", (1, row), style="italic"
+            axes,
+            "failed" if config.results[0].failure else "no tuned baseline",
+            (1, row),
+            style="italic",
         )
         return
     axes.barh(row, speedup, height=0.76, color=BLUE, alpha=0.25, linewidth=0)
     axes.barh(row, max(speedup - 1, 0), left=1, height=0.76, color=BLUE, linewidth=0)
     _write(axes, f"{speedup:.2f}{TIMES}", (max(speedup, 1), row), color=BLUE, weight="bold")
-    peers = cell.results[1:]
-    for place, peer in enumerate(peers):  # Each has its own height, since ties are common.
-        y = row + 0.7 * ((place + 0.5) / len(peers) - 0.5)
-        axes.plot(speedup / peer.speedup, y, **_mark(peer.engine))
+    baselines = config.results[1:]
+    for place, baseline in enumerate(baselines):  # Each has its own height, since ties are common.
+        y = row + 0.7 * ((place + 0.5) / len(baselines) - 0.5)
+        axes.plot(speedup / baseline.speedup, y, **_mark(baseline.engine))
 
 
 def _write(axes: Any, text: str, at: tuple[float, float], **style: Any) -> None:
     axes.annotate(text, at, (4, 0), textcoords="offset points", va="center_baseline", **style)
 
 
-def _speedups(cells: Sequence[Cell]) -> list[float]:
-    return [speedup for cell in cells if (speedup := cell.speedup(BASELINES))]
+def _speedups(configs: Sequence[Configuration]) -> list[float]:
+    return [speedup for config in configs if (speedup := config.speedup(TUNED))]
 
 
-def _keys(cells: Sequence[Cell]) -> list[Any]:
-    peers = dict.fromkeys(it.engine for cell in cells for it in cell.results[1:] if not it.failure)
-    marks = [Line2D([], [], label=ENGINES[peer].title, **_mark(peer)) for peer in peers]
+def _keys(configs: Sequence[Configuration]) -> list[Any]:
+    baselines = dict.fromkeys(
+        it.engine for config in configs for it in config.results[1:] if not it.failure
+    )
+    marks = [Line2D([], [], label=baseline.title, **_mark(baseline)) for baseline in baselines]
     return [Patch(color=BLUE, label="Trivet"), *marks]
 
 
-def _mark(peer: str) -> dict[str, Any]:
-    marker, color = MARKS[peer]
+def _mark(baseline: type[Engine]) -> dict[str, Any]:
+    marker, color = MARKS[baseline.name]
     return {"marker": marker, "color": color, "markersize": 4.8, "mew": 0, "linestyle": ""}

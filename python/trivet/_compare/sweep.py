@@ -1,4 +1,4 @@
-"""From a model's name and a grid of sizes to the results of each cell."""
+"""From a model's name and a grid of sizes to the results of each configuration."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,9 +8,9 @@ from typing import Any
 
 import trivet
 from trivet._compare import progress
-from trivet._compare.engines import RIVALS, Inputs, Setup
+from trivet._compare.benchmark import Benchmark, Result, Rules
+from trivet._compare.engines import SUMMARY_BASELINES, Engine, Inputs, Setup, Trivet
 from trivet._compare.exports import model_file
-from trivet._compare.race import Race, Result, Rules
 from trivet._compare.worker import WorkerError
 
 
@@ -50,7 +50,7 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Configuration:
     """One model at the sizes that were really run, which it may have fixed or may not have."""
 
     model: str
@@ -65,10 +65,10 @@ class Cell:
             return f"{self.batch}x{self.length}"
         return "no batch" if self.batch is None else f"batch {self.batch}"
 
-    def speedup(self, peers: Sequence[str] = RIVALS) -> float | None:
-        """Trivet's speed over that of the fastest of these peers, if it and any of them ran."""
+    def speedup(self, baselines: Sequence[type[Engine]] = SUMMARY_BASELINES) -> float | None:
+        """Trivet's speed over that of the fastest of these baselines, if it and any of them ran."""
         timed = [result for result in self.results if result.speedup > 0]
-        return min((result.speedup for result in timed if result.engine in peers), default=None)
+        return min((result.speedup for result in timed if result.engine in baselines), default=None)
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ class Sweep:
     file: Callable[[str, int], Path] = model_file  # of a model at a batch size
     via: str = "onnx"
 
-    def cells(self, model: str) -> Iterator[Cell]:
-        """Yields each cell as soon as it is measured, or has failed."""
+    def configurations(self, model: str) -> Iterator[Configuration]:
+        """Yields each configuration as soon as it is measured, or has failed."""
         grids: dict[Path, list[Sizes]] = {}  # An image model has a file for each batch.
         try:
             for sizes in self.grid:
@@ -97,41 +97,43 @@ class Sweep:
             setup = Setup(
                 model, path, self.threads, self.options, self.via, None if others else batch
             )
-            yield from self._race(setup, grid)
+            yield from self._measure(setup, grid)
 
-    def _race(self, setup: Setup, grid: Sequence[Sizes]) -> Iterator[Cell]:
-        with Race(setup, self.rules) as race:
+    def _measure(self, setup: Setup, grid: Sequence[Sizes]) -> Iterator[Configuration]:
+        with Benchmark(setup, self.rules) as benchmark:
             try:
                 # It takes the compiler to know which inputs are indices, and into what.
                 with progress.step(f"compiling {setup.model}"):
-                    model = _compiled(race)
+                    model = _compiled(benchmark)
             except (WorkerError, trivet.Error) as error:
                 yield from (self._failed(setup.model, sizes, error) for sizes in grid)
                 return
-            raced = []
+            measured = []
             for sizes in grid:
-                if (dims := sizes.for_model(model)) in raced:
+                if (dims := sizes.for_model(model)) in measured:
                     continue  # Not every model has a batch and a length to vary.
-                raced.append(dims)
+                measured.append(dims)
                 try:
                     inputs = sizes.inputs_for(model)
                 except (trivet.Error, MemoryError) as error:
                     yield self._failed(setup.model, sizes, error)
                     continue
-                with progress.step(f"{setup.model}, {sizes} ({len(raced)} of {len(grid)})"):
-                    results = race.run(inputs)
+                with progress.step(f"{setup.model}, {sizes} ({len(measured)} of {len(grid)})"):
+                    results = benchmark.run(inputs)
                 flops = model._cost(dims)["flops"] if results[0].times else 0
-                yield Cell(setup.model, *_batch_and_length(model, inputs), results, flops)
+                yield Configuration(setup.model, *_batch_and_length(model, inputs), results, flops)
 
-    def _failed(self, model: str, sizes: Sizes, error: Exception) -> Cell:
-        peers = [Result(peer, failure="not run") for peer in self.rules.peers]
-        return Cell(model, sizes.batch, sizes.seq, [Result("trivet", failure=str(error)), *peers])
+    def _failed(self, model: str, sizes: Sizes, error: Exception) -> Configuration:
+        baselines = [Result(baseline, failure="not run") for baseline in self.rules.baselines]
+        return Configuration(
+            model, sizes.batch, sizes.seq, [Result(Trivet, failure=str(error)), *baselines]
+        )
 
 
-def _compiled(race: Race) -> trivet.Model:
+def _compiled(benchmark: Benchmark) -> trivet.Model:
     with tempfile.TemporaryDirectory() as folder:
         artifact = Path(folder) / "model.trivet"
-        race.save_artifact(artifact)
+        benchmark.save_artifact(artifact)
         return trivet.load(artifact)
 
 

@@ -6,50 +6,58 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from trivet._compare.engines import ENGINES, RIVALS
-from trivet._compare.race import Result
-from trivet._compare.sweep import Cell
+from trivet._compare.benchmark import Result
+from trivet._compare.engines import SUMMARY_BASELINES, Engine
+from trivet._compare.sweep import Configuration
 
 CSV_COLUMNS = ("model", "batch_size", "sequence_length", "latency", "memory", "engine", "speedup")
 
 
 @contextmanager
-def csv_writer(path: Path) -> Iterator[Callable[[Cell], None]]:
-    """Each cell reaches the file at once, since a sweep is long."""
+def csv_writer(path: Path) -> Iterator[Callable[[Configuration], None]]:
+    """Each configuration reaches the file at once, since a sweep is long."""
     with path.open("w", newline="", buffering=1, encoding="utf-8") as file:
         rows = csv.writer(file, lineterminator="\n")
         rows.writerow(CSV_COLUMNS)
-        yield lambda cell: rows.writerows(csv_rows(cell))
+        yield lambda config: rows.writerows(csv_rows(config))
 
 
-def csv_rows(cell: Cell) -> Iterator[Sequence[object]]:
-    for it in cell.results:
-        yield cell.model, cell.batch, cell.length, it.latency, it.memory, it.engine, it.speedup
+def csv_rows(config: Configuration) -> Iterator[Sequence[object]]:
+    for it in config.results:
+        yield (
+            config.model,
+            config.batch,
+            config.length,
+            it.latency,
+            it.memory,
+            it.engine.name,
+            it.speedup,
+        )
 
 
-def table(cell: Cell) -> str:
+def table(config: Configuration) -> str:
     heading = f"  {'engine':<20}{'latency, ms':>13}{'peak, MiB':>11}   Trivet's speed"
-    return "\n".join([f"{cell.model}, {cell.sizes}", heading, *map(_line, cell.results)])
+    return "\n".join([f"{config.model}, {config.sizes}", heading, *map(_line, config.results)])
 
 
 def _line(result: Result) -> str:
-    title = ENGINES[result.engine].title
+    title = result.engine.title
     figures = f"  {title:<20}{result.latency * 1e3:>13.3f}{result.memory:>11.0f}"
     if result.failure:
         return f"{figures}   {result.failure}"
     return f"{figures}   {result.speedup:.2f}x" if result.speedup > 0 else figures
 
 
-def by_length(cells: Sequence[Cell]) -> str:
+def by_length(configs: Sequence[Configuration]) -> str:
     """Trivet's latency, for each model and batch by length. It is empty without several lengths."""
-    lengths = sorted({cell.length for cell in cells if cell.length is not None})
+    lengths = sorted({config.length for config in configs if config.length is not None})
     if len(lengths) < 2:
         return ""
     rows: dict[str, dict[int, float]] = {}
-    for cell in cells:
-        if cell.length is not None:
-            row = rows.setdefault(f"{cell.model}, batch {cell.batch}", {})
-            row[cell.length] = cell.results[0].latency * 1e3
+    for config in configs:
+        if config.length is not None:
+            row = rows.setdefault(f"{config.model}, batch {config.batch}", {})
+            row[config.length] = config.results[0].latency * 1e3
     title = "Trivet's latency in ms, by length"
     width = max(map(len, (title, *rows)))
     lines = [f"{title:<{width}}" + "".join(f"{length:>11}" for length in lengths)]
@@ -59,19 +67,21 @@ def by_length(cells: Sequence[Cell]) -> str:
     return "\n".join(lines)
 
 
-def summary(cells: Sequence[Cell], peers: Sequence[str] = RIVALS) -> str:
-    """Trivet against the fastest of `peers` in each cell. It is empty if no cell has both."""
-    speedups = [(speedup, cell) for cell in cells if (speedup := cell.speedup(peers))]
+def summary(
+    configs: Sequence[Configuration], baselines: Sequence[type[Engine]] = SUMMARY_BASELINES
+) -> str:
+    """Trivet against the fastest of `baselines` in each configuration, if any has both."""
+    speedups = [(speedup, config) for config in configs if (speedup := config.speedup(baselines))]
     if not speedups:
         return ""
-    timed = [it.engine for _, cell in speedups for it in cell.results if not it.failure]
-    titles = [ENGINES[name].title for name in peers if name in timed]
-    # Among several, a rival counts once, in however many settings it ran.
-    rivals = dict.fromkeys(title.split(",")[0] if titles[1:] else title for title in titles)
-    against = ("the faster of " if len(rivals) > 1 else "") + " and ".join(rivals)
+    timed = [it.engine for _, config in speedups for it in config.results if not it.failure]
+    titles = [engine.title for engine in baselines if engine in timed]
+    # Among several, an engine counts once, in however many settings it ran.
+    engines = dict.fromkeys(title.split(",")[0] if titles[1:] else title for title in titles)
+    against = ("the faster of " if len(engines) > 1 else "") + " and ".join(engines)
     mean = statistics.geometric_mean(speedup for speedup, _ in speedups)
     least, worst = min(speedups, key=lambda pair: pair[0])
     return (
-        f"Against {against}, in {len(speedups)} of {len(cells)} cells: geometric mean {mean:.2f}x, "
-        f"worst {least:.2f}x ({worst.model}, {worst.sizes})."
+        f"Against {against}, in {len(speedups)} of {len(configs)} configurations: "
+        f"geometric mean {mean:.2f}x, worst {least:.2f}x ({worst.model}, {worst.sizes})."
     )

@@ -5,42 +5,26 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from trivet._compare import progress
 
-T = TypeVar("T")
-
-FEWEST_ROUNDS = 5
+Turn = Callable[[], object]
 
 
 @dataclass(frozen=True)
 class Rounds:
-    """There are `count` rounds, or as few as FEWEST_ROUNDS once they have taken `seconds`."""
-
     count: int = 15
-    seconds: float = math.inf
     turn: float = 0.25  # seconds
 
-    def play(self, players: Sequence[T], turn: Callable[[T], object]) -> None:
+    def play(self, turns: Sequence[Turn]) -> None:
         """The order is reversed each round, so that a drift in speed favours nobody."""
-        for number in self._numbers():
+        for number in self.numbers():
             with progress.step(f"round {number + 1} of {self.count}"):
-                for player in players[::-1] if number % 2 else players:
-                    turn(player)
+                for take_turn in turns[::-1] if number % 2 else turns:
+                    take_turn()
 
-    def measure(self, *runs: Callable[[], object]) -> list[list[float]]:
-        """The times of each run in this process, round by round. All have run before."""
-        times: list[list[float]] = [[] for _ in runs]
-        self.play(range(len(runs)), lambda i: times[i].append(time_turn(runs[i], self.turn)))
-        return times
-
-    def _numbers(self) -> Iterator[int]:
-        end = time.monotonic() + self.seconds
-        for number in range(self.count):
-            if number >= FEWEST_ROUNDS and time.monotonic() > end:
-                return
-            yield number
+    def numbers(self) -> Iterator[int]:
+        yield from range(self.count)
 
 
 def time_turn(run: Callable[[], object], seconds: float) -> float:

@@ -8,7 +8,8 @@ import ray
 
 from trivet._core import set_num_threads
 from trivet._errors import Error
-from trivet._model import Executor, Model, _unpickle
+from trivet._model import Model, _unpickle
+from trivet._options import Executor
 from trivet._ray.columns import Columns, count_rows
 from trivet._ray.errors import marked
 from trivet._ray.independence import check_independence

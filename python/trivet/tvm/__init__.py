@@ -1,4 +1,4 @@
-"""Apache TVM's interface of the Relay era, over Trivet's. See docs/from-tvm.md."""
+"""Apache TVM's interface of the Relay era, over Trivet's. See docs/guide/from-tvm.md."""
 
 from trivet.tvm import contrib, nd, relay, runtime, target, te, testing, transform
 from trivet.tvm._advice import advise

@@ -13,7 +13,7 @@ _ONNX = "export the model to ONNX, and use relay.frontend.from_onnx or trivet.co
 
 # The longest of these that begins a name has the advice for it.
 _ADVICE = {
-    "": "see docs/from-tvm.md for what there is",
+    "": "see docs/guide/from-tvm.md for what there is",
     **dict.fromkeys(("autotvm", "auto_scheduler", "meta_schedule", "dlight"), _TUNING),
     **dict.fromkeys(("te.", "tir", "topi", "script", "lower", "build"), _SCHEDULES),
     **dict.fromkeys(("relay.", "relax", "ir"), _BUILDER),

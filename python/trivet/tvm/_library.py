@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import trivet
-from trivet._model import StrPath
+from trivet._options import StrPath
 from trivet.tvm._advice import Advising
 from trivet.tvm._devices import Device, cpu
 from trivet.tvm._graph_module import GraphModule

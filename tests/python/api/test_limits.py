@@ -1,4 +1,4 @@
-"""Input past each limit of docs/limits.md is refused, within a cap on memory and on time."""
+"""Input past each limit of docs/reference/limits.md is refused, in capped memory and time."""
 
 import io
 import json

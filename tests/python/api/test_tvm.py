@@ -348,7 +348,7 @@ def test_workloads(family, options, data, output):
         ("relay.testing.lstm", "trivet.zoo.names"),
         ("built().get_lib().get_source", "--emit"),
         ("imported()[0]['main'].params", "trivet.Graph"),
-        ("tvm.opencl", "docs/from-tvm.md"),
+        ("tvm.opencl", "docs/guide/from-tvm.md"),
     ],
 )
 def test_what_is_missing_says_what_to_use(statement, advice):

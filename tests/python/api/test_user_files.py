@@ -206,7 +206,7 @@ def test_pytorch_files_in_capitals():
         assert_array_equal(model(X - 3), np.maximum(X - 3, 0))
 
 
-def test_a_list_of_models_for_a_race():
+def test_a_list_of_models_to_compare():
     onnx.save(linear(), "mon modèle.ONNX")
     save_as_on_windows("LIST.TXT", "# Café.\n\n  mon modèle.ONNX  # The only one.\n")
     flags = "--vs", "onnxruntime", "--rounds", 1, "--csv", "résultats 1.CSV"

@@ -7,6 +7,7 @@ import re
 import subprocess
 import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,15 +18,16 @@ from onnx_cases import make_model
 from small_models import B, W, linear, model
 
 import trivet
+from rounds import FEWEST_ROUNDS, BudgetedRounds
 from trivet._compare.answers import disagreement
+from trivet._compare.benchmark import Result, wrong_answers
 from trivet._compare.command import listing
-from trivet._compare.engines import PEERS
+from trivet._compare.engines import BASELINES, OpenVino, Trivet
 from trivet._compare.exports import export_folder
 from trivet._compare.plot import TIMES, draw
-from trivet._compare.race import Result, wrong_answers
-from trivet._compare.sweep import Cell, Sizes
+from trivet._compare.sweep import Configuration, Sizes
 from trivet._compare.tables import summary
-from trivet._compare.timing import FEWEST_ROUNDS, Rounds, median_ratio
+from trivet._compare.timing import Rounds, median_ratio
 from trivet._compare.worker import Worker, WorkerError
 
 
@@ -74,7 +76,7 @@ def test_a_sweep(folder):
     result, rows = compare(folder, "--models", "models.txt", *flags)
     assert result.returncode == 0, result.stdout
     assert "linear.onnx, batch 3" in result.stdout
-    assert "the faster of ONNX Runtime and OpenVINO, in 2 of 2 cells" in result.stdout
+    assert "the faster of ONNX Runtime and OpenVINO, in 2 of 2 configurations" in result.stdout
     assert "round" not in result.stderr
     assert list(rows[0])[:5] == ["model", "batch_size", "sequence_length", "latency", "memory"]
     assert [(row["batch_size"], row["engine"]) for row in rows] == [
@@ -114,7 +116,7 @@ def test_a_wrong_answer_is_not_timed(folder):
         ("os.kill(os.getpid(), 9)", "ended with the signal 'Killed'"),
     ],
 )
-def test_a_peer_is_loaded_again_only_after_it_fails(folder, fault, reason):
+def test_a_baseline_is_loaded_again_only_after_it_fails(folder, fault, reason):
     fake_onnxruntime(folder, f"if len(x) == 1: {fault}")
     result, rows = compare(folder, "linear.onnx", "--vs", "onnxruntime", "--batch", "1,2,3")
     assert result.returncode == 1
@@ -124,7 +126,7 @@ def test_a_peer_is_loaded_again_only_after_it_fails(folder, fault, reason):
     assert (folder / "loads").read_text().count("load") == 2
 
 
-def test_the_sweep_goes_on_without_a_model_or_a_peer(folder):
+def test_the_sweep_goes_on_without_a_model_or_a_baseline(folder):
     fake_onnxruntime(folder)
     (folder / "tvm.py").write_text("raise ModuleNotFoundError(name='tvm')")
     result, rows = compare(folder, "absent.onnx", "--vs", "tvm,onnxruntime", "linear.onnx")
@@ -185,29 +187,31 @@ def test_a_models_file(tmp_path, encoding):
     assert listing(tmp_path / "list") == ["hf:a/b", "my model.onnx", "c#.onnx", "modèle.onnx"]
 
 
-def cell(length, **speedups):
-    """A peer whose speedup is None has failed."""
-    peers = [
-        Result(peer, [speedup], 1, speedup) if speedup else Result(peer, failure="crashed")
-        for peer, speedup in speedups.items()
+def configuration(length, **speedups):
+    """A baseline whose speedup is None has failed."""
+    baselines = [
+        Result(BASELINES[baseline], [speedup], 1, speedup)
+        if speedup
+        else Result(BASELINES[baseline], failure="crashed")
+        for baseline, speedup in speedups.items()
     ]
-    return Cell("hf:a/b", 1, length, [Result("trivet", [1], 1, 1), *peers])
+    return Configuration("hf:a/b", 1, length, [Result(Trivet, [1], 1, 1), *baselines])
 
 
-CELLS = [
-    cell(8, onnxruntime=8, openvino=9, tvm=0.1),
-    cell(16, onnxruntime=3, openvino=0.5),
-    cell(32, onnxruntime=None, openvino=2),
-    cell(64, onnxruntime=None, openvino=None),
+CONFIGURATIONS = [
+    configuration(8, onnxruntime=8, openvino=9, tvm=0.1),
+    configuration(16, onnxruntime=3, openvino=0.5),
+    configuration(32, onnxruntime=None, openvino=2),
+    configuration(64, onnxruntime=None, openvino=None),
 ]
 
 
-def test_the_summary_goes_by_the_faster_rival():
-    assert summary(CELLS) == (
-        "Against the faster of ONNX Runtime and OpenVINO, in 3 of 4 cells: "
+def test_the_summary_goes_by_the_faster_baseline():
+    assert summary(CONFIGURATIONS) == (
+        "Against the faster of ONNX Runtime and OpenVINO, in 3 of 4 configurations: "
         "geometric mean 2.00x, worst 0.50x (hf:a/b, 1x16)."
     )
-    assert summary([cell(8, tvm=50)]) == ""
+    assert summary([configuration(8, tvm=50)]) == ""
 
 
 def words_in(svg):
@@ -216,16 +220,16 @@ def words_in(svg):
 
 def test_the_plot(tmp_path):
     for name in ("a.svg", "b.svg", "c.png"):
-        draw(CELLS, "Threads: 2.", tmp_path / name)
-    words = {"TVM, untuned", f"0.50{TIMES}", "no tuned peer"}
+        draw(CONFIGURATIONS, "Threads: 2.", tmp_path / name)
+    words = {"TVM, untuned", f"0.50{TIMES}", "no tuned baseline"}
     assert words <= words_in(tmp_path / "a.svg")
     assert (tmp_path / "a.svg").read_bytes() == (tmp_path / "b.svg").read_bytes()
     assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_plot_has_a_mark_for_every_peer(tmp_path):
-    draw([cell(8, **dict.fromkeys(PEERS, 2))], "", tmp_path / "a.SVG")
-    assert {peer.title for peer in PEERS.values()} <= words_in(tmp_path / "a.SVG")
+def test_the_plot_has_a_mark_for_every_baseline(tmp_path):
+    draw([configuration(8, **dict.fromkeys(BASELINES, 2))], "", tmp_path / "a.SVG")
+    assert {baseline.title for baseline in BASELINES.values()} <= words_in(tmp_path / "a.SVG")
 
 
 def state(pid):
@@ -272,13 +276,13 @@ def test_agreement(got, expected, agree):
 
 
 def test_without_a_majority():
-    assert list(wrong_answers({"openvino": [2.0]}, disagreement)) == ["openvino"]
-    assert list(wrong_answers({"trivet": [1.0], "openvino": [2.0]}, disagreement)) == ["trivet"]
+    assert list(wrong_answers({OpenVino: [2.0]}, disagreement)) == [OpenVino]
+    assert list(wrong_answers({Trivet: [1.0], OpenVino: [2.0]}, disagreement)) == [Trivet]
 
 
 def test_method():
     order = []
-    Rounds(3).play("abc", order.append)
+    Rounds(3).play([partial(order.append, name) for name in "abc"])
     assert "".join(order) == "abccbaabc"
     assert median_ratio([2, 30, 8], [1, 10, 8]) == 2
     assert math.isnan(median_ratio([2, 30], [1]))
@@ -286,7 +290,7 @@ def test_method():
 
 def test_rounds_that_are_out_of_time_stop_at_the_fewest():
     order = []
-    Rounds(99, seconds=-1).play("a", order.append)
+    BudgetedRounds(99, seconds=-1).play([partial(order.append, "a")])
     assert len(order) == FEWEST_ROUNDS
 
 

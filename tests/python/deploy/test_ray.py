@@ -130,10 +130,10 @@ def test_a_fixed_batch_is_filled_and_cut():
 
 
 def test_token_types_need_no_column_but_a_mask_does(tmp_path):
-    peer, inputs = tiny("Bert"), sentences()
-    peer.save_pretrained(tmp_path)
+    oracle, inputs = tiny("Bert"), sentences()
+    oracle.save_pretrained(tmp_path)
     found = values(Job(tmp_path, list(inputs))(**inputs), "pooler_output")
-    assert_networks_agree([found], [answers(peer, inputs)["pooler_output"]])
+    assert_networks_agree([found], [answers(oracle, inputs)["pooler_output"]])
     with pytest.raises(trivet.InputError, match='"attention_mask" needs a column'):
         Job(tmp_path, ["input_ids", "mask"])
 

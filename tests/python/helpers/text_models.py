@@ -52,11 +52,11 @@ def tiny(family: str, head: str = "Model", **settings: Any) -> Any:
     torch.manual_seed(0)
     shared = {"vocab_size": WORDS, "max_position_embeddings": POSITIONS, "pad_token_id": PAD}
     config = getattr(transformers, f"{family}Config")(**{**shared, **SIZES[family], **settings})
-    peer = getattr(transformers, family + head)(config).eval()
-    for name, tensor in peer.state_dict().items():
+    oracle = getattr(transformers, family + head)(config).eval()
+    for name, tensor in oracle.state_dict().items():
         is_scale = tensor.ndim == 1 and name.endswith("weight")
         tensor.normal_(1 if is_scale else 0, 0.2)
-    return peer
+    return oracle
 
 
 def sentences(lengths: Any = (7, 4, 2), prefix: str = "") -> Inputs:
@@ -79,8 +79,8 @@ def inputs_for(model: trivet.Model, lengths: Any = (7, 4, 2)) -> Inputs:
 
 
 @torch.no_grad()
-def answers(peer: Any, inputs: Mapping[str, Any]) -> dict[str, NDArray[np.float32]]:
-    outputs = peer(**{name: torch.from_numpy(x) for name, x in inputs.items()})
+def answers(oracle: Any, inputs: Mapping[str, Any]) -> dict[str, NDArray[np.float32]]:
+    outputs = oracle(**{name: torch.from_numpy(x) for name, x in inputs.items()})
     return {name: x.numpy() for name, x in outputs.items() if isinstance(x, torch.Tensor)}
 
 
@@ -92,6 +92,6 @@ def assert_same_answers(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> N
     assert_networks_agree(ours.values(), [theirs[name] for name in names])
 
 
-def assert_agrees(model: trivet.Model, peer: Any, inputs: Inputs | None = None) -> None:
+def assert_agrees(model: trivet.Model, oracle: Any, inputs: Inputs | None = None) -> None:
     inputs = inputs or inputs_for(model)
-    assert_same_answers(model.run(inputs), answers(peer, inputs))
+    assert_same_answers(model.run(inputs), answers(oracle, inputs))

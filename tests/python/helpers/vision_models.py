@@ -1,11 +1,25 @@
 """The zoo's vision networks beside the same ones in PyTorch."""
 
+import re
+
 import numpy as np
 import torch
 from onnx_cases import assert_networks_agree
 
 import trivet
 from trivet._compare.classic import Classic
+
+
+def zoo_params(twin):
+    """The weights that `twin` has made, as the zoo's network takes them."""
+
+    def stored(name, tensor):
+        if not twin.channels_last or tensor.dim() < 4:
+            return tensor
+        depthwise = re.fullmatch(r"separable_conv_block_\d+_weight", name)
+        return tensor.permute((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
+
+    return {name: stored(name, x) for name, x in twin.named_buffers() if not name.endswith("_ones")}
 
 
 class Pair:
@@ -15,7 +29,7 @@ class Pair:
         torch.manual_seed(0)
         self.source, self.twin = trivet.zoo.get(name, **options), Classic(name, **options)
         self.twin(self.twin.example(2, *sizes))  # The first pass makes its weights.
-        self.params = self.twin.params()
+        self.params = zoo_params(self.twin)
         self.shape = tuple(self.twin.example(1, *sizes).shape)
 
     def counts(self):

@@ -22,19 +22,19 @@ BIAS = "bert.encoder.layer.0.output.dense.bias"
 
 
 @pytest.fixture(scope="module")
-def peer() -> Any:
+def oracle() -> Any:
     return tiny("Bert", "ForMaskedLM")
 
 
 @pytest.fixture
-def folder(peer: Any, tmp_path: Path) -> Path:
-    peer.save_pretrained(tmp_path / "bert")
+def folder(oracle: Any, tmp_path: Path) -> Path:
+    oracle.save_pretrained(tmp_path / "bert")
     return tmp_path / "bert"
 
 
 @pytest.fixture
-def shards(peer: Any, tmp_path: Path) -> Path:
-    peer.save_pretrained(tmp_path / "shards", max_shard_size=8000)
+def shards(oracle: Any, tmp_path: Path) -> Path:
+    oracle.save_pretrained(tmp_path / "shards", max_shard_size=8000)
     assert len(list((tmp_path / "shards").glob("*.safetensors"))) > 2
     return tmp_path / "shards"
 
@@ -66,20 +66,20 @@ def assert_refused(folder: Path, message: str) -> None:
 
 
 @pytest.mark.parametrize("name", ["tuned.safetensors", "tuned.safetensors.index.json"])
-def test_the_config_names_the_weights(peer: Any, shards: Path, name: str) -> None:
+def test_the_config_names_the_weights(oracle: Any, shards: Path, name: str) -> None:
     (shards / INDEX).rename(shards / "tuned.safetensors.index.json")
-    tensors = {name: x.clone() for name, x in peer.state_dict().items()}
+    tensors = {name: x.clone() for name, x in oracle.state_dict().items()}
     save_file(tensors, shards / "tuned.safetensors")
     save_file({name: -x for name, x in tensors.items()}, shards / WEIGHTS)
     edit_json(shards / "config.json", lambda config: config.update(transformers_weights=name))
-    assert_agrees(trivet.compile(shards), type(peer).from_pretrained(shards))
+    assert_agrees(trivet.compile(shards), type(oracle).from_pretrained(shards))
 
 
 def test_a_shard_counts_whole(tmp_path: Path) -> None:
-    peer = tiny("Bart", "ForConditionalGeneration")
-    peer.save_pretrained(tmp_path, max_shard_size=8000)
+    oracle = tiny("Bart", "ForConditionalGeneration")
+    oracle.save_pretrained(tmp_path, max_shard_size=8000)
     edit_json(tmp_path / INDEX, lambda index: index["weight_map"].pop("final_logits_bias"))
-    assert_agrees(trivet.compile(tmp_path), type(peer).from_pretrained(tmp_path))
+    assert_agrees(trivet.compile(tmp_path), type(oracle).from_pretrained(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -95,10 +95,10 @@ def test_a_shard_counts_whole(tmp_path: Path) -> None:
 )
 def test_other_keys(family: str, head: str, settings: dict[str, Any], tmp_path: Path) -> None:
     depth = {"DistilBert": "n_layers", "Bart": "encoder_layers", "Bert": "num_hidden_layers"}
-    peer = tiny(family, head, **{depth[family]: 2})
-    peer.save_pretrained(tmp_path)
+    oracle = tiny(family, head, **{depth[family]: 2})
+    oracle.save_pretrained(tmp_path)
     edit_json(tmp_path / "config.json", lambda config: config.update(settings))
-    assert_agrees(trivet.compile(tmp_path), type(peer).from_pretrained(tmp_path))
+    assert_agrees(trivet.compile(tmp_path), type(oracle).from_pretrained(tmp_path))
 
 
 def test_a_decoder_that_sees_ahead_is_refused(tmp_path: Path) -> None:
@@ -119,12 +119,12 @@ def test_an_adapter_is_refused_until_it_is_merged(folder: Path, tmp_path: Path) 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_16_bit_weights(dtype: torch.dtype, tmp_path: Path) -> None:
-    peer = tiny("Bert", "ForMaskedLM", hidden_size=96, intermediate_size=128).to(dtype)
-    peer.save_pretrained(tmp_path)
-    assert_agrees(trivet.compile(tmp_path), peer.float())
+    oracle = tiny("Bert", "ForMaskedLM", hidden_size=96, intermediate_size=128).to(dtype)
+    oracle.save_pretrained(tmp_path)
+    assert_agrees(trivet.compile(tmp_path), oracle.float())
 
 
-def test_old_names_and_misaligned_tensors(peer: Any, folder: Path) -> None:
+def test_old_names_and_misaligned_tensors(oracle: Any, folder: Path) -> None:
     def old(name: str) -> str:
         name = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
         return name.removeprefix("bert.")
@@ -132,22 +132,22 @@ def test_old_names_and_misaligned_tensors(peer: Any, folder: Path) -> None:
     unused = {"embeddings.position_ids": torch.arange(20)}
     edit_tensors(folder, lambda tensors: {old(name): x for name, x in tensors.items()} | unused)
     edit_header(folder, lambda header: None)
-    assert_agrees(trivet.compile(folder), peer)
+    assert_agrees(trivet.compile(folder), oracle)
 
 
-def test_tied_weights_under_their_other_names(peer: Any, folder: Path) -> None:
+def test_tied_weights_under_their_other_names(oracle: Any, folder: Path) -> None:
     other = {
         "bert.embeddings.word_embeddings.weight": "cls.predictions.decoder.weight",
         "cls.predictions.bias": "cls.predictions.decoder.bias",
     }
     edit_tensors(folder, lambda tensors: {other.get(name, name): x for name, x in tensors.items()})
-    assert_agrees(trivet.compile(folder), peer)
+    assert_agrees(trivet.compile(folder), oracle)
 
 
 def test_bart_with_only_the_decoders_table_and_no_bias(tmp_path: Path) -> None:
-    peer = tiny("Bart", "ForConditionalGeneration")
-    peer.final_logits_bias.zero_()
-    peer.save_pretrained(tmp_path)
+    oracle = tiny("Bart", "ForConditionalGeneration")
+    oracle.final_logits_bias.zero_()
+    oracle.save_pretrained(tmp_path)
 
     def edit(tensors: dict[str, Any]) -> dict[str, Any]:
         del tensors["final_logits_bias"]
@@ -155,10 +155,10 @@ def test_bart_with_only_the_decoders_table_and_no_bias(tmp_path: Path) -> None:
         return tensors
 
     edit_tensors(tmp_path, edit)
-    assert_agrees(trivet.compile(tmp_path), peer)
+    assert_agrees(trivet.compile(tmp_path), oracle)
 
 
-def test_commands_take_a_folder(peer: Any, folder: Path, tmp_path: Path) -> None:
+def test_commands_take_a_folder(oracle: Any, folder: Path, tmp_path: Path) -> None:
     def run(*arguments: object) -> str:
         return subprocess.check_output(["trivet", *map(str, arguments)], text=True, cwd=tmp_path)
 
@@ -169,7 +169,7 @@ def test_commands_take_a_folder(peer: Any, folder: Path, tmp_path: Path) -> None
     run("compile", "./bert/", *options, "-o", "bert.trivet")
     run("run", "bert.trivet", "-i", "in.npz", "-o", "out.npz")
     with np.load(tmp_path / "out.npz") as outputs:
-        assert_networks_agree(outputs.values(), answers(peer.bert, inputs).values())
+        assert_networks_agree(outputs.values(), answers(oracle.bert, inputs).values())
     assert "last_hidden_state: float32[1,3,24]" in run("inspect", *sized)
     assert "Against the interpreter" in run("verify", *sized)
     assert "bert" in run("bench", *sized, "--repeat", 1, "--min-repeat-ms", 0)
@@ -180,9 +180,9 @@ def test_commands_take_a_folder(peer: Any, folder: Path, tmp_path: Path) -> None
     assert b"--option is for compiling" in late.stderr
 
 
-def test_verify_takes_a_folder(peer: Any, folder: Path) -> None:
+def test_verify_takes_a_folder(oracle: Any, folder: Path) -> None:
     inputs = sentences()
-    expected = answers(peer, inputs)
+    expected = answers(oracle, inputs)
     assert trivet.verify(folder, inputs, expected=expected, model_options={"token_types": "zeros"})
 
 

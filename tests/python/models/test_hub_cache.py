@@ -56,9 +56,9 @@ def exported(tmp_path: Path) -> Path:
 
 @pytest.mark.parametrize("shared", [(), (".safetensors",)], ids=str)
 def test_shards(download: Download, shared: tuple[str, ...], tmp_path: Path) -> None:
-    peer = tiny("Bert")
-    peer.save_pretrained(tmp_path / "model", max_shard_size=8000)
-    assert_agrees(trivet.compile(download(tmp_path / "model", shared)), peer)
+    oracle = tiny("Bert")
+    oracle.save_pretrained(tmp_path / "model", max_shard_size=8000)
+    assert_agrees(trivet.compile(download(tmp_path / "model", shared)), oracle)
 
 
 @pytest.mark.parametrize("shared", [(), ("data",), (".onnx",), (".onnx", "data")], ids=str)

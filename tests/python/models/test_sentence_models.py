@@ -20,8 +20,8 @@ WIDTH = 24
 MODES = ["lasttoken", "cls", "weightedmean", "max", "mean_sqrt_len_tokens", "mean"]
 
 
-def save_body(peer: Any, folder: Path) -> str:
-    peer.save_pretrained(folder)
+def save_body(oracle: Any, folder: Path) -> str:
+    oracle.save_pretrained(folder)
     words = ["[UNK]", "[PAD]", "[SEP]", "[CLS]", "[MASK]", *map(str, range(WORDS - 5))]
     transformers.BertTokenizer({word: i for i, word in enumerate(words)}).save_pretrained(folder)
     return str(folder)
@@ -40,8 +40,8 @@ def padded_on_both_sides() -> dict[str, Any]:
 
 @torch.no_grad()
 def features(folder: Path, inputs: dict[str, Any]) -> dict[str, Any]:
-    peer = SentenceTransformer(str(folder), device="cpu", local_files_only=True).eval()
-    made = peer({name: torch.from_numpy(x) for name, x in inputs.items()})
+    oracle = SentenceTransformer(str(folder), device="cpu", local_files_only=True).eval()
+    made = oracle({name: torch.from_numpy(x) for name, x in inputs.items()})
     return {name: x.numpy() for name, x in made.items()}
 
 
@@ -136,9 +136,9 @@ def test_modules_that_name_their_features(tmp_path: Path) -> None:
 
 def test_a_saved_truncation(tmp_path: Path) -> None:
     folder = saved(tmp_path, modules.Pooling(WIDTH), modules.Normalize(), truncate_dim=5)
-    peer, texts = SentenceTransformer(str(folder), device="cpu"), ["1 2 3", "4"]
-    _, ours = trivet.compile(folder)(**peer.tokenizer(texts, padding=True, return_tensors="np"))
-    assert_networks_agree([ours], [peer.encode(texts)])
+    oracle, texts = SentenceTransformer(str(folder), device="cpu"), ["1 2 3", "4"]
+    _, ours = trivet.compile(folder)(**oracle.tokenizer(texts, padding=True, return_tensors="np"))
+    assert_networks_agree([ours], [oracle.encode(texts)])
 
 
 def test_heads(folder: Path) -> None:
@@ -150,10 +150,10 @@ def test_heads(folder: Path) -> None:
 
 
 def test_a_reranker_keeps_its_head(tmp_path: Path) -> None:
-    peer = tiny("Bert", "ForSequenceClassification", num_labels=1)
-    CrossEncoder(save_body(peer, tmp_path / "body"), device="cpu").save(str(tmp_path / "model"))
+    oracle = tiny("Bert", "ForSequenceClassification", num_labels=1)
+    CrossEncoder(save_body(oracle, tmp_path / "body"), device="cpu").save(str(tmp_path / "model"))
     assert (tmp_path / "model/modules.json").exists()
-    assert_agrees(trivet.compile(tmp_path / "model"), peer)
+    assert_agrees(trivet.compile(tmp_path / "model"), oracle)
 
 
 @pytest.mark.parametrize(

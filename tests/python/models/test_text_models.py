@@ -40,18 +40,20 @@ ACTIVATIONS = [
 CHOICES = [(7, 3), (2, 5), (4, 4)]
 
 
-def compiled(peer: Any, folder: Path, **options: str) -> trivet.Model:
-    peer.save_pretrained(folder)
+def compiled(oracle: Any, folder: Path, **options: str) -> trivet.Model:
+    oracle.save_pretrained(folder)
     return trivet.compile(folder, model_options=options)
 
 
 @pytest.mark.parametrize(("family", "head"), [(f, h) for f, heads in HEADS.items() for h in heads])
 def test_architecture(family: str, head: str, tmp_path: Path) -> None:
-    peer = tiny(family, head, **({"num_labels": 5} if head.endswith("Classification") else {}))
-    model = compiled(peer, tmp_path)
+    oracle = tiny(family, head, **({"num_labels": 5} if head.endswith("Classification") else {}))
+    model = compiled(oracle, tmp_path)
     typed = family in ("Bert", "MobileBert", "Albert", "Electra")
     assert ("token_type_ids" in [port.name for port in model.inputs]) == typed
-    assert_agrees(model, peer, inputs_for(model, CHOICES) if head == "ForMultipleChoice" else None)
+    assert_agrees(
+        model, oracle, inputs_for(model, CHOICES) if head == "ForMultipleChoice" else None
+    )
 
 
 @pytest.mark.parametrize(
@@ -72,8 +74,8 @@ def test_architecture(family: str, head: str, tmp_path: Path) -> None:
     ids=str,
 )
 def test_setting(family: str, head: str, settings: dict[str, Any], tmp_path: Path) -> None:
-    peer = tiny(family, head, **settings)
-    assert_agrees(compiled(peer, tmp_path), peer)
+    oracle = tiny(family, head, **settings)
+    assert_agrees(compiled(oracle, tmp_path), oracle)
 
 
 @pytest.mark.parametrize(
@@ -91,15 +93,15 @@ def test_setting(family: str, head: str, settings: dict[str, Any], tmp_path: Pat
     ids=str,
 )
 def test_form_of_inputs(family: str, head: str, options: dict[str, str], tmp_path: Path) -> None:
-    peer = tiny(family, head)
-    model = compiled(peer, tmp_path, **options)
+    oracle = tiny(family, head)
+    model = compiled(oracle, tmp_path, **options)
     plain = sentences(CHOICES if head == "ForMultipleChoice" else (7, 4, 2))
     if options.get("token_types", "input" if family == "Bert" else "zeros") == "input":
         plain["token_type_ids"] = plain["input_ids"] % 2
     if options.get("decoder_ids") == "input":
         plain |= sentences((3, 5, 1), "decoder_")
 
-    inputs, expected = {}, answers(peer, plain)
+    inputs, expected = {}, answers(oracle, plain)
     for name, x in plain.items():
         if options.get("mask") == "valid_length" and name.endswith("attention_mask"):
             inputs[name.replace("attention_mask", "valid_length")] = x.sum(-1)
@@ -123,34 +125,36 @@ def test_seeded_lengths_are_full(layout: str, tmp_path: Path) -> None:
 
 
 def test_head_may_be_left_off(tmp_path: Path) -> None:
-    peer = tiny("Bert", "ForSequenceClassification")
-    assert_agrees(compiled(peer, tmp_path, head="none"), peer.bert)
-    encoder = compiled(peer, tmp_path, head="encoder")
+    oracle = tiny("Bert", "ForSequenceClassification")
+    assert_agrees(compiled(oracle, tmp_path, head="none"), oracle.bert)
+    encoder = compiled(oracle, tmp_path, head="encoder")
     assert [port.name for port in encoder.outputs] == ["last_hidden_state"]
-    peer = tiny("Roberta", "ForMaskedLM")  # It has no pooler.
-    assert_agrees(compiled(peer, tmp_path, head="none"), peer.roberta)
-    peer = tiny("Bart", "ForConditionalGeneration")
-    assert_agrees(compiled(peer, tmp_path, head="encoder"), peer.model.encoder)
+    oracle = tiny("Roberta", "ForMaskedLM")  # It has no pooler.
+    assert_agrees(compiled(oracle, tmp_path, head="none"), oracle.roberta)
+    oracle = tiny("Bart", "ForConditionalGeneration")
+    assert_agrees(compiled(oracle, tmp_path, head="encoder"), oracle.model.encoder)
 
 
 def test_roberta_counts_positions_past_padding(tmp_path: Path) -> None:
-    peer = tiny("Roberta")
-    model = compiled(peer, tmp_path)
+    oracle = tiny("Roberta")
+    model = compiled(oracle, tmp_path)
     ids = np.array([[PAD, PAD, 5, 6, 7], [8, PAD, 9, PAD, 10]])
-    assert_agrees(model, peer, {"input_ids": ids, "attention_mask": (ids != PAD).astype(np.int64)})
-    assert_agrees(model, peer, sentences([POSITIONS - 2]))
+    assert_agrees(
+        model, oracle, {"input_ids": ids, "attention_mask": (ids != PAD).astype(np.int64)}
+    )
+    assert_agrees(model, oracle, sentences([POSITIONS - 2]))
     with pytest.raises(trivet.InputError, match=f"takes at most {POSITIONS - 2}"):
         model.run(sentences([POSITIONS - 1]))
 
 
 def test_bart_classifies_at_the_last_end_token(tmp_path: Path) -> None:
-    peer = tiny("Bart", "ForSequenceClassification")
-    model = compiled(peer, tmp_path)
+    oracle = tiny("Bart", "ForSequenceClassification")
+    model = compiled(oracle, tmp_path)
     # `transformers` refuses a batch whose sentences differ in their number of end tokens.
     ids = np.array([[5, END, 6, END, PAD], [7, 8, END, 9, PAD], [5, 6, 7, 8, END]])
     inputs = {"input_ids": ids, "attention_mask": (ids != PAD).astype(np.int64)}
-    states = answers(peer.model, inputs)["last_hidden_state"][[0, 1, 2], [3, 2, 4]]
-    expected = peer.classification_head(peer.model.shared.weight.new_tensor(states))
+    states = answers(oracle.model, inputs)["last_hidden_state"][[0, 1, 2], [3, 2, 4]]
+    expected = oracle.classification_head(oracle.model.shared.weight.new_tensor(states))
     assert_networks_agree([model(**inputs)], [expected.detach().numpy()])
     ids[1, 2] = 3
     with pytest.raises(trivet.InputError, match="has no end-of-sentence token"):
@@ -159,8 +163,8 @@ def test_bart_classifies_at_the_last_end_token(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("layout", ["NT", "TN"])
 def test_seeded_sentences_end(layout: str, tmp_path: Path) -> None:
-    peer = tiny("Bart", "ForSequenceClassification", eos_token_id=11)
-    model = compiled(peer, tmp_path, layout=layout)
+    oracle = tiny("Bart", "ForSequenceClassification", eos_token_id=11)
+    model = compiled(oracle, tmp_path, layout=layout)
     inputs = model.sample_inputs({"batch": 5, "seq": 3})
     assert len(np.unique(inputs["input_ids"])) > 2
     assert np.isfinite(model(**inputs)).all()
@@ -179,29 +183,29 @@ def test_seeded_sentences_end(layout: str, tmp_path: Path) -> None:
     ],
 )
 def test_a_negative_id_is_refused(family: str, head: str, name: str, tmp_path: Path) -> None:
-    peer = tiny(family, head)
-    model = compiled(peer, tmp_path)
+    oracle = tiny(family, head)
+    model = compiled(oracle, tmp_path)
     inputs = inputs_for(model)
     inputs[name][-1, -1] = -1
     with pytest.raises(IndexError):
-        answers(peer, inputs)
+        answers(oracle, inputs)
     with pytest.raises(trivet.InputError, match=f"{name} has a negative id"):
         model.run(inputs)
 
 
 @pytest.mark.parametrize("family", ["Bert", "MobileBert", "Roberta", "DistilBert", "Bart"])
 def test_only_the_ids_are_needed(family: str, tmp_path: Path) -> None:
-    peer = tiny(family)
-    compiled(peer, tmp_path).save(tmp_path / "model.trivet")
+    oracle = tiny(family)
+    compiled(oracle, tmp_path).save(tmp_path / "model.trivet")
     inputs = sentences()
     ids, mask = inputs.values()
     for model in (
         trivet.load(tmp_path / "model.trivet"),
         trivet.compile(trivet.import_model(tmp_path)),
     ):
-        assert_agrees(model, peer, inputs)
-        assert_agrees(model, peer, {"input_ids": ids})
-        assert_agrees(model, peer, inputs | {"token_type_ids": np.zeros_like(ids)})
+        assert_agrees(model, oracle, inputs)
+        assert_agrees(model, oracle, {"input_ids": ids})
+        assert_agrees(model, oracle, inputs | {"token_type_ids": np.zeros_like(ids)})
         np.testing.assert_array_equal(model(ids, mask)[0], model(**inputs)[0])
         with pytest.raises(trivet.InputError, match='"input_ids" is missing'):
             model(attention_mask=mask)
@@ -210,8 +214,8 @@ def test_only_the_ids_are_needed(family: str, tmp_path: Path) -> None:
 def test_token_types_that_a_model_does_not_read(tmp_path: Path) -> None:
     inputs = sentences()
     inputs["token_type_ids"] = inputs["input_ids"] % 2
-    peer = tiny("DistilBert")
-    assert_agrees(compiled(peer, tmp_path), peer, inputs)
+    oracle = tiny("DistilBert")
+    assert_agrees(compiled(oracle, tmp_path), oracle, inputs)
     with pytest.raises(trivet.InputError, match='no input "token_type_ids"'):
         compiled(tiny("Bert"), tmp_path, token_types="zeros").run(inputs)
 
@@ -225,25 +229,25 @@ def test_only_a_text_model_makes_up_inputs() -> None:
 
 
 def test_a_mask_of_bools(tmp_path: Path) -> None:
-    peer = tiny("Bert")
+    oracle = tiny("Bert")
     inputs = sentences()
     inputs["attention_mask"] = inputs["attention_mask"].astype(bool)
-    assert_agrees(compiled(peer, tmp_path), peer, inputs)
+    assert_agrees(compiled(oracle, tmp_path), oracle, inputs)
 
 
 @pytest.mark.parametrize("family", ["MobileBert", "Bart"])
 def test_shifting_a_single_token(family: str, tmp_path: Path) -> None:
-    peer = tiny(family)
-    model = compiled(peer, tmp_path)
-    assert_agrees(model, peer, inputs_for(model, [1]))
+    oracle = tiny(family)
+    model = compiled(oracle, tmp_path)
+    assert_agrees(model, oracle, inputs_for(model, [1]))
 
 
 def test_usual_options_apply(tmp_path: Path) -> None:
-    peer = tiny("Albert", "ForMaskedLM", num_hidden_layers=3)
-    peer.save_pretrained(tmp_path)
+    oracle = tiny("Albert", "ForMaskedLM", num_hidden_layers=3)
+    oracle.save_pretrained(tmp_path)
     shared = "albert.encoder.albert_layer_groups.0.albert_layers.0.ffn.weight"
     tied = "albert.embeddings.word_embeddings.weight"
-    weights = peer.state_dict()
+    weights = oracle.state_dict()
     weights[shared].mul_(2)
     weights[tied].neg_()
     model = trivet.compile(
@@ -257,7 +261,7 @@ def test_usual_options_apply(tmp_path: Path) -> None:
     inputs = sentences()
     inputs["token_type_ids"] = inputs["input_ids"] % 2
     assert_same_answers(
-        model.run({**inputs, shared: weights[shared].numpy()}), answers(peer, inputs)
+        model.run({**inputs, shared: weights[shared].numpy()}), answers(oracle, inputs)
     )
     with pytest.raises(trivet.InputError, match=f"takes at most {POSITIONS}"):
         trivet.compile(tmp_path, dims={"seq": POSITIONS + 1})
@@ -265,7 +269,7 @@ def test_usual_options_apply(tmp_path: Path) -> None:
 
 def test_shared_layers_are_stored_once(tmp_path: Path) -> None:
     def stored(depth: int) -> int:
-        peer = tiny("Albert", hidden_size=96, intermediate_size=128, num_hidden_layers=depth)
-        return compiled(peer, tmp_path)._cost({"batch": 1, "seq": 1})["weight_bytes"]
+        oracle = tiny("Albert", hidden_size=96, intermediate_size=128, num_hidden_layers=depth)
+        return compiled(oracle, tmp_path)._cost({"batch": 1, "seq": 1})["weight_bytes"]
 
     assert stored(4) - stored(1) < 96 * 96 * 4  # Not even the smallest matrix is there twice.

@@ -26,13 +26,13 @@ def sentences(batch, length):
 @torch.no_grad()
 def test_bert_agrees_with_transformers():
     torch.manual_seed(0)
-    peer = transformers.BertModel(transformers.BertConfig()).eval()
-    for tensor in peer.parameters():
+    oracle = transformers.BertModel(transformers.BertConfig()).eval()
+    for tensor in oracle.parameters():
         if tensor.ndim == 1:
             tensor += 0.1 * torch.randn_like(tensor)
-    model = trivet.compile("zoo:bert-base", params=peer.state_dict())
+    model = trivet.compile("zoo:bert-base", params=oracle.state_dict())
     for inputs in (sentences(1, 1), sentences(2, 19)):
-        expected = peer(**{name: torch.from_numpy(x) for name, x in inputs.items()})
+        expected = oracle(**{name: torch.from_numpy(x) for name, x in inputs.items()})
         outputs = model.run(inputs)
         assert list(outputs) == list(expected)
         assert_networks_agree(outputs.values(), [x.numpy() for x in expected.values()])
@@ -78,15 +78,15 @@ def test_unknown_network():
 
 def test_get_gives_a_source_with_its_options() -> None:
     torch.manual_seed(0)
-    peer = transformers.ElectraForSequenceClassification(transformers.ElectraConfig(num_labels=5))
+    oracle = transformers.ElectraForSequenceClassification(transformers.ElectraConfig(num_labels=5))
     inputs = sentences(2, 9)
-    expected = answers(peer.eval(), inputs)
+    expected = answers(oracle.eval(), inputs)
     lengths = inputs.pop("attention_mask").sum(1)
     inputs = {name: x.T for name, x in inputs.items()} | {"valid_length": lengths}
     source = trivet.zoo.get(
         "electra-small", head="sequence-classification", num_labels=5, mask="valid_length"
     )
-    options = {"params": peer.state_dict(), "model_options": {"layout": "TN"}}
+    options = {"params": oracle.state_dict(), "model_options": {"layout": "TN"}}
     assert trivet.verify(source, inputs, expected=expected, atol=1e-5, **options)
 
 

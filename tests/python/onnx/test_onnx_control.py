@@ -22,11 +22,13 @@ def agree(model, *feeds):
     """One compiled model serves all feeds, at every level, and after being saved."""
     quiet = onnxruntime.SessionOptions()
     quiet.log_severity_level = 3
-    peer = onnxruntime.InferenceSession(model.SerializeToString(), quiet)
+    oracle = onnxruntime.InferenceSession(model.SerializeToString(), quiet)
     for level in (0, 1, 3):
         compiled = trivet.compile(model, opt_level=level)
         for feed in feeds:
-            for ours, theirs in zip(compiled.run(feed).values(), peer.run(None, feed), strict=True):
+            for ours, theirs in zip(
+                compiled.run(feed).values(), oracle.run(None, feed), strict=True
+            ):
                 assert_same(ours, theirs, rtol=1e-4, atol=1e-5)
     return compiled
 

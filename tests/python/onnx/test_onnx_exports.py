@@ -107,10 +107,10 @@ def check_export(folder, network, dynamo, symbolic, opset=None):
         **{"dynamic_shapes" if dynamo else "dynamic_axes": free},
     )
     model = trivet.compile(path)
-    peer = onnxruntime.InferenceSession(path)
+    oracle = onnxruntime.InferenceSession(path)
     for size in sizes if symbolic else sizes[:1]:
         inputs = {name: tensor.numpy() for name, tensor in make_inputs(*size).items()}
-        assert_networks_agree(model.run(inputs).values(), peer.run(None, inputs))
+        assert_networks_agree(model.run(inputs).values(), oracle.run(None, inputs))
     if symbolic:
         assert {size for output in model.outputs for size in output.shape} <= {
             "batch",

@@ -50,7 +50,7 @@ CASES = {
 }
 
 
-def peer(source, **inputs):
+def oracle(source, **inputs):
     return onnxruntime.InferenceSession(source.SerializeToString()).run(None, inputs)
 
 
@@ -65,7 +65,7 @@ def test_agrees_with_onnx_runtime_at_every_length(nodes):
     model = trivet.compile(source)
     for length in [*range(CASES[nodes], 6), 17, 70]:
         x = noise(3, length)
-        assert_same(model(x), peer(source, x=x)[0], atol=1e-5)
+        assert_same(model(x), oracle(source, x=x)[0], atol=1e-5)
 
 
 @pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
@@ -106,7 +106,7 @@ def test_long_axes_are_not_quadratic():
 )
 def test_older_forms(nodes, opset):
     x = noise(2, 3, 4)
-    expected = peer(make_model(nodes, {"x": x}, opset=opset), x=x)[0]
+    expected = oracle(make_model(nodes, {"x": x}, opset=opset), x=x)[0]
     assert_same(run(nodes, {"x": x}, opset=opset), expected)
 
 
@@ -123,7 +123,7 @@ def test_max_pool_indices(attributes):
     model = trivet.compile(source)
     for shape in [(2, 3, 5, 4), (1, 3, 4, 19)]:
         x = noise(*shape).round()
-        assert_same(model(x), peer(source, x=x)[0])
+        assert_same(model(x), oracle(source, x=x)[0])
 
 
 def test_shapes_are_seen_through_scans_and_scatters():

@@ -65,14 +65,14 @@ def test_non_max_suppression(centred, floor):
         {"overlap": f32([0.3]), "floor": f32([1])},
     )
     model = trivet.compile(source)
-    peer = onnxruntime.InferenceSession(source.SerializeToString())
+    oracle = onnxruntime.InferenceSession(source.SerializeToString())
     for batch, count, most in [(2, 3000, 2**63 - 1), (2, 40, 3), (1, 1, 5), (1, 9, 0), (1, 0, 5)]:
         feed = {
             "boxes": noise(batch, count, 4),
             "scores": noise(batch, 3, count),
             "most": i64([most]),
         }
-        assert_same(model(**feed), peer.run(None, feed)[0])
+        assert_same(model(**feed), oracle.run(None, feed)[0])
 
 
 @pytest.mark.parametrize("size", [3, "n"])

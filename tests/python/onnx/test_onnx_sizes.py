@@ -55,10 +55,10 @@ def symbolic_model(nodes):
 def test_agrees_with_onnx_runtime_at_every_length(nodes):
     source = symbolic_model(nodes)
     model = trivet.compile(source)
-    peer = onnxruntime.InferenceSession(source.SerializeToString())
+    oracle = onnxruntime.InferenceSession(source.SerializeToString())
     for length in range(CASES[nodes], 9):
         x = noise(1, 2, length)
-        assert_same(model(x), peer.run(None, {"x": x})[0], atol=1e-5)
+        assert_same(model(x), oracle.run(None, {"x": x})[0], atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_sizes_stay_small_through_many_uncertain_broadcasts():
     source = symbolic_model(f"v0 = Identity(x) {blocks} y = Identity(v12)")
     model = trivet.compile(source)
     assert len(model.outputs[0].shape[2]) < 2000
-    peer = onnxruntime.InferenceSession(source.SerializeToString())
+    oracle = onnxruntime.InferenceSession(source.SerializeToString())
     for length in (25, 26, 40):
         x = noise(1, 2, length)
-        assert_same(model(x), peer.run(None, {"x": x})[0], atol=1e-4)
+        assert_same(model(x), oracle.run(None, {"x": x})[0], atol=1e-4)

@@ -1,9 +1,9 @@
-"""Configuring, the check of includes, and the generated docs."""
+"""Configuring, and the checks of includes and imports."""
 
 import sys
 
 import pytest
-from deployment import ROOT, run, succeed
+from deployment import ROOT, run
 
 
 def test_missing_libraries_get_one_apt_line(tmp_path):
@@ -45,7 +45,18 @@ def test_include_rules(tmp_path, file, header, fault):
     assert (fault or "") in result.stderr
 
 
-def test_the_page_of_operators_is_current(tmp_path):
-    succeed(sys.executable, ROOT / "scripts" / "operators_page.py", tmp_path / "page.md")
-    page = (ROOT / "docs" / "operators.md").read_text()
-    assert page == (tmp_path / "page.md").read_text(), "run `make docs`"
+@pytest.mark.parametrize(
+    ("b", "fault"),
+    [
+        ("import os", ""),
+        ("from pkg import a", "pkg.a imports pkg.b imports pkg.a"),
+        ("def late():\n    from pkg.a import x", "pkg.a imports pkg.b imports pkg.a"),
+    ],
+)
+def test_import_circles(tmp_path, b, fault):
+    (package := tmp_path / "pkg").mkdir()
+    (package / "a.py").write_text("import pkg.b")
+    (package / "b.py").write_text(b)
+    result = run(sys.executable, ROOT / "scripts" / "check_imports.py", package)
+    assert result.returncode == (1 if fault else 0)
+    assert fault in result.stderr

@@ -12,14 +12,14 @@ import pytest
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 TOOLCHAIN = CACHE / "trivet/wheel-toolchain"
-PEERS = ["onnx", "onnxruntime", "torch", "triton"]
+NEIGHBOURS = ["onnx", "onnxruntime", "torch", "triton"]
 
 pytestmark = pytest.mark.usefixtures("model_files")
 
 
 @pytest.fixture(scope="module")
 def site(wheel, tmp_path_factory):
-    """The wheel alone, installed. NumPy and the peers come from the tests' own environment."""
+    """The wheel alone, installed. NumPy and the neighbours come from the tests' own environment."""
     folder = tmp_path_factory.mktemp("site")
     pip = [sys.executable, "-m", "pip"]
     subprocess.run([*pip, "install", "--no-deps", "--target", folder, wheel], check=True)
@@ -95,10 +95,12 @@ def test_it_runs_on_glibc_2_28(command, site, run, tmp_path):
     assert (glibc / "libc-2.28.so").resolve() in mapped_files(tmp_path)
 
 
-@pytest.mark.parametrize("order", [["trivet", *PEERS], [*reversed(PEERS), "trivet"]], ids="-".join)
+@pytest.mark.parametrize(
+    "order", [["trivet", *NEIGHBOURS], [*reversed(NEIGHBOURS), "trivet"]], ids="-".join
+)
 def test_it_shares_a_process(order, site, run, tmp_path):
     variables = {"PYTHONPATH": site, "TRITON_CACHE_DIR": tmp_path / "triton"}
-    run(sys.executable, HERE / "with_peers.py", *order, **variables)
+    run(sys.executable, HERE / "with_neighbours.py", *order, **variables)
 
 
 def test_it_compiles_for_arm(command, run, tmp_path):

@@ -10,6 +10,7 @@ import torch
 from trivet._compile import compile
 from trivet._errors import InputError, ModelError
 from trivet._model import Model
+from trivet._options import CodeOptions, option_names
 from trivet._torch.capture import capture
 from trivet._torch.convert import Conversion, changed_inputs
 from trivet._torch.decompose import decomposed
@@ -19,7 +20,7 @@ from trivet._torch.dynamo.signature import Signature, example_of
 from trivet._torch.dynamo.stamps import Stamp, span_of
 from trivet._torch.writes import memory_of
 
-_OPTIONS = "freeze target device opt_level precision fast_math executor cache cache_dir"
+_OPTIONS = ["freeze", *option_names(CodeOptions), "device", "cache", "cache_dir"]
 # Weights that change between every two calls, such as a cache, soon become inputs.
 _MAX_SHORT_LIVES = 3
 
@@ -32,8 +33,9 @@ def backend(
     mode: str | None = None,
 ) -> "CompiledGraph":
     """`options` are keywords of `trivet.compile`, and `freeze`. `mode` is Inductor's alone."""
-    if unknown := [name for name in options or () if name not in _OPTIONS.split()]:
-        raise InputError(f"torch.compile has no option {unknown[0]!r} for Trivet, only: {_OPTIONS}")
+    if unknown := [name for name in options or () if name not in _OPTIONS]:
+        known = " ".join(_OPTIONS)
+        raise InputError(f"torch.compile has no option {unknown[0]!r} for Trivet, only: {known}")
     if not isinstance(freeze := (options or {}).get("freeze"), bool | None):
         raise InputError(f"freeze should be True, False or None, not {freeze!r}")
     return CompiledGraph(module, example_inputs, dict(options or {}))

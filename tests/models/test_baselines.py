@@ -1,4 +1,4 @@
-"""trivet-compare with every peer, and the benchmarks, on small models."""
+"""trivet-compare with every baseline, and the benchmarks, on small models."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import transformers
 
-from trivet._compare.engines import ENGINES, PEERS
+from trivet._compare.engines import BASELINES
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
@@ -17,7 +17,7 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """Runs a command where `hf:tiny` is a model, and gives its output."""
-    folder = tmp_path_factory.mktemp("peers")
+    folder = tmp_path_factory.mktemp("baselines")
     sizes = {"hidden_size": 64, "intermediate_size": 128, "vocab_size": 100}
     config = transformers.BertConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)
     transformers.BertModel(config).save_pretrained(folder / "tiny")
@@ -33,10 +33,14 @@ def run(tmp_path_factory):
     return run
 
 
-def test_every_peer_agrees(run):
-    peers = [peer for peer in PEERS if "mxnet" not in peer]  # test_mxnet.py has those.
-    text = run("trivet-compare", "hf:tiny", "--vs", ",".join(peers), "--batch", "2", "--seq", "5,8")
-    assert all(text.count(f"  {ENGINES[peer].title}  ") == 2 for peer in peers)
+def test_every_baseline_agrees(run):
+    baselines = [
+        baseline for baseline in BASELINES if "mxnet" not in baseline
+    ]  # test_mxnet.py has those.
+    text = run(
+        "trivet-compare", "hf:tiny", "--vs", ",".join(baselines), "--batch", "2", "--seq", "5,8"
+    )
+    assert all(text.count(f"  {BASELINES[baseline].title}  ") == 2 for baseline in baselines)
 
 
 @pytest.mark.parametrize("via", ["onnx", "torch"])

@@ -15,7 +15,7 @@ import numpy as np
 
 from trivet._compare import progress
 from trivet._compare.answers import Criterion, disagreement
-from trivet._compare.engines import ENGINES, Inputs, Outputs, Setup, Trivet
+from trivet._compare.engines import Engine, Inputs, Outputs, Setup, Trivet
 from trivet._compare.timing import Rounds, median_ratio, time_turn
 from trivet._compare.worker import Worker, WorkerError
 
@@ -28,7 +28,7 @@ TIMEOUT = 900
 class Result:
     """One engine's figures for one case, or the reason why it has none."""
 
-    engine: str
+    engine: type[Engine]
     times: Sequence[float] = ()  # seconds per run, round by round
     memory: float = math.nan  # its process's peak during the case, in MiB
     speedup: float = math.nan  # its time over Trivet's
@@ -41,84 +41,82 @@ class Result:
 
 @dataclass(frozen=True)
 class Rules:
-    """How a race is run. `beside` gets a turn in every round, to measure the machine itself."""
+    """How a benchmark is run."""
 
-    peers: Sequence[str]
+    baselines: Sequence[type[Engine]]
     rounds: Rounds
     criterion: Criterion = disagreement
     timeout: int = TIMEOUT  # seconds for an engine to load, to answer, or to take a turn
-    beside: Callable[[], None] | None = None
 
 
-class Race:
-    """Trivet and its peers on one model, which each loads once for all cases."""
+class Benchmark:
+    """Trivet and its baselines on one model, which each loads once for all cases."""
 
     def __init__(self, setup: Setup, rules: Rules) -> None:
         self._rules = rules
-        self._lanes = [_Lane(name, setup, rules.timeout) for name in ("trivet", *rules.peers)]
+        engines: list[type[Engine]] = [Trivet, *rules.baselines]
+        self._contenders = [_Contender(engine, setup, rules.timeout) for engine in engines]
 
-    def __enter__(self) -> "Race":
+    def __enter__(self) -> "Benchmark":
         return self
 
     def __exit__(self, *details: object) -> None:
-        for lane in self._lanes:
-            lane.close()
+        for contender in self._contenders:
+            contender.close()
 
     def save_artifact(self, path: Path) -> None:
         """Writes what Trivet has compiled, or raises the WorkerError that says why it cannot."""
         self._load()
-        self._lanes[0].save(path)
+        self._contenders[0].save(path)
 
     def run(self, inputs: Inputs) -> list[Result]:
         """The results of one case, Trivet's first. An engine that answers wrongly is not timed."""
         self._load()
         self._check_answers(inputs)
-        turns: list[Callable[[], None]] = [
-            partial(lane.take_turn, self._rules.rounds.turn) for lane in self._lanes
-        ]
-        if self._rules.beside:
-            turns.insert(0, self._rules.beside)
-        self._rules.rounds.play(turns, lambda turn: turn())
-        return [lane.result(self._lanes[0].times) for lane in self._lanes]
+        rounds = self._rules.rounds
+        rounds.play([partial(contender.take_turn, rounds.turn) for contender in self._contenders])
+        return [contender.result(self._contenders[0].times) for contender in self._contenders]
 
     def _load(self) -> None:
         """The engines load side by side, since nothing is timed yet."""
-        for lane in [lane for lane in self._lanes if lane.begin_loading()]:
-            lane.finish_loading()
+        for contender in [contender for contender in self._contenders if contender.begin_loading()]:
+            contender.finish_loading()
 
     def _check_answers(self, inputs: Inputs) -> None:
-        answers = {lane.name: lane.answer(inputs) for lane in self._lanes}
-        given = {name: answer for name, answer in answers.items() if answer is not None}
+        answers = {contender.engine: contender.answer(inputs) for contender in self._contenders}
+        given = {engine: answer for engine, answer in answers.items() if answer is not None}
         faults = wrong_answers(given, self._rules.criterion)
-        for lane in self._lanes:
-            if lane.name in faults:
-                lane.fail(faults[lane.name])
+        for contender in self._contenders:
+            if contender.engine in faults:
+                contender.fail(faults[contender.engine])
 
 
-def wrong_answers(answers: Mapping[str, Outputs], criterion: Criterion) -> dict[str, str]:
-    """The judge is the peer that most engines agree with, and among equals the first."""
+def wrong_answers(
+    answers: Mapping[type[Engine], Outputs], criterion: Criterion
+) -> dict[type[Engine], str]:
+    """The judge is the baseline that most engines agree with, and among equals the first."""
     if len(answers) < 2:
         return dict.fromkeys(answers, "no other engine has run, so its answer cannot be checked")
     verdicts = [
         {
-            name: f"it disagrees with {ENGINES[judge].title}: {fault}"
-            for name, answer in answers.items()
+            engine: f"it disagrees with {judge.title}: {fault}"
+            for engine, answer in answers.items()
             if (fault := criterion(answer, answers[judge]))
         }
         for judge in answers
-        if judge != "trivet"
+        if judge is not Trivet
     ]
     return min(verdicts, key=len)
 
 
-class _Lane:
+class _Contender:
     """One engine, seen from outside its process. After a failure, the next case starts it anew."""
 
-    def __init__(self, name: str, setup: Setup, timeout: int) -> None:
-        self.name = name
+    def __init__(self, engine: type[Engine], setup: Setup, timeout: int) -> None:
+        self.engine = engine
         self.times: list[float] = []
         self.failure = ""
-        self._start = partial(Worker, _Runner(name, setup), timeout)
+        self._start = partial(Worker, _Runner(engine, setup), timeout)
         self._worker: Worker | None = None
         self._loads = True
 
@@ -131,7 +129,7 @@ class _Lane:
         return True
 
     def finish_loading(self) -> None:
-        with progress.step(f"loading {ENGINES[self.name].title}"):
+        with progress.step(f"loading {self.engine.title}"):
             self._attempt(Worker.finish)
         self._loads = not self.failure
 
@@ -143,7 +141,7 @@ class _Lane:
     def answer(self, inputs: Inputs) -> Outputs | None:
         """Begins a case."""
         self.times = []
-        with progress.step(f"preparing {ENGINES[self.name].title}"):
+        with progress.step(f"preparing {self.engine.title}"):
             return self._call(_Runner.answer, inputs)
 
     def take_turn(self, seconds: float) -> None:
@@ -152,8 +150,8 @@ class _Lane:
 
     def result(self, trivets_times: Sequence[float]) -> Result:
         if memory := self._call(_Runner.peak_mib):
-            return Result(self.name, self.times, memory, median_ratio(self.times, trivets_times))
-        return Result(self.name, failure=self.failure)
+            return Result(self.engine, self.times, memory, median_ratio(self.times, trivets_times))
+        return Result(self.engine, failure=self.failure)
 
     def fail(self, reason: str) -> None:
         self.times, self.failure = [], reason
@@ -181,11 +179,11 @@ class _Lane:
 class _Runner:
     """One engine, inside its process."""
 
-    name: str
+    kind: type[Engine]
     setup: Setup
 
     def load(self) -> None:
-        self.engine = ENGINES[self.name](self.setup)
+        self.engine = self.kind(self.setup)
 
     def save(self, path: Path) -> None:
         cast(Trivet, self.engine).model.save(path)
