@@ -1,6 +1,6 @@
 """Compiles a BERT classifier that GluonNLP exported, with fast math, checks it and times it.
 
-It needs no MXNet. To race MXNet itself, see `trivet-compare` in docs/usage.md.
+It needs no MXNet. To time MXNet itself, see `trivet-compare` in docs/guide/measuring.md.
 """
 
 import argparse

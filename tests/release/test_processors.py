@@ -31,7 +31,7 @@ def build_example(compiler, prefix):
 
 @pytest.fixture(scope="module")
 def arm_prefix(tmp_path_factory):
-    """The runtime alone, cross-compiled as docs/deploying.md says."""
+    """The runtime alone, cross-compiled as docs/guide/deploying.md says."""
     folder = tmp_path_factory.mktemp("aarch64")
     succeed(
         *("cmake", "-S", ROOT, "-B", folder / "build", "-DTRIVET_COMPILER=OFF"),

@@ -16,6 +16,7 @@ from unittest import mock
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import small_models
 from small_models import TABLE, B, W
@@ -32,6 +33,8 @@ os.environ.update(
 
 import ray
 import ray_spy
+from manual import run_page
+from manual_models import write_models
 from ray.cluster_utils import Cluster
 
 HERE = Path(__file__).parent
@@ -114,6 +117,16 @@ def check_rows_came_once_and_in_order(rows, count):
     np.testing.assert_array_equal(ids, np.arange(count))
     np.testing.assert_array_equal([row["x"] for row in rows], features(ids))
     np.testing.assert_array_equal([row["y"] for row in rows], features(ids) @ W + B)
+
+
+def test_the_manuals_examples(cluster, tmp_path):
+    write_models(tmp_path)
+    inputs = np.load(tmp_path / "inputs.npz")
+    columns = {"id": [0, 1, 2], **{name: x.tolist() for name, x in inputs.items()}}
+    (tmp_path / "tokens").mkdir()
+    pq.write_table(pa.table(columns), tmp_path / "tokens" / "0.parquet")
+    run_page(HERE.parents[1] / "docs" / "guide" / "ray.md", tmp_path)
+    assert pq.read_table(tmp_path / "scores")["id"].to_pylist() == [0, 1, 2]
 
 
 def held_worker(folder, job):

@@ -1,4 +1,4 @@
-// MobileNet version 1: depthwise and elementwise convolutions in turn.
+// MobileNet version 1: depthwise and pointwise convolutions in turn.
 #include "models/vision/families.h"
 #include "models/vision/layers.h"
 

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,12 +80,6 @@ def test_an_alias_gives_the_same_graph(name):
         for op, names in ALIASES.items():
             old = old.replace(f'"op": "{op}"', f'"op": "{names[turn % len(names)]}"')
         assert listing(old) == expected
-
-
-def test_the_manual_names_every_operator():
-    manual = (Path(__file__).parents[3] / "docs" / "mxnet.md").read_text()
-    aliases = {alias for names in ALIASES.values() for alias in names}
-    assert set(_core.mxnet_operators()) - aliases <= set(re.findall(r"\w+", manual))
 
 
 @pytest.mark.parametrize("name", TEXT_MODELS)

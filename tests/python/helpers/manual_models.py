@@ -1,0 +1,36 @@
+"""Small models, under the names that the manual's pages use."""
+
+import shutil
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from deployment import ROOT
+from text_models import sentences, tiny
+
+from trivet._compare.networks import TextEncoder
+
+
+def write_models(folder):
+    bert = tiny("Bert", max_position_embeddings=128)
+    bert.save_pretrained(folder / "bert-base-uncased")
+    inputs = {name: sentences()[name] for name in ("input_ids", "attention_mask")}
+    np.savez(folder / "inputs.npz", **inputs)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            TextEncoder(bert).eval(),
+            tuple(map(torch.from_numpy, inputs.values())),
+            folder / "bert.onnx",
+            input_names=list(inputs),
+            output_names=["last_hidden_state", "pooler_output"],
+            dynamic_axes={name: {0: "batch", 1: "seq"} for name in inputs},
+            dynamo=False,
+        )
+    noise = """<ir_version: 10, opset_import: ["": 21]>
+        g () => (float[8] y) { y = RandomNormal<shape=[8]>() }"""
+    onnx.save(onnx.parser.parse_model(noise), folder / "noise.onnx")
+    for end in ("-symbol.json", "-0000.params"):
+        shutil.copy(ROOT / f"tests/fixtures/mxnet/classifier{end}", folder / f"bert{end}")
+    shutil.copytree(ROOT / "examples", folder / "examples")
