@@ -3,6 +3,10 @@
 Each case is prepared in a process of its own, all at once, since torch.compile is slow. Then the
 cases are timed one after another, and within a case the engines take turns.
 
+The engines have the same weights and inputs, and TF32 is off. Their errors are against PyTorch's
+float32 on the CPU, as a part of the largest value. Float32 may be off by 1e-4, and fp16 by 3e-2 or
+by twice as much as eager PyTorch.
+
 PyTorch gets every advantage: cuDNN's benchmarking, frozen weights, channels-last images in fp16, no
 attention mask, and graphs that are replayed without copying their inputs or outputs.
 """

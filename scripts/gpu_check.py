@@ -89,7 +89,9 @@ def main() -> bool:
     import gpu
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument(
+        "--parts", nargs="+", choices=PARTS, default=PARTS, help="race is the benchmark"
+    )
     parser.add_argument("--sanitize", action="store_true", help="test under compute-sanitizer")
     parser.add_argument("--filter", default="*", help="of the kernel cases, as for GoogleTest")
     parser.add_argument("--jobs", type=int, default=max((os.cpu_count() or 1) // 2, 1))

@@ -1,3 +1,6 @@
+// Freeing is ordered in a stream, and waits for no other. But a driver before 555 waits to free an
+// output, and a GPU without memory pools, such as some virtual ones, waits to free anything. The
+// driver may also wait when it unloads a model's code or frees pinned memory.
 #include "runtime/cuda/allocation.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// A dropped output rests behind an event that covers all the GPU's streams, and serves a later run
+// once that has happened. A run waits for other streams only if 64 MiB, or the outputs of 64 runs,
+// are resting. Drivers before 555 (CUDA 12.5) lack that event, so there every reuse follows a wait.
 #include "runtime/cuda/spare_outputs.h"
 
 namespace trivet::runtime {

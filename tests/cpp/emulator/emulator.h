@@ -1,5 +1,14 @@
 // Runs generated CUDA C++ on the host, for tests. The host's compiler builds the source as it is,
-// with device.inc in the place of what only a GPU has, and each thread is a fiber.
+// with device.inc in the place of what only a GPU has, and each thread is a fiber. It catches
+//
+// - a missing barrier: each warp runs as far ahead as it may, and blocks, warps and threads go in
+//   rising, falling and shuffled order;
+// - a missing wait for cp.async: the destination is spoilt at once, and copied as late as it may
+// be;
+// - a stray or early read: shared memory is filled with NaNs, and ends at a guard page;
+// - a wrong proof of alignment: each access of 8 or 16 bytes is checked;
+// - an access before the wait for the previous kernel: two blocks first run up to that wait, with
+//   only the weights readable.
 #pragma once
 
 #include <cstdint>

@@ -6,6 +6,7 @@
 //     MOCK_DRIVER   the driver's version of CUDA; 13000 by default
 //
 // Work waits in its stream until somebody waits for it, and only work can touch a GPU's memory.
+// Allocations are poisoned, and end at a guard page.
 // A call that breaks one of the driver's rules ends the process.
 #pragma once
 

@@ -1,3 +1,7 @@
+// Each index has a range and an alignment. Arithmetic is in 32 bits where the range fits, and an
+// access is as wide as its alignment allows, up to 16 bytes. A value is written just before its
+// first use, which keeps an epilogue's addresses out of the main loop's registers. No pointer is
+// __restrict__, since that would let a load move above the wait for the previous kernel.
 #include "backend/cuda/codegen/source.h"
 
 #include <algorithm>

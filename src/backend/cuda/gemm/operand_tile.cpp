@@ -1,3 +1,5 @@
+// An operand is copied in chunks where it lies so in memory. Any other, such as a cast input or an
+// image of three channels, is computed on the way in.
 #include "backend/cuda/gemm/operand_tile.h"
 
 #include <algorithm>
