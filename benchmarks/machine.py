@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-# Per second: the FMA peak, a bare register tile's rate, and reads from memory.
+# Per second: the FMA peak, a bare microkernel's rate, and reads from memory.
 Limit = Literal["flops", "tile_flops", "bytes"]
 
 

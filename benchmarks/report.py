@@ -45,7 +45,7 @@ def report_speed(setup: Setup, cost: dict[str, int]) -> None:
         print(f"  {rate / 1e9:.1f} {unit}: {share:.0%} of {what}, {limits.median(limit) / 1e9:.1f}")
 
     print_share(cost["flops"], "GFLOP/s", "flops", "the FMA peak")
-    print_share(cost["flops"], "GFLOP/s", "tile_flops", "a bare tile's rate")
+    print_share(cost["flops"], "GFLOP/s", "tile_flops", "a bare microkernel's rate")
     print_share(cost["weight_bytes"], "GB/s of weights", "bytes", "the memory's rate")
 
 

@@ -36,7 +36,7 @@ def print_table(
     if 0 < len(defaults) < len(baselines):
         fields["speed against defaults"] = defaults
     latencies = [f"{Trivet.title}, ms", *(f"{engine.title}, ms" for engine in baselines)]
-    shares = ["of the FMA peak", "of the tile's rate"] if limits else []
+    shares = ["of the FMA peak", "of a microkernel's rate"] if limits else []
     print_heading("model", "sizes", *latencies, *fields, "rounds", "GFLOP/s", *shares)
     seen = []
     for config in configs:
@@ -49,7 +49,7 @@ def print_table(
         print(f"With the baselines' defaults alone: {line}")
     if limits and any(config.speedup() for config in seen):
         peak, tile = limits.median("flops") / 1e9, limits.median("tile_flops") / 1e9
-        print(f"The FMA peak was {peak:.0f} GFLOP/s, and the bare tile's rate {tile:.0f}.")
+        print(f"The FMA peak was {peak:.0f} GFLOP/s, and a bare microkernel's {tile:.0f}.")
 
 
 def _figures(

@@ -155,14 +155,18 @@ def describe(name: str, thing: Any) -> Iterator[str]:
 
 
 def python_page() -> Iterator[str]:
-    first = ["compile", "load", "Model", "verify", "InferenceSession", "import_model", "Graph"]
+    first = ["compile", "load", "Model", "verify", "Verification", "InferenceSession"]
+    graphs = ["import_model", "Graph", "Value", "Size", "ops", "zoo"]
+    profiles = ["BenchmarkResult", "Profile", "ProfileRow", "MachineLimits"]
     yield "# Python"
     yield NOTE.format("the docstrings in python/trivet")
     yield (
         "The guides describe [`trivet.onnx_backend`](../guide/from-onnxruntime.md), "
         "[`trivet.ray`](../guide/ray.md)\nand [`trivet.tvm`](../guide/from-tvm.md)."
     )
-    for name in dict.fromkeys([*first, "Value", "Size", "ops", "zoo", *trivet.__all__]):
+    errors = [name for name in trivet.__all__ if name.endswith("Error")]
+    others = [name for name in trivet.__all__ if name not in errors]
+    for name in dict.fromkeys([*first, *graphs, *profiles, *others, *errors]):
         yield from describe(name, getattr(trivet, name))
 
 

@@ -213,7 +213,7 @@ void bind_model(nb::module_& module) {
            "Takes inputs by position or by name. Returns a tuple of outputs, or the only one.")
       .def_prop_ro(
           "device", [](const Model& model) { return device_name(model.info().device); },
-          "Where the model runs: \"cpu\", or such as \"cuda:0\".")
+          "Where the model runs, such as \"cpu\" or \"cuda:0\".")
       .def_prop_ro(
           "target", [](const Model& model) { return model.info().target; },
           "The one of `targets` that runs here, such as \"cpu:avx2\".")

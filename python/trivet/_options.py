@@ -1,4 +1,4 @@
-"""The options of a compile. Every interface that takes some of them takes them from here."""
+"""The options of a compile. Sessions, `verify` and `torch.compile` take theirs from here too."""
 
 import dataclasses
 import functools
@@ -59,7 +59,7 @@ class CodeOptions:
     target: str | Sequence[str] = _option(
         "cpu",
         '"cpu" is this machine, and "cuda" its GPU. Others are "cpu:sse", "cpu:avx2", '
-        '"cpu:avx512", "cpu:neon", "cpu:" with LLVM\'s name for a CPU, and such as "cuda:sm_90". '
+        '"cpu:avx512", "cpu:neon", "cpu:" with LLVM\'s name for a CPU, or one like "cuda:sm_90". '
         "A list gives one artifact for them all.",
     )
     opt_level: int = _option(3, "From 0 to 3. Level 2 leaves out the rewrites that round more.")
@@ -90,8 +90,15 @@ class CompileOptions(CodeOptions, SourceOptions):
     )
 
 
-def option_names(options: type) -> list[str]:
+def option_names(options: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(options)]
+
+
+def parse(options: Any, keywords: Mapping[str, Any]) -> Any:
+    """The dataclass's own error would name it, and users do not know of it."""
+    if unknown := sorted(keywords.keys() - option_names(options)):
+        raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
+    return options(**keywords)
 
 
 def _describe(options: Any) -> str:
@@ -120,9 +127,8 @@ def with_keywords(
         signature = own.replace(parameters=[own.parameters["source"], *keywords])
 
         @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> _Result:
-            given = signature.bind(*args, **kwargs)
-            return function(given.args[0], options(*given.args[1:], **given.kwargs))
+        def call(source: Any, **given: Any) -> _Result:
+            return function(source, parse(options, given))
 
         call.__signature__ = signature  # type: ignore[attr-defined]
         call.__doc__ = f"{inspect.getdoc(function)}\n{_describe(options)}"

@@ -8,7 +8,7 @@ from typing import Any
 
 from trivet._devices import is_usable
 from trivet._errors import InputError
-from trivet._options import CodeOptions
+from trivet._options import CodeOptions, parse
 from trivet._sources import Source
 from trivet._specialise import Declared, Specialiser
 
@@ -83,7 +83,7 @@ class InferenceSession:
             )
         on_gpu = target.startswith("cuda")
         self._providers = {CUDA: {"device_id": gpu}, CPU: {}} if on_gpu else {CPU: {}}
-        code = CodeOptions(target=target, **options)
+        code = parse(CodeOptions, {"target": target, **options})
         self._model = Specialiser(path_or_bytes, code, f"cuda:{gpu}" if on_gpu else None, seed)
 
     def run(

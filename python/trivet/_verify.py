@@ -5,7 +5,7 @@ from typing import Any
 
 from trivet import _core
 from trivet._model import Model
-from trivet._options import Arrays, CompileOptions
+from trivet._options import Arrays, CompileOptions, parse
 from trivet._sources import Source, plain_options, read_if_path, resolve
 
 
@@ -57,7 +57,7 @@ def verify(
         "rtol": rtol,
         "atol": atol,
     }
-    given = CompileOptions(**options)
+    given = parse(CompileOptions, options)
     if isinstance(source, Model):
         values, node, report = _core.verify(source, plain_options(given), check)
     else:

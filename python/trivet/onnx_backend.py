@@ -37,7 +37,7 @@ class PreparedModel(BackendRep):  # type: ignore[misc]  # Its types are not read
 
 
 def supports_device(device: str) -> bool:
-    """Takes "CPU", "CUDA", or such as "CUDA:1"."""
+    """Takes "CPU", "CUDA", or a numbered GPU such as "CUDA:1"."""
     return device in _CPU or (_is_gpu(device) and is_usable(device.lower()))
 
 

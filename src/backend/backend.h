@@ -34,11 +34,11 @@ class Backend : public ScheduleRules {
   // Choosing one.
 
   virtual const Target& target() const = 0;
-  /// Of an artifact's targets that a machine can run, it loads the one that has most of this.
+  /// A machine loads the target with the highest preference that it can run. GPUs come before CPUs.
   virtual int preference() const = 0;
   virtual bool runs_on(Device device) const = 0;
-  /// All that the code depends on beside the target, for the compile cache.
-  virtual std::string tuning() const = 0;
+  /// All that the code depends on beside the target.
+  virtual std::string cache_key() const = 0;
   /// Whether a 16-bit `precision` rounds what is multiplied by the weights too.
   virtual bool rounds_activations() const = 0;
 
@@ -48,7 +48,7 @@ class Backend : public ScheduleRules {
   virtual std::vector<Pass> passes(std::optional<DType> half) const = 0;
   /// For a node that it `has_gemm_for`.
   virtual PanelShape panel_shape(const Node& gemm) const = 0;
-  /// Whether its kernels take this node, which `is_lowered`.
+  /// Whether its kernels can compute a node that is in a lowered form, as with packed weights.
   virtual bool takes(const Node& node) const = 0;
 
   // Generating code.

@@ -37,7 +37,7 @@ std::string describe(const Backends& backends) {
   std::string text;
   for (const auto& backend : backends) {
     const Target& target = backend->target();
-    text += fmt::format("{} {} {};", target.name, target.features, backend->tuning());
+    text += fmt::format("{} {} {};", target.name, target.features, backend->cache_key());
   }
   return text;
 }

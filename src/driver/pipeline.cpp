@@ -32,7 +32,7 @@ std::optional<DType> half_type(Precision precision) {
 
 std::vector<Pass> canonicalize_passes() {
   return {
-      // It also drops an export's shape arithmetic, which is most of its nodes, and dead by now.
+      // First, so that the others need not walk an export's shape arithmetic, which is dead by now.
       {"undo_lowering", 0, undo_lowering},
       {"choose_layouts", 2, choose_layouts},
       {"simplify", 1, simplify},  // After layouts, so that their transposes cancel.
@@ -42,16 +42,16 @@ std::vector<Pass> canonicalize_passes() {
 }
 
 std::vector<Pass> optimize_passes(Precision precision) {
-  constexpr int never = 4;
+  constexpr int never = 4;  // Above every opt_level.
   const std::optional<DType> half = half_type(precision);
   const auto downcast = [half](const Graph& g) { return downcast_weights(g, half); };
   return {
-      // Before folding upcasts the model's own, and before any scale is folded into them.
+      // Before fold_constants would upcast 16-bit weights, or fold_batch_norms would scale them.
       {"downcast_weights", precision == Precision::FP32 ? never : 0, downcast},
       {"push_down_slices", 2, push_down_slices},  // After CSE, which shows all users of a value.
       {"cse", 2, cse},
       {"fold_constants", 1, fold_constants},
-      {"downcast_weights", half ? 1 : never, downcast},  // What folding made, as by dequantising.
+      {"downcast_weights", half ? 1 : never, downcast},  // For dequantised weights.
       {"hoist_epilogues", 2, hoist_epilogues},           // So that a scale meets the weights.
       {"fold_batch_norms", 2, fold_batch_norms},
       {"move_pools", 3, move_pools},
@@ -123,7 +123,7 @@ StageTimer::~StageTimer() {
   debug_print(fmt::format("{:<20} {:8.1f} ms", name_, time.count()));
 }
 
-Graph lower(Graph graph, const Backend& backend, const Settings& settings) {
+Graph run_graph_passes(Graph graph, const Backend& backend, const Settings& settings) {
   const int level = settings.level;
   require<InputError>(level >= 0 && level <= 3, "opt_level is {}, and must be 0, 1, 2 or 3", level);
   run(graph, canonicalize_passes(), level);
@@ -136,8 +136,8 @@ Graph lower(Graph graph, const Backend& backend, const Settings& settings) {
 }
 
 Scheduled run_pipeline(Graph graph, const Backend& backend, const Settings& settings) {
-  // Not in regions, whose results can share memory.
-  graph = separate_outputs(lower(std::move(graph), backend, settings));
+  // Only the model's outputs need buffers of their own. A region's may share one.
+  graph = separate_outputs(run_graph_passes(std::move(graph), backend, settings));
   run(graph, {{"concat_in_place", 2, concat_in_place}}, settings.level);
   Schedule made = [&] {
     const StageTimer timer("fuse and place");

@@ -29,7 +29,7 @@ struct Settings {
 };
 
 /// Phases 1 to 3: canonicalize, optimize, and lower for the back end.
-Graph lower(Graph graph, const Backend& backend, const Settings& settings);
+Graph run_graph_passes(Graph graph, const Backend& backend, const Settings& settings);
 
 /// All four phases, and then the kernels.
 Scheduled run_pipeline(Graph graph, const Backend& backend, const Settings& settings);

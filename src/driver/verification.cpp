@@ -234,8 +234,8 @@ Verification verify_input(const Input& source, const CompileOptions& options, Ve
     allow_for_rounding(check.tolerance, options);
     if (check.expected) return against_expected(source, options, check);
     // Level 0 only rounds for `precision`, so that the interpreter does so where the kernels do.
-    const Graph graph = lower(read_source(source, options), *make_backend(options),
-                              {.level = 0, .precision = options.precision});
+    const Graph graph = run_graph_passes(read_source(source, options), *make_backend(options),
+                                         {.level = 0, .precision = options.precision});
     return against_interpreter(remove_dead_nodes(graph), options, check);
   }
 }

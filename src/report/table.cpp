@@ -49,7 +49,7 @@ std::string of_limit(const ProfileRow& row) {
 
 std::string limits_text(const MachineLimits& limits) {
   return fmt::format(
-      "Limits on {} thread{}: FMA {:.1f} GFLOP/s (a bare tile {:.1f}), memory {:.1f} GB/s.",
+      "Limits on {} thread{}: FMA {:.1f} GFLOP/s (a bare microkernel {:.1f}), memory {:.1f} GB/s.",
       limits.threads, limits.threads == 1 ? "" : "s", limits.gflops, limits.tile_gflops,
       limits.gbps);
 }

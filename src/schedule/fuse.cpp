@@ -42,9 +42,12 @@ Value copy_into(Group& group, const Node& node, const Materialised& materialised
 
 GroupKind kind_of(const Group& group, const ScheduleRules& rules) {
   const Values anchors = group.nodes_of(Role::Anchor);
-  if (!group.nodes_of(Role::Reduction).empty())
-    return anchors.empty() ? GroupKind::Reduction : GroupKind::Attention;
-  if (anchors.empty()) return GroupKind::Elementwise;
+  const bool reduces = !group.nodes_of(Role::Reduction).empty();
+  if (anchors.empty()) return reduces ? GroupKind::Reduction : GroupKind::Elementwise;
+  if (reduces) {
+    invariant(anchors.size() == 2, "only attention has both anchors and reductions");
+    return GroupKind::Attention;
+  }
   const Node& anchor = *anchors[0];
   if (anchor.primitive->anchors != GroupKind::Gemm || rules.has_gemm_for(anchor))
     return *anchor.primitive->anchors;

@@ -118,7 +118,8 @@ class Planner {
     for (const Read& read : reads) add_to_group(node, read);
   }
 
-  /// The one place that decides between storing a value and computing it where it is read.
+  /// Decides between storing a value and computing it where it is read. `loaded_by_anchor` may
+  /// later take back the storing of an anchor's operand.
   bool must_materialise(const Node& node, const std::vector<Read>& reads) {
     // An anchor's operand gets a group first, to be the epilogue of what comes before, if it can.
     if (is_pinned_[node.id] || anchor_of_[node.id] != nullptr) return true;

@@ -34,7 +34,7 @@ def test_a_session_runs_on_the_gpu_that_is_named():
     before = calls("cuGraphLaunch")
     session.run(None, {"x": X})
     assert calls("cuGraphLaunch") == before + 1
-    with pytest.raises(trivet.DeviceError, match="Stand-in 75 is too old"):
+    with pytest.raises(trivet.DeviceError, match="Mock 75 is too old"):
         trivet.InferenceSession(linear(), providers=second, target="cuda:sm_90").run(None, {"x": X})
 
 

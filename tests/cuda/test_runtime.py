@@ -223,7 +223,7 @@ def test_spare_memory_is_freed_when_the_gpu_is_full(artifact, monkeypatch):
 
 @needs_mock
 def test_a_choice_of_gpus(artifact):
-    with pytest.raises(trivet.DeviceError, match=r"cuda:sm_90.*Stand-in 75 is too old"):
+    with pytest.raises(trivet.DeviceError, match=r"cuda:sm_90.*Mock 75 is too old"):
         trivet.load(artifact, device="cuda:1")(*feed(2))
     second = pickle.loads(pickle.dumps(trivet.compile(embedding(), target="cuda", device="cuda:1")))
     assert second.device == "cuda:1"
@@ -259,7 +259,7 @@ def test_a_newer_gpu_may_lack_the_shared_memory(target, runs, tmp_path):
     trivet.compile(model(graph, w=normal(2048, 512)), target=f"cuda:{target}").save(tmp_path / "m")
     done = command("run", tmp_path / "m", MOCK_GPUS="120")
     assert (done.returncode == 0) == runs, done.stderr
-    assert runs or "shared memory, which the Stand-in 120 lacks" in done.stderr
+    assert runs or "shared memory, which the Mock 120 lacks" in done.stderr
 
 
 def test_devices_that_are_refused(artifact):

@@ -39,7 +39,7 @@ from ray.cluster_utils import Cluster
 
 HERE = Path(__file__).parent
 BUILD = Path(trivet._core.__file__).parents[2]
-FLEET = ["cpu:neon", "cpu:sse"]
+TARGETS = ["cpu:neon", "cpu:sse"]
 # A worker that reserves two leaves one for reading, and no room for a second worker on its node.
 NODE_CPUS = 3
 
@@ -143,7 +143,7 @@ def test_one_compile_and_a_load_for_each_worker(run, tmp_path):
     before = trivet.cache_info()
     options = {"workers": 2, "num_cpus": 2, "batch_size": 16}
     with mock.patch.object(ray, "put", wraps=ray.put) as put:
-        result = run(numbered_rows(1003, 20), small_models.linear(), target=FLEET, **options)
+        result = run(numbered_rows(1003, 20), small_models.linear(), target=TARGETS, **options)
         check_rows_came_once_and_in_order(result.take_all(), 1003)
     stored = [x for call in put.call_args_list for x in call.args if isinstance(x, bytes)]
     assert sum(x.startswith(b"\x89TRIVET") for x in stored) == 1

@@ -23,7 +23,7 @@ class Model:
 
     @property
     def device(self) -> str:
-        """Where the model runs: "cpu", or such as "cuda:0"."""
+        """Where the model runs, such as "cpu" or "cuda:0"."""
 
     @property
     def target(self) -> str:

@@ -31,7 +31,7 @@ class CpuBackend final : public Backend {
   bool runs_on(Device /*device*/) const override {
     return host_lacks(cpu_.architecture, cpu_.features).empty();
   }
-  std::string tuning() const override {
+  std::string cache_key() const override {
     return fmt::format("{} {} {}", cpu_.llvm_cpu, cpu_.llvm_tuning, cpu_.l2_bytes);
   }
   bool rounds_activations() const override { return false; }

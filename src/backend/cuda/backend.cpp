@@ -41,7 +41,7 @@ class CudaBackend final : public Backend {
   bool runs_on(Device device) const override {
     return gpu_can_run(device, {gpu_.name, gpu_.architecture, gpu_.features}, {gpu_.shared_bytes});
   }
-  std::string tuning() const override {
+  std::string cache_key() const override {
     return fmt::format("{} {} {}", gpu_.multiprocessors, gpu_.shared_bytes, nvrtc_version(gpu_));
   }
   bool rounds_activations() const override { return true; }

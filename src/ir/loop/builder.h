@@ -41,7 +41,8 @@ class Builder {
   Dim thread(int threads);
   /// A new part of the block's shared memory, aligned to `shared_alignment`.
   Value shared(DType element, int64_t count);
-  /// Calls an intrinsic of the target, in its place among the loads and stores.
+  /// Calls an intrinsic of the target, in its place among the loads and stores. A CPU's go by
+  /// LLVM's names.
   Value call(std::string callee, std::vector<Value> args, std::optional<Type> result = {});
 
   // Indices.

@@ -83,8 +83,8 @@ TEST(Pipeline, TakesWhatItHasPrintedForAnotherTarget) {
   const std::string text = to_text(first.graph, {.max_elements = max_dim});
   for (const char* form : {"columns=", "winograd=", "joined=", "in_place="})
     EXPECT_NE(text.find(form), std::string::npos) << form;
-  const Graph second =
-      lower(parse_graph(text, find_primitive), *make_backend({.target = "cuda:sm_90"}), {});
+  const Graph second = run_graph_passes(parse_graph(text, find_primitive),
+                                        *make_backend({.target = "cuda:sm_90"}), {});
   EXPECT_TRUE(agree(interpret(second, inputs)[0], expected));
 }
 

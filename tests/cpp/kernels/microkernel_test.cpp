@@ -9,10 +9,32 @@ namespace {
 const cpu::MicrokernelType f64_microkernel{
     .a = DType::F64, .b = DType::F64, .accumulator = DType::F64, .step = cpu::f32_step};
 
+/// One instruction of x86 multiplies pairs of int16, and adds each pair's products.
+void i16_step(loop::Builder& b, const cpu::KStep& step) {
+  const std::map<int, std::string> pmaddwd{{4, "llvm.x86.sse2.pmadd.wd"},
+                                           {8, "llvm.x86.avx2.pmadd.wd"},
+                                           {16, "llvm.x86.avx512.pmaddw.d.512"}};
+  auto accumulator = step.accumulators.begin();
+  for (const loop::Value& row : step.rows) {
+    const loop::Value pair = b.bitcast(b.load(b.offset(row, step.k), 2), DType::I32);
+    const loop::Value x = b.bitcast(b.broadcast(pair, step.lanes), DType::I16);
+    for (const loop::Value& column : step.columns) {
+      const loop::Value sum = b.get(*accumulator);
+      const loop::Value products = b.call(pmaddwd.at(step.lanes), {x, column}, sum.type);
+      b.set(*accumulator++, b.apply(Op::Add, {sum, products}));
+    }
+  }
+}
+
+const cpu::MicrokernelType i16_microkernel{
+    .a = DType::I16, .b = DType::I16, .accumulator = DType::I32, .kr = 2, .step = i16_step};
+
 class NewMicrokernel : public OnCpu {
  protected:
-  NewMicrokernel() { types_.insert(types_.end(), {&cpu::i8_microkernel, &f64_microkernel}); }
-  ~NewMicrokernel() override { types_.resize(types_.size() - 2); }
+  NewMicrokernel() {
+    types_.insert(types_.end(), {&cpu::i8_microkernel, &i16_microkernel, &f64_microkernel});
+  }
+  ~NewMicrokernel() override { types_.resize(types_.size() - 3); }
 
  private:
   std::vector<const cpu::MicrokernelType*>& types_ = cpu::microkernel_types();
@@ -38,6 +60,11 @@ TEST_F(NewMicrokernel, ConvolvesInt8) {
                      square(2, 3, 1, 1), 2);
   };
   check_static(grouped, {{1, 5, 4, 16}}, exact);
+}
+
+TEST_F(NewMicrokernel, CallsAnIntrinsic) {
+  if (find_cpu("cpu")->architecture != "x86_64") GTEST_SKIP();
+  check_static(dense(DType::I16, 150, 19), {{13}}, exact);
 }
 
 TEST_F(NewMicrokernel, MultipliesFloat64) {

@@ -197,7 +197,7 @@ cu::Result cuDeviceGet(int* device, int ordinal) {
 
 cu::Result cuDeviceGetName(char* name, int length, int device) {
   const Entry entry(__func__);
-  std::snprintf(name, length, "Stand-in %d", gpus().at(device).capability);
+  std::snprintf(name, length, "Mock %d", gpus().at(device).capability);
   return Success;
 }
 

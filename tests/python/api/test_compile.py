@@ -112,3 +112,11 @@ def test_a_split_weight_that_is_shared_is_stored_once():
     assert model._cost({})["weight_bytes"] == 128 * 128 * 4
     expected = onnxruntime.InferenceSession(source.SerializeToString()).run(None, {"v0": x})
     assert_same(model(x), expected[0], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "function", [trivet.compile, trivet.import_model, trivet.verify, trivet.InferenceSession]
+)
+def test_a_misspelt_option_is_named(function):
+    with pytest.raises(TypeError, match=r"^got an unexpected keyword argument 'precison'"):
+        function("zoo:mlp", precison="fp16")

@@ -15,7 +15,7 @@ import trivet
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the targets are x86's")
 
-FLEET = ["cpu:neon", "cpu:sse", "cpu:avx512", "cpu:avx2"]
+TARGETS = ["cpu:neon", "cpu:sse", "cpu:avx512", "cpu:avx2"]
 TABLE, DENSE = normal(4000, 64), normal(64, 96, seed=1)
 
 
@@ -27,7 +27,7 @@ def lookup():
 @pytest.fixture(scope="module")
 def artifact(tmp_path_factory):
     path = tmp_path_factory.mktemp("multi_target") / "lookup.trivet"
-    trivet.compile(lookup(), target=FLEET).save(path)
+    trivet.compile(lookup(), target=TARGETS).save(path)
     return path
 
 

@@ -1,7 +1,3 @@
-// With AVX-512 a block of weights fits in L1, and a lone tile reads large weights as four streams,
-// which come from memory sooner than one. Weights that are not constants are transposed in
-// registers if they lie so. A convolution's are packed a whole panel at a time if each channel's
-// taps lie together.
 #include "backend/cpu/gemm/b_loader.h"
 
 #include "ir/expr/shape.h"

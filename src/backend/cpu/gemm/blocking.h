@@ -25,7 +25,8 @@ int64_t row_limit(const Cpu& target, const Gemm& gemm, const Microkernel& microk
 /// How far that may be lowered, before fetching the weights outlasts multiplying by them.
 int64_t least_row_limit(const Cpu& target, const Gemm& gemm, const Microkernel& microkernel);
 
-/// Whether a tile that is alone reads its weights in several streams.
+/// Whether a tile that is alone reads its weights in four streams, which come from memory sooner
+/// than one.
 bool reads_in_streams(const Cpu& target, const Gemm& gemm, const Microkernel& microkernel);
 
 /// The rows of one item of the batch, in blocks.

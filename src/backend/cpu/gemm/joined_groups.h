@@ -11,7 +11,7 @@ class JoinedGroupsOutput : public OutputTransform {
  public:
   using OutputTransform::OutputTransform;
 
-  loop::Value may_bypass(Accumulators& accumulators) override {
+  loop::Value bypass_condition(Accumulators& accumulators) override {
     return are_finite(b, accumulators.totals());
   }
 

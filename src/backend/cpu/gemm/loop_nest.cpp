@@ -9,7 +9,7 @@ namespace trivet::cpu {
 namespace {
 
 /// One block of K, of one panel.
-struct Step {
+struct PanelBlock {
   Dim panel;
   Dim block;
   Dim taps;
@@ -42,18 +42,19 @@ class LoopNest {
   Dim emit() {
     const Dim& panels = panels_.count;
     const Dim& at_once = sums_.panels_at_once;
-    const Dim units = product(gemm_.batch) * rows_.count;
+    const Dim units = product(gemm_.batch) * rows_.count;  // The blocks of rows of all items.
     const auto [first, end] = b_.task_range(units * panels);
     const Dim packed = b_.previous_task(units * panels) / panels;
     b_.loop(first / panels, (end - 1) / panels + 1, units, [&](const Dim& unit) {
       start_row_block(unit, units);
       // A thread takes its tasks in several calls, and the one before may have packed these rows.
-      b_.when_holds(max(unit - first / panels, max(unit - packed, packed - unit)) - 1,
-                    [&] { a_loader_.pack(row_count_); });
+      // Only then is this distance 0.
+      const Dim distance = max(unit - first / panels, max(unit - packed, packed - unit));
+      b_.when_holds(distance - 1, [&] { a_loader_.pack(row_count_); });
       const Dim from = b_.let(max(first - unit * panels, 0), panels);
       const Dim count = b_.let(min(end - unit * panels, panels) - from - 1, panels) + 1;
       b_.loop(0, ceil_div(count, at_once), ceil_div(panels, at_once), [&](const Dim& group) {
-        emit_group(from + group * at_once, min(count - group * at_once, at_once));
+        emit_panel_group(from + group * at_once, min(count - group * at_once, at_once));
       });
     });
     return units * panels;
@@ -69,17 +70,17 @@ class LoopNest {
     output_.stage.start(item_, block);
   }
 
-  void emit_group(const Dim& first_panel, const Dim& panel_count) {
+  void emit_panel_group(const Dim& first_panel, const Dim& panel_count) {
     b_.loop(k_.count, [&](const Dim& block) {
       const Dim length = b_.let(k_.length(block), k_.chunk + 1);
       const Dim taps = b_.let(k_.taps_in(block), k_.taps + 1);
       b_.loop(0, panel_count, sums_.panels_at_once, [&](const Dim& member) {
-        Step step{b_.let(first_panel + member, panels_.count), block, taps, length};
-        step.sums = sums_after(sums_.memory, member * rows_.longest);
-        step.weights = b_loader_.load({item_, step.panel, block}, taps * length);
+        PanelBlock at{b_.let(first_panel + member, panels_.count), block, taps, length};
+        at.sums = sums_after(sums_.memory, member * rows_.longest);
+        at.weights = b_loader_.load({item_, at.panel, block}, taps * length);
         if (b_loader_.is_constant())
-          step.next = next_weights(step, first_panel, first_panel + panel_count);
-        emit_tiles(step);
+          at.next = next_weights(at, first_panel, first_panel + panel_count);
+        emit_tiles(at);
       });
     });
   }
@@ -90,34 +91,36 @@ class LoopNest {
 
   /// The next panel of the group, or else its next block, the next group, the first panel again for
   /// the next rows, or the next kernel's weights.
-  loop::Value next_weights(const Step& step, const Dim& group_begin, const Dim& group_end) {
-    loop::Value next = b_.next_weights(step.weights.type.element);
+  loop::Value next_weights(const PanelBlock& at, const Dim& group_begin, const Dim& group_end) {
+    loop::Value next = b_.next_weights(at.weights.type.element);
     const auto unless = [&](const Dim& remaining, const Dim& panel, const Dim& block) {
       next = b_.apply(Op::Select,
                       {b_.holds(remaining - 1), b_loader_.load({item_, panel, block}, 0), next});
     };
     unless(units_left_, 0, 0);
     unless(panels_.count - group_end, group_end, 0);
-    unless(k_.count - 1 - step.block, group_begin, step.block + 1);
-    unless(group_end - 1 - step.panel, step.panel + 1, step.block);
+    unless(k_.count - 1 - at.block, group_begin, at.block + 1);
+    unless(group_end - 1 - at.panel, at.panel + 1, at.block);
     return next;
   }
 
-  void emit_tiles(const Step& step) {
-    const Dim is_last_block = step.block + 1 - k_.count;
+  void emit_tiles(const PanelBlock& at) {
+    const auto in_last_block = [&](const loop::Builder::Body& body) {
+      b_.when_holds(at.block + 1 - k_.count, body);
+    };
     rows_.for_tiles(b_, row_count_, [&](const RowTile& rows) {
-      const Tile tile{rows, first_row_ + rows.start, sums_after(step.sums, rows.start)};
+      const Tile tile{rows, first_row_ + rows.start, sums_after(at.sums, rows.start)};
       const bool is_direct = puts_from_registers();
-      if (!is_direct) b_.when_holds(is_last_block, [&] { prefetch_output(step, tile); });
+      if (!is_direct) in_last_block([&] { prefetch_output(at, tile); });
       rows_.at_height(b_, tile, [&](int height) {
-        b_loader_.serve(step.weights, tile, is_alone(tile, height), [&](const BOperand& weights) {
-          if (is_direct) return multiply_and_put(step, tile, height, weights);
-          multiply_and_store(step, tile, height, weights);
+        b_loader_.serve(at.weights, tile, is_alone(tile, height), [&](const BOperand& weights) {
+          if (is_direct) return multiply_and_put(at, tile, height, weights);
+          multiply_and_store(at, tile, height, weights);
         });
       });
-      if (!is_direct) b_.when_holds(is_last_block, [&] { put_sums(step, tile); });
+      if (!is_direct) in_last_block([&] { put_sums(at, tile); });
     });
-    b_.when_holds(is_last_block, [&] { output_.stage.finish(step.panel); });
+    in_last_block([&] { output_.stage.finish(at.panel); });
   }
 
   /// Otherwise the output stage reads the sums back from the first-level cache, in a loop. Then it
@@ -128,45 +131,47 @@ class LoopNest {
            panels_.are_unrolled();
   }
 
-  void multiply_and_put(const Step& step, const Tile& tile, int height, const BOperand& weights) {
+  void multiply_and_put(const PanelBlock& at, const Tile& tile, int height,
+                        const BOperand& weights) {
     OutputStage& stage = output_.stage;
     const Dims rows = rows_of(tile, height);
     for (const Dim& row : rows) {
-      if (stage.prefetches()) stage.prefetch(gemm_.position(item_, row), step.panel);
+      if (stage.prefetches()) stage.prefetch(gemm_.position(item_, row), at.panel);
     }
     Accumulators accumulators(b_, microkernel_, height);
     const AOperand a = operand_of(tile, rows);
-    for_taps(step, [&](const Dim& tap) { add_tap(accumulators, step, tile, a, weights, tap); });
+    for_taps(at, [&](const Dim& tap) { add_tap(accumulators, at, tile, a, weights, tap); });
     const auto put = [&] {
       for (int r = 0; r < height; ++r) {
-        stage.put(gemm_.position(item_, rows[r]), step.panel, [&](const Dim& column, const Lanes&) {
+        stage.put(gemm_.position(item_, rows[r]), at.panel, [&](const Dim& column, const Lanes&) {
           return b_.convert(accumulators.total(r, column.offset() / microkernel_.lanes),
                             gemm_.anchor.dtype());
         });
       }
     };
-    const loop::Value may_bypass = output_.may_bypass(accumulators);
-    if (!may_bypass) return put();
-    b_.when(may_bypass, put, [&] {
+    const loop::Value condition = output_.bypass_condition(accumulators);
+    if (!condition) return put();
+    b_.when(condition, put, [&] {
       accumulators.store(tile.sums, sums_.row_stride);
-      put_sums(step, tile);
+      put_sums(at, tile);
     });
   }
 
-  void multiply_and_store(const Step& step, const Tile& tile, int height, const BOperand& weights) {
+  void multiply_and_store(const PanelBlock& at, const Tile& tile, int height,
+                          const BOperand& weights) {
     const AOperand a = operand_of(tile, rows_of(tile, height));
     if (gemm_.points == 1) {
       Accumulators accumulators(b_, microkernel_, height);
-      for_taps(step, [&](const Dim& tap) { add_tap(accumulators, step, tile, a, weights, tap); });
-      return accumulators.store(tile.sums, sums_.row_stride, step.block);
+      for_taps(at, [&](const Dim& tap) { add_tap(accumulators, at, tile, a, weights, tap); });
+      return accumulators.store(tile.sums, sums_.row_stride, at.block);
     }
     // Each tap has sums of its own, which the output transform combines.
-    for_taps(step, [&](const Dim& tap) {
+    for_taps(at, [&](const Dim& tap) {
       const loop::Value place =
-          b_.offset(tile.sums, (k_.first_tap(step.block) + tap) * panels_.width);
+          b_.offset(tile.sums, (k_.first_tap(at.block) + tap) * panels_.width);
       Accumulators accumulators(b_, microkernel_, height);
-      add_tap(accumulators, step, tile, a, weights, tap);
-      accumulators.store(place, sums_.row_stride, step.block % k_.chunks);
+      add_tap(accumulators, at, tile, a, weights, tap);
+      accumulators.store(place, sums_.row_stride, at.block % k_.chunks);
     });
   }
 
@@ -190,48 +195,47 @@ class LoopNest {
     return tile.count == 1 || 2 * height < microkernel_.mr;
   }
 
-  void for_taps(const Step& step, const loop::Builder::LoopBody& body) {
-    b_.loop(0, step.taps, k_.taps, body);
+  void for_taps(const PanelBlock& at, const loop::Builder::LoopBody& body) {
+    b_.loop(0, at.taps, k_.taps, body);
   }
 
-  void add_tap(Accumulators& accumulators, const Step& step, const Tile& tile, AOperand a,
+  void add_tap(Accumulators& accumulators, const PanelBlock& at, const Tile& tile, AOperand a,
                const BOperand& weights, const Dim& tap) {
-    const Dim along = a_loader_.tap_offset(k_.first_tap(step.block) + tap) +
-                      k_.start_in_run(step.block) * a.interleaved;
+    const Dim along = a_loader_.tap_offset(k_.first_tap(at.block) + tap) +
+                      k_.start_in_run(at.block) * a.interleaved;
     for (loop::Value& row : a.rows) row = b_.offset(row, along);
-    const BOperand own = weights.from(b_, tap * step.length * panels_.width);
+    const BOperand own = weights.from(b_, tap * at.length * panels_.width);
     const int height = static_cast<int>(a.rows.size());
     if (has_streams_ && is_alone(tile, height) && a.interleaved == 1)
-      return accumulators.multiply_in_streams(a, own, step.length);
-    accumulators.multiply(a, own, step.length, lookahead(step, tile, height, tap));
+      return accumulators.multiply_in_streams(a, own, at.length);
+    accumulators.multiply(a, own, at.length, lookahead(at, tile, height, tap));
   }
 
-  /// Between them, a step's tiles fetch as many weights as each of them reads.
-  Lookahead lookahead(const Step& step, const Tile& tile, int height, const Dim& tap) {
+  /// Between them, the tiles of a panel's block fetch as many weights as each of them reads.
+  Lookahead lookahead(const PanelBlock& at, const Tile& tile, int height, const Dim& tap) {
     // A lone tile only streams its weights, which the hardware does best when left to itself.
-    if (!step.next || is_alone(tile, height)) return {};
+    if (!at.next || is_alone(tile, height)) return {};
     const int turn = Accumulators::unroll * microkernel_.type.kr;
     const int64_t per_turn = turn * panels_.width;
     const Dim pace = b_.let(ceil_div(per_turn, tile.count), per_turn + 1);
-    const Dim turns_before = (tile.number * step.taps + tap) * (step.length / turn);
+    const Dim turns_before = (tile.number * at.taps + tap) * (at.length / turn);
     // Only a block of few rows has short tiles, and then each has more to fetch.
     const int64_t likely_count = height + 1 >= microkernel_.mr ? 4 : 1;
     const int64_t sharing = tile.count.is_constant() ? tile.count.value() : likely_count;
-    const int requests = std::min<int>(
-        ceil_div(per_turn, sharing * per_line(step.next.type.element)), 2 * Accumulators::unroll);
-    return {b_.offset(step.next, turns_before * pace), pace, requests};
+    const int requests = std::min<int>(ceil_div(per_turn, sharing * per_line(at.next.type.element)),
+                                       2 * Accumulators::unroll);
+    return {b_.offset(at.next, turns_before * pace), pace, requests};
   }
 
   /// Asks for the lines that the output will touch, so that they arrive while the tile multiplies.
-  void prefetch_output(const Step& step, const Tile& tile) {
+  void prefetch_output(const PanelBlock& at, const Tile& tile) {
     if (!output_.stage.prefetches()) return;
-    for_rows(tile,
-             [&](const Dim&, const Dims& position) { output_.prefetch(position, step.panel); });
+    for_rows(tile, [&](const Dim&, const Dims& position) { output_.prefetch(position, at.panel); });
   }
 
-  void put_sums(const Step& step, const Tile& tile) {
+  void put_sums(const PanelBlock& at, const Tile& tile) {
     for_rows(tile, [&](const Dim& r, const Dims& position) {
-      output_.put({item_, position, tile.start + r, step.panel},
+      output_.put({item_, position, tile.start + r, at.panel},
                   b_.offset(tile.sums, r * sums_.row_stride));
     });
   }

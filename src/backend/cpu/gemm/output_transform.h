@@ -24,7 +24,7 @@ class OutputTransform {
   /// Whether accumulators can go to the output stage straight from their registers.
   virtual bool can_be_bypassed() const { return true; }
   /// The condition under which these may. Null if there is none.
-  virtual loop::Value may_bypass(Accumulators& /*accumulators*/) { return {}; }
+  virtual loop::Value bypass_condition(Accumulators& /*accumulators*/) { return {}; }
 
   /// Asks for the memory that `put` will touch.
   virtual void prefetch(const Dims& position, const Dim& panel) { stage.prefetch(position, panel); }

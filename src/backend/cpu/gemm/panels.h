@@ -16,7 +16,8 @@ class Panels {
         gemm_(gemm),
         lanes_(microkernel.lanes) {}
 
-  /// Whether `for_columns` gives whole registers, each at a constant column.
+  /// Whether `for_columns` gives whole registers, each at a constant column. That repeats the
+  /// epilogue's code for each register, so it needs a short and cheap one.
   bool are_unrolled() const;
   /// Over the columns of a panel that exist, counted from the panel's start.
   void for_columns(const Dim& panel, const KernelBuilder::VectorBody& body) const;

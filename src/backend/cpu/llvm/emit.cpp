@@ -111,17 +111,28 @@ class Emitter {
       case Opcode::For: emit_for(stmt); break;
       case Opcode::If: emit_if(stmt); break;
       case Opcode::Fail: emit_fail(stmt); break;
+      case Opcode::Call: return call(stmt);
       case Opcode::Thread:
-      case Opcode::Shared:
-      case Opcode::Call: bug("a CPU kernel uses what only a GPU has");
+      case Opcode::Shared: bug("a CPU kernel uses what only a GPU has");
     }
     return nullptr;
   }
 
-  llvm::Value* apply(const Stmt& stmt) {
+  llvm::SmallVector<llvm::Value*> args_of(const Stmt& stmt) const {
     llvm::SmallVector<llvm::Value*> args;
     for (const loop::Value& value : stmt.args) args.push_back(values_[value.id]);
-    return emit_operation(b_, stmt.op, stmt.args.back().type.element, args);
+    return args;
+  }
+
+  llvm::Value* apply(const Stmt& stmt) {
+    return emit_operation(b_, stmt.op, stmt.args.back().type.element, args_of(stmt));
+  }
+
+  llvm::Value* call(const Stmt& stmt) {
+    const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(stmt.text);
+    invariant(id != llvm::Intrinsic::not_intrinsic, "a kernel calls what is no intrinsic of LLVM");
+    return b_.CreateIntrinsic(stmt.result ? type(stmt.result.type) : b_.getVoidTy(), id,
+                              args_of(stmt));
   }
 
   llvm::Value* mul_add(const Stmt& stmt) {

@@ -44,7 +44,7 @@ class GemmKernel {
     block.start_constants(memory, corner_);
     await_earlier_kernels(b_);
     block.start_others(memory, corner_);
-    b_.comment("Load ahead for the epilogue, and for the next contraction.");
+    b_.comment("Load ahead for the epilogue, and for the next GEMM.");
     epilogue.preload();
     prefetch_next_weights();
     block.multiply(memory, corner_);
