@@ -24,7 +24,7 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   constexpr size_t huge_page = size_t{2} << 20;
   if (bytes < huge_page) return own_zeros(std::max<size_t>(bytes, 1), MAP_PRIVATE);
   size_t space = bytes + huge_page;
-  const std::shared_ptr<std::byte> mapping = own_zeros(space, MAP_PRIVATE);
+  std::shared_ptr<std::byte> mapping = own_zeros(space, MAP_PRIVATE);
   void* start = mapping.get();
   auto* aligned = static_cast<std::byte*>(std::align(huge_page, bytes, start, space));
   request_huge_pages({aligned, bytes});

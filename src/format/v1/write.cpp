@@ -67,10 +67,10 @@ auto record(const std::vector<Struct>& structs) {
 
 }  // namespace
 
-std::vector<std::byte> write_program(const trivet::Program& x) {
-  return encode(Program{x.symbol_count, record(x.sizes), record(x.buffers), record(x.inputs),
-                        record(x.outputs), x.kernels, record(x.instructions), x.frozen_inputs,
-                        x.operators});
+std::vector<std::byte> write_program(const trivet::Program& program) {
+  return encode(Program{program.symbol_count, record(program.sizes), record(program.buffers),
+                        record(program.inputs), record(program.outputs), program.kernels,
+                        record(program.instructions), program.frozen_inputs, program.operators});
 }
 
 std::vector<std::byte> write_cuda_code(const cuda::Code& code) { return encode(record(code)); }

@@ -30,7 +30,7 @@ const cpu::MicrokernelType i16_microkernel{
     .a = DType::I16, .b = DType::I16, .accumulator = DType::I32, .kr = 2, .step = i16_step};
 
 class NewMicrokernel : public OnCpu {
- protected:
+ public:
   NewMicrokernel() {
     types_.insert(types_.end(), {&cpu::i8_microkernel, &i16_microkernel, &f64_microkernel});
   }
