@@ -115,7 +115,7 @@ def test_networks_on_aarch64_agree_with_pytorch(on_arm, make, precision, toleran
     check(on_arm, tmp_path / "net.trivet", len(x), [x.numpy()], expected, tmp_path, tolerance)
 
 
-def test_each_machine_of_a_fleet_picks_its_own_code(on_arm, x86_example, tmp_path):
+def test_each_kind_of_machine_picks_its_own_code(on_arm, x86_example, tmp_path):
     source, artifact, x = layers(3), tmp_path / "multi_target.trivet", normal(37, 200)
     expected = onnxruntime.InferenceSession(source.SerializeToString()).run(None, {"x0": x})
     trivet.compile(source, target=["cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon"]).save(artifact)

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from deployment import ROOT, run
+from deployment import ROOT, run, succeed
 
 
 def test_missing_libraries_get_one_apt_line(tmp_path):
@@ -11,6 +11,10 @@ def test_missing_libraries_get_one_apt_line(tmp_path):
     result = run("cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", *hidden)
     assert result.returncode != 0
     assert "sudo apt-get install libfmt-dev llvm-22-dev liblld-22-dev\n" in result.stderr
+
+
+def test_the_runtime_alone_needs_no_package(tmp_path):
+    succeed("cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", "-DTRIVET_COMPILER=OFF")
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_the_package_and_the_commands(source, install, programs, run, tmp_path):
     assert "--vs" in run(programs / "trivet-compare", "--help")
 
     package = next(tmp_path.glob("venv/lib/*/site-packages/trivet"))
-    assert {"py.typed", "_core.pyi"} <= {file.name for file in package.iterdir()}
+    assert all((package / name).is_file() for name in ("py.typed", "_core/__init__.pyi"))
     libraries = {file.name for file in package.glob("lib/lib*")}
     assert libraries == {"libtrivet_runtime.so", "libtrivet.so", "libtrivet_llvm.so"}
 
