@@ -1,5 +1,6 @@
 """Published models against ONNX Runtime. The first run downloads and exports them."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -89,8 +90,9 @@ def check_every_size(artifact):
 
 def test_one_artifact_serves_every_size_without_llvm(bert_artifact):
     script = f"import {__name__} as tests; tests.check_every_size({str(bert_artifact)!r})"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     result = subprocess.run(
-        [sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
 
