@@ -5,34 +5,44 @@
 namespace trivet::cpu {
 namespace {
 
-/// Weights that were packed while compiling.
-class PackedWeights : public BLoader {
+/// A loader whose blocks end up as panels, which each tile reads as they are.
+class PanelLoader : public BLoader {
  public:
-  PackedWeights(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
-      : b_(b), gemm_(gemm), panels_(panels), k_blocks_(k_blocks) {}
+  PanelLoader(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
+      : b(b), gemm(gemm), panels(panels), k_blocks(k_blocks) {}
+
+  void serve(const loop::Value& start, const RowTile& /*tile*/, bool /*is_alone*/,
+             const Multiply& multiply) override {
+    multiply(panel_at(start));
+  }
+
+ protected:
+  BOperand panel_at(const loop::Value& start) const {
+    return read_panel(b, panels.microkernel, start);
+  }
+
+  KernelBuilder& b;
+  const Gemm& gemm;
+  const Panels& panels;
+  const KBlocks& k_blocks;
+};
+
+/// Weights that were packed while compiling.
+class PackedWeights : public PanelLoader {
+ public:
+  using PanelLoader::PanelLoader;
 
   bool copies() const override { return false; }
   bool is_constant() const override { return true; }
 
   loop::Value load(const BBlock& at, const Dim& /*length*/) override {
-    const Value weights = gemm_.weights();
-    const Location start = *b_.locate(weights, Dims(weights.rank(), 0));
-    const Dim per_panel = product(part(weights.shape(), 2, -1)) * gemm_.kr();
+    const Value weights = gemm.weights();
+    const Location start = *b.locate(weights, Dims(weights.rank(), 0));
+    const Dim per_panel = product(part(weights.shape(), 2, -1)) * gemm.kr();
     const Dim rows =
-        (gemm_.group(at.item) * panels_.count + at.panel) * per_panel + k_blocks_.start(at.block);
-    return b_.offset(start.buffer, start.address + rows * panels_.width);
+        (gemm.group(at.item) * panels.count + at.panel) * per_panel + k_blocks.start(at.block);
+    return b.offset(start.buffer, start.address + rows * panels.width);
   }
-
-  void serve(const loop::Value& start, const RowTile& /*tile*/, bool /*is_alone*/,
-             const Multiply& multiply) override {
-    multiply(read_panel(b_, panels_.microkernel, start));
-  }
-
- private:
-  KernelBuilder& b_;
-  const Gemm& gemm_;
-  const Panels& panels_;
-  const KBlocks& k_blocks_;
 };
 
 /// Packed weights of 16 bits, which are upcast once for all the tiles. The first does it as it
@@ -41,40 +51,34 @@ class HalfWeights : public PackedWeights {
  public:
   HalfWeights(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
       : PackedWeights(b, gemm, panels, k_blocks),
-        b_(b),
-        microkernel_(panels.microkernel),
-        upcast_(b.scratch(microkernel_.type.b, k_blocks.taps * k_blocks.chunk * panels.width)) {}
+        upcast_(
+            b.scratch(panels.microkernel.type.b, k_blocks.taps * k_blocks.chunk * panels.width)) {}
 
   bool copies() const override { return true; }
 
   void serve(const loop::Value& start, const RowTile& tile, bool is_alone,
              const Multiply& multiply) override {
-    const BOperand stored = read_panel(b_, microkernel_, start);
+    const BOperand stored = panel_at(start);
     if (is_alone) return multiply(stored);
     const auto load_and_keep = [&](const BOperand::Pointers& pointers, const Dim& at, int count) {
       const loop::Value vector = stored.load(pointers, at, count);
-      b_.store(b_.offset(pointers[1], at), vector);
+      b.store(b.offset(pointers[1], at), vector);
       return vector;
     };
-    b_.when_holds(
-        tile.number - 1, [&] { multiply(read_panel(b_, microkernel_, upcast_)); },
+    b.when_holds(
+        tile.number - 1, [&] { multiply(panel_at(upcast_)); },
         [&] { multiply({{start, upcast_}, load_and_keep}); });
   }
 
  private:
-  KernelBuilder& b_;
-  const Microkernel& microkernel_;
   loop::Value upcast_;
 };
 
 /// Any other B, which is packed into scratch memory as it is needed.
-class PackedOnDemand : public BLoader {
+class PackedOnDemand : public PanelLoader {
  public:
   PackedOnDemand(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
-      : b_(b),
-        gemm_(gemm),
-        panels_(panels),
-        k_blocks_(k_blocks),
+      : PanelLoader(b, gemm, panels, k_blocks),
         is_whole_(panels.are_packed_whole()),
         most_(is_whole_ ? gemm.k : k_blocks.taps * k_blocks.chunk),
         packed_(b.scratch(panels.microkernel.type.b, most_ * panels.width)) {}
@@ -83,26 +87,16 @@ class PackedOnDemand : public BLoader {
   bool is_constant() const override { return false; }
 
   loop::Value load(const BBlock& at, const Dim& length) override {
-    const Dim start = k_blocks_.start(at.block);
+    const Dim start = k_blocks.start(at.block);
     if (!is_whole_) {
-      panels_.pack(at.item, at.panel, {start, length, most_}, packed_);
+      panels.pack(at.item, at.panel, {start, length, most_}, packed_);
       return packed_;
     }
-    b_.when_holds(-at.block,
-                  [&] { panels_.pack(at.item, at.panel, {0, gemm_.k, most_}, packed_); });
-    return b_.offset(packed_, start * panels_.width);
-  }
-
-  void serve(const loop::Value& start, const RowTile& /*tile*/, bool /*is_alone*/,
-             const Multiply& multiply) override {
-    multiply(read_panel(b_, panels_.microkernel, start));
+    b.when_holds(-at.block, [&] { panels.pack(at.item, at.panel, {0, gemm.k, most_}, packed_); });
+    return b.offset(packed_, start * panels.width);
   }
 
  private:
-  KernelBuilder& b_;
-  const Gemm& gemm_;
-  const Panels& panels_;
-  const KBlocks& k_blocks_;
   bool is_whole_;
   Dim most_;  ///< Of K at a time.
   loop::Value packed_;
