@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-# Per second: the FMA peak, a bare microkernel's rate, and reads from memory.
-Limit = Literal["flops", "tile_flops", "bytes"]
+# Per second: the FMA peak, a bare microkernel's rate, reads from memory, and the int8 peak.
+Limit = Literal["flops", "tile_flops", "bytes", "integer_flops"]
 
 
 @dataclass

@@ -8,6 +8,7 @@
 int main(int argc, char** argv) {
   trivet::set_num_threads(argc > 1 ? std::stoi(argv[1]) : 1);
   const trivet::MachineLimits limits = trivet::runtime::measure_roofline();
-  fmt::print("{{\"flops\": {}, \"tile_flops\": {}, \"bytes\": {}}}\n", limits.gflops * 1e9,
-             limits.tile_gflops * 1e9, limits.gbps * 1e9);
+  fmt::print("{{\"flops\": {}, \"tile_flops\": {}, \"bytes\": {}, \"integer_flops\": {}}}\n",
+             limits.gflops * 1e9, limits.tile_gflops * 1e9, limits.gbps * 1e9,
+             limits.integer_gflops * 1e9);
 }

@@ -13,7 +13,7 @@ foreach(name support/fmt support/text platform/bus_errors platform/cpu platform/
              format/v1/write runtime/c_interface runtime/constants runtime/file_names
              runtime/mapped_artifact runtime/model runtime/sample_inputs runtime/exec/executable
              runtime/exec/signature runtime/exec/text_inputs runtime/exec/variants
-             runtime/measure/benchmark runtime/measure/profiler runtime/cpu/cpu_model
+             runtime/measure/benchmark runtime/measure/integer_peak runtime/measure/profiler runtime/cpu/cpu_model
              runtime/cuda/allocation runtime/cuda/device runtime/cuda/driver runtime/cuda/gpu_model
              runtime/cuda/requirements)
   set_property(SOURCE ${name}.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

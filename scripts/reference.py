@@ -44,6 +44,7 @@ def operators_page() -> Iterator[str]:
     rows = (f"| {', '.join(names)} | {text} |" for text, names in groups.items())
     yield "\n".join(["| operator | limits |", "|---|---|", *rows])
     yield f"These are not supported: {listed(standard - limits.keys())}"
+    yield "A name with `com.microsoft` before it is an operator of ONNX Runtime's own domain."
     yield "## MXNet"
     yield listed(f"`{name}`" for name in _core.mxnet_operators())
 

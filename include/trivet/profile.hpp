@@ -14,9 +14,10 @@ namespace trivet {
 /// nothing is measured, and all of these are 0.
 struct MachineLimits {
   int threads = 0;
-  double gflops = 0;       ///< Per second: float32 multiply-adds, in the widest registers.
-  double tile_gflops = 0;  ///< The same for a microkernel that loads its operands from L1.
-  double gbps = 0;         ///< Gigabytes per second, read from memory.
+  double gflops = 0;          ///< Per second: float32 multiply-adds, in the widest registers.
+  double tile_gflops = 0;     ///< The same for a microkernel that loads its operands from L1.
+  double gbps = 0;            ///< Gigabytes per second, read from memory.
+  double integer_gflops = 0;  ///< Exact multiply-adds of 8-bit integers, each counted as two.
 };
 
 /// The work that one run does in a kernel, or in one launch of it.
@@ -32,6 +33,7 @@ struct ProfileRow {
   double gbps = 0;
   bool memory_bound = false;  ///< Whether, at the limits, its bytes outlast its arithmetic.
   double limit_share = 0;     ///< Of the limit that binds. Data in a cache can take it past 1.
+  int64_t integer_flops = 0;  ///< Those of `flops` that are held to the integer peak.
 };
 
 /// One call of a kernel.

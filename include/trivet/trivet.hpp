@@ -14,12 +14,14 @@
 
 namespace trivet {
 
-/// How the large weights are stored. Sums are float32 in any case.
+/// How the large weights are stored. The last two also round what those are multiplied by to int8.
 enum class Precision : uint8_t {
   Own,  ///< As the model has them.
   FP32,
   FP16,
   BF16,
+  INT8,
+  INT4,
 };
 
 struct CompileOptions {

@@ -149,9 +149,13 @@ nb::tuple verify_from(const Source& source, const nb::dict& keywords, const nb::
   }();
   nb::list values;
   for (const Comparison& value : found.values)
-    values.append(nb::make_tuple(to_str(value.name), value.error, value.agrees));
+    values.append(
+        nb::make_tuple(to_str(value.name), value.error, value.agrees, value.relative_error));
+  nb::list layers;
+  for (const auto& [layer, share] : found.layers)
+    layers.append(nb::make_tuple(to_str(layer.name), share));
   const nb::object node = found.node ? nb::object(to_str(found.node->name)) : nb::none();
-  return nb::make_tuple(values, node, to_str(to_text(found)));
+  return nb::make_tuple(values, node, layers, to_str(to_text(found)));
 }
 
 nb::list describe(const std::vector<TensorInfo>& tensors) {

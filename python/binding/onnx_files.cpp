@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <set>
 
-#include "frontend/onnx/ops/standard/families.h"
+#include "frontend/onnx/operators.h"
 #include "io/source_files.h"
 
 namespace trivet::python {
@@ -54,8 +54,11 @@ nb::tuple describe(std::span<const std::byte> content, std::string_view what) {
 
 nb::dict operators() {
   nb::dict limits;
-  for (const auto& [name, row] : onnx::standard_operators())
-    limits[to_str(name)] = to_str(row.limits);
+  for (const auto& [domain, rows] : onnx::all_operators()) {
+    const std::string prefix = domain.empty() ? "" : std::string(domain) + ".";
+    for (const auto& [name, row] : rows)
+      limits[to_str(prefix + std::string(name))] = to_str(row.limits);
+  }
   return limits;
 }
 

@@ -30,7 +30,9 @@ Precision to_precision(nb::handle name) {
   if (name.equal(nb::str("fp32"))) return Precision::FP32;
   if (name.equal(nb::str("fp16"))) return Precision::FP16;
   if (name.equal(nb::str("bf16"))) return Precision::BF16;
-  refuse("precision", name, "'fp32', 'fp16' or 'bf16'");
+  if (name.equal(nb::str("int8"))) return Precision::INT8;
+  if (name.equal(nb::str("int4"))) return Precision::INT4;
+  refuse("precision", name, "'fp32', 'fp16', 'bf16', 'int8' or 'int4'");
 }
 
 std::string to_target(nb::handle given) {

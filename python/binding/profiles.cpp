@@ -38,8 +38,8 @@ void bind_profiles(nb::module_& module) {
       .def_ro("time", &Profile::time)
       .def("limits",
            [](const Profile& it) {
-             const auto& [threads, gflops, tile_gflops, gbps] = it.limits;
-             return nb::make_tuple(threads, gflops, tile_gflops, gbps);
+             const auto& [threads, gflops, tile_gflops, gbps, integer_gflops] = it.limits;
+             return nb::make_tuple(threads, gflops, tile_gflops, gbps, integer_gflops);
            })
       .def("kernels", [](const Profile& it) { return to_tuples(it.kernels); })
       .def("launches", [](const Profile& it) { return to_tuples(it.launches); })

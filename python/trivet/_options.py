@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 StrPath = str | os.PathLike[str]
 Arrays = Mapping[str, Any] | StrPath
 Executor = Literal["auto", "graph", "vm"]
-Precision = Literal["fp32", "fp16", "bf16"]
+Precision = Literal["fp32", "fp16", "bf16", "int8", "int4"]
 
 _Keywords = ParamSpec("_Keywords")
 _Options = TypeVar("_Options")
@@ -59,12 +59,14 @@ class CodeOptions:
     target: str | Sequence[str] = _option(
         "cpu",
         '"cpu" is this machine, and "cuda" its GPU. Others are "cpu:sse", "cpu:avx2", '
-        '"cpu:avx512", "cpu:neon", "cpu:" with LLVM\'s name for a CPU, or one like "cuda:sm_90". '
-        "A list gives one artifact for them all.",
+        '"cpu:avxvnni", "cpu:avx512", "cpu:avx512vnni", "cpu:neon", "cpu:dotprod", "cpu:" with '
+        'LLVM\'s name for a CPU, or one like "cuda:sm_90". A list gives one artifact for them all.',
     )
     opt_level: int = _option(3, "From 0 to 3. Level 2 leaves out the rewrites that round more.")
     precision: Precision | None = _option(
-        None, 'Stores large weights as "fp32", "fp16" or "bf16". By default they keep their type.'
+        None,
+        'Stores large weights as "fp32", "fp16" or "bf16", or quantises a model to "int8" or '
+        '"int4" with no data. By default the weights keep their type.',
     )
     fast_math: bool = _option(
         False, "Allows errors up to 1e-4 in exp, erf and tanh, and lets a CPU flush denormals."

@@ -20,6 +20,8 @@ class MachineLimits:
     """The same for a microkernel that loads its operands from L1."""
     gbps: float
     """The bandwidth of reads from memory, in GB/s."""
+    integer_gflops: float
+    """The peak of exact multiply-adds of 8-bit integers, to which an `integer_gemm` is held."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,10 @@ class Verification:
     node: str | None
     """The name of the first source node that differs."""
     report: str = field(repr=False)
+    relative_errors: dict[str, float] = field(repr=False)
+    """For each value, the length of its error over the length of what was expected."""
+    layers: list[tuple[str, float]] = field(repr=False)
+    """Each layer that `precision` has quantised, with its share of the error, the largest first."""
 
     def __bool__(self) -> bool:
         return not self.differing
@@ -39,13 +43,17 @@ def verify(
 ) -> Verification:
     """Compiles and runs a model, and compares its outputs with `expected` or the interpreter's.
 
+    With a `precision` of "int8" or "int4", it compares with the float model instead of the
+    interpreter, and finds the layers that add most of the error.
+
     Args:
         source: What `compile` takes, an artifact, or a `Model`. Of the last two, all checksums are
             checked, and one that is wrong is a `ModelError`. They cannot be interpreted.
         inputs: A dict or an `.npz` file. Seeded ones by default, for which `dims` gives the sizes.
         expected: A dict or an `.npz` file with outputs, or with values inside an ONNX model.
         rtol, atol: A float may be off by `atol + rtol * abs(expected)`. They are 1e-3 and 1e-4 by
-            default, or both 2e-2 for a 16-bit float. Integers must be equal.
+            default, or both 2e-2 for a 16-bit float. Integers must be equal. If neither is given
+            for "int8" or "int4", an output as a whole may be off by 20% or 60% of its length.
         options: The keywords of `compile`.
     """
     if isinstance(source, Model):
@@ -59,9 +67,11 @@ def verify(
     }
     given = parse(CompileOptions, options)
     if isinstance(source, Model):
-        values, node, report = _core.verify(source, plain_options(given), check)
+        values, node, layers, report = _core.verify(source, plain_options(given), check)
     else:
         resolved, keywords = resolve(source, given)
-        values, node, report = _core.verify(resolved, keywords, check)
-    errors = {name: error for name, error, _ in values}
-    return Verification(errors, [name for name, _, agrees in values if not agrees], node, report)
+        values, node, layers, report = _core.verify(resolved, keywords, check)
+    errors = {name: error for name, error, _, _ in values}
+    differing = [name for name, _, agrees, _ in values if not agrees]
+    relative_errors = {name: relative for name, _, _, relative in values}
+    return Verification(errors, differing, node, report, relative_errors, layers)

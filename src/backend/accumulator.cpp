@@ -32,6 +32,17 @@ Accumulator::Accumulator(loop::Builder& b, Op op, const loop::Type& type, const 
 
 void Accumulator::add(const loop::Value& x) const { advance(b_.apply(op_, {b_.get(block_), x})); }
 
+/// The quarters take turns at the front. Folding them pairs the same ones, wherever they then are.
+void Accumulator::add_quarter(const loop::Value& x, bool is_a_term) const {
+  const loop::Value all = b_.get(block_);
+  const int lanes = all.type.lanes / 4;
+  const auto quarter = [&](int i) { return b_.extract(all, i * lanes, lanes); };
+  const loop::Value sum = b_.apply(op_, {quarter(0), x});
+  const loop::Value front = b_.extract(all, lanes, 2 * lanes);
+  const loop::Value turned = b_.join_lanes(front, b_.join_lanes(quarter(3), sum));
+  is_a_term ? advance(turned) : b_.set(block_, turned);
+}
+
 void Accumulator::add_product(const loop::Value& x, const loop::Value& y) const {
   advance(b_.mul_add(x, y, b_.get(block_)));
 }

@@ -42,6 +42,10 @@ class Accumulator {
   Accumulator(loop::Builder& b, Op op, const loop::Type& type, const Dim& terms, Options options);
 
   void add(const loop::Value& x) const;
+  /// Adds a vector of a quarter of the lanes: to the first quarter, the next time to the second,
+  /// and so on. `total` then gives the bits that one whole vector of those, and of zeros, would
+  /// have. It counts toward a block only if `is_a_term`.
+  void add_quarter(const loop::Value& x, bool is_a_term) const;
   void add_product(const loop::Value& x, const loop::Value& y) const;
   loop::Value total() const;
 

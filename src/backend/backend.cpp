@@ -19,15 +19,16 @@ void verify_lowered(const Graph& graph, const Backend& backend, int level) {
   });
 }
 
-GroupKernel write_kernel(const PlacedGroup& placed, const Backend& backend, bool fast_math) {
-  KernelBuilder b(placed, fast_math);
+GroupKernel write_kernel(const PlacedGroup& placed, const Backend& backend,
+                         const Numerics& numerics) {
+  KernelBuilder b(placed, numerics);
   const Dim points = product(placed.group.domain);
   const auto [name, tasks] = points == 0 ? EmittedKernel{"empty", 0} : backend.emit(b);
   // An empty result has no tasks, whatever its other sizes are, so no kernel template has to think
   // of it.
   GroupKernel made = std::move(b).finish_group(tasks * min(points, 1));
   made.kernel.name = name;
-  made.kernel.flushes_denormals = fast_math;
+  made.kernel.flushes_denormals = numerics.fast_math;
   loop::verify(made.kernel);
   return made;
 }

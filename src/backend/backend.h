@@ -21,6 +21,11 @@ struct PanelShape {
   bool operator==(const PanelShape&) const = default;
 };
 
+struct IntegerGemm {
+  /// If set, it is faster where no two neighbouring weights along K add up to more than this.
+  std::optional<int64_t> pair_limit;
+};
+
 struct EmittedKernel {
   std::string name;  ///< Of its kernel template.
   Dim tasks;
@@ -41,11 +46,12 @@ class Backend : public ScheduleRules {
   virtual std::string cache_key() const = 0;
   /// Whether a 16-bit `precision` rounds what is multiplied by the weights too.
   virtual bool rounds_activations() const = 0;
+  /// Nothing, if it has no kernels that multiply codes.
+  virtual std::optional<IntegerGemm> integer_gemm() const { return std::nullopt; }
 
   // Lowering the graph. ScheduleRules has what the next phase asks.
 
-  /// `half` is the type that `precision` asks for, if it asks for one.
-  virtual std::vector<Pass> passes(std::optional<DType> half) const = 0;
+  virtual std::vector<Pass> passes(const Numerics& numerics) const = 0;
   /// For a node that it `has_gemm_for`.
   virtual PanelShape panel_shape(const Node& gemm) const = 0;
   /// Whether its kernels can compute a node that is in a lowered form, as with packed weights.
@@ -69,6 +75,7 @@ class Backend : public ScheduleRules {
 void verify_lowered(const Graph& graph, const Backend& backend, int level);
 
 /// Has the back end write a group's kernel, and verifies that.
-GroupKernel write_kernel(const PlacedGroup& placed, const Backend& backend, bool fast_math);
+GroupKernel write_kernel(const PlacedGroup& placed, const Backend& backend,
+                         const Numerics& numerics);
 
 }  // namespace trivet

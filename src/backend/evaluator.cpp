@@ -63,6 +63,14 @@ void Evaluator::store_result(const Dims& point) {
   b_.write(b_.locate_result(index), value(b_.result(), index), lanes_);
 }
 
+void Evaluator::store_results(const Dims& shape, const Dims& point) {
+  for (size_t i = 0; i < b_.side_results().size(); ++i) {
+    const Value x = b_.side_results()[i].value;
+    if (x.shape() == shape) b_.write(b_.locate_side_result(i, point), value(x, point), lanes_);
+  }
+  if (b_.group().domain == shape) store_result(point);
+}
+
 loop::Value Evaluator::evaluate(const ExprNode& e, const Context& context) {
   switch (e.kind) {
     case Kind::Constant: return b_.constant(e.constant);

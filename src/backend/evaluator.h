@@ -27,6 +27,8 @@ class Evaluator {
 
   /// Computes and stores the group's result for the point `point` of its domain.
   void store_result(const Dims& point);
+  /// The same for all its results, side results too, that run over `shape`.
+  void store_results(const Dims& shape, const Dims& point);
 
   /// `position` as an index into an axis of `extent`, from the end if it is negative. If it is out
   /// of range, the kernel fails and blames `node`.

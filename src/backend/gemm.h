@@ -35,7 +35,7 @@ struct Gemm {
   int64_t panel_width() const { return weights().dim(-1).value() / kr(); }
   /// Set for a matmul that may skip zeros.
   std::optional<int64_t> sparse_width() const {
-    return is_conv() ? std::nullopt : anchor->as<attr::Matmul>().sparse;
+    return anchor->is(prim::matmul) ? anchor->as<attr::Matmul>().sparse : std::nullopt;
   }
   bool is_conv() const;
   bool has_joined_groups() const { return is_conv() && anchor->as<attr::Conv>().joined; }

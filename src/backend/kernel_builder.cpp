@@ -6,11 +6,10 @@
 
 namespace trivet {
 
-KernelBuilder::KernelBuilder(const PlacedGroup& placed, bool fast_math)
-    : placed_(placed), fast_math_(fast_math) {
-  for (const Value input : group().inputs)
-    buffers_.push_back(buffer(std::ssize(buffers_), input.dtype()));
-  buffers_.push_back(buffer(std::ssize(buffers_), result().dtype()));
+KernelBuilder::KernelBuilder(const PlacedGroup& placed, const Numerics& numerics)
+    : placed_(placed), numerics_(numerics) {
+  for (const Value x : group().arguments())
+    buffers_.push_back(buffer(std::ssize(buffers_), x.dtype()));
 }
 
 GroupKernel KernelBuilder::finish_group(const Dim& tasks) && {
@@ -34,6 +33,11 @@ std::optional<Location> KernelBuilder::locate(Value x, Dims index) const {
 
 Location KernelBuilder::locate_result(const Dims& index) const {
   return {buffers_.back(), placed_.placements.back().address(index)};
+}
+
+Location KernelBuilder::locate_side_result(size_t number, const Dims& index) const {
+  const size_t argument = group().inputs.size() + number;
+  return {buffers_[argument], placed_.placements[argument].address(index)};
 }
 
 std::optional<Dim> KernelBuilder::adjacent(const Dim& address, const Lanes& lanes) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "backend/numerics.h"
 #include "ir/loop/builder.h"
 #include "schedule/group.h"
 
@@ -34,13 +35,15 @@ struct Location {
 
 class KernelBuilder : public loop::Builder {
  public:
-  KernelBuilder(const PlacedGroup& placed, bool fast_math);
+  KernelBuilder(const PlacedGroup& placed, const Numerics& numerics);
   GroupKernel finish_group(const Dim& tasks) &&;
 
   const Group& group() const { return placed_.group; }
   Value result() const { return group().body.outputs()[0].value; }
-  /// Whether `apply_math` may take its cheaper forms.
-  bool fast_math() const { return fast_math_; }
+  std::span<const NamedValue> side_results() const {
+    return std::span(group().body.outputs()).subspan(1);
+  }
+  const Numerics& numerics() const { return numerics_; }
 
   /// The index into the result for a point of the domain.
   Dims result_index(const Dims& point) const;
@@ -48,6 +51,7 @@ class KernelBuilder : public loop::Builder {
   /// Where `x` has its element `index`, if it is one of the group's inputs, or a view of one.
   std::optional<Location> locate(Value x, Dims index) const;
   Location locate_result(const Dims& index) const;
+  Location locate_side_result(size_t number, const Dims& index) const;
 
   /// A scalar where all lanes have the same address.
   loop::Value read(const Location& at, const Lanes& lanes);
@@ -78,7 +82,7 @@ class KernelBuilder : public loop::Builder {
   std::optional<Dims> each_lane(const Dim& address, const Lanes& lanes);
 
   const PlacedGroup& placed_;
-  bool fast_math_;
+  Numerics numerics_;
   std::vector<loop::Value> buffers_;
   std::vector<size_t> checks_;
 };

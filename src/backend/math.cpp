@@ -222,12 +222,12 @@ Value tanh(Builder& b, const Value& x) {
 
 loop::Value apply_math(KernelBuilder& b, Op op, const std::vector<loop::Value>& args) {
   if (args[0].type.element == DType::F32) {
-    if (op == Op::Exp) return b.fast_math() ? fast_exp(b, args[0]) : exp(b, args[0]);
+    if (op == Op::Exp) return b.numerics().fast_math ? fast_exp(b, args[0]) : exp(b, args[0]);
     if (op == Op::Log) return log(b, args[0]);
     if (op == Op::Sin || op == Op::Cos) return sin_or_cos(b, op, args[0]);
     if (op == Op::Atan) return atan(b, args[0]);
-    if (op == Op::Erf) return b.fast_math() ? fast_erf(b, args[0]) : erf(b, args[0]);
-    if (op == Op::Tanh) return b.fast_math() ? fast_tanh(b, args[0]) : tanh(b, args[0]);
+    if (op == Op::Erf) return b.numerics().fast_math ? fast_erf(b, args[0]) : erf(b, args[0]);
+    if (op == Op::Tanh) return b.numerics().fast_math ? fast_tanh(b, args[0]) : tanh(b, args[0]);
   }
   return b.apply(op, args);
 }

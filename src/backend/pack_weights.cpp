@@ -8,17 +8,6 @@
 namespace trivet {
 namespace {
 
-/// [..., k, n] becomes [..., k / kr, n * kr], where each column has `kr` steps of K side by side.
-Constant interleave_k(const Constant& weights, int64_t kr) {
-  if (kr == 1) return weights;
-  Integers shape = weights.shape();
-  const int64_t n = shape.back();
-  const Constant steps = weights.reshaped({weights.size() / std::max<int64_t>(n, 1) / kr, kr, n});
-  shape.end()[-2] /= kr;
-  shape.back() *= kr;
-  return steps.transposed({0, 2, 1}).reshaped(shape);
-}
-
 template <class Gemm>
 Attributes with_packing(const Node& node, const attr::Packing& packing) {
   Gemm attributes = node.as<Gemm>();
@@ -45,8 +34,7 @@ Graph pack_weights(const Graph& graph, const Backend& backend) {
     const int64_t groups = is_conv ? node.as<attr::Conv>().groups : 1;
     const auto [width, kr] = backend.panel_shape(node);
     Value& packed = made[{weights->id, groups, width, kr}];
-    if (!packed)
-      packed = out.constant(interleave_k(weights->constant, kr).packed(groups, width * kr));
+    if (!packed) packed = out.constant(weights->constant.packed(groups, width, kr));
     const attr::Packing packing{weights.dim(-1).value(),
                                 kr == 1 ? std::nullopt : std::optional(kr)};
     return out.add(*node.primitive, {operands[0], packed},

@@ -105,15 +105,18 @@ class CommandLine {
   }
 
   void add_precision_flag(CLI::App& app) {
-    static const std::map<std::string, Precision> precisions{
-        {"fp32", Precision::FP32}, {"fp16", Precision::FP16}, {"bf16", Precision::BF16}};
+    static const std::map<std::string, Precision> precisions{{"fp32", Precision::FP32},
+                                                             {"fp16", Precision::FP16},
+                                                             {"bf16", Precision::BF16},
+                                                             {"int8", Precision::INT8},
+                                                             {"int4", Precision::INT4}};
     const auto set = [this](const std::string& name) {
       arguments_.precision = precisions.at(name);
     };
     app.add_option_function<std::string>(
            "--precision", set, "How large weights are stored; as the model has them by default")
         ->type_name("NAME")
-        ->check(CLI::IsMember({"fp32", "fp16", "bf16"}));
+        ->check(CLI::IsMember({"fp32", "fp16", "bf16", "int8", "int4"}));
   }
 
   void add_executor_flag(CLI::App& app) {

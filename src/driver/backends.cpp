@@ -5,24 +5,27 @@
 
 #include "backend/cpu/backend.h"
 #include "backend/cuda/backend.h"
+#include "driver/pipeline.h"
+#include "ir/primitives/block_matmul.h"
+#include "ir/primitives/quantised.h"
 #include "runtime/exec/variants.h"
 
 namespace trivet {
 namespace {
 
 /// The one place that lists the back ends.
-std::unique_ptr<Backend> named_backend(const std::string& name, const std::string& device) {
+std::unique_ptr<Backend> named_backend(const std::string& name, const std::string& device,
+                                       bool has_integers) {
   if (name.starts_with("cuda")) return cuda::make_backend(cuda::resolve_target(name, device));
-  return cpu::make_backend(cpu::resolve_target(name));
+  const Cpu target = cpu::resolve_target(name);
+  return cpu::make_backend(has_integers ? target : without_dot_products(target));
 }
 
-}  // namespace
-
-Backends make_backends(const CompileOptions& options) {
+Backends named_backends(const CompileOptions& options, bool has_integers) {
   Backends backends;
   std::istringstream names(options.target + ',');
   for (std::string name; std::getline(names >> std::ws, name, ',');) {
-    std::unique_ptr<Backend> backend = named_backend(name, options.device);
+    std::unique_ptr<Backend> backend = named_backend(name, options.device, has_integers);
     const auto is_alike = [&](const auto& other) {
       return other->target().features == backend->target().features;
     };
@@ -34,6 +37,18 @@ Backends make_backends(const CompileOptions& options) {
   require<InputError>(backends.size() <= max_targets, "{} targets are over the limit of {}",
                       backends.size(), max_targets);
   return backends;
+}
+
+}  // namespace
+
+Backends make_backends(const CompileOptions& options) { return named_backends(options, true); }
+
+Backends make_backends(const CompileOptions& options, const Graph& graph) {
+  bool has_integers = is_integer(options.precision);
+  for_all_nodes(graph, [&](const Node& node) {
+    has_integers |= node.is(prim::dequantise) || node.is(prim::block_matmul) || is_widening(node);
+  });
+  return named_backends(options, has_integers);
 }
 
 std::unique_ptr<Backend> make_backend(const CompileOptions& options) {

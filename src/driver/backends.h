@@ -15,6 +15,10 @@ using Backends = std::vector<std::unique_ptr<Backend>>;
 /// for an unknown name.
 Backends make_backends(const CompileOptions& options);
 
+/// The same for one model. If that multiplies no integers, their targets leave out the instructions
+/// for it, and so its artifact runs on more machines.
+Backends make_backends(const CompileOptions& options, const Graph& graph);
+
 /// That one of them whose code this machine would run.
 std::unique_ptr<Backend> make_backend(const CompileOptions& options);
 

@@ -14,6 +14,8 @@ namespace trivet {
 struct Tolerance {
   std::optional<double> rtol;
   std::optional<double> atol;
+  /// If set, a float tensor is judged as a whole instead: by its `relative_error`.
+  std::optional<double> relative;
 };
 
 /// Wide enough for the rounding of a deep network, whose activations are of the order of 1.
@@ -22,8 +24,10 @@ Tolerance usual_tolerance(DType type);
 struct Comparison {
   std::string name;
   bool agrees = true;
-  double error = 0;    ///< The largest absolute difference. Unequal shapes make it infinite.
-  std::string detail;  ///< Where the tensors differ, if they do.
+  double error = 0;           ///< The largest absolute difference. Unequal shapes make it infinite.
+  std::string detail;         ///< Where the tensors differ, if they do.
+  double relative_error = 0;  ///< The length of the difference, over that of the expected tensor.
+  double cosine = 1;
 };
 
 /// The element types may differ: only the values count.
@@ -32,5 +36,8 @@ Comparison compare(std::string name, const Tensor& actual, const Tensor& expecte
 
 /// Such as `"y": agrees, with a largest error of 2.4e-07`.
 std::string to_text(const Comparison& comparison);
+
+/// The same, with the relative error and the cosine too.
+std::string to_full_text(const Comparison& comparison);
 
 }  // namespace trivet

@@ -57,7 +57,7 @@ SharedBytes make_artifact(const Scheduled& scheduled, const Backend& backend) {
 Model compile(Graph graph, const CompileOptions& options) {
   const Interruptible interruptible(options.poll);
   const KeepDenormals keep;
-  const Backends backends = make_backends(options);
+  const Backends backends = make_backends(options, graph);
   const CacheEntry entry(graph, backends, options);
   std::optional<SharedBytes> artifact = entry.find();
   if (!artifact) {

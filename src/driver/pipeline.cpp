@@ -3,8 +3,10 @@
 #include <unordered_map>
 
 #include "ir/graph/text.h"
+#include "passes/canonicalize/absorb_scales.h"
 #include "passes/canonicalize/choose_layouts.h"
 #include "passes/canonicalize/cse.h"
+#include "passes/canonicalize/find_quantised_matmuls.h"
 #include "passes/canonicalize/fold_pads.h"
 #include "passes/canonicalize/simplify.h"
 #include "passes/canonicalize/undo_lowering.h"
@@ -25,15 +27,28 @@
 namespace trivet {
 namespace {
 
-std::optional<DType> half_type(Precision precision) {
-  if (precision == Precision::FP16) return DType::F16;
-  return precision == Precision::BF16 ? std::optional(DType::BF16) : std::nullopt;
+Numerics numerics_of(const Settings& settings) {
+  const Precision precision = settings.precision;
+  // Beside a step of int8, the errors of the cheaper functions are nothing.
+  Numerics numerics{.fast_math = settings.fast_math || is_integer(precision),
+                    .batch_invariant = is_integer(precision)};
+  if (precision == Precision::FP16) numerics.half = DType::F16;
+  if (precision == Precision::BF16) numerics.half = DType::BF16;
+  return numerics;
 }
 
-std::vector<Pass> canonicalize_passes() {
+/// `keeps_codes` says whether the back end will lower quantised matmuls.
+Pass finding_quantised_matmuls(int level, bool keeps_codes) {
+  return {"find_quantised_matmuls", level,
+          [=](const Graph& g) { return find_quantised_matmuls(g, keeps_codes); }};
+}
+
+std::vector<Pass> canonicalize_passes(bool keeps_codes) {
   return {
       // First, so that the others need not walk an export's shape arithmetic, which is dead by now.
       {"undo_lowering", 0, undo_lowering},
+      finding_quantised_matmuls(0, keeps_codes),
+      {"absorb_scales", 2, absorb_scales},
       {"choose_layouts", 2, choose_layouts},
       {"simplify", 1, simplify},  // After layouts, so that their transposes cancel.
       {"fold_pads", 2, fold_pads},
@@ -41,14 +56,19 @@ std::vector<Pass> canonicalize_passes() {
   };
 }
 
-std::vector<Pass> optimize_passes(Precision precision) {
-  constexpr int never = 4;  // Above every opt_level.
-  const std::optional<DType> half = half_type(precision);
+std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backend,
+                                  bool keeps_codes) {
+  constexpr int never = Pass::never;
+  const Precision precision = settings.precision;
+  const std::optional<DType> half = numerics_of(settings).half;
   const auto downcast = [half](const Graph& g) { return downcast_weights(g, half); };
+  const std::optional<Quantisation> how = quantisation_for(precision, backend);
+  const auto quantise = [how](const Graph& g) { return quantise_layers(g, how.value()); };
   return {
       // Before fold_constants would upcast 16-bit weights, or fold_batch_norms would scale them.
       {"downcast_weights", precision == Precision::FP32 ? never : 0, downcast},
       {"push_down_slices", 2, push_down_slices},  // After CSE, which shows all users of a value.
+      finding_quantised_matmuls(keeps_codes ? 2 : never, true),  // Past those slices.
       {"cse", 2, cse},
       {"fold_constants", 1, fold_constants},
       {"downcast_weights", half ? 1 : never, downcast},  // For dequantised weights.
@@ -58,6 +78,8 @@ std::vector<Pass> optimize_passes(Precision precision) {
       {"cse", 2, cse},
       {"absorb_flattens", 2, absorb_flattens},
       {"fold_constants", 2, fold_constants},
+      {"quantise_layers", how ? 0 : never, quantise},  // When the weights are final.
+      {"cse", how ? 2 : never, cse},
       {"fuse_horizontally", 2, fuse_horizontally},  // Last, when the biases are constants.
   };
 }
@@ -96,14 +118,14 @@ void number_kernels(Schedule& schedule, std::unordered_map<std::string, size_t>&
   }
 }
 
-void write_kernels(Scheduled& scheduled, const Backend& backend, bool fast_math) {
+void write_kernels(Scheduled& scheduled, const Backend& backend, const Numerics& numerics) {
   const StageTimer timer("kernels");
   std::unordered_map<std::string, size_t> numbers;
   std::vector<PlacedGroup> distinct;
   number_kernels(scheduled, numbers, distinct);
   scheduled.kernels.resize(distinct.size());
   parallel_for(std::ssize(distinct), [&](int64_t i) {
-    scheduled.kernels[i] = write_kernel(distinct[i], backend, fast_math);
+    scheduled.kernels[i] = write_kernel(distinct[i], backend, numerics);
     scheduled.kernels[i].kernel.name += fmt::format("_{}", i);
   });
   for (size_t i = 0; i < distinct.size() && debugging(Debug::Kernels); ++i) {
@@ -123,15 +145,27 @@ StageTimer::~StageTimer() {
   debug_print(fmt::format("{:<20} {:8.1f} ms", name_, time.count()));
 }
 
-Graph run_graph_passes(Graph graph, const Backend& backend, const Settings& settings) {
+std::optional<Quantisation> quantisation_for(Precision precision, const Backend& backend) {
+  const std::optional<IntegerGemm> gemm = backend.integer_gemm();
+  if (!gemm || !is_integer(precision)) return std::nullopt;
+  return Quantisation{precision == Precision::INT8 ? 8 : 4, gemm->pair_limit};
+}
+
+Graph optimize(Graph graph, const Backend& backend, const Settings& settings) {
   const int level = settings.level;
   require<InputError>(level >= 0 && level <= 3, "opt_level is {}, and must be 0, 1, 2 or 3", level);
-  run(graph, canonicalize_passes(), level);
+  const bool keeps_codes = level >= 2 && backend.integer_gemm();
+  run(graph, canonicalize_passes(keeps_codes), level);
   verify_canonical(graph);
-  run(graph, optimize_passes(settings.precision), level);
+  run(graph, optimize_passes(settings, backend, keeps_codes), level);
   verify_optimized(graph, level);
-  run(graph, backend.passes(half_type(settings.precision)), level);
-  verify_lowered(graph, backend, level);
+  return graph;
+}
+
+Graph run_graph_passes(Graph graph, const Backend& backend, const Settings& settings) {
+  graph = optimize(std::move(graph), backend, settings);
+  run(graph, backend.passes(numerics_of(settings)), settings.level);
+  verify_lowered(graph, backend, settings.level);
   return graph;
 }
 
@@ -145,7 +179,7 @@ Scheduled run_pipeline(Graph graph, const Backend& backend, const Settings& sett
   }();
   verify_scheduled(graph, made);
   Scheduled scheduled{std::move(made), std::move(graph)};
-  write_kernels(scheduled, backend, settings.fast_math);
+  write_kernels(scheduled, backend, numerics_of(settings));
   return scheduled;
 }
 

@@ -12,6 +12,7 @@
 
 #include "backend/backend.h"
 #include "driver/program/scheduled.h"
+#include "passes/optimize/quantise_layers.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet {
@@ -28,7 +29,17 @@ struct Settings {
   bool fast_math = false;
 };
 
-/// Phases 1 to 3: canonicalize, optimize, and lower for the back end.
+inline bool is_integer(Precision precision) {
+  return precision == Precision::INT8 || precision == Precision::INT4;
+}
+
+/// Nothing, unless `precision` asks for integers, and they would be faster on this back end.
+std::optional<Quantisation> quantisation_for(Precision precision, const Backend& backend);
+
+/// Phases 1 and 2.
+Graph optimize(Graph graph, const Backend& backend, const Settings& settings);
+
+/// Those, and phase 3.
 Graph run_graph_passes(Graph graph, const Backend& backend, const Settings& settings);
 
 /// All four phases, and then the kernels.

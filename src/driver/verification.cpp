@@ -212,8 +212,26 @@ Verification against_interpreter(const Graph& graph, const CompileOptions& optio
   return result;
 }
 
+Verification against_float_model(const Graph& graph, const CompileOptions& options,
+                                 const VerifyOptions& check) {
+  const Trial trial(compile(remove_dead_nodes(graph), options), {}, check);
+  CompileOptions plain = options;
+  plain.precision = Precision::Own;
+  const Tensors exact = run_once(compile(remove_dead_nodes(graph), plain), trial.inputs, check);
+  Verification result{false, Reference::FloatModel};
+  for (size_t i = 0; i < exact.size(); ++i)
+    result.values.push_back(compare(trial.names[i], trial.outputs[i], exact[i], check.tolerance));
+  result.layers = find_layer_losses(
+      remove_dead_nodes(graph), options, trial.inputs,
+      [&](const Model& model, const Tensors& inputs) { return run_once(model, inputs, check); });
+  return result;
+}
+
 /// Where activations are rounded to `precision` too, float32 outputs are no more exact than that.
 void allow_for_rounding(Tolerance& tolerance, const CompileOptions& options) {
+  // Several times what a real model loses. One that loses more is of no use.
+  if (is_integer(options.precision) && !tolerance.rtol && !tolerance.atol)
+    tolerance.relative = options.precision == Precision::INT8 ? 0.2 : 0.6;
   const bool is_narrow =
       options.precision == Precision::FP16 || options.precision == Precision::BF16;
   if (!is_narrow || !make_backend(options)->rounds_activations()) return;
@@ -233,11 +251,24 @@ Verification verify_input(const Input& source, const CompileOptions& options, Ve
   } else {
     allow_for_rounding(check.tolerance, options);
     if (check.expected) return against_expected(source, options, check);
+    if (is_integer(options.precision))
+      return against_float_model(read_source(source, options), options, check);
     // Level 0 only rounds for `precision`, so that the interpreter does so where the kernels do.
     const Graph graph = run_graph_passes(read_source(source, options), *make_backend(options),
                                          {.level = 0, .precision = options.precision});
     return against_interpreter(remove_dead_nodes(graph), options, check);
   }
+}
+
+void describe_layers(const std::vector<LayerLoss>& layers, Names& lines) {
+  constexpr size_t most_shown = 8;
+  lines.push_back(
+      layers.empty()
+          ? "No layer was quantised."
+          : fmt::format("The layers that add most of the error, of {} that were quantised:",
+                        layers.size()));
+  for (const auto& [layer, share] : layers | std::views::take(most_shown))
+    lines.push_back(fmt::format("  {:5.1f}%  {}", share * 100, layer));
 }
 
 }  // namespace
@@ -267,13 +298,17 @@ Verification verify_model(const Graph& source, const CompileOptions& options,
 }
 
 std::string to_text(const Verification& verification) {
-  const auto& [is_artifact, reference, values, node, only_when_fused] = verification;
+  const auto& [is_artifact, reference, values, node, only_when_fused, layers] = verification;
   const bool expected = reference == Reference::Expected;
   Names lines;
   if (is_artifact) lines.emplace_back("All checksums match.");
-  if (reference != Reference::None)
-    lines.emplace_back(expected ? "Against the expected values:" : "Against the interpreter:");
-  for (const Comparison& value : values) lines.push_back("  " + to_text(value));
+  const bool is_rounded = reference == Reference::FloatModel;
+  if (expected) lines.emplace_back("Against the expected values:");
+  if (reference == Reference::Interpreter) lines.emplace_back("Against the interpreter:");
+  if (is_rounded) lines.emplace_back("Against the float model:");
+  for (const Comparison& value : values)
+    lines.push_back("  " + (is_rounded ? to_full_text(value) : to_text(value)));
+  if (is_rounded) describe_layers(layers, lines);
   if (node) {
     lines.push_back(fmt::format("The first to differ{} is {}{}.",
                                 expected ? ", of the nodes with an expected value," : "", *node,

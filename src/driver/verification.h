@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "driver/comparison.h"
+#include "driver/layer_losses.h"
 #include "ir/graph/graph.h"
 #include "trivet/trivet.hpp"
 
@@ -14,20 +15,23 @@ namespace trivet {
 struct VerifyOptions {
   /// Seeded ones by default.
   std::optional<NamedTensors> inputs;
-  /// Some of the outputs, or values inside an ONNX model. By default, the interpreter's outputs.
+  /// Some of the outputs, or values inside an ONNX model. By default, the interpreter's outputs, or
+  /// the float model's if `precision` quantises.
   std::optional<NamedTensors> expected;
   Tolerance tolerance;
   RunOptions run;
 };
 
 struct Verification {
-  enum class Reference : uint8_t { None, Expected, Interpreter };
+  enum class Reference : uint8_t { None, Expected, Interpreter, FloatModel };
 
   bool is_artifact = false;
   Reference reference = Reference::None;
   std::vector<Comparison> values;  ///< The model's outputs, and then any values inside it.
   std::optional<Source> node;      ///< The first that differs, of those that can be judged.
   bool only_when_fused = false;    ///< All is well if that node's result is stored.
+  std::vector<LayerLoss>
+      layers;  ///< Those that `precision` has quantised, against the float model.
 
   bool passed() const;
 };

@@ -35,6 +35,9 @@ struct KernelArgs {
 /// Returns 0, or the number (from 1) of the index check that failed.
 using KernelFunction = int32_t (*)(const KernelArgs*);
 
+/// How the names of those kernels begin whose multiply-adds are of integers.
+inline constexpr std::string_view integer_gemm_name = "integer_gemm";
+
 /// All that generated code may take from libc and libm.
 inline constexpr auto kernel_imports =
     std::to_array<std::string_view>({"memcpy", "memmove", "memset", "atan", "cos", "erf", "exp",

@@ -8,6 +8,8 @@
 #include <cpuid.h>
 
 #include <array>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace trivet {
@@ -56,6 +58,8 @@ const std::vector<std::string>& host_features() {
     TRIVET_PROBE("avx512bw");
     TRIVET_PROBE("avx512dq");
     TRIVET_PROBE("avx512vl");
+    TRIVET_PROBE("avx512vnni");
+    TRIVET_PROBE("avxvnni");
 #undef TRIVET_PROBE
     return found;
   }();
@@ -69,7 +73,11 @@ std::string host_architecture() { return "aarch64"; }
 std::string host_name() { return host_architecture(); }
 
 const std::vector<std::string>& host_features() {
-  static const std::vector<std::string> features{"neon"};
+  static const std::vector<std::string> features = [] {
+    std::vector<std::string> found{"neon"};
+    if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) found.emplace_back("dotprod");
+    return found;
+  }();
   return features;
 }
 

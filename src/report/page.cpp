@@ -25,6 +25,8 @@ json row_json(const ProfileRow& row) {
           {"gflops", row.gflops},
           {"gbps", row.gbps},
           {"memory_bound", row.memory_bound},
+          {"limit", report::limit_of(row)},
+          {"integer_flops", row.integer_flops},
           {"limit_share", row.limit_share}};
 }
 
@@ -40,17 +42,20 @@ json profile_json(const Profile& profile, const std::string& title) {
     inputs.push_back(runtime::printable(input.name) + ": " + runtime::type_text(input));
   }
   const MachineLimits& limits = profile.limits;
-  return {
-      {"title", title},
-      {"target", profile.target},
-      {"gpu", profile.card},
-      {"inputs", inputs},
-      {"limits", {{"threads", limits.threads}, {"gflops", limits.gflops}, {"gbps", limits.gbps}}},
-      {"runs", profile.runs},
-      {"time", profile.time},
-      {"total", row_json(profile.total)},
-      {"kernels", rows_json(profile.kernels)},
-      {"launches", rows_json(profile.launches)}};
+  return {{"title", title},
+          {"target", profile.target},
+          {"gpu", profile.card},
+          {"inputs", inputs},
+          {"limits",
+           {{"threads", limits.threads},
+            {"gflops", limits.gflops},
+            {"integer_gflops", limits.integer_gflops},
+            {"gbps", limits.gbps}}},
+          {"runs", profile.runs},
+          {"time", profile.time},
+          {"total", row_json(profile.total)},
+          {"kernels", rows_json(profile.kernels)},
+          {"launches", rows_json(profile.launches)}};
 }
 
 /// Without a "<", no name can end the script element that holds it.

@@ -43,15 +43,18 @@ std::vector<ProfileRow> shown_rows(const Profile& profile) {
 }
 
 std::string of_limit(const ProfileRow& row) {
-  return fmt::format("{:>4.0f}% {:<6}  ", row.limit_share * 100,
-                     row.memory_bound ? "memory" : "FMA");
+  return fmt::format("{:>4.0f}% {:<6}  ", row.limit_share * 100, report::limit_of(row));
 }
 
-std::string limits_text(const MachineLimits& limits) {
+std::string limits_text(const Profile& profile) {
+  const MachineLimits& limits = profile.limits;
+  const std::string of_integers =
+      profile.total.integer_flops > 0 ? fmt::format("int8 {:.1f}, ", limits.integer_gflops) : "";
   return fmt::format(
-      "Limits on {} thread{}: FMA {:.1f} GFLOP/s (a bare microkernel {:.1f}), memory {:.1f} GB/s.",
+      "Limits on {} thread{}: FMA {:.1f} GFLOP/s (a bare microkernel {:.1f}), {}memory {:.1f} "
+      "GB/s.",
       limits.threads, limits.threads == 1 ? "" : "s", limits.gflops, limits.tile_gflops,
-      limits.gbps);
+      of_integers, limits.gbps);
 }
 
 }  // namespace
@@ -75,7 +78,7 @@ std::string to_text(const Profile& profile) {
   }
   text += fmt::format("\nA run takes {:.3f} {}. Times are medians of {} runs.\n",
                       profile.time * scale, unit, profile.runs);
-  if (has_limits) return text + limits_text(profile.limits) + " Caches are faster.";
+  if (has_limits) return text + limits_text(profile) + " Caches are faster.";
   return text +
          fmt::format("Timed on the {}, with a pause after each kernel: other runs are faster.",
                      profile.card);

@@ -20,20 +20,6 @@ bool is_matmul_by_head(Value x) {
   return product(part(x.shape(), 0, -2)) == 1 && !matrices->is(prim::constant);
 }
 
-/// The nodes that the group of `root` computes, and the materialised ones that it reads, in order.
-Values members_of(Value root, const Materialised& materialised) {
-  std::map<size_t, Value> found;
-  for (Values open{root}; !open.empty();) {
-    const Value x = open.back();
-    open.pop_back();
-    if (!found.emplace(x->id, x).second || (x != root && materialised.contains(x->id))) continue;
-    if (x->role != Role::Leaf) open.insert(open.end(), x->operands.begin(), x->operands.end());
-  }
-  Values members;
-  for (const auto& [id, x] : found) members.push_back(x);
-  return members;
-}
-
 /// Whether each row of the node's result is made from the same row of its operands.
 bool stays_in_its_row(Value x) {
   if (x->role == Role::Elementwise) return true;

@@ -1,5 +1,6 @@
 #include "schedule/fuse.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "ir/expr/shape.h"
@@ -28,7 +29,8 @@ bool is_read_from_memory(const Node& node, const Materialised& materialised) {
 Value copy_into(Group& group, const Node& node, const Materialised& materialised,
                 std::map<size_t, Value>& copies) {
   if (const auto found = copies.find(node.id); found != copies.end()) return found->second;
-  if (&node != &*group.result && is_read_from_memory(node, materialised)) {
+  if (std::ranges::count(group.results(), Value(&node)) == 0 &&
+      is_read_from_memory(node, materialised)) {
     group.inputs.emplace_back(&node);
     return copies[node.id] =
                group.body.input(std::to_string(group.inputs.size() - 1), node.definition->type);
@@ -56,10 +58,18 @@ GroupKind kind_of(const Group& group, const ScheduleRules& rules) {
   return is_depthwise ? GroupKind::Window : GroupKind::Elementwise;
 }
 
-Group make_group(const Node& root, const Domain& domain, const Materialised& materialised) {
-  Group group{.result = Value(&root), .domain = domain.shape, .index = variables(domain.shape)};
+Group make_group(const Node& root, const Values& side_results, const Materialised& materialised) {
+  const Domain& domain = materialised.at(root.id);
+  Group group{.result = Value(&root),
+              .side_results = side_results,
+              .domain = domain.shape,
+              .index = variables(domain.shape)};
   std::map<size_t, Value> copies;
   group.body.output("result", copy_into(group, root, materialised, copies));
+  for (const Value x : side_results) {
+    const std::string name = fmt::format("side result {}", group.body.outputs().size() - 1);
+    group.body.output(name, copy_into(group, *x, materialised, copies));
+  }
   group.result_index = group.index;
   for (const Node* view : std::views::reverse(domain.views)) {
     if (const auto& inverse = view->definition->inverse) {
@@ -78,10 +88,12 @@ std::vector<Group> fuse(const Graph& graph, const ScheduleRules& rules, bool ena
   if (enabled) rules.fuse_further(graph, materialised);
   std::vector<Group> groups;
   groups.reserve(materialised.size());
+  std::map<size_t, Values> side_results;
   for (const auto& [id, domain] : materialised) {
     const Node& node = graph.nodes()[id];
-    if (is_in_place(node)) continue;
-    Group& group = groups.emplace_back(make_group(node, domain, materialised));
+    if (domain.stored_with) side_results[*domain.stored_with].emplace_back(&node);
+    if (domain.stored_with || is_in_place(node)) continue;
+    Group& group = groups.emplace_back(make_group(node, side_results[id], materialised));
     group.kind = kind_of(group, rules);
   }
   return groups;

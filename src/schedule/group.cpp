@@ -13,6 +13,18 @@ Values Group::nodes_of(Role role) const {
   return found;
 }
 
+Values Group::results() const {
+  Values all = side_results;
+  all.push_back(result);
+  return all;
+}
+
+Values Group::arguments() const {
+  Values all = inputs;
+  for (const Value x : results()) all.push_back(x);
+  return all;
+}
+
 Dim Placement::address(const Dims& index) const {
   if (!blocking) return offset + dot(index, strides);
   const auto& [rows, columns] = *blocking;
@@ -37,9 +49,12 @@ std::string signature(const PlacedGroup& placed) {
 }
 
 std::string to_text(const Group& group) {
-  std::vector<std::string> inputs;
-  for (const Value input : group.inputs) inputs.push_back(fmt::format("v{}", input->id));
-  return fmt::format("v{} = group({}) over {} {}", group.result->id, fmt::join(inputs, ", "),
+  const auto list = [](const Values& values) {
+    std::vector<std::string> names;
+    for (const Value x : values) names.push_back(fmt::format("v{}", x->id));
+    return fmt::to_string(fmt::join(names, ", "));
+  };
+  return fmt::format("{} = group({}) over {} {}", list(group.results()), list(group.inputs),
                      to_text(group.domain), group.body);
 }
 

@@ -15,9 +15,12 @@ namespace trivet {
 /// point of the domain, or of the domain of its own link of a chain.
 struct Group {
   GroupKind kind = GroupKind::Elementwise;
-  Graph body;     ///< Has an input for each of `inputs`, and one output.
+  Graph body;  ///< Has an input for each of `inputs`. Its outputs are the result, and any others.
   Values inputs;  ///< The stored values of the outer graph that it reads.
   Value result;   ///< The value of the outer graph that it stores.
+  /// What a group with reductions stores besides. Each has the shape of their rows, or of their
+  /// results.
+  Values side_results;
 
   /// The kernel runs over `domain`, which is the shape of its anchor, of its reductions' operands
   /// or results, or of its result. The element for the point `index` belongs at `result_index`.
@@ -26,6 +29,10 @@ struct Group {
   Dims result_index;
 
   Values nodes_of(Role role) const;
+  /// The side results, and then the result.
+  Values results() const;
+  /// What its kernel is given: the inputs, and then those.
+  Values arguments() const;
 };
 
 /// Rows that are interleaved for a microkernel follow each other in runs of this many elements.
@@ -47,7 +54,7 @@ struct Placement {
   Dim address(const Dims& index) const;
 };
 
-/// A group, with the placements of its inputs and then of its result.
+/// A group, with the placements of its arguments.
 struct PlacedGroup {
   const Group& group;
   std::vector<Placement> placements;

@@ -7,6 +7,8 @@
 #include <set>
 
 #include "ir/primitives/ordering.h"
+#include "ir/primitives/quantised.h"
+#include "passes/analysis/fixed_nodes.h"
 #include "passes/analysis/patterns.h"
 #include "schedule/attention.h"
 #include "schedule/rules.h"
@@ -24,6 +26,7 @@ struct Read {
   bool exact;     ///< Each element is read once, so that the reader could run over this node.
   bool repeated;  ///< Some element is read many times.
   Domain domain;  ///< The last place on the way here that was read exactly.
+  bool looked_up = false;  ///< As the table of a gather.
 };
 
 /// The rows that a group's reductions run along.
@@ -60,9 +63,21 @@ std::vector<bool> find_epilogues(const Graph& graph) {
   return found;
 }
 
-/// A GEMM packs each element once. A window loads it for each tap that meets it.
+/// The nodes that turn constant codes into numbers, in an instruction or two each.
+std::vector<bool> find_decoding(const Graph& graph) {
+  std::vector<bool> found = fixed_nodes(graph);
+  for (const Node& node : graph.nodes()) {
+    const bool decodes =
+        is_cheap_elementwise(node) || node.is(prim::dequantise) || node.is(prim::unpack_bits);
+    found[node.id] = found[node.id] && decodes;
+  }
+  return found;
+}
+
+/// A GEMM packs each element once, but codes are quicker stored, for all its tasks to share. A
+/// window loads an element for each tap that meets it.
 bool loads_once(const Node& anchor, const ScheduleRules& rules) {
-  if (rules.has_gemm_for(anchor)) return true;
+  if (rules.has_gemm_for(anchor)) return is_float(anchor.operands[0].dtype());
   return is_pool(anchor) &&
          std::ranges::equal(Window::of(anchor).size, Window::of(anchor).strides, proves_le);
 }
@@ -77,7 +92,8 @@ class Planner {
         anchor_of_(graph.nodes().size()),
         summarises_(graph.nodes().size()),
         is_mask_(find_masks(graph)),
-        in_epilogue_(find_epilogues(graph)) {
+        in_epilogue_(find_epilogues(graph)),
+        decodes_(find_decoding(graph)) {
     for (const Node& node : graph.nodes()) note_summary(node);
   }
 
@@ -126,6 +142,9 @@ class Planner {
     if (node.operands.empty()) return false;
     if (std::ranges::any_of(reads, [&](const Read& read) { return is_full(read); })) return true;
     if (node.role == Role::View || (is_mask_[node.id] && only_mask_rows(reads))) return false;
+    // Of a quantised table, only what is looked up is decoded.
+    if (decodes_[node.id] && std::ranges::all_of(reads, &Read::looked_up) && are_apart(reads))
+      return false;
     if (reads.size() != 1) return true;
     if (in_epilogue_[node.id] && groups_[reads[0].group].rows) return true;
     const Read& read = reads[0];
@@ -138,12 +157,18 @@ class Planner {
     return reduction == nullptr || !claim_rows(*reduction, read);
   }
 
-  /// Whether each of `reads` is by a different group, and of the rows that it reduces.
-  bool only_mask_rows(const std::vector<Read>& reads) {
+  /// Whether each of `reads` is by a different group.
+  static bool are_apart(const std::vector<Read>& reads) {
     std::set<size_t> readers;
-    return std::ranges::all_of(reads, [&](const Read& read) {
-      return groups_[read.group].rows && readers.insert(read.group).second;
-    });
+    return std::ranges::all_of(reads,
+                               [&](const Read& read) { return readers.insert(read.group).second; });
+  }
+
+  /// The same, and each of those has rows that it reduces.
+  bool only_mask_rows(const std::vector<Read>& reads) {
+    return are_apart(reads) && std::ranges::all_of(reads, [&](const Read& read) {
+             return groups_[read.group].rows.has_value();
+           });
   }
 
   /// Whether a group that only feeds anchors is better left to their loads.
@@ -202,6 +227,7 @@ class Planner {
     const Definition& definition = *node.definition;
     if (node.role == Role::Elementwise) return read;
     read.index = substitute(load.dims, pair_up(definition.index, read.index));
+    read.looked_up |= node.is(prim::gather) && load.operand == 0;
     read.exact &= definition.inverse.has_value();
     if (read.exact) {
       read.domain.shape = node.operands[0].shape();
@@ -236,6 +262,7 @@ class Planner {
   std::vector<const Node*> summarises_;
   std::vector<bool> is_mask_;
   std::vector<bool> in_epilogue_;
+  std::vector<bool> decodes_;
   std::map<size_t, GroupState> groups_;
 };
 
@@ -249,6 +276,19 @@ std::vector<bool> find_pinned(const Graph& graph) {
     for (const Value operand : node.operands) pinned[operand->id] = true;
   }
   return pinned;
+}
+
+Values members_of(Value root, const Materialised& materialised) {
+  std::map<size_t, Value> found;
+  for (Values open{root}; !open.empty();) {
+    const Value x = open.back();
+    open.pop_back();
+    if (!found.emplace(x->id, x).second || (x != root && materialised.contains(x->id))) continue;
+    if (x->role != Role::Leaf) open.insert(open.end(), x->operands.begin(), x->operands.end());
+  }
+  Values members;
+  for (const auto& [id, x] : found) members.push_back(x);
+  return members;
 }
 
 Materialised choose_materialised(const Graph& graph, const ScheduleRules& rules) {

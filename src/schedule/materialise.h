@@ -14,6 +14,8 @@ struct Domain {
   Dims shape;
   Dims index;                      ///< In terms of the variables of the group's result.
   std::vector<const Node*> views;  ///< The invertible views on the way, from the result's end.
+  /// Set for a side result: the id of the later node whose group stores it too.
+  std::optional<size_t> stored_with;
 };
 
 /// The nodes to materialise, by id, each with the domain that its kernel runs over.
@@ -22,6 +24,9 @@ using Materialised = std::map<size_t, Domain>;
 /// For each node, whether it must be materialised as rows: it escapes, or is a concat in place, or
 /// a part of one.
 std::vector<bool> find_pinned(const Graph& graph);
+
+/// The nodes that the group of `root` computes, and the materialised ones that it reads, in order.
+Values members_of(Value root, const Materialised& materialised);
 
 class ScheduleRules;
 

@@ -83,9 +83,7 @@ class Placer {
 
 PlacedGroup Layout::of(const Group& group) const {
   PlacedGroup placed{group, {}};
-  Values values = group.inputs;
-  values.push_back(group.result);
-  for (const Value x : values) {
+  for (const Value x : group.arguments()) {
     Placement& placement = placed.placements.emplace_back(placements.at(x->id));
     if (placement.offset == 0) continue;
     // The kernel still knows how the slice is aligned, and that its addresses are not huge.
@@ -104,8 +102,7 @@ Layout place(const Graph& graph, const std::vector<Group>& groups, const Schedul
   Placer placer(graph, rules.arrange(graph, groups));
   for (const NamedValue& input : graph.inputs()) placer.add(input.value);
   for (const Group& group : groups) {
-    for (const Value input : group.inputs) placer.add(input);
-    placer.add(group.result);
+    for (const Value x : group.arguments()) placer.add(x);
   }
   for (const Node& node : graph.nodes()) {
     if (node.is(prim::result)) placer.add(Value(&node));

@@ -29,7 +29,10 @@ void verify_scheduled(const Graph& graph, const Schedule& schedule) {
   auto group = schedule.groups.begin();
   for (const Node& node : graph.nodes()) {
     const bool has_group = group != schedule.groups.end() && group->result->id == node.id;
-    if (has_group) std::ranges::for_each((group++)->inputs, read);
+    if (has_group) {
+      std::ranges::for_each(group->inputs, read);
+      for (const Value x : (group++)->side_results) is_stored[x->id] = true;
+    }
     if (node.is_control()) std::ranges::for_each(node.operands, read);
     if (is_in_place(node)) std::ranges::for_each(node.operands, stored);
     is_stored[node.id] = has_group || node.role == Role::Leaf || is_in_place(node);

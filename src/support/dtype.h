@@ -20,6 +20,12 @@ inline bool is_integer(DType type) { return type >= DType::I8 && type <= DType::
 /// The type in which to compute with elements of `type`.
 inline DType compute_type(DType type) { return is_half(type) ? DType::F32 : type; }
 
+/// For 1, 2, 4 or 8 bytes.
+inline DType unsigned_of_size(size_t bytes) {
+  if (bytes <= 2) return bytes == 1 ? DType::U8 : DType::U16;
+  return bytes == 4 ? DType::U32 : DType::U64;
+}
+
 /// The short name, such as "f32".
 std::string to_text(DType type);
 

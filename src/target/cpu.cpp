@@ -12,10 +12,20 @@ std::vector<Cpu> known_cpus() {
   const std::vector<std::string> avx2{"avx2", "fma", "f16c", "bmi2"};
   std::vector<std::string> avx512 = avx2;
   avx512.insert(avx512.end(), {"avx512f", "avx512bw", "avx512dq", "avx512vl"});
+  const auto with = [](std::vector<std::string> features, const char* more) {
+    features.emplace_back(more);
+    return features;
+  };
   return {
+      {{"cpu:avx512vnni", "x86_64", with(avx512, "avx512vnni")},
+       "x86-64-v4",
+       "skylake-avx512",
+       1024 * kib},
       {{"cpu:avx512", "x86_64", avx512}, "x86-64-v4", "skylake-avx512", 1024 * kib},
+      {{"cpu:avxvnni", "x86_64", with(avx2, "avxvnni")}, "x86-64-v3", "generic", 512 * kib},
       {{"cpu:avx2", "x86_64", avx2}, "x86-64-v3", "generic", 512 * kib},
       {{"cpu:sse", "x86_64", {"sse4.2"}}, "x86-64-v2", "generic", 256 * kib},
+      {{"cpu:dotprod", "aarch64", {"neon", "dotprod"}}, "generic", "generic", 512 * kib},
       {{"cpu:neon", "aarch64", {"neon"}}, "generic", "generic", 512 * kib},
   };
 }
@@ -43,6 +53,15 @@ std::optional<Cpu> find_cpu(const std::string& name) {
     if (cpu.name == name) return cpu;
   }
   return std::nullopt;
+}
+
+Cpu without_dot_products(Cpu cpu) {
+  const bool has_usual_name = cpu.name == best_cpu(cpu.features).value().name;
+  std::erase_if(cpu.features, [](const std::string& feature) {
+    return feature == "avx512vnni" || feature == "avxvnni" || feature == "dotprod";
+  });
+  if (has_usual_name) cpu.name = best_cpu(cpu.features).value().name;
+  return cpu;
 }
 
 std::optional<Cpu> best_cpu(const std::vector<std::string>& features) {

@@ -30,10 +30,13 @@ struct Cpu : Target {
   }
 };
 
-/// "cpu", "cpu:sse", "cpu:avx2", "cpu:avx512" or "cpu:neon".
+/// "cpu", or an instruction set such as "cpu:avx2".
 std::optional<Cpu> find_cpu(const std::string& name);
 
-/// The widest of those that a processor with these features can run.
+/// The same, less the instructions that only integer GEMMs use.
+Cpu without_dot_products(Cpu cpu);
+
+/// The best instruction set that a processor with these features can run.
 std::optional<Cpu> best_cpu(const std::vector<std::string>& features);
 
 }  // namespace trivet

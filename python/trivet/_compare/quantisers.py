@@ -76,7 +76,10 @@ def _four_bits(source: Path, result: Path, accuracy_level: int | None) -> None:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
     quantiser = MatMulNBitsQuantizer(
-        _without_inner_shapes(source), block_size=32, is_symmetric=True, accuracy_level=accuracy_level
+        _without_inner_shapes(source),
+        block_size=32,
+        is_symmetric=True,
+        accuracy_level=accuracy_level,
     )
     quantiser.process()
     quantiser.model.save_model_to_file(str(result))

@@ -10,11 +10,15 @@
 #include "backend/cpu/passes/choose_blockings.h"
 #include "backend/cpu/passes/choose_winograd.h"
 #include "backend/cpu/passes/join_groups.h"
+#include "backend/cpu/passes/join_rows.h"
+#include "backend/cpu/passes/lower_block_matmuls.h"
+#include "backend/cpu/passes/lower_integer_matmuls.h"
 #include "backend/cpu/passes/pad_rows.h"
 #include "backend/cpu/passes/skip_zeros.h"
 #include "backend/gemm.h"
 #include "backend/pack_weights.h"
 #include "backend/partitions.h"
+#include "format/kernel_abi.h"
 #include "platform/cpu.h"
 #include "platform/thread_pool.h"
 #include "support/log.h"
@@ -35,12 +39,20 @@ class CpuBackend final : public Backend {
     return fmt::format("{} {} {}", cpu_.llvm_cpu, cpu_.llvm_tuning, cpu_.l2_bytes);
   }
   bool rounds_activations() const override { return false; }
+  std::optional<IntegerGemm> integer_gemm() const override {
+    const bool has_limit = integer_microkernel_for(cpu_, true).needs_small_pairs;
+    return IntegerGemm{has_limit ? std::optional(small_pair) : std::nullopt};
+  }
 
-  std::vector<Pass> passes(std::optional<DType> /*half*/) const override {
+  std::vector<Pass> passes(const Numerics& numerics) const override {
     return {
+        {"lower_integer_matmuls", 2,
+         [this](const Graph& g) { return lower_integer_matmuls(g, cpu_); }},
+        {"lower_block_matmuls", 2, [this](const Graph& g) { return lower_block_matmuls(g, cpu_); }},
         {"join_groups", 3, [this](const Graph& g) { return join_groups(g, cpu_); }},
         {"choose_winograd", 3, [this](const Graph& g) { return choose_winograd(g, cpu_); }},
-        {"skip_zeros", 3, [this](const Graph& g) { return skip_zeros(g, cpu_); }},
+        {"skip_zeros", numerics.batch_invariant ? Pass::never : 3,
+         [this](const Graph& g) { return skip_zeros(g, cpu_); }},
         // Last, since those above change the weights, or the width that they want.
         {"pack_weights", 2, [this](const Graph& g) { return pack_weights(g, *this); }},
     };
@@ -50,7 +62,7 @@ class CpuBackend final : public Backend {
     return {microkernel.nr(), microkernel.type.kr};
   }
   bool takes(const Node& node) const override {
-    return !has_half_input(node) && has_packed_weights(node);
+    return !has_half_input(node) && (has_packed_weights(node) || is_widening(node));
   }
 
   bool has_gemm_for(const Node& node) const override {
@@ -59,6 +71,7 @@ class CpuBackend final : public Backend {
   bool attention_can_gather() const override { return true; }
   void fuse_further(const Graph& graph, Materialised& materialised) const override {
     chain_windows(graph, materialised);
+    join_rows(graph, materialised);
   }
   Arrangements arrange(const Graph& graph, const std::vector<Group>& groups) const override {
     return {pad_rows(graph), choose_blockings(graph, groups, cpu_)};
@@ -69,9 +82,7 @@ class CpuBackend final : public Backend {
     switch (b.group().kind) {
       case GroupKind::Elementwise: return emit_elements(b);
       case GroupKind::Reduction: return {"reduce", emit_reduce(b, cpu_)};
-      case GroupKind::Gemm:
-        return {Gemm(anchors[0]).winograd.empty() ? "gemm" : "winograd",
-                emit_gemm(b, cpu_, anchors)};
+      case GroupKind::Gemm: return {name_of_gemm(anchors[0]), emit_gemm(b, cpu_, anchors)};
       case GroupKind::Attention: return {"attention", emit_attention(b, cpu_)};
       case GroupKind::Window: return {"window", emit_window(b, cpu_, anchors[0])};
       case GroupKind::Scan: return {"scan", emit_scan_or_scatter(b, cpu_, anchors[0])};
@@ -105,6 +116,13 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  /// A profile tells by it which peak a kernel is held to.
+  std::string name_of_gemm(Value anchor) const {
+    if (is_integer(choose_microkernel(cpu_, *anchor).type.accumulator))
+      return std::string(integer_gemm_name);
+    return Gemm(anchor).winograd.empty() ? "gemm" : "winograd";
+  }
+
   EmittedKernel emit_elements(KernelBuilder& b) const {
     const std::vector<Dims> cuts = find_partitions(b.group());
     if (std::ranges::any_of(cuts, [](const Dims& along) { return along.size() > 2; }))
@@ -134,7 +152,8 @@ Cpu resolve_target(const std::string& name) {
     }
   }
   fail<InputError>(
-      "unknown target {}: use \"cpu\", \"cpu:sse\", \"cpu:avx2\", \"cpu:avx512\", \"cpu:neon\", "
+      "unknown target {}: use \"cpu\", \"cpu:sse\", \"cpu:avx2\", \"cpu:avxvnni\", \"cpu:avx512\", "
+      "\"cpu:avx512vnni\", \"cpu:neon\", \"cpu:dotprod\", "
       "\"cpu:\" and LLVM's name for a CPU that has SSE4.2 or NEON, or \"cuda\"",
       quote(name));
 }

@@ -46,12 +46,12 @@ class CudaBackend final : public Backend {
   }
   bool rounds_activations() const override { return true; }
 
-  std::vector<Pass> passes(std::optional<DType> half) const override {
+  std::vector<Pass> passes(const Numerics& numerics) const override {
     return {
         {"pack_weights", 2, [this](const Graph& g) { return pack_weights(g, *this); }},
         // No CSE may follow. It would share the casts that each user is meant to have to itself.
         {"downcast_activations", 0,
-         [half](const Graph& g) { return downcast_activations(g, half); }},
+         [half = numerics.half](const Graph& g) { return downcast_activations(g, half); }},
     };
   }
   /// Each eight rows of such a panel are one of the 8x8 matrices that ldmatrix takes as a fragment.

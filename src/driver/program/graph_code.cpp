@@ -5,21 +5,23 @@
 #include "backend/gemm.h"
 #include "ir/primitives/control.h"
 #include "ir/primitives/ordering.h"
+#include "ir/primitives/quantised.h"
 #include "support/memory.h"
 
 namespace trivet {
 namespace {
 
-/// A multiply-add counts as two, and any other operation on floats as one. Of a Winograd
+/// A GEMM's multiply-add counts as two, and any other operation on floats as one. Of a Winograd
 /// convolution, only the matmuls that it really does are counted.
 Dim count_flops(const Graph& body) {
   Dim flops;
   for (const Node& node : body.nodes()) {
     const TensorType& type = node.definition->type;
-    if (!is_float(type.dtype) || node.role == Role::Leaf || node.role == Role::View ||
+    const bool counts = is_float(type.dtype) || is_widening(node);
+    if (!counts || node.role == Role::Leaf || node.role == Role::View ||
         node.role == Role::Indexing)
       continue;
-    if (node.is(prim::matmul) || node.is(prim::conv)) {
+    if (node.primitive->anchors == GroupKind::Gemm) {
       const Gemm work{Value(&node)};
       flops = flops + product(work.batch) * product(work.m) * work.n * work.k * 2;
       continue;
@@ -39,13 +41,15 @@ Dim elements_read(Value x) {
   }
   if (users.size() != 1) return all;
   const Value user = users[0];
-  const bool picks =
-      user->is(prim::gather) || (user->role == Role::View && !user->is(prim::broadcast));
+  const bool passes_on = user->role == Role::View || user->role == Role::Elementwise ||
+                         user->is(prim::dequantise) || user->is(prim::unpack_bits);
+  const bool picks = user->is(prim::gather) || (passes_on && !user->is(prim::broadcast));
   return picks ? min(all, elements_read(user)) : all;
 }
 
 Dim count_bytes(const Group& group) {
-  Dim bytes = bytes_of(group.result);
+  Dim bytes;
+  for (const Value x : group.results()) bytes = bytes + bytes_of(x);
   for (const auto& [name, input] : group.body.inputs()) {
     bytes = bytes + elements_read(input) * static_cast<int64_t>(size_of(input.dtype()));
   }
@@ -129,8 +133,11 @@ void GraphCode::emit() {
 
 void GraphCode::emit_launch(size_t number) {
   const Group& group = schedule_.groups[number];
-  const BufferRegister result = buffer_of(group.result);
-  const Allocate allocate{result, size_(schedule_.layout.buffers[result - first_buffer_].bytes)};
+  std::vector<Allocate> results;
+  for (const Value x : group.results()) {
+    const BufferRegister result = buffer_of(x);
+    results.push_back({result, size_(schedule_.layout.buffers[result - first_buffer_].bytes)});
+  }
   const auto& [kernel, checks] = shared_.kernels[schedule_.kernel_of[number]];
   Launch call{.kernel = static_cast<uint32_t>(schedule_.kernel_of[number]),
               .sizes = size_(substitute(kernel.sizes, schedule_.layout.of(group).offsets)),
@@ -139,10 +146,11 @@ void GraphCode::emit_launch(size_t number) {
               .flops = size_(count_flops(group.body)),
               .bytes = size_(count_bytes(group)),
               .sources = list_sources(group.body)};
-  for (const Value input : group.inputs) call.buffers.push_back(buffer_of(input));
-  call.buffers.push_back(result);
+  for (const Value x : group.arguments()) call.buffers.push_back(buffer_of(x));
   for (const size_t id : checks) call.checks.push_back(to_text(group.body.nodes()[id].source));
-  if (allocated_.insert(result).second) add(allocate);
+  for (const Allocate& allocate : results) {
+    if (allocated_.insert(allocate.buffer).second) add(allocate);
+  }
   add(std::move(call));
 }
 

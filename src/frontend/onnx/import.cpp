@@ -69,8 +69,9 @@ class Importer {
     for (const TensorProto& initializer : proto.initializers) {
       const std::string name(initializer.name);
       graph_.set_source({name, "initializer"});
+      const auto add = [&](const Constant& value) { return declarations.weight(name, value); };
       at("initializer " + quote(name),
-         [&] { scope_.define(name, declarations.weight(name, model_.tensors.read(initializer))); });
+         [&] { scope_.define(name, model_.tensors.read(initializer, add)); });
     }
     declarations.finish();
   }
@@ -101,8 +102,12 @@ Graph import_onnx(const SharedBytes& model, const std::string& path, const Compi
       onnx::parse_model(model.bytes, path.empty() ? "the given data" : quote(path));
   // A model of another domain alone names no opset, and its operators are what to report.
   if (!proto.opset) onnx::Refusals(proto).throw_if_any();
-  require(proto.opset.has_value(), "the model names no ONNX opset: it is cut off or damaged");
-  return onnx::Importer(proto, onnx::checked_opset(*proto.opset), {model, path})
+  const auto is_standard = [](const onnx::NodeProto& node) { return node.domain.empty(); };
+  require(proto.opset ||
+              (!proto.graph.nodes.empty() && std::ranges::none_of(proto.graph.nodes, is_standard)),
+          "the model names no ONNX opset: it is cut off or damaged");
+  return onnx::Importer(proto, onnx::checked_opset(proto.opset.value_or(onnx::newest_opset)),
+                        {model, path})
       .import(options, inner_values);
 }
 

@@ -1,18 +1,32 @@
 #include "frontend/onnx/operators.h"
 
+#include "frontend/onnx/ops/microsoft/families.h"
 #include "frontend/onnx/ops/standard/families.h"
 
 namespace trivet::onnx {
 
-const Operator* find_operator(const NodeProto& node) {
+OperatorTable joined(std::initializer_list<const OperatorTable*> families) {
+  OperatorTable rows;
+  for (const OperatorTable* family : families) {
+    for (const auto& row : *family) invariant(rows.insert(row).second, "an operator has two rows");
+  }
+  return rows;
+}
+
+const std::map<std::string_view, OperatorTable>& all_operators() {
   // A row for each folder of ops/.
-  static const std::map<std::string_view, const OperatorTable*> domains{
-      {"", &standard_operators()},
+  static const std::map<std::string_view, OperatorTable> domains{
+      {"", standard_operators()},
+      {"com.microsoft", joined({&block_quantised_operators, &quantised_layer_operators})},
   };
-  const auto domain = domains.find(node.domain);
-  if (domain == domains.end()) return nullptr;
-  const auto row = domain->second->find(node.op);
-  return row == domain->second->end() ? nullptr : &row->second;
+  return domains;
+}
+
+const Operator* find_operator(const NodeProto& node) {
+  const auto domain = all_operators().find(node.domain);
+  if (domain == all_operators().end()) return nullptr;
+  const auto row = domain->second.find(node.op);
+  return row == domain->second.end() ? nullptr : &row->second;
 }
 
 Items Operator::build(NodeReader& node) const {

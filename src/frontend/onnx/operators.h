@@ -34,6 +34,12 @@ struct Operator {
 
 using OperatorTable = std::map<std::string_view, Operator>;
 
+/// The rows of all these families.
+OperatorTable joined(std::initializer_list<const OperatorTable*> families);
+
+/// By domain. The standard one's name is empty.
+const std::map<std::string_view, OperatorTable>& all_operators();
+
 /// Null if there is none.
 const Operator* find_operator(const NodeProto& node);
 

@@ -159,7 +159,8 @@ Items Scope::run(const GraphProto& body, const Items& arguments, ops::Region& re
   require(!body.has_sparse_initializers, "sparse initializers are not supported");
   Scope inner(*this, region, iteration);
   for (const TensorProto& initializer : body.initializers) {
-    inner.define(initializer.name, region.graph().constant(tensors().read(initializer)));
+    const auto add = [&](const Constant& value) { return region.graph().constant(value); };
+    inner.define(initializer.name, tensors().read(initializer, add));
   }
   size_t count = 0;
   for (const ValueInfoProto& input : body.inputs) {

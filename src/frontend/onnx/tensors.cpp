@@ -1,12 +1,12 @@
 #include "frontend/onnx/tensors.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "frontend/external_data.h"
 #include "io/source_files.h"
-#include "ir/expr/shape.h"
-#include "ir/graph/primitive.h"
+#include "ir/primitives/quantised.h"
 
 namespace trivet::onnx {
 namespace {
@@ -18,6 +18,10 @@ constexpr std::array<std::string_view, 29> type_names{
     "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
     "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
     "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
+
+constexpr int64_t number_of(std::string_view name) {
+  return std::ranges::find(type_names, name) - type_names.begin();
+}
 
 int64_t count_elements(const std::vector<int64_t>& shape) {
   check_rank(shape.size());
@@ -55,6 +59,29 @@ DType to_dtype(int64_t element_type) {
     if (dtype_name(dtype) == type_names[element_type]) return dtype;
   }
   fail("element type {} is not supported", type_names[element_type]);
+}
+
+std::pair<DType, int64_t> to_code_type(int64_t element_type) {
+  switch (element_type) {
+    case number_of("uint4"): return {DType::U8, 4};
+    case number_of("int4"): return {DType::I8, 4};
+    case number_of("uint2"): return {DType::U8, 2};
+    case number_of("int2"): return {DType::I8, 2};
+    default: return {to_dtype(element_type), 8};
+  }
+}
+
+Item TensorReader::read(const TensorProto& tensor,
+                        const std::function<Value(const Constant&)>& add) {
+  const auto [dtype, bits] = to_code_type(tensor.element_type);
+  if (bits == 8) return add(read(tensor));
+  // The codes share bytes across the ends of rows.
+  const int64_t count = count_elements(tensor.shape);
+  TensorProto bytes = tensor;
+  bytes.element_type = number_of(dtype_name(dtype));
+  bytes.shape = {ceil_div(count, 8 / bits)};
+  const Value codes = ops::slice_axis(ops::unpack_bits(add(read(bytes)), bits), 0, 0, 1, count);
+  return Item::of_codes(ops::reshape(codes, to_dims(tensor.shape)), bits);
 }
 
 Constant TensorReader::read(const TensorProto& tensor) {

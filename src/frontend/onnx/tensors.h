@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "frontend/onnx/item.h"
 #include "frontend/onnx/proto.h"
 #include "ir/graph/constant.h"
 #include "support/memory.h"
@@ -13,6 +14,10 @@ namespace trivet::onnx {
 /// Throws a ModelError that names a type which is not supported.
 DType to_dtype(int64_t element_type);
 
+/// The 8-bit type that holds one of ONNX's integers, and how many bits that has: 8 for any type
+/// but the narrow ones, which `to_dtype` refuses.
+std::pair<DType, int64_t> to_code_type(int64_t element_type);
+
 /// Makes constants that point into the model's bytes, or into the files of its external data.
 class TensorReader {
  public:
@@ -21,6 +26,8 @@ class TensorReader {
       : model_(std::move(model)), path_(std::move(path)) {}
 
   Constant read(const TensorProto& tensor);
+  /// The same for an initializer, which may hold packed codes. `add` puts its constant in a graph.
+  Item read(const TensorProto& tensor, const std::function<Value(const Constant&)>& add);
 
  private:
   SharedBytes stored_bytes(const TensorProto& tensor) const;

@@ -59,6 +59,8 @@ void copy_row(std::byte* to, const std::byte* from, int64_t count, int64_t strid
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * 4, from + i * stride * 4, 4);
   } else if (size == 2) {
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * 2, from + i * stride * 2, 2);
+  } else if (size == 1) {
+    for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
   } else {
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * size, from + i * stride * size, size);
   }
@@ -89,6 +91,19 @@ void pack_panels(std::byte* to, const std::byte* from, const Ints& rows, int64_t
         copy_row(line, from + (rows[k] + column * stride) * size, count, stride, size);
         std::fill(line + count * size, line + width * size, std::byte{});
       }
+    }
+  }
+}
+
+/// Puts each `kr` rows of `width` elements together, as one row that has a column's side by side.
+template <class Element>
+void interleave_rows(Element* rows, int64_t count, int64_t width, int64_t kr) {
+  std::vector<Element> old(width * kr);
+  for (const Element* end = rows + count; rows != end; rows += width * kr) {
+    std::copy_n(rows, width * kr, old.data());
+    for (int64_t k = 0; k < kr; ++k) {
+      const Element* from = old.data() + k * width;
+      for (int64_t column = 0; column < width; ++column) rows[column * kr + k] = from[column];
     }
   }
 }
@@ -319,6 +334,15 @@ Constant Constant::sliced(const Ints& starts, const Ints& steps, Ints shape) con
   return result;
 }
 
+Constant Constant::stretched(Ints shape) const {
+  if (shape == shape_) return *this;
+  Ints strides = strides_of(shape_);
+  for (size_t axis = 0; axis < shape.size(); ++axis) strides[axis] *= shape_[axis] == 1 ? 0 : 1;
+  return derive(shape, [shape, strides](const Constant& self, std::byte* to) {
+    copy_strided(to, self.load_unaligned(), 0, shape, strides);
+  });
+}
+
 Constant Constant::cast(DType to) const {
   const Constant source = settled();
   // The elements keep the order that they are stored in, so this is one pass from front to back.
@@ -364,7 +388,20 @@ bool Constant::packs_by_blocks(int64_t groups, int64_t width) const {
       [&](const Constant& block) { return groups == 1 && block.shape_.back() % width == 0; });
 }
 
-Constant Constant::packed(int64_t groups, int64_t width) const {
+Constant Constant::packed(int64_t groups, int64_t width, int64_t kr) const {
+  if (kr > 1) {
+    const Constant panels = packed(groups, width);
+    Ints shape = panels.shape_;
+    shape.end()[-2] /= kr;
+    shape.back() *= kr;
+    return panels.derive(shape, [width, kr](const Constant& self, std::byte* to) {
+      self.write(to);
+      dispatch(self.dtype_, [&]<class T>(T) {
+        using Element = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+        interleave_rows(reinterpret_cast<Element*>(to), self.size(), width, kr);
+      });
+    });
+  }
   const int64_t columns = shape_.back() / groups;
   Ints shape{groups, ceil_div(columns, width)};
   shape.insert(shape.end(), shape_.begin(), shape_.end() - 1);

@@ -40,14 +40,16 @@ class Constant {
   Constant reshaped(std::vector<int64_t> shape) const;
   Constant sliced(const std::vector<int64_t>& starts, const std::vector<int64_t>& steps,
                   std::vector<int64_t> shape) const;
+  /// Each axis of 1 is repeated to its size in `shape`.
+  Constant stretched(std::vector<int64_t> shape) const;
   /// From any type to float32, or from float32 to a 16-bit float.
   Constant cast(DType to) const;
   /// Two float32 constants under Add, Sub, Mul or Div. `other` broadcasts to this one's shape.
   Constant combined(Op op, const Constant& other) const;
   /// A float32 constant, times one factor for each position along the last axis.
   Constant scaled(const Tensor& factors) const;
-  /// As the `pack` primitive arranges it.
-  Constant packed(int64_t groups, int64_t width) const;
+  /// As attr::Packing describes it. With a `kr` of 1, that is what the `pack` primitive gives.
+  Constant packed(int64_t groups, int64_t width, int64_t kr = 1) const;
 
  private:
   /// A constant that `fill` makes from this one. It is given that as its first argument.

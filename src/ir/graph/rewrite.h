@@ -19,6 +19,8 @@ Graph remove_dead_nodes(const Graph& graph);
 
 /// A step of the pipeline. It takes a graph without dead nodes, and may leave some.
 struct Pass {
+  static constexpr int never = 4;  ///< Above every `opt_level`.
+
   std::string_view name;
   int level;  ///< The lowest `opt_level` that has it.
   std::function<Graph(const Graph&)> run;

@@ -109,8 +109,7 @@ Dim Builder::previous_task(const Dim& tasks) {
 
 Value Builder::constant(const Scalar& value, int lanes) {
   if (is_float(value.dtype) && value.integer != 0) {  // A NaN that must keep its bits.
-    const size_t bytes = size_of(value.dtype);
-    const DType bits = bytes == 2 ? DType::U16 : (bytes == 4 ? DType::U32 : DType::U64);
+    const DType bits = unsigned_of_size(size_of(value.dtype));
     return bitcast(constant(reinterpret(value, bits), lanes), value.dtype);
   }
   return pure({.opcode = Opcode::Constant, .constant = value}, {value.dtype, lanes});
@@ -130,6 +129,10 @@ Value Builder::apply(Op op, std::vector<Value> args) {
 Value Builder::mul_add(const Value& a, const Value& b, const Value& c) {
   const std::vector<Value> args = match_lanes({a, b, c});
   return pure({Opcode::MulAdd, args}, args[0].type);
+}
+
+Value Builder::dot(const Value& sum, const Value& a, const Value& b, bool pairs_fit) {
+  return pure({.opcode = Opcode::Dot, .args = {sum, a, b}, .number = pairs_fit ? 1 : 0}, sum.type);
 }
 
 Value Builder::convert(const Value& x, DType to) {

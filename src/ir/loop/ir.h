@@ -45,8 +45,11 @@ enum class Opcode : uint8_t {
   LaneIndex,  ///< 0, 1, 2 and so on.
   Apply,      ///< `op`, on operands with equal numbers of lanes.
   MulAdd,     ///< a*b + c, rounded once or twice.
-  Convert,    ///< As `trivet::convert`.
-  Bitcast,    ///< To a type of as many bytes in all, or from one pointer to another.
+  /// On a CPU, (sum, a, b): adds to each int32 lane the products of its share of the narrow lanes.
+  /// A `number` of 1 promises that the sum of each pair of products fits an int16.
+  Dot,
+  Convert,  ///< As `trivet::convert`.
+  Bitcast,  ///< To a type of as many bytes in all, or from one pointer to another.
   Broadcast,
   Extract,  ///< The lanes from `number` on, as many as the result has.
   Insert,   ///< (vector, scalar), at lane `number`.

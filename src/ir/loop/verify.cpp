@@ -29,6 +29,9 @@ bool types_agree(const Stmt& stmt) {
              args[0].type.lanes == result.lanes &&
              (stmt.op != Op::Select || args[0].type == Type{DType::Bool, result.lanes});
     case Opcode::MulAdd: return all_are(result, 0);
+    case Opcode::Dot:
+      return args[0].type == result && result.element == DType::I32 &&
+             args[1].type.lanes == args[2].type.lanes && args[1].type.lanes % result.lanes == 0;
     case Opcode::Convert: return args[0].type.lanes == result.lanes;
     case Opcode::Bitcast:
       return args[0].type.pointer ? result.pointer : args[0].type.bytes() == result.bytes();

@@ -1,54 +1,11 @@
 // Matrix matmuls, convolutions and pools, and the packing of their weights.
+#include "ir/primitives/block_matmul.h"
 #include "ir/primitives/builder.h"
+#include "ir/primitives/weights.h"
 #include "ir/primitives/winograd.h"
 
 namespace trivet {
 namespace {
-
-Expr load_upcast(const Call& call, int operand, const Dims& index) {
-  const Expr stored = call.load(operand, index);
-  return is_half(stored->dtype) ? expr::cast(stored, DType::F32) : stored;
-}
-
-/// The second operand of a matmul or a convolution, whether it is packed or not.
-class Weights {
- public:
-  Weights(const Call& call, const Dim& groups, const attr::Packing& packing)
-      : call_(call), shape_(call.operands[1].shape), kr_(packing.kr.value_or(1)) {
-    require(packing.columns || !packing.kr, "kr is for packed weights, which have columns");
-    if (!packing.columns) return;
-    const Dims& packed = call.operands[1].shape;
-    const Dim columns = *packing.columns;
-    require(packed.size() >= 4 && packed[0] == groups && kr_ >= 1 && proves_le(1, packed.back()) &&
-                packed.back() % kr_ == 0 &&
-                packed[1] == ceil_div(columns / groups, packed.back() / kr_),
-            "{} is not a packing of {} columns", call.operands[1], columns);
-    shape_ = join(part(packed, 2, -2), {packed.end()[-2] * kr_, columns});
-    per_group_ = columns / groups;
-    width_ = packed.back() / kr_;
-  }
-
-  /// As it was before packing.
-  const Dims& shape() const { return shape_; }
-
-  Expr load(const Dims& k, const Dim& column) const {
-    return load_upcast(call_, 1, index(k, column));
-  }
-
- private:
-  Dims index(const Dims& k, const Dim& column) const {
-    if (width_ == 0) return join(k, {column});
-    const Dim within = column % per_group_;
-    return join(join({column / per_group_, within / width_}, part(k, 0, -1)),
-                {k.back() / kr_, within % width_ * kr_ + k.back() % kr_});
-  }
-
-  const Call& call_;
-  Dims shape_;
-  int64_t kr_;
-  Dim per_group_;
-  Dim width_;
-};
 
 void expect_numbers(const Call& call) {
   call.expect_operands(2);
@@ -57,8 +14,15 @@ void expect_numbers(const Call& call) {
           "{} cannot be multiplied by {}", call.operands[0], call.operands[1]);
 }
 
+void expect_narrow_integers(const Call& call) {
+  call.expect_operands(2);
+  for (const TensorType& x : call.operands)
+    require(is_integer(x.dtype) && size_of(x.dtype) < 4, "{} does not hold narrow integers", x);
+}
+
 Definition define_matmul(const Call& call) {
-  expect_numbers(call);
+  const bool widens = call.attributes.as<attr::Matmul>().widening;
+  widens ? expect_narrow_integers(call) : expect_numbers(call);
   const TensorType& a = call.operands[0];
   const Weights weights(call, 1, call.attributes.as<attr::Matmul>().packing);
   const Dims& b = weights.shape();
@@ -69,10 +33,11 @@ Definition define_matmul(const Call& call) {
   const Dims index = variables(shape);
   const Dim k = Dim::variable(a.shape.back());
   const Dims batch = part(index, 0, std::ssize(b) - 2);
-  const Expr term = expr::apply(Op::Mul, {load_upcast(call, 0, join(part(index, 0, -1), {k})),
-                                          weights.load(join(batch, {k}), index.back())});
-  return {
-      {compute_type(a.dtype), shape}, index, expr::reduce(Op::Add, {k}, {a.shape.back()}, term)};
+  std::vector factors{load_upcast(call, 0, join(part(index, 0, -1), {k})),
+                      weights.load(join(batch, {k}), index.back())};
+  for (Expr& factor : factors) factor = widens ? expr::cast(factor, DType::I32) : factor;
+  const Expr term = expr::apply(Op::Mul, factors);
+  return {{term->dtype, shape}, index, expr::reduce(Op::Add, {k}, {a.shape.back()}, term)};
 }
 
 void check_window(const TensorType& x, const Window& window) {
@@ -216,6 +181,7 @@ const Primitive& prim::pool(Op op) {
 
 attr::Packing packing_of(const Node& node) {
   if (node.is(prim::conv)) return node.as<attr::Conv>().packing;
+  if (node.is(prim::block_matmul)) return node.as<attr::BlockMatmul>().packing;
   return node.is(prim::matmul) ? node.as<attr::Matmul>().packing : attr::Packing{};
 }
 
@@ -225,15 +191,20 @@ bool has_half_input(const Node& node) {
          is_half(node.operands[0].dtype());
 }
 
+bool is_widening(const Node& node) {
+  return node.is(prim::matmul) && node.as<attr::Matmul>().widening;
+}
+
 bool is_lowered(const Node& node) {
-  if (has_packed_weights(node) || has_half_input(node) || is_in_place(node)) return true;
+  if (has_packed_weights(node) || has_half_input(node) || is_in_place(node) || is_widening(node))
+    return true;
   if (node.is(prim::matmul)) return node.as<attr::Matmul>().sparse.has_value();
   const auto* conv = node.attributes.find<attr::Conv>();
   return conv != nullptr && (conv->joined || conv->winograd || conv->pruned);
 }
 
 bool is_gemm(const Node& node) {
-  if (!node.is(prim::conv)) return node.is(prim::matmul);
+  if (!node.is(prim::conv)) return node.primitive->anchors == GroupKind::Gemm;
   const int64_t groups = node.as<attr::Conv>().groups;
   return groups == 1 || node.operands[0].dim(-1) != groups;
 }

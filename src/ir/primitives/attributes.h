@@ -106,9 +106,35 @@ struct Matmul {
   /// Set by a back end: a single row may skip the weights that its zeros would meet. This is the
   /// width to pack them in.
   std::optional<int64_t> sparse;
+  /// Set by a back end: the operands are narrow integers, of any two types, and the sums are int32.
+  bool widening = false;
   Fields fields() {
-    return {{"columns", &packing.columns}, {"kr", &packing.kr}, {"sparse", &sparse}};
+    return {{"columns", &packing.columns},
+            {"kr", &packing.kr},
+            {"sparse", &sparse},
+            {"widening", &widening}};
   }
+};
+
+struct BlockMatmul {
+  Packing packing;
+  int64_t bits = 8;
+  int64_t block = 1;
+  Fields fields() {
+    return {{"columns", &packing.columns}, {"kr", &packing.kr}, {"bits", &bits}, {"block", &block}};
+  }
+};
+
+struct Dequantise {
+  /// For each axis, how many neighbouring codes share a zero and a scale. Where one of those has
+  /// the size 1, all do.
+  Integers blocks;
+  Fields fields() { return {{"blocks", &blocks}}; }
+};
+
+struct UnpackBits {
+  int64_t bits = 4;
+  Fields fields() { return {{"bits", &bits}}; }
 };
 
 struct Conv {

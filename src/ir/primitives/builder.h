@@ -58,6 +58,8 @@ Dims broadcast_shapes(Graph& graph, const Dims& a, const Dims& b);
 Value broadcast_to(Value x, const Dims& shape);
 /// Element i of each axis is `x`'s element `starts + i * steps`. Nothing is clamped or wrapped.
 Value slice(Value x, const Dims& starts, const Dims& steps, const Dims& shape);
+/// The same along one axis, which is not negative.
+Value slice_axis(Value x, int64_t axis, const Dim& start, const Dim& step, const Dim& length);
 /// `x`, whose shape must equal `shape`, if only when the model runs. `what` names it in the error.
 Value conform(Value x, const Dims& shape, const std::string& what);
 

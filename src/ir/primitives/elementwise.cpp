@@ -79,7 +79,7 @@ const Primitive& prim::bitcast(DType to) {
 std::optional<Op> elementwise_op(const Node& node) {
   if (node.role != Role::Elementwise) return std::nullopt;
   const ExprNode& body = *node.definition->body;
-  return body.kind == ExprNode::Kind::Apply ? std::optional(body.op) : std::nullopt;
+  return node.is(prim::elementwise(body.op)) ? std::optional(body.op) : std::nullopt;
 }
 
 Value ops::apply(Op op, const Values& operands) {

@@ -1,7 +1,9 @@
 #include "ir/primitives/primitives.h"
 
+#include "ir/primitives/block_matmul.h"
 #include "ir/primitives/control.h"
 #include "ir/primitives/ordering.h"
+#include "ir/primitives/quantised.h"
 
 namespace trivet {
 
@@ -12,6 +14,7 @@ const Primitive* find_primitive(std::string_view name) {
                      &prim::gather,        &prim::matmul,       &prim::conv,    &prim::pack,
                      &prim::pool(Op::Add), &prim::pool(Op::Max)};
     list.insert(list.end(), {&prim::sorted_places, &prim::scatter({})});
+    list.insert(list.end(), {&prim::dequantise, &prim::unpack_bits, &prim::block_matmul});
     for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
       list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});
     }

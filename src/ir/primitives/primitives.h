@@ -56,8 +56,11 @@ inline bool has_packed_weights(const Node& node) { return packing_of(node).colum
 bool is_gemm(const Node& node);
 
 /// Whether `node` has a form that only a back end or the schedule gives: packed or transformed
-/// weights, a 16-bit input, or parts in place. The generic passes never meet one.
+/// weights, a 16-bit input, widened sums, or parts in place. The generic passes never meet one.
 bool is_lowered(const Node& node);
+
+/// Whether `node` is a matmul of narrow integers with int32 sums.
+bool is_widening(const Node& node);
 
 /// Whether `node` is a matmul, a convolution or a pool whose first operand has 16 bits.
 bool has_half_input(const Node& node);

@@ -168,4 +168,14 @@ Value conform(Value x, const Dims& shape, const std::string& what) {
 }
 
 }  // namespace ops
+Value ops::slice_axis(Value x, int64_t axis, const Dim& start, const Dim& step, const Dim& length) {
+  Dims starts(x.rank(), 0);
+  Dims steps(x.rank(), 1);
+  Dims shape = x.shape();
+  starts[axis] = start;
+  steps[axis] = step;
+  shape[axis] = length;
+  return slice(x, starts, steps, shape);
+}
+
 }  // namespace trivet

@@ -278,6 +278,18 @@ Elements partly_known_dims(Value x) {
   return holds_sizes(x) ? trace_sizes(x, false) : constant_elements(x);
 }
 
+bool is_all_zero(Value x) {
+  const std::optional<Tensor> known = x ? known_value(x) : std::nullopt;
+  for (int64_t i = 0; known && i < known->size(); ++i) {
+    if (convert(read_element(*known, i), DType::Bool).integer != 0) return false;
+  }
+  return !x || known.has_value();
+}
+
+int64_t largest_centred(const Quantised& x) {
+  return x.codes.dtype() == DType::I8 && is_all_zero(x.zero) ? 128 : 255;
+}
+
 std::optional<Scalar> present_scalar(Value x) {
   x = behind_views(x);
   if (!x->is(prim::constant) || x->constant.size() != 1) return std::nullopt;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/graph/graph.h"
+#include "ir/primitives/quantised.h"
 
 namespace trivet::ops {
 
@@ -19,5 +19,9 @@ std::optional<Scalar> known_scalar(Value x);
 /// As `known_scalar`, but the constant stays one that the user may replace. It is for composites
 /// that look at a constant before they decide whether to rely on it.
 std::optional<Scalar> present_scalar(Value x);
+/// Whether `x` is null, or is known to be 0 throughout.
+bool is_all_zero(Value x);
+/// The greatest magnitude that an 8-bit code of `x` can have, once its zero is taken off.
+int64_t largest_centred(const Quantised& x);
 
 }  // namespace trivet::ops

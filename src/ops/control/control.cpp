@@ -18,6 +18,7 @@ bool is_weight(Value x) {
     open.pop_back();
     const bool cheap = node.is(prim::constant) || node.role == Role::View ||
                        node.is(prim::cast(node.definition->type.dtype)) ||
+                       node.is(prim::dequantise) || node.is(prim::unpack_bits) ||
                        is_small_and_static(node);
     if (!cheap || --budget < 0) return false;
     open.insert(open.end(), node.operands.begin(), node.operands.end());

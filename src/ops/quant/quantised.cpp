@@ -1,7 +1,5 @@
 #include "ops/quant/quantised.h"
 
-#include <algorithm>
-
 #include "ir/reference/known.h"
 #include "ops/math/math.h"
 #include "ops/nn/layers.h"
@@ -10,105 +8,72 @@
 namespace trivet::ops {
 namespace {
 
-/// A float32 holds every integer up to this.
-constexpr int64_t max_exact_sum = int64_t{1} << 24;
-
-/// Each slice of a depth is a launch, so there is a limit.
-constexpr int64_t max_slices = 128;
-
-bool is_zero(Value zero) {
-  const std::optional<Tensor> known = zero ? known_value(zero) : std::nullopt;
-  for (int64_t i = 0; known && i < known->size(); ++i) {
-    if (read_element(*known, i).integer != 0) return false;
-  }
-  return !zero || known.has_value();
-}
-
-/// The greatest magnitude that a centred element can have.
-int64_t magnitude(const Quantised& x) {
-  const DType type = x.integers.dtype();
+void check_bytes(const Quantised& x) {
+  const DType type = x.codes.dtype();
   require(type == DType::I8 || type == DType::U8, "{} does not hold 8-bit integers",
-          x.integers.type());
-  return type == DType::I8 && is_zero(x.zero) ? 128 : 255;
+          x.codes.type());
 }
 
-/// Computes a matmul over `length` steps of its depth from `start`, in the given type.
-using PartialProduct = std::function<Value(const Dim& start, const Dim& length, DType type)>;
+/// `codes - zero`, in int32 or float32.
+Value centred(Value codes, Value zero, DType type) {
+  const Value one = type == DType::I32 ? Value() : scalar(codes.graph(), make_scalar(type, 1));
+  require(!zero || zero.dtype() == codes.dtype(),
+          "the zero point's element type differs from that of {}", codes.type());
+  return dequantise({codes, zero, one});
+}
 
-/// Only float32 matmuls are fast, and they are exact in any order while no sum passes 2^24. So the
-/// depth is cut into slices that short, whose sums are added as integers. One step of the depth
-/// adds at most `largest_step`.
-Value exact_product(const Dim& depth, const Dim& largest_step, const PartialProduct& multiply) {
-  const Dim longest = max_exact_sum / max(largest_step, 1);
-  if (!depth.is_constant() || depth == 0 || !proves_le(depth, longest * max_slices)) {
-    return multiply(0, depth, DType::I32);
-  }
-  const Dim length = ceil_div(depth, ceil_div(depth, longest));
-  Value total;
-  for (int64_t start = 0; start < depth.value(); start += length.value()) {
-    const Value sums = cast(multiply(start, min(length, depth - start), DType::F32), DType::I32);
-    total = total ? total + sums : sums;
-  }
-  return total;
+/// The extremes of all elements, by way of each row's. Those are found by many threads, and by the
+/// kernel that makes the rows, if that is a norm.
+std::pair<Value, Value> extremes(Value x) {
+  if (x.rank() == 0) return {x, x};
+  const Value lows = reduce(Op::Min, x, {-1});
+  const Value highs = reduce(Op::Max, x, {-1});
+  const auto of_all = [](Op op, Value rows) {
+    return reduce(op, reshape(rows, {product(rows.shape())}), {0});
+  };
+  const Value low = of_all(Op::Min, lows);
+  return {low, of_all(Op::Max, highs)};
 }
 
 }  // namespace
 
-Value quantise(Value steps, Value zero, DType type) {
-  const Value rounded = apply(Op::Round, {steps});
-  return cast(zero ? rounded + broadcast_to(cast(zero, steps.dtype()), steps.shape()) : rounded,
-              type);
-}
-
-Value centred(const Quantised& x, DType type) {
-  require(is_integer(x.integers.dtype()), "{} does not hold integers", x.integers.type());
-  require(!x.zero || x.zero.dtype() == x.integers.dtype(),
-          "the zero point's element type differs from that of {}", x.integers.type());
-  const Value wide = cast(x.integers, type);
-  return is_zero(x.zero) ? wide : wide - broadcast_to(cast(x.zero, type), wide.shape());
-}
-
-FittedQuantisation quantise_to_fit(Value x) {
+Quantised quantise_to_fit(Value x) {
   require(is_float(x.dtype()), "{} does not hold floats", x.type());
-  const Value none = scalar_like(x, 0);
-  const auto extreme = [&](Op op) {
-    return apply(op, {reshape(reduce(op, x, axis_range(0, x.rank())), {}), none});
-  };
-  const Value low = extreme(Op::Min);
-  const Value high = extreme(Op::Max);
+  const auto [least, greatest] = extremes(x);
+  const Value low = minimum(least, scalar_like(x, 0));
+  const Value high = maximum(greatest, scalar_like(x, 0));
   const Value scale = select(equal(low, high), scalar_like(x, 1), (high - low) / 255);
-  const Value zero = quantise(-low / scale, {}, DType::U8);
-  return {{quantise(x / scale, zero, DType::U8), zero}, scale};
+  const Value zero = reshape(quantise(-low / scale, {}, DType::U8), {});
+  const Value step = reshape(scale, {});
+  return {quantise(x / step, zero, DType::U8), zero, step};
 }
 
 Value integer_matmul(const Quantised& a, const Quantised& b) {
-  require(a.integers.rank() >= 1 && b.integers.rank() >= 1,
-          "a scalar has no matrix product: {} times {}", a.integers.type(), b.integers.type());
-  const int64_t axis = b.integers.rank() == 1 ? -1 : -2;
-  const Dim& depth = b.integers.dim(axis);
-  const Value left =
-      conform(a.integers, join(part(a.integers.shape(), 0, -1), {depth}), "the left operand");
-  const auto multiply = [&](const Dim& start, const Dim& length, DType type) {
-    return matmul(centred({narrow(left, -1, start, length), a.zero}, type),
-                  centred({narrow(b.integers, axis, start, length), b.zero}, type));
-  };
-  return exact_product(depth, magnitude(a) * magnitude(b), multiply);
+  check_bytes(a);
+  check_bytes(b);
+  const Value left = centred(a.codes, a.zero, DType::I32);
+  return matmul(left, centred(b.codes, b.zero, DType::I32));
 }
 
 Value integer_convolution(const Quantised& x, const Quantised& weights, const Window& window,
                           int64_t groups) {
+  check_bytes(x);
+  check_bytes(weights);
   require(groups >= 1, "groups is {}", groups);
-  const Value taps = taps_first(weights.integers);
+  const Value taps = taps_first(weights.codes);
   const Dim& depth = taps.dim(-2);
-  Value image = channels_last(x.integers);
+  Value image = channels_last(x.codes);
   const Dims pixels = part(image.shape(), 0, -1);
   image = conform(image, join(pixels, {groups * depth}), "the input, with its channels last,");
+  const Value zeros = weights.zero && product(weights.zero.shape()) != 1
+                          ? conform(weights.zero, {taps.dim(-1)}, "the weights' zero point")
+                          : weights.zero;
   const auto multiply = [&](const Dim& start, const Dim& length, DType type) {
     const Value some = narrow(reshape(image, join(pixels, {groups, depth})), -1, start, length);
-    return conv(centred({reshape(some, join(pixels, {groups * length})), x.zero}, type),
-                centred({narrow(taps, -2, start, length), weights.zero}, type), window, groups);
+    return conv(centred(reshape(some, join(pixels, {groups * length})), x.zero, type),
+                centred(narrow(taps, -2, start, length), zeros, type), window, groups);
   };
-  const Dim largest_step = product(window.size) * magnitude(x) * magnitude(weights);
+  const Dim largest_step = product(window.size) * largest_centred(x) * largest_centred(weights);
   return channels_first(exact_product(depth, largest_step, multiply));
 }
 

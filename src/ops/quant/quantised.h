@@ -1,30 +1,14 @@
-// Composites on integers that stand for real numbers, as `(integer - zero) * scale`.
+// Composites on integers that stand for real numbers. See ir/primitives/quantised.h.
 #pragma once
 
-#include "ir/primitives/builder.h"
+#include "ir/primitives/quantised.h"
 
 namespace trivet::ops {
 
-/// Integers, and the one among them that stands for 0. That broadcasts to them, and null means 0.
-struct Quantised {
-  Value integers;
-  Value zero;
-};
+/// The uint8 quantisation whose one range just holds `x` and 0.
+Quantised quantise_to_fit(Value x);
 
-/// Rounds `steps`, which are multiples of the scale, to integers of `type`. They saturate.
-Value quantise(Value steps, Value zero, DType type);
-
-/// `integers - zero`, in `type`.
-Value centred(const Quantised& x, DType type);
-
-/// The uint8 quantisation whose range just holds `x` and 0.
-struct FittedQuantisation {
-  Quantised result;
-  Value scale;
-};
-FittedQuantisation quantise_to_fit(Value x);
-
-// These take 8-bit integers, and give the exact int32 sums of their centred matmuls.
+// These take 8-bit codes and their zeros, and give the exact int32 sums of their centred products.
 
 /// As `matmul`. The zero of `a` may vary by row, and that of `b` by column.
 Value integer_matmul(const Quantised& a, const Quantised& b);

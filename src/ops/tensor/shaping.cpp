@@ -38,16 +38,6 @@ Dim count_steps(const Dim& start, const Dim& end, int64_t step) {
   return max(step > 0 ? ceil_div(end - start, step) : ceil_div(start - end, -Dim(step)), 0);
 }
 
-Value slice_axis(Value x, int64_t axis, const Dim& start, const Dim& step, const Dim& length) {
-  Dims starts(x.rank(), 0);
-  Dims steps(x.rank(), 1);
-  Dims shape = x.shape();
-  starts[axis] = start;
-  steps[axis] = step;
-  shape[axis] = length;
-  return slice(x, starts, steps, shape);
-}
-
 /// `indices`, stretched over a result that has `trailing` more axes after theirs.
 Value spread(Value indices, const Dims& shape, size_t trailing) {
   return broadcast_to(reshape(indices, join(indices.shape(), Dims(trailing, 1))), shape);

@@ -1,21 +1,11 @@
 #include "passes/canonicalize/undo_lowering.h"
 
 #include "ir/graph/rewrite.h"
-#include "ir/primitives/builder.h"
+#include "ir/primitives/block_matmul.h"
+#include "ir/primitives/quantised.h"
 
 namespace trivet {
 namespace {
-
-/// `count` elements of `axis`, which lie `step` apart from `start` on.
-Value pick(Value x, int64_t axis, const Dim& start, const Dim& step, const Dim& count) {
-  Dims starts(x.rank(), 0);
-  Dims steps(x.rank(), 1);
-  Dims shape = x.shape();
-  starts[axis] = start;
-  steps[axis] = step;
-  shape[axis] = count;
-  return ops::slice(x, starts, steps, shape);
-}
 
 Value unpack(Value packed, const attr::Packing& packing) {
   if (!packing.columns) return packed;
@@ -27,14 +17,14 @@ Value unpack(Value packed, const attr::Packing& packing) {
   const Value rows =
       ops::transpose(ops::reshape(packed, {groups, panels, steps, width, kr}), {2, 4, 0, 1, 3});
   const Value padded = ops::reshape(rows, {steps * kr, groups, panels * width});
-  return ops::reshape(pick(padded, 2, 0, 1, Dim(*packing.columns) / groups),
+  return ops::reshape(ops::slice_axis(padded, 2, 0, 1, Dim(*packing.columns) / groups),
                       join(part(packed.shape(), 2, -2), {packed.dim(-2) * kr, *packing.columns}));
 }
 
 /// They follow the transformed ones.
 Value plain_weights(Value weights, const Window& window) {
   const Dim taps = product(window.size);
-  return ops::reshape(pick(weights, 0, weights.dim(0) - taps, 1, taps),
+  return ops::reshape(ops::slice_axis(weights, 0, weights.dim(0) - taps, 1, taps),
                       join(window.size, part(weights.shape(), 1)));
 }
 
@@ -47,16 +37,55 @@ Value split_groups(Value weights, int64_t groups, int64_t joined) {
       ops::transpose(ops::reshape(weights, {product(window), joined, in, groups, joined, out}),
                      {0, 2, 3, 1, 4, 5});
   const Value pairs = ops::reshape(blocks, {product(window), in, groups, joined * joined, out});
-  return ops::reshape(pick(pairs, 3, 0, joined + 1, joined), join(window, {in, weights.dim(-1)}));
+  return ops::reshape(ops::slice_axis(pairs, 3, 0, joined + 1, joined),
+                      join(window, {in, weights.dim(-1)}));
+}
+
+/// The codes of a `block_matmul`, one to a byte.
+Value unpack_codes(Value packed, const attr::BlockMatmul& form) {
+  const Value bytes = unpack(packed, form.packing);
+  if (form.bits == 8) return bytes;
+  const int64_t kr = form.packing.kr.value_or(1);
+  const Value pairs = ops::reshape(bytes, {bytes.dim(0) / kr, kr, bytes.dim(1), 1});
+  return ops::reshape(ops::transpose(ops::unpack_bits(pairs, 4), {0, 3, 1, 2}),
+                      {bytes.dim(0) * 2, bytes.dim(1)});
+}
+
+Value undo_blocks(const attr::BlockMatmul& form, const Values& operands) {
+  const Value packed = operands[1];
+  const auto parameter = [&](int operand) {
+    const Value x = operands[operand];
+    if (x.dim(1) == 1 && x.dim(3) == 1) return ops::reshape(x, {x.dim(2), 1});
+    const Dims shape{1, packed.dim(1), x.dim(2), packed.dim(3) / form.packing.kr.value_or(1)};
+    return unpack(ops::broadcast_to(x, shape), {form.packing.columns});
+  };
+  const Value weights = ops::dequantise({unpack_codes(packed, form),
+                                         parameter(block_operand::zeros),
+                                         ops::upcast(parameter(block_operand::scales)),
+                                         {form.block, 1}});
+  Value rows = operands[0];
+  if (rows.dtype() != DType::F32) {
+    Integers blocks(rows.rank(), 1);
+    blocks.back() = form.block;
+    const Value centred =
+        ops::cast(rows, DType::I32) - static_cast<double>(zero_of_rows(rows.dtype()));
+    rows = ops::dequantise(
+        {ops::cast(centred, DType::I8), {}, operands[block_operand::row_scales], blocks});
+  }
+  return ops::matmul(rows, weights);
 }
 
 Value undo(Graph& out, const Node& node, Values operands) {
   if (!is_lowered(node)) return {};
   if (node.is(prim::concat))
     return out.add(prim::concat, operands, attr::Concat{node.as<attr::Concat>().axis});
+  if (node.is(prim::block_matmul)) return undo_blocks(node.as<attr::BlockMatmul>(), operands);
   operands[0] = ops::upcast(operands[0]);
   if (operands.size() == 1) return out.copy(node, operands);
   operands[1] = unpack(operands[1], packing_of(node));
+  if (is_widening(node)) {
+    for (Value& codes : operands) codes = ops::dequantise({codes});
+  }
   if (node.is(prim::matmul)) return out.add(prim::matmul, operands, attr::Matmul{});
   const auto& conv = node.as<attr::Conv>();
   if (conv.winograd) operands[1] = plain_weights(operands[1], conv.window);

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/graph/packed_bits.h"
 #include "ir/graph/rewrite.h"
-#include "ir/primitives/builder.h"
 #include "ir/reference/interpreter.h"
 #include "ir/reference/known.h"
+#include "passes/analysis/lazy_constants.h"
 
 namespace trivet {
 namespace {
@@ -25,16 +26,7 @@ bool is_constant(Value x) {
 
 std::optional<Constant> stream(const Node& node, const Values& operands) {
   if (operands.size() != 1 || !operands[0]->is(prim::constant)) return std::nullopt;
-  const Constant& x = operands[0]->constant;
-  const auto shape = constants(node.definition->type.shape);
-  if (node.is(prim::transpose)) return x.transposed(node.as<attr::Transpose>().order);
-  if (node.is(prim::reshape) && shape) return x.reshaped(*shape);
-  if (node.is(prim::slice) && shape) {
-    const auto starts = constants(node.as<attr::Slice>().starts);
-    const auto steps = constants(node.as<attr::Slice>().steps);
-    if (starts && steps) return x.sliced(*starts, *steps, *shape);
-  }
-  return std::nullopt;
+  return rearranged(node, operands[0]->constant);
 }
 
 /// A recipe runs those of its parts, so of concats that nest, only the innermost stays `lazy`.
@@ -51,6 +43,8 @@ std::optional<Constant> stream_concat(const Node& node, const Values& operands, 
 /// What turns stored weights into float32 ones: casts, zero points and scales.
 std::optional<Constant> stream_arithmetic(const Node& node, const Values& operands) {
   const DType type = node.definition->type.dtype;
+  if (node.is(prim::unpack_bits) && operands[0]->is(prim::constant))
+    return unpack_bits(operands[0]->constant, node.as<attr::UnpackBits>().bits);
   if (node.is(prim::cast(type)) && operands[0]->is(prim::constant)) {
     const bool streams = type == DType::F32 || (is_half(type) && operands[0].dtype() == DType::F32);
     return streams ? std::optional(operands[0]->constant.cast(type)) : std::nullopt;
@@ -89,7 +83,8 @@ std::vector<bool> after_concats(const Graph& graph) {
 
 Value fold(Graph& out, const Node& node, const Values& operands, bool is_weight,
            bool after_concat) {
-  if (node.role == Role::Leaf || node.is(prim::broadcast)) return {};
+  // Where a dequantise node is left, a kernel reads its codes.
+  if (node.role == Role::Leaf || node.is(prim::broadcast) || node.is(prim::dequantise)) return {};
   if (!std::ranges::all_of(operands, is_constant)) return {};
   if (const auto lazy = stream(node, operands)) return out.constant(*lazy);
   if (!is_small_and_static(node)) {

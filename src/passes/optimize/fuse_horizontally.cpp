@@ -4,7 +4,7 @@
 #include <map>
 
 #include "ir/graph/rewrite.h"
-#include "ir/primitives/builder.h"
+#include "passes/analysis/quantised_weights.h"
 
 namespace trivet {
 namespace {
@@ -17,6 +17,7 @@ struct Dense {
   Value matmul;
   Value bias;
   Value result;
+  std::optional<QuantisedWeights> quantised;
 
   Value weights() const { return matmul->operands[1]; }
   int64_t columns() const { return matmul.dim(-1).value(); }
@@ -52,8 +53,9 @@ class SiblingFinder {
  private:
   std::optional<Dense> as_dense(Value x) const {
     if (!x->is(prim::matmul) || x.dtype() != DType::F32) return std::nullopt;
-    if (!x->operands[1]->is(prim::constant) || x->operands[1].rank() != 2) return std::nullopt;
-    Dense dense{x, {}, x};
+    Dense dense{x, {}, x, QuantisedWeights::of(x->operands[1])};
+    const bool is_matrix = dense.weights()->is(prim::constant) && dense.weights().rank() == 2;
+    if (!is_matrix && !dense.quantised) return std::nullopt;
     if (uses_[x->id] == 1 && users_[x->id].size() == 1) take_bias(dense, users_[x->id][0]);
     // Any other work on the result is an epilogue, and would need a kernel of its own.
     const Values& users = users_[dense.result->id];
@@ -75,8 +77,9 @@ class SiblingFinder {
   }
 
   static bool are_siblings(const Dense& a, const Dense& b) {
-    return a.matmul->operands[0] == b.matmul->operands[0] &&
-           a.weights().dtype() == b.weights().dtype();
+    if (a.matmul->operands[0] != b.matmul->operands[0]) return false;
+    if (a.quantised && b.quantised) return a.quantised->is_like(*b.quantised);
+    return !a.quantised && !b.quantised && a.weights().dtype() == b.weights().dtype();
   }
 
   std::vector<Values> users_;
@@ -88,6 +91,17 @@ Constant neutral_bias(int64_t columns) {
   const Tensor bias(DType::F32, {columns});
   std::ranges::fill(bias.values<float>(), -0.0F);
   return Constant(bias);
+}
+
+Value joined_weights(Graph& out, const Family& family) {
+  if (family[0].quantised) {
+    std::vector<QuantisedWeights> parts;
+    for (const Dense& dense : family) parts.push_back(dense.quantised.value());
+    return QuantisedWeights::concatenated(parts).add_to(out);
+  }
+  std::vector<Constant> matrices;
+  for (const Dense& dense : family) matrices.push_back(dense.weights()->constant);
+  return out.constant(Constant::concatenated(std::move(matrices), 1));
 }
 
 class HorizontalFuser {
@@ -120,18 +134,16 @@ class HorizontalFuser {
   }
 
   void merge(Graph& out, const Family& family, Value input) {
-    std::vector<Constant> matrices;
     std::vector<Constant> biases;
     std::vector<std::string> names;
     for (const Dense& dense : family) {
-      matrices.push_back(dense.weights()->constant);
       biases.push_back(dense.bias ? dense.bias->constant.reshaped({dense.columns()})
                                   : neutral_bias(dense.columns()));
       names.push_back(dense.matmul->source.name);
     }
     out.set_source({fmt::format("{}", fmt::join(names, " + ")), family[0].matmul->source.op});
     Value& weights = weights_[weight_ids(family)];
-    if (!weights) weights = out.constant(Constant::concatenated(std::move(matrices), 1));
+    if (!weights) weights = joined_weights(out, family);
     Value all = out.add(prim::matmul, {input, weights}, attr::Matmul{});
     if (std::ranges::any_of(family, [](const Dense& dense) { return bool(dense.bias); }))
       all = all + out.constant(Constant::concatenated(std::move(biases), 0));

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "format/kernel_abi.h"
 #include "runtime/measure/roofline.h"
 
 namespace trivet::runtime {
@@ -47,8 +48,10 @@ void add_launches(Profile& profile, const Program& program, const std::vector<Ru
     const RunLog::Tally& tally = median_by(logs, time).tallies[position];
     const auto& launch = std::get<Launch>(program.instructions[position]);
     launch_at[position] = profile.launches.size();
-    profile.launches.push_back({program.kernels[launch.kernel], launch.sources, tally.calls,
-                                tally.flops, tally.bytes, tally.time});
+    const std::string& kernel = program.kernels[launch.kernel];
+    profile.launches.push_back(
+        {kernel, launch.sources, tally.calls, tally.flops, tally.bytes, tally.time});
+    if (kernel.starts_with(integer_gemm_name)) profile.launches.back().integer_flops = tally.flops;
   }
   const RunLog& median = median_by(logs, [](const RunLog& log) { return log.time; });
   profile.time = median.time;
@@ -80,6 +83,7 @@ ProfileRow sum_of(std::span<const ProfileRow> rows, std::string name) {
   for (const ProfileRow& row : rows) {
     sum.calls += row.calls;
     sum.flops += row.flops;
+    sum.integer_flops += row.integer_flops;
     sum.bytes += row.bytes;
     sum.time += row.time;
   }
@@ -92,7 +96,9 @@ void add_rates(ProfileRow& row, const Profile& profile) {
   row.gflops = static_cast<double>(row.flops) / row.time / 1e9;
   row.gbps = static_cast<double>(row.bytes) / row.time / 1e9;
   if (profile.limits.gflops == 0) return;
-  const double of_peak = row.gflops / profile.limits.gflops;
+  const double integer_rate = static_cast<double>(row.integer_flops) / row.time / 1e9;
+  const double of_peak = (row.gflops - integer_rate) / profile.limits.gflops +
+                         integer_rate / profile.limits.integer_gflops;
   const double of_memory = row.gbps / profile.limits.gbps;
   row.memory_bound = of_memory > of_peak;
   row.limit_share = std::max(of_peak, of_memory);

@@ -10,6 +10,7 @@
 #include "platform/cpu.h"
 #include "platform/pages.h"
 #include "platform/thread_pool.h"
+#include "runtime/measure/integer_peak.h"
 #include "support/memory.h"
 
 namespace trivet::runtime {
@@ -153,10 +154,12 @@ double memory_rate(int threads) {
 
 MachineLimits measure_roofline() {
   const int threads = get_num_threads();
-  return {.threads = threads,
-          .gflops = best_rate(threads, [](int64_t) { return run_widest(Loop::Peak, {}); }),
-          .tile_gflops = best_rate(threads, [](int64_t) { return run_widest(Loop::Tile, {}); }),
-          .gbps = memory_rate(threads)};
+  return {
+      .threads = threads,
+      .gflops = best_rate(threads, [](int64_t) { return run_widest(Loop::Peak, {}); }),
+      .tile_gflops = best_rate(threads, [](int64_t) { return run_widest(Loop::Tile, {}); }),
+      .gbps = memory_rate(threads),
+      .integer_gflops = best_rate(threads, [](int64_t) { return run_integer_peak(fma_steps); })};
 }
 
 }  // namespace trivet::runtime

@@ -120,6 +120,7 @@ class GuardedMachine final : public runtime::Machine {
   void allocate(BufferRegister buffer, int64_t bytes) override {
     buffers_.try_emplace(buffer, bytes, trial_);
     unshared_.insert(buffer);
+    unwritten_.insert(buffer);
   }
   void release(BufferRegister buffer) override { buffers_.erase(buffer); }
   const void* element(BufferRegister buffer, int64_t position, int64_t bytes) override {
@@ -165,6 +166,10 @@ class GuardedMachine final : public runtime::Machine {
       if (status != 0) runtime::fail_index(launch, *status, fault);
     }
     buffers_.at(launch.buffers.back()).protect(PROT_READ);
+    for (const BufferRegister side_result : std::exchange(unwritten_, {})) {
+      if (std::ranges::count(launch.buffers, side_result) > 0)
+        buffers_.at(side_result).protect(PROT_READ);
+    }
   }
 
  private:
@@ -173,6 +178,7 @@ class GuardedMachine final : public runtime::Machine {
   const Trial& trial_;
   std::map<BufferRegister, GuardedBuffer> buffers_;
   std::set<BufferRegister> unshared_;
+  std::set<BufferRegister> unwritten_;  ///< Allocated since the last launch.
 };
 
 /// Each input and output has an allocation of its own, which the mock guards.
@@ -188,6 +194,7 @@ bool is_expected(const std::string& kernel, int level) {
   const std::set<std::string> shared{"elementwise", "reduce", "sort",     "scan",
                                      "scatter",     "gemm",   "attention"};
   if (tests_a_gpu() && !shared.contains(kernel)) return false;
+  if (kernel == integer_gemm_name) return level >= 2;
   return level > 0 || (kernel != "attention" && kernel != "winograd");
 }
 
@@ -221,29 +228,41 @@ bool all_agree(Net& net, const std::vector<Compiled>& variants, const Bindings& 
   });
 }
 
+std::vector<Cpu> cpus(const std::vector<std::string>& names) {
+  std::vector<Cpu> list;
+  for (const std::string& name : names) list.push_back(find_cpu(name).value());
+  return list;
+}
+
+/// The schedule is the back end's own. Where this machine lacks its instructions, LLVM expresses it
+/// in those that it has.
+SharedBytes runnable_artifact(const Graph& graph, const Backend& backend, int level) {
+  const Scheduled scheduled = run_pipeline(remove_dead_nodes(graph), backend, {level});
+  if (tests_a_gpu() || backend.runs_on({})) return make_artifact(scheduled, backend);
+  Cpu host = find_cpu("cpu").value();
+  host.llvm_tuning = "generic";
+  return make_artifact(scheduled, *cpu::make_backend(host));
+}
+
 }  // namespace
 
 const std::vector<Cpu>& instruction_sets() {
-  static const std::vector<Cpu> all = [] {
-    const Cpu host = find_cpu("cpu").value();
-    std::vector<Cpu> list;
-    for (const char* name : {"cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon"}) {
-      Cpu& target = list.emplace_back(find_cpu(name).value());
-      if (host_lacks(target.architecture, target.features).empty()) continue;
-      target.architecture = host.architecture;
-      target.llvm_cpu = host.llvm_cpu;
-      target.llvm_tuning = "generic";
-      target.features = host.features;
-    }
-    return list;
-  }();
+  static const std::vector<Cpu> all = cpus({"cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon"});
   return all;
 }
 
-Backends backends(int64_t l2_bytes) {
+const std::vector<Cpu>& dot_product_sets() {
+  static const std::vector<Cpu> all = cpus({"cpu:avxvnni", "cpu:avx512vnni", "cpu:dotprod"});
+  return all;
+}
+
+Backends backends(int64_t l2_bytes, bool with_dot_products) {
   if (const char* name = std::getenv("TRIVET_TEST_TARGET")) return make_backends({.target = name});
+  std::vector<Cpu> targets = instruction_sets();
+  if (with_dot_products)
+    targets.insert(targets.end(), dot_product_sets().begin(), dot_product_sets().end());
   Backends all;
-  for (Cpu target : instruction_sets()) {
+  for (Cpu target : targets) {
     if (l2_bytes != 0) target.l2_bytes = l2_bytes;
     all.push_back(cpu::make_backend(target));
   }
@@ -258,8 +277,7 @@ bool same_bits(const Tensor& a, const Tensor& b) {
 
 Compiled::Compiled(const Graph& graph, const Backend& backend, int level)
     : name_(fmt::format("{} at level {}", backend.target().name, level)),
-      executable_(std::make_shared<runtime::Executable>(
-          make_artifact(run_pipeline(remove_dead_nodes(graph), backend, {level}), backend))) {
+      executable_(std::make_shared<runtime::Executable>(runnable_artifact(graph, backend, level))) {
   if (tests_a_gpu()) {
     on_gpu_ = model(Executor::Auto);
   } else {
@@ -347,7 +365,7 @@ void check_symbolic(const Case& build, const std::vector<Ints>& points, const Op
   Net net;
   net.output(build(net, symbols));
   std::vector<Compiled> variants;
-  for (const auto& backend : backends(options.l2_bytes)) {
+  for (const auto& backend : backends(options.l2_bytes, options.multiplies_codes)) {
     for (const int level : {0, 3}) variants.push_back(compile(net, *backend, level, options));
   }
   for (const Ints& point : sample(points, 7)) {
@@ -357,7 +375,7 @@ void check_symbolic(const Case& build, const std::vector<Ints>& points, const Op
 
 void check_static(const Case& build, const std::vector<Ints>& points, const Options& options) {
   const std::vector<Ints> chosen = sample(points, 2);
-  const Backends all = backends(options.l2_bytes);
+  const Backends all = backends(options.l2_bytes, options.multiplies_codes);
   for (size_t i = 0; i < chosen.size(); ++i) {
     Net net;
     net.output(build(net, to_dims(chosen[i])));

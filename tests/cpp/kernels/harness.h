@@ -16,9 +16,12 @@ namespace trivet::test {
 /// its schedules, but has LLVM express them in the host's instructions.
 const std::vector<Cpu>& instruction_sets();
 
+/// Those that differ from one of these only in how they multiply integers.
+const std::vector<Cpu>& dot_product_sets();
+
 /// Their back ends, or else that of the GPU that TRIVET_TEST_TARGET names, such as "cuda". If
 /// `l2_bytes` is given, it replaces each CPU's own.
-Backends backends(int64_t l2_bytes = 0);
+Backends backends(int64_t l2_bytes = 0, bool with_dot_products = false);
 
 bool tests_a_gpu();
 
@@ -89,7 +92,8 @@ inline constexpr double rounding = 5e-5;
 struct Options {
   std::string kernel;  ///< If given, it must make one of the kernels.
   double tolerance = rounding;
-  int64_t l2_bytes = 0;  ///< If given, it replaces each target's own.
+  int64_t l2_bytes = 0;           ///< If given, it replaces each target's own.
+  bool multiplies_codes = false;  ///< Then the `dot_product_sets` are tested too.
 };
 
 /// Builds a case from its sizes, and returns its last output.

@@ -39,24 +39,33 @@ void unrolled(loop::Builder& b, const Dim& count, const loop::Builder::LoopBody&
 
 }  // namespace
 
+AOperand AOperand::from(loop::Builder& b, const Dim& elements) const {
+  AOperand moved = *this;
+  for (loop::Value& row : moved.rows) row = b.offset(row, elements);
+  return moved;
+}
+
 BOperand BOperand::from(loop::Builder& b, const Dim& elements) const {
   BOperand moved = *this;
   for (loop::Value& pointer : moved.pointers) pointer = b.offset(pointer, elements);
   return moved;
 }
 
-Accumulators::Accumulators(loop::Builder& b, const Microkernel& microkernel, int rows)
+Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int rows,
+                           const std::function<std::vector<loop::Value>()>& start)
     : b_(b),
       microkernel_(microkernel),
       rows_(rows),
       ways_(std::clamp<int>(std::bit_floor(accumulators_in_flight / (rows * microkernel.vectors)),
-                            1, unroll)) {
+                            1, may_split(b, microkernel) ? unroll : 1)) {
   // LLVM would rather spill these than the constants that it has hoisted out of the epilogue.
   b.settle({});
   const loop::Value zero =
       b.constant(make_scalar(microkernel.type.accumulator, 0), microkernel.lanes);
-  for (int i = 0; i < ways_ * rows * microkernel.vectors; ++i)
-    variables_.push_back(b.variable(zero));
+  const std::vector<loop::Value> first = start ? start() : std::vector(microkernel.vectors, zero);
+  for (int row = 0; row < ways_ * rows; ++row) {
+    for (const loop::Value& x : first) variables_.push_back(b.variable(row < rows ? x : zero));
+  }
 }
 
 loop::Value Accumulators::total(int64_t row, int64_t vector) {
@@ -95,7 +104,8 @@ void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, cons
   std::vector<loop::Value> columns;
   for (int v = 0; v < microkernel_.vectors; ++v)
     columns.push_back(b.load(b.pointers, (u * microkernel_.vectors + v) * per_vector, per_vector));
-  microkernel_.type.step(b_, {a.rows, k, columns, variables_of(way), microkernel_.lanes});
+  microkernel_.type.step(
+      b_, {microkernel_.type, a.rows, k, columns, variables_of(way), microkernel_.lanes});
   // Left to itself, LLVM loads the next steps' operands early, and spills to make room for them.
   std::vector<loop::Value> values;
   for (const loop::Value& variable : variables_) values.push_back(b_.get(variable));

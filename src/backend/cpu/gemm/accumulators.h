@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/cpu/gemm/microkernel.h"
+#include "backend/kernel_builder.h"
 
 namespace trivet::cpu {
 
@@ -17,6 +18,9 @@ struct Lookahead {
 
 /// Where each of a tile's rows of A starts.
 struct AOperand {
+  /// The same, from so many elements on.
+  AOperand from(loop::Builder& b, const Dim& elements) const;
+
   std::vector<loop::Value> rows;
   int64_t interleaved = 1;  ///< As in ALoader. If more than 1, K is whole runs.
 };
@@ -38,8 +42,15 @@ class Accumulators {
   /// Steps of K per turn of the loop. More gains nothing, and invites spills.
   static constexpr int unroll = 4;
 
-  /// Starts at zero. A tile has at most the microkernel's MR `rows`.
-  Accumulators(loop::Builder& b, const Microkernel& microkernel, int rows);
+  /// A tile has at most the microkernel's MR `rows`. Each starts at zero, or as the vectors
+  /// `start`.
+  Accumulators(KernelBuilder& b, const Microkernel& microkernel, int rows,
+               const std::function<std::vector<loop::Value>()>& start = {});
+
+  /// Whether a sum may be taken in several parts.
+  static bool may_split(const KernelBuilder& b, const Microkernel& microkernel) {
+    return !b.numerics().batch_invariant || !is_float(microkernel.type.accumulator);
+  }
 
   /// Leaves the sums at `to`, as rows of NR numbers of any width. Where blocks of K came `earlier`,
   /// it adds to theirs: a sum that went on from there would round more.

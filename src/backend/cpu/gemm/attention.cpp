@@ -98,7 +98,7 @@ class AttentionKernel {
         mixed_(b, target, anchors[1], blocks_),
         queries_(make_a_loader(b, scores_.gemm, min(blocks_.longest, blocks_.rows),
                                scores_.panels.microkernel)),
-        sweeps_(b, target.lanes(), mixed_.gemm.input(),
+        sweeps_(b, target.lanes(), {mixed_.gemm.input()},
                 [this](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
                   evaluator.provide(scores_.gemm.anchor,
                                     b_.read(scores_.sum(row_, index.back()), {lanes.count}));

@@ -1,6 +1,8 @@
 #include "backend/cpu/gemm/b_loader.h"
 
+#include "backend/cpu/gemm/block_weights.h"
 #include "ir/expr/shape.h"
+#include "ir/primitives/block_matmul.h"
 
 namespace trivet::cpu {
 namespace {
@@ -33,9 +35,9 @@ class PackedWeights : public PanelLoader {
   using PanelLoader::PanelLoader;
 
   bool copies() const override { return false; }
-  bool is_constant() const override { return true; }
+  loop::Value load(const BBlock& at, const Dim& /*length*/) override { return stored(at); }
 
-  loop::Value load(const BBlock& at, const Dim& /*length*/) override {
+  loop::Value stored(const BBlock& at) override {
     const Value weights = gemm.weights();
     const Location start = *b.locate(weights, Dims(weights.rank(), 0));
     const Dim per_panel = product(part(weights.shape(), 2, -1)) * gemm.kr();
@@ -58,10 +60,10 @@ class HalfWeights : public PackedWeights {
 
   void serve(const loop::Value& start, const RowTile& tile, bool is_alone,
              const Multiply& multiply) override {
-    const BOperand stored = panel_at(start);
-    if (is_alone) return multiply(stored);
+    const BOperand narrow = panel_at(start);
+    if (is_alone) return multiply(narrow);
     const auto load_and_keep = [&](const BOperand::Pointers& pointers, const Dim& at, int count) {
-      const loop::Value vector = stored.load(pointers, at, count);
+      const loop::Value vector = narrow.load(pointers, at, count);
       b.store(b.offset(pointers[1], at), vector);
       return vector;
     };
@@ -84,7 +86,6 @@ class PackedOnDemand : public PanelLoader {
         packed_(b.scratch(panels.microkernel.type.b, most_ * panels.width)) {}
 
   bool copies() const override { return true; }
-  bool is_constant() const override { return false; }
 
   loop::Value load(const BBlock& at, const Dim& length) override {
     const Dim start = k_blocks.start(at.block);
@@ -107,6 +108,8 @@ class PackedOnDemand : public PanelLoader {
 std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
                                        const KBlocks& k_blocks) {
   if (!gemm.is_packed()) return std::make_unique<PackedOnDemand>(b, gemm, panels, k_blocks);
+  if (gemm.anchor->is(prim::block_matmul))
+    return std::make_unique<BlockWeights>(b, gemm, panels, k_blocks);
   if (is_half(gemm.weights().dtype()))
     return std::make_unique<HalfWeights>(b, gemm, panels, k_blocks);
   return std::make_unique<PackedWeights>(b, gemm, panels, k_blocks);

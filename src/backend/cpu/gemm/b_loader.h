@@ -16,6 +16,8 @@ struct BBlock {
   Dim block;
 };
 
+class BlockWeights;
+
 class BLoader {
  public:
   using Multiply = std::function<void(const BOperand&)>;
@@ -24,14 +26,17 @@ class BLoader {
 
   /// Whether it passes any of B through scratch memory.
   virtual bool copies() const = 0;
-  /// Whether all blocks lie in memory from the start. Then `load` does no work, and may be asked
-  /// for one that is to be prefetched.
-  virtual bool is_constant() const = 0;
+  /// Where a block of constant weights lies, so that it can be prefetched. Null for any other B.
+  virtual loop::Value stored(const BBlock& /*block*/) { return {}; }
+  /// How many elements so many weights take there.
+  virtual int64_t stored_elements(int64_t weights) const { return weights; }
   /// Makes a block of `length` ready, until it is called again. Returns where that starts.
   virtual loop::Value load(const BBlock& block, const Dim& length) = 0;
   /// Has one of the tiles that share that block multiply by it.
   virtual void serve(const loop::Value& start, const RowTile& tile, bool is_alone,
                      const Multiply& multiply) = 0;
+  /// Set if the sums must be scaled after each span of K.
+  virtual const BlockWeights* scaled_spans() const { return nullptr; }
 };
 
 std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const Panels& panels,

@@ -146,15 +146,15 @@ void RowBlocks::at_height(loop::Builder& b, const RowTile& tile,
   from(0);
 }
 
-KBlocks::KBlocks(const Cpu& target, const Microkernel& microkernel, const ALoader& a)
+KBlocks::KBlocks(const Cpu& target, const Microkernel& microkernel, const ALoader& a, int64_t span)
     : count(1), all_taps(a.taps), taps(all_taps), run(a.run), chunks(1), chunk(run) {
-  const int64_t limit = k_limit(target, microkernel);
+  const int64_t unit = std::max(span, per_line(microkernel.type.a));
+  const int64_t limit = round_up(k_limit(target, microkernel), unit);
   if (proves_le(taps * run, limit)) return;
   if (!run.is_constant()) {
     chunk = limit;
   } else if (run.value() > limit) {
-    chunk =
-        round_up(ceil_div(run.value(), ceil_div(run.value(), limit)), per_line(microkernel.type.a));
+    chunk = round_up(ceil_div(run.value(), ceil_div(run.value(), limit)), unit);
   }
   // A K of 0 still takes one block, to store its zeros.
   chunks = max(ceil_div(run, chunk), 1);

@@ -57,7 +57,8 @@ struct RowBlocks {
 
 /// A block of K is as many whole taps as fit, or else an equal chunk of one tap's run.
 struct KBlocks {
-  KBlocks(const Cpu& target, const Microkernel& microkernel, const ALoader& a);
+  /// A chunk is a multiple of `span`, which is a power of two.
+  KBlocks(const Cpu& target, const Microkernel& microkernel, const ALoader& a, int64_t span);
 
   /// Where a block starts, along all of K.
   Dim start(const Dim& block) const { return first_tap(block) * run + start_in_run(block); }

@@ -5,6 +5,7 @@
 //   B loader --+
 //
 // Winograd's method is an A loader and an output transform. A chained window is an output stage.
+#include "backend/cpu/gemm/block_weights.h"
 #include "backend/cpu/gemm/joined_groups.h"
 #include "backend/cpu/gemm/loop_nest.h"
 #include "backend/cpu/gemm/templates.h"
@@ -32,7 +33,7 @@ Dim emit_dense_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors) 
   const RowBlocks rows = stage->blocks();
 
   const auto emit_with = [&](const std::unique_ptr<ALoader>& a, const auto& make_output) {
-    const KBlocks k_blocks(target, microkernel, *a);
+    const KBlocks k_blocks(target, microkernel, *a, span_of(gemm));
     const PartialSums sums(b, gemm, panels, rows, k_blocks);
     const std::unique_ptr<BLoader> weights = make_b_loader(b, gemm, panels, k_blocks);
     const std::unique_ptr<OutputTransform> output = make_output();

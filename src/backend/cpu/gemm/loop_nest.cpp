@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/accumulator.h"
+#include "backend/cpu/gemm/block_weights.h"
 #include "ir/expr/shape.h"
 
 namespace trivet::cpu {
@@ -37,7 +38,8 @@ class LoopNest {
         a_loader_(parts.a),
         b_loader_(parts.b),
         output_(parts.output),
-        has_streams_(reads_in_streams(target, gemm_, microkernel_)) {}
+        has_streams_(reads_in_streams(target, gemm_, microkernel_) &&
+                     Accumulators::may_split(b, microkernel_)) {}
 
   Dim emit() {
     const Dim& panels = panels_.count;
@@ -78,8 +80,7 @@ class LoopNest {
         PanelBlock at{b_.let(first_panel + member, panels_.count), block, taps, length};
         at.sums = sums_after(sums_.memory, member * rows_.longest);
         at.weights = b_loader_.load({item_, at.panel, block}, taps * length);
-        if (b_loader_.is_constant())
-          at.next = next_weights(at, first_panel, first_panel + panel_count);
+        if (gemm_.is_packed()) at.next = next_weights(at, first_panel, first_panel + panel_count);
         emit_tiles(at);
       });
     });
@@ -92,10 +93,10 @@ class LoopNest {
   /// The next panel of the group, or else its next block, the next group, the first panel again for
   /// the next rows, or the next kernel's weights.
   loop::Value next_weights(const PanelBlock& at, const Dim& group_begin, const Dim& group_end) {
-    loop::Value next = b_.next_weights(at.weights.type.element);
+    loop::Value next = b_.next_weights(gemm_.weights().dtype());
     const auto unless = [&](const Dim& remaining, const Dim& panel, const Dim& block) {
       next = b_.apply(Op::Select,
-                      {b_.holds(remaining - 1), b_loader_.load({item_, panel, block}, 0), next});
+                      {b_.holds(remaining - 1), b_loader_.stored({item_, panel, block}), next});
     };
     unless(units_left_, 0, 0);
     unless(panels_.count - group_end, group_end, 0);
@@ -115,6 +116,8 @@ class LoopNest {
       rows_.at_height(b_, tile, [&](int height) {
         b_loader_.serve(at.weights, tile, is_alone(tile, height), [&](const BOperand& weights) {
           if (is_direct) return multiply_and_put(at, tile, height, weights);
+          if (const BlockWeights* spans = b_loader_.scaled_spans())
+            return multiply_and_scale(at, tile, height, weights, *spans);
           multiply_and_store(at, tile, height, weights);
         });
       });
@@ -175,6 +178,26 @@ class LoopNest {
     });
   }
 
+  void multiply_and_scale(const PanelBlock& at, const Tile& tile, int height,
+                          const BOperand& weights, const BlockWeights& spans) {
+    const Dims rows = rows_of(tile, height);
+    const AOperand a = operand_of(tile, rows);
+    std::vector<Dims> positions;
+    for (const Dim& row : rows) positions.push_back(gemm_.position(item_, row));
+    b_.when_holds(-at.block, [&] {
+      Accumulators(b_, microkernel_, height).store(tile.sums, sums_.row_stride);
+    });
+    const int64_t length = span_of(gemm_);
+    b_.loop(0, at.length / length, k_.chunk / length, [&](const Dim& span) {
+      const Dim k = b_.let(k_.start(at.block) + span * length, gemm_.k);
+      Accumulators accumulators(b_, microkernel_, height,
+                                [&] { return spans.starting_sums(span); });
+      accumulators.multiply(a.from(b_, k), weights.from(b_, span * length * panels_.width), length,
+                            lookahead(at, tile, height, span * length));
+      spans.add_scaled(accumulators, span, k, positions, tile.sums);
+    });
+  }
+
   /// Where rows follow each other in memory, these share one address.
   Dims rows_of(const Tile& tile, int height) {
     const Dim first = b_.let(tile.first_row, rows_.rows - height + 1);
@@ -199,26 +222,27 @@ class LoopNest {
     b_.loop(0, at.taps, k_.taps, body);
   }
 
-  void add_tap(Accumulators& accumulators, const PanelBlock& at, const Tile& tile, AOperand a,
-               const BOperand& weights, const Dim& tap) {
-    const Dim along = a_loader_.tap_offset(k_.first_tap(at.block) + tap) +
-                      k_.start_in_run(at.block) * a.interleaved;
-    for (loop::Value& row : a.rows) row = b_.offset(row, along);
+  void add_tap(Accumulators& accumulators, const PanelBlock& at, const Tile& tile,
+               const AOperand& rows, const BOperand& weights, const Dim& tap) {
+    const AOperand a = rows.from(b_, a_loader_.tap_offset(k_.first_tap(at.block) + tap) +
+                                         k_.start_in_run(at.block) * rows.interleaved);
     const BOperand own = weights.from(b_, tap * at.length * panels_.width);
     const int height = static_cast<int>(a.rows.size());
     if (has_streams_ && is_alone(tile, height) && a.interleaved == 1)
       return accumulators.multiply_in_streams(a, own, at.length);
-    accumulators.multiply(a, own, at.length, lookahead(at, tile, height, tap));
+    accumulators.multiply(a, own, at.length, lookahead(at, tile, height, 0, tap));
   }
 
-  /// Between them, the tiles of a panel's block fetch as many weights as each of them reads.
-  Lookahead lookahead(const PanelBlock& at, const Tile& tile, int height, const Dim& tap) {
+  /// Between them, the tiles of a panel's block fetch as many weights as each of them reads. This
+  /// one has `done` so many steps of its `tap`.
+  Lookahead lookahead(const PanelBlock& at, const Tile& tile, int height, const Dim& done,
+                      const Dim& tap = 0) {
     // A lone tile only streams its weights, which the hardware does best when left to itself.
     if (!at.next || is_alone(tile, height)) return {};
     const int turn = Accumulators::unroll * microkernel_.type.kr;
-    const int64_t per_turn = turn * panels_.width;
+    const int64_t per_turn = b_loader_.stored_elements(turn * panels_.width);
     const Dim pace = b_.let(ceil_div(per_turn, tile.count), per_turn + 1);
-    const Dim turns_before = (tile.number * at.taps + tap) * (at.length / turn);
+    const Dim turns_before = (tile.number * at.taps + tap) * (at.length / turn) + done / turn;
     // Only a block of few rows has short tiles, and then each has more to fetch.
     const int64_t likely_count = height + 1 >= microkernel_.mr ? 4 : 1;
     const int64_t sharing = tile.count.is_constant() ? tile.count.value() : likely_count;
@@ -277,8 +301,8 @@ PartialSums::PartialSums(KernelBuilder& b, const Gemm& gemm, const Panels& panel
   const bool one_at_once = gemm.points > 1 || (!gemm.is_packed() && panels.are_packed_whole());
   if (span_k_blocks) panels_at_once = min(panels.count, one_at_once ? 1 : panels_per_group);
   // Even float32 adds up this many blocks to within 1e-5.
-  const bool are_few = gemm.points > 1 || proves_le(k_blocks.count, 512);
-  const DType type = panels.microkernel.type.accumulator;
+  const bool are_few = gemm.points > 1 || span_of(gemm) > 1 || proves_le(k_blocks.count, 512);
+  const DType type = span_of(gemm) > 1 ? DType::F32 : panels.microkernel.type.accumulator;
   const Dim height = span_k_blocks ? panels_at_once * rows.longest : panels.microkernel.mr;
   memory = b.scratch(are_few ? type : total_type(Op::Add, type), height * row_stride);
 }

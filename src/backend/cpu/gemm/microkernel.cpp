@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "backend/cpu/gemm/microkernels/f32.h"
+#include "backend/cpu/gemm/microkernels/integer.h"
 #include "backend/gemm.h"
+#include "ir/primitives/block_matmul.h"
 #include "support/memory.h"
 
 namespace trivet::cpu {
@@ -18,20 +20,26 @@ int rows_that_fit(const Cpu& target, const MicrokernelType& type, int vectors) {
   return std::min(spare / vectors, 8);
 }
 
-bool suits(const MicrokernelType& type, const Cpu& target, const Node& gemm) {
+bool runs_on(const MicrokernelType& type, const Cpu& target) {
+  return std::ranges::all_of(type.features, [&](std::string_view name) {
+    return target.has(name) || target.architecture == name;
+  });
+}
+
+bool suits(const MicrokernelType& type, const Node& gemm) {
+  // Codes in blocks are unpacked to whichever type it takes.
+  const bool takes_weights =
+      gemm.is(prim::block_matmul) || compute_type(gemm.operands[1].dtype()) == type.b;
   // No step may straddle two of a convolution's taps, or the end of a row.
   const Dim& channels = gemm.definition->body->extents.back();
-  return gemm.operands[0].dtype() == type.a && compute_type(gemm.operands[1].dtype()) == type.b &&
-         channels % type.kr == 0 && std::ranges::all_of(type.features, [&](std::string_view name) {
-           return target.has(name);
-         });
+  return gemm.operands[0].dtype() == type.a && takes_weights && channels % type.kr == 0;
 }
 
 }  // namespace
 
 std::vector<const MicrokernelType*>& microkernel_types() {
   static std::vector<const MicrokernelType*> types{
-      &f32_microkernel,
+      &f32_microkernel, &avx512_vnni, &avx_vnni, &neon_dot, &x86_bytes, &x86_words, &plain_words,
   };
   return types;
 }
@@ -45,9 +53,16 @@ Microkernel::Microkernel(const Cpu& target, const MicrokernelType& type, int vec
 const MicrokernelType* find_microkernel(const Cpu& target, const Node& node) {
   if (!is_gemm(node)) return nullptr;
   for (const MicrokernelType* type : microkernel_types()) {
-    if (suits(*type, target, node)) return type;
+    if (runs_on(*type, target) && suits(*type, node)) return type;
   }
   return nullptr;
+}
+
+const MicrokernelType& integer_microkernel_for(const Cpu& target, bool has_small_pairs) {
+  return **std::ranges::find_if(microkernel_types(), [&](const MicrokernelType* type) {
+    return type->b == DType::I8 && runs_on(*type, target) &&
+           (has_small_pairs || !type->needs_small_pairs);
+  });
 }
 
 Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type,

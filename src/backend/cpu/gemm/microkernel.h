@@ -13,8 +13,14 @@
 
 namespace trivet::cpu {
 
+struct MicrokernelType;
+
+/// Two int8 weights whose sum is within this can meet any two bytes, and not overflow an int16.
+inline constexpr int64_t small_pair = 128;
+
 /// The operands of one step of K.
 struct KStep {
+  const MicrokernelType& type;
   /// Each row of A has its next KR elements at `k` from here.
   std::span<const loop::Value> rows;
   Dim k;
@@ -31,9 +37,11 @@ struct MicrokernelType {
   DType a;
   DType b;  ///< Weights that are stored as 16-bit floats are upcast to this on their way.
   DType accumulator;
-  int kr = 1;                              ///< A power of two, up to 16.
-  std::vector<std::string_view> features;  ///< What it needs of the target.
+  int kr = 1;                              ///< A power of two. So many of B fit 8 bytes.
+  std::vector<std::string_view> features;  ///< What it needs of the target, or its architecture.
   int temporaries = 1;  ///< The vector registers that `step` needs beside `columns`.
+  /// Whether each two neighbouring weights along K must be a `small_pair`.
+  bool needs_small_pairs = false;
   /// Adds the step's products to the accumulators.
   void (*step)(loop::Builder& b, const KStep& step);
 };
@@ -58,6 +66,9 @@ struct Microkernel {
 
 /// Null unless `node` is a GEMM that some type of microkernel can compute on this target.
 const MicrokernelType* find_microkernel(const Cpu& target, const Node& node);
+
+/// The best way to multiply codes by int8 weights. Every CPU has one.
+const MicrokernelType& integer_microkernel_for(const Cpu& target, bool has_small_pairs);
 
 /// The fastest for a result that has this many columns, where that is known.
 Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type,

@@ -47,14 +47,34 @@ void Panels::for_vectors(const Dim& panel, const KernelBuilder::VectorBody& body
 void Panels::pack(const Dims& item, const Dim& panel, const Steps& steps,
                   const loop::Value& to) const {
   if (lies_along_k()) return pack_transposed(item, panel, steps, to);
-  b_.loop(0, steps.count, steps.most, [&](const Dim& i) {
-    const Dim k = b_.let(steps.first + i, gemm_.k);
+  const int kr = microkernel.type.kr;
+  b_.loop(0, steps.count / kr, steps.most / kr, [&](const Dim& step) {
+    const Dim k = b_.let(steps.first + step * kr, gemm_.k - kr + 1);
     for_columns(panel, [&](const Dim& column, const Lanes& lanes) {
-      const Dims index = gemm_.weight_index(item, k, panel * width + column);
-      const int kr = microkernel.type.kr;
-      b_.write({to, (i / kr * width + column) * kr + i % kr}, weight(index, lanes), lanes);
+      const loop::Value words = step_of_columns(item, k, panel * width + column, lanes);
+      const loop::Value memory = kr == 1 ? to : b_.bitcast(to, words.type.element);
+      b_.write({memory, step * width + column}, words, lanes);
     });
   });
+}
+
+/// Each lane has its column's KR elements from `k` on, as one word.
+loop::Value Panels::step_of_columns(const Dims& item, const Dim& k, const Dim& column,
+                                    const Lanes& lanes) const {
+  const MicrokernelType& type = microkernel.type;
+  const auto element = [&](int i) {
+    return weight(gemm_.weight_index(item, k + i, column), lanes);
+  };
+  if (type.kr == 1) return element(0);
+  const size_t size = size_of(type.b);
+  loop::Value words = b_.constant(make_integer(unsigned_of_size(type.kr * size), 0));
+  for (int i = 0; i < type.kr; ++i) {
+    const loop::Value x =
+        b_.convert(b_.bitcast(element(i), unsigned_of_size(size)), words.type.element);
+    const loop::Value shift = b_.constant_like(x, static_cast<double>(8 * size * i));
+    words = b_.apply(Op::Or, {words, b_.apply(Op::ShiftLeft, {x, shift})});
+  }
+  return words;
 }
 
 bool Panels::are_packed_whole() const { return taps() != 1 && lies_along_k(); }

@@ -46,6 +46,8 @@ class Panels {
  private:
   Dim columns_in(const Dim& panel) const;
   loop::Value weight(const Dims& index, const Lanes& lanes) const;
+  loop::Value step_of_columns(const Dims& item, const Dim& k, const Dim& column,
+                              const Lanes& lanes) const;
   Dim taps() const;
   Dims stored_index(const Dims& item, const Dim& place, const Dim& column) const;
   bool lies_along_k() const;

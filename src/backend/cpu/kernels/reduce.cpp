@@ -1,5 +1,5 @@
 // A task takes one row, or one vector of neighbouring rows. After the reductions it sweeps the row
-// once more, if the result is as large as the row.
+// once more, for the results that are as large as the row.
 #include "backend/cpu/kernels/row_sweeps.h"
 #include "backend/cpu/kernels/templates.h"
 #include "support/memory.h"
@@ -21,18 +21,31 @@ int rows_at_once(Value reduction, int lanes) {
   return lanes;
 }
 
+/// Those of the group's results that have an element for each point of `shape`.
+Values results_over(const KernelBuilder& b, const Dims& shape) {
+  Values found;
+  if (b.group().domain == shape) found.push_back(b.result());
+  for (const NamedValue& side : b.side_results()) {
+    if (side.value.shape() == shape) found.push_back(side.value);
+  }
+  return found;
+}
+
 }  // namespace
 
 Dim emit_reduce(KernelBuilder& b, const Cpu& target) {
   const Value reduction = b.group().nodes_of(Role::Reduction)[0];
-  const bool result_is_full = b.group().domain == reduction->operands[0].shape();
-  const int width = result_is_full ? target.lanes() : rows_at_once(reduction, target.lanes());
-  RowSweeps sweeps(b, width, result_is_full ? b.result() : Value());
+  const Dims& full = reduction->operands[0].shape();
+  const Values of_rows = results_over(b, full);
+  const int width = of_rows.empty() ? rows_at_once(reduction, target.lanes()) : target.lanes();
+  RowSweeps sweeps(b, width, of_rows);
   const auto emit_row = [&](const Dims& row, const Lanes& lanes) {
     sweeps.reduce(row, lanes);
-    if (!result_is_full) return sweeps.evaluator(lanes).store_result(row);
-    sweeps.sweep([](Evaluator& evaluator, const Dims& index, const Lanes&) {
-      evaluator.store_result(index);
+    Evaluator of_summaries = sweeps.evaluator(lanes);
+    if (reduction.shape() != full) of_summaries.store_results(reduction.shape(), row);
+    if (of_rows.empty()) return;
+    sweeps.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes&) {
+      evaluator.store_results(full, index);
     });
   };
 

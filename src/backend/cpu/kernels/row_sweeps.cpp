@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
-#include "backend/accumulator.h"
 #include "ir/expr/shape.h"
 
 namespace trivet::cpu {
 
-RowSweeps::RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare)
+RowSweeps::RowSweeps(KernelBuilder& b, int lanes, const Values& last, Visit prepare)
     : b_(b),
       lanes_(lanes),
       long_vector_(lanes * registers_per_long_vector),
@@ -19,7 +18,22 @@ RowSweeps::RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare)
     if (shape_[axis] != 1) vector_axis_ = axis;
   }
   along_row_ = std::ranges::count(axes_, vector_axis_) > 0;
+  plan_sweeps();
   plan_kept_values(last);
+}
+
+/// Each reduction takes place in the first sweep after those that it needs.
+void RowSweeps::plan_sweeps() {
+  std::vector<size_t> sweeps_needed;
+  for (const Node& x : b_.group().body.nodes()) {
+    size_t needed = 0;
+    for (const Value operand : x.operands) needed = std::max(needed, sweeps_needed[operand->id]);
+    if (x.role == Role::Reduction) {
+      sweeps_.resize(std::max(sweeps_.size(), needed + 1));
+      sweeps_[needed++].emplace_back(&x);
+    }
+    sweeps_needed.push_back(needed);
+  }
 }
 
 Location RowSweeps::slot(size_t id, const Dims& index, const Lanes& lanes) const {
@@ -35,15 +49,18 @@ Dims RowSweeps::kept_shape() const {
 }
 
 /// Finds the values with an element for each of the row's that more than one sweep needs.
-void RowSweeps::plan_kept_values(Value last) {
-  Values targets;
-  for (const Value reduction : reductions_) targets.push_back(reduction->operands[0]);
-  if (last) targets.push_back(last);
+void RowSweeps::plan_kept_values(const Values& last) {
+  std::vector<Values> targets;
+  for (const Values& reductions : sweeps_) {
+    Values& operands = targets.emplace_back();
+    for (const Value reduction : reductions) operands.push_back(reduction->operands[0]);
+  }
+  targets.push_back(last);
   const Dim slots = product(kept_shape()) * (along_row_ ? 1 : lanes_);
   std::set<size_t> earlier;
-  for (const Value target : targets) {
+  for (Values& open : targets) {
     std::set<size_t> seen;
-    for (Values open{target}; !open.empty();) {
+    while (!open.empty()) {
       const Value x = open.back();
       open.pop_back();
       const bool is_given =
@@ -64,37 +81,43 @@ void RowSweeps::reduce(const Dims& row, const Lanes& row_lanes) {
   row_lanes_ = row_lanes;
   totals_.clear();
   stored_.clear();
-  for (const Value reduction : reductions_)
-    totals_[reduction->id] = along_row_ ? reduce_along_row(reduction) : reduce_rows(reduction);
+  for (const Values& reductions : sweeps_) {
+    std::vector<Accumulator> totals;
+    for (const Value reduction : reductions) totals.push_back(start_total(reduction));
+    sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
+      for (size_t i = 0; i < reductions.size(); ++i) {
+        const loop::Value x = evaluator.value(reductions[i]->operands[0], index);
+        along_row_ ? add_along_row(totals[i], reductions[i], x, lanes) : totals[i].add(x);
+      }
+    });
+    for (size_t i = 0; i < reductions.size(); ++i) {
+      const loop::Value total = totals[i].total();
+      const Op op = reductions[i]->definition->body->op;
+      totals_[reductions[i]->id] = along_row_ ? b_.fold_lanes(op, total) : total;
+    }
+  }
 }
 
-loop::Value RowSweeps::reduce_rows(Value reduction) {
-  const Accumulator sum(b_, reduction->definition->body->op, {reduction.dtype(), row_lanes_.count},
-                        product(permute(shape_, axes_)));
-  sweep([&](Evaluator& evaluator, const Dims& index, const Lanes&) {
-    sum.add(evaluator.value(reduction->operands[0], index));
-  });
-  return sum.total();
-}
-
-/// The long vectors have a sum of their own, and the few registers that follow them another.
-loop::Value RowSweeps::reduce_along_row(Value reduction) {
+Accumulator RowSweeps::start_total(Value reduction) const {
   const Op op = reduction->definition->body->op;
-  const Dim& length = shape_[vector_axis_];
-  const Dim lines = product(permute(shape_, scalar_axes()));
-  const Accumulator long_sum(b_, op, {reduction.dtype(), long_vector_},
-                             lines * (length / long_vector_), {.folded_lanes = lanes_});
-  const Accumulator rest(b_, op, {reduction.dtype(), lanes_}, lines * registers_per_long_vector);
-  const loop::Value neutral = b_.constant(identity(op, reduction.dtype()));
-  sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
-    loop::Value x = evaluator.value(reduction->operands[0], index);
-    if (lanes.count == 1) x = b_.insert(b_.broadcast(neutral, lanes_), 0, x);
-    if (lanes.mask) x = b_.apply(Op::Select, {lanes.mask, x, neutral});
-    (lanes.count == long_vector_ ? long_sum : rest).add(x);
-  });
-  if (proves_le(length, long_vector_ - 1)) return b_.fold_lanes(op, rest.total());
-  if (length % long_vector_ == 0) return b_.fold_lanes(op, long_sum.total());
-  return b_.fold_lanes(op, b_.apply(op, {rest.total(), long_sum.total()}));
+  const DType type = reduction.dtype();
+  if (!along_row_) return {b_, op, {type, row_lanes_.count}, product(permute(shape_, axes_))};
+  if (has_short_rows()) return {b_, op, {type, lanes_}, lines() * 2};
+  const Dim terms = lines() * ceil_div(shape_[vector_axis_], long_vector_);
+  return {b_, op, {type, long_vector_}, terms, {.folded_lanes = lanes_}};
+}
+
+/// An element meets the same lane of the total however long its row is. So the zeros that pad a
+/// row change no bit of its sum.
+void RowSweeps::add_along_row(const Accumulator& total, Value reduction, loop::Value x,
+                              const Lanes& lanes) const {
+  const loop::Value neutral =
+      b_.constant(identity(reduction->definition->body->op, reduction.dtype()));
+  if (lanes.count == 1) x = b_.insert(b_.broadcast(neutral, lanes_), 0, x);
+  if (lanes.mask) x = b_.apply(Op::Select, {lanes.mask, x, neutral});
+  if (has_short_rows() || lanes.count == long_vector_) return total.add(x);
+  static_assert(registers_per_long_vector == 4);
+  total.add_quarter(x, lines() != 1);
 }
 
 Evaluator RowSweeps::evaluator(const Lanes& lanes) const {

@@ -1,10 +1,11 @@
-// The reductions of a group, for one row at a time. The row is swept once for each reduction, and
-// what a later sweep needs again waits in scratch memory.
+// The reductions of a group, for one row at a time. The row is swept once for each reduction that
+// needs the one before, and what a later sweep needs again waits in scratch memory.
 #pragma once
 
 #include <map>
 #include <set>
 
+#include "backend/accumulator.h"
 #include "backend/evaluator.h"
 #include "ir/primitives/builder.h"
 
@@ -16,7 +17,7 @@ class RowSweeps {
   using Visit = std::function<void(Evaluator&, const Dims&, const Lanes&)>;
 
   /// `last` is what the caller's own sweep computes, if it has one. `prepare` begins every visit.
-  RowSweeps(KernelBuilder& b, int lanes, Value last, Visit prepare = {});
+  RowSweeps(KernelBuilder& b, int lanes, const Values& last, Visit prepare = {});
 
   /// Of the reductions' operands, and of their results.
   const Dims& shape() const { return shape_; }
@@ -35,9 +36,13 @@ class RowSweeps {
 
  private:
   Value node(size_t id) const { return Value(&b_.group().body.nodes()[id]); }
-  void plan_kept_values(Value last);
-  loop::Value reduce_rows(Value reduction);
-  loop::Value reduce_along_row(Value reduction);
+  void plan_sweeps();
+  void plan_kept_values(const Values& last);
+  Accumulator start_total(Value reduction) const;
+  void add_along_row(const Accumulator& total, Value reduction, loop::Value x,
+                     const Lanes& lanes) const;
+  bool has_short_rows() const { return proves_le(shape_[vector_axis_], 2 * lanes_); }
+  Dim lines() const { return product(permute(shape_, scalar_axes())); }
   ops::Axes scalar_axes() const;
   Dims kept_shape() const;
   Location slot(size_t id, const Dims& index, const Lanes& lanes) const;
@@ -48,6 +53,7 @@ class RowSweeps {
   int long_vector_;
   Visit prepare_;
   Values reductions_;
+  std::vector<Values> sweeps_;  ///< The reductions that each carries out.
   Dims shape_;
   ops::Axes axes_;
   int64_t vector_axis_ = -1;

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <numeric>
 
+#include "backend/cpu/llvm/dot_products.h"
 #include "backend/cpu/llvm/operations.h"
 #include "format/kernel_abi.h"
 
@@ -88,6 +89,7 @@ class Emitter {
       case Opcode::LaneIndex: return b_.CreateStepVector(type(result));
       case Opcode::Apply: return apply(stmt);
       case Opcode::MulAdd: return mul_add(stmt);
+      case Opcode::Dot: return emit_dot(b_, stmt, args_of(stmt), target_);
       case Opcode::Convert:
         return emit_conversion(b_, arg(stmt, 0), stmt.args[0].type.element, result, target_);
       case Opcode::Bitcast: return b_.CreateBitCast(arg(stmt, 0), type(result));

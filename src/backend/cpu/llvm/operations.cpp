@@ -119,11 +119,18 @@ llvm::Value* saturate_to_integer(Builder& b, llvm::Value* x, llvm::Type* type, b
   const double beyond = std::ldexp(1.0, static_cast<int>(is_signed ? width - 1 : width));
   llvm::Value* least = llvm::ConstantFP::get(x->getType(), is_signed ? -beyond : 0.0);
   llvm::Value* raised = b.CreateSelect(b.CreateFCmpOGT(x, least), x, least);
-  llvm::Value* whole = is_signed ? b.CreateFPToSI(raised, type) : b.CreateFPToUI(raised, type);
-  llvm::Value* greatest = llvm::ConstantInt::get(
-      type, is_signed ? llvm::APInt::getSignedMaxValue(width) : llvm::APInt::getMaxValue(width));
-  llvm::Value* too_large = b.CreateFCmpOGE(x, llvm::ConstantFP::get(x->getType(), beyond));
-  llvm::Value* result = b.CreateSelect(too_large, greatest, whole);
+  llvm::Value* result = nullptr;
+  if (width <= 16) {  // Then it holds the greatest too.
+    llvm::Value* most = llvm::ConstantFP::get(x->getType(), beyond - 1);
+    llvm::Value* held = b.CreateSelect(b.CreateFCmpOLT(raised, most), raised, most);
+    result = b.CreateTrunc(b.CreateFPToSI(held, type->getWithNewBitWidth(32)), type);
+  } else {
+    llvm::Value* whole = is_signed ? b.CreateFPToSI(raised, type) : b.CreateFPToUI(raised, type);
+    llvm::Value* greatest = llvm::ConstantInt::get(
+        type, is_signed ? llvm::APInt::getSignedMaxValue(width) : llvm::APInt::getMaxValue(width));
+    llvm::Value* too_large = b.CreateFCmpOGE(x, llvm::ConstantFP::get(x->getType(), beyond));
+    result = b.CreateSelect(too_large, greatest, whole);
+  }
   if (!is_signed) return result;  // NaN has become the least value, which is 0 already.
   return b.CreateSelect(b.CreateFCmpUNO(x, x), llvm::Constant::getNullValue(type), result);
 }

@@ -19,7 +19,7 @@ constexpr int64_t least_columns = 256;
 bool writes_vectors(const Group& group, int64_t columns) {
   const auto cuts_rows = [](const Node& node) {
     return node.is(prim::concat) || node.is(prim::pad) ||
-           (node.role == Role::Anchor && !node.is(prim::matmul));
+           (node.role == Role::Anchor && (node.is(prim::conv) || !is_gemm(node)));
   };
   if (group.index.empty() || std::ranges::any_of(group.body.nodes(), cuts_rows)) return false;
   const Dim start = group.result_index.back() - group.index.back();

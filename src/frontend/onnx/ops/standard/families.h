@@ -32,6 +32,6 @@ extern const OperatorTable streaming_operators;
 extern const OperatorTable window_operators;
 
 /// The rows of all families.
-const OperatorTable& standard_operators();
+OperatorTable standard_operators();
 
 }  // namespace trivet::onnx

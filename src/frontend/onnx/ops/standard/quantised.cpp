@@ -2,8 +2,10 @@
 #include "ops/quant/quantised.h"
 
 #include "frontend/onnx/ops/standard/families.h"
+#include "frontend/onnx/ops/standard/quantised.h"
 #include "frontend/onnx/ops/standard/windows.h"
 #include "frontend/onnx/tensors.h"
+#include "ops/math/math.h"
 #include "ops/nn/layers.h"
 #include "ops/quant/gguf.h"
 #include "ops/quant/packed_codes.h"
@@ -12,16 +14,7 @@
 namespace trivet::onnx {
 namespace {
 
-// A parameter is a scale or a zero point. In these functions, one that is left out stays null.
-
 bool is_single(Value parameter) { return parameter.rank() <= 1 && product(parameter.shape()) == 1; }
-
-Value per_tensor(Value parameter) {
-  if (!parameter) return {};
-  return parameter.rank() == 0
-             ? parameter
-             : ops::reshape(ops::conform(parameter, {1}, "a scale or zero point"), {});
-}
 
 /// A parameter of a product's operand, which may differ along any axis but the depth.
 Value across_depth(Value parameter, Value operand, int64_t depth_axis) {
@@ -33,30 +26,56 @@ Value across_depth(Value parameter, Value operand, int64_t depth_axis) {
   return ops::broadcast_to(parameter, shape);
 }
 
-/// A parameter of QuantizeLinear or DequantizeLinear, shaped to broadcast to `x`.
-Value read_parameter(NodeReader& node, size_t index, Value x) {
-  const int64_t given_axis = node.integer("axis").value_or(1);
-  const int64_t block = node.integer("block_size").value_or(0);
-  require(block >= 0, "block_size is {}", block);
-  const Value parameter = node.optional_input(index);
-  if (!parameter || is_single(parameter)) return per_tensor(parameter);
-  const int64_t axis = ops::checked_axis(given_axis, x.rank());
-  const Dim& length = x.dim(axis);
-  if (block == 0) {
-    // A symbolic length may turn out to be 1.
-    const bool open = parameter.rank() == 1 && !parameter.dim(0).is_constant();
-    return ops::reshape(open ? ops::broadcast_to(parameter, {length})
-                             : ops::conform(parameter, {length}, "a scale or zero point"),
-                        join({length}, Dims(x.rank() - 1 - axis, 1)));
+/// The parameters of QuantizeLinear or DequantizeLinear, shaped as `dequantise` takes them for `x`.
+class Parameters {
+ public:
+  Parameters(NodeReader& node, Value x)
+      : x_(x),
+        axis_(node.integer("axis").value_or(1)),
+        block_(node.integer("block_size").value_or(0)),
+        blocks_(x.rank(), 1) {
+    require(block_ >= 0 && block_ <= max_dim, "block_size is {}", block_);
+    const Item given = node.item(2);
+    scale = shaped(node.input(1));
+    if (given.kind != Item::Kind::Nothing) zero = shaped(given.codes());
+    zero_bits = given.bits;
   }
-  Dims shape = x.shape();
-  shape[axis] = ceil_div(length, block);
-  const Value blocks = ops::conform(parameter, shape, "a scale or zero point");
-  const Dims stretched = join(join(part(shape, 0, axis + 1), {block}), part(shape, axis + 1));
-  shape[axis] = shape[axis] * block;
-  const Value repeated = ops::broadcast_to(ops::unsqueeze(blocks, {axis + 1}), stretched);
-  return ops::narrow(ops::reshape(repeated, shape), axis, 0, length);
-}
+
+  const Integers& blocks() const { return blocks_; }
+  /// One of the two, shaped to broadcast to `x`.
+  Value repeated(Value parameter) const {
+    return parameter && parameter.rank() == x_.rank()
+               ? ops::repeat_blocks(parameter, x_.shape(), blocks_)
+               : parameter;
+  }
+
+  Value scale;
+  Value zero;
+  int64_t zero_bits;
+
+ private:
+  Value shaped(Value parameter) {
+    if (is_single(parameter)) return per_tensor(parameter);
+    const int64_t axis = ops::checked_axis(axis_, x_.rank());
+    const Dim& length = x_.dim(axis);
+    if (block_ == 0) {
+      // A symbolic length may turn out to be 1.
+      const bool open = parameter.rank() == 1 && !parameter.dim(0).is_constant();
+      return ops::reshape(open ? ops::broadcast_to(parameter, {length})
+                               : ops::conform(parameter, {length}, "a scale or zero point"),
+                          join({length}, Dims(x_.rank() - 1 - axis, 1)));
+    }
+    Dims shape = x_.shape();
+    shape[axis] = ceil_div(length, block_);
+    blocks_[axis] = block_;
+    return ops::conform(parameter, shape, "a scale or zero point");
+  }
+
+  Value x_;
+  int64_t axis_;
+  int64_t block_;
+  Integers blocks_;
+};
 
 /// An attribute that names an element type, or is 0 for `otherwise`.
 DType read_type(NodeReader& node, std::string_view name, DType otherwise) {
@@ -70,35 +89,46 @@ DType read_real_type(NodeReader& node, DType otherwise) {
   return type;
 }
 
-Values quantize_linear(NodeReader& node) {
+/// Holds `codes` to the range of so many `bits`.
+Value saturated(Value codes, int64_t bits) {
+  if (bits == 8) return codes;
+  const int least = is_signed(codes.dtype()) ? -(1 << (bits - 1)) : 0;
+  return ops::minimum(ops::maximum(codes, ops::scalar_like(codes, least)),
+                      ops::scalar_like(codes, least + (1 << bits) - 1));
+}
+
+Items quantize_linear(NodeReader& node) {
   node.keep_halves();
   node.ignore("saturate");  // It bears only on float8.
   const Value x = node.input(0);
-  const DType precision = read_type(node, "precision", node.input(1).dtype());
+  const Parameters given(node, x);
+  const DType precision = read_type(node, "precision", given.scale.dtype());
   const DType real = is_float(precision) ? precision : DType::F64;
-  const Value zero = read_parameter(node, 2, x);
-  const DType type = read_type(node, "output_dtype", zero ? zero.dtype() : DType::U8);
-  require(is_integer(type) && (!zero || zero.dtype() == type),
+  const std::pair of_zero(given.zero ? given.zero.dtype() : DType::U8, given.zero_bits);
+  const int64_t named = node.integer("output_dtype").value_or(0);
+  const auto [type, bits] = named == 0 ? of_zero : to_code_type(named);
+  require(is_integer(type) && (!given.zero || of_zero == std::pair(type, bits)),
           "the result must have the zero point's integer type, not {}", type);
-  const Value steps = ops::cast(x, real) / ops::cast(read_parameter(node, 1, x), real);
-  return {ops::quantise(ops::upcast(steps), zero, type)};
+  const Value steps = ops::cast(x, real) / ops::cast(given.repeated(given.scale), real);
+  const Value codes = ops::quantise(ops::upcast(steps), given.repeated(given.zero), type);
+  return {Item::of_codes(saturated(codes, bits), bits)};
 }
 
 Values dequantize_linear(NodeReader& node) {
   node.keep_halves();
-  const Value x = node.input(0);
-  const DType type = read_real_type(node, node.input(1).dtype());
-  const Value steps = ops::centred({x, read_parameter(node, 2, x)}, compute_type(type));
-  return {ops::cast(steps * ops::cast(read_parameter(node, 1, x), steps.dtype()), type)};
+  const Item x = node.item(0);
+  const Parameters given(node, x.codes());
+  const DType type = read_real_type(node, given.scale.dtype());
+  require(!given.zero || (given.zero.dtype() == x.codes().dtype() && given.zero_bits == x.bits),
+          "the zero point's element type differs from that of {}", x.codes().type());
+  const bool has_its_type = compute_type(given.scale.dtype()) == compute_type(type);
+  const Value scale = has_its_type ? given.scale : ops::cast(given.scale, compute_type(type));
+  return {ops::cast(ops::dequantise({x.codes(), given.zero, scale, given.blocks()}), type)};
 }
 
 Values dynamic_quantize_linear(NodeReader& node) {
-  const auto [result, scale] = ops::quantise_to_fit(node.input(0));
-  return {result.integers, scale, result.zero};
-}
-
-Value multiply(Value a, Value a_zero, Value b, Value b_zero) {
-  return ops::integer_matmul({a, across_depth(a_zero, a, -1)}, {b, across_depth(b_zero, b, -2)});
+  const Quantised x = ops::quantise_to_fit(node.input(0));
+  return {x.codes, x.scale, x.zero};
 }
 
 Value convolve(NodeReader& node, Value x, Value x_zero, Value weights, Value weights_zero) {
@@ -117,13 +147,14 @@ Value requantise(NodeReader& node, Value sums, Value scale) {
 }
 
 Values matmul_integer(NodeReader& node) {
-  return {multiply(node.input(0), node.optional_input(2), node.input(1), node.optional_input(3))};
+  return {
+      multiply_codes(node.input(0), node.optional_input(2), node.input(1), node.optional_input(3))};
 }
 
 Values qlinear_matmul(NodeReader& node) {
   const Value a = node.input(0);
   const Value b = node.input(3);
-  const Value sums = multiply(a, node.input(2), b, node.input(5));
+  const Value sums = multiply_codes(a, node.input(2), b, node.input(5));
   Value scale = across_depth(node.input(1), a, -1) * across_depth(node.input(4), b, -2);
   // The product has no axis for an operand that is a vector.
   if (scale.rank() > sums.rank()) scale = ops::squeeze(scale, {a.rank() == 1 ? -2 : -1});
@@ -175,6 +206,17 @@ Values dequantize_packed(NodeReader& node) {
 }
 
 }  // namespace
+
+Value per_tensor(Value parameter) {
+  if (!parameter) return {};
+  return parameter.rank() == 0
+             ? parameter
+             : ops::reshape(ops::conform(parameter, {1}, "a scale or zero point"), {});
+}
+
+Value multiply_codes(Value a, Value a_zero, Value b, Value b_zero) {
+  return ops::integer_matmul({a, across_depth(a_zero, a, -1)}, {b, across_depth(b_zero, b, -2)});
+}
 
 const OperatorTable quantised_operators{
     {"ConvInteger", conv_integer},

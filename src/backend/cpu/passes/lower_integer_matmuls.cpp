@@ -1,0 +1,131 @@
+#include "backend/cpu/passes/lower_integer_matmuls.h"
+
+#include <algorithm>
+
+#include "backend/cpu/gemm/microkernel.h"
+#include "backend/cpu/passes/recode.h"
+#include "ir/graph/rewrite.h"
+#include "ir/reference/known.h"
+#include "passes/analysis/quantised_weights.h"
+#include "support/memory.h"
+
+namespace trivet::cpu {
+namespace {
+
+/// The second operand, as a microkernel takes it.
+struct Columns {
+  const MicrokernelType* microkernel = nullptr;
+  Value codes;  ///< In int8, and with K in whole steps.
+  Value sums;   ///< Of those, by column.
+};
+
+Tensor column_sums(const Tensor& codes) {
+  const int64_t columns = codes.shape()[1];
+  Tensor result(DType::I32, {1, columns});
+  const std::span sums = result.values<uint32_t>();  // They may wrap, as the products do.
+  std::ranges::fill(sums, 0);
+  for (int64_t k = 0; k < codes.shape()[0]; ++k) {
+    const std::span row = codes.values<int8_t>().subspan(k * columns, columns);
+    for (int64_t n = 0; n < columns; ++n) sums[n] += row[n];
+  }
+  return result;
+}
+
+/// Whether each two steps of K that one instruction adds stay within `small_pair`.
+bool has_small_pairs(const Tensor& codes) {
+  const int64_t columns = codes.shape()[1];
+  int16_t largest = 0;
+  for (int64_t k = 0; k + 1 < codes.shape()[0]; k += 2) {
+    const int8_t* row = codes.values<int8_t>().data() + k * columns;
+    for (int64_t n = 0; n < columns; ++n)
+      largest = std::max(largest, static_cast<int16_t>(std::abs(row[n] + row[n + columns])));
+  }
+  return largest <= small_pair;
+}
+
+Columns constant_columns(Graph& out, const QuantisedWeights& weights, const Cpu& target) {
+  const int64_t shift = code_shift(weights.codes.dtype(), DType::I8);
+  const Tensor codes = recoded(weights.codes, DType::I8, shift, weights.depth()).load();
+  const MicrokernelType* type = &integer_microkernel_for(target, true);
+  if (type->needs_small_pairs) type = &integer_microkernel_for(target, has_small_pairs(codes));
+  const int64_t depth = round_up(weights.depth(), type->kr);
+  const Value stored = out.constant(recoded(Constant(codes), DType::I8, 0, depth));
+  return {type, stored, ops::constant(out, column_sums(codes))};
+}
+
+Columns computed_columns(Value codes, const Cpu& target) {
+  const MicrokernelType& type = integer_microkernel_for(target, false);
+  codes = recoded(codes, DType::I8);
+  const Value sums = ops::reduce(Op::Add, ops::cast(codes, DType::I32), {-2});
+  return {&type, padded(codes, -2, ceil_div(codes.dim(-2), type.kr) * type.kr), sums};
+}
+
+/// `term` of the parameters of rows and columns: a constant if it can be, or else computed for each
+/// element of `like`. That keeps it in the epilogue, and out of a kernel of its own.
+Value in_epilogue(Value like, Values parameters, const std::function<Value(const Values&)>& term) {
+  if (const std::optional<Tensor> known = ops::known_value(term(parameters)))
+    return ops::constant(like.graph(), *known);
+  for (Value& x : parameters) x = ops::broadcast_to(x, like.shape());
+  return term(parameters);
+}
+
+/// The zero of codes that have become `type`, as int32.
+Value shifted_zero(Value zero, DType type) {
+  const int64_t shift = code_shift(zero.dtype(), type);
+  const Value wide = ops::cast(zero, DType::I32);
+  return shift == 0 ? wide : wide + static_cast<double>(shift);
+}
+
+Value centred_sums(const Quantised& a, const Quantised& w, const Columns& columns) {
+  const DType type = columns.microkernel->a;
+  const Value rows = recoded(a.codes, type);
+  const bool has_weight_zeros = !ops::is_all_zero(shifted_zero(w.zero, DType::I8));
+  const Value row_sums = ops::reduce(Op::Add, ops::cast(rows, DType::I32), {-1});
+  Value sums =
+      rows.graph().add(prim::matmul, {padded(rows, -1, columns.codes.dim(-2)), columns.codes},
+                       attr::Matmul{.widening = true});
+  if (!ops::is_all_zero(shifted_zero(a.zero, type))) {
+    sums = sums - in_epilogue(sums, {a.zero, columns.sums},
+                              [&](const Values& x) { return shifted_zero(x[0], type) * x[1]; });
+  }
+  if (!has_weight_zeros) return sums;
+  const Value depth = ops::cast(ops::sizes(rows.graph(), {rows.dim(-1)}, {}), DType::I32);
+  const Value zeros =
+      in_epilogue(sums, {w.zero}, [](const Values& x) { return shifted_zero(x[0], DType::I8); });
+  return sums - zeros * in_epilogue(sums, {row_sums, a.zero, depth}, [&](const Values& x) {
+                  return x[0] - shifted_zero(x[1], type) * x[2];
+                });
+}
+
+bool suits(const Quantised& a, const Quantised& w, const std::optional<QuantisedWeights>& weights) {
+  if (!a.is_uniform_along(-1) || !w.is_uniform_along(-2)) return false;
+  if (!w.scale) return true;
+  return weights && weights->takes_codes() && is_integer(a.zero.dtype());
+}
+
+}  // namespace
+
+Graph lower_integer_matmuls(const Graph& graph, const Cpu& target) {
+  std::map<size_t, Columns> made;  // Layers that share weights share these too.
+  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
+    const auto is_quantised = [](Value x) { return x->is(prim::dequantise); };
+    if (!node.is(prim::matmul) || !std::ranges::all_of(operands, is_quantised)) return {};
+    const Quantised a = Quantised::of(*operands[0]);
+    const Quantised w = Quantised::of(*operands[1]);
+    const std::optional<QuantisedWeights> weights = QuantisedWeights::of(w);
+    if (!suits(a, w, weights)) return {};
+    Columns& columns = made[operands[1]->id];
+    if (!columns.codes)
+      columns =
+          weights ? constant_columns(out, *weights, target) : computed_columns(w.codes, target);
+    const Value sums = centred_sums(a, w, columns);
+    if (!w.scale) return sums;
+    const Value products = ops::cast(sums, DType::F32);
+    return products * in_epilogue(sums, {a.scale, w.scale}, [](const Values& x) {
+             const Value by_row = ops::upcast(x[0]);
+             return by_row * ops::upcast(x[1]);
+           });
+  });
+}
+
+}  // namespace trivet::cpu

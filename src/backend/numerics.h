@@ -1,0 +1,18 @@
+// What the options say of how results may be rounded.
+#pragma once
+
+#include <optional>
+
+#include "support/dtype.h"
+
+namespace trivet {
+
+struct Numerics {
+  std::optional<DType> half;  ///< The 16-bit type that `precision` asks for, if it asks for one.
+  bool fast_math = false;
+  /// A row's sums are taken in the same order, however many rows there are, and however many zeros
+  /// end it. Once activations are rounded to integers, a last bit can grow to a whole step.
+  bool batch_invariant = false;
+};
+
+}  // namespace trivet

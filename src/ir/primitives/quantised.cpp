@@ -1,0 +1,176 @@
+#include "ir/primitives/quantised.h"
+
+namespace trivet {
+namespace {
+
+/// A float32 holds every integer up to this.
+constexpr int64_t max_exact_float = int64_t{1} << 24;
+
+/// Each slice of K is a launch, so there is a limit.
+constexpr int64_t max_slices = 128;
+
+/// Keeps the reciprocal of a scale finite, where all that it covers is 0.
+constexpr double least_scale = 1e-36;
+
+Expr load_parameter(const Call& call, int operand, const Dims& index, DType type) {
+  const Integers& blocks = call.attributes.as<attr::Dequantise>().blocks;
+  const Dims& codes = call.operands[0].shape;
+  const Dims& shape = call.operands[operand].shape;
+  for (size_t axis = 0; axis < std::max(codes.size(), shape.size()); ++axis) {
+    require(shape.size() == codes.size() &&
+                (shape[axis] == 1 || shape[axis] == ceil_div(codes[axis], blocks[axis])),
+            "the {} {} does not fit {} in blocks of {}", operand == 1 ? "zero point" : "scale",
+            call.operands[operand], call.operands[0], to_dims(blocks));
+  }
+  return expr::cast(call.load(operand, parameter_index(shape, index, blocks)), type);
+}
+
+Definition define_dequantise(const Call& call) {
+  const bool is_scaled = call.operands.size() != 2;
+  if (is_scaled) call.expect_operands(3);
+  const TensorType& codes = call.operands[0];
+  const DType zero = call.operands[1].dtype;
+  require(is_integer(codes.dtype), "{} does not hold integers", codes);
+  require(zero == codes.dtype || (is_scaled && is_float(zero)),
+          "the zero point's element type differs from that of {}", codes);
+  require(!is_scaled || is_float(call.operands[2].dtype), "the scale must hold floats, but is {}",
+          call.operands.back());
+  const Integers& blocks = call.attributes.as<attr::Dequantise>().blocks;
+  expect_length("blocks", blocks.size(), codes.shape.size());
+  for (const int64_t block : blocks) require(block >= 1, "a block cannot have {} elements", block);
+  const DType type = is_scaled ? compute_type(call.operands[2].dtype) : DType::I32;
+  const Dims index = variables(codes.shape);
+  Expr body = expr::apply(
+      Op::Sub, {expr::cast(call.load(0, index), type), load_parameter(call, 1, index, type)});
+  if (is_scaled) body = expr::apply(Op::Mul, {body, load_parameter(call, 2, index, type)});
+  return {{type, codes.shape}, index, body};
+}
+
+Definition define_unpack_bits(const Call& call) {
+  call.expect_operands(1);
+  const TensorType& bytes = call.operands[0];
+  const int64_t bits = call.attributes.as<attr::UnpackBits>().bits;
+  require(is_integer(bytes.dtype) && size_of(bytes.dtype) == 1 && !bytes.shape.empty() &&
+              (bits == 2 || bits == 4),
+          "{} has no codes of {} bits", bytes, bits);
+  const int64_t per_byte = 8 / bits;
+  const Dims shape = join(part(bytes.shape, 0, -1), {bytes.shape.back() * per_byte});
+  const Dims index = variables(shape);
+  const auto shift = [&](Op op, const Expr& x, const Dim& by) {
+    return expr::apply(op, {x, expr::cast(expr::dim(by), bytes.dtype)});
+  };
+  const Expr byte = call.load(0, join(part(index, 0, -1), {index.back() / per_byte}));
+  // The code goes to the top first, so that shifting it down spreads its sign.
+  const Expr raised = shift(Op::ShiftLeft, byte, 8 - bits - index.back() % per_byte * bits);
+  return {{bytes.dtype, shape}, index, shift(Op::ShiftRight, raised, 8 - bits)};
+}
+
+Value at_least(Value x, double least) {
+  return ops::apply(Op::Max, {x, ops::scalar_like(x, least)});
+}
+
+}  // namespace
+
+const Primitive prim::dequantise{"dequantise", define_dequantise, attr::Dequantise{}};
+const Primitive prim::unpack_bits{"unpack_bits", define_unpack_bits, attr::UnpackBits{}};
+
+Quantised Quantised::of(const Node& dequantise, const Values& operands) {
+  return {operands[0], operands[1], operands.size() > 2 ? operands[2] : Value(),
+          dequantise.as<attr::Dequantise>().blocks};
+}
+
+bool Quantised::is_uniform_along(int64_t axis) const {
+  return zero.dim(axis) == 1 && (!scale || scale.dim(axis) == 1);
+}
+
+Dims parameter_index(const Dims& shape, const Dims& index, const Integers& blocks) {
+  Dims at;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    at.push_back(shape[axis] == 1 ? 0 : index[axis] / blocks[axis]);
+  return at;
+}
+
+Value ops::dequantise(Quantised x) {
+  const int64_t rank = x.codes.rank();
+  const auto with_rank = [&](Value parameter) {
+    return reshape(parameter,
+                   join(Dims(std::max<int64_t>(rank - parameter.rank(), 0), 1), parameter.shape()));
+  };
+  Values operands{x.codes, with_rank(x.zero ? x.zero : scalar_like(x.codes, 0))};
+  if (x.scale) operands.push_back(with_rank(x.scale));
+  if (x.blocks.empty()) x.blocks.assign(rank, 1);
+  return x.codes.graph().add(prim::dequantise, operands, attr::Dequantise{x.blocks});
+}
+
+Value ops::unpack_bits(Value bytes, int64_t bits) {
+  return bits == 8 ? bytes : bytes.graph().add(prim::unpack_bits, {bytes}, attr::UnpackBits{bits});
+}
+
+Value ops::repeat_blocks(Value parameters, const Dims& shape, const Integers& blocks) {
+  for (int64_t axis = 0; axis < std::ssize(blocks); ++axis) {
+    const Dims& own = parameters.shape();
+    if (blocks[axis] == 1 || own[axis] == 1) continue;
+    const auto with = [&](const Dims& sizes) {
+      return join(join(part(own, 0, axis), sizes), part(own, axis + 1));
+    };
+    const Value repeated =
+        broadcast_to(reshape(parameters, with({own[axis], 1})), with({own[axis], blocks[axis]}));
+    parameters =
+        slice_axis(reshape(repeated, with({own[axis] * blocks[axis]})), axis, 0, 1, shape[axis]);
+  }
+  return parameters;
+}
+
+Value ops::quantise(Value steps, Value zero, DType type) {
+  const Value rounded = apply(Op::Round, {steps});
+  return cast(zero ? rounded + broadcast_to(cast(zero, steps.dtype()), steps.shape()) : rounded,
+              type);
+}
+
+Quantised ops::quantise_rows(Value x) {
+  const Value low = apply(Op::Min, {reduce(Op::Min, x, {-1}), scalar_like(x, 0)});
+  const Value high = at_least(reduce(Op::Max, x, {-1}), 0);
+  // The difference of the two themselves could overflow.
+  const Value scale = at_least(high * (1.0 / 255) - low * (1.0 / 255), least_scale);
+  const Value inverse = scalar_like(x, 1) / scale;
+  const Value zero = quantise(-low * inverse, {}, DType::U8);
+  return {quantise(x * inverse, zero, DType::U8), zero, scale};
+}
+
+Quantised ops::quantise_blocks(Value x, int64_t block) {
+  const Dims rows = part(x.shape(), 0, -1);
+  const Dim count = ceil_div(x.dim(-1), block);
+  const Dims none(x.rank(), 0);
+  const Value whole =
+      pad(x, none, join(part(none, 1), {count * block - x.dim(-1)}), scalar_like(x, 0));
+  const Value blocks = reshape(whole, join(rows, {count, block}));
+  // Magnitudes order as their bits do, with a NaN last, and integers are quicker to compare.
+  const Value largest = reduce(Op::Max, bitcast(apply(Op::Abs, {blocks}), DType::I32), {-1});
+  const Value scale = at_least(bitcast(largest, DType::F32) * (1.0 / 127), least_scale);
+  const Value codes = quantise(blocks * (scalar_like(x, 1) / scale), {}, DType::I8);
+  Integers sizes(x.rank(), 1);
+  sizes.back() = block;
+  return {slice_axis(reshape(codes, whole.shape()), x.rank() - 1, 0, 1, x.dim(-1)),
+          {},
+          reshape(scale, join(rows, {count})),
+          sizes};
+}
+
+/// Float32 sums are exact in any order while none passes 2^24. So K is cut into slices that short,
+/// whose sums are added as integers.
+Value ops::exact_product(const Dim& depth, const Dim& largest_step,
+                         const PartialProduct& multiply) {
+  const Dim longest = max_exact_float / max(largest_step, 1);
+  if (!depth.is_constant() || depth == 0 || !proves_le(depth, longest * max_slices)) {
+    return multiply(0, depth, DType::I32);
+  }
+  const Dim length = ceil_div(depth, ceil_div(depth, longest));
+  Value total;
+  for (int64_t start = 0; start < depth.value(); start += length.value()) {
+    const Value sums = cast(multiply(start, min(length, depth - start), DType::F32), DType::I32);
+    total = total ? total + sums : sums;
+  }
+  return total;
+}
+
+}  // namespace trivet

@@ -1,0 +1,63 @@
+// Integers that stand for real numbers, as `(code - zero) * scale`.
+//
+// A quantised layer is an ordinary matmul whose operands are `dequantise` nodes, whichever way its
+// source wrote it. A back end that multiplies integers then never computes those nodes.
+#pragma once
+
+#include <functional>
+
+#include "ir/primitives/builder.h"
+
+namespace trivet {
+
+namespace prim {
+/// attr::Dequantise: (codes, zero, scale). Without a scale, it gives `code - zero` as int32.
+extern const Primitive dequantise;
+/// attr::UnpackBits: the 2-bit or 4-bit codes in bytes, low bits first, along the last axis. They
+/// have a sign if the bytes do.
+extern const Primitive unpack_bits;
+}  // namespace prim
+
+/// The operands of `dequantise`. The zero and the scale are its parameters.
+struct Quantised {
+  static Quantised of(const Node& dequantise) { return of(dequantise, dequantise.operands); }
+  static Quantised of(const Node& dequantise, const Values& operands);
+
+  /// Whether all the codes along `axis` share their parameters.
+  bool is_uniform_along(int64_t axis) const;
+
+  Value codes;
+  Value zero;
+  Value scale;
+  Integers blocks;  ///< See attr::Dequantise.
+};
+
+/// Up to this K, no sum of products of centred 8-bit codes can overflow an int32.
+inline constexpr int64_t max_exact_depth = INT32_MAX / (255 * 255);
+
+/// The index of the parameter that belongs to the code at `index`.
+Dims parameter_index(const Dims& shape, const Dims& index, const Integers& blocks);
+
+namespace ops {
+
+/// The parameters may lack leading axes. A null zero is 0, and no blocks are blocks of 1.
+Value dequantise(Quantised x);
+Value unpack_bits(Value bytes, int64_t bits);
+/// Each of the parameters repeated for its block, so that they broadcast to `shape`.
+Value repeat_blocks(Value parameters, const Dims& shape, const Integers& blocks);
+
+/// Rounds `steps`, which are multiples of the scale, to integers of `type`. They saturate.
+Value quantise(Value steps, Value zero, DType type);
+/// Float32 as uint8, with a range for each row that just holds the row and 0.
+Quantised quantise_rows(Value x);
+/// Float32 as int8, with a zero of 0 and a scale for each `block` of a row.
+Quantised quantise_blocks(Value x, int64_t block);
+
+/// Computes a product over `length` steps of its K from `start`, in the given type.
+using PartialProduct = std::function<Value(const Dim& start, const Dim& length, DType type)>;
+/// The exact int32 sums of a product of integers, for a target that is fast only in float32. One
+/// step of K adds at most `largest_step`.
+Value exact_product(const Dim& depth, const Dim& largest_step, const PartialProduct& multiply);
+
+}  // namespace ops
+}  // namespace trivet

@@ -1,0 +1,29 @@
+// What `precision="int8"` and `"int4"` do. It rounds the constant weights of matmuls to codes, and
+// has their rows rounded as the model runs, each by itself. Layers too small to gain stay in float.
+// So does all between the layers: residuals, norms, activations and attention.
+//
+//   int8   weights with a scale for each column, and rows with a zero and a scale each
+//   int4   weights with a zero and a scale for each 32 of a column, and int8 rows in such blocks
+//
+// With either, a large table that is looked up becomes int8, with a scale for each row. Where a
+// source has quantised only the weights, those stay as they are, and the rows are rounded to fit.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "ir/graph/graph.h"
+
+namespace trivet {
+
+struct Quantisation {
+  int64_t bits = 8;
+  /// The most that two neighbouring int8 weights may add up to, if the target gains by a limit.
+  std::optional<int64_t> pair_limit;
+  /// If set, it gives what takes a layer's place, from its exact result and its rounded one.
+  std::function<Value(Value exact, Value rounded)> choose;
+};
+
+Graph quantise_layers(const Graph& graph, const Quantisation& how);
+
+}  // namespace trivet

@@ -1,0 +1,187 @@
+// The loops run along rows of [K, N], with a running value for each column, so that they vectorise.
+#include "passes/optimize/quantise_weights.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "support/memory.h"
+
+namespace trivet {
+namespace {
+
+using Floats = std::span<const float>;
+
+class Matrix {
+ public:
+  explicit Matrix(const Constant& weights)
+      : rows(weights.shape()[0]),
+        columns(weights.shape()[1]),
+        elements_((weights.dtype() == DType::F32 ? weights : weights.cast(DType::F32)).load()) {}
+
+  Floats row(int64_t k) const { return elements_.values<float>().subspan(k * columns, columns); }
+
+  int64_t rows;
+  int64_t columns;
+
+ private:
+  Tensor elements_;
+};
+
+bool is_finite(const Constant& weights) { return std::isfinite(weights.bound()); }
+
+/// 0 for a scale so small that all it covers is as good as 0.
+float inverse_of(float scale) { return scale < std::numeric_limits<float>::min() ? 0 : 1 / scale; }
+
+/// To the nearest, for a number from -128 on.
+int rounded(float x) { return static_cast<int>(x + 128.5F) - 128; }
+
+double sum_of_squares(Floats row) {
+  std::array<double, 8> sums{};
+  size_t i = 0;
+  for (; i + sums.size() <= row.size(); i += sums.size()) {
+    for (size_t j = 0; j < sums.size(); ++j) sums[j] += double{row[i + j]} * row[i + j];
+  }
+  for (; i < row.size(); ++i) sums[0] += double{row[i]} * row[i];
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+/// A channel's rounding error grows with its weights, and a trained network gives its outliers
+/// small ones. Moving the square root of a row's size from the weights to the activations thus
+/// shrinks the outliers of both, and for equal channels it gives the least error in all.
+Tensor balancing_factors(const std::vector<Matrix>& matrices) {
+  Tensor factors(DType::F32, {matrices.front().rows});
+  for (int64_t k = 0; k < factors.size(); ++k) {
+    double energy = 0;
+    for (const Matrix& matrix : matrices) energy += sum_of_squares(matrix.row(k));
+    factors.values<float>()[k] = static_cast<float>(std::sqrt(std::sqrt(energy)));
+  }
+  return factors;
+}
+
+Tensor column_scales(const Matrix& matrix, Floats factors, std::optional<int64_t> pair_limit) {
+  // Rounding two weights can add 1 to their sum.
+  const float pair_share = pair_limit ? 127.0F / static_cast<float>(*pair_limit - 1) : 0;
+  Tensor result(DType::F32, {1, matrix.columns});
+  const std::span largest = result.values<float>();
+  std::ranges::fill(largest, 0);
+  for (int64_t k = 0; k < matrix.rows; k += 2) {
+    const int64_t next = std::min(k + 1, matrix.rows - 1);
+    const Floats first = matrix.row(k);
+    const Floats second = matrix.row(next);
+    const float by_first = inverse_of(factors[k]);
+    const float by_second = next == k ? 0 : inverse_of(factors[next]);
+    for (int64_t n = 0; n < matrix.columns; ++n) {
+      const float x = first[n] * by_first;
+      const float y = second[n] * by_second;
+      const float either = std::max(std::abs(x), std::abs(y));
+      largest[n] = std::max(largest[n], std::max(either, std::abs(x + y) * pair_share));
+    }
+  }
+  // A little more, so that float32's own rounding never takes a pair over its limit.
+  for (float& scale : largest) scale *= 1.0001F / 127;
+  return result;
+}
+
+QuantisedWeights to_int8(const Matrix& matrix, Floats factors, std::optional<int64_t> pair_limit) {
+  const Tensor scales = column_scales(matrix, factors, pair_limit);
+  std::vector<float> inverses;
+  for (const float scale : scales.values<float>()) inverses.push_back(inverse_of(scale));
+  const Tensor codes(DType::I8, {matrix.rows, matrix.columns});
+  for (int64_t k = 0; k < matrix.rows; ++k) {
+    const Floats row = matrix.row(k);
+    const float by_row = inverse_of(factors[k]);
+    int8_t* __restrict to = codes.values<int8_t>().data() + k * matrix.columns;
+    for (size_t n = 0; n < row.size(); ++n)
+      to[n] = static_cast<int8_t>(rounded(row[n] * by_row * inverses[n]));
+  }
+  const Tensor zero(DType::I8, {1, 1});
+  zero.values<int8_t>()[0] = 0;
+  return {Constant(codes), 8, Constant(zero), Constant(scales), matrix.rows};
+}
+
+/// The codes of the rows from `first` up to `end`. `zeros` and `scales` get those of this block.
+void round_block(const Matrix& matrix, int64_t first, int64_t end, uint8_t* __restrict codes,
+                 std::span<uint8_t> zeros, std::span<BFloat16> scales) {
+  std::vector<float> low(matrix.columns);
+  std::vector<float> high(matrix.columns);
+  for (int64_t k = first; k < end; ++k) {
+    const Floats row = matrix.row(k);
+    for (size_t n = 0; n < row.size(); ++n) {
+      low[n] = std::min(low[n], row[n]);
+      high[n] = std::max(high[n], row[n]);
+    }
+  }
+  std::vector<float> inverses;
+  for (size_t n = 0; n < zeros.size(); ++n) {
+    // Clipping the two extremes a little costs less than it saves on all the others.
+    constexpr double steps = 15.5;
+    scales[n] = BFloat16((double{high[n]} - low[n]) / steps);
+    inverses.push_back(inverse_of(static_cast<float>(scales[n])));
+    zeros[n] = std::clamp(rounded(7.5F - (low[n] / 2 + high[n] / 2) * inverses[n]), 0, 15);
+  }
+  for (int64_t k = first; k < end; ++k, codes += matrix.columns) {
+    const Floats row = matrix.row(k);
+    for (size_t n = 0; n < row.size(); ++n)
+      codes[n] = std::clamp(rounded(row[n] * inverses[n]) + zeros[n], 0, 15);
+  }
+}
+
+/// The scales are bfloat16, which has float32's range in half of its bytes.
+QuantisedWeights to_int4(const Matrix& matrix, int64_t block) {
+  const int64_t columns = matrix.columns;
+  const Tensor codes(DType::U8, {matrix.rows, columns});
+  const Tensor zeros(DType::U8, {ceil_div(matrix.rows, block), columns});
+  const Tensor scales(DType::BF16, zeros.shape());
+  for (int64_t first = 0; first < matrix.rows; first += block) {
+    const int64_t place = first / block * columns;
+    round_block(matrix, first, std::min(first + block, matrix.rows),
+                codes.values<uint8_t>().data() + first * columns,
+                zeros.values<uint8_t>().subspan(place, columns),
+                scales.values<BFloat16>().subspan(place, columns));
+  }
+  return {Constant(codes), 4, Constant(zeros), Constant(scales), block};
+}
+
+}  // namespace
+
+std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& matrices,
+                                                std::optional<int64_t> pair_limit) {
+  const std::vector<Matrix> loaded(matrices.begin(), matrices.end());
+  const Tensor factors = balancing_factors(loaded);
+  if (!is_finite(Constant(factors))) return std::nullopt;
+  QuantisedLayers layers{{}, factors};
+  for (const Matrix& matrix : loaded)
+    layers.weights.push_back(to_int8(matrix, factors.values<float>(), pair_limit));
+  return layers;
+}
+
+std::optional<QuantisedLayers> quantise_to_int4(const std::vector<Constant>& matrices,
+                                                int64_t block) {
+  if (!std::ranges::all_of(matrices, is_finite)) return std::nullopt;
+  QuantisedLayers layers;
+  for (const Constant& matrix : matrices) layers.weights.push_back(to_int4(Matrix(matrix), block));
+  return layers;
+}
+
+std::optional<std::pair<Constant, Constant>> quantise_table(const Constant& table) {
+  if (!is_finite(table)) return std::nullopt;
+  const Matrix matrix(table);
+  const Tensor codes(DType::I8, table.shape());
+  const Tensor scales(DType::F32, {matrix.rows, 1});
+  for (int64_t i = 0; i < matrix.rows; ++i) {
+    const Floats row = matrix.row(i);
+    int32_t largest = 0;  // Magnitudes order as their bits do.
+    for (const float x : row) largest = std::max(largest, std::bit_cast<int32_t>(std::abs(x)));
+    const float inverse =
+        inverse_of(scales.values<float>()[i] = std::bit_cast<float>(largest) / 127);
+    int8_t* __restrict to = codes.values<int8_t>().data() + i * matrix.columns;
+    for (size_t n = 0; n < row.size(); ++n) to[n] = static_cast<int8_t>(rounded(row[n] * inverse));
+  }
+  return std::pair(Constant(codes), Constant(scales));
+}
+
+}  // namespace trivet

@@ -1,0 +1,27 @@
+// Rounds float weights to codes, with no data to calibrate on. Each function gives nothing if a
+// weight is not finite.
+#pragma once
+
+#include "passes/analysis/quantised_weights.h"
+
+namespace trivet {
+
+/// Layers that read the same rows.
+struct QuantisedLayers {
+  std::vector<QuantisedWeights> weights;
+  std::optional<Tensor> row_factors;  ///< What the rows are to be multiplied by, along K.
+};
+
+/// To int8, with a scale for each column. If `pair_limit` is given, no two neighbours along K, from
+/// an even place on, add up to more than that.
+std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& matrices,
+                                                std::optional<int64_t> pair_limit);
+
+/// To 4 bits, with a zero and a scale for each `block` of a column.
+std::optional<QuantisedLayers> quantise_to_int4(const std::vector<Constant>& matrices,
+                                                int64_t block);
+
+/// To int8, with a scale for each row. Gives the codes and the scales.
+std::optional<std::pair<Constant, Constant>> quantise_table(const Constant& table);
+
+}  // namespace trivet
