@@ -43,9 +43,9 @@ export ORT_DISABLE_TELEMETRY := 1
 # The steps share one build tree and one package manager. Each uses JOBS cores by itself.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
-.PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-vision bench-models \
+.PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-int8 bench-vision bench-models \
   bench-frameworks bench-service wheel lint format docs stubs lock help gpu-bundle configure environment build-packages lint-packages \
-  sanitize fuzz-readers sanitizer-packages
+  sanitize fuzz-readers sanitizer-packages corpus-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
 	$(CONFIGURE)
@@ -71,7 +71,7 @@ test-emulated: build  ## Run all kernel cases, the fuzzer and whole networks on 
 	$(MOCK) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R '^(kernels|fuzz)$$'
 	$(MOCK) $(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 4 tests/emulated
 
-test-models: build  ## Check real models against ONNX Runtime; downloads them from Hugging Face
+test-models: build corpus-packages  ## Check real models against ONNX Runtime; downloads them from Hugging Face
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models
 
 test-release: build  ## Check the packages, other processors under qemu, and a Ray cluster
@@ -100,7 +100,7 @@ fuzz-readers: export ASAN_OPTIONS ?= malloc_context_size=2:quarantine_size_mb=64
 fuzz-readers: build sanitizer-packages  ## Fuzz the readers of files; set READERS and FUZZ_SECONDS
 	cmake --preset asan --log-level=WARNING
 	cmake --build --preset asan -j $(JOBS) --target fuzzers
-	$(WITH_TRIVET) $(PYTHON) tests/cpp/readers/seeds.py build/asan/corpus $(READERS)
+	$(WITH_TRIVET):tests/python/helpers $(PYTHON) tests/cpp/readers/seeds.py build/asan/corpus $(READERS)
 	printf '%s\n' $(READERS) | xargs -P $(JOBS) -I {} env TRIVET_NUM_THREADS=1 \
 	  build/asan/bin/fuzz_{} build/asan/corpus/{} -max_total_time=$(FUZZ_SECONDS) -max_len=40000 \
 	  -timeout=30 -artifact_prefix=build/asan/{}-
@@ -110,6 +110,9 @@ bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO 
 
 bench-text: build  ## Measure five text encoders at many sizes; ARGS="grid --cells 1x32" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/text.py --csv $(BUILD)/text.csv --plot $(BUILD)/text.svg $(ARGS)
+
+bench-int8: build corpus-packages  ## Measure int8 and 4-bit encoders; ARGS="own --models minilm" picks a part
+	$(WITH_TRIVET) $(PYTHON) benchmarks/int8.py --csv $(BUILD)/int8.csv $(ARGS)
 
 bench-vision: build  ## Measure vision networks; ARGS="batch1 --models vgg16,mlp" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/vision.py --csv $(BUILD)/vision.csv $(ARGS)
@@ -179,6 +182,10 @@ build-packages:
 
 sanitizer-packages: build-packages
 	@scripts/install_packages.sh $(SANITIZER_PACKAGES)
+
+# Real sentences, for measuring what quantisation loses.
+corpus-packages:
+	@scripts/install_packages.sh fortunes
 
 lint-packages:
 	@scripts/install_packages.sh $(LINT_PACKAGES)

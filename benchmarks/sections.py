@@ -32,6 +32,8 @@ def print_table(
 ) -> Iterator[Configuration]:
     """Prints a row for each configuration as it passes, and then a summary."""
     defaults = [baseline for baseline in baselines if baseline in WITH_DEFAULTS]
+    if any(baseline.quantises for baseline in baselines):
+        defaults = []  # Those are in float32.
     fields = {"speed": baselines}
     if 0 < len(defaults) < len(baselines):
         fields["speed against defaults"] = defaults
@@ -88,7 +90,7 @@ def print_section(title: str, report: Callable[[], list[str]]) -> bool:
 
 
 def parse_arguments(
-    parser: argparse.ArgumentParser, sections: Collection[str]
+    parser: argparse.ArgumentParser, sections: Collection[str], seconds: int = 10
 ) -> tuple[argparse.Namespace, BudgetedRounds]:
     """Adds the choice of sections, rounds and a CSV file to what `parser` has."""
     add = parser.add_argument
@@ -100,7 +102,7 @@ def parse_arguments(
         help="per configuration (default: %(default)s)",
     )
     budget = f"after which a configuration stops, if it has had {FEWEST_ROUNDS} rounds"
-    add("--seconds", type=count, default=10, help=f"{budget} (default: %(default)s)")
+    add("--seconds", type=count, default=seconds, help=f"{budget} (default: %(default)s)")
     turn = "an engine's time in each round (default: %(default)s)"
     add("--turn", type=count, default=round(BudgetedRounds.turn * 1e3), metavar="MS", help=turn)
     add("--csv", type=Path, default=os.devnull, metavar="FILE")

@@ -1,5 +1,6 @@
 // trivet._core: the C++ interface, bare. The `trivet` package gives it defaults, types and docs.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -231,6 +232,7 @@ void bind_model(nb::module_& module) {
       .def("_outputs", [](const Model& model) { return describe(model.outputs()); })
       .def("_sample_inputs", &sample_inputs, "dims"_a.none())
       .def("_cost", &cost, "dims"_a.none())
+      .def("_operators", [](const Model& model) { return model.info().operators; })
       .def("_weight_names", &weight_names)
       .def("_is_optional", &is_optional)
       .def("_constants", &constants)

@@ -6,6 +6,7 @@
 #include "backend/math.h"
 #include "format/kernel_abi.h"
 #include "ir/expr/shape.h"
+#include "ir/primitives/hadamard.h"
 #include "ir/primitives/primitives.h"
 #include "ir/reference/known.h"
 
@@ -42,6 +43,8 @@ loop::Value Evaluator::value(Value x, const Dims& index) {
     const loop::Value unscaled = value(factors[0], index);
     const loop::Value scale = value(factors[1], index);
     result = b_.mul_add(unscaled, scale, value(x->operands[1], index));
+  } else if (x->is(prim::hadamard) && has_whole_blocks(index)) {
+    result = hadamard(x, index);
   } else {
     const bool varies = std::ranges::any_of(index, [&](const Dim& d) { return b_.is_vector(d); });
     const Definition& definition = *x->definition;
@@ -50,6 +53,26 @@ loop::Value Evaluator::value(Value x, const Dims& index) {
     result = evaluate(*definition.body, {*x, pair_up(definition.index, index), lanes});
   }
   return memo_[x->id][index] = result;
+}
+
+/// Whether the lanes at `index` are whole blocks of a Hadamard transform, in their order.
+bool Evaluator::has_whole_blocks(const Dims& index) const {
+  if (lanes_.count % hadamard_size != 0 || lanes_.mask) return false;
+  const Dims first = join(part(index, 0, -1), {index.back() - b_.lane(lanes_.count)});
+  return first.back() % hadamard_size == 0 &&
+         std::ranges::none_of(first, [&](const Dim& d) { return b_.is_vector(d); });
+}
+
+/// The butterflies exchange lanes, so each element is computed once. The definition has it 16
+/// times.
+loop::Value Evaluator::hadamard(Value x, const Dims& index) {
+  const loop::Value element = b_.broadcast(value(x->operands[0], index), lanes_.count);
+  loop::Value y = b_.apply(Op::Mul, {element, value(x->operands[1], {index.back()})});
+  for (int half = 1; half < hadamard_size; half *= 2) {
+    const Dim sign = 1 - b_.lane(lanes_.count) / half % 2 * 2;
+    y = b_.mul_add(b_.convert(b_.index(sign), DType::F32), y, b_.swap_blocks(y, half));
+  }
+  return y;
 }
 
 loop::Value Evaluator::computed(Value x) const {

@@ -114,7 +114,9 @@ class CommandLine {
       arguments_.precision = precisions.at(name);
     };
     app.add_option_function<std::string>(
-           "--precision", set, "How large weights are stored; as the model has them by default")
+           "--precision", set,
+           "How large weights are stored, and with int8 or int4 that layers multiply in integers; "
+           "as the model has them by default")
         ->type_name("NAME")
         ->check(CLI::IsMember({"fp32", "fp16", "bf16", "int8", "int4"}));
   }

@@ -6,13 +6,15 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 import torchvision
 import transformers
 from deployment import EXAMPLE, ROOT, STRICT_C, pkg_config, run, run_example, succeed
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from quantised_models import nbits, with_domain
 from small_models import layers, normal
 
 import trivet
@@ -113,6 +115,31 @@ def test_networks_on_aarch64_agree_with_pytorch(on_arm, make, precision, toleran
     model = trivet.compile(net, example_inputs=x, target="cpu:neon", precision=precision)
     model.save(tmp_path / "net.trivet")
     check(on_arm, tmp_path / "net.trivet", len(x), [x.numpy()], expected, tmp_path, tolerance)
+
+
+def test_integer_sums_are_exact_on_each_kind_of_machine(on_arm, x86_example, tmp_path):
+    """The rows are all 255, and the weights all 127 or -127. Then come 4-bit weights."""
+    nodes, feed, weights = nbits(96, 40, level=4, zeros="packed", rows=(13,))
+    weights["w"] = np.where(normal(200, 96) < 1, 127, -127).astype(np.int8)
+    nodes = f"p = MatMulInteger(a, w)  x = Cast<to=1>(p)  {nodes}"
+    source = with_domain(nodes, {"a": (np.uint8, ["n", 200])}, weights)
+    source.graph.output.append(onnx.helper.make_empty_tensor_value_info("p"))
+    targets = ["cpu:sse", "cpu:avx2", "cpu:avx512vnni", "cpu:neon", "cpu:dotprod"]
+    trivet.compile(source, target=targets).save(tmp_path / "codes.trivet")
+    a = np.full((len(feed["x"]), 200), 255, np.uint8)
+    expected = [trivet.compile(source, opt_level=0)(a)[0], a.astype(np.int32) @ weights["w"]]
+    for command, target in (
+        ([*QEMU_ARM, "-cpu", "neoverse-n1", on_arm[-1]], "cpu:dotprod"),
+        ([*QEMU_ARM, "-cpu", "cortex-a72", on_arm[-1]], "cpu:neon"),
+        (["qemu-x86_64", "-cpu", "Nehalem", x86_example], "cpu:sse"),
+        (["qemu-x86_64", "-cpu", "Haswell", x86_example], "cpu:avx2"),
+    ):
+        printed, (y, sums) = run_example(
+            command, tmp_path / "codes.trivet", len(a), [a], expected, tmp_path
+        )
+        assert printed.split()[1] == target
+        assert_array_equal(sums, expected[1])
+        assert_allclose(y, expected[0], rtol=0, atol=1e-5 * np.abs(expected[0]).max())
 
 
 def test_each_kind_of_machine_picks_its_own_code(on_arm, x86_example, tmp_path):

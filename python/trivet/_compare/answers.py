@@ -1,5 +1,6 @@
 """What it means for two engines to agree."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 TOLERANCE = 1e-4
+# Once activations are rounded, a last bit can move one by a step, and each layer spreads that.
+ROUGH_TOLERANCE = 0.6
 
 # Says how outputs differ from the expected ones, or gives None if they agree.
 Criterion = Callable[[Sequence[ArrayLike], Sequence[ArrayLike]], str | None]
@@ -33,6 +36,26 @@ def disagreement(
         if fault := _difference(np.asarray(got), np.asarray(wanted), tolerance):
             return f"output {index} {fault}"
     return None
+
+
+def relative_error(outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike]) -> float:
+    """The length of the difference over that of what was expected, for the worst float output."""
+    errors = [0.0]
+    for got, wanted in zip(map(np.asarray, outputs), map(np.asarray, expected), strict=True):
+        if got.shape != wanted.shape:
+            return math.inf
+        if wanted.dtype.kind == "f" and not np.array_equal(got, wanted, equal_nan=True):
+            exact = wanted.astype(np.float64)
+            errors.append(np.linalg.norm(got - exact) / np.linalg.norm(exact))
+    return float(np.max(errors))
+
+
+def rough_disagreement(outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike]) -> str | None:
+    """The criterion for quantised models. It tells only rounding from a wrong answer."""
+    if len(outputs) != len(expected):
+        return f"there are {len(outputs)} outputs, not {len(expected)}"
+    error = relative_error(outputs, expected)
+    return None if error <= ROUGH_TOLERANCE else f"an output is off by {error:.0%} of its length"
 
 
 def _difference(got: NDArray[Any], wanted: NDArray[Any], tolerance: float) -> str | None:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from trivet._compare import progress
-from trivet._compare.answers import Criterion, disagreement
+from trivet._compare.answers import Criterion, disagreement, relative_error
 from trivet._compare.engines import Engine, Inputs, Outputs, Setup, Trivet
 from trivet._compare.timing import Rounds, median_ratio, time_turn
 from trivet._compare.worker import Worker, WorkerError
@@ -33,6 +33,7 @@ class Result:
     memory: float = math.nan  # its process's peak during the case, in MiB
     speedup: float = math.nan  # its time over Trivet's
     failure: str = ""
+    error: float = math.nan  # relative to the float answer, where engines quantise
 
     @property
     def latency(self) -> float:
@@ -54,6 +55,9 @@ class Benchmark:
 
     def __init__(self, setup: Setup, rules: Rules) -> None:
         self._rules = rules
+        self._quantises = setup.options.get("precision") in ("int8", "int4") or any(
+            baseline.quantises for baseline in rules.baselines
+        )
         engines: list[type[Engine]] = [Trivet, *rules.baselines]
         self._contenders = [_Contender(engine, setup, rules.timeout) for engine in engines]
 
@@ -69,10 +73,10 @@ class Benchmark:
         self._load()
         self._contenders[0].save(path)
 
-    def run(self, inputs: Inputs) -> list[Result]:
+    def run(self, inputs: Inputs, criterion: Criterion | None = None) -> list[Result]:
         """The results of one case, Trivet's first. An engine that answers wrongly is not timed."""
         self._load()
-        self._check_answers(inputs)
+        self._check_answers(inputs, criterion or self._rules.criterion)
         rounds = self._rules.rounds
         rounds.play([partial(contender.take_turn, rounds.turn) for contender in self._contenders])
         return [contender.result(self._contenders[0].times) for contender in self._contenders]
@@ -82,13 +86,19 @@ class Benchmark:
         for contender in [contender for contender in self._contenders if contender.begin_loading()]:
             contender.finish_loading()
 
-    def _check_answers(self, inputs: Inputs) -> None:
+    def _check_answers(self, inputs: Inputs, criterion: Criterion) -> None:
         answers = {contender.engine: contender.answer(inputs) for contender in self._contenders}
         given = {engine: answer for engine, answer in answers.items() if answer is not None}
-        faults = wrong_answers(given, self._rules.criterion)
+        faults = wrong_answers(given, criterion)
+        right = {engine: answer for engine, answer in given.items() if engine not in faults}
+        exact = [x for engine, x in right.items() if engine is not Trivet and not engine.quantises]
         for contender in self._contenders:
             if contender.engine in faults:
                 contender.fail(faults[contender.engine])
+            elif (
+                self._quantises and exact and len(right.get(contender.engine, ())) == len(exact[0])
+            ):
+                contender.error = relative_error(right[contender.engine], exact[0])
 
 
 def wrong_answers(
@@ -116,6 +126,7 @@ class _Contender:
         self.engine = engine
         self.times: list[float] = []
         self.failure = ""
+        self.error = math.nan
         self._start = partial(Worker, _Runner(engine, setup), timeout)
         self._worker: Worker | None = None
         self._loads = True
@@ -140,7 +151,7 @@ class _Contender:
 
     def answer(self, inputs: Inputs) -> Outputs | None:
         """Begins a case."""
-        self.times = []
+        self.times, self.error = [], math.nan
         with progress.step(f"preparing {self.engine.title}"):
             return self._call(_Runner.answer, inputs)
 
@@ -150,7 +161,8 @@ class _Contender:
 
     def result(self, trivets_times: Sequence[float]) -> Result:
         if memory := self._call(_Runner.peak_mib):
-            return Result(self.engine, self.times, memory, median_ratio(self.times, trivets_times))
+            speedup = median_ratio(self.times, trivets_times)
+            return Result(self.engine, self.times, memory, speedup, error=self.error)
         return Result(self.engine, failure=self.failure)
 
     def fail(self, reason: str) -> None:

@@ -9,17 +9,29 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import trivet
-from trivet._compare.answers import disagreement, tolerance_for
+from trivet._compare.answers import Criterion, disagreement, rough_disagreement, tolerance_for
 from trivet._compare.benchmark import TIMEOUT, Rules
-from trivet._compare.engines import BASELINES, Engine, MxNet, OnnxRuntime, OpenVino, PyTorch
+from trivet._compare.engines import (
+    BASELINES,
+    SUMMARY_BASELINES,
+    Engine,
+    MxNet,
+    OnnxRuntime,
+    OpenVino,
+    PyTorch,
+)
 from trivet._compare.exports import model_file
+from trivet._compare.int8_engines import INT8_BASELINES, DynamicInt8, StaticInt8, StaticNncf
 from trivet._compare.names import is_mxnet, is_named
 from trivet._compare.sweep import Configuration, Sizes, Sweep
 from trivet._compare.tables import CSV_COLUMNS, by_length, csv_writer, summary, table
 from trivet._compare.timing import Rounds
+from trivet._options import Precision
+
+ALL_BASELINES = BASELINES | INT8_BASELINES
 
 
 def main() -> int:
@@ -75,7 +87,7 @@ def _report(args: argparse.Namespace) -> bool:
             configs.append(config)
     if lengths := by_length(configs):
         print(lengths, end="\n\n")
-    if line := summary(configs):
+    if line := summary(configs, [*SUMMARY_BASELINES, *INT8_BASELINES.values()]):
         print(line)
     if args.plot:
         from trivet._compare.plot import draw
@@ -90,11 +102,9 @@ def _configurations(args: argparse.Namespace) -> Iterator[Configuration]:
         for batch in args.batch
         for seq in args.seq
     ]
-    criterion = partial(disagreement, tolerance=tolerance_for(args.precision, args.fast_math))
     for model in dict.fromkeys(args.models + args.listed):
-        rules = Rules(
-            args.vs or _usual_baselines(model), Rounds(args.rounds), criterion, args.timeout
-        )
+        baselines = args.vs or _usual_baselines(model, args.precision)
+        rules = Rules(baselines, Rounds(args.rounds), _criterion(args, baselines), args.timeout)
         needs_file = args.via != "torch" or not all(issubclass(x, PyTorch) for x in rules.baselines)
         file = model_file if needs_file else lambda name, _: Path(name)
         options = _options(args) | {"shapes": dict(args.shape), "dtypes": dict(args.dtype)}
@@ -104,9 +114,17 @@ def _configurations(args: argparse.Namespace) -> Iterator[Configuration]:
         )
 
 
-def _usual_baselines(model: str) -> list[type[Engine]]:
+def _criterion(args: argparse.Namespace, baselines: list[type[Engine]]) -> Criterion:
+    if args.precision in ("int8", "int4") or any(engine.quantises for engine in baselines):
+        return rough_disagreement
+    return partial(disagreement, tolerance=tolerance_for(args.precision, args.fast_math))
+
+
+def _usual_baselines(model: str, precision: str | None) -> list[type[Engine]]:
     if is_mxnet(model):
         return [MxNet]
+    if precision in ("int8", "int4"):  # The first gives the float answer.
+        return [OnnxRuntime, DynamicInt8, StaticInt8, StaticNncf]
     return [OnnxRuntime, OpenVino, *([PyTorch] if is_named(model) else [])]
 
 
@@ -128,7 +146,7 @@ def _parser() -> argparse.ArgumentParser:
     kinds = "an ONNX or MXNet file; hf:NAME; or, untrained, classic:, torchvision: or random:NAME"
     add("models", metavar="MODEL", nargs="*", help=kinds)
     add("--models", dest="listed", type=listing, default=[], metavar="FILE", help="one to a line")
-    add("--vs", type=baseline_names, metavar="BASELINES", help=f"some of {','.join(BASELINES)}")
+    add("--vs", type=baseline_names, metavar="BASELINES", help=f"some of {','.join(ALL_BASELINES)}")
     add("--batch", type=counts, default=[1], help="sizes for a symbolic batch (default: 1)")
     add("--seq", type=counts, default=[128], help="sizes for a symbolic length (default: 128)")
     add("--dim", type=dim, action="append", default=[], metavar="NAME=N", help="any other size")
@@ -143,9 +161,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--rounds", type=count, default=Rounds.count, help="turns each (default: %(default)s)")
     add("--timeout", type=count, default=TIMEOUT, help="seconds to answer (default: %(default)s)")
     add("--target", help="Trivet's target; cpu:avx2 also holds OpenVINO and MXNet to AVX2")
-    add(
-        "--precision", choices=("fp32", "fp16", "bf16"), help="Trivet's; the baselines keep to fp32"
-    )
+    precisions = "Trivet's; for int8 and int4, the usual baselines each quantise to int8"
+    add("--precision", choices=get_args(Precision), help=precisions)
     add("--fast-math", action="store_true", help="Trivet's cheaper exp, erf and tanh")
     add("--csv", type=Path, default=os.devnull, metavar="FILE", help="in seconds and MiB")
     add("--plot", type=plot_path, metavar="FILE", help="an .svg or a .png")
@@ -181,9 +198,9 @@ def shape(text: str) -> tuple[str, list[int | str]]:
 
 def baseline_names(text: str) -> list[type[Engine]]:
     names = list(dict.fromkeys(text.split(",")))
-    if not set(names) <= set(BASELINES):
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(BASELINES)}, not {text}")
-    return [BASELINES[name] for name in names]
+    if not set(names) <= set(ALL_BASELINES):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(ALL_BASELINES)}, not {text}")
+    return [ALL_BASELINES[name] for name in names]
 
 
 def listing(path: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""How each engine is set up for a benchmark: fp32, low latency, and the given number of threads."""
+"""How each engine is set up for a benchmark: low latency, fp32 unless the file is quantised, and the given number of threads."""
 
 import copy
 import glob
@@ -33,6 +33,12 @@ Inputs = Mapping[str, NDArray[Any]]
 Outputs = Sequence[ArrayLike]
 
 
+def saturates_int8() -> bool:
+    """Whether this is an x86 without VNNI, where the baselines' int8 products can saturate."""
+    features = Path("/proc/cpuinfo").read_text(encoding="utf-8")
+    return "sse2" in features and "vnni" not in features
+
+
 @dataclass(frozen=True)
 class Setup:
     """What every engine is given. `options` are keywords of `trivet.compile`."""
@@ -43,6 +49,7 @@ class Setup:
     options: Mapping[str, Any] = field(default_factory=dict)
     via: str = "onnx"  # or "torch", for Trivet to take a named model from PyTorch directly
     batch: int | None = None  # if all cases have the same
+    calibration: Sequence[Inputs] = ()  # for the baselines that quantise statically
 
 
 class Engine(ABC):
@@ -50,6 +57,7 @@ class Engine(ABC):
 
     name: ClassVar[str]  # for the command line and CSV files
     title: ClassVar[str]
+    quantises: ClassVar[bool] = False  # whether it makes an int8 model of the one that it is given
 
     @abstractmethod
     def __init__(self, setup: Setup) -> None: ...
@@ -86,6 +94,7 @@ class Trivet(Engine):
 class OnnxRuntime(Engine):
     name, title = "onnxruntime", "ONNX Runtime"
     disabled_optimizers: ClassVar[Sequence[str]] = ()
+    avoids_saturation: ClassVar[bool] = True  # That makes its int8 far slower, even with VNNI.
 
     def __init__(self, setup: Setup) -> None:
         import onnxruntime
@@ -93,8 +102,8 @@ class OnnxRuntime(Engine):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = setup.threads
         options.inter_op_num_threads = 1
-        # On a CPU without VNNI, its int8 products would saturate.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        if self.avoids_saturation and saturates_int8():
+            options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = onnxruntime.InferenceSession(
             setup.path,
             options,
@@ -118,6 +127,7 @@ class TunedOnnxRuntime(OnnxRuntime):
     name, title = "onnxruntime-tuned", "ONNX Runtime, tuned"
     # That kernel can be slower than the two that it replaces, by a tenth of an encoder's time.
     disabled_optimizers = ("SkipLayerNormFusion",)
+    avoids_saturation = False
 
 
 class OpenVino(Engine):

@@ -17,6 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.text import Annotation
 
 from trivet._compare.engines import BASELINES, Engine, Tvm
+from trivet._compare.int8_engines import INT8_BASELINES
 from trivet._compare.sweep import Configuration
 
 GREY, BLUE = "#737d89", "#2f81f7"
@@ -30,6 +31,11 @@ MARKS = {
     "mxnet": ("<", "#d1453b"),
     "mxnet-tuned": (">", "#5f9e1f"),
     "tvm": ("X", GREY),
+    "onnxruntime-dynamic": ("h", "#c9600a"),
+    "onnxruntime-qdq": ("P", "#b8336a"),
+    "openvino-nncf": ("d", "#8a4fc4"),
+    "openvino-nncf-static": ("8", "#0e8a8a"),
+    "ctranslate2": ("*", "#7a8b1a"),
 }
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -42,7 +48,7 @@ STYLE: dict[Any, Any] = {
     "ytick.color": GREY,
 }
 # Beating TVM untuned says nothing.
-TUNED = [engine for engine in BASELINES.values() if engine is not Tvm]
+TUNED = [engine for engine in (BASELINES | INT8_BASELINES).values() if engine is not Tvm]
 TIMES = "\N{MULTIPLICATION SIGN}"
 MOST_COLUMNS = 5
 WIDTH, ROW_HEIGHT = 10, 0.35  # inches

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trivet._compare.engines import Inputs
+from trivet._compare.engines import Inputs, saturates_int8
 from trivet._compare.exports import MODEL_FILE, cache_folder, draft_in
 
 Calibration = Sequence[Inputs]
@@ -22,7 +22,7 @@ class Quantiser:
     def __call__(self, source: Path, calibration: Calibration = ()) -> Path:
         version = importlib.metadata.version(self.package)
         inputs = [{name: array.tobytes() for name, array in x.items()} for x in calibration]
-        state = (source.resolve(), source.stat().st_mtime_ns, version, inputs)
+        state = (source.resolve(), source.stat().st_mtime_ns, version, saturates_int8(), inputs)
         digest = hashlib.sha256(repr(state).encode()).hexdigest()[:16]
         folder = cache_folder() / "quantised" / f"{self.write.__name__.strip('_')}-{digest}"
         if not folder.exists():
@@ -45,7 +45,9 @@ def _without_inner_shapes(source: Path) -> Any:
 def _dynamic(source: Path, result: Path, _: Calibration) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
-    quantize_dynamic(_without_inner_shapes(source), result, per_channel=True)
+    quantize_dynamic(
+        _without_inner_shapes(source), result, per_channel=True, reduce_range=saturates_int8()
+    )
 
 
 def _static(source: Path, result: Path, calibration: Calibration) -> None:
@@ -66,6 +68,7 @@ def _static(source: Path, result: Path, calibration: Calibration) -> None:
         result,
         Reader(),
         per_channel=True,
+        reduce_range=saturates_int8(),
         activation_type=quantization.QuantType.QUInt8,
         op_types_to_quantize=layers if is_transformer else None,
         extra_options={"OpTypesToExcludeOutputQuantization": layers if is_transformer else []},

@@ -8,10 +8,19 @@ from typing import Any
 
 import trivet
 from trivet._compare import progress
+from trivet._compare.answers import rough_disagreement
 from trivet._compare.benchmark import Benchmark, Result, Rules
 from trivet._compare.engines import SUMMARY_BASELINES, Engine, Inputs, Setup, Trivet
 from trivet._compare.exports import model_file
 from trivet._compare.worker import WorkerError
+
+# Engines may round the activations of a model that has one of these, each in its own way.
+_ROUNDING_OPERATORS = frozenset(
+    {
+        *("DequantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeLSTM"),
+        *("DynamicQuantizeMatMul", "MatMulNBits", "QuantizeLinear"),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -81,6 +90,7 @@ class Sweep:
     options: Mapping[str, Any] = field(default_factory=dict)
     file: Callable[[str, int], Path] = model_file  # of a model at a batch size
     via: str = "onnx"
+    calibration: Sequence[Inputs] = ()
 
     def configurations(self, model: str) -> Iterator[Configuration]:
         """Yields each configuration as soon as it is measured, or has failed."""
@@ -94,8 +104,9 @@ class Sweep:
             return
         for path, grid in grids.items():
             batch, *others = {sizes.batch for sizes in grid}
+            shared = None if others else batch
             setup = Setup(
-                model, path, self.threads, self.options, self.via, None if others else batch
+                model, path, self.threads, self.options, self.via, shared, self.calibration
             )
             yield from self._measure(setup, grid)
 
@@ -108,6 +119,7 @@ class Sweep:
             except (WorkerError, trivet.Error) as error:
                 yield from (self._failed(setup.model, sizes, error) for sizes in grid)
                 return
+            rounds = not _ROUNDING_OPERATORS.isdisjoint(model._operators())
             measured = []
             for sizes in grid:
                 if (dims := sizes.for_model(model)) in measured:
@@ -119,7 +131,7 @@ class Sweep:
                     yield self._failed(setup.model, sizes, error)
                     continue
                 with progress.step(f"{setup.model}, {sizes} ({len(measured)} of {len(grid)})"):
-                    results = benchmark.run(inputs)
+                    results = benchmark.run(inputs, rough_disagreement if rounds else None)
                 flops = model._cost(dims)["flops"] if results[0].times else 0
                 yield Configuration(setup.model, *_batch_and_length(model, inputs), results, flops)
 

@@ -1,6 +1,7 @@
 """A sweep's results, for people and for programs."""
 
 import csv
+import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -36,13 +37,17 @@ def csv_rows(config: Configuration) -> Iterator[Sequence[object]]:
 
 
 def table(config: Configuration) -> str:
-    heading = f"  {'engine':<20}{'latency, ms':>13}{'peak, MiB':>11}   Trivet's speed"
-    return "\n".join([f"{config.model}, {config.sizes}", heading, *map(_line, config.results)])
+    width = max(20, *(len(result.engine.title) for result in config.results))
+    has_errors = any(not math.isnan(result.error) for result in config.results)
+    errors = f"{'error':>9}" if has_errors else ""
+    heading = f"  {'engine':<{width}}{'latency, ms':>13}{'peak, MiB':>11}{errors}   Trivet's speed"
+    lines = (_line(result, width, has_errors) for result in config.results)
+    return "\n".join([f"{config.model}, {config.sizes}", heading, *lines])
 
 
-def _line(result: Result) -> str:
-    title = result.engine.title
-    figures = f"  {title:<20}{result.latency * 1e3:>13.3f}{result.memory:>11.0f}"
+def _line(result: Result, width: int, has_errors: bool) -> str:
+    figures = f"  {result.engine.title:<{width}}{result.latency * 1e3:>13.3f}{result.memory:>11.0f}"
+    figures += f"{result.error:>9.2%}" if has_errors else ""
     if result.failure:
         return f"{figures}   {result.failure}"
     return f"{figures}   {result.speedup:.2f}x" if result.speedup > 0 else figures
@@ -78,7 +83,9 @@ def summary(
     titles = [engine.title for engine in baselines if engine in timed]
     # Among several, an engine counts once, in however many settings it ran.
     engines = dict.fromkeys(title.split(",")[0] if titles[1:] else title for title in titles)
-    against = ("the faster of " if len(engines) > 1 else "") + " and ".join(engines)
+    *others, last = engines
+    best = "fastest" if others[1:] else "faster"
+    against = f"the {best} of {', '.join(others)} and {last}" if others else last
     mean = statistics.geometric_mean(speedup for speedup, _ in speedups)
     least, worst = min(speedups, key=lambda pair: pair[0])
     return (

@@ -71,7 +71,7 @@ class CpuBackend final : public Backend {
   bool attention_can_gather() const override { return true; }
   void fuse_further(const Graph& graph, Materialised& materialised) const override {
     chain_windows(graph, materialised);
-    join_rows(graph, materialised);
+    join_rows(graph, cpu_, materialised);
   }
   Arrangements arrange(const Graph& graph, const std::vector<Group>& groups) const override {
     return {pad_rows(graph), choose_blockings(graph, groups, cpu_)};
@@ -117,9 +117,8 @@ class CpuBackend final : public Backend {
 
  private:
   /// A profile tells by it which peak a kernel is held to.
-  std::string name_of_gemm(Value anchor) const {
-    if (is_integer(choose_microkernel(cpu_, *anchor).type.accumulator))
-      return std::string(integer_gemm_name);
+  static std::string name_of_gemm(Value anchor) {
+    if (is_integer(anchor->operands[0].dtype())) return std::string(integer_gemm_name);
     return Gemm(anchor).winograd.empty() ? "gemm" : "winograd";
   }
 

@@ -174,6 +174,11 @@ std::vector<Value> Builder::transpose(std::vector<Value> square) {
   return square;
 }
 
+Value Builder::swap_blocks(const Value& x, int size) {
+  const Value odd = pure({.opcode = Opcode::OddBlocks, .args = {x, x}, .number = size}, x.type);
+  return pure({.opcode = Opcode::EvenBlocks, .args = {odd, x}, .number = size}, x.type);
+}
+
 Value Builder::fold_lanes(Op op, Value x, int lanes) {
   for (int half = x.type.lanes / 2; half >= lanes; half /= 2) {
     x = apply(op, {extract(x, 0, half), extract(x, half, half)});

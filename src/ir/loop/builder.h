@@ -76,6 +76,8 @@ class Builder {
   Value join_lanes(const Value& low, const Value& high);
   /// As many vectors as each has lanes: lane j of vector i becomes lane i of vector j.
   std::vector<Value> transpose(std::vector<Value> square);
+  /// Each block of `size` lanes changes places with its neighbour.
+  Value swap_blocks(const Value& x, int size);
   /// Combines the lanes by `op`, in a fixed order, until `lanes` are left.
   Value fold_lanes(Op op, Value x, int lanes = 1);
   /// As folding by `Or`, in one instruction of a CPU.

@@ -116,27 +116,6 @@ struct Matmul {
   }
 };
 
-struct BlockMatmul {
-  Packing packing;
-  int64_t bits = 8;
-  int64_t block = 1;
-  Fields fields() {
-    return {{"columns", &packing.columns}, {"kr", &packing.kr}, {"bits", &bits}, {"block", &block}};
-  }
-};
-
-struct Dequantise {
-  /// For each axis, how many neighbouring codes share a zero and a scale. Where one of those has
-  /// the size 1, all do.
-  Integers blocks;
-  Fields fields() { return {{"blocks", &blocks}}; }
-};
-
-struct UnpackBits {
-  int64_t bits = 4;
-  Fields fields() { return {{"bits", &bits}}; }
-};
-
 struct Conv {
   Window window;
   int64_t groups = 1;

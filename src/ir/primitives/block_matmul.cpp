@@ -6,8 +6,6 @@
 namespace trivet {
 namespace {
 
-Expr real(const Expr& x) { return expr::cast(x, DType::F32); }
-
 Expr load_code(const Weights& bytes, const attr::BlockMatmul& form, const Dim& k,
                const Dim& column) {
   if (form.bits == 8) return bytes.load({k}, column);
@@ -28,26 +26,24 @@ Expr load_weight(const Call& call, const Weights& bytes, const Dim& k, const Dim
     const auto fits = [](const Dim& size, const Dim& whole) { return size == 1 || size == whole; };
     require(std::ranges::equal(shape, full, fits), "{} does not broadcast to {}",
             call.operands[operand], full);
-    return real(
-        call.load(operand, block_index(shape, column / width, k / form.block, column % width)));
+    return call.load(operand, block_index(shape, column / width, k / form.block, column % width));
   };
-  const Expr centred = expr::apply(
-      Op::Sub, {real(load_code(bytes, form, k, column)), parameter(block_operand::zeros)});
-  return expr::apply(Op::Mul, {centred, parameter(block_operand::scales)});
+  return dequantised(load_code(bytes, form, k, column), parameter(block_operand::zeros),
+                     parameter(block_operand::scales), form.rounded);
 }
 
 Expr load_row(const Call& call, const Dims& row, const Dim& k) {
   const TensorType& rows = call.operands[0];
-  const Expr element = real(call.load(0, join(row, {k})));
+  Expr element = call.load(0, join(row, {k}));
   if (rows.dtype == DType::F32) return element;
   const int64_t block = call.attributes.as<attr::BlockMatmul>().block;
   const TensorType& scales = call.operands[block_operand::row_scales];
   require(is_integer(rows.dtype) && rows.shape.back() % block == 0 &&
-              scales.shape == join(part(rows.shape, 0, -1), {rows.shape.back() / block}),
+              scales == TensorType{DType::F32,
+                                   join(part(rows.shape, 0, -1), {rows.shape.back() / block})},
           "{} are not the scales of {} in blocks of {}", scales, rows, block);
-  const Expr zero = expr::constant(make_integer(rows.dtype, zero_of_rows(rows.dtype)));
-  const Expr scale = call.load(block_operand::row_scales, join(row, {k / block}));
-  return expr::apply(Op::Mul, {expr::apply(Op::Sub, {element, real(zero)}), real(scale)});
+  return dequantised(element, expr::constant(make_integer(rows.dtype, zero_of_rows(rows.dtype))),
+                     call.load(block_operand::row_scales, join(row, {k / block})), false);
 }
 
 Definition define_block_matmul(const Call& call) {
@@ -56,6 +52,8 @@ Definition define_block_matmul(const Call& call) {
   const auto& form = call.attributes.as<attr::BlockMatmul>();
   require(form.packing.columns && (form.bits == 4 || form.bits == 8) && form.block >= 1,
           "it needs columns, a block, and 4 or 8 bits");
+  const TensorType& scales = call.operands[block_operand::scales];
+  require(compute_type(scales.dtype) == DType::F32, "{} cannot be its scales", scales);
   const Weights bytes(call, 1, form.packing);
   require(rows.shape.size() >= 2 && bytes.shape().size() == 2 &&
               call.operands[1].dtype == DType::U8 &&

@@ -6,6 +6,22 @@
 
 namespace trivet {
 
+namespace attr {
+struct BlockMatmul {
+  Packing packing;
+  int64_t bits = 8;
+  int64_t block = 1;
+  bool rounded = false;  ///< As in attr::Dequantise.
+  Fields fields() {
+    return {{"columns", &packing.columns},
+            {"kr", &packing.kr},
+            {"bits", &bits},
+            {"block", &block},
+            {"rounded", &rounded}};
+  }
+};
+}  // namespace attr
+
 namespace prim {
 /// attr::BlockMatmul: (rows, codes, zeros, scales), and then the rows' own scales if they are codes
 /// too, with one for each block.

@@ -12,7 +12,7 @@ constexpr int64_t max_slices = 128;
 /// Keeps the reciprocal of a scale finite, where all that it covers is 0.
 constexpr double least_scale = 1e-36;
 
-Expr load_parameter(const Call& call, int operand, const Dims& index, DType type) {
+Expr load_parameter(const Call& call, int operand, const Dims& index) {
   const Integers& blocks = call.attributes.as<attr::Dequantise>().blocks;
   const Dims& codes = call.operands[0].shape;
   const Dims& shape = call.operands[operand].shape;
@@ -22,7 +22,11 @@ Expr load_parameter(const Call& call, int operand, const Dims& index, DType type
             "the {} {} does not fit {} in blocks of {}", operand == 1 ? "zero point" : "scale",
             call.operands[operand], call.operands[0], to_dims(blocks));
   }
-  return expr::cast(call.load(operand, parameter_index(shape, index, blocks)), type);
+  return call.load(operand, parameter_index(shape, index, blocks));
+}
+
+Expr centred(const Expr& code, const Expr& zero, DType type) {
+  return expr::apply(Op::Sub, {expr::cast(code, type), expr::cast(zero, type)});
 }
 
 Definition define_dequantise(const Call& call) {
@@ -35,15 +39,17 @@ Definition define_dequantise(const Call& call) {
           "the zero point's element type differs from that of {}", codes);
   require(!is_scaled || is_float(call.operands[2].dtype), "the scale must hold floats, but is {}",
           call.operands.back());
-  const Integers& blocks = call.attributes.as<attr::Dequantise>().blocks;
+  const auto& [blocks, rounded] = call.attributes.as<attr::Dequantise>();
+  require(!rounded || (is_scaled && is_half(call.operands[2].dtype)),
+          "only a 16-bit scale has a type to round to");
   expect_length("blocks", blocks.size(), codes.shape.size());
   for (const int64_t block : blocks) require(block >= 1, "a block cannot have {} elements", block);
-  const DType type = is_scaled ? compute_type(call.operands[2].dtype) : DType::I32;
   const Dims index = variables(codes.shape);
-  Expr body = expr::apply(
-      Op::Sub, {expr::cast(call.load(0, index), type), load_parameter(call, 1, index, type)});
-  if (is_scaled) body = expr::apply(Op::Mul, {body, load_parameter(call, 2, index, type)});
-  return {{type, codes.shape}, index, body};
+  const Expr code = call.load(0, index);
+  const Expr own_zero = load_parameter(call, 1, index);
+  const Expr body = is_scaled ? dequantised(code, own_zero, load_parameter(call, 2, index), rounded)
+                              : centred(code, own_zero, DType::I32);
+  return {{body->dtype, codes.shape}, index, body};
 }
 
 Definition define_unpack_bits(const Call& call) {
@@ -76,11 +82,17 @@ const Primitive prim::unpack_bits{"unpack_bits", define_unpack_bits, attr::Unpac
 
 Quantised Quantised::of(const Node& dequantise, const Values& operands) {
   return {operands[0], operands[1], operands.size() > 2 ? operands[2] : Value(),
-          dequantise.as<attr::Dequantise>().blocks};
+          dequantise.as<attr::Dequantise>().blocks, dequantise.as<attr::Dequantise>().rounded};
 }
 
 bool Quantised::is_uniform_along(int64_t axis) const {
   return zero.dim(axis) == 1 && (!scale || scale.dim(axis) == 1);
+}
+
+Expr dequantised(const Expr& code, const Expr& zero, const Expr& scale, bool rounded) {
+  const DType type = compute_type(scale->dtype);
+  const Expr real = expr::apply(Op::Mul, {centred(code, zero, type), expr::cast(scale, type)});
+  return rounded ? expr::cast(expr::cast(real, scale->dtype), type) : real;
 }
 
 Dims parameter_index(const Dims& shape, const Dims& index, const Integers& blocks) {
@@ -99,7 +111,7 @@ Value ops::dequantise(Quantised x) {
   Values operands{x.codes, with_rank(x.zero ? x.zero : scalar_like(x.codes, 0))};
   if (x.scale) operands.push_back(with_rank(x.scale));
   if (x.blocks.empty()) x.blocks.assign(rank, 1);
-  return x.codes.graph().add(prim::dequantise, operands, attr::Dequantise{x.blocks});
+  return x.codes.graph().add(prim::dequantise, operands, attr::Dequantise{x.blocks, x.rounded});
 }
 
 Value ops::unpack_bits(Value bytes, int64_t bits) {
@@ -127,14 +139,29 @@ Value ops::quantise(Value steps, Value zero, DType type) {
               type);
 }
 
+/// Floats of one sign order as their bits do, with a NaN last, and integers are quicker to compare.
+std::pair<Value, Value> ops::row_ranges(Value x) {
+  const auto farthest = [&](DType bits, double zero) {
+    const Value most = reduce(Op::Max, bitcast(x, bits), {-1});
+    return bitcast(at_least(most, zero), DType::F32);
+  };
+  const Value low = farthest(DType::U32, 0x1p31);  // These are the bits of -0.
+  return {low, farthest(DType::I32, 0)};
+}
+
 Quantised ops::quantise_rows(Value x) {
-  const Value low = apply(Op::Min, {reduce(Op::Min, x, {-1}), scalar_like(x, 0)});
-  const Value high = at_least(reduce(Op::Max, x, {-1}), 0);
+  const auto [low, high] = row_ranges(x);
   // The difference of the two themselves could overflow.
   const Value scale = at_least(high * (1.0 / 255) - low * (1.0 / 255), least_scale);
   const Value inverse = scalar_like(x, 1) / scale;
   const Value zero = quantise(-low * inverse, {}, DType::U8);
   return {quantise(x * inverse, zero, DType::U8), zero, scale};
+}
+
+Quantised ops::quantise_symmetrically(Value x) {
+  const Value largest = reduce(Op::Max, bitcast(apply(Op::Abs, {x}), DType::I32), {-1});
+  const Value scale = at_least(bitcast(largest, DType::F32) * (1.0 / 127), least_scale);
+  return {quantise(x * (scalar_like(x, 1) / scale), {}, DType::I8), {}, scale};
 }
 
 Quantised ops::quantise_blocks(Value x, int64_t block) {
@@ -144,15 +171,12 @@ Quantised ops::quantise_blocks(Value x, int64_t block) {
   const Value whole =
       pad(x, none, join(part(none, 1), {count * block - x.dim(-1)}), scalar_like(x, 0));
   const Value blocks = reshape(whole, join(rows, {count, block}));
-  // Magnitudes order as their bits do, with a NaN last, and integers are quicker to compare.
-  const Value largest = reduce(Op::Max, bitcast(apply(Op::Abs, {blocks}), DType::I32), {-1});
-  const Value scale = at_least(bitcast(largest, DType::F32) * (1.0 / 127), least_scale);
-  const Value codes = quantise(blocks * (scalar_like(x, 1) / scale), {}, DType::I8);
+  const Quantised each = quantise_symmetrically(blocks);
   Integers sizes(x.rank(), 1);
   sizes.back() = block;
-  return {slice_axis(reshape(codes, whole.shape()), x.rank() - 1, 0, 1, x.dim(-1)),
+  return {slice_axis(reshape(each.codes, whole.shape()), x.rank() - 1, 0, 1, x.dim(-1)),
           {},
-          reshape(scale, join(rows, {count})),
+          reshape(each.scale, join(rows, {count})),
           sizes};
 }
 

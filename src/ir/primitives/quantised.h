@@ -10,6 +10,24 @@
 
 namespace trivet {
 
+namespace attr {
+
+struct Dequantise {
+  /// For each axis, how many neighbouring codes share a zero and a scale. Where one of those has
+  /// the size 1, all do.
+  Integers blocks;
+  /// The result is rounded to the type of its 16-bit scale, although it is given as float32.
+  bool rounded = false;
+  Fields fields() { return {{"blocks", &blocks}, {"rounded", &rounded}}; }
+};
+
+struct UnpackBits {
+  int64_t bits = 4;
+  Fields fields() { return {{"bits", &bits}}; }
+};
+
+}  // namespace attr
+
 namespace prim {
 /// attr::Dequantise: (codes, zero, scale). Without a scale, it gives `code - zero` as int32.
 extern const Primitive dequantise;
@@ -29,11 +47,16 @@ struct Quantised {
   Value codes;
   Value zero;
   Value scale;
-  Integers blocks;  ///< See attr::Dequantise.
+  // See attr::Dequantise.
+  Integers blocks;
+  bool rounded = false;
 };
 
 /// Up to this K, no sum of products of centred 8-bit codes can overflow an int32.
 inline constexpr int64_t max_exact_depth = INT32_MAX / (255 * 255);
+
+/// `(code - zero) * scale`, in the type that the scale is computed in. See attr::Dequantise.
+Expr dequantised(const Expr& code, const Expr& zero, const Expr& scale, bool rounded);
 
 /// The index of the parameter that belongs to the code at `index`.
 Dims parameter_index(const Dims& shape, const Dims& index, const Integers& blocks);
@@ -48,9 +71,13 @@ Value repeat_blocks(Value parameters, const Dims& shape, const Integers& blocks)
 
 /// Rounds `steps`, which are multiples of the scale, to integers of `type`. They saturate.
 Value quantise(Value steps, Value zero, DType type);
-/// Float32 as uint8, with a range for each row that just holds the row and 0.
+/// The least and the greatest of each float32 row and 0. A NaN in a row becomes one of the two.
+std::pair<Value, Value> row_ranges(Value x);
+/// Float32 as uint8, with such a range for each row.
 Quantised quantise_rows(Value x);
-/// Float32 as int8, with a zero of 0 and a scale for each `block` of a row.
+/// Float32 as int8, with a zero of 0 and a scale for each row.
+Quantised quantise_symmetrically(Value x);
+/// The same, with a scale for each `block` of a row.
 Quantised quantise_blocks(Value x, int64_t block);
 
 /// Computes a product over `length` steps of its K from `start`, in the given type.

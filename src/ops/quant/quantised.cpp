@@ -22,14 +22,13 @@ Value centred(Value codes, Value zero, DType type) {
   return dequantise({codes, zero, one});
 }
 
-/// The extremes of all elements, by way of each row's. Those are found by many threads, and by the
-/// kernel that makes the rows, if that is a norm.
-std::pair<Value, Value> extremes(Value x) {
-  if (x.rank() == 0) return {x, x};
-  const Value lows = reduce(Op::Min, x, {-1});
-  const Value highs = reduce(Op::Max, x, {-1});
+/// The extremes of all elements and 0, by way of each row's. Those are found by many threads, and
+/// by the kernel that makes the rows, if that is a norm.
+std::pair<Value, Value> range_of(Value x) {
+  const auto [lows, highs] = row_ranges(x.rank() == 0 ? reshape(x, {1}) : x);
   const auto of_all = [](Op op, Value rows) {
-    return reduce(op, reshape(rows, {product(rows.shape())}), {0});
+    const Value extreme = reduce(op, reshape(rows, {product(rows.shape())}), {0});
+    return apply(op, {extreme, scalar_like(rows, 0)});  // There may be no rows.
   };
   const Value low = of_all(Op::Min, lows);
   return {low, of_all(Op::Max, highs)};
@@ -38,10 +37,8 @@ std::pair<Value, Value> extremes(Value x) {
 }  // namespace
 
 Quantised quantise_to_fit(Value x) {
-  require(is_float(x.dtype()), "{} does not hold floats", x.type());
-  const auto [least, greatest] = extremes(x);
-  const Value low = minimum(least, scalar_like(x, 0));
-  const Value high = maximum(greatest, scalar_like(x, 0));
+  require(x.dtype() == DType::F32, "{} does not hold float32", x.type());
+  const auto [low, high] = range_of(x);
   const Value scale = select(equal(low, high), scalar_like(x, 1), (high - low) / 255);
   const Value zero = reshape(quantise(-low / scale, {}, DType::U8), {});
   const Value step = reshape(scale, {});

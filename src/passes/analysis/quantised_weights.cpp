@@ -27,8 +27,12 @@ std::optional<QuantisedWeights> QuantisedWeights::of(const Quantised& x) {
   const std::optional<Constant> zeros = as_constant(x.zero);
   const std::optional<Constant> scales = x.scale ? as_constant(x.scale) : std::nullopt;
   if (!zeros || (x.scale && !scales)) return std::nullopt;
-  return QuantisedWeights{*codes, is_unpacked(x.codes) ? 4 : 8, *zeros, scales,
-                          has_blocks ? x.blocks[0] : codes->shape()[0]};
+  return QuantisedWeights{*codes,
+                          is_unpacked(x.codes) ? 4 : 8,
+                          *zeros,
+                          scales,
+                          has_blocks ? x.blocks[0] : codes->shape()[0],
+                          x.rounded};
 }
 
 std::optional<QuantisedWeights> QuantisedWeights::of(Value x) {
@@ -57,11 +61,12 @@ Value QuantisedWeights::add_to(Graph& graph) const {
   return ops::dequantise({ops::slice_axis(ops::unpack_bits(stored, bits), 1, 0, 1, columns()),
                           graph.constant(zeros),
                           scales ? graph.constant(*scales) : Value(),
-                          {has_blocks() ? block : 1, 1}});
+                          {has_blocks() ? block : 1, 1},
+                          rounded});
 }
 
 bool QuantisedWeights::takes_codes() const {
-  if (!is_integer(zeros.dtype())) return false;
+  if (rounded || !is_integer(zeros.dtype())) return false;
   if (!has_blocks()) return bits == 8 && depth() <= max_exact_depth;
   // In blocks, the centred codes themselves must fit int8.
   if (bits == 4) return true;
@@ -72,7 +77,7 @@ bool QuantisedWeights::takes_codes() const {
 
 bool QuantisedWeights::is_like(const QuantisedWeights& other) const {
   const auto form = [](const QuantisedWeights& x) {
-    return std::tuple(x.codes.dtype(), x.bits, x.block, x.zeros.dtype(),
+    return std::tuple(x.codes.dtype(), x.bits, x.block, x.rounded, x.zeros.dtype(),
                       x.scales ? std::optional(x.scales->dtype()) : std::nullopt);
   };
   return form(*this) == form(other);

@@ -32,7 +32,8 @@ struct QuantisedWeights {
   // These two are [blocks, N], where either axis may be 1.
   Constant zeros;
   std::optional<Constant> scales;
-  int64_t block;  ///< Along K. It is K if a column has one zero and one scale.
+  int64_t block;         ///< Along K. It is K if a column has one zero and one scale.
+  bool rounded = false;  ///< See attr::Dequantise.
 };
 
 }  // namespace trivet

@@ -20,7 +20,10 @@ Value centred(const Quantised& x, DType type) {
 }
 
 Value written_out(const Quantised& x, DType type) {
-  return x.scale ? centred(x, type) * stretched(x.scale, x, type) : centred(x, type);
+  const Value steps = centred(x, type);
+  if (!x.scale) return steps;
+  const Value real = steps * stretched(x.scale, x, type);
+  return x.rounded ? ops::upcast(ops::cast(real, x.scale.dtype())) : real;
 }
 
 /// The parameters for a slice of the codes, unless it cuts across their blocks.
@@ -68,14 +71,12 @@ std::optional<Quantised> viewed(const Quantised& x, const Node& view) {
   const Value zero = follow(x.zero);
   const Value scale = x.scale ? follow(x.scale) : Value();
   if (!zero || (x.scale && !scale)) return std::nullopt;
-  return Quantised{x.codes.graph().copy(view, {x.codes}), zero, scale, blocks};
+  return Quantised{x.codes.graph().copy(view, {x.codes}), zero, scale, blocks, x.rounded};
 }
 
-/// Whether it gives a 16-bit model's tensor its type, or takes that back. Codes are more exact.
-bool only_rounds(const Node& node) {
-  const DType type = node.definition->type.dtype;
-  return node.is(prim::cast(type)) && compute_type(type) == DType::F32 &&
-         compute_type(node.operands[0].dtype()) == DType::F32;
+/// Whether `node` casts the numbers that `x` stands for to a type that holds them.
+bool keeps_values(const Node& node, const Quantised& x) {
+  return x.rounded && (node.is(prim::cast(DType::F32)) || node.is(prim::cast(x.scale.dtype())));
 }
 
 bool is_bytes(const Quantised& x) { return size_of(x.codes.dtype()) == 1; }
@@ -102,7 +103,7 @@ class Finder {
       return written_out(found_[node.id] = Quantised::of(node, operands), Value(&node).dtype());
     if (node.is(prim::matmul)) return multiply(out, node, operands);
     const Quantised* x = operands.empty() ? nullptr : find(node.operands[0]);
-    if (x != nullptr && only_rounds(node)) found_[node.id] = *x;
+    if (x != nullptr && keeps_values(node, *x)) found_[node.id] = *x;
     if (x != nullptr && views_operand(node)) {
       if (const std::optional<Quantised> shown = viewed(*x, node)) found_[node.id] = *shown;
     }

@@ -61,8 +61,9 @@ Value undo_blocks(const attr::BlockMatmul& form, const Values& operands) {
   };
   const Value weights = ops::dequantise({unpack_codes(packed, form),
                                          parameter(block_operand::zeros),
-                                         ops::upcast(parameter(block_operand::scales)),
-                                         {form.block, 1}});
+                                         parameter(block_operand::scales),
+                                         {form.block, 1},
+                                         form.rounded});
   Value rows = operands[0];
   if (rows.dtype() != DType::F32) {
     Integers blocks(rows.rank(), 1);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph/rewrite.h"
+#include "ir/primitives/hadamard.h"
 #include "passes/analysis/lazy_constants.h"
 #include "passes/analysis/patterns.h"
 #include "passes/optimize/quantise_weights.h"
@@ -42,11 +43,18 @@ Value as_made(Value x) {
   return x;
 }
 
-/// `x`, times `factors` if there are any, by way of codes in rows, or else in blocks.
+Quantised codes_of(Value x, std::optional<int64_t> block, const std::optional<Tensor>& factors) {
+  if (block) return ops::quantise_blocks(x, *block);
+  if (!factors) return ops::quantise_rows(x);
+  const Value by_channel = ops::constant(x.graph(), *factors);
+  if (!is_rotated(factors->size())) return ops::quantise_rows(x * by_channel);
+  // The rotation leaves a row as far below 0 as above.
+  return ops::quantise_symmetrically(x.graph().add(prim::hadamard, {x, by_channel}));
+}
+
+/// `x` by way of codes: in blocks, or else in rows, after their `factors` if they have any.
 Value rounded_rows(Value x, std::optional<int64_t> block, const std::optional<Tensor>& factors) {
-  Value rows = as_made(x);
-  if (factors) rows = rows * ops::constant(x.graph(), *factors);
-  Quantised codes = block ? ops::quantise_blocks(rows, *block) : ops::quantise_rows(rows);
+  Quantised codes = codes_of(as_made(x), block, factors);
   for (Value* each : {&codes.codes, &codes.zero, &codes.scale}) {
     if (*each) *each = ops::reshape(*each, join(part(x.shape(), 0, -1), {each->dim(-1)}));
   }

@@ -2,8 +2,11 @@
 // has their rows rounded as the model runs, each by itself. Layers too small to gain stay in float.
 // So does all between the layers: residuals, norms, activations and attention.
 //
-//   int8   weights with a scale for each column, and rows with a zero and a scale each
+//   int8   weights with a scale for each column, and rows with a scale each
 //   int4   weights with a zero and a scale for each 32 of a column, and int8 rows in such blocks
+//
+// Before int8 rows are rounded, their channels are balanced against the weights' and mixed by a
+// Hadamard rotation, which spreads outliers. A row that cannot be rotated has a zero as well.
 //
 // With either, a large table that is looked up becomes int8, with a scale for each row. Where a
 // source has quantised only the weights, those stay as they are, and the rows are rounded to fit.

@@ -7,7 +7,9 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <random>
 
+#include "ir/primitives/hadamard.h"
 #include "support/memory.h"
 
 namespace trivet {
@@ -31,7 +33,8 @@ class Matrix {
   Tensor elements_;
 };
 
-bool is_finite(const Constant& weights) { return std::isfinite(weights.bound()); }
+/// Whether all are finite, and so far from overflowing that the rotation cannot make them.
+bool is_tame(const Constant& weights) { return weights.bound() < 1e35; }
 
 /// 0 for a scale so small that all it covers is as good as 0.
 float inverse_of(float scale) { return scale < std::numeric_limits<float>::min() ? 0 : 1 / scale; }
@@ -49,36 +52,67 @@ double sum_of_squares(Floats row) {
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
-/// A channel's rounding error grows with its weights, and a trained network gives its outliers
-/// small ones. Moving the square root of a row's size from the weights to the activations thus
-/// shrinks the outliers of both, and for equal channels it gives the least error in all.
+/// A channel's rounding error grows with its weights. Moving the square root of their size to the
+/// activations gives the least error in all, and shrinks the outliers of both. The factors have
+/// random signs, or the rotation would gather the mean of a ReLU's results in one place.
 Tensor balancing_factors(const std::vector<Matrix>& matrices) {
-  Tensor factors(DType::F32, {matrices.front().rows});
-  for (int64_t k = 0; k < factors.size(); ++k) {
-    double energy = 0;
-    for (const Matrix& matrix : matrices) energy += sum_of_squares(matrix.row(k));
-    factors.values<float>()[k] = static_cast<float>(std::sqrt(std::sqrt(energy)));
+  std::vector<double> sizes(matrices.front().rows);
+  for (size_t k = 0; k < sizes.size(); ++k) {
+    for (const Matrix& matrix : matrices) sizes[k] += sum_of_squares(matrix.row(k));
+    sizes[k] = std::pow(sizes[k], 0.25);
   }
+  // Then no sum of the rotation can overflow.
+  const double unit = std::max(std::ranges::max(sizes), 1e-300) * hadamard_size;
+  std::minstd_rand signs;  // NOLINT(cert-msc32-c,cert-msc51-cpp): each compile is to give the same.
+  Tensor factors(DType::F32, {std::ssize(sizes)});
+  for (size_t k = 0; k < sizes.size(); ++k)
+    factors.values<float>()[k] = static_cast<float>(sizes[k] / (signs() % 2 == 0 ? unit : -unit));
   return factors;
 }
 
-Tensor column_scales(const Matrix& matrix, Floats factors, std::optional<int64_t> pair_limit) {
+/// Applies Hadamard's matrix along K, to the rows of one block.
+void rotate(float* rows, int64_t columns) {
+  for (int64_t half = 1; half < hadamard_size; half *= 2) {
+    for (int64_t k = 0; k < hadamard_size; k += 2 * half) {
+      float* __restrict low = rows + k * columns;
+      float* __restrict high = low + half * columns;
+      for (int64_t i = 0; i < half * columns; ++i) {
+        const float sum = low[i] + high[i];
+        high[i] = low[i] - high[i];
+        low[i] = sum;
+      }
+    }
+  }
+}
+
+/// The weights that undo what `factors`, and any rotation, do to the rows.
+Matrix compensated(const Matrix& matrix, Floats factors) {
+  const Tensor result(DType::F32, {matrix.rows, matrix.columns});
+  const int64_t block = is_rotated(matrix.rows) ? hadamard_size : 1;
+  for (int64_t k = 0; k < matrix.rows; ++k) {
+    float* row = result.values<float>().data() + k * matrix.columns;
+    const float factor =
+        std::copysign(inverse_of(std::abs(factors[k]) * static_cast<float>(block)), factors[k]);
+    std::ranges::transform(matrix.row(k), row, [&](float x) { return x * factor; });
+    if (block > 1 && k % block == block - 1)
+      rotate(row - (block - 1) * matrix.columns, matrix.columns);
+  }
+  return Matrix(Constant(result));
+}
+
+Tensor column_scales(const Matrix& matrix, std::optional<int64_t> pair_limit) {
   // Rounding two weights can add 1 to their sum.
   const float pair_share = pair_limit ? 127.0F / static_cast<float>(*pair_limit - 1) : 0;
   Tensor result(DType::F32, {1, matrix.columns});
   const std::span largest = result.values<float>();
   std::ranges::fill(largest, 0);
   for (int64_t k = 0; k < matrix.rows; k += 2) {
-    const int64_t next = std::min(k + 1, matrix.rows - 1);
     const Floats first = matrix.row(k);
-    const Floats second = matrix.row(next);
-    const float by_first = inverse_of(factors[k]);
-    const float by_second = next == k ? 0 : inverse_of(factors[next]);
+    const Floats second = matrix.row(std::min(k + 1, matrix.rows - 1));
+    const float share = k + 1 < matrix.rows ? pair_share : 0;
     for (int64_t n = 0; n < matrix.columns; ++n) {
-      const float x = first[n] * by_first;
-      const float y = second[n] * by_second;
-      const float either = std::max(std::abs(x), std::abs(y));
-      largest[n] = std::max(largest[n], std::max(either, std::abs(x + y) * pair_share));
+      const float either = std::max(std::abs(first[n]), std::abs(second[n]));
+      largest[n] = std::max(largest[n], std::max(either, std::abs(first[n] + second[n]) * share));
     }
   }
   // A little more, so that float32's own rounding never takes a pair over its limit.
@@ -86,17 +120,16 @@ Tensor column_scales(const Matrix& matrix, Floats factors, std::optional<int64_t
   return result;
 }
 
-QuantisedWeights to_int8(const Matrix& matrix, Floats factors, std::optional<int64_t> pair_limit) {
-  const Tensor scales = column_scales(matrix, factors, pair_limit);
+QuantisedWeights to_int8(const Matrix& matrix, std::optional<int64_t> pair_limit) {
+  const Tensor scales = column_scales(matrix, pair_limit);
   std::vector<float> inverses;
   for (const float scale : scales.values<float>()) inverses.push_back(inverse_of(scale));
   const Tensor codes(DType::I8, {matrix.rows, matrix.columns});
   for (int64_t k = 0; k < matrix.rows; ++k) {
     const Floats row = matrix.row(k);
-    const float by_row = inverse_of(factors[k]);
     int8_t* __restrict to = codes.values<int8_t>().data() + k * matrix.columns;
     for (size_t n = 0; n < row.size(); ++n)
-      to[n] = static_cast<int8_t>(rounded(row[n] * by_row * inverses[n]));
+      to[n] = static_cast<int8_t>(rounded(row[n] * inverses[n]));
   }
   const Tensor zero(DType::I8, {1, 1});
   zero.values<int8_t>()[0] = 0;
@@ -150,25 +183,25 @@ QuantisedWeights to_int4(const Matrix& matrix, int64_t block) {
 
 std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& matrices,
                                                 std::optional<int64_t> pair_limit) {
+  if (!std::ranges::all_of(matrices, is_tame)) return std::nullopt;
   const std::vector<Matrix> loaded(matrices.begin(), matrices.end());
   const Tensor factors = balancing_factors(loaded);
-  if (!is_finite(Constant(factors))) return std::nullopt;
   QuantisedLayers layers{{}, factors};
   for (const Matrix& matrix : loaded)
-    layers.weights.push_back(to_int8(matrix, factors.values<float>(), pair_limit));
+    layers.weights.push_back(to_int8(compensated(matrix, factors.values<float>()), pair_limit));
   return layers;
 }
 
 std::optional<QuantisedLayers> quantise_to_int4(const std::vector<Constant>& matrices,
                                                 int64_t block) {
-  if (!std::ranges::all_of(matrices, is_finite)) return std::nullopt;
+  if (!std::ranges::all_of(matrices, is_tame)) return std::nullopt;
   QuantisedLayers layers;
   for (const Constant& matrix : matrices) layers.weights.push_back(to_int4(Matrix(matrix), block));
   return layers;
 }
 
 std::optional<std::pair<Constant, Constant>> quantise_table(const Constant& table) {
-  if (!is_finite(table)) return std::nullopt;
+  if (!is_tame(table)) return std::nullopt;
   const Matrix matrix(table);
   const Tensor codes(DType::I8, table.shape());
   const Tensor scales(DType::F32, {matrix.rows, 1});

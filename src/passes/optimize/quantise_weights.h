@@ -1,5 +1,5 @@
 // Rounds float weights to codes, with no data to calibrate on. Each function gives nothing if a
-// weight is not finite.
+// weight is not finite, or is close to overflowing.
 #pragma once
 
 #include "passes/analysis/quantised_weights.h"
@@ -9,8 +9,13 @@ namespace trivet {
 /// Layers that read the same rows.
 struct QuantisedLayers {
   std::vector<QuantisedWeights> weights;
-  std::optional<Tensor> row_factors;  ///< What the rows are to be multiplied by, along K.
+  /// What the rows are to be multiplied by, along K. They are then `is_rotated` or not.
+  std::optional<Tensor> row_factors;
 };
+
+/// Whether rows of this length go through `hadamard` on their way to int8. On every CPU they are
+/// whole long vectors, in which that takes a few instructions.
+inline bool is_rotated(int64_t depth) { return depth % 64 == 0; }
 
 /// To int8, with a scale for each column. If `pair_limit` is given, no two neighbours along K, from
 /// an even place on, add up to more than that.

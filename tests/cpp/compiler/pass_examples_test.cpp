@@ -5,12 +5,16 @@
 #include "backend/cpu/backend.h"
 #include "backend/cpu/passes/choose_winograd.h"
 #include "backend/cpu/passes/join_groups.h"
+#include "backend/cpu/passes/lower_block_matmuls.h"
+#include "backend/cpu/passes/lower_integer_matmuls.h"
 #include "backend/cpu/passes/skip_zeros.h"
 #include "backend/cuda/downcast_activations.h"
 #include "backend/pack_weights.h"
 #include "compiler/expect_pass.h"
+#include "passes/canonicalize/absorb_scales.h"
 #include "passes/canonicalize/choose_layouts.h"
 #include "passes/canonicalize/cse.h"
+#include "passes/canonicalize/find_quantised_matmuls.h"
 #include "passes/canonicalize/fold_pads.h"
 #include "passes/canonicalize/simplify.h"
 #include "passes/canonicalize/undo_lowering.h"
@@ -32,6 +36,7 @@ const Cpu avx2 = *find_cpu("cpu:avx2");
 
 const std::map<std::string, PassFunction> passes{
     {"absorb_flattens", absorb_flattens},
+    {"absorb_scales", absorb_scales},
     {"choose_layouts", choose_layouts},
     {"choose_winograd", [](const Graph& g) { return cpu::choose_winograd(g, avx2); }},
     {"concat_in_place", concat_in_place},
@@ -39,12 +44,15 @@ const std::map<std::string, PassFunction> passes{
     {"downcast_activations",
      [](const Graph& g) { return cuda::downcast_activations(g, DType::F16); }},
     {"downcast_weights", [](const Graph& g) { return downcast_weights(g, DType::F16); }},
+    {"find_quantised_matmuls", [](const Graph& g) { return find_quantised_matmuls(g, true); }},
     {"fold_batch_norms", fold_batch_norms},
     {"fold_constants", fold_constants},
     {"fold_pads", fold_pads},
     {"fuse_horizontally", fuse_horizontally},
     {"hoist_epilogues", hoist_epilogues},
     {"join_groups", [](const Graph& g) { return cpu::join_groups(g, avx2); }},
+    {"lower_block_matmuls", [](const Graph& g) { return cpu::lower_block_matmuls(g, avx2); }},
+    {"lower_integer_matmuls", [](const Graph& g) { return cpu::lower_integer_matmuls(g, avx2); }},
     {"move_pools", move_pools},
     {"pack_weights", [](const Graph& g) { return pack_weights(g, *cpu::make_backend(avx2)); }},
     {"push_down_slices", push_down_slices},

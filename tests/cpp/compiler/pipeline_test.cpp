@@ -91,9 +91,9 @@ TEST(Pipeline, TakesWhatItHasPrintedForAnotherTarget) {
 /// A line for each launch whose anchor or reduction has `part` in its name: its kernel
 /// template, its result, and what it computes beside views.
 std::vector<std::string> launches(const std::string& network, const std::string& target,
-                                  const std::string& part) {
-  const Scheduled scheduled =
-      run_pipeline(read_source(network, {}), *make_backend({.target = target}), {});
+                                  const std::string& part, Precision precision = Precision::Own) {
+  const Scheduled scheduled = run_pipeline(
+      read_source(network, {}), *make_backend({.target = target}), {.precision = precision});
   std::vector<std::string> lines;
   for (size_t i = 0; i < scheduled.groups.size(); ++i) {
     const Group& group = scheduled.groups[i];
@@ -104,7 +104,7 @@ std::vector<std::string> launches(const std::string& network, const std::string&
     if (std::ranges::none_of(group.body.nodes(), is_in_part)) continue;
     const std::string& kernel = scheduled.kernels[scheduled.kernel_of[i]].kernel.name;
     std::string line =
-        kernel.substr(0, kernel.find('_')) + " " + to_text(group.result.type()) + ":";
+        kernel.substr(0, kernel.rfind('_')) + " " + to_text(group.result.type()) + ":";
     for (const Node& node : group.body.nodes()) {
       if (node.role != Role::Leaf && node.role != Role::View) line += " " + node.primitive->name;
     }
@@ -127,6 +127,19 @@ TEST(Launches, OfABertLayer) {
   };
   for (const char* target : {"cpu:avx2", "cpu:avx512", "cpu:neon", "cuda:sm_90"})
     EXPECT_EQ(launches("zoo:bert-base", target, "layer.1."), expected) << target;
+}
+
+TEST(Launches, OfAQuantisedBertLayer) {
+  std::vector<std::string> kernels =
+      launches("zoo:bert-base", "cpu:avx512vnni", "layer.1.", Precision::INT8);
+  for (std::string& line : kernels) line.resize(line.find(':'));
+  // A norm's kernel also rounds the rows for the layer after it. The first is the layer before's.
+  const std::string rows = "reduce u8[batch,seq,768]";
+  const std::string layer = "integer_gemm f32[batch,seq,768]";
+  EXPECT_THAT(kernels,
+              ElementsAre(rows, "integer_gemm f32[batch,seq,2304]", "attention f32[batch,seq,768]",
+                          rows, layer, rows, "integer_gemm f32[batch,seq,3072]",
+                          "reduce u8[batch,seq,3072]", layer, rows));
 }
 
 TEST(Launches, OfAResNetBlock) {

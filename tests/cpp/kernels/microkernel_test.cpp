@@ -40,7 +40,7 @@ class NewMicrokernel : public OnCpu {
   std::vector<const cpu::MicrokernelType*>& types_ = cpu::microkernel_types();
 };
 
-const Options exact{.kernel = "gemm", .tolerance = 0, .l2_bytes = 4096};
+const Options exact{.kernel = "integer_gemm", .tolerance = 0, .l2_bytes = 4096};
 
 Case dense(DType type, int64_t k, int64_t n) {
   return [=](Net& net, const Dims& s) {

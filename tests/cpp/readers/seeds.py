@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import quantised_models
 import safetensors.numpy
 from onnx.backend.test.loader import load_model_tests
 
@@ -72,6 +73,8 @@ def onnx_models() -> list[onnx.ModelProto]:
 def onnx_seeds() -> Iterator[bytes]:
     for model in onnx_models():
         yield model.SerializeToString()
+    for case in quantised_models.one_of_each():
+        yield quantised_models.with_domain(*case).SerializeToString()
     header = '<ir_version: 10, opset_import: ["": 18, "f": 1]>'
     function = (
         '<domain: "f", opset_import: ["": 18]> F<a>(p) => (q) { q = Elu<alpha: float=@a>(p) }'
@@ -90,6 +93,15 @@ def text_seeds() -> Iterator[bytes]:
     ):
         inputs = f"x = input f32[n,5,5,4]  w = input f32[{shape}]"
         yield f"graph {{ {inputs}  p = pack(w, groups=[1], width=[4])  y = {step} }}".encode()
+    operands = (
+        "x = input u8[n,32]  w = input u8[1,1,4,16]  s = input f32[1,1,1,4]  t = input f32[n,1]"
+    )
+    for step in (
+        "matmul(x, w, columns=[3], kr=[4], widening=[1])",
+        "block_matmul(x, w, s, s, t, columns=[3], kr=[4], bits=[4], block=[32])",
+    ):
+        depth = 16 if "widening" in step else 32
+        yield f"graph {{ {operands.replace('n,32', f'n,{depth}')}  y = {step} }}".encode()
     for seed in onnx_seeds():
         with contextlib.suppress(trivet.ModelError, trivet.InputError):
             yield str(trivet.import_model(seed)).encode()

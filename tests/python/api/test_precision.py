@@ -113,11 +113,11 @@ def test_a_model_keeps_its_own_16_bits_unless_fp32_is_asked_for(precision, tmp_p
 
 
 @precisions
-def test_dequantised_weights_are_rounded_too(precision):
+def test_quantised_weights_stay_as_they_are(precision):
     x, steps, scale = noise(3, 128), (noise(128, 64) * 20).astype(np.int8), f32(0.0123)
     nodes = "w = DequantizeLinear(steps, scale) y = MatMul(x, w)"
     source = make_model(nodes, {"x": x}, {"steps": steps, "scale": scale})
-    expected = reference("y = MatMul(x, w)", {"x": x}, rounded({"w": steps * scale}, precision))
+    expected = reference("y = MatMul(x, w)", {"x": x}, {"w": steps * scale})
     assert_close(trivet.compile(source, precision=precision)(x), expected)
 
 
@@ -160,7 +160,7 @@ def test_the_command_takes_it(tmp_path):
     flags = ["--precision", "bf16", "--emit", "graph", "-o", "m.trivet"]
     assert "constant bf16[" in command("compile", "model.onnx", *flags).stdout
     for model, precision, words in [
-        ("model.onnx", "int8", "fp16"),
+        ("model.onnx", "int7", "fp16"),
         ("m.trivet", "fp16", "already"),
     ]:
         refusal = command("run", model, "--precision", precision)

@@ -141,12 +141,12 @@ def test_gguf_formats(name):
     [
         ("y = MatMulInteger(x, x)", "does not hold 8-bit integers"),
         ("y = QuantizeLinear<axis=0>(x, s)", "a scale or zero point has the shape"),
-        ("y = QuantizeLinear<output_dtype=1>(x, s)", "integer type"),
+        ("y = QuantizeLinear<output_dtype=1>(x, t)", "integer type"),
         ("y = Pack<bits=3, radix=8>(x)", "either bits, or radix and group_size"),
         ('y = DequantizePacked<format="gguf:iq2_s", shape=[256]>(x)', "is not supported"),
-        ("y = DequantizeLinear(x, s)", "does not hold integers"),
+        ("y = DequantizeLinear(x, t)", "does not hold integers"),
     ],
 )
 def test_mistakes_are_named(nodes, message):
     with pytest.raises(trivet.ModelError, match=message):
-        run(nodes, {"x": noise(2, 2)}, {"s": noise(3)})
+        run(nodes, {"x": noise(2, 2)}, {"s": noise(3), "t": noise(2)})

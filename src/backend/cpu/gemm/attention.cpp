@@ -127,22 +127,31 @@ class AttentionKernel {
     queries_->pack(count);
     scores_.multiply(
         count, [&](const Dim& row) { return queries_->row({query(row)}); }, queries_->interleaved);
-    b_.loop(0, count, blocks_.longest, [&](const Dim& row) { weigh(row); });
+    const Dim& batch = sweeps_.batch();
+    b_.loop(0, ceil_div(count, batch), blocks_.longest, [&](const Dim& number) {
+      const Dim first = b_.let(number * batch, blocks_.longest);
+      weigh(first, batch == 1 ? 1 : min(count - first, batch));
+    });
     mixed_.multiply(
         count, [&](const Dim& row) { return scores_.row_of_sums(row); }, 1,
         [&](const Dim& panel, const RowTile& tile) { emit_epilogue(panel, tile); });
   }
 
-  /// Replaces a row of scores by its weights. Whole vectors stay within the row's padding.
-  void weigh(const Dim& row) {
-    row_ = row;
-    // The reductions may see the same rows in yet another shape.
-    const Dims here = part(mixed_.gemm.point(mixed_.item, query(row), 0), 0, -1);
-    const Dim position = dot(here, dense_strides(part(mixed_.gemm.anchor.shape(), 0, -1)));
-    sweeps_.reduce(unflatten(position, sweeps_.summary_shape()), {});
-    sweeps_.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
-      const loop::Value weight = evaluator.value(mixed_.gemm.input(), join(here, {index.back()}));
-      b_.write(scores_.sum(row, index.back()), weight, {lanes.count});
+  /// Replaces rows of scores by their weights. Whole vectors stay within a row's padding.
+  void weigh(const Dim& first, const Dim& count) {
+    Dims here;
+    const auto row_at = [&](const Dim& number) {
+      row_ = b_.let(first + number, blocks_.longest);
+      here = part(mixed_.gemm.point(mixed_.item, query(row_), 0), 0, -1);
+      // The reductions may see the same rows in yet another shape.
+      const Dim position = dot(here, dense_strides(part(mixed_.gemm.anchor.shape(), 0, -1)));
+      return unflatten(position, sweeps_.summary_shape());
+    };
+    sweeps_.reduce(count, row_at, {}, [&](const Dims& /*row*/) {
+      sweeps_.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
+        const loop::Value weight = evaluator.value(mixed_.gemm.input(), join(here, {index.back()}));
+        b_.write(scores_.sum(row_, index.back()), weight, {lanes.count});
+      });
     });
   }
 

@@ -4,7 +4,6 @@
 
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
-#include "ir/primitives/block_matmul.h"
 #include "passes/analysis/quantised_weights.h"
 
 namespace trivet::cpu {
@@ -120,8 +119,11 @@ void BlockWeights::unpack_to_floats(const loop::Value& codes, const Dim& span,
                                     std::vector<loop::Value> zeros,
                                     const std::vector<loop::Value>& scales) {
   for (loop::Value& zero : zeros) zero = b_.convert(zero, DType::F32);
+  const DType rounding =
+      form_.rounded ? gemm_.anchor->operands[block_operand::scales].dtype() : DType::F32;
   for_codes(codes, span, DType::I32, [&](const loop::Value& x, int v) {
-    return b_.apply(Op::Mul, {b_.apply(Op::Sub, {b_.convert(x, DType::F32), zeros[v]}), scales[v]});
+    const loop::Value steps = b_.apply(Op::Sub, {b_.convert(x, DType::F32), zeros[v]});
+    return b_.convert(b_.convert(b_.apply(Op::Mul, {steps, scales[v]}), rounding), DType::F32);
   });
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "backend/cpu/gemm/b_loader.h"
+#include "ir/primitives/block_matmul.h"
 
 namespace trivet::cpu {
 

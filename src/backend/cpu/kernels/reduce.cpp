@@ -31,6 +31,44 @@ Values results_over(const KernelBuilder& b, const Dims& shape) {
   return found;
 }
 
+/// Stores the results of a row, or of a vector of neighbouring rows.
+using Store = std::function<void(const Dims&, const Lanes&)>;
+
+/// A task is a row, and a call takes its tasks in batches.
+Dim for_rows(KernelBuilder& b, RowSweeps& sweeps, const Store& store) {
+  Dim tasks = product(sweeps.summary_shape());
+  const auto [first, end] = b.task_range(tasks);
+  const Dim& batch = sweeps.batch();
+  b.loop(0, ceil_div(end - first, batch), tasks, [&](const Dim& number) {
+    const Dim start = b.let(first + number * batch, tasks);
+    const auto row_at = [&](const Dim& i) {
+      return unflatten(b.let(start + i, tasks), sweeps.summary_shape());
+    };
+    sweeps.reduce(batch == 1 ? 1 : min(end - start, batch), row_at, {},
+                  [&](const Dims& row) { store(row, {}); });
+  });
+  return tasks;
+}
+
+Dim for_vectors_of_rows(KernelBuilder& b, RowSweeps& sweeps, int width, const Store& store) {
+  const int64_t axis = sweeps.vector_axis();
+  const Dim& length = sweeps.shape()[axis];
+  Dims vectors = sweeps.summary_shape();
+  vectors[axis] = ceil_div(length, width);
+  b.for_tasks(product(vectors), [&](const Dim& task) {
+    Dims row = unflatten(task, vectors);
+    const Dim begin = b.let(row[axis], vectors[axis]) * width;
+    const Dim count = length % width == 0 ? width : min(length - begin, width);
+    b.for_vectors(
+        begin, count, min(length, width), width, [&](const Dim& position, const Lanes& lanes) {
+          row[axis] = position;
+          sweeps.reduce(
+              1, [&](const Dim&) { return row; }, lanes, [&](const Dims&) { store(row, lanes); });
+        });
+  });
+  return product(vectors);
+}
+
 }  // namespace
 
 Dim emit_reduce(KernelBuilder& b, const Cpu& target) {
@@ -39,32 +77,16 @@ Dim emit_reduce(KernelBuilder& b, const Cpu& target) {
   const Values of_rows = results_over(b, full);
   const int width = of_rows.empty() ? rows_at_once(reduction, target.lanes()) : target.lanes();
   RowSweeps sweeps(b, width, of_rows);
-  const auto emit_row = [&](const Dims& row, const Lanes& lanes) {
-    sweeps.reduce(row, lanes);
-    Evaluator of_summaries = sweeps.evaluator(lanes);
-    if (reduction.shape() != full) of_summaries.store_results(reduction.shape(), row);
+  const auto store = [&](const Dims& row, const Lanes& lanes) {
+    if (reduction.shape() != full) sweeps.evaluator(lanes).store_results(reduction.shape(), row);
     if (of_rows.empty()) return;
     sweeps.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes&) {
       evaluator.store_results(full, index);
     });
   };
-
-  const int64_t axis = sweeps.vector_axis();
-  Dims rows = sweeps.summary_shape();
-  if (axis >= 0) rows[axis] = ceil_div(rows[axis], width);
-  b.for_tasks(product(rows), [&](const Dim& task) {
-    Dims row = unflatten(task, rows);
-    if (sweeps.along_row() || axis < 0) return emit_row(row, {});
-    const Dim& length = sweeps.shape()[axis];
-    const Dim begin = b.let(row[axis], rows[axis]) * width;
-    const Dim count = length % width == 0 ? width : min(length - begin, width);
-    b.for_vectors(begin, count, min(length, width), width,
-                  [&](const Dim& position, const Lanes& lanes) {
-                    row[axis] = position;
-                    emit_row(row, lanes);
-                  });
-  });
-  return product(rows);
+  const bool has_lanes_of_rows = !sweeps.along_row() && sweeps.vector_axis() >= 0;
+  return has_lanes_of_rows ? for_vectors_of_rows(b, sweeps, width, store)
+                           : for_rows(b, sweeps, store);
 }
 
 }  // namespace trivet::cpu

@@ -5,6 +5,13 @@
 #include "ir/expr/shape.h"
 
 namespace trivet::cpu {
+namespace {
+
+// A batch of rows, and what is kept of them, stay in the first-level cache.
+constexpr int64_t elements_per_batch = 3072;
+constexpr int64_t most_rows = 8;
+
+}  // namespace
 
 RowSweeps::RowSweeps(KernelBuilder& b, int lanes, const Values& last, Visit prepare)
     : b_(b),
@@ -18,6 +25,11 @@ RowSweeps::RowSweeps(KernelBuilder& b, int lanes, const Values& last, Visit prep
     if (shape_[axis] != 1) vector_axis_ = axis;
   }
   along_row_ = std::ranges::count(axes_, vector_axis_) > 0;
+  if (along_row_)
+    batch_ = min(max(elements_per_batch / max(product(kept_shape()), 1), 1), most_rows);
+  for (const Value x : reductions_) {
+    if (batch_ != 1) saved_totals_[x->id] = b.scratch(x.dtype(), most_rows);
+  }
   plan_sweeps();
   plan_kept_values(last);
 }
@@ -37,7 +49,8 @@ void RowSweeps::plan_sweeps() {
 }
 
 Location RowSweeps::slot(size_t id, const Dims& index, const Lanes& lanes) const {
-  const Dim position = dot(permute(index, axes_), dense_strides(kept_shape()));
+  const Dim position =
+      number_ * product(kept_shape()) + dot(permute(index, axes_), dense_strides(kept_shape()));
   return {kept_.at(id), along_row_ ? position : position * lanes_ + b_.lane(lanes.count)};
 }
 
@@ -56,7 +69,7 @@ void RowSweeps::plan_kept_values(const Values& last) {
     for (const Value reduction : reductions) operands.push_back(reduction->operands[0]);
   }
   targets.push_back(last);
-  const Dim slots = product(kept_shape()) * (along_row_ ? 1 : lanes_);
+  const Dim slots = product(kept_shape()) * (along_row_ ? batch_ : lanes_);
   std::set<size_t> earlier;
   for (Values& open : targets) {
     std::set<size_t> seen;
@@ -76,25 +89,41 @@ void RowSweeps::plan_kept_values(const Values& last) {
   }
 }
 
-void RowSweeps::reduce(const Dims& row, const Lanes& row_lanes) {
-  row_ = row;
+void RowSweeps::reduce(const Dim& count, const RowAt& row_at, const Lanes& row_lanes,
+                       const std::function<void(const Dims&)>& finish) {
   row_lanes_ = row_lanes;
   totals_.clear();
   stored_.clear();
-  for (const Values& reductions : sweeps_) {
-    std::vector<Accumulator> totals;
-    for (const Value reduction : reductions) totals.push_back(start_total(reduction));
-    sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
-      for (size_t i = 0; i < reductions.size(); ++i) {
-        const loop::Value x = evaluator.value(reductions[i]->operands[0], index);
-        along_row_ ? add_along_row(totals[i], reductions[i], x, lanes) : totals[i].add(x);
-      }
-    });
-    for (size_t i = 0; i < reductions.size(); ++i) {
-      const loop::Value total = totals[i].total();
-      const Op op = reductions[i]->definition->body->op;
-      totals_[reductions[i]->id] = along_row_ ? b_.fold_lanes(op, total) : total;
+  for (const Values& reductions : sweeps_)
+    for_rows(count, row_at, [&] { sweep_to_reduce(reductions); });
+  for_rows(count, row_at, [&] { finish(row_); });
+}
+
+void RowSweeps::for_rows(const Dim& count, const RowAt& row_at, const std::function<void()>& body) {
+  b_.loop(0, count, batch_, [&](const Dim& number) {
+    number_ = number;
+    row_ = row_at(number);
+    for (auto& [id, total] : totals_) {
+      if (batch_ != 1) total = b_.read({saved_totals_.at(id), number}, {});
     }
+    body();
+  });
+}
+
+void RowSweeps::sweep_to_reduce(const Values& reductions) {
+  std::vector<Accumulator> totals;
+  for (const Value reduction : reductions) totals.push_back(start_total(reduction));
+  sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
+    for (size_t i = 0; i < reductions.size(); ++i) {
+      const loop::Value x = evaluator.value(reductions[i]->operands[0], index);
+      along_row_ ? add_along_row(totals[i], reductions[i], x, lanes) : totals[i].add(x);
+    }
+  });
+  for (size_t i = 0; i < reductions.size(); ++i) {
+    const size_t id = reductions[i]->id;
+    const loop::Value total = totals[i].total();
+    totals_[id] = along_row_ ? b_.fold_lanes(reductions[i]->definition->body->op, total) : total;
+    if (batch_ != 1) b_.write({saved_totals_.at(id), number_}, totals_[id], {});
   }
 }
 

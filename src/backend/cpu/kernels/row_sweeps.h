@@ -1,5 +1,8 @@
 // The reductions of a group, for one row at a time. The row is swept once for each reduction that
 // needs the one before, and what a later sweep needs again waits in scratch memory.
+//
+// A sweep of a short row is mostly waiting: for the lanes to be folded, and for a root or a
+// quotient. So each sweep takes a batch of rows in turn, whose waits then overlap.
 #pragma once
 
 #include <map>
@@ -16,6 +19,8 @@ class RowSweeps {
   /// Is called for each vector of the row's elements, with their index.
   using Visit = std::function<void(Evaluator&, const Dims&, const Lanes&)>;
 
+  using RowAt = std::function<Dims(const Dim&)>;
+
   /// `last` is what the caller's own sweep computes, if it has one. `prepare` begins every visit.
   RowSweeps(KernelBuilder& b, int lanes, const Values& last, Visit prepare = {});
 
@@ -27,10 +32,15 @@ class RowSweeps {
   /// Whether a vector holds part of one row, or else an element of several.
   bool along_row() const { return along_row_; }
 
-  /// Carries out the reductions of `row`, or of a vector of neighbouring rows.
-  void reduce(const Dims& row, const Lanes& row_lanes);
+  /// How many rows `reduce` takes at once.
+  const Dim& batch() const { return batch_; }
 
-  // These two know the reductions of that row.
+  /// Carries out the reductions of `count` rows, or vectors of neighbouring rows, and then calls
+  /// `finish` with each. `row_at` gives the one with a number.
+  void reduce(const Dim& count, const RowAt& row_at, const Lanes& row_lanes,
+              const std::function<void(const Dims&)>& finish);
+
+  // These two are for `finish`, and know the reductions of its row.
   void sweep(const Visit& visit);
   Evaluator evaluator(const Lanes& lanes) const;
 
@@ -38,6 +48,8 @@ class RowSweeps {
   Value node(size_t id) const { return Value(&b_.group().body.nodes()[id]); }
   void plan_sweeps();
   void plan_kept_values(const Values& last);
+  void for_rows(const Dim& count, const RowAt& row_at, const std::function<void()>& body);
+  void sweep_to_reduce(const Values& reductions);
   Accumulator start_total(Value reduction) const;
   void add_along_row(const Accumulator& total, Value reduction, loop::Value x,
                      const Lanes& lanes) const;
@@ -58,10 +70,14 @@ class RowSweeps {
   ops::Axes axes_;
   int64_t vector_axis_ = -1;
   bool along_row_ = false;
-  std::map<size_t, loop::Value> kept_;  ///< Scratch rows, by node id.
+  Dim batch_ = 1;
+  // These two are scratch memory, by node id, with a place for each row of a batch.
+  std::map<size_t, loop::Value> kept_;
+  std::map<size_t, loop::Value> saved_totals_;
 
   // The row at hand, and what its sweeps have found so far.
   Dims row_;
+  Dim number_;  ///< Within its batch.
   Lanes row_lanes_;
   std::map<size_t, loop::Value> totals_;
   std::set<size_t> stored_;

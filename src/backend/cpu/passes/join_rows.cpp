@@ -4,7 +4,9 @@
 #include <ranges>
 #include <set>
 
+#include "backend/kernel_builder.h"
 #include "ir/primitives/builder.h"
+#include "ir/primitives/hadamard.h"
 #include "passes/analysis/patterns.h"
 
 namespace trivet::cpu {
@@ -16,6 +18,8 @@ constexpr int64_t least_length = 16;
 /// Keeps the kernel's size, and the time to compile it, bounded.
 constexpr size_t max_nodes_joined = 160;
 
+bool works_along_rows(Value x) { return x->role == Role::Reduction || x->is(prim::hadamard); }
+
 /// Groups that follow each other, and work along the last axis of `shape`.
 struct Chain {
   bool has_rows_of(Value x) const {
@@ -26,10 +30,14 @@ struct Chain {
   bool keeps_rows(Value x) const {
     if (!has_rows_of(x)) return false;
     if (x->role == Role::Reduction) return x->operands[0].shape() == shape && x.shape() != shape;
+    // Only within a vector can it do without an operand that is stored.
+    if (x->is(prim::hadamard)) return x.shape() == shape && shape.back() % long_vector == 0;
     return x->role == Role::Elementwise || (x->is(prim::broadcast) && has_rows_of(x->operands[0]));
   }
 
   Dims shape;
+  int long_vector;
+  bool reduces = false;  ///< Until it does, no kernel template could serve it.
   std::set<size_t> results;
   std::set<size_t> computed;  ///< Those that are no views, the results among them.
   std::set<size_t> read;      ///< The stored values of `shape` that they read.
@@ -37,8 +45,9 @@ struct Chain {
 
 class Joiner {
  public:
-  Joiner(const Graph& graph, Materialised& materialised)
+  Joiner(const Graph& graph, const Cpu& target, Materialised& materialised)
       : graph_(graph),
+        target_(target),
         materialised_(materialised),
         uses_(count_uses(graph)),
         is_pinned_(find_pinned(graph)),
@@ -61,13 +70,12 @@ class Joiner {
 
   void start_chain(Value root) {
     const Values members = members_of(root, materialised_);
-    const auto reduction = std::ranges::find_if(members, [&](Value x) {
-      return x->role == Role::Reduction && (x == root || !is_stored(x));
-    });
-    if (reduction == members.end()) return;
-    const Value rows = (*reduction)->operands[0];
+    const auto first = std::ranges::find_if(
+        members, [&](Value x) { return works_along_rows(x) && (x == root || !is_stored(x)); });
+    if (first == members.end()) return;
+    const Value rows = (*first)->operands[0];
     if (rows.rank() == 0 || proves_le(rows.dim(-1), least_length - 1)) return;
-    chain_ = Chain{rows.shape()};
+    chain_ = Chain{rows.shape(), target_.lanes() * registers_per_long_vector};
     if (!add(root)) chain_.reset();
   }
 
@@ -98,8 +106,9 @@ class Joiner {
       const auto is_by_row = [&](Value operand) { return by_row.contains(operand->id); };
       if (x->role == Role::Anchor) return false;
       if (x->role != Role::View && !longer.computed.insert(x->id).second) return false;
-      if (x->role != Role::Reduction && std::ranges::none_of(x->operands, is_by_row)) continue;
+      if (!works_along_rows(x) && std::ranges::none_of(x->operands, is_by_row)) continue;
       if (!longer.keeps_rows(x)) return false;
+      longer.reduces |= x->role == Role::Reduction;
       by_row.insert(x->id);
     }
     if (!shares_rows || !by_row.contains(root->id) || longer.computed.size() > max_nodes_joined)
@@ -110,7 +119,7 @@ class Joiner {
   }
 
   void end_chain() {
-    if (chain_ && chain_->results.size() > 1) chains_.push_back(chain_->results);
+    if (chain_ && chain_->reduces && chain_->results.size() > 1) chains_.push_back(chain_->results);
     chain_.reset();
   }
 
@@ -138,6 +147,7 @@ class Joiner {
   }
 
   const Graph& graph_;
+  const Cpu& target_;
   Materialised& materialised_;
   std::vector<int> uses_;
   std::vector<bool> is_pinned_;
@@ -150,8 +160,8 @@ class Joiner {
 
 }  // namespace
 
-void join_rows(const Graph& graph, Materialised& materialised) {
-  Joiner(graph, materialised).join_all();
+void join_rows(const Graph& graph, const Cpu& target, Materialised& materialised) {
+  Joiner(graph, target, materialised).join_all();
 }
 
 }  // namespace trivet::cpu

@@ -1,17 +1,17 @@
 // A fusion rule. Neighbouring groups that all work along the same rows become one, which stores
 // several results and meets each row while it is in the first-level cache. It turns
 //   y = group(x) { a layer norm }
-//   low = group(y) { reduce_min }
-//   high = group(y) { reduce_max }
-//   scale = group(low, high) { ... }
-//   codes = group(y, scale) { ... }
+//   z = group(y) { hadamard }
+//   scale = group(z) { reduce_max, ... }
+//   codes = group(z, scale) { ... }
 // into one kernel that stores y, the scale and the codes.
 #pragma once
 
 #include "schedule/materialise.h"
+#include "target/cpu.h"
 
 namespace trivet::cpu {
 
-void join_rows(const Graph& graph, Materialised& materialised);
+void join_rows(const Graph& graph, const Cpu& target, Materialised& materialised);
 
 }  // namespace trivet::cpu

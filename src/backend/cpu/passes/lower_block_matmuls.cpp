@@ -35,10 +35,10 @@ Constant unsigned_zeros(const QuantisedWeights& weights) {
 /// Null unless the rows are int8 in the weights' blocks, and the centred weights fit int8.
 const MicrokernelType* microkernel_for_codes(Value rows, const QuantisedWeights& weights,
                                              const Constant& zeros, const Cpu& target) {
-  if (!rows->is(prim::dequantise) || zeros.dtype() != DType::U8) return nullptr;
+  if (!rows->is(prim::dequantise) || zeros.dtype() != DType::U8 || weights.rounded) return nullptr;
   const Quantised a = Quantised::of(*rows);
   const Dims blocks = join(part(rows.shape(), 0, -1), {ceil_div(rows.dim(-1), weights.block)});
-  if (a.codes.dtype() != DType::I8 || a.blocks.back() != weights.block ||
+  if (a.codes.dtype() != DType::I8 || a.rounded || a.blocks.back() != weights.block ||
       weights.block % QuantisedWeights::block_unit != 0 || a.scale.shape() != blocks ||
       !ops::is_all_zero(a.zero))
     return nullptr;
@@ -98,7 +98,8 @@ class Lowerer {
     const attr::Packing packing{weights->columns(),
                                 type.kr == 1 ? std::nullopt : std::optional<int64_t>(type.kr)};
     const int64_t block = round_up(weights->block, QuantisedWeights::block_unit);
-    return out.add(prim::block_matmul, all, attr::BlockMatmul{packing, weights->bits, block});
+    return out.add(prim::block_matmul, all,
+                   attr::BlockMatmul{packing, weights->bits, block, weights->rounded});
   }
 
  private:

@@ -100,7 +100,7 @@ Value centred_sums(const Quantised& a, const Quantised& w, const Columns& column
 bool suits(const Quantised& a, const Quantised& w, const std::optional<QuantisedWeights>& weights) {
   if (!a.is_uniform_along(-1) || !w.is_uniform_along(-2)) return false;
   if (!w.scale) return true;
-  return weights && weights->takes_codes() && is_integer(a.zero.dtype());
+  return weights && weights->takes_codes() && !a.rounded && is_integer(a.zero.dtype());
 }
 
 }  // namespace

@@ -123,7 +123,9 @@ Values dequantize_linear(NodeReader& node) {
           "the zero point's element type differs from that of {}", x.codes().type());
   const bool has_its_type = compute_type(given.scale.dtype()) == compute_type(type);
   const Value scale = has_its_type ? given.scale : ops::cast(given.scale, compute_type(type));
-  return {ops::cast(ops::dequantise({x.codes(), given.zero, scale, given.blocks()}), type)};
+  const bool is_rounded = is_half(type) && scale.dtype() == type;
+  return {
+      ops::cast(ops::dequantise({x.codes(), given.zero, scale, given.blocks(), is_rounded}), type)};
 }
 
 Values dynamic_quantize_linear(NodeReader& node) {

@@ -1,0 +1,192 @@
+"""Measures quantised text encoders against other engines, and prints the tables as Markdown."""
+
+import argparse
+import dataclasses
+import statistics
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+import trivet
+from baselines import AT_THEIR_BEST
+from corpus import sentences
+from markdown_table import print_heading, print_row
+from sections import failures, parse_arguments, print_section, print_table
+from text import grid_sizes
+from trivet._compare import quantisers
+from trivet._compare.answers import rough_disagreement
+from trivet._compare.benchmark import Rules
+from trivet._compare.engines import Engine, Inputs, OnnxRuntime, TunedOnnxRuntime
+from trivet._compare.exports import model_file
+from trivet._compare.int8_engines import INT8_BASELINES
+from trivet._compare.sweep import Configuration, Sizes, Sweep
+from trivet._compare.tables import csv_writer
+from trivet._compare.timing import Rounds
+from trivet._compare.worker import in_fresh_process
+
+MODELS = {
+    "minilm": "hf:sentence-transformers/all-MiniLM-L6-v2",
+    "distilbert": "hf:distilbert/distilbert-base-uncased",
+    "bert": "hf:google-bert/bert-base-uncased",
+}
+PREFACE = """\
+Threads: {threads}. Target: {target}.
+Speed is the best baseline's time over Trivet's, in the median round.
+
+- The inputs are real text. A static quantiser is calibrated on other text from the same source.
+- Trivet runs one compilation with symbolic sizes. "static" OpenVINO is compiled for each size.
+- An error is the length of the difference from the float model's outputs, over their length."""
+
+
+@cache
+def tokenizer_of(model: str) -> Tokenizer:
+    tokenizer = Tokenizer.from_file(hf_hub_download(model.removeprefix("hf:"), "tokenizer.json"))
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def real_text(model: str, batch: int, seq: int, first: int = 0) -> Inputs:
+    """Each row is sentences of its own, from row number `first` on, cut off at its length."""
+    tokenizer = tokenizer_of(model)
+    tokenizer.enable_truncation(seq)
+    each = seq // 6 + 1  # No sentence has fewer tokens.
+    rows = (sentences()[row * each : (row + 1) * each] for row in range(first, first + batch))
+    ids = np.array([tokenizer.encode(" ".join(row)).ids for row in rows], np.int64)
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+
+
+def calibration_for(model: str) -> list[Inputs]:
+    return [real_text(model, 1, 128, first=row) for row in range(32, 48)]
+
+
+@dataclasses.dataclass(frozen=True)
+class TextSizes(Sizes):
+    source: str = ""
+
+    def inputs_for(self, model: trivet.Model) -> Inputs:
+        return real_text(self.source, self.batch, self.seq)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    models: Sequence[str]
+    grid: Sequence[Sizes]
+    rounds: Rounds
+    target: str
+    write: Callable[[Configuration], None]
+
+    def report(
+        self,
+        label: str,
+        baselines: Sequence[type[Engine]],
+        file: Callable[[str], Path] = model_file,
+        precision: str | None = None,
+    ) -> list[str]:
+        """`label` tells this table's rows from the others in the CSV file."""
+        configs = list(print_table(self._measure(baselines, file, precision), baselines))
+        for config in configs:
+            self.write(dataclasses.replace(config, model=f"{config.model} ({label})"))
+        if precision:
+            print_errors(configs)
+        return failures(configs)
+
+    def _measure(
+        self, baselines: Sequence[type[Engine]], file: Callable[[str], Path], precision: str | None
+    ) -> Iterator[Configuration]:
+        rules = Rules(baselines, self.rounds, rough_disagreement)
+        options = {"target": self.target, "precision": precision}
+        for model in self.models:
+            grid = [TextSizes(sizes.batch, sizes.seq, source=model) for sizes in self.grid]
+            sweep = Sweep(grid, rules, trivet.get_num_threads(), options, lambda m, _: file(m))
+            yield from dataclasses.replace(
+                sweep, calibration=calibration_for(model)
+            ).configurations(model)
+
+
+def print_errors(configs: Sequence[Configuration]) -> None:
+    print()
+    print_heading("model", "sizes", *(f"{it.engine.title}, error" for it in configs[0].results))
+    for config in configs:
+        print_row(config.model, config.sizes, *(f"{it.error:.1%}" for it in config.results))
+
+
+def file_from(quantiser: quantisers.Quantiser, calibrates: bool = False) -> Callable[[str], Path]:
+    return lambda model: in_fresh_process(
+        quantiser, model_file(model), calibration_for(model) if calibrates else []
+    )
+
+
+def report_dynamic(plan: Plan) -> list[str]:
+    return plan.report("dynamic", AT_THEIR_BEST, file_from(quantisers.dynamic_int8))
+
+
+def report_qdq(plan: Plan) -> list[str]:
+    return plan.report("QDQ", AT_THEIR_BEST, file_from(quantisers.static_int8, calibrates=True))
+
+
+def report_own(plan: Plan) -> list[str]:
+    """ONNX Runtime in float32 gives the answers that the errors are measured from."""
+    return plan.report("own", [OnnxRuntime, *INT8_BASELINES.values()], precision="int8")
+
+
+def report_nbits(plan: Plan) -> list[str]:
+    file = file_from(quantisers.int4_with_int8_inputs)
+    return plan.report("MatMulNBits, int8 rows", [OnnxRuntime, TunedOnnxRuntime], file)
+
+
+def report_float_nbits(plan: Plan) -> list[str]:
+    file = file_from(quantisers.int4_with_float_inputs)
+    return plan.report("MatMulNBits, float rows", [OnnxRuntime, TunedOnnxRuntime], file)
+
+
+def share_of_peak(profile: trivet.Profile) -> float:
+    gemms = [row for row in profile.kernels if row.kernel.startswith("integer_gemm")]
+    rate = sum(row.flops for row in gemms) / sum(row.time for row in gemms) / 1e9
+    return rate / profile.limits.integer_gflops
+
+
+def report_peak(plan: Plan) -> list[str]:
+    print_heading("model", "sizes", "of the integer peak, with epilogues")
+    for name in plan.models:
+        model = trivet.compile(model_file(name), precision="int8", target=plan.target)
+        for sizes in plan.grid:
+            inputs = real_text(name, sizes.batch, sizes.seq)
+            shares = [share_of_peak(model.profile(inputs)) for _ in range(5)]
+            print_row(name, sizes, f"{statistics.median(shares):.0%}")
+    return []
+
+
+SECTIONS = {
+    "dynamic": ("On the same dynamically quantised file", report_dynamic),
+    "qdq": ("On the same QDQ file", report_qdq),
+    "own": ("Each with its own quantiser", report_own),
+    "nbits": ("On the same MatMulNBits file, with accuracy_level 4", report_nbits),
+    "nbits-float": ("On the same MatMulNBits file, with no accuracy_level", report_float_nbits),
+    "peak": ("The matmuls against the integer peak, in the median of five profiles", report_peak),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--models", default=",".join(MODELS), help="some of %(default)s, or any hf:NAME")
+    add("--cells", dest="grid", type=grid_sizes, default="1x32,1x128,8x128", help="%(default)s")
+    add("--target", default="cpu", help="Trivet's; cpu:avx2 also holds OpenVINO to AVX2")
+    args, rounds = parse_arguments(parser, SECTIONS, seconds=3600)
+    print(PREFACE.format(threads=trivet.get_num_threads(), target=args.target))
+    models, sound = [MODELS.get(name, name) for name in args.models.split(",")], True
+    with csv_writer(args.csv) as write:
+        plan = Plan(models, args.grid, rounds, args.target, write)
+        for name in args.sections or SECTIONS:
+            title, report = SECTIONS[name]
+            sound &= print_section(title, partial(report, plan))
+    return 0 if sound else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
