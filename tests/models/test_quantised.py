@@ -59,9 +59,7 @@ def test_entities_keep_their_labels():
         same = ours.argmax(2) == exact.argmax(2)
         tokens += same[mask].tolist()
         texts += (same | ~mask).all(1).tolist()
-    print(
-        f"NER: {np.mean(tokens):.3%} of the tokens keep their label, and {np.mean(texts):.2%} of the texts all"
-    )
+    print(f"NER: {np.mean(tokens):.3%} of tokens and {np.mean(texts):.2%} of texts are unchanged")
     assert np.mean(tokens) >= 0.99
 
 

@@ -46,7 +46,7 @@ def relative_error(outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike]) 
             return math.inf
         if wanted.dtype.kind == "f" and not np.array_equal(got, wanted, equal_nan=True):
             exact = wanted.astype(np.float64)
-            errors.append(np.linalg.norm(got - exact) / np.linalg.norm(exact))
+            errors.append(float(np.linalg.norm(got - exact) / np.linalg.norm(exact)))
     return float(np.max(errors))
 
 

@@ -1,4 +1,4 @@
-"""How each engine is set up for a benchmark: low latency, fp32 unless the file is quantised, and the given number of threads."""
+"""How each engine is set up for a benchmark: for low latency, on the given number of threads."""
 
 import copy
 import glob

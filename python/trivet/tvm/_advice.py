@@ -20,7 +20,7 @@ _ADVICE = {
     "relay.frontend.": _ONNX,
     "relay.transform": "Trivet picks its passes itself, by opt_level; for half types use "
     "trivet.compile's precision",
-    "relay.quantize": "quantise the model in ONNX, which Trivet imports",
+    "relay.quantize": 'pass precision="int8" to trivet.compile',
     "relay.testing.": "trivet.zoo.names() lists the built-in networks",
     "IRModule.": "its attribute graph is a trivet.Graph",
     "Executable.": "its attribute model is a trivet.Model, which can be saved",

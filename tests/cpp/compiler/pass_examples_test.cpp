@@ -68,9 +68,10 @@ std::string with_elements(const std::string& line) {
   const size_t start = line.find("constant ") + sizeof "constant";
   const std::string type = line.substr(start, line.size() - 3 - start);
   const Graph typed = parse("x = input " + type);
-  std::string text = line.substr(0, start) + type + "{0.5";
+  const std::string element = is_float(typed.inputs()[0].value.dtype()) ? "0.5" : "1";
+  std::string text = line.substr(0, start) + type + "{" + element;
   for (int64_t left = product(typed.inputs()[0].value.shape()).value(); left > 1; --left)
-    text += ",0.5";
+    text += "," + element;
   return text + "}";
 }
 

@@ -136,10 +136,10 @@ TEST(Launches, OfAQuantisedBertLayer) {
   // A norm's kernel also rounds the rows for the layer after it. The first is the layer before's.
   const std::string rows = "reduce u8[batch,seq,768]";
   const std::string layer = "integer_gemm f32[batch,seq,768]";
-  EXPECT_THAT(kernels,
-              ElementsAre(rows, "integer_gemm f32[batch,seq,2304]", "attention f32[batch,seq,768]",
-                          rows, layer, rows, "integer_gemm f32[batch,seq,3072]",
-                          "reduce u8[batch,seq,3072]", layer, rows));
+  EXPECT_THAT(kernels, ElementsAre(rows, "integer_gemm f32[batch,seq,2304]",
+                                   "attention f32[batch,12,seq,64]", rows, layer, rows,
+                                   "integer_gemm f32[batch,seq,3072]", "reduce u8[batch,seq,3072]",
+                                   layer, rows));
 }
 
 TEST(Launches, OfAResNetBlock) {

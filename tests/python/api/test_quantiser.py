@@ -151,7 +151,7 @@ def test_only_integer_models_ask_for_dot_products():
 
 
 def two_layers():
-    """The second layer's columns are mostly one huge weight, which leaves few steps for the rest."""
+    """The second layer's columns are mostly one huge weight, leaving few steps for the rest."""
     spiky = noise(96, 64)
     spiky[np.arange(64), np.arange(64)] = 300
     nodes = "a = MatMul(x, u)  b = MatMul(z, v)  y = Add(a, b)"

@@ -23,7 +23,7 @@ def with_domain(nodes, feed, weights):
 
 
 def nbits(depth=80, columns=9, bits=4, block=32, level=0, zeros=None, rows=(2, 5)):
-    """The nodes, the feed and the weights of a MatMulNBits. `zeros` is None, "packed" or "float"."""
+    """The nodes, feed and weights of a MatMulNBits. `zeros` is None, "packed" or "float"."""
     blocks = -(-depth // block)
     weights = {
         "b": codes(np.uint8, columns, blocks, block * bits // 8),

@@ -69,7 +69,8 @@ void RowSweeps::plan_kept_values(const Values& last) {
     for (const Value reduction : reductions) operands.push_back(reduction->operands[0]);
   }
   targets.push_back(last);
-  const Dim slots = product(kept_shape()) * (along_row_ ? batch_ : lanes_);
+  const Dim row_slots = product(kept_shape()) * (along_row_ ? 1 : lanes_);
+  const Dim slots = batch_ == 1 ? row_slots : max(row_slots, elements_per_batch);
   std::set<size_t> earlier;
   for (Values& open : targets) {
     std::set<size_t> seen;
