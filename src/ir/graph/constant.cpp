@@ -338,9 +338,10 @@ Constant Constant::stretched(Ints shape) const {
   if (shape == shape_) return *this;
   Ints strides = strides_of(shape_);
   for (size_t axis = 0; axis < shape.size(); ++axis) strides[axis] *= shape_[axis] == 1 ? 0 : 1;
-  return derive(shape, [shape, strides](const Constant& self, std::byte* to) {
+  const auto fill = [shape, strides](const Constant& self, std::byte* to) {
     copy_strided(to, self.load_unaligned(), 0, shape, strides);
-  });
+  };
+  return derive(std::move(shape), fill);
 }
 
 Constant Constant::cast(DType to) const {

@@ -77,6 +77,7 @@ TEST_F(Codes, AreScaledInTheEpilogue) {
 }
 
 /// [k, n], with a zero and a scale for each block. Without zeros, the codes are signed.
+/// A small matrix is folded to whole bytes, so it takes a large one to test narrower codes.
 Quantised in_blocks(Net& net, int64_t bits, int64_t k, int64_t n, int64_t block, bool has_zeros) {
   const DType type = has_zeros ? U8 : I8;
   const int64_t blocks = ceil_div(Dim(k), block).value();
@@ -88,7 +89,7 @@ Quantised in_blocks(Net& net, int64_t bits, int64_t k, int64_t n, int64_t block,
 }
 
 TEST_F(Codes, InBlocksMeetFloatRows) {
-  for (const Ints& form : std::vector<Ints>{{4, 75, 16, 1}, {8, 96, 48, 1}, {2, 40, 64, 0}}) {
+  for (const Ints& form : std::vector<Ints>{{4, 475, 16, 1}, {8, 96, 48, 1}, {2, 40, 64, 0}}) {
     const Case layer = [&](Net& net, const Dims& s) {
       const Value weights =
           ops::dequantise(in_blocks(net, form[0], form[1], 19, form[2], form[3] != 0));
@@ -99,7 +100,7 @@ TEST_F(Codes, InBlocksMeetFloatRows) {
 }
 
 TEST_F(Codes, InBlocksMeetRowsInThoseBlocks) {
-  for (const Ints& form : std::vector<Ints>{{4, 150, 32, 1}, {4, 1024, 512, 0}, {8, 96, 16, 0}}) {
+  for (const Ints& form : std::vector<Ints>{{4, 470, 32, 1}, {4, 1024, 512, 0}, {8, 96, 16, 0}}) {
     const int64_t k = form[1];
     const int64_t block = form[2];
     const Case layer = [&](Net& net, const Dims& s) {
@@ -113,8 +114,8 @@ TEST_F(Codes, InBlocksMeetRowsInThoseBlocks) {
 
 TEST_F(Codes, CanBeLoweredAgainFromTheirListing) {
   Net net;
-  const Quantised rows{net.input({3, 64}, I8), {}, net.input({3, 2}) * (1.0 / 64), {1, 32}};
-  net.output(integer_product(rows, in_blocks(net, 4, 64, 19, 32, true)));
+  const Quantised rows{net.input({3, 512}, I8), {}, net.input({3, 16}) * (1.0 / 64), {1, 32}};
+  net.output(integer_product(rows, in_blocks(net, 4, 512, 19, 32, true)));
   net.output(ops::matmul(net.input({3, 40}), ops::dequantise(in_blocks(net, 4, 40, 9, 16, false))));
   net.output(
       integer_product({net.input({3, 37}, U8)}, {constant_codes(net, U8, {37, 19}, 0, 255)}));
