@@ -57,7 +57,7 @@ std::vector<LayerLoss> find_layer_losses(Graph graph, CompileOptions options,
   for (int64_t i = 0; i < std::ssize(layers); ++i)
     total += layers[i].share = squared_error(outputs_rounding(i), exact);
   for (LayerLoss& layer : layers) layer.share = total > 0 ? layer.share / total : 0;
-  std::ranges::stable_sort(layers, std::greater(), &LayerLoss::share);
+  std::ranges::sort(layers, std::greater(), &LayerLoss::share);
   return layers;
 }
 

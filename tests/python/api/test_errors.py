@@ -81,7 +81,7 @@ def test_unknown_source():
         ({"keep_inputs": "w"}, "keep_inputs should be"),
         ({"target": "abacus"}, "abacus"),
         ({"opt_level": 4}, "4"),
-        ({"precision": "int8"}, "'fp32', 'fp16' or 'bf16', not 'int8'"),
+        ({"precision": "int7"}, "'bf16', 'int8' or 'int4', not 'int7'"),
         ({"precision": 16}, "precision should be"),
         ({"fast_math": "yes"}, "fast_math should be True or False"),
         ({"executor": "fast"}, "'auto', 'graph' or 'vm', not 'fast'"),
