@@ -50,14 +50,17 @@ class Rules:
     timeout: int = TIMEOUT  # seconds for an engine to load, to answer, or to take a turn
 
 
+def any_quantises(precision: str | None, baselines: Sequence[type[Engine]] = ()) -> bool:
+    """Whether Trivet at this precision, or a baseline, quantises the model that it is given."""
+    return precision in ("int8", "int4") or any(baseline.quantises for baseline in baselines)
+
+
 class Benchmark:
     """Trivet and its baselines on one model, which each loads once for all cases."""
 
     def __init__(self, setup: Setup, rules: Rules) -> None:
         self._rules = rules
-        self._quantises = setup.options.get("precision") in ("int8", "int4") or any(
-            baseline.quantises for baseline in rules.baselines
-        )
+        self._quantises = any_quantises(setup.options.get("precision"), rules.baselines)
         engines: list[type[Engine]] = [Trivet, *rules.baselines]
         self._contenders = [_Contender(engine, setup, rules.timeout) for engine in engines]
 

@@ -13,7 +13,7 @@ from typing import Any, get_args
 
 import trivet
 from trivet._compare.answers import Criterion, disagreement, rough_disagreement, tolerance_for
-from trivet._compare.benchmark import TIMEOUT, Rules
+from trivet._compare.benchmark import TIMEOUT, Rules, any_quantises
 from trivet._compare.engines import (
     BASELINES,
     SUMMARY_BASELINES,
@@ -115,7 +115,7 @@ def _configurations(args: argparse.Namespace) -> Iterator[Configuration]:
 
 
 def _criterion(args: argparse.Namespace, baselines: list[type[Engine]]) -> Criterion:
-    if args.precision in ("int8", "int4") or any(engine.quantises for engine in baselines):
+    if any_quantises(args.precision, baselines):
         return rough_disagreement
     return partial(disagreement, tolerance=tolerance_for(args.precision, args.fast_math))
 
@@ -123,7 +123,7 @@ def _criterion(args: argparse.Namespace, baselines: list[type[Engine]]) -> Crite
 def _usual_baselines(model: str, precision: str | None) -> list[type[Engine]]:
     if is_mxnet(model):
         return [MxNet]
-    if precision in ("int8", "int4"):  # The first gives the float answer.
+    if any_quantises(precision):  # The first gives the float answer.
         return [OnnxRuntime, DynamicInt8, StaticInt8, StaticNncf]
     return [OnnxRuntime, OpenVino, *([PyTorch] if is_named(model) else [])]
 
