@@ -100,7 +100,8 @@ fuzz-readers: export ASAN_OPTIONS ?= malloc_context_size=2:quarantine_size_mb=64
 fuzz-readers: build sanitizer-packages  ## Fuzz the readers of files; set READERS and FUZZ_SECONDS
 	cmake --preset asan --log-level=WARNING
 	cmake --build --preset asan -j $(JOBS) --target fuzzers
-	$(WITH_TRIVET):tests/python/helpers $(PYTHON) tests/cpp/readers/seeds.py build/asan/corpus $(READERS)
+	PYTHONPATH="$(BUILD)/python:tests/python/helpers" $(PYTHON) tests/cpp/readers/seeds.py \
+	  build/asan/corpus $(READERS)
 	printf '%s\n' $(READERS) | xargs -P $(JOBS) -I {} env TRIVET_NUM_THREADS=1 \
 	  build/asan/bin/fuzz_{} build/asan/corpus/{} -max_total_time=$(FUZZ_SECONDS) -max_len=40000 \
 	  -timeout=30 -artifact_prefix=build/asan/{}-

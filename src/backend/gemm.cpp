@@ -1,6 +1,7 @@
 #include "backend/gemm.h"
 
 #include "ir/expr/shape.h"
+#include "ir/primitives/ordered_matmul.h"
 
 namespace trivet {
 
@@ -28,6 +29,8 @@ void Gemm::join_images() {
   m = join({batch[0]}, m);
   batch[0] = 1;
 }
+
+Value Gemm::order() const { return anchor->is(prim::ordered_matmul) ? anchor->operands[2] : Value(); }
 
 bool Gemm::is_conv() const { return anchor->is(prim::conv); }
 

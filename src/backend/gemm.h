@@ -29,6 +29,10 @@ struct Gemm {
   Dim group(const Dims& item) const { return is_conv() ? item[1] : 0; }
   Value input() const { return anchor->operands[0]; }
   Value weights() const { return anchor->operands[1]; }
+  /// Null but for an `ordered_matmul`. Its K is that of its weights.
+  Value order() const;
+  /// How many elements a row of A has.
+  Dim row_length() const { return order() ? input().dim(-1) : k; }
   bool is_packed() const { return has_packed_weights(*anchor); }
   /// These two are of packed weights.
   int64_t kr() const { return packing_of(*anchor).kr.value_or(1); }

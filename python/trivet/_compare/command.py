@@ -15,7 +15,6 @@ import trivet
 from trivet._compare.answers import Criterion, disagreement, rough_disagreement, tolerance_for
 from trivet._compare.benchmark import TIMEOUT, Rules, any_quantises
 from trivet._compare.engines import (
-    BASELINES,
     SUMMARY_BASELINES,
     Engine,
     MxNet,
@@ -24,14 +23,12 @@ from trivet._compare.engines import (
     PyTorch,
 )
 from trivet._compare.exports import model_file
-from trivet._compare.int8_engines import INT8_BASELINES, DynamicInt8, StaticInt8, StaticNncf
+from trivet._compare.int8_engines import ALL_BASELINES, INT8_BASELINES, DynamicInt8, StaticInt8, StaticNncf
 from trivet._compare.names import is_mxnet, is_named
 from trivet._compare.sweep import Configuration, Sizes, Sweep
 from trivet._compare.tables import CSV_COLUMNS, by_length, csv_writer, summary, table
 from trivet._compare.timing import Rounds
 from trivet._options import Precision
-
-ALL_BASELINES = BASELINES | INT8_BASELINES
 
 
 def main() -> int:

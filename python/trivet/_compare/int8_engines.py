@@ -8,6 +8,7 @@ import numpy as np
 
 from trivet._compare import quantisers
 from trivet._compare.engines import (
+    BASELINES,
     Engine,
     Inputs,
     OpenVino,
@@ -91,3 +92,4 @@ class CTranslate2(Engine):
 INT8_BASELINES: dict[str, type[Engine]] = {
     engine.name: engine for engine in (DynamicInt8, StaticInt8, Nncf, StaticNncf, CTranslate2)
 }
+ALL_BASELINES = BASELINES | INT8_BASELINES

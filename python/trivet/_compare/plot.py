@@ -16,8 +16,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Annotation
 
-from trivet._compare.engines import BASELINES, Engine, Tvm
-from trivet._compare.int8_engines import INT8_BASELINES
+from trivet._compare.engines import Engine, Tvm
+from trivet._compare.int8_engines import ALL_BASELINES
 from trivet._compare.sweep import Configuration
 
 GREY, BLUE = "#737d89", "#2f81f7"
@@ -48,7 +48,7 @@ STYLE: dict[Any, Any] = {
     "ytick.color": GREY,
 }
 # Beating TVM untuned says nothing.
-TUNED = [engine for engine in (BASELINES | INT8_BASELINES).values() if engine is not Tvm]
+TUNED = [engine for engine in ALL_BASELINES.values() if engine is not Tvm]
 TIMES = "\N{MULTIPLICATION SIGN}"
 MOST_COLUMNS = 5
 WIDTH, ROW_HEIGHT = 10, 0.35  # inches

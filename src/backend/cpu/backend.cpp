@@ -40,8 +40,9 @@ class CpuBackend final : public Backend {
   }
   bool rounds_activations() const override { return false; }
   std::optional<IntegerGemm> integer_gemm() const override {
-    const bool has_limit = integer_microkernel_for(cpu_, true).needs_small_pairs;
-    return IntegerGemm{has_limit ? std::optional(small_pair) : std::nullopt};
+    // A little under the limit, most steps of K find a partner for a streak of two.
+    const bool has_streaks = integer_microkernel_for(cpu_, true).has_streaks;
+    return IntegerGemm{has_streaks ? std::optional<int64_t>(streak_limit - 8) : std::nullopt};
   }
 
   std::vector<Pass> passes(const Numerics& numerics) const override {

@@ -131,8 +131,8 @@ Value Builder::mul_add(const Value& a, const Value& b, const Value& c) {
   return pure({Opcode::MulAdd, args}, args[0].type);
 }
 
-Value Builder::dot(const Value& sum, const Value& a, const Value& b, bool pairs_fit) {
-  return pure({.opcode = Opcode::Dot, .args = {sum, a, b}, .number = pairs_fit ? 1 : 0}, sum.type);
+Value Builder::dot(const Value& sum, const Value& a, const Value& b) {
+  return pure({Opcode::Dot, {sum, a, b}}, sum.type);
 }
 
 Value Builder::convert(const Value& x, DType to) {

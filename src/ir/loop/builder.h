@@ -66,7 +66,7 @@ class Builder {
   Value apply(Op op, std::vector<Value> args);
   Value mul_add(const Value& a, const Value& b, const Value& c);
   /// See Opcode::Dot.
-  Value dot(const Value& sum, const Value& a, const Value& b, bool pairs_fit);
+  Value dot(const Value& sum, const Value& a, const Value& b);
   Value convert(const Value& x, DType to);
   /// The lanes are as many as keep the bytes the same. A pointer stays one.
   Value bitcast(const Value& x, DType to);

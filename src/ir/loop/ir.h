@@ -45,8 +45,8 @@ enum class Opcode : uint8_t {
   LaneIndex,  ///< 0, 1, 2 and so on.
   Apply,      ///< `op`, on operands with equal numbers of lanes.
   MulAdd,     ///< a*b + c, rounded once or twice.
-  /// On a CPU, (sum, a, b): adds to each int32 lane the products of its share of the narrow lanes.
-  /// A `number` of 1 promises that the sum of each pair of products fits an int16.
+  /// On a CPU, (sum, a, b): adds to each int32 or int16 lane the products of its share of the
+  /// narrower lanes. Those products must add up to a number that the lane can hold.
   Dot,
   Convert,  ///< As `trivet::convert`.
   Bitcast,  ///< To a type of as many bytes in all, or from one pointer to another.

@@ -18,7 +18,7 @@ constexpr std::array<std::string_view, static_cast<size_t>(Opcode::Fail) + 1> op
 bool has_number(Opcode opcode) {
   return opcode == Opcode::Buffer || opcode == Opcode::Size || opcode == Opcode::Extract ||
          opcode == Opcode::Insert || opcode == Opcode::EvenBlocks || opcode == Opcode::OddBlocks ||
-         opcode == Opcode::Fail || opcode == Opcode::Dot;
+         opcode == Opcode::Fail;
 }
 
 std::string name_of(const Stmt& stmt) {

@@ -1,6 +1,7 @@
 // Matrix matmuls, convolutions and pools, and the packing of their weights.
 #include "ir/primitives/block_matmul.h"
 #include "ir/primitives/builder.h"
+#include "ir/primitives/ordered_matmul.h"
 #include "ir/primitives/weights.h"
 #include "ir/primitives/winograd.h"
 
@@ -182,6 +183,7 @@ const Primitive& prim::pool(Op op) {
 attr::Packing packing_of(const Node& node) {
   if (node.is(prim::conv)) return node.as<attr::Conv>().packing;
   if (node.is(prim::block_matmul)) return node.as<attr::BlockMatmul>().packing;
+  if (node.is(prim::ordered_matmul)) return node.as<attr::OrderedMatmul>().packing;
   return node.is(prim::matmul) ? node.as<attr::Matmul>().packing : attr::Packing{};
 }
 
@@ -192,7 +194,7 @@ bool has_half_input(const Node& node) {
 }
 
 bool is_widening(const Node& node) {
-  return node.is(prim::matmul) && node.as<attr::Matmul>().widening;
+  return node.is(prim::matmul) ? node.as<attr::Matmul>().widening : node.is(prim::ordered_matmul);
 }
 
 bool is_lowered(const Node& node) {

@@ -3,6 +3,7 @@
 #include "ir/primitives/block_matmul.h"
 #include "ir/primitives/control.h"
 #include "ir/primitives/hadamard.h"
+#include "ir/primitives/ordered_matmul.h"
 #include "ir/primitives/ordering.h"
 #include "ir/primitives/quantised.h"
 
@@ -16,7 +17,7 @@ const Primitive* find_primitive(std::string_view name) {
                      &prim::pool(Op::Add), &prim::pool(Op::Max)};
     list.insert(list.end(), {&prim::sorted_places, &prim::scatter({})});
     list.insert(list.end(),
-                {&prim::dequantise, &prim::unpack_bits, &prim::block_matmul, &prim::hadamard});
+                {&prim::dequantise, &prim::unpack_bits, &prim::block_matmul, &prim::ordered_matmul, &prim::hadamard});
     for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
       list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});
     }

@@ -2,6 +2,8 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/block_matmul.h"
+#include "ir/primitives/ordered_matmul.h"
+#include "ir/primitives/ordering.h"
 #include "ir/primitives/quantised.h"
 
 namespace trivet {
@@ -76,6 +78,14 @@ Value undo_blocks(const attr::BlockMatmul& form, const Values& operands) {
   return ops::matmul(rows, weights);
 }
 
+/// The panels of an `ordered_matmul`, with each step back in its place.
+Value in_plain_order(Value panels, Value order, const Dim& steps) {
+  const Value places = ops::reshape(order, {1, order.dim(0), order.dim(1), 1});
+  const Value zeros =
+      ops::broadcast_to(ops::scalar_like(panels, 0), {1, panels.dim(1), steps, panels.dim(3)});
+  return ops::scatter(zeros, ops::broadcast_to(places, panels.shape()), panels, 2, Op::Add);
+}
+
 Value undo(Graph& out, const Node& node, Values operands) {
   if (!is_lowered(node)) return {};
   if (node.is(prim::concat))
@@ -83,11 +93,15 @@ Value undo(Graph& out, const Node& node, Values operands) {
   if (node.is(prim::block_matmul)) return undo_blocks(node.as<attr::BlockMatmul>(), operands);
   operands[0] = ops::upcast(operands[0]);
   if (operands.size() == 1) return out.copy(node, operands);
+  if (node.is(prim::ordered_matmul)) {
+    const Dim steps = operands[0].dim(-1) / *packing_of(node).kr;
+    operands = {operands[0], in_plain_order(operands[1], operands[2], steps)};
+  }
   operands[1] = unpack(operands[1], packing_of(node));
   if (is_widening(node)) {
     for (Value& codes : operands) codes = ops::dequantise({codes});
   }
-  if (node.is(prim::matmul)) return out.add(prim::matmul, operands, attr::Matmul{});
+  if (!node.is(prim::conv)) return out.add(prim::matmul, operands, attr::Matmul{});
   const auto& conv = node.as<attr::Conv>();
   if (conv.winograd) operands[1] = plain_weights(operands[1], conv.window);
   if (conv.joined) operands[1] = split_groups(operands[1], conv.groups, *conv.joined);

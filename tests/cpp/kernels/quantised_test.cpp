@@ -1,6 +1,7 @@
 // Quantised matmuls, in every integer microkernel, against the interpreter.
 #include "ir/primitives/quantised.h"
 
+#include "backend/cpu/passes/order_steps.h"
 #include "driver/pipeline.h"
 #include "ir/primitives/hadamard.h"
 #include "ir/reference/interpreter.h"
@@ -36,8 +37,9 @@ Value integer_product(const Quantised& a, const Quantised& b) {
 }
 
 TEST_F(Codes, NeverSaturate) {
-  // The last two are the greatest pairs that `pmaddubsw` is trusted with, and the least beyond.
-  for (const Ints& weights : std::vector<Ints>{{127}, {-127, 127}, {-128}, {-64}, {64, 65}}) {
+  // Beside the extremes, these are the largest that each length of streak allows, and one more.
+  for (const Ints& weights :
+       std::vector<Ints>{{127}, {-127, 127}, {-128}, {-64}, {64, 65}, {32}, {-33}, {-16}, {17}}) {
     check_static(
         [&](Net& net, const Dims&) {
           return integer_product({net.input(drawn(U8, {7, 200}, {255}))},
@@ -45,6 +47,40 @@ TEST_F(Codes, NeverSaturate) {
         },
         {{}}, exact);
   }
+}
+
+/// Bell-shaped, as trained ones are, and one in `rarity` is as large as can be.
+Tensor trained_codes(const Ints& shape, int64_t spread, int64_t rarity) {
+  Random random(spread);
+  Tensor codes(I8, shape);
+  for (int8_t& code : codes.values<int8_t>()) {
+    int64_t sum = 0;
+    for (int i = 0; i < 4; ++i) sum += random.between(-spread, spread);
+    code = static_cast<int8_t>(random.one_in(rarity) ? random.pick(Ints{-128, 127}) : sum);
+  }
+  return codes;
+}
+
+TEST_F(Codes, StayExactWhereTheirStepsAreReordered) {
+  for (const int64_t spread : {4, 13, 20}) {
+    const Case layer = [&](Net& net, const Dims& s) {
+      const Value weights = ops::constant(net.graph, trained_codes({1598, 35}, spread, 3000));
+      return integer_product({net.input(drawn(U8, {s[0].value(), 1598}, {0, 254, 255, 255}))},
+                             {weights});
+    };
+    check_static(layer, {{1}, {7}}, exact);
+  }
+}
+
+TEST(OrderedSteps, MakeTheLongestStreaksThatCostLittleMemory) {
+  for (const auto& [spread, streak] : {std::pair(13, 4), std::pair(19, 2)}) {
+    const Tensor codes = trained_codes({768, 64}, spread, 20000);
+    const auto ordered = cpu::order_steps(Constant(codes), 16);
+    ASSERT_TRUE(ordered);
+    EXPECT_EQ(ordered->streak, streak);
+    EXPECT_LE(ordered->panels.size() + 2 * ordered->order.size(), 1.1 * codes.size());
+  }
+  EXPECT_FALSE(cpu::order_steps(Constant(drawn(I8, {768, 64}, {127})), 16));
 }
 
 TEST_F(Codes, OfEitherSignHaveZerosByRowAndColumn) {
@@ -112,6 +148,21 @@ TEST_F(Codes, InBlocksMeetRowsInThoseBlocks) {
   }
 }
 
+TEST_F(Codes, InBlocksNeverSaturate) {
+  for (const Ints& form : std::vector<Ints>{{0x00, 8}, {0xFF, 0}, {0x00, 15}, {0x00, 64}, {0x00, 65}}) {
+    const Case layer = [&](Net& net, const Dims&) {
+      const auto all = [&](DType type, const Ints& shape, int64_t value) {
+        return ops::constant(net.graph, drawn(type, shape, {value}));
+      };
+      const Value codes = ops::transpose(ops::unpack_bits(all(U8, {19, 256}, form[0]), 4), {1, 0});
+      const Value rows = net.input(drawn(I8, {6, 512}, {127}));
+      return integer_product({rows, {}, net.input({6, 8}) * (1.0 / 64), {1, 64}},
+                             {codes, all(U8, {8, 19}, form[1]), small_scales(net, {8, 19}), {64, 1}});
+    };
+    check_static(layer, {{}}, scaled);
+  }
+}
+
 TEST_F(Codes, CanBeLoweredAgainFromTheirListing) {
   Net net;
   const Quantised rows{net.input({3, 512}, I8), {}, net.input({3, 16}) * (1.0 / 64), {1, 32}};
@@ -119,6 +170,8 @@ TEST_F(Codes, CanBeLoweredAgainFromTheirListing) {
   net.output(ops::matmul(net.input({3, 40}), ops::dequantise(in_blocks(net, 4, 40, 9, 16, false))));
   net.output(
       integer_product({net.input({3, 37}, U8)}, {constant_codes(net, U8, {37, 19}, 0, 255)}));
+  const Value reordered = ops::constant(net.graph, trained_codes({250, 11}, 12, 500));
+  net.output(integer_product({net.input({3, 250}, U8)}, {reordered}));
   const std::vector<Tensor> inputs = net.sample_inputs();
   const std::vector<Tensor> expected = interpret(net.graph, inputs);
   for (const auto& backend : backends(0, true)) {

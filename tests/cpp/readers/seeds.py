@@ -93,15 +93,14 @@ def text_seeds() -> Iterator[bytes]:
     ):
         inputs = f"x = input f32[n,5,5,4]  w = input f32[{shape}]"
         yield f"graph {{ {inputs}  p = pack(w, groups=[1], width=[4])  y = {step} }}".encode()
-    operands = (
-        "x = input u8[n,32]  w = input u8[1,1,4,16]  s = input f32[1,1,1,4]  t = input f32[n,1]"
-    )
-    for step in (
-        "matmul(x, w, columns=[3], kr=[4], widening=[1])",
-        "block_matmul(x, w, s, s, t, columns=[3], kr=[4], bits=[4], block=[32])",
+    scales = "s = input f32[1,1,1,4]  t = input f32[n,1]"
+    for rows, weights, others, step in (
+        (16, "u8", "", "matmul(x, w, widening=[1]"),
+        (12, "i8", "o = input i16[1,4]", "ordered_matmul(x, w, o, streak=[2]"),
+        (32, "u8", scales, "block_matmul(x, w, s, s, t, bits=[4], block=[32]"),
     ):
-        depth = 16 if "widening" in step else 32
-        yield f"graph {{ {operands.replace('n,32', f'n,{depth}')}  y = {step} }}".encode()
+        inputs = f"x = input u8[n,{rows}]  w = input {weights}[1,1,4,16]  {others}"
+        yield f"graph {{ {inputs}  y = {step}, columns=[3], kr=[4]) }}".encode()
     for seed in onnx_seeds():
         with contextlib.suppress(trivet.ModelError, trivet.InputError):
             yield str(trivet.import_model(seed)).encode()

@@ -30,7 +30,7 @@ class DirectRows : public ALoader {
     const auto at = [&](const Dim& k) {
       return b.locate(gemm.input(), row_element(gemm, item, row, k));
     };
-    const Dim k = Dim::variable(gemm.k);
+    const Dim k = Dim::variable(gemm.row_length());
     if (!at(k)) return std::nullopt;
     if (!depends_on(at(k)->address - k, k)) return 1;
     if (gemm.k % interleaved_run != 0) return std::nullopt;
@@ -63,7 +63,7 @@ class PackedRows : public ALoader {
         most_rows_(most_rows),
         lanes_(lanes),
         // One more cache line keeps rows of a power of two apart in the cache.
-        stride_((ceil_div(gemm.k, per_line(type())) + 1) * per_line(type())),
+        stride_((ceil_div(gemm.row_length(), per_line(type())) + 1) * per_line(type())),
         scratch_(b.scratch(type(), most_rows * stride_)) {
     run = gemm.k;
   }
@@ -71,7 +71,8 @@ class PackedRows : public ALoader {
   void pack(const Dim& count) override {
     b_.loop(0, count, most_rows_, [&](const Dim& r) {
       const Dim number = b_.let(first() + r, product(gemm_.m));
-      b_.for_vectors(0, run, run, lanes_, [&](const Dim& k, const Lanes& lanes) {
+      const Dim length = gemm_.row_length();
+      b_.for_vectors(0, length, length, lanes_, [&](const Dim& k, const Lanes& lanes) {
         const Dims index = row_element(gemm_, item(), number, k);
         b_.write({scratch_, r * stride_ + k}, Evaluator(b_, lanes).value(gemm_.input(), index),
                  lanes);

@@ -57,7 +57,7 @@ Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int
       microkernel_(microkernel),
       rows_(rows),
       ways_(std::clamp<int>(std::bit_floor(accumulators_in_flight / (rows * microkernel.vectors)),
-                            1, may_split(b, microkernel) ? unroll : 1)) {
+                            1, may_split(b, microkernel) && !microkernel.type.has_streaks ? unroll : 1)) {
   // LLVM would rather spill these than the constants that it has hoisted out of the epilogue.
   b.settle({});
   const loop::Value zero =
@@ -66,6 +66,8 @@ Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int
   for (int row = 0; row < ways_ * rows; ++row) {
     for (const loop::Value& x : first) variables_.push_back(b.variable(row < rows ? x : zero));
   }
+  while (microkernel.type.has_streaks && streak_sums_.size() < variables_.size())
+    streak_sums_.push_back(b.variable(b.constant(make_integer(DType::I16, 0), 2 * microkernel.lanes)));
 }
 
 loop::Value Accumulators::total(int64_t row, int64_t vector) {
@@ -98,18 +100,32 @@ void Accumulators::store(const loop::Value& to, const Dim& row_stride, const Dim
   b_.when_holds(earlier - 1, [&] { store_all(true); }, [&] { store_all(false); });
 }
 
-/// The step that starts at element `k` of the rows, and is step `u` from where `b` points.
-void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u, int way) {
-  const int per_vector = microkernel_.lanes * microkernel_.type.kr;
+/// The step that starts at element `k` of the rows, is step `u` from where `b` points, and has this
+/// `place` in its turn.
+void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u,
+                        int place) {
+  const int kr = microkernel_.type.kr;
+  const int per_vector = microkernel_.lanes * kr;
   std::vector<loop::Value> columns;
   for (int v = 0; v < microkernel_.vectors; ++v)
     columns.push_back(b.load(b.pointers, (u * microkernel_.vectors + v) * per_vector, per_vector));
-  microkernel_.type.step(
-      b_, {microkernel_.type, a.rows, k, columns, variables_of(way), microkernel_.lanes});
+  const Dim at =
+      a.order ? kr * b_.bind(b_.convert(b_.load(b_.offset(a.order, k / kr), 1), DType::I64), INT16_MAX) : k;
+  const bool ends_streak = (place + 1) % microkernel_.streak == 0;
+  microkernel_.type.step(b_, {microkernel_.type, a.rows, at, columns, variables_of(place % ways_),
+                              microkernel_.lanes, streak_sums_, ends_streak});
+  if (ends_streak && microkernel_.streak > 1) return;
   // Left to itself, LLVM loads the next steps' operands early, and spills to make room for them.
   std::vector<loop::Value> values;
-  for (const loop::Value& variable : variables_) values.push_back(b_.get(variable));
+  for (const loop::Value& variable : ends_streak ? variables_ : streak_sums_)
+    values.push_back(b_.get(variable));
   b_.settle(std::move(values));
+}
+
+/// From step `first` on.
+void Accumulators::add_streak(const AOperand& a, const BOperand& b, const Dim& first, int place) {
+  for (int u = 0; u < microkernel_.streak; ++u)
+    step(a, (first + u) * microkernel_.type.kr, b, first + u, place * microkernel_.streak + u);
 }
 
 // Where two threads share a core, each instruction beside the loads and the multiply-adds costs
@@ -121,7 +137,7 @@ void Accumulators::multiply(const AOperand& a, const BOperand& b, const Dim& k,
   for (const loop::Value& pointer : b.pointers) cursors.emplace_back(b_, pointer);
   Cursor ahead(b_, lookahead.start);
   const int64_t kr = microkernel_.type.kr;
-  const int steps = a.interleaved > 1 ? interleaved_run : unroll;
+  const int steps = a.interleaved > 1 ? interleaved_run : std::max(unroll, microkernel_.streak);
   const int64_t turn = steps * kr;
   b_.loop_by(turn * a.interleaved, k / turn * turn * a.interleaved, [&](const Dim& first) {
     BOperand here{{}, b.load};
@@ -133,26 +149,29 @@ void Accumulators::multiply(const AOperand& a, const BOperand& b, const Dim& k,
         const Dim share = i * (lookahead.pace / lookahead.requests);
         b_.prefetch(b_.offset(wanted, u / unroll * lookahead.pace + share));
       }
-      step(a, first + u * kr, here, u, u % ways_);
+      step(a, first + u * kr, here, u, u);
     }
   });
-  if (a.interleaved == 1) add_last_steps(a, b, k);
+  if (a.interleaved == 1) add_last_steps(a, b, k, steps);
 }
 
 void Accumulators::multiply_in_streams(const AOperand& a, const BOperand& b, const Dim& k) {
-  const int kr = microkernel_.type.kr;
-  const Dim part = k / kr / unroll;
+  const int streak = microkernel_.streak;
+  const Dim part = k / microkernel_.type.kr / streak / unroll;
   b_.loop(part, [&](const Dim& i) {
-    for (int u = 0; u < unroll; ++u) step(a, (i + u * part) * kr, b, i + u * part, u % ways_);
+    for (int u = 0; u < unroll; ++u) add_streak(a, b, (i + u * part) * streak, u);
   });
-  add_last_steps(a, b, k);
+  add_last_steps(a, b, k, unroll * streak);
 }
 
 /// Those that do not fill a turn.
-void Accumulators::add_last_steps(const AOperand& a, const BOperand& b, const Dim& k) {
-  const int kr = microkernel_.type.kr;
-  const Dim whole = k / kr / unroll * unroll;
-  unrolled(b_, k / kr % unroll, [&](const Dim& u) { step(a, (whole + u) * kr, b, whole + u, 0); });
+void Accumulators::add_last_steps(const AOperand& a, const BOperand& b, const Dim& k,
+                                  int per_turn) {
+  const int streak = microkernel_.streak;
+  if (streak == per_turn) return;
+  const Dim steps = k / microkernel_.type.kr;
+  unrolled(b_, steps % per_turn / streak,
+           [&](const Dim& u) { add_streak(a, b, steps / per_turn * per_turn + u * streak, 0); });
 }
 
 }  // namespace trivet::cpu

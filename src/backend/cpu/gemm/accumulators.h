@@ -23,6 +23,8 @@ struct AOperand {
 
   std::vector<loop::Value> rows;
   int64_t interleaved = 1;  ///< As in ALoader. If more than 1, K is whole runs.
+  /// If set, it lists the steps of the rows to take, as `ordered_matmul` has them.
+  loop::Value order;
 };
 
 /// How a tile reads a panel of B.
@@ -67,8 +69,9 @@ class Accumulators {
   void multiply_in_streams(const AOperand& a, const BOperand& b, const Dim& k);
 
  private:
-  void step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u, int way);
-  void add_last_steps(const AOperand& a, const BOperand& b, const Dim& k);
+  void step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u, int place);
+  void add_streak(const AOperand& a, const BOperand& b, const Dim& first, int place);
+  void add_last_steps(const AOperand& a, const BOperand& b, const Dim& k, int per_turn);
   std::span<const loop::Value> variables_of(int way) const {
     const size_t count = static_cast<size_t>(rows_) * microkernel_.vectors;
     return std::span(variables_).subspan(way * count, count);
@@ -79,6 +82,7 @@ class Accumulators {
   int rows_;
   int ways_;  ///< How many sets of accumulators take turns along K.
   std::vector<loop::Value> variables_;
+  std::vector<loop::Value> streak_sums_;
 };
 
 }  // namespace trivet::cpu

@@ -138,18 +138,23 @@ void BlockWeights::unpack_to_bytes(const loop::Value& codes, const Dim& span,
   std::vector<loop::Value> sums;
   for (loop::Value& zero : zeros) {
     zero = b_.bitcast(b_.apply(Op::Mul, {b_.convert(zero, word), in_each_byte}), DType::U8);
-    sums.push_back(b_.variable(none));
+    sums.push_back(b_.variable(type.has_streaks ? b_.bitcast(none, DType::I16) : none));
   }
+  const auto add_up = [&](const loop::Value& sum, DType ones, const loop::Value& x) {
+    return b_.dot(sum, b_.constant(make_integer(ones, 1), x.type.lanes), x);
+  };
   const int64_t offset = zero_of_rows(type.a);
   for_codes(codes, span, DType::U8, [&](const loop::Value& x, int v) {
     const loop::Value weights = b_.bitcast(b_.apply(Op::Sub, {x, zeros[v]}), DType::I8);
-    if (offset == 0) return weights;
-    const loop::Value offsets = b_.constant(make_integer(type.a, offset), x.type.lanes);
-    b_.set(sums[v], b_.dot(b_.get(sums[v]), offsets, weights, type.needs_small_pairs));
+    if (offset != 0) b_.set(sums[v], add_up(b_.get(sums[v]), type.a, weights));
     return weights;
   });
-  for (int v = 0; v < microkernel_.vectors; ++v)
-    b_.store(slot(starts_, span, v), b_.apply(Op::Neg, {b_.get(sums[v])}));
+  for (int v = 0; v < microkernel_.vectors; ++v) {
+    const loop::Value sum =
+        type.has_streaks ? add_up(none, DType::I16, b_.get(sums[v])) : b_.get(sums[v]);
+    b_.store(slot(starts_, span, v),
+             b_.apply(Op::Mul, {sum, b_.constant(make_integer(DType::I32, -offset))}));
+  }
 }
 
 std::vector<loop::Value> BlockWeights::starting_sums(const Dim& span) const {

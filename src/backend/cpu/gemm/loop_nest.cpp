@@ -222,10 +222,20 @@ class LoopNest {
     b_.loop(0, at.taps, k_.taps, body);
   }
 
+  /// What a tap of this block meets of the `rows`.
+  AOperand part_of(AOperand rows, const PanelBlock& at, const Dim& tap) {
+    if (!gemm_.order()) {
+      return rows.from(b_, a_loader_.tap_offset(k_.first_tap(at.block) + tap) +
+                               k_.start_in_run(at.block) * rows.interleaved);
+    }
+    const Location start = *b_.locate(gemm_.order(), {at.panel, k_.start(at.block) / gemm_.kr()});
+    rows.order = b_.offset(start.buffer, start.address);
+    return rows;
+  }
+
   void add_tap(Accumulators& accumulators, const PanelBlock& at, const Tile& tile,
                const AOperand& rows, const BOperand& weights, const Dim& tap) {
-    const AOperand a = rows.from(b_, a_loader_.tap_offset(k_.first_tap(at.block) + tap) +
-                                         k_.start_in_run(at.block) * rows.interleaved);
+    const AOperand a = part_of(rows, at, tap);
     const BOperand own = weights.from(b_, tap * at.length * panels_.width);
     const int height = static_cast<int>(a.rows.size());
     if (has_streams_ && is_alone(tile, height) && a.interleaved == 1)

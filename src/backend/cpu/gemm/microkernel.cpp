@@ -6,6 +6,7 @@
 #include "backend/cpu/gemm/microkernels/integer.h"
 #include "backend/gemm.h"
 #include "ir/primitives/block_matmul.h"
+#include "ir/primitives/ordered_matmul.h"
 #include "support/memory.h"
 
 namespace trivet::cpu {
@@ -26,7 +27,13 @@ bool runs_on(const MicrokernelType& type, const Cpu& target) {
   });
 }
 
+std::optional<int64_t> streak_of(const Node& gemm) {
+  if (gemm.is(prim::ordered_matmul)) return gemm.as<attr::OrderedMatmul>().streak;
+  return gemm.is(prim::block_matmul) ? gemm.as<attr::BlockMatmul>().streak : std::nullopt;
+}
+
 bool suits(const MicrokernelType& type, const Node& gemm) {
+  if (type.has_streaks != streak_of(gemm).has_value()) return false;
   // Codes in blocks are unpacked to whichever type it takes.
   const bool takes_weights =
       gemm.is(prim::block_matmul) || compute_type(gemm.operands[1].dtype()) == type.b;
@@ -58,10 +65,10 @@ const MicrokernelType* find_microkernel(const Cpu& target, const Node& node) {
   return nullptr;
 }
 
-const MicrokernelType& integer_microkernel_for(const Cpu& target, bool has_small_pairs) {
+const MicrokernelType& integer_microkernel_for(const Cpu& target, bool allow_streaks) {
   return **std::ranges::find_if(microkernel_types(), [&](const MicrokernelType* type) {
     return type->b == DType::I8 && runs_on(*type, target) &&
-           (has_small_pairs || !type->needs_small_pairs);
+           (allow_streaks || !type->has_streaks);
   });
 }
 
@@ -87,7 +94,11 @@ Microkernel choose_microkernel(const Cpu& target, const Node& gemm) {
   const Gemm shape{Value(&gemm)};
   const std::optional<int64_t> width =
       shape.is_packed() ? shape.panel_width() : shape.sparse_width();
-  if (width) return {target, *type, static_cast<int>(*width / target.lanes(type->accumulator))};
+  if (width) {
+    Microkernel packed(target, *type, static_cast<int>(*width / target.lanes(type->accumulator)));
+    packed.streak = static_cast<int>(streak_of(gemm).value_or(1));
+    return packed;
+  }
   return best_microkernel(target, *type,
                           shape.n.is_constant() ? std::optional(shape.n.value()) : std::nullopt);
 }

@@ -15,8 +15,9 @@ namespace trivet::cpu {
 
 struct MicrokernelType;
 
-/// Two int8 weights whose sum is within this can meet any two bytes, and not overflow an int16.
-inline constexpr int64_t small_pair = 128;
+/// Positive weights that add up to at most this can meet any bytes, and not overflow an int16. So
+/// can negative ones.
+inline constexpr int streak_limit = 128;
 
 /// The operands of one step of K.
 struct KStep {
@@ -30,6 +31,9 @@ struct KStep {
   /// Variables of `lanes` lanes, row by row.
   std::span<const loop::Value> accumulators;
   int lanes;
+  /// In a streak, the accumulators have these int16 variables beside them, which start at 0.
+  std::span<const loop::Value> streak_sums;
+  bool ends_streak = false;
 };
 
 /// The microkernels of all sizes for one way to multiply. microkernels/ has a file for each.
@@ -40,8 +44,8 @@ struct MicrokernelType {
   int kr = 1;                              ///< A power of two. So many of B fit 8 bytes.
   std::vector<std::string_view> features;  ///< What it needs of the target, or its architecture.
   int temporaries = 1;  ///< The vector registers that `step` needs beside `columns`.
-  /// Whether each two neighbouring weights along K must be a `small_pair`.
-  bool needs_small_pairs = false;
+  /// Whether it adds a streak of steps up in 16 bits, which only some weights allow.
+  bool has_streaks = false;
   /// Adds the step's products to the accumulators.
   void (*step)(loop::Builder& b, const KStep& step);
 };
@@ -62,13 +66,14 @@ struct Microkernel {
   int lanes;    ///< The accumulators in a vector.
   int vectors;  ///< In a row of accumulators.
   int mr;
+  int streak = 1;  ///< The steps in a streak.
 };
 
 /// Null unless `node` is a GEMM that some type of microkernel can compute on this target.
 const MicrokernelType* find_microkernel(const Cpu& target, const Node& node);
 
 /// The best way to multiply codes by int8 weights. Every CPU has one.
-const MicrokernelType& integer_microkernel_for(const Cpu& target, bool has_small_pairs);
+const MicrokernelType& integer_microkernel_for(const Cpu& target, bool allow_streaks);
 
 /// The fastest for a result that has this many columns, where that is known.
 Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type,

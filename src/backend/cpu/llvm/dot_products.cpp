@@ -27,18 +27,16 @@ constexpr ByWidth pmaddwd{intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmad
 /// Null where x86 has no instruction for it.
 llvm::Value* on_x86(Builder& b, const loop::Stmt& dot, llvm::ArrayRef<llvm::Value*> args,
                     const Cpu& target) {
-  const size_t width = std::countr_zero(static_cast<unsigned>(dot.result.type.lanes / 4));
-  const auto add_pairs = [&](llvm::Value* x, llvm::Value* y) {
-    return b.CreateAdd(args[0], b.CreateIntrinsic(pmaddwd.at(width), {x, y}));
+  const size_t width = std::countr_zero(static_cast<unsigned>(dot.result.type.bytes() / 16));
+  const auto add_pairs = [&](const ByWidth& instruction) {
+    return b.CreateAdd(args[0], b.CreateIntrinsic(instruction.at(width), {args[1], args[2]}));
   };
   const std::pair types(dot.args[1].type.element, dot.args[2].type.element);
-  if (types == std::pair(DType::I16, DType::I16)) return add_pairs(args[1], args[2]);
+  if (types == std::pair(DType::I16, DType::I16)) return add_pairs(pmaddwd);
   if (types != std::pair(DType::U8, DType::I8)) return nullptr;
-  if (target.has("avx512vnni") || target.has("avxvnni"))
-    return b.CreateIntrinsic(vpdpbusd.at(width), args);
-  if (dot.number == 0) return nullptr;
-  llvm::Value* pairs = b.CreateIntrinsic(pmaddubsw.at(width), {args[1], args[2]});
-  return add_pairs(pairs, llvm::ConstantInt::get(pairs->getType(), 1));
+  if (dot.result.type.element == DType::I16) return add_pairs(pmaddubsw);
+  if (!target.has("avx512vnni") && !target.has("avxvnni")) return nullptr;
+  return b.CreateIntrinsic(vpdpbusd.at(width), args);
 }
 
 llvm::Value* on_arm(Builder& b, const loop::Stmt& dot, llvm::ArrayRef<llvm::Value*> args,
@@ -54,7 +52,7 @@ llvm::Value* in_plain_operations(Builder& b, const loop::Stmt& dot,
   const int lanes = dot.result.type.lanes;
   const int group = dot.args[1].type.lanes / lanes;
   const auto widened = [&](size_t i) {
-    llvm::Type* wide = llvm_type(b.getContext(), {DType::I32, lanes * group});
+    llvm::Type* wide = llvm_type(b.getContext(), dot.result.type.with_lanes(lanes * group));
     return b.CreateIntCast(args[i], wide, is_signed(dot.args[i].type.element));
   };
   llvm::Value* left = widened(1);

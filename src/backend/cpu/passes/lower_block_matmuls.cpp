@@ -1,6 +1,8 @@
 #include "backend/cpu/passes/lower_block_matmuls.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "backend/cpu/gemm/microkernel.h"
 #include "backend/cpu/gemm/microkernels/f32.h"
@@ -32,21 +34,31 @@ Constant unsigned_zeros(const QuantisedWeights& weights) {
   return Constant(all_fit ? bytes : given);
 }
 
-/// Null unless the rows are int8 in the weights' blocks, and the centred weights fit int8.
-const MicrokernelType* microkernel_for_codes(Value rows, const QuantisedWeights& weights,
-                                             const Constant& zeros, const Cpu& target) {
-  if (!rows->is(prim::dequantise) || zeros.dtype() != DType::U8 || weights.rounded) return nullptr;
+/// How the rows are multiplied.
+struct Method {
+  const MicrokernelType* type = &f32_microkernel;
+  std::optional<int64_t> streak;
+};
+
+/// In float, unless the rows are int8 in the weights' blocks, and the centred weights fit int8.
+Method choose_method(Value rows, const QuantisedWeights& weights, const Constant& zeros,
+                     const Cpu& target) {
+  if (!rows->is(prim::dequantise) || zeros.dtype() != DType::U8 || weights.rounded) return {};
   const Quantised a = Quantised::of(*rows);
   const Dims blocks = join(part(rows.shape(), 0, -1), {ceil_div(rows.dim(-1), weights.block)});
   if (a.codes.dtype() != DType::I8 || a.rounded || a.blocks.back() != weights.block ||
       weights.block % QuantisedWeights::block_unit != 0 || a.scale.shape() != blocks ||
       !ops::is_all_zero(a.zero))
-    return nullptr;
+    return {};
   const Tensor loaded = zeros.load();
   const auto [least, greatest] = std::ranges::minmax(loaded.values<uint8_t>());
   const int64_t highest = (int64_t{1} << weights.bits) - 1 - least;
-  if (greatest > 128 || highest > 127) return nullptr;
-  return &integer_microkernel_for(target, 2 * std::max<int64_t>(greatest, highest) <= small_pair);
+  if (greatest > 128 || highest > 127) return {};
+  // Each step adds two weights to a sum, and a streak lies within a block.
+  const auto safe = static_cast<uint64_t>(streak_limit / 2 / std::max<int64_t>(greatest, highest));
+  const MicrokernelType& type = integer_microkernel_for(target, safe > 0);
+  if (!type.has_streaks) return {&type};
+  return {&type, std::gcd<int64_t, int64_t>(std::bit_floor(safe), weights.block / type.kr)};
 }
 
 /// Gives each byte a second code, from `kr` rows further on.
@@ -80,14 +92,15 @@ class Lowerer {
     const std::optional<QuantisedWeights> weights = QuantisedWeights::of(operands[1]);
     if (!weights) return {};
     const Constant zeros = unsigned_zeros(*weights);
-    const MicrokernelType* of_codes = microkernel_for_codes(operands[0], *weights, zeros, target_);
-    const MicrokernelType& type = of_codes != nullptr ? *of_codes : f32_microkernel;
-    const int64_t depth = round_up(
-        weights->depth(), of_codes != nullptr ? weights->block : QuantisedWeights::block_unit);
+    const Method method = choose_method(operands[0], *weights, zeros, target_);
+    const MicrokernelType& type = *method.type;
+    const bool has_codes = is_integer(type.a);
+    const int64_t depth =
+        round_up(weights->depth(), has_codes ? weights->block : QuantisedWeights::block_unit);
     Values& packed = packed_[{operands[1]->id, &type}];
     if (packed.empty()) packed = pack(out, *weights, zeros, type, depth);
     Values all = packed;
-    if (of_codes == nullptr) {
+    if (!has_codes) {
       all.insert(all.begin(), padded(operands[0], -1, depth));
     } else {
       const Quantised a = Quantised::of(*operands[0]);
@@ -99,7 +112,7 @@ class Lowerer {
                                 type.kr == 1 ? std::nullopt : std::optional<int64_t>(type.kr)};
     const int64_t block = round_up(weights->block, QuantisedWeights::block_unit);
     return out.add(prim::block_matmul, all,
-                   attr::BlockMatmul{packing, weights->bits, block, weights->rounded});
+                   attr::BlockMatmul{packing, weights->bits, block, weights->rounded, method.streak});
   }
 
  private:

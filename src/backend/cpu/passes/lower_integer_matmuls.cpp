@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "backend/cpu/gemm/microkernel.h"
+#include "backend/cpu/passes/order_steps.h"
 #include "backend/cpu/passes/recode.h"
 #include "ir/graph/rewrite.h"
+#include "ir/primitives/ordered_matmul.h"
 #include "ir/reference/known.h"
 #include "passes/analysis/quantised_weights.h"
 #include "support/memory.h"
@@ -17,6 +19,9 @@ struct Columns {
   const MicrokernelType* microkernel = nullptr;
   Value codes;  ///< In int8, and with K in whole steps.
   Value sums;   ///< Of those, by column.
+  // If there is an order, the codes are packed for an `ordered_matmul`.
+  Value order;
+  int64_t streak = 1;
 };
 
 Tensor column_sums(const Tensor& codes) {
@@ -31,26 +36,22 @@ Tensor column_sums(const Tensor& codes) {
   return result;
 }
 
-/// Whether each two steps of K that one instruction adds stay within `small_pair`.
-bool has_small_pairs(const Tensor& codes) {
-  const int64_t columns = codes.shape()[1];
-  int16_t largest = 0;
-  for (int64_t k = 0; k + 1 < codes.shape()[0]; k += 2) {
-    const int8_t* row = codes.values<int8_t>().data() + k * columns;
-    for (int64_t n = 0; n < columns; ++n)
-      largest = std::max(largest, static_cast<int16_t>(std::abs(row[n] + row[n + columns])));
-  }
-  return largest <= small_pair;
-}
-
 Columns constant_columns(Graph& out, const QuantisedWeights& weights, const Cpu& target) {
   const int64_t shift = code_shift(weights.codes.dtype(), DType::I8);
   const Tensor codes = recoded(weights.codes, DType::I8, shift, weights.depth()).load();
-  const MicrokernelType* type = &integer_microkernel_for(target, true);
-  if (type->needs_small_pairs) type = &integer_microkernel_for(target, has_small_pairs(codes));
-  const int64_t depth = round_up(weights.depth(), type->kr);
-  const Value stored = out.constant(recoded(Constant(codes), DType::I8, 0, depth));
-  return {type, stored, ops::constant(out, column_sums(codes))};
+  const auto in_steps = [&](const MicrokernelType& type) {
+    return recoded(Constant(codes), DType::I8, 0, round_up(weights.depth(), type.kr));
+  };
+  const Value sums = ops::constant(out, column_sums(codes));
+  if (const MicrokernelType& best = integer_microkernel_for(target, true); best.has_streaks) {
+    const int64_t width = best_microkernel(target, best, weights.columns()).nr();
+    if (const std::optional<OrderedWeights> ordered = order_steps(in_steps(best), width)) {
+      const Value panels = out.constant(ordered->panels);
+      return {&best, panels, sums, out.constant(ordered->order), ordered->streak};
+    }
+  }
+  const MicrokernelType& type = integer_microkernel_for(target, false);
+  return {&type, out.constant(in_steps(type)), sums};
 }
 
 Columns computed_columns(Value codes, const Cpu& target) {
@@ -76,14 +77,22 @@ Value shifted_zero(Value zero, DType type) {
   return shift == 0 ? wide : wide + static_cast<double>(shift);
 }
 
+Value multiply(Value rows, const Columns& columns) {
+  Graph& graph = rows.graph();
+  const int64_t kr = columns.microkernel->kr;
+  rows = padded(rows, -1, ceil_div(rows.dim(-1), kr) * kr);
+  if (!columns.order)
+    return graph.add(prim::matmul, {rows, columns.codes}, attr::Matmul{.widening = true});
+  return graph.add(prim::ordered_matmul, {rows, columns.codes, columns.order},
+                   attr::OrderedMatmul{{columns.sums.dim(-1).value(), kr}, columns.streak});
+}
+
 Value centred_sums(const Quantised& a, const Quantised& w, const Columns& columns) {
   const DType type = columns.microkernel->a;
   const Value rows = recoded(a.codes, type);
   const bool has_weight_zeros = !ops::is_all_zero(shifted_zero(w.zero, DType::I8));
   const Value row_sums = ops::reduce(Op::Add, ops::cast(rows, DType::I32), {-1});
-  Value sums =
-      rows.graph().add(prim::matmul, {padded(rows, -1, columns.codes.dim(-2)), columns.codes},
-                       attr::Matmul{.widening = true});
+  Value sums = multiply(rows, columns);
   if (!ops::is_all_zero(shifted_zero(a.zero, type))) {
     sums = sums - in_epilogue(sums, {a.zero, columns.sums},
                               [&](const Values& x) { return shifted_zero(x[0], type) * x[1]; });

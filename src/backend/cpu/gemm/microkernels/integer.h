@@ -6,25 +6,46 @@
 
 namespace trivet::cpu {
 
-inline void integer_step(loop::Builder& b, const KStep& step) {
+inline loop::Value codes_of_row(loop::Builder& b, const KStep& step, const loop::Value& row) {
   const MicrokernelType& type = step.type;
   const DType word = unsigned_of_size(type.kr * size_of(type.a));
+  const loop::Value codes = b.bitcast(b.load(b.offset(row, step.k), type.kr), word);
+  return b.bitcast(b.broadcast(codes, step.lanes), type.a);
+}
+
+inline void integer_step(loop::Builder& b, const KStep& step) {
   auto accumulator = step.accumulators.begin();
   for (const loop::Value& row : step.rows) {
-    const loop::Value codes = b.bitcast(b.load(b.offset(row, step.k), type.kr), word);
-    const loop::Value x = b.bitcast(b.broadcast(codes, step.lanes), type.a);
+    const loop::Value x = codes_of_row(b, step, row);
     for (const loop::Value& column : step.columns) {
-      const loop::Value weights = type.a == DType::I16 ? b.convert(column, type.a) : column;
-      b.set(*accumulator, b.dot(b.get(*accumulator), x, weights, type.needs_small_pairs));
+      const loop::Value weights = step.type.a == DType::I16 ? b.convert(column, DType::I16) : column;
+      b.set(*accumulator, b.dot(b.get(*accumulator), x, weights));
       ++accumulator;
     }
   }
 }
 
+inline void step_of_streak(loop::Builder& b, const KStep& step) {
+  size_t i = 0;
+  for (const loop::Value& row : step.rows) {
+    const loop::Value x = codes_of_row(b, step, row);
+    for (const loop::Value& column : step.columns) {
+      const loop::Value sum = b.dot(b.get(step.streak_sums[i]), x, column);
+      const auto all = [&](int value) {
+        return b.constant(make_integer(DType::I16, value), sum.type.lanes);
+      };
+      b.set(step.streak_sums[i], step.ends_streak ? all(0) : sum);
+      if (step.ends_streak)
+        b.set(step.accumulators[i], b.dot(b.get(step.accumulators[i]), sum, all(1)));
+      ++i;
+    }
+  }
+}
+
 inline MicrokernelType integer_microkernel(DType a, int kr, std::vector<std::string_view> features,
-                                           int temporaries, bool needs_small_pairs = false) {
-  return {a,           DType::I8,         DType::I32,  kr, std::move(features),
-          temporaries, needs_small_pairs, integer_step};
+                                           int temporaries, bool has_streaks = false) {
+  return {a, DType::I8, DType::I32, kr, std::move(features), temporaries, has_streaks,
+          has_streaks ? step_of_streak : integer_step};
 }
 
 /// `vpdpbusd`, in its two encodings.
@@ -32,7 +53,8 @@ inline const MicrokernelType avx512_vnni = integer_microkernel(DType::U8, 4, {"a
 inline const MicrokernelType avx_vnni = integer_microkernel(DType::U8, 4, {"avxvnni"}, 1);
 /// `sdot`.
 inline const MicrokernelType neon_dot = integer_microkernel(DType::I8, 4, {"dotprod"}, 1);
-/// `pmaddubsw` and then `pmaddwd`. The first saturates where a pair of weights is not small.
+/// `pmaddubsw`, and `pmaddwd` after each streak. In a streak of several steps, the registers hold its
+/// sums, and LLVM keeps the accumulators on the stack.
 inline const MicrokernelType x86_bytes = integer_microkernel(DType::U8, 4, {"x86_64"}, 3, true);
 /// `pmaddwd` alone, for any weights.
 inline const MicrokernelType x86_words = integer_microkernel(DType::I16, 2, {"x86_64"}, 2);
