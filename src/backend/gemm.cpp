@@ -30,7 +30,9 @@ void Gemm::join_images() {
   batch[0] = 1;
 }
 
-Value Gemm::order() const { return anchor->is(prim::ordered_matmul) ? anchor->operands[2] : Value(); }
+Value Gemm::order() const {
+  return anchor->is(prim::ordered_matmul) ? anchor->operands[2] : Value();
+}
 
 bool Gemm::is_conv() const { return anchor->is(prim::conv); }
 

@@ -64,6 +64,12 @@ def test_trivets_options_reach_it(run):
     assert "precision=bf16, fast_math=True" in run("trivet-compare", "hf:tiny", *flags)
 
 
+def test_an_integer_precision_meets_the_peers_quantisers(run):
+    text = run("trivet-compare", "hf:tiny", "--precision", "int8", "--seq", "8")
+    for title in ("ONNX Runtime, dynamic", "ONNX Runtime, QDQ", "OpenVINO, NNCF static"):
+        assert re.search(rf"{title} .* [\d.]+%", text), text
+
+
 def test_every_section_of_the_text_benchmark(run):
     text = run(sys.executable, BENCHMARKS / "text.py", "--models", "hf:tiny", "--cells", "2x7")
     assert text.count("| 2x7 |") == text.count("\n## ") > 0

@@ -1,7 +1,8 @@
 """What it means for two engines to agree."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 TOLERANCE = 1e-4
 # Once activations are rounded, a last bit can move one by a step, and each layer spreads that.
 ROUGH_TOLERANCE = 0.6
+# Beside narrow weights, an engine may round activations too, but finely: by the block.
+NARROW_WEIGHTS_TOLERANCE = 0.1
 
 # Says how outputs differ from the expected ones, or gives None if they agree.
 Criterion = Callable[[Sequence[ArrayLike], Sequence[ArrayLike]], str | None]
@@ -50,12 +53,24 @@ def relative_error(outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike]) 
     return float(np.max(errors))
 
 
-def rough_disagreement(outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike]) -> str | None:
+def rough_disagreement(
+    outputs: Sequence[ArrayLike], expected: Sequence[ArrayLike], tolerance: float = ROUGH_TOLERANCE
+) -> str | None:
     """The criterion for quantised models. It tells only rounding from a wrong answer."""
     if len(outputs) != len(expected):
         return f"there are {len(outputs)} outputs, not {len(expected)}"
     error = relative_error(outputs, expected)
-    return None if error <= ROUGH_TOLERANCE else f"an output is off by {error:.0%} of its length"
+    return None if error <= tolerance else f"an output is off by {error:.0%} of its length"
+
+
+def criterion_for(operators: Iterable[str]) -> Criterion | None:
+    """The criterion that a model with these operators needs, if they make it a quantised one."""
+    names = set(operators)
+    if any(name == "QuantizeLinear" or name.startswith("DynamicQuantize") for name in names):
+        return rough_disagreement
+    if names & {"DequantizeLinear", "MatMulNBits"}:
+        return partial(rough_disagreement, tolerance=NARROW_WEIGHTS_TOLERANCE)
+    return None
 
 
 def _difference(got: NDArray[Any], wanted: NDArray[Any], tolerance: float) -> str | None:

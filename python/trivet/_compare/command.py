@@ -23,7 +23,13 @@ from trivet._compare.engines import (
     PyTorch,
 )
 from trivet._compare.exports import model_file
-from trivet._compare.int8_engines import ALL_BASELINES, INT8_BASELINES, DynamicInt8, StaticInt8, StaticNncf
+from trivet._compare.int8_engines import (
+    ALL_BASELINES,
+    INT8_BASELINES,
+    DynamicInt8,
+    StaticInt8,
+    StaticNncf,
+)
 from trivet._compare.names import is_mxnet, is_named
 from trivet._compare.sweep import Configuration, Sizes, Sweep
 from trivet._compare.tables import CSV_COLUMNS, by_length, csv_writer, summary, table

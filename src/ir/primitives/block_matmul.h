@@ -11,15 +11,11 @@ struct BlockMatmul {
   Packing packing;
   int64_t bits = 8;
   int64_t block = 1;
-  bool rounded = false;  ///< As in attr::Dequantise.
+  bool rounded = false;           ///< As in attr::Dequantise.
   std::optional<int64_t> streak;  ///< As in attr::OrderedMatmul, of the codes less their zeros.
   Fields fields() {
-    return {{"columns", &packing.columns},
-            {"kr", &packing.kr},
-            {"bits", &bits},
-            {"block", &block},
-            {"rounded", &rounded},
- {"streak", &streak}};
+    return {{"columns", &packing.columns}, {"kr", &packing.kr}, {"bits", &bits}, {"block", &block},
+            {"rounded", &rounded},         {"streak", &streak}};
   }
 };
 }  // namespace attr

@@ -15,7 +15,8 @@ Definition define_ordered_matmul(const Call& call) {
   const TensorType& rows = call.operands[0];
   const TensorType& packed = call.operands[1];
   require(rows.dtype == DType::U8 && rows.shape.size() >= 2 && rows.shape.back() % kr == 0 &&
-              packed.dtype == DType::I8 && packed.shape.size() == 4 && packed.shape[2] % streak == 0,
+              packed.dtype == DType::I8 && packed.shape.size() == 4 &&
+              packed.shape[2] % streak == 0,
           "{} cannot be multiplied by {} in streaks of {}", rows, packed, streak);
   require(call.operands[2] == TensorType{DType::I16, part(packed.shape, 1, 3)},
           "{} is not an order for {}", call.operands[2], packed);

@@ -12,7 +12,9 @@ struct OrderedMatmul {
   /// Of each so many steps, the products of the first halves, and those of the second halves, add
   /// up to an int16 whatever the rows are.
   int64_t streak = 1;
-  Fields fields() { return {{"columns", &packing.columns}, {"kr", &packing.kr}, {"streak", &streak}}; }
+  Fields fields() {
+    return {{"columns", &packing.columns}, {"kr", &packing.kr}, {"streak", &streak}};
+  }
 };
 }  // namespace attr
 

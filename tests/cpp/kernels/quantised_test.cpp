@@ -149,15 +149,17 @@ TEST_F(Codes, InBlocksMeetRowsInThoseBlocks) {
 }
 
 TEST_F(Codes, InBlocksNeverSaturate) {
-  for (const Ints& form : std::vector<Ints>{{0x00, 8}, {0xFF, 0}, {0x00, 15}, {0x00, 64}, {0x00, 65}}) {
+  for (const Ints& form :
+       std::vector<Ints>{{0x00, 8}, {0xFF, 0}, {0x00, 15}, {0x00, 64}, {0x00, 65}}) {
     const Case layer = [&](Net& net, const Dims&) {
       const auto all = [&](DType type, const Ints& shape, int64_t value) {
         return ops::constant(net.graph, drawn(type, shape, {value}));
       };
       const Value codes = ops::transpose(ops::unpack_bits(all(U8, {19, 256}, form[0]), 4), {1, 0});
       const Value rows = net.input(drawn(I8, {6, 512}, {127}));
-      return integer_product({rows, {}, net.input({6, 8}) * (1.0 / 64), {1, 64}},
-                             {codes, all(U8, {8, 19}, form[1]), small_scales(net, {8, 19}), {64, 1}});
+      return integer_product(
+          {rows, {}, net.input({6, 8}) * (1.0 / 64), {1, 64}},
+          {codes, all(U8, {8, 19}, form[1]), small_scales(net, {8, 19}), {64, 1}});
     };
     check_static(layer, {{}}, scaled);
   }

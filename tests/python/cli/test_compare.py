@@ -19,7 +19,7 @@ from small_models import B, W, linear, model
 
 import trivet
 from rounds import FEWEST_ROUNDS, BudgetedRounds
-from trivet._compare.answers import disagreement
+from trivet._compare.answers import criterion_for, disagreement
 from trivet._compare.benchmark import Result, wrong_answers
 from trivet._compare.command import listing
 from trivet._compare.engines import BASELINES, OpenVino, Trivet
@@ -273,6 +273,20 @@ def test_stopped_engines_die_with_the_command(folder):
 )
 def test_agreement(got, expected, agree):
     assert (disagreement([got], [expected]) is None) == agree
+
+
+@pytest.mark.parametrize(
+    ("operator", "right", "wrong"),
+    [("MatMulNBits", 1.05, 1.2), ("DynamicQuantizeLinear", 1.2, 2), ("QuantizeLinear", 1.2, -1)],
+)
+def test_agreement_on_a_quantised_file(operator, right, wrong):
+    criterion, expected = criterion_for(["Add", operator]), np.arange(4.0)
+    assert criterion([right * expected], [expected]) is None
+    assert "is off by" in criterion([wrong * expected], [expected])
+
+
+def test_a_float_file_gets_no_allowance():
+    assert criterion_for(["Add", "MatMul"]) is None
 
 
 def test_without_a_majority():

@@ -56,8 +56,9 @@ Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int
     : b_(b),
       microkernel_(microkernel),
       rows_(rows),
-      ways_(std::clamp<int>(std::bit_floor(accumulators_in_flight / (rows * microkernel.vectors)),
-                            1, may_split(b, microkernel) && !microkernel.type.has_streaks ? unroll : 1)) {
+      ways_(std::clamp<int>(
+          std::bit_floor(accumulators_in_flight / (rows * microkernel.vectors)), 1,
+          may_split(b, microkernel) && !microkernel.type.has_streaks ? unroll : 1)) {
   // LLVM would rather spill these than the constants that it has hoisted out of the epilogue.
   b.settle({});
   const loop::Value zero =
@@ -67,7 +68,8 @@ Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int
     for (const loop::Value& x : first) variables_.push_back(b.variable(row < rows ? x : zero));
   }
   while (microkernel.type.has_streaks && streak_sums_.size() < variables_.size())
-    streak_sums_.push_back(b.variable(b.constant(make_integer(DType::I16, 0), 2 * microkernel.lanes)));
+    streak_sums_.push_back(
+        b.variable(b.constant(make_integer(DType::I16, 0), 2 * microkernel.lanes)));
 }
 
 loop::Value Accumulators::total(int64_t row, int64_t vector) {
@@ -110,7 +112,9 @@ void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, cons
   for (int v = 0; v < microkernel_.vectors; ++v)
     columns.push_back(b.load(b.pointers, (u * microkernel_.vectors + v) * per_vector, per_vector));
   const Dim at =
-      a.order ? kr * b_.bind(b_.convert(b_.load(b_.offset(a.order, k / kr), 1), DType::I64), INT16_MAX) : k;
+      a.order
+          ? kr * b_.bind(b_.convert(b_.load(b_.offset(a.order, k / kr), 1), DType::I64), INT16_MAX)
+          : k;
   const bool ends_streak = (place + 1) % microkernel_.streak == 0;
   microkernel_.type.step(b_, {microkernel_.type, a.rows, at, columns, variables_of(place % ways_),
                               microkernel_.lanes, streak_sums_, ends_streak});

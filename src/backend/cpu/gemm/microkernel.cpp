@@ -67,8 +67,7 @@ const MicrokernelType* find_microkernel(const Cpu& target, const Node& node) {
 
 const MicrokernelType& integer_microkernel_for(const Cpu& target, bool allow_streaks) {
   return **std::ranges::find_if(microkernel_types(), [&](const MicrokernelType* type) {
-    return type->b == DType::I8 && runs_on(*type, target) &&
-           (allow_streaks || !type->has_streaks);
+    return type->b == DType::I8 && runs_on(*type, target) && (allow_streaks || !type->has_streaks);
   });
 }
 

@@ -111,8 +111,9 @@ class Lowerer {
     const attr::Packing packing{weights->columns(),
                                 type.kr == 1 ? std::nullopt : std::optional<int64_t>(type.kr)};
     const int64_t block = round_up(weights->block, QuantisedWeights::block_unit);
-    return out.add(prim::block_matmul, all,
-                   attr::BlockMatmul{packing, weights->bits, block, weights->rounded, method.streak});
+    return out.add(
+        prim::block_matmul, all,
+        attr::BlockMatmul{packing, weights->bits, block, weights->rounded, method.streak});
   }
 
  private:

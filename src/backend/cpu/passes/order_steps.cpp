@@ -71,7 +71,8 @@ void add_step(Steps& steps, int64_t number, std::span<const int8_t> weights) {
   steps.emplace_back(number, std::move(whole.weights));
 }
 
-/// The first that keeps the streak within `aim`, or else the safe one that comes nearest, or the end.
+/// The first that keeps the streak within `aim`, or else the safe one that comes nearest, or the
+/// end.
 auto find_company(const std::vector<Step*>& left, const Loads& streak, int aim) {
   auto best = left.end();
   int least = streak_limit + 1;

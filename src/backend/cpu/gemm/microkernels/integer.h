@@ -18,7 +18,8 @@ inline void integer_step(loop::Builder& b, const KStep& step) {
   for (const loop::Value& row : step.rows) {
     const loop::Value x = codes_of_row(b, step, row);
     for (const loop::Value& column : step.columns) {
-      const loop::Value weights = step.type.a == DType::I16 ? b.convert(column, DType::I16) : column;
+      const loop::Value weights =
+          step.type.a == DType::I16 ? b.convert(column, DType::I16) : column;
       b.set(*accumulator, b.dot(b.get(*accumulator), x, weights));
       ++accumulator;
     }
@@ -44,7 +45,13 @@ inline void step_of_streak(loop::Builder& b, const KStep& step) {
 
 inline MicrokernelType integer_microkernel(DType a, int kr, std::vector<std::string_view> features,
                                            int temporaries, bool has_streaks = false) {
-  return {a, DType::I8, DType::I32, kr, std::move(features), temporaries, has_streaks,
+  return {a,
+          DType::I8,
+          DType::I32,
+          kr,
+          std::move(features),
+          temporaries,
+          has_streaks,
           has_streaks ? step_of_streak : integer_step};
 }
 
@@ -53,8 +60,8 @@ inline const MicrokernelType avx512_vnni = integer_microkernel(DType::U8, 4, {"a
 inline const MicrokernelType avx_vnni = integer_microkernel(DType::U8, 4, {"avxvnni"}, 1);
 /// `sdot`.
 inline const MicrokernelType neon_dot = integer_microkernel(DType::I8, 4, {"dotprod"}, 1);
-/// `pmaddubsw`, and `pmaddwd` after each streak. In a streak of several steps, the registers hold its
-/// sums, and LLVM keeps the accumulators on the stack.
+/// `pmaddubsw`, and `pmaddwd` after each streak. In a streak of several steps, the registers hold
+/// its sums, and LLVM keeps the accumulators on the stack.
 inline const MicrokernelType x86_bytes = integer_microkernel(DType::U8, 4, {"x86_64"}, 3, true);
 /// `pmaddwd` alone, for any weights.
 inline const MicrokernelType x86_words = integer_microkernel(DType::I16, 2, {"x86_64"}, 2);
