@@ -59,8 +59,9 @@ class CodeOptions:
     target: str | Sequence[str] = _option(
         "cpu",
         '"cpu" is this machine, and "cuda" its GPU. Others are "cpu:sse", "cpu:avx2", '
-        '"cpu:avxvnni", "cpu:avx512", "cpu:avx512vnni", "cpu:neon", "cpu:dotprod", "cpu:" with '
-        'LLVM\'s name for a CPU, or one like "cuda:sm_90". A list gives one artifact for them all.',
+        '"cpu:avxvnni", "cpu:avx512", "cpu:avx512vnni", "cpu:zen4", "cpu:neon", "cpu:dotprod", '
+        '"cpu:" with LLVM\'s name for a CPU, or one like "cuda:sm_90". A list gives one artifact '
+        "for them all.",
     )
     opt_level: int = _option(3, "From 0 to 3. Level 2 leaves out the rewrites that round more.")
     precision: Precision | None = _option(

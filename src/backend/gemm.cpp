@@ -6,7 +6,10 @@
 namespace trivet {
 
 Gemm::Gemm(Value anchor)
-    : anchor(anchor), n(anchor.dim(-1)), k(product(anchor->definition->body->extents)) {
+    : anchor(anchor),
+      operands(anchor->operands),
+      n(anchor.dim(-1)),
+      k(product(anchor->definition->body->extents)) {
   if (is_conv()) {
     batch = {anchor.dim(0), anchor->as<attr::Conv>().groups};
     m = part(anchor.shape(), 1, -1);

@@ -27,8 +27,8 @@ struct Gemm {
   Dims weight_index(const Dims& item, const Dim& step, const Dim& column) const;
   /// Which group of packed weights an item of the batch uses.
   Dim group(const Dims& item) const { return is_conv() ? item[1] : 0; }
-  Value input() const { return anchor->operands[0]; }
-  Value weights() const { return anchor->operands[1]; }
+  Value input() const { return operands[0]; }
+  Value weights() const { return operands[1]; }
   /// Null but for an `ordered_matmul`. Its K is that of its weights.
   Value order() const;
   /// How many elements a row of A has.
@@ -49,6 +49,7 @@ struct Gemm {
   Dim margin(const Dims& pixel) const;
 
   Value anchor;
+  Values operands;  ///< The anchor's, or what holds the same numbers in another type.
   Dims batch;
   Dims m;  ///< The axes that the rows run over.
   Dim n;   ///< Of one item.

@@ -13,6 +13,8 @@ struct Numerics {
   /// A row's sums are taken in the same order, however many rows there are, and however many zeros
   /// end it. Once activations are rounded to integers, a last bit can grow to a whole step.
   bool batch_invariant = false;
+  /// Whether attention may round the operands of its matmuls to bfloat16.
+  bool rounds_attention = false;
 };
 
 }  // namespace trivet

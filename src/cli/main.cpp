@@ -87,7 +87,8 @@ class CommandLine {
              "An .npz or MXNet's .params: replace weights, or bind inputs to values");
     add_text(app, "--target", "TARGET", arguments_.target,
              "cpu (this machine; the default), cpu:sse, cpu:avx2, cpu:avx512, cpu:neon, "
-             "for integers cpu:avx512vnni, cpu:avxvnni or cpu:dotprod, or cpu:<LLVM name>; cuda "
+             "for integers cpu:avx512vnni, cpu:zen4, cpu:avxvnni or cpu:dotprod, or cpu:<LLVM "
+             "name>; cuda "
              "(the GPU at hand) or cuda:sm_90 and the like. Several, with "
              "commas, give one artifact for all");
     add_text(app, "--device", "DEVICE", arguments_.device,

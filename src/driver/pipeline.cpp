@@ -31,7 +31,8 @@ Numerics numerics_of(const Settings& settings) {
   const Precision precision = settings.precision;
   // Beside a step of int8, the errors of the cheaper functions are nothing.
   Numerics numerics{.fast_math = settings.fast_math || is_integer(precision),
-                    .batch_invariant = is_integer(precision)};
+                    .batch_invariant = is_integer(precision),
+                    .rounds_attention = is_integer(precision)};
   if (precision == Precision::FP16) numerics.half = DType::F16;
   if (precision == Precision::BF16) numerics.half = DType::BF16;
   return numerics;

@@ -50,6 +50,7 @@ const std::vector<std::string>& host_features() {
 #define TRIVET_PROBE(name) \
   if (__builtin_cpu_supports(name)) found.emplace_back(name)
     TRIVET_PROBE("sse4.2");
+    TRIVET_PROBE("sse4a");
     TRIVET_PROBE("avx2");
     TRIVET_PROBE("fma");
     TRIVET_PROBE("f16c");
@@ -59,6 +60,7 @@ const std::vector<std::string>& host_features() {
     TRIVET_PROBE("avx512dq");
     TRIVET_PROBE("avx512vl");
     TRIVET_PROBE("avx512vnni");
+    TRIVET_PROBE("avx512bf16");
     TRIVET_PROBE("avxvnni");
 #undef TRIVET_PROBE
     return found;

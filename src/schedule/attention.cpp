@@ -47,11 +47,25 @@ class Chainer {
       materialised_.erase(weights->id);
       seconds_.insert(second->id);
       if (!rules_.attention_can_gather()) materialise_gathers(members);
+      for (const Value x : {first->operands[0], first->operands[1], second->operands[1]})
+        round_while_packing(x);
       return;
     }
   }
 
  private:
+  /// Rounding to codes and centring those is not worth a pass over memory.
+  void round_while_packing(Value x) {
+    if (!materialised_.contains(x->id) || !x->is(prim::cast(DType::F32)) || uses_[x->id] != 1 ||
+        !is_integer(x->operands[0].dtype()))
+      return;
+    const auto is_simple = [&](Value y) {
+      return (y != x && materialised_.contains(y->id)) || y->role == Role::Leaf ||
+             y->role == Role::View || is_cheap_elementwise(*y) || elementwise_op(*y) == Op::Div;
+    };
+    if (std::ranges::all_of(members_of(x, materialised_), is_simple)) materialised_.erase(x->id);
+  }
+
   void materialise_gathers(const Values& members) {
     for (const Value x : members) {
       if (x->is(prim::gather)) materialised_.emplace(x->id, Domain{x.shape()});

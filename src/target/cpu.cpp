@@ -1,5 +1,7 @@
 #include "target/cpu.h"
 
+#include <set>
+
 #include "platform/cpu.h"
 
 namespace trivet {
@@ -16,11 +18,12 @@ std::vector<Cpu> known_cpus() {
     features.emplace_back(more);
     return features;
   };
+  const std::vector<std::string> vnni = with(avx512, "avx512vnni");
+  // Intel's cores multiply bfloat16 more slowly than float32, and only AMD's have SSE4a.
+  const std::vector<std::string> zen4 = with(with(vnni, "avx512bf16"), "sse4a");
   return {
-      {{"cpu:avx512vnni", "x86_64", with(avx512, "avx512vnni")},
-       "x86-64-v4",
-       "skylake-avx512",
-       1024 * kib},
+      {{"cpu:zen4", "x86_64", zen4}, "x86-64-v4", "skylake-avx512", 1024 * kib},
+      {{"cpu:avx512vnni", "x86_64", vnni}, "x86-64-v4", "skylake-avx512", 1024 * kib},
       {{"cpu:avx512", "x86_64", avx512}, "x86-64-v4", "skylake-avx512", 1024 * kib},
       {{"cpu:avxvnni", "x86_64", with(avx2, "avxvnni")}, "x86-64-v3", "generic", 512 * kib},
       {{"cpu:avx2", "x86_64", avx2}, "x86-64-v3", "generic", 512 * kib},
@@ -57,9 +60,8 @@ std::optional<Cpu> find_cpu(const std::string& name) {
 
 Cpu without_dot_products(Cpu cpu) {
   const bool has_usual_name = cpu.name == best_cpu(cpu.features).value().name;
-  std::erase_if(cpu.features, [](const std::string& feature) {
-    return feature == "avx512vnni" || feature == "avxvnni" || feature == "dotprod";
-  });
+  const std::set<std::string> unused{"avx512vnni", "avx512bf16", "sse4a", "avxvnni", "dotprod"};
+  std::erase_if(cpu.features, [&](const std::string& feature) { return unused.contains(feature); });
   if (has_usual_name) cpu.name = best_cpu(cpu.features).value().name;
   return cpu;
 }

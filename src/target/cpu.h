@@ -33,7 +33,7 @@ struct Cpu : Target {
 /// "cpu", or an instruction set such as "cpu:avx2".
 std::optional<Cpu> find_cpu(const std::string& name);
 
-/// The same, less the instructions that only integer GEMMs use.
+/// The same, less the instructions that only quantised models use.
 Cpu without_dot_products(Cpu cpu);
 
 /// The best instruction set that a processor with these features can run.

@@ -45,8 +45,8 @@ enum class Opcode : uint8_t {
   LaneIndex,  ///< 0, 1, 2 and so on.
   Apply,      ///< `op`, on operands with equal numbers of lanes.
   MulAdd,     ///< a*b + c, rounded once or twice.
-  /// On a CPU, (sum, a, b): adds to each int32 or int16 lane the products of its share of the
-  /// narrower lanes. Those products must add up to a number that the lane can hold.
+  /// On a CPU, (sum, a, b): adds to each lane the products of its share of the narrower lanes.
+  /// Integers must add up to a number that the lane can hold. Floats may lose their denormals.
   Dot,
   Convert,  ///< As `trivet::convert`.
   Bitcast,  ///< To a type of as many bytes in all, or from one pointer to another.

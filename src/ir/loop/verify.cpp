@@ -30,8 +30,7 @@ bool types_agree(const Stmt& stmt) {
              (stmt.op != Op::Select || args[0].type == Type{DType::Bool, result.lanes});
     case Opcode::MulAdd: return all_are(result, 0);
     case Opcode::Dot:
-      return args[0].type == result &&
-             (result.element == DType::I32 || result.element == DType::I16) &&
+      return args[0].type == result && is_float(result.element) == is_float(args[1].type.element) &&
              args[1].type.lanes == args[2].type.lanes && args[1].type.lanes % result.lanes == 0;
     case Opcode::Convert: return args[0].type.lanes == result.lanes;
     case Opcode::Bitcast:

@@ -161,7 +161,10 @@ Quantised ops::quantise_rows(Value x) {
 Quantised ops::quantise_symmetrically(Value x) {
   const Value largest = reduce(Op::Max, bitcast(apply(Op::Abs, {x}), DType::I32), {-1});
   const Value scale = at_least(bitcast(largest, DType::F32) * (1.0 / 127), least_scale);
-  return {quantise(x * (scalar_like(x, 1) / scale), {}, DType::I8), {}, scale};
+  // Nothing needs to saturate. Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low
+  // bits.
+  const Value rounded = x * (scalar_like(x, 1) / scale) + 0x1.8p23;
+  return {cast(bitcast(rounded, DType::I32), DType::I8), {}, scale};
 }
 
 Quantised ops::quantise_blocks(Value x, int64_t block) {

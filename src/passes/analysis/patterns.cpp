@@ -11,6 +11,12 @@ bool is_cheap_elementwise(const Node& node) {
   return node.role == Role::Elementwise && !(op && is_costly(*op));
 }
 
+Value main_operand(Value x) {
+  while (x->role == Role::Elementwise)
+    x = *std::ranges::min_element(x->operands, {}, [](Value y) { return y->is(prim::broadcast); });
+  return x;
+}
+
 bool is_pool(const Node& node) {
   return node.is(prim::pool(Op::Add)) || node.is(prim::pool(Op::Max));
 }

@@ -11,6 +11,9 @@ bool views_operand(const Node& node);
 /// Whether the node is a elementwise operation of an instruction or two.
 bool is_cheap_elementwise(const Node& node);
 
+/// What `x` is elementwise work on, leaving aside operands that are broadcast, as a scale is.
+Value main_operand(Value x);
+
 bool is_pool(const Node& node);
 
 /// Whether the node is a convolution or a pool.

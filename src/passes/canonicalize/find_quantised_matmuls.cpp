@@ -94,6 +94,21 @@ Value exact_matmul(const Quantised& a, const Quantised& b) {
                             multiply);
 }
 
+/// Whether its scale can wait until after a sum along `axis`, which is then one of small integers.
+bool sums_integers(const Quantised& x, int64_t axis) {
+  return x.scale && x.is_uniform_along(axis) && !x.rounded && is_integer(x.zero.dtype()) &&
+         x.scale.dtype() == DType::F32 && std::ranges::count(x.blocks, 1) == std::ssize(x.blocks);
+}
+
+Value scaled_afterwards(const Node& matmul, const Quantised& a, const Quantised& b) {
+  const auto steps = [](const Quantised& x) {
+    return ops::cast(centred(x, DType::I16), DType::F32);
+  };
+  const Value rows = steps(a);
+  const Value sums = rows.graph().copy(matmul, {rows, steps(b)});
+  return sums * (a.scale * b.scale);
+}
+
 class Finder {
  public:
   explicit Finder(bool keeps_codes) : keeps_codes_(keeps_codes) {}
@@ -125,8 +140,11 @@ class Finder {
     if (!b->scale) {
       if (a == nullptr || !a->is_uniform_along(-1) || !b->is_uniform_along(-2)) return {};
       if (!keeps_codes_) return exact_matmul(*a, *b);
-    } else if (!keeps_codes_ || !QuantisedWeights::of(*b)) {
+    } else if (!keeps_codes_) {
       return {};
+    } else if (!QuantisedWeights::of(*b)) {
+      const bool can_wait = a != nullptr && sums_integers(*a, -1) && sums_integers(*b, -2);
+      return can_wait ? scaled_afterwards(node, *a, *b) : Value();
     }
     const bool takes_codes = a != nullptr && (a->is_uniform_along(-1) || a->blocks.back() > 1);
     const Value rows = takes_codes ? ops::dequantise(*a) : operands[0];

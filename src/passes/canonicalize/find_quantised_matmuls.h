@@ -1,6 +1,7 @@
 // Leaves `dequantise` nodes only as the direct operands of the matmuls that a back end can compute
 // from the codes: those with constant quantised weights, and those of integers. For any other user,
-// it writes the node out as elementwise work, which the other passes can move and fold.
+// it writes the node out as elementwise work, which the other passes can move and fold. Where two
+// activations meet, as in attention, their scales are applied after the matmul.
 //
 // Without `keeps_codes` no matmul counts, and one of integers is computed exactly in float32.
 //

@@ -77,7 +77,8 @@ TEST(Targets, ResolveLlvmsNamesToAnInstructionSet) {
        {std::pair("nehalem", "cpu:sse"), std::pair("sandybridge", "cpu:sse"),
         std::pair("znver3", "cpu:avx2"), std::pair("alderlake", "cpu:avxvnni"),
         std::pair("skylake-avx512", "cpu:avx512"), std::pair("sapphirerapids", "cpu:avx512vnni"),
-        std::pair("neoverse-n1", "cpu:dotprod"), std::pair("cortex-a72", "cpu:neon")}) {
+        std::pair("znver5", "cpu:zen4"), std::pair("neoverse-n1", "cpu:dotprod"),
+        std::pair("cortex-a72", "cpu:neon")}) {
     const Cpu target = cpu::resolve_target(std::string("cpu:") + model);
     EXPECT_EQ(target.features, cpu::resolve_target(set).features) << model;
     EXPECT_EQ(target.llvm_tuning, model);

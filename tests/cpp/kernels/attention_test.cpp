@@ -1,6 +1,7 @@
 // Attention as one kernel, and the packing of operands that are not constants.
 #include "ops/nn/attention.h"
 
+#include "ir/primitives/quantised.h"
 #include "kernels/harness.h"
 #include "ops/math/math.h"
 #include "ops/nn/activations.h"
@@ -82,6 +83,45 @@ TEST(Attention, LeavesScoresThatAreReadAcrossRows) {
     net.output(ops::matmul(ops::softmax(other, {-2}), net.input({2, 9, 4})));
     return ops::matmul(transposed, net.input({2, 9, 4}));
   });
+}
+
+Value dequantised(Value codes, int zero, double scale) {
+  return ops::dequantise({codes, ops::scalar_like(codes, zero),
+                          ops::scalar_like(ops::cast(codes, DType::F32), scale)});
+}
+
+/// It has no exp, so that every step is exact.
+Case attention_of_codes(int64_t width) {
+  return [=](Net& net, const Dims& n) {
+    const auto codes = [&](const Dim& length, DType type, int zero) {
+      return dequantised(ops::split_heads(net.input({2, length, 2 * width}, type), 2), zero, 0.5);
+    };
+    const Value query = codes(n[0], DType::U8, 255);
+    const Value scores = ops::matmul(query, ops::transpose_matrix(codes(n[1], DType::I8, -128)));
+    const Value steps = (scores - ops::reduce(Op::Max, scores, {-1})) * 0x1p-6 + 255.0;
+    const Value weights = dequantised(ops::quantise(steps, {}, DType::U8), 3, 0.25);
+    return ops::matmul(weights, codes(n[1], DType::U8, 0));
+  };
+}
+
+TEST_F(OnCpu, AttentionMultipliesCodesExactly) {
+  const Options exact{.kernel = "attention", .tolerance = 0, .multiplies_codes = true};
+  check_symbolic(attention_of_codes(34), grid({{0, 1, 7, 50}, {1, 2, 17, 64, 65}}), exact);
+  check_static(attention_of_codes(5), {{7, 33}}, exact);
+}
+
+TEST_F(OnCpu, AttentionMayRoundToBfloat16BesideIntegerLayers) {
+  const Case masked = [](Net& net, const Dims& n) {
+    const Value query = heads(net, n[0], 2, 34);
+    const Value key = heads(net, n[1], 2, 34);
+    const Value value = heads(net, n[1], 2, 20);
+    return ops::attention(query, key, value, {.bias = net.input({2, 1, 1, n[1]})}).result;
+  };
+  const Options rounded{.kernel = "attention",
+                        .tolerance = 0x1p-6,
+                        .multiplies_codes = true,
+                        .precision = Precision::INT8};
+  check_symbolic(masked, grid({{1, 7, 50}, {0, 1, 2, 17, 64, 1025}}), rounded);
 }
 
 /// Wide enough for each kernel to write the layout that the next one reads.

@@ -199,7 +199,7 @@ bool is_expected(const std::string& kernel, int level) {
 }
 
 Compiled compile(const Net& net, const Backend& backend, int level, const Options& options) {
-  Compiled compiled(net.graph, backend, level);
+  Compiled compiled(net.graph, backend, level, options.precision);
   EXPECT_TRUE(!is_expected(options.kernel, level) || compiled.uses(options.kernel) ||
               compiled.uses("empty"))
       << "no kernel for " << backend.target().name << " at level " << level << " is a "
@@ -236,8 +236,9 @@ std::vector<Cpu> cpus(const std::vector<std::string>& names) {
 
 /// The schedule is the back end's own. Where this machine lacks its instructions, LLVM expresses it
 /// in those that it has.
-SharedBytes runnable_artifact(const Graph& graph, const Backend& backend, int level) {
-  const Scheduled scheduled = run_pipeline(remove_dead_nodes(graph), backend, {level});
+SharedBytes runnable_artifact(const Graph& graph, const Backend& backend,
+                              const Settings& settings) {
+  const Scheduled scheduled = run_pipeline(remove_dead_nodes(graph), backend, settings);
   if (tests_a_gpu() || backend.runs_on({})) return make_artifact(scheduled, backend);
   Cpu host = find_cpu("cpu").value();
   host.llvm_tuning = "generic";
@@ -252,7 +253,8 @@ const std::vector<Cpu>& instruction_sets() {
 }
 
 const std::vector<Cpu>& dot_product_sets() {
-  static const std::vector<Cpu> all = cpus({"cpu:avxvnni", "cpu:avx512vnni", "cpu:dotprod"});
+  static const std::vector<Cpu> all =
+      cpus({"cpu:avxvnni", "cpu:avx512vnni", "cpu:zen4", "cpu:dotprod"});
   return all;
 }
 
@@ -275,9 +277,10 @@ bool same_bits(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && std::memcmp(a.data(), b.data(), a.bytes()) == 0;
 }
 
-Compiled::Compiled(const Graph& graph, const Backend& backend, int level)
+Compiled::Compiled(const Graph& graph, const Backend& backend, int level, Precision precision)
     : name_(fmt::format("{} at level {}", backend.target().name, level)),
-      executable_(std::make_shared<runtime::Executable>(runnable_artifact(graph, backend, level))) {
+      executable_(std::make_shared<runtime::Executable>(
+          runnable_artifact(graph, backend, {level, precision}))) {
   if (tests_a_gpu()) {
     on_gpu_ = model(Executor::Auto);
   } else {

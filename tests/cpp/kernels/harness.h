@@ -40,7 +40,8 @@ bool same_bits(const Tensor& a, const Tensor& b);
 /// A graph as machine code.
 class Compiled {
  public:
-  Compiled(const Graph& graph, const Backend& backend, int level);
+  Compiled(const Graph& graph, const Backend& backend, int level,
+           Precision precision = Precision::Own);
 
   /// Runs three times, with the tasks cut into ranges in three ways. Each buffer lies against a
   /// guard page, now at its end and now at its start, and what is writable starts as NaNs. Throws
@@ -94,6 +95,7 @@ struct Options {
   double tolerance = rounding;
   int64_t l2_bytes = 0;           ///< If given, it replaces each target's own.
   bool multiplies_codes = false;  ///< Then the `dot_product_sets` are tested too.
+  Precision precision = Precision::Own;
 };
 
 /// Builds a case from its sizes, and returns its last output.

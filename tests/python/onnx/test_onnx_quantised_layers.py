@@ -150,6 +150,21 @@ def test_siblings_are_one_integer_gemm(form):
     assert [name for name in kernels(model, feed) if "gemm" in name] == ["integer_gemm"]
 
 
+def test_attention_between_quantise_nodes_is_one_kernel():
+    def rounded(x):
+        return f"""{x}c = QuantizeLinear({x}, s{x}, z{x})
+                   {x}d = DequantizeLinear({x}c, s{x}, z{x})"""
+
+    nodes = f"""{rounded("q")} {rounded("k")} {rounded("v")}
+                t = Transpose<perm=[0, 2, 1]>(kd)  scores = MatMul(qd, t)  p = Softmax(scores)
+                {rounded("p")}  y = MatMul(pd, vd)"""
+    feed = {name: noise(3, 19, 32) for name in "qkv"}
+    weights = {f"s{x}": f32(0.02) for x in "qkv"} | {f"z{x}": np.uint8(117) for x in "qkv"}
+    weights |= {"sp": f32(1 / 255), "zp": np.uint8(0)}
+    check(nodes, feed, weights)
+    assert kernels(with_domain(nodes, feed, weights), feed) == ["attention"]
+
+
 def table_and_layer():
     weights = {"t": codes(ml_dtypes.int4, 4096, 256), "ts": scales(4096, 8)}
     nodes, _, layer = cases.nbits(256, 2048, zeros="packed", level=4)

@@ -57,14 +57,16 @@ class DirectRows : public ALoader {
 /// Rows that have to be computed, or gathered.
 class PackedRows : public ALoader {
  public:
-  PackedRows(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows, int lanes)
+  PackedRows(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,
+             const Microkernel& microkernel)
       : b_(b),
         gemm_(gemm),
         most_rows_(most_rows),
-        lanes_(lanes),
+        lanes_(microkernel.lanes * microkernel.type.kr),
+        type_(microkernel.type.a),
         // One more cache line keeps rows of a power of two apart in the cache.
-        stride_((ceil_div(gemm.row_length(), per_line(type())) + 1) * per_line(type())),
-        scratch_(b.scratch(type(), most_rows * stride_)) {
+        stride_((ceil_div(gemm.row_length(), per_line(type_)) + 1) * per_line(type_)),
+        scratch_(b.scratch(type_, most_rows * stride_)) {
     run = gemm.k;
   }
 
@@ -74,8 +76,8 @@ class PackedRows : public ALoader {
       const Dim length = gemm_.row_length();
       b_.for_vectors(0, length, length, lanes_, [&](const Dim& k, const Lanes& lanes) {
         const Dims index = row_element(gemm_, item(), number, k);
-        b_.write({scratch_, r * stride_ + k}, Evaluator(b_, lanes).value(gemm_.input(), index),
-                 lanes);
+        const loop::Value x = Evaluator(b_, lanes).value(gemm_.input(), index);
+        b_.write({scratch_, r * stride_ + k}, b_.convert(x, type_), lanes);
       });
     });
   }
@@ -85,12 +87,11 @@ class PackedRows : public ALoader {
   }
 
  private:
-  DType type() const { return gemm_.input().dtype(); }
-
   KernelBuilder& b_;
   const Gemm& gemm_;
   Dim most_rows_;
   int lanes_;
+  DType type_;
   Dim stride_;
   loop::Value scratch_;
 };
@@ -207,9 +208,10 @@ std::unique_ptr<ALoader> make_a_loader(KernelBuilder& b, const Gemm& gemm, const
                                        const Microkernel& microkernel) {
   if (gemm.has_window()) return std::make_unique<LineBuffer>(b, gemm, most_rows, microkernel.lanes);
   const std::optional<int64_t> ways = DirectRows::find(b, gemm);
-  if (ways && (ways == 1 || microkernel.takes_interleaved_rows()))
+  if (ways && (ways == 1 || microkernel.takes_interleaved_rows()) &&
+      gemm.input().dtype() == microkernel.type.a)
     return std::make_unique<DirectRows>(b, gemm, *ways);
-  return std::make_unique<PackedRows>(b, gemm, most_rows, microkernel.lanes);
+  return std::make_unique<PackedRows>(b, gemm, most_rows, microkernel);
 }
 
 }  // namespace trivet::cpu

@@ -11,12 +11,16 @@
 // nothing, and the graph's own arithmetic is kept.
 #include "backend/cpu/gemm/b_loader.h"
 #include "backend/cpu/gemm/blocking.h"
+#include "backend/cpu/gemm/head_matmul.h"
 #include "backend/cpu/gemm/panels.h"
 #include "backend/cpu/gemm/templates.h"
 #include "backend/cpu/kernels/row_sweeps.h"
+#include "passes/analysis/patterns.h"
 
 namespace trivet::cpu {
 namespace {
+
+constexpr int64_t widest_fetched_head = 128;
 
 /// One of the two matmuls, with all of one head's second operand packed in scratch memory.
 class HeadGemm {
@@ -24,14 +28,16 @@ class HeadGemm {
   using RowStart = std::function<loop::Value(const Dim&)>;
   using TileDone = std::function<void(const Dim&, const RowTile&)>;
 
-  HeadGemm(KernelBuilder& b, const Cpu& target, Value anchor, const RowBlocks& blocks)
-      : gemm(anchor),
-        panels(b, gemm, choose_microkernel(target, *anchor)),
+  HeadGemm(KernelBuilder& b, const HeadMatmul& matmul, const RowBlocks& blocks)
+      : gemm(matmul.gemm),
+        panels(b, gemm, matmul.microkernel),
+        type(matmul.microkernel.type),
+        depth(ceil_div(gemm.k, type.kr) * type.kr),
         b_(b),
         blocks_(blocks),
         // One more cache line keeps rows of a power of two apart in the cache.
         stride_(panels.count * panels.width + per_line(DType::F32)),
-        packed_(b.scratch(DType::F32, panels.count * gemm.k * panels.width)),
+        packed_(b.scratch(type.b, panels.count * depth * panels.width)),
         sums_(b.scratch(DType::F32, min(blocks.longest, blocks.rows) * stride_)) {}
 
   /// Where a row of the block has a column of its result.
@@ -40,6 +46,7 @@ class HeadGemm {
 
   void pack(const Dim& head) {
     item = gemm.item(b_, head);
+    next_item = gemm.item(b_, min(head + 1, product(gemm.batch) - 1));
     b_.loop(panels.count, [&](const Dim& panel) {
       panels.pack(item, panel, {0, gemm.k, gemm.k}, packed(panel));
     });
@@ -50,7 +57,7 @@ class HeadGemm {
                 const TileDone& done = {}) {
     b_.loop(panels.count, [&](const Dim& panel) {
       blocks_.for_tiles(b_, count, [&](const RowTile& rows) {
-        for_blocks(b_, gemm.k, [&](const Dim& block, const Dim& steps) {
+        for_blocks(b_, depth, [&](const Dim& block, const Dim& steps) {
           const Dim first = block * steps_per_block;
           blocks_.at_height(b_, rows, [&](int height) {
             AOperand from{{}, interleaved};
@@ -69,10 +76,13 @@ class HeadGemm {
 
   Gemm gemm;
   Panels panels;
+  const MicrokernelType& type;
+  Dim depth;  ///< K, in whole steps.
   Dims item;  ///< The head that is packed. The two matmuls may number them in different shapes.
+  Dims next_item;
 
  private:
-  loop::Value packed(const Dim& panel) { return b_.offset(packed_, panel * gemm.k * panels.width); }
+  loop::Value packed(const Dim& panel) { return b_.offset(packed_, panel * depth * panels.width); }
 
   KernelBuilder& b_;
   const RowBlocks& blocks_;
@@ -82,20 +92,20 @@ class HeadGemm {
 };
 
 /// Both matmuls cut the queries alike, so the lower of their microkernels decides.
-RowBlocks query_blocks(const Cpu& target, const Values& anchors) {
-  const Microkernel first = choose_microkernel(target, *anchors[0]);
-  const Microkernel second = choose_microkernel(target, *anchors[1]);
-  return RowBlocks::even(anchors[0].dim(-2), queries_per_block,
-                         first.mr <= second.mr ? first : second);
+RowBlocks query_blocks(const HeadMatmul& first, const HeadMatmul& second) {
+  return RowBlocks::even(
+      first.gemm.anchor.dim(-2), queries_per_block,
+      (first.microkernel.mr <= second.microkernel.mr ? first : second).microkernel);
 }
 
 class AttentionKernel {
  public:
-  AttentionKernel(KernelBuilder& b, const Cpu& target, const Values& anchors)
+  AttentionKernel(KernelBuilder& b, const Cpu& target, const HeadMatmul& first,
+                  const HeadMatmul& second)
       : b_(b),
-        blocks_(query_blocks(target, anchors)),
-        scores_(b, target, anchors[0], blocks_),
-        mixed_(b, target, anchors[1], blocks_),
+        blocks_(query_blocks(first, second)),
+        scores_(b, first, blocks_),
+        mixed_(b, second, blocks_),
         queries_(make_a_loader(b, scores_.gemm, min(blocks_.longest, blocks_.rows),
                                scores_.panels.microkernel)),
         sweeps_(b, target.lanes(), {mixed_.gemm.input()},
@@ -120,6 +130,34 @@ class AttentionKernel {
  private:
   Dim query(const Dim& row) { return b_.let(first_query_ + row, blocks_.rows); }
 
+  /// They take the place of the row's scores, and are no wider.
+  loop::Value row_of_weights(const Dim& row) {
+    return b_.bitcast(scores_.row_of_sums(row), mixed_.type.a);
+  }
+
+  /// Packing does too little to hide its loads. So each query fetches its counterpart in the next
+  /// head, and the key and the value of its own number.
+  void prefetch_next_head(const Dim& query) {
+    const Dim key = b_.let(min(query, mixed_.gemm.k - 1), mixed_.gemm.k);
+    const Gemm& first = scores_.gemm;
+    const Gemm& second = mixed_.gemm;
+    prefetch(first.input(), first.k,
+             [&](int64_t i) { return first.point(scores_.next_item, query, i); });
+    prefetch(first.weights(), first.k,
+             [&](int64_t i) { return first.weight_index(scores_.next_item, i, key); });
+    prefetch(second.weights(), second.n,
+             [&](int64_t i) { return second.weight_index(mixed_.next_item, key, i); });
+  }
+
+  void prefetch(Value operand, const Dim& length, const std::function<Dims(int64_t)>& index) {
+    if (!length.is_constant() || length.value() > widest_fetched_head) return;
+    const Value x = main_operand(operand);
+    for (int64_t i = 0; i < length.value(); i += per_line(x.dtype())) {
+      if (const std::optional<Location> at = b_.locate(x, index(i)))
+        b_.prefetch(b_.offset(at->buffer, at->address));
+    }
+  }
+
   void emit_block(const Dim& block) {
     Dim count;
     std::tie(first_query_, count) = blocks_.span(b_, block);
@@ -133,7 +171,7 @@ class AttentionKernel {
       weigh(first, batch == 1 ? 1 : min(count - first, batch));
     });
     mixed_.multiply(
-        count, [&](const Dim& row) { return scores_.row_of_sums(row); }, 1,
+        count, [&](const Dim& row) { return row_of_weights(row); }, 1,
         [&](const Dim& panel, const RowTile& tile) { emit_epilogue(panel, tile); });
   }
 
@@ -150,8 +188,14 @@ class AttentionKernel {
     sweeps_.reduce(count, row_at, {}, [&](const Dims& /*row*/) {
       sweeps_.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
         const loop::Value weight = evaluator.value(mixed_.gemm.input(), join(here, {index.back()}));
-        b_.write(scores_.sum(row_, index.back()), weight, {lanes.count});
+        b_.write({row_of_weights(row_), index.back()}, b_.convert(weight, mixed_.type.a),
+                 {lanes.count});
       });
+      if (mixed_.depth != mixed_.gemm.k) {  // The last step may lack its second half.
+        const loop::Value zero = b_.constant(make_scalar(mixed_.type.a, 0));
+        b_.write({row_of_weights(row_), mixed_.gemm.k}, zero, {});
+      }
+      prefetch_next_head(query(row_));
     });
   }
 
@@ -183,7 +227,10 @@ class AttentionKernel {
 }  // namespace
 
 Dim emit_attention(KernelBuilder& b, const Cpu& target) {
-  return AttentionKernel(b, target, b.group().nodes_of(Role::Anchor)).emit();
+  const Values anchors = b.group().nodes_of(Role::Anchor);
+  const HeadMatmul first = plan_head_matmul(target, b.numerics(), anchors[0], false);
+  const HeadMatmul second = plan_head_matmul(target, b.numerics(), anchors[1], true);
+  return AttentionKernel(b, target, first, second).emit();
 }
 
 }  // namespace trivet::cpu

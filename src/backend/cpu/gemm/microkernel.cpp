@@ -21,12 +21,6 @@ int rows_that_fit(const Cpu& target, const MicrokernelType& type, int vectors) {
   return std::min(spare / vectors, 8);
 }
 
-bool runs_on(const MicrokernelType& type, const Cpu& target) {
-  return std::ranges::all_of(type.features, [&](std::string_view name) {
-    return target.has(name) || target.architecture == name;
-  });
-}
-
 std::optional<int64_t> streak_of(const Node& gemm) {
   if (gemm.is(prim::ordered_matmul)) return gemm.as<attr::OrderedMatmul>().streak;
   return gemm.is(prim::block_matmul) ? gemm.as<attr::BlockMatmul>().streak : std::nullopt;
@@ -49,6 +43,12 @@ std::vector<const MicrokernelType*>& microkernel_types() {
       &f32_microkernel, &avx512_vnni, &avx_vnni, &neon_dot, &x86_bytes, &x86_words, &plain_words,
   };
   return types;
+}
+
+bool runs_on(const MicrokernelType& type, const Cpu& target) {
+  return std::ranges::all_of(type.features, [&](std::string_view name) {
+    return target.has(name) || target.architecture == name;
+  });
 }
 
 Microkernel::Microkernel(const Cpu& target, const MicrokernelType& type, int vectors)

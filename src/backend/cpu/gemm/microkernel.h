@@ -50,6 +50,8 @@ struct MicrokernelType {
   void (*step)(loop::Builder& b, const KStep& step);
 };
 
+bool runs_on(const MicrokernelType& type, const Cpu& target);
+
 /// The best first. A GEMM gets the first that suits it and the target.
 std::vector<const MicrokernelType*>& microkernel_types();
 

@@ -5,6 +5,7 @@
 
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
+#include "passes/analysis/patterns.h"
 
 namespace trivet::cpu {
 
@@ -15,6 +16,12 @@ Dim Panels::columns_in(const Dim& panel) const {
 
 loop::Value Panels::weight(const Dims& index, const Lanes& lanes) const {
   return b_.convert(Evaluator(b_, lanes).value(gemm_.weights(), index), microkernel.type.b);
+}
+
+/// A vector or a pointer, with each KR elements as one.
+loop::Value Panels::as_words(const loop::Value& x) const {
+  const MicrokernelType& type = microkernel.type;
+  return type.kr == 1 ? x : b_.bitcast(x, unsigned_of_size(type.kr * size_of(type.b)));
 }
 
 bool Panels::are_unrolled() const {
@@ -48,22 +55,22 @@ void Panels::pack(const Dims& item, const Dim& panel, const Steps& steps,
                   const loop::Value& to) const {
   if (lies_along_k()) return pack_transposed(item, panel, steps, to);
   const int kr = microkernel.type.kr;
-  b_.loop(0, steps.count / kr, steps.most / kr, [&](const Dim& step) {
-    const Dim k = b_.let(steps.first + step * kr, gemm_.k - kr + 1);
+  b_.loop(0, ceil_div(steps.count, kr), ceil_div(steps.most, kr), [&](const Dim& step) {
+    const Dim k = b_.let(steps.first + step * kr, gemm_.k % kr == 0 ? gemm_.k - kr + 1 : gemm_.k);
     for_columns(panel, [&](const Dim& column, const Lanes& lanes) {
       const loop::Value words = step_of_columns(item, k, panel * width + column, lanes);
-      const loop::Value memory = kr == 1 ? to : b_.bitcast(to, words.type.element);
-      b_.write({memory, step * width + column}, words, lanes);
+      b_.write({as_words(to), step * width + column}, words, lanes);
     });
   });
 }
 
-/// Each lane has its column's KR elements from `k` on, as one word.
+/// Each lane has its column's KR elements from `k` on, as one word. Past the end of K, the last
+/// comes again.
 loop::Value Panels::step_of_columns(const Dims& item, const Dim& k, const Dim& column,
                                     const Lanes& lanes) const {
   const MicrokernelType& type = microkernel.type;
   const auto element = [&](int i) {
-    return weight(gemm_.weight_index(item, k + i, column), lanes);
+    return weight(gemm_.weight_index(item, min(k + i, gemm_.k - 1), column), lanes);
   };
   if (type.kr == 1) return element(0);
   const size_t size = size_of(type.b);
@@ -91,16 +98,12 @@ Dims Panels::stored_index(const Dims& item, const Dim& place, const Dim& column)
 
 /// Whether each column's elements are adjacent in memory, as those of attention's keys are.
 bool Panels::lies_along_k() const {
-  if (microkernel.type.kr != 1 || proves_le(gemm_.k, lanes_ / 2)) return false;
-  if (gemm_.is_conv() && !gemm_.k.is_constant()) return false;
+  const int kr = microkernel.type.kr;
+  if (gemm_.k % kr != 0 || proves_le(gemm_.k, lanes_ * kr / 2)) return false;
+  if (gemm_.is_conv() && (kr != 1 || !gemm_.k.is_constant())) return false;
   const Dim k = Dim::variable(gemm_.k);
   const Dims index = stored_index(variables(gemm_.batch), k, Dim::variable(gemm_.n));
-  Value x = gemm_.weights();
-  // Of a scaled operand, the larger factor tells.
-  while (x->role == Role::Elementwise) {
-    x = *std::ranges::min_element(x->operands, {}, [](Value y) { return y->is(prim::broadcast); });
-  }
-  const std::optional<Location> at = b_.locate(x, index);
+  const std::optional<Location> at = b_.locate(main_operand(gemm_.weights()), index);
   return at && !k.is_constant() && !depends_on(at->address - k, k);
 }
 
@@ -108,6 +111,7 @@ bool Panels::lies_along_k() const {
 /// registers.
 void Panels::pack_transposed(const Dims& item, const Dim& panel, const Steps& steps,
                              const loop::Value& to) const {
+  const int kr = microkernel.type.kr;
   b_.loop(0, ceil_div(columns_in(panel), lanes_), width / lanes_, [&](const Dim& vector) {
     Dims columns;
     for (int i = 0; i < lanes_; ++i) {
@@ -115,22 +119,23 @@ void Panels::pack_transposed(const Dims& item, const Dim& panel, const Steps& st
       const Dim column = panel * width + vector * lanes_ + i;
       columns.push_back(b_.let(min(column, gemm_.n - 1), gemm_.n));
     }
-    b_.loop(0, ceil_div(steps.count, lanes_), ceil_div(steps.most, lanes_), [&](const Dim& turn) {
-      const Dim first = turn * lanes_;
-      const bool is_whole = steps.count % lanes_ == 0;
+    const int run = lanes_ * kr;
+    b_.loop(0, ceil_div(steps.count, run), ceil_div(steps.most, run), [&](const Dim& turn) {
+      const Dim first = turn * run;
+      const bool is_whole = steps.count % run == 0;
       const Dim left = steps.count - 1 - first;
-      const Lanes lanes{lanes_, is_whole ? loop::Value() : b_.holds(left - b_.lane(lanes_))};
+      const Lanes lanes{run, is_whole ? loop::Value() : b_.holds(left - b_.lane(run))};
       std::vector<loop::Value> square;
       for (const Dim& column : columns) {
-        const Dims index = stored_index(item, steps.first + first + b_.lane(lanes_), column);
-        square.push_back(b_.broadcast(weight(index, lanes), lanes_));
+        const Dims index = stored_index(item, steps.first + first + b_.lane(run), column);
+        square.push_back(as_words(b_.broadcast(weight(index, lanes), run)));
       }
       square = b_.transpose(std::move(square));
       for (int i = 0; i < lanes_; ++i) {
-        b_.when_holds(is_whole ? 0 : left - i, [&] {
-          const Dim place = first + i;
+        b_.when_holds(is_whole ? 0 : left - i * kr, [&] {
+          const Dim place = first + i * kr;
           const Dim step = place % taps() * (gemm_.k / taps()) + place / taps();
-          b_.store(b_.offset(to, step * width + vector * lanes_), square[i]);
+          b_.store(as_words(b_.offset(to, step * width + vector * run)), square[i]);
         });
       }
     });

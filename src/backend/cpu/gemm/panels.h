@@ -46,6 +46,7 @@ class Panels {
  private:
   Dim columns_in(const Dim& panel) const;
   loop::Value weight(const Dims& index, const Lanes& lanes) const;
+  loop::Value as_words(const loop::Value& x) const;
   loop::Value step_of_columns(const Dims& item, const Dim& k, const Dim& column,
                               const Lanes& lanes) const;
   Dim taps() const;

@@ -19,6 +19,11 @@ using ByWidth = std::array<intrinsic::ID, 3>;
 
 constexpr ByWidth vpdpbusd{intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
                            intrinsic::x86_avx512_vpdpbusd_512};
+constexpr ByWidth vpdpwssd{intrinsic::x86_avx512_vpdpwssd_128, intrinsic::x86_avx512_vpdpwssd_256,
+                           intrinsic::x86_avx512_vpdpwssd_512};
+constexpr ByWidth vdpbf16ps{intrinsic::x86_avx512bf16_dpbf16ps_128,
+                            intrinsic::x86_avx512bf16_dpbf16ps_256,
+                            intrinsic::x86_avx512bf16_dpbf16ps_512};
 constexpr ByWidth pmaddubsw{intrinsic::x86_ssse3_pmadd_ub_sw_128, intrinsic::x86_avx2_pmadd_ub_sw,
                             intrinsic::x86_avx512_pmaddubs_w_512};
 constexpr ByWidth pmaddwd{intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd,
@@ -32,11 +37,17 @@ llvm::Value* on_x86(Builder& b, const loop::Stmt& dot, llvm::ArrayRef<llvm::Valu
     return b.CreateAdd(args[0], b.CreateIntrinsic(instruction.at(width), {args[1], args[2]}));
   };
   const std::pair types(dot.args[1].type.element, dot.args[2].type.element);
-  if (types == std::pair(DType::I16, DType::I16)) return add_pairs(pmaddwd);
+  const bool has_vnni = target.has("avx512vnni") || target.has("avxvnni");
+  if (types == std::pair(DType::I16, DType::I16))
+    return has_vnni ? b.CreateIntrinsic(vpdpwssd.at(width), args) : add_pairs(pmaddwd);
+  if (types == std::pair(DType::BF16, DType::BF16) && target.has("avx512bf16")) {
+    llvm::Type* pairs = llvm::FixedVectorType::get(b.getBFloatTy(), dot.args[1].type.lanes);
+    llvm::Value* left = b.CreateBitCast(args[1], pairs);
+    return b.CreateIntrinsic(vdpbf16ps.at(width), {args[0], left, b.CreateBitCast(args[2], pairs)});
+  }
   if (types != std::pair(DType::U8, DType::I8)) return nullptr;
   if (dot.result.type.element == DType::I16) return add_pairs(pmaddubsw);
-  if (!target.has("avx512vnni") && !target.has("avxvnni")) return nullptr;
-  return b.CreateIntrinsic(vpdpbusd.at(width), args);
+  return has_vnni ? b.CreateIntrinsic(vpdpbusd.at(width), args) : nullptr;
 }
 
 llvm::Value* on_arm(Builder& b, const loop::Stmt& dot, llvm::ArrayRef<llvm::Value*> args,
@@ -48,20 +59,19 @@ llvm::Value* on_arm(Builder& b, const loop::Stmt& dot, llvm::ArrayRef<llvm::Valu
 }
 
 llvm::Value* in_plain_operations(Builder& b, const loop::Stmt& dot,
-                                 llvm::ArrayRef<llvm::Value*> args) {
+                                 llvm::ArrayRef<llvm::Value*> args, const Cpu& target) {
+  const DType type = dot.result.type.element;
   const int lanes = dot.result.type.lanes;
   const int group = dot.args[1].type.lanes / lanes;
   const auto widened = [&](size_t i) {
-    llvm::Type* wide = llvm_type(b.getContext(), dot.result.type.with_lanes(lanes * group));
-    return b.CreateIntCast(args[i], wide, is_signed(dot.args[i].type.element));
+    return emit_conversion(b, args[i], dot.args[i].type.element, {type, lanes * group}, target);
   };
-  llvm::Value* left = widened(1);
-  llvm::Value* products = b.CreateMul(left, widened(2));
+  llvm::Value* products = emit_operation(b, Op::Mul, type, {widened(1), widened(2)});
   llvm::Value* sum = args[0];
   for (int member = 0; member < group; ++member) {
     llvm::SmallVector<int> places;
     for (int lane = 0; lane < lanes; ++lane) places.push_back(lane * group + member);
-    sum = b.CreateAdd(sum, b.CreateShuffleVector(products, places));
+    sum = emit_operation(b, Op::Add, type, {sum, b.CreateShuffleVector(products, places)});
   }
   return sum;
 }
@@ -76,7 +86,7 @@ llvm::Value* emit_dot(Builder& b, const loop::Stmt& dot, llvm::ArrayRef<llvm::Va
       bytes >= 16 && bytes <= VectorUnit::of(target).bytes && dot.args[1].type.bytes() == bytes;
   const auto native = target.architecture == "aarch64" ? on_arm : on_x86;
   llvm::Value* sum = is_register ? native(b, dot, args, target) : nullptr;
-  return sum != nullptr ? sum : in_plain_operations(b, dot, args);
+  return sum != nullptr ? sum : in_plain_operations(b, dot, args, target);
 }
 
 }  // namespace trivet::cpu

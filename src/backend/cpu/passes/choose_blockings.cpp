@@ -69,7 +69,7 @@ class Chooser {
     const Value mixed = group.nodes_of(Role::Anchor)[1];
     const Dim& width = mixed.dim(-1);
     if (!width.is_constant() || width == 0 || width % interleaved_run != 0) return;
-    Value values = mixed->operands[1];
+    Value values = main_operand(mixed->operands[1]);
     while (views_operand(*values)) values = values->operands[0];
     for (size_t i = 0; i < group.inputs.size(); ++i) {
       const Value x = group.inputs[i];

@@ -13,7 +13,7 @@ inline loop::Value codes_of_row(loop::Builder& b, const KStep& step, const loop:
   return b.bitcast(b.broadcast(codes, step.lanes), type.a);
 }
 
-inline void integer_step(loop::Builder& b, const KStep& step) {
+inline void dot_step(loop::Builder& b, const KStep& step) {
   auto accumulator = step.accumulators.begin();
   for (const loop::Value& row : step.rows) {
     const loop::Value x = codes_of_row(b, step, row);
@@ -52,7 +52,7 @@ inline MicrokernelType integer_microkernel(DType a, int kr, std::vector<std::str
           std::move(features),
           temporaries,
           has_streaks,
-          has_streaks ? step_of_streak : integer_step};
+          has_streaks ? step_of_streak : dot_step};
 }
 
 /// `vpdpbusd`, in its two encodings.
