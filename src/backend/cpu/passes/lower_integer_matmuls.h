@@ -3,6 +3,8 @@
 //
 //   sum (a - za)(w - zw) = sum(a w) - za sum(w) - zw (sum(a) - K za)
 //
+// On x86 without VNNI, the matmul is an `ordered_matmul` if `order_steps` finds an order.
+//
 // Given
 //   c = input u8[n,4]
 //   z = constant u8[1,1] {3}

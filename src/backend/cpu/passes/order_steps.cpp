@@ -94,8 +94,12 @@ void add_streaks(Steps& ordered, Steps steps, int64_t streak) {
     for (int64_t lacking = streak - 1; lacking >= 0; --lacking) {
       const int aim = lacking == streak - 1 ? streak_limit : streak_limit - spare * lacking;
       const auto found = find_company(left, total, aim);
-      ordered.push_back(found == left.end() ? none : std::move(**found));
-      if (found != left.end()) left.erase(found);
+      if (found == left.end()) {
+        ordered.push_back(none);
+        continue;
+      }
+      ordered.push_back(std::move(**found));
+      left.erase(found);
       for (size_t n = 0; n < total.size(); ++n)
         std::ranges::transform(total[n], ordered.back().loads[n], total[n].begin(), std::plus());
     }
