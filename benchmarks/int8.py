@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -144,20 +143,23 @@ def report_float_nbits(plan: Plan) -> list[str]:
     return plan.report("MatMulNBits, float rows", [OnnxRuntime, TunedOnnxRuntime], file)
 
 
-def share_of_peak(profile: trivet.Profile) -> float:
+def matmul_figures(profile: trivet.Profile) -> tuple[float, float, float]:
+    """The integer peak, the share of it that the matmuls reach, and their share of the time."""
     gemms = [row for row in profile.kernels if row.kernel.startswith("integer_gemm")]
-    rate = sum(row.flops for row in gemms) / sum(row.time for row in gemms) / 1e9
-    return rate / profile.limits.integer_gflops
+    peak, time = profile.limits.integer_gflops, sum(row.time for row in gemms)
+    rate = sum(row.flops for row in gemms) / time / 1e9
+    return peak, rate / peak, time / sum(row.time for row in profile.kernels)
 
 
 def report_peak(plan: Plan) -> list[str]:
-    print_heading("model", "sizes", "of the integer peak, with epilogues")
+    print_heading("model", "sizes", "peak, GOP/s", "of the peak, with epilogues", "of the time")
     for name in plan.models:
         model = trivet.compile(model_file(name), precision="int8", target=plan.target)
         for sizes in plan.grid:
             inputs = real_text(name, sizes.batch, sizes.seq)
-            shares = [share_of_peak(model.profile(inputs)) for _ in range(5)]
-            print_row(name, sizes, f"{statistics.median(shares):.0%}")
+            figures = [matmul_figures(model.profile(inputs)) for _ in range(5)]
+            peak, of_peak, of_time = np.median(figures, axis=0)
+            print_row(name, sizes, f"{peak:.0f}", f"{of_peak:.0%}", f"{of_time:.0%}")
     return []
 
 
