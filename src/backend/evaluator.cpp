@@ -83,13 +83,13 @@ loop::Value Evaluator::computed(Value x) const {
 
 void Evaluator::store_result(const Dims& point) {
   const Dims index = b_.result_index(point);
-  b_.write(b_.locate_result(index), value(b_.result(), index), lanes_);
+  b_.write_output(0, index, value(b_.result(), index), lanes_);
 }
 
 void Evaluator::store_results(const Dims& shape, const Dims& point) {
   for (size_t i = 0; i < b_.side_results().size(); ++i) {
     const Value x = b_.side_results()[i].value;
-    if (x.shape() == shape) b_.write(b_.locate_side_result(i, point), value(x, point), lanes_);
+    if (x.shape() == shape) b_.write_output(i + 1, point, value(x, point), lanes_);
   }
   if (b_.group().domain == shape) store_result(point);
 }

@@ -10,9 +10,20 @@ KernelBuilder::KernelBuilder(const PlacedGroup& placed, const Numerics& numerics
     : placed_(placed), numerics_(numerics) {
   for (const Value x : group().arguments())
     buffers_.push_back(buffer(std::ssize(buffers_), x.dtype()));
+  for (const RunningMaximum& maximum : group().maxima) {
+    const DType type = maximum.value.dtype();
+    store(maxima_.emplace_back(scratch(type, per_line(type))), least(type, per_line(type)));
+  }
 }
 
 GroupKernel KernelBuilder::finish_group(const Dim& tasks) && {
+  for (size_t i = 0; i < maxima_.size(); ++i) {
+    const Value maximum = group().maxima[i].value;
+    const auto [buffer, address] =
+        locate_argument(group().inputs.size() + side_results().size() + i, Dims(maximum.rank()));
+    raise(offset(buffer, address),
+          fold_lanes(Op::Max, load(maxima_[i], per_line(maximum.dtype()))));
+  }
   return {std::move(static_cast<Builder&>(*this)).finish(tasks), std::move(checks_)};
 }
 
@@ -28,16 +39,15 @@ std::optional<Location> KernelBuilder::locate(Value x, Dims index) const {
   const std::vector<NamedValue>& inputs = group().body.inputs();
   const size_t number = std::ranges::find(inputs, x, &NamedValue::value) - inputs.begin();
   if (number == inputs.size()) return std::nullopt;
-  return Location{buffers_[number], placed_.placements[number].address(index)};
+  return locate_argument(number, index);
 }
 
 Location KernelBuilder::locate_result(const Dims& index) const {
-  return {buffers_.back(), placed_.placements.back().address(index)};
+  return locate_argument(buffers_.size() - 1, index);
 }
 
-Location KernelBuilder::locate_side_result(size_t number, const Dims& index) const {
-  const size_t argument = group().inputs.size() + number;
-  return {buffers_[argument], placed_.placements[argument].address(index)};
+Location KernelBuilder::locate_argument(size_t number, const Dims& index) const {
+  return {buffers_[number], placed_.placements[number].address(index)};
 }
 
 std::optional<Dim> KernelBuilder::adjacent(const Dim& address, const Lanes& lanes) {
@@ -104,6 +114,31 @@ void KernelBuilder::write(const Location& at, const loop::Value& x, const Lanes&
       store(offset(at.buffer, (*addresses)[i]), extract(vector, i));
   } else {
     store(broadcast(offset(at.buffer, at.address), lanes.count), vector, lanes.mask);
+  }
+}
+
+void KernelBuilder::write_output(size_t number, const Dims& index, const loop::Value& x,
+                                 const Lanes& lanes) {
+  write(number == 0 ? locate_result(index)
+                    : locate_argument(group().inputs.size() + number - 1, index),
+        x, lanes);
+  for (size_t i = 0; i < maxima_.size(); ++i) {
+    if (group().maxima[i].output == number) take_into(maxima_[i], x, lanes);
+  }
+}
+
+loop::Value KernelBuilder::least(DType type, int lanes) {
+  return constant(identity(Op::Max, type), lanes);
+}
+
+void KernelBuilder::take_into(const loop::Value& maxima, const loop::Value& x, const Lanes& lanes) {
+  const DType type = maxima.type.element;
+  loop::Value bits = bitcast(x, type);
+  if (lanes.mask) bits = apply(Op::Select, {lanes.mask, bits, least(type, 1)});
+  for (int first = 0; first < bits.type.lanes; first += per_line(type)) {
+    const int count = std::min<int>(bits.type.lanes - first, per_line(type));
+    const loop::Value part = count == bits.type.lanes ? bits : extract(bits, first, count);
+    store(maxima, apply(Op::Max, {load(maxima, count), part}));
   }
 }
 

@@ -9,6 +9,7 @@
 #include "backend/numerics.h"
 #include "ir/loop/builder.h"
 #include "schedule/group.h"
+#include "support/memory.h"
 
 namespace trivet {
 
@@ -26,6 +27,9 @@ struct Lanes {
 /// A core does not look far enough ahead to overlap the long chains of an exp or a sum by itself.
 /// A vector of several registers interleaves them in the code.
 inline constexpr int registers_per_long_vector = 4;
+
+/// How many elements a cache line holds.
+inline int64_t per_line(DType type) { return cache_line / static_cast<int64_t>(size_of(type)); }
 
 /// An element in one of the kernel's buffers.
 struct Location {
@@ -51,11 +55,13 @@ class KernelBuilder : public loop::Builder {
   /// Where `x` has its element `index`, if it is one of the group's inputs, or a view of one.
   std::optional<Location> locate(Value x, Dims index) const;
   Location locate_result(const Dims& index) const;
-  Location locate_side_result(size_t number, const Dims& index) const;
 
   /// A scalar where all lanes have the same address.
   loop::Value read(const Location& at, const Lanes& lanes);
   void write(const Location& at, const loop::Value& x, const Lanes& lanes);
+
+  /// Writes elements of the body's output with this `number`, and takes them into its maxima.
+  void write_output(size_t number, const Dims& index, const loop::Value& x, const Lanes& lanes);
 
   /// The status with which the kernel reports a bad index of `node`.
   int64_t status_for(const Node& node);
@@ -73,6 +79,9 @@ class KernelBuilder : public loop::Builder {
   void for_tasks(const Dim& tasks, const LoopBody& body);
 
  private:
+  Location locate_argument(size_t number, const Dims& index) const;
+  loop::Value least(DType type, int lanes);
+  void take_into(const loop::Value& maxima, const loop::Value& x, const Lanes& lanes);
   /// The address of the first lane, if the lanes' elements are adjacent.
   std::optional<Dim> adjacent(const Dim& address, const Lanes& lanes);
   /// The two halves of an access, if its lanes are adjacent in runs of at least a few.
@@ -84,6 +93,9 @@ class KernelBuilder : public loop::Builder {
   const PlacedGroup& placed_;
   Numerics numerics_;
   std::vector<loop::Value> buffers_;
+  /// For each running maximum, a cache line of scratch memory with this call's, lane by lane. In
+  /// registers they would make a microkernel spill.
+  std::vector<loop::Value> maxima_;
   std::vector<size_t> checks_;
 };
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ir/expr/shape.h"
+#include "ir/primitives/builder.h"
 #include "ir/primitives/primitives.h"
 #include "schedule/attention.h"
 #include "schedule/materialise.h"
@@ -62,6 +63,7 @@ Group make_group(const Node& root, const Values& side_results, const Materialise
   const Domain& domain = materialised.at(root.id);
   Group group{.result = Value(&root),
               .side_results = side_results,
+              .turn = root.id,
               .domain = domain.shape,
               .index = variables(domain.shape)};
   std::map<size_t, Value> copies;
@@ -79,6 +81,32 @@ Group make_group(const Node& root, const Values& side_results, const Materialise
   return group;
 }
 
+/// The running maxima, by the id of the value that they are of.
+std::map<size_t, Values> find_maxima(const Graph& graph, const Materialised& materialised) {
+  std::map<size_t, Values> maxima;
+  for (const auto& [id, domain] : materialised) {
+    if (!domain.is_running_maximum) continue;
+    const Value maximum(&graph.nodes()[id]);
+    Value x = maximum->operands[0];
+    while (!materialised.contains(x->id)) x = x->operands[0];
+    maxima[x->id].push_back(maximum);
+  }
+  return maxima;
+}
+
+Group start_of(Value maximum, size_t turn) {
+  const Dims index = variables(maximum.shape());
+  Group group{.result = maximum,
+              .turn = turn,
+              .domain = maximum.shape(),
+              .index = index,
+              .result_index = index};
+  group.body.set_source(maximum->source);
+  const Value least = ops::scalar(group.body, identity(Op::Max, maximum.dtype()));
+  group.body.output("result", ops::broadcast_to(least, maximum.shape()));
+  return group;
+}
+
 }  // namespace
 
 std::vector<Group> fuse(const Graph& graph, const ScheduleRules& rules, bool enabled) {
@@ -89,12 +117,20 @@ std::vector<Group> fuse(const Graph& graph, const ScheduleRules& rules, bool ena
   std::vector<Group> groups;
   groups.reserve(materialised.size());
   std::map<size_t, Values> side_results;
+  std::map<size_t, Values> maxima = find_maxima(graph, materialised);
   for (const auto& [id, domain] : materialised) {
     const Node& node = graph.nodes()[id];
     if (domain.stored_with) side_results[*domain.stored_with].emplace_back(&node);
-    if (domain.stored_with || is_in_place(node)) continue;
-    Group& group = groups.emplace_back(make_group(node, side_results[id], materialised));
+    if (domain.stored_with || domain.is_running_maximum || is_in_place(node)) continue;
+    Group group = make_group(node, side_results[id], materialised);
     group.kind = kind_of(group, rules);
+    for (size_t output = 0; output <= group.side_results.size(); ++output) {
+      for (const Value maximum : maxima[output == 0 ? id : group.side_results[output - 1]->id]) {
+        group.maxima.push_back({maximum, output});
+        groups.push_back(start_of(maximum, id));
+      }
+    }
+    groups.push_back(std::move(group));
   }
   return groups;
 }

@@ -15,6 +15,7 @@ Values Group::nodes_of(Role role) const {
 
 Values Group::results() const {
   Values all = side_results;
+  for (const RunningMaximum& maximum : maxima) all.push_back(maximum.value);
   all.push_back(result);
   return all;
 }
@@ -43,6 +44,8 @@ std::string signature(const PlacedGroup& placed) {
     if (const auto& block = placement.blocking)
       text += fmt::format("in {} by {}\n", block->rows, block->columns);
   }
+  for (const auto& [value, output] : placed.group.maxima)
+    text += fmt::format("{} maximum of {}\n", value.dtype(), output);
   // A GPU's kernel may read constants before the kernels ahead of it have ended.
   for (const Value input : placed.group.inputs) text += input->is(prim::constant) ? 'c' : 'v';
   return text + to_text(placed.group.domain);

@@ -9,6 +9,13 @@
 
 namespace trivet {
 
+/// The greatest of all the elements that a group stores of one of its outputs, with their bits read
+/// as integers. A group ahead of it stores the least such integer, which the tasks then raise.
+struct RunningMaximum {
+  Value value;    ///< Of the outer graph.
+  size_t output;  ///< The number of the body's.
+};
+
 /// The nodes that make one kernel. It holds at most one anchor, or any number of reductions over
 /// the same rows, or else is a chain: attention, which is two matmuls with such reductions between
 /// them, or a convolution and the window after it. Each node but a view has one value for each
@@ -21,6 +28,8 @@ struct Group {
   /// What a group with reductions stores besides. Each has the shape of their rows, or of their
   /// results.
   Values side_results;
+  std::vector<RunningMaximum> maxima;
+  size_t turn = 0;  ///< The id of the node at which it is launched.
 
   /// The kernel runs over `domain`, which is the shape of its anchor, of its reductions' operands
   /// or results, or of its result. The element for the point `index` belongs at `result_index`.
@@ -29,7 +38,7 @@ struct Group {
   Dims result_index;
 
   Values nodes_of(Role role) const;
-  /// The side results, and then the result.
+  /// The side results, the maxima, and then the result.
   Values results() const;
   /// What its kernel is given: the inputs, and then those.
   Values arguments() const;

@@ -16,6 +16,8 @@ struct Domain {
   std::vector<const Node*> views;  ///< The invertible views on the way, from the result's end.
   /// Set for a side result: the id of the later node whose group stores it too.
   std::optional<size_t> stored_with;
+  /// Whether the group that stores the last materialised node before this one keeps it as it goes.
+  bool is_running_maximum = false;
 };
 
 /// The nodes to materialise, by id, each with the domain that its kernel runs over.

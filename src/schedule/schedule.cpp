@@ -28,14 +28,13 @@ void verify_scheduled(const Graph& graph, const Schedule& schedule) {
   };
   auto group = schedule.groups.begin();
   for (const Node& node : graph.nodes()) {
-    const bool has_group = group != schedule.groups.end() && group->result->id == node.id;
-    if (has_group) {
+    for (; group != schedule.groups.end() && group->turn == node.id; ++group) {
       std::ranges::for_each(group->inputs, read);
-      for (const Value x : (group++)->side_results) is_stored[x->id] = true;
+      for (const Value x : group->results()) is_stored[x->id] = true;
     }
     if (node.is_control()) std::ranges::for_each(node.operands, read);
     if (is_in_place(node)) std::ranges::for_each(node.operands, stored);
-    is_stored[node.id] = has_group || node.role == Role::Leaf || is_in_place(node);
+    if (node.role == Role::Leaf || is_in_place(node)) is_stored[node.id] = true;
     for (size_t i = 0; i < node.regions.size(); ++i)
       verify_scheduled(*node.regions[i], schedule.regions.at(node.id).at(i));
   }

@@ -11,6 +11,7 @@
 #include "backend/cpu/passes/choose_winograd.h"
 #include "backend/cpu/passes/join_groups.h"
 #include "backend/cpu/passes/join_rows.h"
+#include "backend/cpu/passes/keep_maxima.h"
 #include "backend/cpu/passes/lower_block_matmuls.h"
 #include "backend/cpu/passes/lower_integer_matmuls.h"
 #include "backend/cpu/passes/pad_rows.h"
@@ -72,6 +73,7 @@ class CpuBackend final : public Backend {
   bool attention_can_gather() const override { return true; }
   void fuse_further(const Graph& graph, Materialised& materialised) const override {
     chain_windows(graph, materialised);
+    keep_maxima(graph, materialised);
     join_rows(graph, cpu_, materialised);
   }
   Arrangements arrange(const Graph& graph, const std::vector<Group>& groups) const override {

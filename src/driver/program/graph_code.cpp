@@ -76,7 +76,7 @@ std::map<size_t, Values> last_uses(const Graph& graph, const Schedule& schedule)
   const auto use = [&](Value x, size_t user) { last[buffer(x)] = std::max(last[buffer(x)], user); };
   for (const NamedValue& input : graph.inputs()) use(input.value, input.value->id);
   for (const Group& group : schedule.groups) {
-    for (const Value input : group.inputs) use(input, group.result->id);
+    for (const Value x : group.arguments()) use(x, group.turn);
   }
   for (const Node& node : graph.nodes()) {
     if (!node.is_control()) continue;
@@ -124,9 +124,9 @@ void GraphCode::emit() {
     if (node.is_control()) {
       emit_control(node);
       for (const DimCheck& check : checks[node.id + 1]) size_.enforce(check);
-    } else if (group < schedule_.groups.size() && schedule_.groups[group].result->id == node.id) {
-      emit_launch(group++);
     }
+    while (group < schedule_.groups.size() && schedule_.groups[group].turn == node.id)
+      emit_launch(group++);
     for (const Value value : dead[node.id]) release(buffer_of(value));
   }
 }

@@ -214,6 +214,10 @@ void Builder::store(const Value& pointer, const Value& x, const Value& mask) {
   scopes_.back().block.push_back(std::move(stmt));
 }
 
+void Builder::raise(const Value& pointer, const Value& x) {
+  scopes_.back().block.push_back({Opcode::Raise, {pointer, x}});
+}
+
 void Builder::prefetch(const Value& pointer) {
   scopes_.back().block.push_back({Opcode::Prefetch, {pointer}});
 }

@@ -88,6 +88,8 @@ class Builder {
 
   Value load(const Value& pointer, int lanes, const Value& mask = {});
   void store(const Value& pointer, const Value& x, const Value& mask = {});
+  /// See Opcode::Raise.
+  void raise(const Value& pointer, const Value& x);
   void prefetch(const Value& pointer);
   void settle(std::vector<Value> vectors);
   Value variable(const Value& initial);

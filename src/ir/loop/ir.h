@@ -63,6 +63,7 @@ enum class Opcode : uint8_t {
   // Memory. A scalar pointer means adjacent elements; a vector of them, a gather or a scatter.
   Load,      ///< (pointer, [mask]). Lanes that are masked off are 0.
   Store,     ///< (pointer, value, [mask])
+  Raise,     ///< (pointer, integer). On a CPU, atomically stores the integer if it is greater.
   Prefetch,  ///< (pointer), into the second-level cache. It never faults.
   /// (vectors...). Asks that they be in registers before any later access to memory. With none, it
   /// asks that all vector registers be free.

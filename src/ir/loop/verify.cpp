@@ -49,6 +49,7 @@ bool types_agree(const Stmt& stmt) {
     case Opcode::Any: return args[0].type.element == DType::Bool;
     case Opcode::Offset: return args[0].type.pointer && args[1].type.element == DType::I64;
     case Opcode::Load: return access_fits(stmt, result, 1);
+    case Opcode::Raise:
     case Opcode::Store: return access_fits(stmt, args[1].type, 2);
     case Opcode::Set: return args[0].type == args[1].type;
     case Opcode::For:

@@ -140,17 +140,16 @@ Value ops::quantise(Value steps, Value zero, DType type) {
 }
 
 /// Floats of one sign order as their bits do, with a NaN last, and integers are quicker to compare.
-std::pair<Value, Value> ops::row_ranges(Value x) {
+std::pair<Value, Value> ops::range_by(Value x, const std::function<Value(Value)>& maximum) {
   const auto farthest = [&](DType bits, double zero) {
-    const Value most = reduce(Op::Max, bitcast(x, bits), {-1});
-    return bitcast(at_least(most, zero), DType::F32);
+    return bitcast(at_least(maximum(bitcast(x, bits)), zero), DType::F32);
   };
   const Value low = farthest(DType::U32, 0x1p31);  // These are the bits of -0.
   return {low, farthest(DType::I32, 0)};
 }
 
 Quantised ops::quantise_rows(Value x) {
-  const auto [low, high] = row_ranges(x);
+  const auto [low, high] = range_by(x, [](Value bits) { return reduce(Op::Max, bits, {-1}); });
   // The difference of the two themselves could overflow.
   const Value scale = at_least(high * (1.0 / 255) - low * (1.0 / 255), least_scale);
   const Value inverse = scalar_like(x, 1) / scale;

@@ -71,8 +71,9 @@ Value repeat_blocks(Value parameters, const Dims& shape, const Integers& blocks)
 
 /// Rounds `steps`, which are multiples of the scale, to integers of `type`. They saturate.
 Value quantise(Value steps, Value zero, DType type);
-/// The least and the greatest of each float32 row and 0. A NaN in a row becomes one of the two.
-std::pair<Value, Value> row_ranges(Value x);
+/// The least and the greatest of 0 and the float32 elements that `maximum` reduces together. It is
+/// given integers. A NaN becomes one of the two.
+std::pair<Value, Value> range_by(Value x, const std::function<Value(Value)>& maximum);
 /// Float32 as uint8, with such a range for each row.
 Quantised quantise_rows(Value x);
 /// Float32 as int8, with a zero of 0 and a scale for each row.

@@ -22,23 +22,17 @@ Value centred(Value codes, Value zero, DType type) {
   return dequantise({codes, zero, one});
 }
 
-/// The extremes of all elements and 0, by way of each row's. Those are found by many threads, and
-/// by the kernel that makes the rows, if that is a norm.
-std::pair<Value, Value> range_of(Value x) {
-  const auto [lows, highs] = row_ranges(x.rank() == 0 ? reshape(x, {1}) : x);
-  const auto of_all = [](Op op, Value rows) {
-    const Value extreme = reduce(op, reshape(rows, {product(rows.shape())}), {0});
-    return apply(op, {extreme, scalar_like(rows, 0)});  // There may be no rows.
-  };
-  const Value low = of_all(Op::Min, lows);
-  return {low, of_all(Op::Max, highs)};
+/// By way of each row's, so that many threads can share the work.
+Value maximum_of_all(Value x) {
+  const Value rows = x.rank() == 0 ? x : reduce(Op::Max, x, {-1});
+  return reduce(Op::Max, reshape(rows, {product(rows.shape())}), {0});
 }
 
 }  // namespace
 
 Quantised quantise_to_fit(Value x) {
   require(x.dtype() == DType::F32, "{} does not hold float32", x.type());
-  const auto [low, high] = range_of(x);
+  const auto [low, high] = range_by(x, maximum_of_all);
   const Value scale = select(equal(low, high), scalar_like(x, 1), (high - low) / 255);
   const Value zero = reshape(quantise(-low / scale, {}, DType::U8), {});
   const Value step = reshape(scale, {});

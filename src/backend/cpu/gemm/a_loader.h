@@ -10,9 +10,6 @@
 
 namespace trivet::cpu {
 
-/// How many elements a cache line holds.
-inline int64_t per_line(DType type) { return cache_line / static_cast<int64_t>(size_of(type)); }
-
 /// A row of an item, and its place in a block's tiles.
 struct Row {
   Dim number;

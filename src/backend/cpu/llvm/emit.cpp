@@ -104,6 +104,7 @@ class Emitter {
         return b_.CreateGEP(stored_type(result.with_lanes(1)), arg(stmt, 0), arg(stmt, 1));
       case Opcode::Load: return load(stmt);
       case Opcode::Store: return store(stmt);
+      case Opcode::Raise: raise(stmt); break;
       case Opcode::Prefetch: return prefetch(arg(stmt, 0));
       case Opcode::Settle: settle(stmt); break;
       case Opcode::Comment: break;
@@ -192,6 +193,24 @@ class Emitter {
       return b_.CreateMaskedScatter(value, arg(stmt, 0), align, mask);
     if (mask != nullptr) return b_.CreateMaskedStore(value, arg(stmt, 0), align, mask);
     return b_.CreateAlignedStore(value, arg(stmt, 0), align);
+  }
+
+  /// It looks first, since a write takes the cache line from the other cores.
+  void raise(const Stmt& stmt) {
+    const loop::Type& integer = stmt.args[1].type;
+    const llvm::Align align(size_of(integer.element));
+    llvm::LoadInst* old = b_.CreateAlignedLoad(type(integer), arg(stmt, 0), align);
+    old->setAtomic(llvm::AtomicOrdering::Monotonic);
+    llvm::BasicBlock* greater = new_block();
+    llvm::BasicBlock* after = new_block();
+    b_.CreateCondBr(emit_operation(b_, Op::Less, integer.element, {old, arg(stmt, 1)}), greater,
+                    after);
+    b_.SetInsertPoint(greater);
+    b_.CreateAtomicRMW(
+        is_signed(integer.element) ? llvm::AtomicRMWInst::Max : llvm::AtomicRMWInst::UMax,
+        arg(stmt, 0), arg(stmt, 1), align, llvm::AtomicOrdering::Monotonic);
+    b_.CreateBr(after);
+    b_.SetInsertPoint(after);
   }
 
   llvm::Value* prefetch(llvm::Value* address) {

@@ -57,9 +57,10 @@ class Joiner {
     for (const Node& node : graph_.nodes()) {
       if (node.is_control()) end_chain();
       if (!materialised_.contains(node.id)) continue;
-      if (chain_ && extend(Value(&node))) continue;
+      const bool has_group = !materialised_.at(node.id).is_running_maximum;
+      if (has_group && chain_ && extend(Value(&node))) continue;
       end_chain();
-      start_chain(Value(&node));
+      if (has_group) start_chain(Value(&node));
     }
     end_chain();
     for (const std::set<size_t>& results : chains_) store_together(results);
