@@ -87,10 +87,9 @@ class CommandLine {
              "An .npz or MXNet's .params: replace weights, or bind inputs to values");
     add_text(app, "--target", "TARGET", arguments_.target,
              "cpu (this machine; the default), cpu:sse, cpu:avx2, cpu:avx512, cpu:neon, "
-             "for integers cpu:avx512vnni, cpu:zen4, cpu:avxvnni or cpu:dotprod, or cpu:<LLVM "
-             "name>; cuda "
-             "(the GPU at hand) or cuda:sm_90 and the like. Several, with "
-             "commas, give one artifact for all");
+             "for integers cpu:avx512vnni, cpu:zen4, cpu:avxvnni or cpu:dotprod, "
+             "or cpu:<LLVM name>; cuda (the GPU at hand) or cuda:sm_90 and the like. "
+             "Several, with commas, give one artifact for all");
     add_text(app, "--device", "DEVICE", arguments_.device,
              "The GPU for a CUDA target; cuda:0 by default");
     app.add_option("-O", arguments_.opt_level, "How much to optimise; 3 by default")

@@ -60,7 +60,7 @@ class Benchmark:
 
     def __init__(self, setup: Setup, rules: Rules) -> None:
         self._rules = rules
-        self._quantises = any_quantises(setup.options.get("precision"), rules.baselines)
+        self.quantises = any_quantises(setup.options.get("precision"), rules.baselines)
         engines: list[type[Engine]] = [Trivet, *rules.baselines]
         self._contenders = [_Contender(engine, setup, rules.timeout) for engine in engines]
 
@@ -98,9 +98,7 @@ class Benchmark:
         for contender in self._contenders:
             if contender.engine in faults:
                 contender.fail(faults[contender.engine])
-            elif (
-                self._quantises and exact and len(right.get(contender.engine, ())) == len(exact[0])
-            ):
+            elif self.quantises and exact and len(right.get(contender.engine, ())) == len(exact[0]):
                 contender.error = relative_error(right[contender.engine], exact[0])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import trivet
 from trivet._compare import progress
 from trivet._compare.answers import criterion_for
-from trivet._compare.benchmark import Benchmark, Result, Rules, any_quantises
+from trivet._compare.benchmark import Benchmark, Result, Rules
 from trivet._compare.engines import SUMMARY_BASELINES, Engine, Inputs, Setup, Trivet
 from trivet._compare.exports import model_file
 from trivet._compare.worker import WorkerError
@@ -111,7 +111,7 @@ class Sweep:
             except (WorkerError, trivet.Error) as error:
                 yield from (self._failed(setup.model, sizes, error) for sizes in grid)
                 return
-            criterion = None if self._quantises() else criterion_for(model._operators())
+            criterion = None if benchmark.quantises else criterion_for(model._operators())
             measured = []
             for sizes in grid:
                 if (dims := sizes.for_model(model)) in measured:
@@ -126,9 +126,6 @@ class Sweep:
                     results = benchmark.run(inputs, criterion)
                 flops = model._cost(dims)["flops"] if results[0].times else 0
                 yield Configuration(setup.model, *_batch_and_length(model, inputs), results, flops)
-
-    def _quantises(self) -> bool:
-        return any_quantises(self.options.get("precision"), self.rules.baselines)
 
     def _failed(self, model: str, sizes: Sizes, error: Exception) -> Configuration:
         baselines = [Result(baseline, failure="not run") for baseline in self.rules.baselines]

@@ -36,7 +36,7 @@ const Window lopsided{{2, 3}, {1, 2}, {3, 2}, {4, 1}, {0, 3}};
 Ints around_tile_rows() {
   Ints edges;
   for (const Cpu& target : instruction_sets()) {
-    const int rows = best_microkernel(target, f32_microkernel, {}).mr;
+    const int rows = best_microkernel(target, f32_microkernel, Dim::symbol("n")).mr;
     edges.insert(edges.end(), {rows, 2 * rows});
   }
   return around(edges);
@@ -45,7 +45,8 @@ Ints around_tile_rows() {
 Ints around_panels() {
   Ints edges;
   for (const Cpu& target : instruction_sets()) {
-    edges.insert(edges.end(), {target.lanes(), best_microkernel(target, f32_microkernel, {}).nr()});
+    edges.insert(edges.end(), {target.lanes(),
+                               best_microkernel(target, f32_microkernel, Dim::symbol("n")).nr()});
   }
   return around(edges);
 }

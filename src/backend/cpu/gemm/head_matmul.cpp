@@ -34,16 +34,15 @@ bool is_cast_from_codes(Value operand) {
 
 HeadMatmul plan_head_matmul(const Cpu& target, const Numerics& numerics, Value anchor, bool pads) {
   Gemm gemm(anchor);
-  const auto n = gemm.n.is_constant() ? std::optional(gemm.n.value()) : std::nullopt;
   const auto suits = [&](const MicrokernelType& type) {
     return runs_on(type, target) && (pads || gemm.k % type.kr == 0);
   };
   if (suits(int16_pairs) && std::ranges::all_of(gemm.operands, is_cast_from_codes)) {
     for (Value& x : gemm.operands) x = x->operands[0];
-    return {gemm, best_microkernel(target, int16_pairs, n)};
+    return {gemm, best_microkernel(target, int16_pairs, gemm.n)};
   }
   if (suits(bfloat16_pairs) && numerics.rounds_attention)
-    return {gemm, best_microkernel(target, bfloat16_pairs, n)};
+    return {gemm, best_microkernel(target, bfloat16_pairs, gemm.n)};
   return {gemm, choose_microkernel(target, *anchor)};
 }
 

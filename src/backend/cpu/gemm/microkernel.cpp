@@ -71,16 +71,15 @@ const MicrokernelType& integer_microkernel_for(const Cpu& target, bool allow_str
   });
 }
 
-Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type,
-                             std::optional<int64_t> n) {
+Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type, const Dim& n) {
   // A core does two multiply-adds and two loads per cycle, and a multiply-add takes four cycles.
   const auto cycles_per_row = [&](int vectors) {
     const Microkernel it(target, type, vectors);
     const int step = std::max({it.mr * vectors, it.mr + vectors, 8});
-    return static_cast<double>(ceil_div(*n, it.nr()) * step) / (2 * it.mr);
+    return static_cast<double>(ceil_div(n.value(), it.nr()) * step) / (2 * it.mr);
   };
   int best = target.vectors.registers / 8;
-  for (int vectors = best + 1; n && vectors >= 1; --vectors) {
+  for (int vectors = best + 1; n.is_constant() && vectors >= 1; --vectors) {
     // Other shapes load more per multiply-add, or more weights, so they have to save a clear tenth.
     if (cycles_per_row(vectors) < 0.9 * cycles_per_row(best)) best = vectors;
   }
@@ -98,8 +97,7 @@ Microkernel choose_microkernel(const Cpu& target, const Node& gemm) {
     packed.streak = static_cast<int>(streak_of(gemm).value_or(1));
     return packed;
   }
-  return best_microkernel(target, *type,
-                          shape.n.is_constant() ? std::optional(shape.n.value()) : std::nullopt);
+  return best_microkernel(target, *type, shape.n);
 }
 
 }  // namespace trivet::cpu

@@ -77,9 +77,8 @@ const MicrokernelType* find_microkernel(const Cpu& target, const Node& node);
 /// The best way to multiply codes by int8 weights. Every CPU has one.
 const MicrokernelType& integer_microkernel_for(const Cpu& target, bool allow_streaks);
 
-/// The fastest for a result that has this many columns, where that is known.
-Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type,
-                             std::optional<int64_t> n);
+/// The fastest for a result that has this many columns, or for a wide one if that varies.
+Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type, const Dim& n);
 
 /// For a GEMM that has one. If its weights are packed, it is the one that they were packed for.
 Microkernel choose_microkernel(const Cpu& target, const Node& gemm);

@@ -8,6 +8,11 @@
 #include "passes/analysis/patterns.h"
 
 namespace trivet::cpu {
+namespace {
+
+DType word_of(const MicrokernelType& type) { return unsigned_of_size(type.kr * size_of(type.b)); }
+
+}  // namespace
 
 Dim Panels::columns_in(const Dim& panel) const {
   if (gemm_.n % width == 0) return width;
@@ -20,8 +25,7 @@ loop::Value Panels::weight(const Dims& index, const Lanes& lanes) const {
 
 /// A vector or a pointer, with each KR elements as one.
 loop::Value Panels::as_words(const loop::Value& x) const {
-  const MicrokernelType& type = microkernel.type;
-  return type.kr == 1 ? x : b_.bitcast(x, unsigned_of_size(type.kr * size_of(type.b)));
+  return microkernel.type.kr == 1 ? x : b_.bitcast(x, word_of(microkernel.type));
 }
 
 bool Panels::are_unrolled() const {
@@ -74,7 +78,7 @@ loop::Value Panels::step_of_columns(const Dims& item, const Dim& k, const Dim& c
   };
   if (type.kr == 1) return element(0);
   const size_t size = size_of(type.b);
-  loop::Value words = b_.constant(make_integer(unsigned_of_size(type.kr * size), 0));
+  loop::Value words = b_.constant(make_integer(word_of(type), 0));
   for (int i = 0; i < type.kr; ++i) {
     const loop::Value x =
         b_.convert(b_.bitcast(element(i), unsigned_of_size(size)), words.type.element);
