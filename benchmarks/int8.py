@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -143,23 +144,39 @@ def report_float_nbits(plan: Plan) -> list[str]:
     return plan.report("MatMulNBits, float rows", [OnnxRuntime, TunedOnnxRuntime], file)
 
 
-def matmul_figures(profile: trivet.Profile) -> tuple[float, float, float]:
-    """The integer peak, the share of it that the matmuls reach, and their share of the time."""
-    gemms = [row for row in profile.kernels if row.kernel.startswith("integer_gemm")]
-    peak, time = profile.limits.integer_gflops, sum(row.time for row in gemms)
-    rate = sum(row.flops for row in gemms) / time / 1e9
-    return peak, rate / peak, time / sum(row.time for row in profile.kernels)
+def shares(profile: trivet.Profile, kernel: str, peak: float) -> tuple[float, float]:
+    """The share of the time that such kernels take, and the share of `peak` that they reach."""
+    rows = [row for row in profile.kernels if row.kernel.startswith(kernel)]
+    time = sum(row.time for row in rows)
+    rate = sum(row.flops for row in rows) / time / 1e9 if rows else 0
+    return time / sum(row.time for row in profile.kernels), rate / peak
+
+
+def profile_figures(profile: trivet.Profile) -> tuple[float, ...]:
+    limits = profile.limits
+    matmuls = shares(profile, "integer_gemm", limits.integer_gflops)
+    attention = shares(profile, "attention", limits.gflops)
+    return limits.integer_gflops, *matmuls, *attention, 1 - matmuls[0] - attention[0]
 
 
 def report_peak(plan: Plan) -> list[str]:
-    print_heading("model", "sizes", "peak, GOP/s", "of the peak, with epilogues", "of the time")
-    for name in plan.models:
-        model = trivet.compile(model_file(name), precision="int8", target=plan.target)
+    print_heading(
+        *("model", "form", "sizes", "integer peak, GOP/s"),
+        *("matmuls, of the time", "of that peak, with epilogues"),
+        *("attention, of the time", "of float32's peak", "the rest, of the time"),
+    )
+    forms = {
+        "own": (model_file, "int8"),
+        "dynamic": (file_from(quantisers.dynamic_int8), None),
+        "QDQ": (file_from(quantisers.static_int8, calibrates=True), None),
+    }
+    for (form, (file, precision)), name in itertools.product(forms.items(), plan.models):
+        model = trivet.compile(file(name), precision=precision, target=plan.target)
         for sizes in plan.grid:
             inputs = real_text(name, sizes.batch, sizes.seq)
-            figures = [matmul_figures(model.profile(inputs)) for _ in range(5)]
-            peak, of_peak, of_time = np.median(figures, axis=0)
-            print_row(name, sizes, f"{peak:.0f}", f"{of_peak:.0%}", f"{of_time:.0%}")
+            figures = [profile_figures(model.profile(inputs)) for _ in range(5)]
+            peak, *rest = np.median(figures, axis=0)
+            print_row(name, form, sizes, f"{peak:.0f}", *(f"{share:.0%}" for share in rest))
     return []
 
 
@@ -169,7 +186,7 @@ SECTIONS = {
     "own": ("Each with its own quantiser", report_own),
     "nbits": ("On the same MatMulNBits file, with accuracy_level 4", report_nbits),
     "nbits-float": ("On the same MatMulNBits file, with no accuracy_level", report_float_nbits),
-    "peak": ("The matmuls against the integer peak, in the median of five profiles", report_peak),
+    "peak": ("Where the time goes, in the median of five profiles", report_peak),
 }
 
 
