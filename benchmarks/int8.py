@@ -166,12 +166,14 @@ def report_peak(plan: Plan) -> list[str]:
         *("attention, of the time", "of float32's peak", "the rest, of the time"),
     )
     forms = {
-        "own": (model_file, "int8"),
-        "dynamic": (file_from(quantisers.dynamic_int8), None),
-        "QDQ": (file_from(quantisers.static_int8, calibrates=True), None),
+        "own": model_file,
+        "dynamic": file_from(quantisers.dynamic_int8),
+        "QDQ": file_from(quantisers.static_int8, calibrates=True),
     }
-    for (form, (file, precision)), name in itertools.product(forms.items(), plan.models):
-        model = trivet.compile(file(name), precision=precision, target=plan.target)
+    for (form, file), name in itertools.product(forms.items(), plan.models):
+        model = trivet.compile(
+            file(name), precision="int8" if form == "own" else None, target=plan.target
+        )
         for sizes in plan.grid:
             inputs = real_text(name, sizes.batch, sizes.seq)
             figures = [profile_figures(model.profile(inputs)) for _ in range(5)]
