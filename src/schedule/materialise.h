@@ -16,7 +16,7 @@ struct Domain {
   std::vector<const Node*> views;  ///< The invertible views on the way, from the result's end.
   /// Set for a side result: the id of the later node whose group stores it too.
   std::optional<size_t> stored_with;
-  /// Whether the group that stores the last materialised node before this one keeps it as it goes.
+  /// Then it has no group. The one that stores the value that it is the maximum of keeps it.
   bool is_running_maximum = false;
 };
 
