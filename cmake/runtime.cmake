@@ -6,17 +6,13 @@ foreach(folder ${runtime_folders})
 endforeach()
 # Hidden, so that the compiler, which formats much, still gets libfmt's faster functions.
 set_property(SOURCE support/fmt.cpp PROPERTY COMPILE_OPTIONS -fvisibility=hidden)
-# What takes no time to speak of in a run is built for size, which keeps the static library under 1 MB too.
-foreach(name support/fmt support/text platform/bus_errors platform/cpu platform/file
-             platform/fork_safe_mutex platform/process platform/shared_library platform/thread_count
-             format/artifact format/program format/verify format/v1/read
-             format/v1/write runtime/c_interface runtime/constants runtime/file_names
-             runtime/mapped_artifact runtime/model runtime/sample_inputs runtime/exec/executable
-             runtime/exec/signature runtime/exec/text_inputs runtime/exec/variants
-             runtime/measure/benchmark runtime/measure/integer_peak runtime/measure/profiler runtime/cpu/cpu_model
-             runtime/cuda/allocation runtime/cuda/device runtime/cuda/driver runtime/cuda/gpu_model
-             runtime/cuda/requirements)
-  set_property(SOURCE ${name}.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+# All but what takes time in a run is built for size, which keeps the static library under 1 MB too.
+set(hot "tensor|half|thread_pool|checksum|cpu/engine|graph_executor|inputs|interpreter|memory_plan")
+string(APPEND hot "|memory_pool|vm|roofline|sampler")
+foreach(folder ${runtime_folders})
+  get_target_property(sources ${folder} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/(${hot})\\.cpp$")
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endforeach()
 
 add_library(trivet_runtime SHARED ${runtime_objects})
@@ -39,7 +35,7 @@ add_custom_command(
   COMMAND ${CMAKE_OBJCOPY} --wildcard --remove-section=.comment --keep-global-symbol=trivet_*
           --keep-global-symbol=_ZN6trivet* --keep-global-symbol=_ZNK6trivet*
           --keep-global-symbol=_ZT?N6trivet* --localize-symbol=_Z*6trivet7runtime*
-          --localize-symbol=_Z*6trivet2v1* ${prelinked}
+          --localize-symbol=_Z*6trivet4wire* ${prelinked}
   COMMAND ${CMAKE_STRIP} --strip-unneeded ${prelinked}
   DEPENDS ${runtime_objects} ${CMAKE_CURRENT_LIST_DIR}/prelink.ld
   COMMAND_EXPAND_LISTS VERBATIM)

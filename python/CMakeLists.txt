@@ -21,6 +21,7 @@ file(MAKE_DIRECTORY ${package})
 foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/trivet/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 # `torch.compile` finds its back ends in the metadata of installed packages.
 set(metadata ${CMAKE_CURRENT_BINARY_DIR}/trivet.dist-info)
 file(CONFIGURE OUTPUT ${metadata}/METADATA CONTENT "Name: trivet\nVersion: ${PROJECT_VERSION}\n")

@@ -30,7 +30,7 @@ struct TensorInfo {
 };
 
 enum class Executor : uint8_t {
-  Auto,   ///< The graph executor, unless the model needs the VM.
+  Auto,   ///< The graph executor, unless the model needs the VM, or its state grows.
   Graph,  ///< Plans once per input shape, then replays the launches on one arena.
   VM,     ///< Interprets the program on every run.
 };
@@ -84,20 +84,30 @@ struct ModelInfo {
   std::string needs_vm;  ///< Why the graph executor cannot run the model. Empty if it can.
   Device device;         ///< Where it runs.
   std::vector<std::string> targets;  ///< All that the artifact has code for.
+  std::string entry;
+  std::vector<std::string> entries;  ///< All the artifact's entry points.
 };
 
 struct Profile;  // In trivet/profile.hpp.
+class Stream;
 
 /// A compiled model. It is immutable: copies share it, and threads may run it at once.
 class Model {
  public:
-  struct State;
+  struct Core;
   class RandomKeys;
-  explicit Model(std::shared_ptr<const State> state);
+  explicit Model(std::shared_ptr<const Core> core);
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  /// What a stream keeps between runs. These are neither among the inputs nor among the outputs.
+  const std::vector<TensorInfo>& states() const;
   ModelInfo info() const;
+  /// What the artifact holds besides code and weights, by name, such as a tokenizer.
+  const std::map<std::string, std::string>& metadata() const;
+
+  /// Another entry point of the same artifact, over the same weights.
+  Model entry(const std::string& name) const;
 
   /// Does now what the first run would: loads the code, and checks the weights. Throws DeviceError
   /// if this machine can run none of the model's targets, and ModelError if a weight is damaged.
@@ -107,6 +117,9 @@ class Model {
   /// A bool or an integer is converted where no value changes, and a wider float is rounded if it
   /// stays finite. The outputs lie on the model's GPU if any input does, and else on the host.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const RunOptions& options = {}) const;
+
+  /// A model that has state runs only in one of these.
+  Stream stream() const;
 
   /// Puts named tensors in the order of `inputs()`. A missing or unknown name is an InputError.
   std::vector<Tensor> order_inputs(const NamedTensors& inputs) const;
@@ -144,8 +157,36 @@ class Model {
   std::span<const std::byte> bytes() const;
 
  private:
-  std::shared_ptr<const State> state_;
+  friend class Stream;
+  friend class Generator;
+
+  std::shared_ptr<const Core> core_;
   std::shared_ptr<RandomKeys> keys_;
+};
+
+/// A model with one state, which each run passes on to the next. A model may have many streams, on
+/// any threads, but one stream serves one thread at a time.
+class Stream {
+ public:
+  explicit Stream(Model model);
+  Stream(Stream&& other) noexcept;
+  Stream& operator=(Stream&& other) noexcept;
+  ~Stream();
+
+  const Model& model() const { return model_; }
+
+  /// As `Model::run`. A run that fails leaves the state as it was, unless it had begun to overwrite
+  /// it. Then later runs throw an InputError that says so, until the stream is reset.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const RunOptions& options = {});
+
+  /// Goes back to the first state, and frees the memory.
+  void reset();
+
+ private:
+  struct Core;
+
+  Model model_;
+  std::unique_ptr<Core> core_;
 };
 
 /// Opens an artifact; never compiles. An artifact holds machine code: load only those you trust.

@@ -48,6 +48,9 @@ TrivetStatus trivet_load(const char* path, const char* device, TrivetModel** mod
 TrivetStatus trivet_load_bytes(const void* artifact, size_t bytes, const char* device,
                                TrivetModel** model);
 
+/// Another entry point of the same artifact, over the same weights. Free each by itself.
+TrivetStatus trivet_entry(const TrivetModel* model, const char* name, TrivetModel** entry);
+
 /// Takes null too. Outputs stay valid.
 void trivet_free(TrivetModel* model);
 
@@ -68,6 +71,52 @@ const TrivetTensorInfo* trivet_output(const TrivetModel* model, size_t position)
 /// default stream, and any stream may read the outputs.
 TrivetStatus trivet_run(const TrivetModel* model, const DLTensor* inputs, size_t input_count,
                         DLManagedTensor** outputs, size_t output_count);
+
+/// A model with one state, which each run passes on to the next. A model that has state runs only
+/// in one of these. It may have many, and each serves one thread at a time.
+typedef struct TrivetStream TrivetStream;
+
+/// The stream keeps what it needs of the model, which may be freed first.
+TrivetStatus trivet_stream_create(const TrivetModel* model, TrivetStream** stream);
+/// As `trivet_run`. A run that fails leaves the state as it was, unless it had begun to overwrite
+/// it. Then later runs fail with a message that says so, until the stream is reset.
+TrivetStatus trivet_stream_run(TrivetStream* stream, const DLTensor* inputs, size_t input_count,
+                               DLManagedTensor** outputs, size_t output_count);
+TrivetStatus trivet_stream_reset(TrivetStream* stream);
+/// Takes null too.
+void trivet_stream_free(TrivetStream* stream);
+
+/// Generates token ids from a decoder's artifact. Threads may use it at once.
+typedef struct TrivetGenerator TrivetGenerator;
+
+/// As `trivet::Sampling`, in trivet/generator.hpp.
+typedef struct TrivetSampling {
+  int64_t max_new_tokens;  ///< -1 for as many as the context has room for.
+  double temperature;
+  int64_t top_k;
+  double top_p;
+  double min_p;
+  double repetition_penalty;
+  int64_t seed;  ///< -1 for a fresh one each time.
+  int ignore_eos;
+} TrivetSampling;
+
+typedef enum TrivetFinish {
+  TRIVET_FINISH_STOP = 0,    ///< The model has ended its text, or the callback has.
+  TRIVET_FINISH_LENGTH = 1,  ///< At `max_new_tokens`, or at the end of the context.
+} TrivetFinish;
+
+/// The generator keeps what it needs of the model, which may be freed first.
+TrivetStatus trivet_generator_create(const TrivetModel* model, TrivetGenerator** generator);
+/// What the checkpoint asks for.
+TrivetSampling trivet_generator_defaults(const TrivetGenerator* generator);
+/// Calls `take` with each new id, until that returns 0. A null `sampling` means the defaults, and
+/// `finish` may be null.
+TrivetStatus trivet_generate(const TrivetGenerator* generator, const int64_t* prompt, size_t length,
+                             const TrivetSampling* sampling, int (*take)(int64_t id, void* context),
+                             void* context, TrivetFinish* finish);
+/// Takes null too.
+void trivet_generator_free(TrivetGenerator* generator);
 
 /// Random operators draw fresh numbers in each run. From now on, `seed` decides the sequence of
 /// runs. No other thread may use the model during this call.

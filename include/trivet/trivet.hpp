@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "trivet/generator.hpp"
 #include "trivet/model.hpp"
 #include "trivet/profile.hpp"
 
@@ -35,6 +36,9 @@ struct CompileOptions {
   NamedTensors params;
   /// Weights that stay inputs, to be fed at run time.
   std::vector<std::string> keep_inputs;
+  /// Inputs that a stream feeds from these outputs of the run before. A `*` stands for the same
+  /// text in both names. Each starts as its value in `params`, or else as zeros or empty.
+  std::map<std::string, std::string> state;
   /// Choices that a zoo network or a Hugging Face folder leaves open, such as its head.
   std::map<std::string, std::string> model_options;
   /// "cpu" (this machine), "cpu:sse", "cpu:avx2", "cpu:avx512", "cpu:neon" or "cpu:<LLVM name>";

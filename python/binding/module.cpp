@@ -1,6 +1,7 @@
 // trivet._core: the C++ interface, bare. The `trivet` package gives it defaults, types and docs.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -17,8 +18,10 @@
 #include "format/artifact.h"
 #include "frontend/redeclare.h"
 #include "frontend/unbound.h"
+#include "generating.h"
 #include "graphs.h"
 #include "io/source_files.h"
+#include "ir/graph/entries.h"
 #include "mxnet_files.h"
 #include "onnx_files.h"
 #include "options.h"
@@ -109,7 +112,8 @@ bool has_borrowed_weights(const Graph& /*graph*/) { return true; }
 template <class Source>
 Graph import_from(const Source& source, const nb::dict& keywords) {
   return watching_sources([&] {
-    Graph graph = read_from(source, to_compile_options(keywords));
+    Graph graph = first_entry(read_from(source, to_compile_options(keywords)));
+    graph.origin.metadata.reset();  // It is for the entry points that are left out.
     if (!has_borrowed_weights(source)) return graph;
     const nb::gil_scoped_release released;
     return redeclare(graph, {}, Elements::Copied);
@@ -183,6 +187,12 @@ nb::dict constants(const Model& model) {
   return named;
 }
 
+std::optional<nb::bytes> metadata(const Model& model, const std::string& key) {
+  const auto found = model.metadata().find(key);
+  if (found == model.metadata().end()) return std::nullopt;
+  return nb::bytes(found->second.data(), found->second.size());
+}
+
 Names weight_names(const Model& model) {
   return to_tuple(read_artifact(model.bytes()).variant.program.frozen_inputs);
 }
@@ -206,16 +216,21 @@ nb::dict cost(const Model& model, nb::handle dims) {
   return figures;
 }
 
-void bind_model(nb::module_& module) {
-  nb::class_<Model>(module, "Model")
+template <class Runner>
+nb::class_<Runner> bind_runner(nb::module_& module, const char* name) {
+  return nb::class_<Runner>(module, name)
       .def(nb::init<const Model&>())
-      .def("run", &run, "inputs"_a.none(),
+      .def("run", &run<Runner>, "inputs"_a.none(),
            nb::sig("def run(self, inputs: collections.abc.Mapping[str, typing.Any]) -> dict[str, "
                    "typing.Any]"),
            "Takes a dict of inputs, and returns a dict of outputs in the model's order.")
-      .def("__call__", &call,
+      .def("__call__", &call<Runner>,
            nb::sig("def __call__(self, *args: typing.Any, **kwargs: typing.Any) -> typing.Any"),
-           "Takes inputs by position or by name. Returns a tuple of outputs, or the only one.")
+           "Takes inputs by position or by name. Returns a tuple of outputs, or the only one.");
+}
+
+void bind_model(nb::module_& module) {
+  bind_runner<Model>(module, "Model")
       .def_prop_ro(
           "device", [](const Model& model) { return device_name(model.info().device); },
           "Where the model runs, such as \"cpu\" or \"cuda:0\".")
@@ -225,11 +240,18 @@ void bind_model(nb::module_& module) {
       .def_prop_ro(
           "targets", [](const Model& model) { return to_tuple(model.info().targets); },
           "All that the model has code for, the best first.")
+      .def_prop_ro(
+          "entries", [](const Model& model) { return to_tuple(model.info().entries); },
+          "The names of the artifact's entry points.")
       .def("prepare", &Model::prepare, nb::call_guard<nb::gil_scoped_release>(),
            "Does now what the first run would: loads the code and the weights, or raises "
            "DeviceError.")
       .def("_inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("_outputs", [](const Model& model) { return describe(model.outputs()); })
+      .def("_states", [](const Model& model) { return describe(model.states()); })
+      .def("_entry", &Model::entry)
+      .def("_entry_name", [](const Model& model) { return model.info().entry; })
+      .def("_metadata", &metadata)
       .def("_sample_inputs", &sample_inputs, "dims"_a.none())
       .def("_cost", &cost, "dims"_a.none())
       .def("_operators", [](const Model& model) { return model.info().operators; })
@@ -246,6 +268,9 @@ void bind_model(nb::module_& module) {
       .def("_bytes", [](const Model& model) {
         return nb::bytes(model.bytes().data(), model.bytes().size());
       });
+
+  bind_runner<Stream>(module, "Stream")
+      .def("reset", &Stream::reset, "Goes back to the first state, and frees the memory.");
 
   nb::class_<BenchmarkResult>(module, "BenchmarkResult")
       .def_ro("results", &BenchmarkResult::results)
@@ -270,6 +295,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // A model that is alive at exit is no leak.
   nb::register_exception_translator(translate);
   bind_model(module);
+  bind_generator(module);
   bind_digests(module);
   bind_mxnet(module);
   bind_onnx(module);

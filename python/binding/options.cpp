@@ -64,6 +64,7 @@ CompileOptions to_compile_options(const nb::dict& options) {
   take(dtypes, "dtypes", "a dict of input names and element types");
   take(result.shapes, "shapes", "a dict of input names and tuples of numbers or size names");
   take(result.keep_inputs, "keep_inputs", "a list of names");
+  take(result.state, "state", "a dict of input names and output names");
   take(result.model_options, "model_options", "a dict of option names and strings or integers");
   take(result.opt_level, "opt_level", "0, 1, 2 or 3");
   take(result.fast_math, "fast_math", "True or False");

@@ -30,10 +30,13 @@ class SignalPoll {
   int64_t due_ms_ = coarse_milliseconds() + interval_ms;
 };
 
-std::vector<Tensor> run_without_gil(const Model& model, const std::vector<Tensor>& inputs,
+const Model& model_of(const Model& model) { return model; }
+const Model& model_of(const Stream& stream) { return stream.model(); }
+
+std::vector<Tensor> run_without_gil(auto& runner, const std::vector<Tensor>& inputs,
                                     const Arrays& arrays) {
   const nb::gil_scoped_release released;
-  return model.run(inputs, interruptible(arrays));
+  return runner.run(inputs, interruptible(arrays));
 }
 
 std::vector<Tensor> bind_arguments(const Model& model, const nb::args& args,
@@ -65,10 +68,12 @@ RunOptions interruptible(const Arrays& arrays) {
   return {.poll = SignalPoll(), .stream = arrays.stream()};
 }
 
-nb::dict run(const Model& model, nb::handle inputs) {
+template <class Runner>
+nb::dict run(Runner& runner, nb::handle inputs) {
+  const Model& model = model_of(runner);
   Arrays arrays;
   std::vector<Tensor> outputs =
-      run_without_gil(model, model.order_inputs(arrays.to_tensors(inputs)), arrays);
+      run_without_gil(runner, model.order_inputs(arrays.to_tensors(inputs)), arrays);
   nb::dict named;
   for (size_t i = 0; i < outputs.size(); ++i) {
     named[model.outputs()[i].name.c_str()] = arrays.to_array(std::move(outputs[i]));
@@ -76,15 +81,22 @@ nb::dict run(const Model& model, nb::handle inputs) {
   return named;
 }
 
-nb::object call(const Model& model, const nb::args& args, const nb::kwargs& kwargs) {
+template <class Runner>
+nb::object call(Runner& runner, const nb::args& args, const nb::kwargs& kwargs) {
+  const Model& model = model_of(runner);
   Arrays arrays;
   std::vector<Tensor> outputs =
-      run_without_gil(model, bind_arguments(model, args, kwargs, arrays), arrays);
+      run_without_gil(runner, bind_arguments(model, args, kwargs, arrays), arrays);
   if (outputs.size() == 1) return arrays.to_array(std::move(outputs[0]));
   nb::list results;
   for (Tensor& output : outputs) results.append(arrays.to_array(std::move(output)));
   return nb::tuple(results);
 }
+
+template nb::dict run(Model&, nb::handle);
+template nb::dict run(Stream&, nb::handle);
+template nb::object call(Model&, const nb::args&, const nb::kwargs&);
+template nb::object call(Stream&, const nb::args&, const nb::kwargs&);
 
 BenchmarkResult benchmark(const Model& model, nb::handle inputs, int number, int repeat,
                           double min_repeat_ms, int warmup) {

@@ -7,9 +7,10 @@ from trivet._compile import CacheInfo, cache_info, compile, import_model
 from trivet._core import Size, clear_cache, get_num_threads, set_num_threads
 from trivet._errors import DeviceError, Error, InputError, InternalError, ModelError
 from trivet._graph import Graph
-from trivet._model import BenchmarkResult, Model, TensorInfo, load
+from trivet._model import BenchmarkResult, Model, Stream, TensorInfo, load
 from trivet._profile import MachineLimits, Profile, ProfileRow
 from trivet._session import InferenceSession
+from trivet._text.generator import Generation, Generator
 from trivet._value import Value
 from trivet._verify import Verification, verify
 
@@ -20,6 +21,8 @@ __all__ = [
     "CacheInfo",
     "DeviceError",
     "Error",
+    "Generation",
+    "Generator",
     "Graph",
     "InferenceSession",
     "InputError",
@@ -30,6 +33,7 @@ __all__ = [
     "Profile",
     "ProfileRow",
     "Size",
+    "Stream",
     "TensorInfo",
     "Value",
     "Verification",

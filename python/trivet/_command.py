@@ -1,11 +1,29 @@
-"""Puts the `trivet` program, which a wheel keeps beside its libraries, on the PATH."""
+"""The `trivet` command. Text and downloads are Python's, and a program in C++ does the rest."""
 
 import os
 import signal
 import sys
 from pathlib import Path
+from typing import NoReturn
+
+from trivet._errors import Error
+from trivet._hub import local_path
 
 
-def main() -> None:
+def main() -> NoReturn:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
-    os.execv(Path(__file__).parent / "bin" / "trivet", ["trivet", *sys.argv[1:]])
+    arguments = sys.argv[1:]
+    try:
+        if arguments[:1] == ["generate"]:
+            from trivet._text.command import generate
+
+            generate(arguments[1:])
+            sys.exit()
+        arguments = [local_path(argument) for argument in arguments]
+    except (Error, OSError) as error:
+        sys.exit(f"trivet: error: {error}")
+    except MemoryError:
+        sys.exit("trivet: error: out of memory")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    os.execv(Path(__file__).parent / "bin" / "trivet", ["trivet", *arguments])

@@ -15,7 +15,7 @@ def compile(source: Source, options: CompileOptions) -> Model:
 
     Args:
         source: A model's file, that file's bytes, an `onnx.ModelProto`, a Hugging Face folder,
-            "zoo:NAME", a `trivet.Graph`, or PyTorch's module, trace or exported program.
+            "hf:NAME", "zoo:NAME", a `trivet.Graph`, or PyTorch's module, trace or exported program.
     """
     resolved, keywords = resolve(source, options)
     return Model(_core.compile(resolved, keywords), options.executor, options.device, options.seed)

@@ -44,6 +44,15 @@ class BenchmarkResult:
     peak_device_memory: int = 0
 
 
+class Stream(_core.Stream):
+    """A model with one state, which each call passes on to the next. `Model.stream` makes one.
+
+    It is called like its model. It serves one thread at a time, and a model may have many.
+    A call that fails leaves the state as it was, unless it had begun to overwrite it. Then later
+    calls raise an InputError that says so, until `reset`.
+    """
+
+
 class Model(_core.Model):
     """What `compile` and `load` return. It is immutable, and threads may run it at once.
 
@@ -75,6 +84,19 @@ class Model(_core.Model):
     def outputs(self) -> list[TensorInfo]:
         """The outputs, in the order in which a call returns them."""
         return _describe(self._outputs())
+
+    @property
+    def states(self) -> list[TensorInfo]:
+        """What a stream keeps between calls. These are neither inputs nor outputs."""
+        return _describe(self._states())
+
+    def stream(self) -> Stream:
+        """A fresh state to call the model with. A model that has state runs only in a stream."""
+        return Stream(self)
+
+    def entry(self, name: str) -> "Model":
+        """Another of the artifact's `entries`, over the same weights."""
+        return self._like(self._entry(name), self._seed)
 
     @property
     def weight_names(self) -> tuple[str, ...]:
@@ -159,7 +181,8 @@ class Model(_core.Model):
         return inputs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._bytes(), self._executor, self._asked_device, self._seed)
+        settings = self._executor, self._asked_device, self._seed, self._entry_name()
+        return _unpickle, (self._bytes(), *settings)
 
     def __repr__(self) -> str:
         return f"<trivet.Model ({_signature(self._inputs())}) -> ({_signature(self._outputs())})>"
@@ -177,9 +200,9 @@ def load(
 
 
 def _unpickle(
-    artifact: bytes, executor: Executor, device: str | None = None, seed: int | None = None
+    artifact: bytes, executor: Executor, device: str | None = None, seed: int | None = None, entry: str = "main"
 ) -> Model:
-    return Model(_core.load(artifact, executor, device), executor, device, seed)
+    return Model(_core.load(artifact, executor, device)._entry(entry), executor, device, seed)
 
 
 def checked_seed(seed: object) -> int:

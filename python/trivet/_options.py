@@ -47,6 +47,11 @@ class SourceOptions:
     keep_inputs: Sequence[str] | None = _option(
         None, "The names of weights that stay inputs, and are fed in each run."
     )
+    state: Mapping[str, str] | None = _option(
+        None,
+        "Inputs that a stream feeds from outputs of the run before, as in "
+        '`{"past.*": "present.*"}`. Each starts as its value in `params`, or as zeros or empty.',
+    )
     model_options: Mapping[str, str | int] | None = _option(
         None, 'Choices that a zoo network or a checkpoint leaves open, as in `{"head": "none"}`.'
     )

@@ -13,6 +13,7 @@ from trivet import _core
 from trivet._arrays import dtype_name, own_copy
 from trivet._errors import InputError, ModelError
 from trivet._graph import Graph
+from trivet._hub import local_path
 from trivet._options import Arrays, CompileOptions, StrPath
 
 
@@ -76,7 +77,7 @@ def resolve(source: Source, given: CompileOptions) -> tuple[CoreSource, Options]
         assert source._source is not None
         earlier = {name: x for name, x in source._options["params"].items() if name not in kept}
         options["params"] = _merged(earlier, options["params"])
-        for name in ("shapes", "dims", "dtypes", "keep_inputs", "model_options"):
+        for name in ("shapes", "dims", "dtypes", "keep_inputs", "state", "model_options"):
             options[name] = _merged(source._options[name], options[name])
         return source._source, options
     return source._finished(), options
@@ -161,7 +162,9 @@ def plain_options(given: CompileOptions) -> Options:
 
 
 def path_or_content(source: Source) -> str | bytes:
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str):
+        return local_path(source)
+    if isinstance(source, os.PathLike):
         return os.fsdecode(source)
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)

@@ -3,12 +3,13 @@
 #include "backend/gemm.h"
 #include "backend/pack_weights.h"
 #include "ir/expr/shape.h"
+#include "ir/primitives/ordering.h"
 
 namespace trivet {
 
 void verify_lowered(const Graph& graph, const Backend& backend, int level) {
   for_all_nodes(graph, [&](const Node& node) {
-    verify_that(!is_lowered(node) || (!is_in_place(node) && backend.takes(node)), node,
+    verify_that(!is_lowered(node) || (!is_in_place(node) && !overwrites(node) && backend.takes(node)), node,
                 "has a form that its back end does not take");
     verify_that(level < 2 || !can_pack(node, backend), node, "has weights that are not packed");
     if (!has_packed_weights(node)) return;
@@ -27,6 +28,7 @@ GroupKernel write_kernel(const PlacedGroup& placed, const Backend& backend,
   // An empty result has no tasks, whatever its other sizes are, so no kernel template has to think
   // of it.
   GroupKernel made = std::move(b).finish_group(tasks * min(points, 1));
+  if (made.prelude) made.prelude->is_used = made.prelude->is_used * min(points, 1);
   made.kernel.name = name;
   made.kernel.flushes_denormals = numerics.fast_math;
   loop::verify(made.kernel);

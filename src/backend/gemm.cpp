@@ -1,6 +1,7 @@
 #include "backend/gemm.h"
 
 #include "ir/expr/shape.h"
+#include "ir/primitives/attention.h"
 #include "ir/primitives/ordered_matmul.h"
 
 namespace trivet {
@@ -21,6 +22,12 @@ Gemm::Gemm(Value anchor)
       points *= winograd[i].points();
       k = k / winograd[i].taps * winograd[i].points();
     }
+    return;
+  }
+  if (anchor->is(prim::attention)) {  // Its rows are the queries of all the heads of one group.
+    k = weights().dim(-2);
+    batch = part(weights().shape(), 0, -2);
+    m = {heads_per_group(anchor.dim(-3), batch.back()) * anchor.dim(-2)};
     return;
   }
   const bool shared = is_packed() || weights().rank() == 2;

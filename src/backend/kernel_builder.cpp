@@ -24,7 +24,7 @@ GroupKernel KernelBuilder::finish_group(const Dim& tasks) && {
     raise(offset(buffer, address),
           fold_lanes(Op::Max, load(maxima_[i], per_line(maximum.dtype()))));
   }
-  return {std::move(static_cast<Builder&>(*this)).finish(tasks), std::move(checks_)};
+  return {std::move(static_cast<Builder&>(*this)).finish(tasks), std::move(checks_), std::move(prelude_)};
 }
 
 Dims KernelBuilder::result_index(const Dims& point) const {
@@ -140,6 +140,11 @@ void KernelBuilder::take_into(const loop::Value& maxima, const loop::Value& x, c
     const loop::Value part = count == bits.type.lanes ? bits : extract(bits, first, count);
     store(maxima, apply(Op::Max, {load(maxima, count), part}));
   }
+}
+
+loop::Value KernelBuilder::add_prelude(Prelude prelude, DType element) {
+  prelude_ = std::move(prelude);
+  return buffer(std::ssize(buffers_), element);
 }
 
 int64_t KernelBuilder::status_for(const Node& node) {

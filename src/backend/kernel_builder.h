@@ -13,9 +13,21 @@
 
 namespace trivet {
 
+/// An earlier launch of the same kernel, for work that its tasks cannot divide among themselves. It
+/// leaves its results in memory that is the last buffer of both launches.
+struct Prelude {
+  /// A dim that is 1 in that launch, and 0 in the other.
+  static Dim flag() { return Dim::symbol("launch.prelude", {0, 1}); }
+
+  Dim is_used;  ///< 1 or 0. If it is, it does nearly all of the work.
+  Dim tasks;
+  Dim bytes;
+};
+
 struct GroupKernel {
   loop::Kernel kernel;
   std::vector<size_t> checks;  ///< For each index check, the id of its node in the group's body.
+  std::optional<Prelude> prelude;
 };
 
 /// The lanes that are being computed together. At least one is always active.
@@ -63,6 +75,9 @@ class KernelBuilder : public loop::Builder {
   /// Writes elements of the body's output with this `number`, and takes them into its maxima.
   void write_output(size_t number, const Dims& index, const loop::Value& x, const Lanes& lanes);
 
+  /// Gives the kernel a prelude, and returns the memory of that.
+  loop::Value add_prelude(Prelude prelude, DType element);
+
   /// The status with which the kernel reports a bad index of `node`.
   int64_t status_for(const Node& node);
 
@@ -97,6 +112,7 @@ class KernelBuilder : public loop::Builder {
   /// registers they would make a microkernel spill.
   std::vector<loop::Value> maxima_;
   std::vector<size_t> checks_;
+  std::optional<Prelude> prelude_;
 };
 
 }  // namespace trivet

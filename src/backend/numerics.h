@@ -11,7 +11,8 @@ struct Numerics {
   std::optional<DType> half;  ///< The 16-bit type that `precision` asks for, if it asks for one.
   bool fast_math = false;
   /// A row's sums are taken in the same order, however many rows there are, and however many zeros
-  /// end it. Once activations are rounded to integers, a last bit can grow to a whole step.
+  /// end it. Once activations are rounded to integers, a last bit can grow to a whole step. And
+  /// a text must not depend on the pieces in which it reached a cache.
   bool batch_invariant = false;
   /// Whether attention may round the operands of its matmuls to bfloat16.
   bool rounds_attention = false;

@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "ir/primitives/builder.h"
 #include "ir/primitives/primitives.h"
 
 namespace trivet {
@@ -13,6 +14,29 @@ Attributes with_packing(const Node& node, const attr::Packing& packing) {
   Gemm attributes = node.as<Gemm>();
   attributes.packing = packing;
   return attributes;
+}
+
+/// A table that is also a matmul's weights, as tied embeddings are, as a view of their panels.
+Value view_of_panels(Value packed, int64_t rows) {
+  const Value by_column = ops::transpose(packed, {0, 1, 3, 2});
+  const Value padded = ops::reshape(by_column, {packed.dim(1) * packed.dim(3), packed.dim(2)});
+  return ops::slice_axis(padded, 0, 0, 1, rows);
+}
+
+/// By the id of a table, the matmul whose weights are its transpose.
+std::map<size_t, const Node*> find_tied(const Graph& graph, const Backend& backend) {
+  std::map<size_t, const Node*> tied;
+  for (const Node& gather : graph.nodes()) {
+    const Value table = gather.is(prim::gather) ? gather.operands[0] : Value();
+    if (!table || !table->is(prim::constant) || table.rank() != 2) continue;
+    const Constant transposed = table->constant.transposed({1, 0});
+    for (const Node& node : graph.nodes()) {
+      if (node.is(prim::matmul) && node.operands[1]->constant.is_same_as(transposed) &&
+          can_pack(node, backend) && backend.panel_shape(node).kr == 1)
+        tied[table->id] = &node;
+    }
+  }
+  return tied;
 }
 
 }  // namespace
@@ -27,14 +51,26 @@ bool can_pack(const Node& node, const Backend& backend) {
 Graph pack_weights(const Graph& graph, const Backend& backend) {
   // Layers that share weights share their panels too.
   std::map<std::tuple<size_t, int64_t, int64_t, int64_t>, Value> made;
-  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    if (!can_pack(node, backend)) return {};
-    const Value weights = operands[1];
-    const bool is_conv = node.is(prim::conv);
-    const int64_t groups = is_conv ? node.as<attr::Conv>().groups : 1;
-    const auto [width, kr] = backend.panel_shape(node);
+  const auto panels_of = [&](Graph& out, const Node& gemm) {
+    const Value weights = gemm.operands[1];
+    const int64_t groups = gemm.is(prim::conv) ? gemm.as<attr::Conv>().groups : 1;
+    const auto [width, kr] = backend.panel_shape(gemm);
     Value& packed = made[{weights->id, groups, width, kr}];
     if (!packed) packed = out.constant(weights->constant.packed(groups, width, kr));
+    return packed;
+  };
+  const std::map<size_t, const Node*> tied = find_tied(graph, backend);
+  return rewrite(graph, [&](Graph& out, const Node& node, Values operands) -> Value {
+    if (node.is(prim::gather) && tied.contains(node.operands[0]->id)) {
+      operands[0] = view_of_panels(panels_of(out, *tied.at(node.operands[0]->id)),
+                                   operands[0].dim(0).value());
+      return out.copy(node, operands);
+    }
+    if (!can_pack(node, backend)) return {};
+    const Value weights = operands[1];
+    const Value packed = panels_of(out, node);
+    const bool is_conv = node.is(prim::conv);
+    const int64_t kr = backend.panel_shape(node).kr;
     const attr::Packing packing{weights.dim(-1).value(),
                                 kr == 1 ? std::nullopt : std::optional(kr)};
     return out.add(*node.primitive, {operands[0], packed},

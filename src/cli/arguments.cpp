@@ -114,6 +114,9 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   for (const Setting& setting : settings("--option", "layout=TN", arguments.model_options)) {
     options.model_options[setting.name()] = setting.value();
   }
+  for (const Setting& setting : settings("--state", "past=present", arguments.states)) {
+    options.state[setting.name()] = setting.value();
+  }
   if (arguments.params) options.params = mxnet::read_params(*arguments.params);
   options.target = arguments.target.value_or(options.target);
   options.device = arguments.device.value_or(options.device);

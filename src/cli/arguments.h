@@ -24,6 +24,7 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::vector<std::string> dtypes;
   std::vector<std::string> keep_inputs;
+  std::vector<std::string> states;
   std::vector<std::string> model_options;
   std::optional<std::string> params;
   std::optional<std::string> target;

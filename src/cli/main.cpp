@@ -16,6 +16,11 @@ constexpr int wrong_call = 2;
 /// Without the description, which would crowd the help.
 CLI::Validator from_to(int least, int most) { return CLI::Range(least, most).description(""); }
 
+/// Python's `trivet` has the tokenizers, and takes this command before it gets here.
+void generate_command(const Arguments& /*arguments*/) {
+  fail<UsageError>("generate needs Python: install trivet[text], and run python -m trivet generate");
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -27,6 +32,7 @@ class CommandLine {
     add_profile();
     add_verify();
     add_model_flags(add("inspect", "Describe a model", inspect_command), "NAME=N");
+    add("generate", "Generate text with a decoder", generate_command).allow_extras()->set_help_flag();
     add("zoo", "List the built-in models", zoo_command);
   }
 
@@ -67,7 +73,7 @@ class CommandLine {
   }
 
   void add_model_flags(CLI::App& app, const char* dim_form, bool several = false) {
-    const char* kinds = "An artifact, an ONNX file, a Hugging Face folder, text IR or zoo:NAME";
+    const char* kinds = "An artifact, an ONNX file, a Hugging Face folder, text IR, zoo:NAME or hf:NAME";
     if (several) {
       app.add_option("MODEL", arguments_.models, kinds)->type_name("")->required();
     } else {
@@ -81,6 +87,8 @@ class CommandLine {
                    "An input's type, for sources that store none");
     add_repeatable(app, "--keep-input", "NAME", arguments_.keep_inputs,
                    "Keep a weight as an input, to be fed at run time");
+    add_repeatable(app, "--state", "INPUT=OUTPUT", arguments_.states,
+                   "Feed an input from an output of the run before: 'past.*=present.*'");
     add_repeatable(app, "--option", "KEY=VALUE", arguments_.model_options,
                    "For a zoo network or a Hugging Face folder: head=none, layout=TN");
     add_text(app, "--params", "FILE", arguments_.params,

@@ -78,6 +78,7 @@ void check_flags_apply(const std::string& model, const Arguments& arguments) {
   refuse("--shape", !arguments.shapes.empty());
   refuse("--dtype", !arguments.dtypes.empty());
   refuse("--keep-input", !arguments.keep_inputs.empty());
+  refuse("--state", !arguments.states.empty());
   refuse("--option", !arguments.model_options.empty());
   refuse("--params", arguments.params.has_value());
   refuse("--target", arguments.target.has_value());

@@ -58,7 +58,7 @@ void run_command(const Arguments& arguments) {
       "-o needs the inputs: give them with -i FILE.npz, or ask for the answers to random ones "
       "with --sample-inputs");
   const std::vector<Tensor> outputs =
-      (arguments.seed ? model.with_seed(*arguments.seed) : model).run(inputs);
+      (arguments.seed ? model.with_seed(*arguments.seed) : model).stream().run(inputs);
 
   std::vector<std::pair<std::string, Tensor>> named;
   for (size_t i = 0; i < outputs.size(); ++i)

@@ -42,6 +42,19 @@ std::string describe(const Backends& backends) {
   return text;
 }
 
+std::string describe(const Origin& origin) {
+  std::string text = fmt::format("{} {} {} {}", origin.operators, origin.frozen_inputs,
+                                 origin.first_sizes, origin.entries);
+  for (const StatePair& state : origin.states) {
+    text += quote(state.input) + quote(state.output);
+    if (state.first) text += fmt::format("{}", state.first->shape());
+  }
+  if (!origin.metadata) return text;
+  for (const auto& [key, bytes] : *origin.metadata)
+    text += quote(key) + hash(bytes.data(), bytes.size());
+  return text;
+}
+
 }  // namespace
 
 std::string cache_key(const Graph& graph, const Backends& backends, const Settings& settings) {
@@ -49,15 +62,18 @@ std::string cache_key(const Graph& graph, const Backends& backends, const Settin
   static const std::string compiler = compiler_identity();
   std::vector<const Constant*> constants;
   find_constants(graph, constants);
+  for (const StatePair& state : graph.origin.states) {
+    if (state.first) constants.push_back(&*state.first);
+  }
   std::vector<std::string> hashes(constants.size());
   parallel_for(std::ssize(constants), [&](int64_t i) {
     const Tensor elements = constants[i]->load_unaligned();
     hashes[i] = hash(elements.data(), elements.bytes());
   });
   const std::string all =
-      fmt::format("{} {} {} {} {} {} {} {} {}", compiler, describe(backends), settings.level,
-                  static_cast<int>(settings.precision), settings.fast_math, graph.origin.operators,
-                  graph.origin.frozen_inputs, to_text(graph, {.max_elements = -1}), hashes);
+      fmt::format("{} {} {} {} {} {} {} {}", compiler, describe(backends), settings.level,
+                  static_cast<int>(settings.precision), settings.fast_math, describe(graph.origin),
+                  to_text(graph, {.max_elements = -1}), hashes);
   return hash(all.data(), all.size());
 }
 

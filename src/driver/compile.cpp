@@ -1,5 +1,7 @@
 #include "driver/compile.h"
 
+#include <deque>
+
 #include "driver/backends.h"
 #include "driver/cache.h"
 #include "driver/program/assemble.h"
@@ -23,7 +25,7 @@ std::vector<std::byte> generate_code(const Scheduled& scheduled, const Backend& 
 SharedBytes compile_for(Graph graph, const Backends& backends, const Settings& settings) {
   std::vector<SharedBytes> artifacts;
   const auto add = [&](Graph own, const Backend& backend) {
-    artifacts.push_back(make_artifact(run_pipeline(std::move(own), backend, settings), backend));
+    artifacts.push_back(make_artifact(run_pipelines(std::move(own), backend, settings), backend));
   };
   for (size_t i = 0; i + 1 < backends.size(); ++i) add(remove_dead_nodes(graph), *backends[i]);
   add(std::move(graph), *backends.back());
@@ -39,19 +41,26 @@ Graph timed_import(const Source& source, const CompileOptions& options) {
 
 }  // namespace
 
-SharedBytes make_artifact(const Scheduled& scheduled, const Backend& backend) {
+SharedBytes make_artifact(const std::vector<Scheduled>& entries, const Backend& backend) {
   const Target& target = backend.target();
-  Assembly assembly = assemble(scheduled);
-  const Variant variant{target.name, target.architecture, target.features,
-                        std::move(assembly.program)};
-  const std::vector<std::byte> code = generate_code(scheduled, backend);
+  WeightLayout layout;
+  std::deque<std::pair<Variant, std::vector<std::byte>>> made;
+  std::vector<ArtifactPart> parts;
+  for (const Scheduled& scheduled : entries) {
+    Variant variant{target.name, target.architecture, target.features, assemble(scheduled, layout)};
+    if (!scheduled.entry.empty()) variant.entry = scheduled.entry;
+    const auto& [own, code] = made.emplace_back(std::move(variant), generate_code(scheduled, backend));
+    parts.push_back({own, code, layout.bytes});
+  }
   const StageTimer timer("weights");
-  return build_artifact({{variant, code, assembly.weight_bytes}}, [&](std::byte* weights) {
-    parallel_for(std::ssize(assembly.weights), [&](int64_t i) {
-      const auto& [offset, constant] = assembly.weights[i];
+  const auto write = [&](std::byte* weights) {
+    parallel_for(std::ssize(layout.weights), [&](int64_t i) {
+      const auto& [offset, constant] = layout.weights[i];
       constant.write(weights + offset);
     });
-  });
+  };
+  const auto& metadata = entries.front().graph.origin.metadata;
+  return metadata ? build_artifact(parts, write, *metadata) : build_artifact(parts, write);
 }
 
 Model compile(Graph graph, const CompileOptions& options) {

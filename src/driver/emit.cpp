@@ -38,8 +38,9 @@ std::string stage_text(const std::string& source, const CompileOptions& options,
                       quote(options.target), fmt::join(stages, ", "));
   const Scheduled scheduled =
       run_pipeline(read_source(source, options), backend, Settings::of(options));
+  WeightLayout weights;
   if (stage == "graph") return to_text(scheduled.graph);
-  if (stage == "program") return to_text(assemble(scheduled).program);
+  if (stage == "program") return to_text(assemble(scheduled, weights));
   if (stage == "fused") return groups_text(scheduled);
   if (stage == backend.language()) return backend.source(scheduled.kernels);
   std::string text;

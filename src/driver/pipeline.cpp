@@ -1,8 +1,14 @@
 #include "driver/pipeline.h"
 
+#include <algorithm>
 #include <unordered_map>
 
+#include "ir/graph/entries.h"
+#include "ir/graph/rewrite.h"
+#include "ir/graph/states.h"
 #include "ir/graph/text.h"
+#include "ir/primitives/attention.h"
+#include "passes/analysis/attention_parts.h"
 #include "passes/canonicalize/absorb_scales.h"
 #include "passes/canonicalize/choose_layouts.h"
 #include "passes/canonicalize/cse.h"
@@ -22,16 +28,25 @@
 #include "platform/thread_pool.h"
 #include "schedule/concat_in_place.h"
 #include "schedule/separate_outputs.h"
+#include "schedule/update_in_place.h"
 #include "support/log.h"
 
 namespace trivet {
 namespace {
 
-Numerics numerics_of(const Settings& settings) {
+/// Whether attention may find some of its keys in a state, as a decoder's does.
+bool has_cache(const Graph& graph) {
+  const auto attends = [](const Node& node) {
+    return node.is(prim::attention) || is_matmul_by_head(Value(&node));
+  };
+  return !graph.origin.states.empty() && std::ranges::any_of(graph.nodes(), attends);
+}
+
+Numerics numerics_of(const Settings& settings, bool has_cache = false) {
   const Precision precision = settings.precision;
   // Beside a step of int8, the errors of the cheaper functions are nothing.
   Numerics numerics{.fast_math = settings.fast_math || is_integer(precision),
-                    .batch_invariant = is_integer(precision),
+                    .batch_invariant = is_integer(precision) || has_cache,
                     .rounds_attention = is_integer(precision)};
   if (precision == Precision::FP16) numerics.half = DType::F16;
   if (precision == Precision::BF16) numerics.half = DType::BF16;
@@ -138,6 +153,19 @@ void write_kernels(Scheduled& scheduled, const Backend& backend, const Numerics&
   }
 }
 
+Scheduled schedule_and_write(Graph graph, const Backend& backend, const Settings& settings) {
+  if (!graph.origin.states.empty()) graph = update_in_place(graph);
+  run(graph, {{"concat_in_place", 2, concat_in_place}}, settings.level);
+  Schedule made = [&] {
+    const StageTimer timer("fuse and place");
+    return schedule(graph, backend, settings.level >= 1);
+  }();
+  verify_scheduled(graph, made);
+  Scheduled scheduled{std::move(made), std::move(graph)};
+  write_kernels(scheduled, backend, numerics_of(settings, has_cache(scheduled.graph)));
+  return scheduled;
+}
+
 }  // namespace
 
 StageTimer::~StageTimer() {
@@ -165,23 +193,27 @@ Graph optimize(Graph graph, const Backend& backend, const Settings& settings) {
 
 Graph run_graph_passes(Graph graph, const Backend& backend, const Settings& settings) {
   graph = optimize(std::move(graph), backend, settings);
-  run(graph, backend.passes(numerics_of(settings)), settings.level);
+  run(graph, backend.passes(numerics_of(settings, has_cache(graph))), settings.level);
   verify_lowered(graph, backend, settings.level);
   return graph;
 }
 
 Scheduled run_pipeline(Graph graph, const Backend& backend, const Settings& settings) {
-  // Only the model's outputs need buffers of their own. A region's may share one.
-  graph = separate_outputs(run_graph_passes(std::move(graph), backend, settings));
-  run(graph, {{"concat_in_place", 2, concat_in_place}}, settings.level);
-  Schedule made = [&] {
-    const StageTimer timer("fuse and place");
-    return schedule(graph, backend, settings.level >= 1);
-  }();
-  verify_scheduled(graph, made);
-  Scheduled scheduled{std::move(made), std::move(graph)};
-  write_kernels(scheduled, backend, numerics_of(settings));
-  return scheduled;
+  return std::move(run_pipelines(first_entry(std::move(graph)), backend, settings).front());
+}
+
+std::vector<Scheduled> run_pipelines(Graph graph, const Backend& backend, const Settings& settings) {
+  settle_states(graph);
+  graph = run_graph_passes(std::move(graph), backend, settings);
+  std::vector<Scheduled> entries;
+  const bool is_whole = graph.origin.entries.empty();
+  for (const std::string& entry : entry_names(graph)) {
+    // Only the model's outputs need buffers of their own. A region's may share one.
+    Graph own = is_whole ? separate_outputs(graph) : separate_outputs(select_entry(graph, entry));
+    entries.push_back(schedule_and_write(std::move(own), backend, settings));
+    entries.back().entry = entry;
+  }
+  return entries;
 }
 
 }  // namespace trivet

@@ -42,8 +42,11 @@ Graph optimize(Graph graph, const Backend& backend, const Settings& settings);
 /// Those, and phase 3.
 Graph run_graph_passes(Graph graph, const Backend& backend, const Settings& settings);
 
-/// All four phases, and then the kernels.
+/// All four phases, and then the kernels, of the first entry point.
 Scheduled run_pipeline(Graph graph, const Backend& backend, const Settings& settings);
+
+/// The same for each entry point.
+std::vector<Scheduled> run_pipelines(Graph graph, const Backend& backend, const Settings& settings);
 
 /// Reports how long a stage of the compiler took, under TRIVET_DEBUG.
 class StageTimer {

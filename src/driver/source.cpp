@@ -7,6 +7,7 @@
 #include "frontend/mxnet/import.h"
 #include "frontend/onnx/import.h"
 #include "frontend/redeclare.h"
+#include "frontend/state_option.h"
 #include "io/source_files.h"
 #include "ir/graph/text.h"
 #include "ir/primitives/primitives.h"
@@ -19,6 +20,7 @@ namespace trivet {
 namespace {
 
 constexpr std::string_view zoo_prefix = "zoo:";
+constexpr std::string_view hub_prefix = "hf:";
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 Graph read_text(std::string_view text, const CompileOptions& options) {
@@ -66,16 +68,12 @@ Graph read_content(const SharedBytes& content, const std::string& path,
                              : import_onnx(content, path, options, inner_values);
 }
 
-}  // namespace
-
-bool names_artifact(const std::string& source) {
-  std::error_code ignored;
-  return !claims_checked_format(source) && std::filesystem::is_regular_file(source, ignored) &&
-         is_artifact(map_file(source).bytes);
-}
-
-Graph read_source(const std::string& source, const CompileOptions& options,
+Graph read_named(const std::string& source, const CompileOptions& options,
                   const std::vector<std::string>& inner_values) {
+  require<InputError>(!source.starts_with(hub_prefix),
+                      "{} is on the Hugging Face hub, and this library opens no connection: use "
+                      "Python's package or its trivet command, or name a downloaded folder",
+                      quote(source));
   if (source.starts_with(zoo_prefix))
     return build_zoo_network(source.substr(zoo_prefix.size()), options);
   std::error_code ignored;
@@ -87,20 +85,34 @@ Graph read_source(const std::string& source, const CompileOptions& options,
   return read_content(read_source_file(source), source, options, inner_values);
 }
 
+}  // namespace
+
+bool names_artifact(const std::string& source) {
+  std::error_code ignored;
+  return !claims_checked_format(source) && std::filesystem::is_regular_file(source, ignored) &&
+         is_artifact(map_file(source).bytes);
+}
+
+Graph read_source(const std::string& source, const CompileOptions& options,
+                  const std::vector<std::string>& inner_values) {
+  return import_with_state(
+      options, [&](const CompileOptions& plain) { return read_named(source, plain, inner_values); });
+}
+
 Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options,
                   const std::vector<std::string>& inner_values) {
-  return read_content({bytes, nullptr}, "", options, inner_values);
+  return import_with_state(options, [&](const CompileOptions& plain) { return read_content({bytes, nullptr}, "", plain, inner_values); });
 }
 
 Graph read_source(const SharedBytes& content, const CompileOptions& options) {
-  return read_content(content, "", options, {});
+  return import_with_state(options, [&](const CompileOptions& plain) { return read_content(content, "", plain, {}); });
 }
 
 Graph read_source(const Graph& graph, const CompileOptions& options,
                   const std::vector<std::string>& /*inner_values*/) {
   require<InputError>(options.model_options.empty(),
                       "a graph is built already: give model_options to import_model or zoo.get");
-  return redeclare(graph, options);
+  return import_with_state(options, [&](const CompileOptions& plain) { return redeclare(graph, plain); });
 }
 
 }  // namespace trivet

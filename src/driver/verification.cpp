@@ -9,6 +9,7 @@
 #include "driver/source.h"
 #include "format/artifact.h"
 #include "io/source_files.h"
+#include "ir/graph/entries.h"
 #include "ir/graph/rewrite.h"
 #include "ir/reference/interpreter.h"
 #include "platform/thread_pool.h"
@@ -27,7 +28,14 @@ using Names = std::vector<std::string>;
 constexpr RandomKey first_key{.seed = 0, .run = 0};
 
 Tensors run_once(const Model& model, const Tensors& inputs, const VerifyOptions& check) {
-  return model.with_seed(first_key.seed).run(inputs, check.run);
+  return model.with_seed(first_key.seed).stream().run(inputs, check.run);
+}
+
+/// Verifying goes by the first entry point. Its states are then inputs and outputs like others.
+Graph read_function(const auto& source, const CompileOptions& options, const Names& inner = {}) {
+  Graph graph = first_entry(read_source(source, options, inner));
+  graph.origin.states.clear();
+  return graph;
 }
 
 Tensors with_random_key(const Graph& graph, Tensors inputs) {
@@ -80,7 +88,7 @@ Verification verify_artifact(const Model& model, const CompileOptions& options,
   const CompileOptions usual;
   require<InputError>(
       options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
-          options.keep_inputs.empty() && options.model_options.empty() &&
+          options.keep_inputs.empty() && options.model_options.empty() && options.state.empty() &&
           options.target == usual.target && Settings::of(options) == Settings::of(usual),
       "the model is compiled already: its only options are dims, executor and device");
   require<InputError>(check.expected || !check.inputs,
@@ -93,9 +101,9 @@ Verification verify_artifact(const Model& model, const CompileOptions& options,
 template <class Input>
 Verification against_expected(const Input& source, const CompileOptions& options,
                               const VerifyOptions& check) {
-  Trial trial(compile(read_source(source, options), options), {}, check);
+  Trial trial(compile(read_function(source, options), options), {}, check);
   const Names inner = unmatched(*check.expected, trial.names);
-  const Graph graph = read_source(source, options, inner);
+  const Graph graph = read_function(source, options, inner);
   if (graph.outputs().size() > trial.outputs.size()) {
     // More outputs mean less fusion, so the model's own are still those of the first run.
     const Tensors more = run_once(compile(remove_dead_nodes(graph), options), trial.inputs, check);
@@ -252,9 +260,9 @@ Verification verify_input(const Input& source, const CompileOptions& options, Ve
     allow_for_rounding(check.tolerance, options);
     if (check.expected) return against_expected(source, options, check);
     if (is_integer(options.precision))
-      return against_float_model(read_source(source, options), options, check);
+      return against_float_model(read_function(source, options), options, check);
     // Level 0 only rounds for `precision`, so that the interpreter does so where the kernels do.
-    const Graph graph = run_graph_passes(read_source(source, options), *make_backend(options),
+    const Graph graph = run_graph_passes(read_function(source, options), *make_backend(options),
                                          {.level = 0, .precision = options.precision});
     return against_interpreter(remove_dead_nodes(graph), options, check);
   }

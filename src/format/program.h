@@ -6,8 +6,10 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -37,7 +39,8 @@ struct CheckDim {
   std::vector<DimRegister> values;
 };
 
-/// Starts the life of a temporary or an output. The memory is aligned to a cache line.
+/// Starts the life of a temporary, an output or a state's next value. The memory is aligned to a
+/// cache line. A state that is updated in place keeps its bytes, and gains zeros.
 struct Allocate {
   BufferRegister buffer = 0;
   DimRegister bytes = 0;
@@ -101,7 +104,7 @@ using Instruction = std::variant<ComputeDim, CheckDim, Allocate, Release, Launch
                                  Jump, Share, Append>;
 
 struct Buffer {
-  enum class Kind : uint8_t { Input, Output, Weight, Temporary };
+  enum class Kind : uint8_t { Input, Output, Weight, Temporary, State };
   Kind kind = Kind::Temporary;
   int64_t offset = 0;  ///< Of a weight, within the artifact's weights. They lie in launch order.
   int64_t bytes = 0;   ///< Of a weight, like the next two.
@@ -119,7 +122,24 @@ struct Port {
       0;  ///< For an input that indexes tables, the shortest one's length; else 0.
 };
 
-/// A dim register's state before the first instruction.
+/// How a run makes a state's next value.
+enum class Update : uint8_t {
+  Replace,    ///< In other memory.
+  Append,     ///< In place, after what is there.
+  Overwrite,  ///< In place. A run that fails may leave it half done.
+};
+
+/// A tensor that a stream keeps from one run to the next. One that is updated in place has a single
+/// buffer, whose elements lie as the code wants them.
+struct StateSlot {
+  Update update = Update::Replace;
+  Port now;  ///< As the run finds it. Its dims are symbols or constants.
+  Port next;
+  std::vector<DimRegister> first_shape;  ///< Constants, and symbols that the inputs set.
+  std::optional<BufferRegister> first;   ///< The weight that it starts as, if not as zeros.
+};
+
+/// A dim register's value before the first instruction.
 struct DimSlot {
   int64_t value = 0;
   /// Empty for a constant. A symbol's name, or a formula such as "2*seq" for a computed dim
@@ -128,7 +148,7 @@ struct DimSlot {
 };
 
 struct Program {
-  /// The first this many dim registers are symbols, set from the inputs' shapes.
+  /// The first this many dim registers are symbols, set from the shapes of inputs and states.
   uint32_t symbol_count = 0;
   std::vector<DimSlot> sizes;
   std::vector<Buffer> buffers;
@@ -140,7 +160,11 @@ struct Program {
   /// The source's names for the weights that were compiled in, so that feeding one is explained.
   std::vector<std::string> frozen_inputs;
   std::map<std::string, int64_t> operators;  ///< The source's operators, with their counts.
+  std::vector<StateSlot> states;
 };
+
+/// The entry point that an artifact has, unless its front end names others.
+inline constexpr std::string_view main_entry = "main";
 
 /// No input may give a symbol a larger value: the compiler's proofs assume it.
 inline constexpr int64_t max_symbol_value = int64_t{1} << 40;

@@ -1,4 +1,4 @@
-// The contract between random operators and the runtime. A model has no state, so what makes one
+// The contract between random operators and the runtime. A graph is pure, so what makes one
 // run's numbers differ from another's is an input, which the runtime gives and callers never see.
 #pragma once
 

@@ -27,6 +27,8 @@ class Verifier {
     expect(program_.symbol_count <= program_.sizes.size(), "it has more symbols than sizes");
     for (BufferRegister i = 0; i < program_.buffers.size(); ++i) check_buffer(i, weight_bytes);
     for (const Port& port : program_.inputs) check_input(port);
+    for (const StateSlot& state : program_.states) check_first(state);
+    for (const StateSlot& state : program_.states) check_state(state);
     for (DimRegister i = 0; i < program_.symbol_count; ++i) {
       expect(from_inputs_[i], "no input sets symbol s{}", i);
     }
@@ -35,6 +37,7 @@ class Verifier {
       check_port(port, Buffer::Kind::Output);
       end_life(port.buffer);
     }
+    for (const StateSlot& state : program_.states) end_life(state.next.buffer);
   }
 
  private:
@@ -122,6 +125,29 @@ class Verifier {
     for (const DimRegister size : port.shape) from_inputs_[size] = true;
   }
 
+  void check_first(const StateSlot& state) const {
+    check_sizes(state.first_shape);
+    const auto is_known = [&](DimRegister size) {
+      return size >= program_.symbol_count || from_inputs_[size];
+    };
+    expect(std::ranges::all_of(state.first_shape, is_known) &&
+               (!state.first || kind_of(*state.first) == Buffer::Kind::Weight),
+           "{} has no first value", quote(state.now.name));
+  }
+
+  void check_state(const StateSlot& state) {
+    check_port(state.now, Buffer::Kind::State);
+    check_port(state.next, Buffer::Kind::State);
+    const size_t rank = state.now.shape.size();
+    const bool is_replaced = state.update == Update::Replace;
+    expect(state.next.shape.size() == rank && state.first_shape.size() == rank &&
+               state.next.dtype == state.now.dtype &&
+               is_replaced == (state.next.buffer != state.now.buffer),
+           "{} does not fit its next value", quote(state.now.name));
+    if (is_replaced) begin_life(state.now.buffer);
+    for (const DimRegister size : state.now.shape) from_inputs_[size] = true;
+  }
+
   void check(const ComputeDim& compute) const {
     check_sizes({compute.result, compute.left, compute.right});
     expect(!from_inputs_[compute.result], "it overwrites s{}, an input's size", compute.result);
@@ -182,7 +208,9 @@ class Verifier {
   }
 
   bool is_output(BufferRegister buffer) const {
-    return std::ranges::count(program_.outputs, buffer, &Port::buffer) > 0;
+    const auto is_next = [&](const StateSlot& state) { return state.next.buffer == buffer; };
+    return std::ranges::count(program_.outputs, buffer, &Port::buffer) > 0 ||
+           std::ranges::any_of(program_.states, is_next);
   }
 
   const Program& program_;

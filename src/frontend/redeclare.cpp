@@ -122,7 +122,8 @@ void learn_sizes(const NamedValue& input, Value now, Resizer& resize) {
 
 Graph redeclare(const Graph& graph, const CompileOptions& options, Elements elements) {
   Graph out;
-  out.origin.operators = graph.origin.operators;
+  out.origin = graph.origin;
+  out.origin.frozen_inputs.clear();
   std::vector<DeclaredInput> inputs;
   for (const NamedValue& input : graph.inputs()) inputs.push_back(declared(input));
   Declarations declarations(out, options, inputs);
@@ -140,6 +141,9 @@ Graph redeclare(const Graph& graph, const CompileOptions& options, Elements elem
     values[value->id] = declarations.weight(name, changes.constant(value->constant));
   }
   declarations.finish();
+  for (StatePair& state : out.origin.states) {
+    if (state.first) state.first = changes.constant(*state.first);
+  }
   copy_body(graph, out, std::move(values), changes);
   return out;
 }

@@ -60,6 +60,8 @@ Json Json::operator[](const std::string& key) const {
           quote(key.substr(0, max_shown)) + " in " + place_};
 }
 
+bool Json::has(const std::string& key) const { return value_->contains(key); }
+
 std::vector<std::string> Json::keys() const {
   if (!value_->is_object()) refuse("an object");
   std::vector<std::string> all;

@@ -23,6 +23,8 @@ class Json {
 
   /// A member of an object. One that is absent is null.
   Json operator[](const std::string& key) const;
+  /// Whether an object has the member, be it null.
+  bool has(const std::string& key) const;
   std::vector<std::string> keys() const;
   std::vector<Json> elements() const;
 
@@ -36,6 +38,7 @@ class Json {
   int64_t count() const;
   /// One that is not negative.
   double number() const;
+  double number_or(double otherwise) const { return is_null() ? otherwise : number(); }
   std::string text() const;
 
   /// For a setting of which only the default is supported.

@@ -14,8 +14,15 @@ std::byte* map_zeros(size_t bytes, int sharing) {
   return static_cast<std::byte*>(start);
 }
 
+struct Unmap {
+  size_t bytes;
+  void operator()(std::byte* start) const {
+    if (bytes > 0) munmap(start, bytes);
+  }
+};
+
 std::shared_ptr<std::byte> own_zeros(size_t bytes, int sharing) {
-  return {map_zeros(bytes, sharing), [bytes](std::byte* start) { munmap(start, bytes); }};
+  return {map_zeros(bytes, sharing), Unmap{bytes}};
 }
 
 }  // namespace
@@ -29,6 +36,19 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   auto* aligned = static_cast<std::byte*>(std::align(huge_page, bytes, start, space));
   request_huge_pages({aligned, bytes});
   return {mapping, aligned};
+}
+
+void extend_pages(std::shared_ptr<std::byte>& pages, size_t bytes) {
+  if (!pages) {
+    pages = own_zeros(bytes, MAP_PRIVATE | MAP_NORESERVE);
+    madvise(pages.get(), bytes, MADV_NOHUGEPAGE);
+    return;
+  }
+  size_t& old_bytes = std::get_deleter<Unmap>(pages)->bytes;
+  void* start = mremap(pages.get(), old_bytes, bytes, MREMAP_MAYMOVE);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  old_bytes = 0;
+  pages = {static_cast<std::byte*>(start), Unmap{bytes}};
 }
 
 SharedBytes copy_to_pages(std::span<const std::byte> bytes) {

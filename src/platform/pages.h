@@ -8,6 +8,10 @@ namespace trivet {
 /// Zeroed pages, huge ones where the system has them. For arenas and weights.
 std::shared_ptr<std::byte> allocate_pages(size_t bytes);
 
+/// Lengthens `pages` by zeros without copying them, though they may move. They are null, or came
+/// from here and have no other owner. They are small pages, so only what is touched takes memory.
+void extend_pages(std::shared_ptr<std::byte>& pages, size_t bytes);
+
 SharedBytes copy_to_pages(std::span<const std::byte> bytes);
 
 /// Zeroed pages that a forked process shares with its parent.

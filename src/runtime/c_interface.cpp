@@ -4,7 +4,7 @@
 
 #include "runtime/dlpack.h"
 #include "support/error.h"
-#include "trivet/model.hpp"
+#include "trivet/generator.hpp"
 #include "trivet/runtime.h"
 
 namespace trivet {
@@ -49,6 +49,14 @@ struct TrivetModel {
   std::string target = model.info().target;
   trivet::Ports inputs{model.inputs()};
   trivet::Ports outputs{model.outputs()};
+};
+
+struct TrivetStream {
+  trivet::Stream stream;
+};
+
+struct TrivetGenerator {
+  trivet::Generator generator;
 };
 
 namespace trivet {
@@ -121,6 +129,44 @@ void hand_over(std::vector<Tensor> tensors, std::span<DLManagedTensor*> outputs)
   throw;
 }
 
+/// `owner` names the argument that the model is from.
+TrivetStatus run_into(const Model* model, std::string_view owner, std::span<const DLTensor> inputs,
+                      std::span<DLManagedTensor*> outputs,
+                      const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& run) {
+  return status_of([&] {
+    require_given(static_cast<const void*>(outputs.data()), "outputs", outputs.size());
+    std::ranges::fill(outputs, nullptr);
+    require_given(model, owner);
+    require_given(inputs.data(), "inputs", inputs.size());
+    require<InputError>(outputs.size() == model->outputs().size(),
+                        "output_count is {}, but the model gives {}", outputs.size(),
+                        model->outputs().size());
+    hand_over(run(borrow(*model, inputs)), outputs);
+  });
+}
+
+template <class Handle>
+TrivetStatus create(const TrivetModel* model, Handle** handle, std::string_view name,
+                    const auto& make) {
+  return status_of([&] {
+    require_given(static_cast<const void*>(handle), name);
+    *handle = nullptr;
+    require_given(model, "model");
+    *handle = new Handle{make()};
+  });
+}
+
+Sampling to_sampling(const TrivetSampling& x) {
+  return {.max_new_tokens = x.max_new_tokens == -1 ? std::nullopt : std::optional(x.max_new_tokens),
+          .temperature = x.temperature,
+          .top_k = x.top_k,
+          .top_p = x.top_p,
+          .min_p = x.min_p,
+          .repetition_penalty = x.repetition_penalty,
+          .seed = x.seed == -1 ? std::nullopt : std::optional<uint64_t>(x.seed),
+          .ignore_eos = x.ignore_eos != 0};
+}
+
 }  // namespace
 }  // namespace trivet
 
@@ -141,6 +187,15 @@ TrivetStatus trivet_load_bytes(const void* artifact, size_t bytes, const char* d
   });
 }
 
+TrivetStatus trivet_entry(const TrivetModel* model, const char* name, TrivetModel** entry) {
+  return create(model, entry, "entry", [&] {
+    require_given(name, "name");
+    Model other = model->model.entry(name);
+    other.prepare();
+    return other;
+  });
+}
+
 void trivet_free(TrivetModel* model) { delete model; }
 
 const char* trivet_target(const TrivetModel* model) { return model->target.c_str(); }
@@ -158,18 +213,57 @@ const TrivetTensorInfo* trivet_output(const TrivetModel* model, size_t position)
 
 TrivetStatus trivet_run(const TrivetModel* model, const DLTensor* inputs, size_t input_count,
                         DLManagedTensor** outputs, size_t output_count) {
+  return run_into(model == nullptr ? nullptr : &model->model, "model", {inputs, input_count},
+                  {outputs, output_count},
+                  [&](const std::vector<Tensor>& tensors) { return model->model.run(tensors); });
+}
+
+TrivetStatus trivet_stream_create(const TrivetModel* model, TrivetStream** stream) {
+  return create(model, stream, "stream", [&] { return model->model.stream(); });
+}
+
+TrivetStatus trivet_stream_run(TrivetStream* stream, const DLTensor* inputs, size_t input_count,
+                               DLManagedTensor** outputs, size_t output_count) {
+  return run_into(stream == nullptr ? nullptr : &stream->stream.model(), "stream",
+                  {inputs, input_count}, {outputs, output_count},
+                  [&](const std::vector<Tensor>& tensors) { return stream->stream.run(tensors); });
+}
+
+TrivetStatus trivet_stream_reset(TrivetStream* stream) {
   return status_of([&] {
-    require_given(static_cast<const void*>(outputs), "outputs", output_count);
-    std::fill_n(outputs, output_count, nullptr);
-    require_given(model, "model");
-    require_given(inputs, "inputs", input_count);
-    require<InputError>(output_count == trivet_output_count(model),
-                        "output_count is {}, but the model gives {}", output_count,
-                        trivet_output_count(model));
-    hand_over(model->model.run(borrow(model->model, {inputs, input_count})),
-              {outputs, output_count});
+    require_given(stream, "stream");
+    stream->stream.reset();
   });
 }
+
+void trivet_stream_free(TrivetStream* stream) { delete stream; }
+
+TrivetStatus trivet_generator_create(const TrivetModel* model, TrivetGenerator** generator) {
+  return create(model, generator, "generator", [&] { return Generator(model->model); });
+}
+
+TrivetSampling trivet_generator_defaults(const TrivetGenerator* generator) {
+  const Sampling& x = generator->generator.defaults();
+  return {x.max_new_tokens.value_or(-1), x.temperature, x.top_k, x.top_p, x.min_p,
+          x.repetition_penalty,          -1,            0};
+}
+
+TrivetStatus trivet_generate(const TrivetGenerator* generator, const int64_t* prompt, size_t length,
+                             const TrivetSampling* sampling, int (*take)(int64_t id, void* context),
+                             void* context, TrivetFinish* finish) {
+  return status_of([&] {
+    require_given(generator, "generator");
+    require_given(prompt, "prompt", length);
+    require_given(reinterpret_cast<const void*>(take), "take");
+    Generation text = generator->generator.start(
+        {prompt, length}, to_sampling(sampling ? *sampling : trivet_generator_defaults(generator)));
+    for (auto id = text.next(); id && take(*id, context) != 0;) id = text.next();
+    if (finish == nullptr) return;
+    *finish = text.finish() == Finish::Length ? TRIVET_FINISH_LENGTH : TRIVET_FINISH_STOP;
+  });
+}
+
+void trivet_generator_free(TrivetGenerator* generator) { delete generator; }
 
 TrivetStatus trivet_set_seed(TrivetModel* model, uint64_t seed) {
   return status_of([&] {

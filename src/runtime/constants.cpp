@@ -112,16 +112,17 @@ SharedBytes with_constants(const Executable& executable, const NamedTensors& giv
                                                           : fitted(name, found->second, slot));
   }
   const ArtifactPart part{lone.variant, executable.code(), lone.weight_bytes};
-  return build_artifact({part}, [&](std::byte* weights) {
+  const auto write = [&](std::byte* weights) {
     parallel_for(std::ssize(placed), [&](int64_t i) {
       const auto& [offset, tensor] = placed[i];
       if (tensor.bytes() > 0) std::memcpy(weights + offset, tensor.data(), tensor.bytes());
     });
-  });
+  };
+  return build_artifact({part}, write, executable.metadata());
 }
 
 SharedBytes without_constants(const Executable& executable) {
-  return build_artifact({{LoneVariant(executable).variant, executable.code()}}, [](std::byte*) {});
+  return build_artifact({{LoneVariant(executable).variant, executable.code()}}, [](std::byte*) {}, executable.metadata());
 }
 
 }  // namespace trivet::runtime

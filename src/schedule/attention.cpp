@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/primitives/attention.h"
 #include "ir/primitives/builder.h"
+#include "passes/analysis/attention_parts.h"
 #include "passes/analysis/patterns.h"
 
 namespace trivet {
@@ -12,13 +14,8 @@ namespace {
 /// Each head and each layer computes a mask again, so it must cost little beside the softmax.
 constexpr int max_mask_operations = 8;
 
-/// Whether `x` multiplies a matrix of its own for each head. That of a lone head has no batch axes.
-bool is_matmul_by_head(Value x) {
-  if (!x->is(prim::matmul) || x.dtype() != DType::F32 || has_packed_weights(*x)) return false;
-  const Value matrices = x->operands[1];
-  if (matrices.rank() > 2) return true;
-  return product(part(x.shape(), 0, -2)) == 1 && !matrices->is(prim::constant);
-}
+/// How many the second operand of a matmul or an attention has.
+Dim matrices_of(Value x) { return product(part(x->operands[1].shape(), 0, -2)); }
 
 /// Whether each row of the node's result is made from the same row of its operands.
 bool stays_in_its_row(Value x) {
@@ -33,7 +30,25 @@ bool stays_in_its_row(Value x) {
 class Chainer {
  public:
   Chainer(const Graph& graph, const ScheduleRules& rules, Materialised& materialised)
-      : rules_(rules), materialised_(materialised), uses_(count_uses(graph)) {}
+      : rules_(rules), materialised_(materialised), uses_(count_uses(graph)), is_pinned_(find_pinned(graph)) {}
+
+  /// The scores' group has the matmul, and the model's arithmetic as its epilogue.
+  void try_scores(Value attention) {
+    const Value scores = attention->operands[0];
+    if (!materialised_.contains(scores->id) || uses_[scores->id] != 1 || is_pinned_[scores->id])
+      return;
+    const Values members = members_of(scores, materialised_);
+    const auto is_own_anchor = [&](Value x) {
+      return x->role == Role::Anchor && (x == scores || !materialised_.contains(x->id));
+    };
+    const auto first = std::ranges::find_if(members, is_own_anchor);
+    if (first == members.end() || !is_matmul_by_head(*first) || first->dim(-1) != scores.dim(-1) ||
+        matrices_of(*first) != matrices_of(attention) || flows_by_rows(*first, members) != 0)
+      return;
+    materialised_.erase(scores->id);
+    for (const Value x : {(*first)->operands[0], (*first)->operands[1], attention->operands[1]})
+      round_while_packing(x);
+  }
 
   void try_chain(Value second) {
     if (!is_matmul_by_head(second)) return;
@@ -42,7 +57,7 @@ class Chainer {
       return;
     const Values members = members_of(weights, materialised_);
     for (const Value first : members) {
-      if (!gives_scores(first, weights) || !flows_by_rows(first, members)) continue;
+      if (!gives_scores(first, weights) || flows_by_rows(first, members) < 1) continue;
       materialised_.erase(first->id);
       materialised_.erase(weights->id);
       seconds_.insert(second->id);
@@ -79,21 +94,23 @@ class Chainer {
   }
 
   /// Whether only `members` use `scores`, row by row, and all their reductions are of those rows.
-  bool flows_by_rows(Value scores, const Values& members) const {
+  /// If so, it gives the number of those.
+  std::optional<int> flows_by_rows(Value scores, const Values& members) const {
     std::set<size_t> reached{scores->id};
     int reductions = 0;
     for (const Value x : members) {
       if (x != members.back() && materialised_.contains(x->id)) continue;
       const auto is_reached = [&](Value operand) { return reached.contains(operand->id); };
+      if (x == scores) continue;
       if (std::ranges::none_of(x->operands, is_reached)) {
-        if (x->role == Role::Reduction || x->role == Role::Anchor) return false;
+        if (x->role == Role::Reduction || x->role == Role::Anchor) return std::nullopt;
         continue;
       }
-      if (!stays_in_its_row(x)) return false;
+      if (!stays_in_its_row(x)) return std::nullopt;
       reached.insert(x->id);
       reductions += x->role == Role::Reduction && x->operands[0].dim(-1) == scores.dim(-1);
     }
-    return reductions > 0 && is_private(reached, members);
+    return is_private(reached, members) ? std::optional(reductions) : std::nullopt;
   }
 
   /// A view can belong to several groups, and the others would miss the scores behind it.
@@ -111,6 +128,7 @@ class Chainer {
   const ScheduleRules& rules_;
   Materialised& materialised_;
   std::vector<int> uses_;
+  std::vector<bool> is_pinned_;
   std::set<size_t> seconds_;
 };
 
@@ -126,7 +144,8 @@ bool is_spread(Value x) {
 void chain_attention(const Graph& graph, const ScheduleRules& rules, Materialised& materialised) {
   Chainer chainer(graph, rules, materialised);
   for (const Node& node : graph.nodes()) {
-    if (node.role == Role::Anchor) chainer.try_chain(Value(&node));
+    if (node.is(prim::attention)) chainer.try_scores(Value(&node));
+    if (node.is(prim::matmul)) chainer.try_chain(Value(&node));
   }
 }
 

@@ -1,5 +1,9 @@
-// Recognising attention, for fusion. It is told by its structure, and not by any one way to write
-// a mask or a softmax. It turns three groups
+// Fusing attention, so that its scores are never stored. The primitive takes in the group that
+// makes them:
+//   y = group(q, k, mask, v) { matmul, add, attention }
+//
+// Whatever else a model does to whole rows between two matmuls is told by its structure. That turns
+// three groups
 //   scores = group(q, k) { matmul }
 //   weights = group(scores, mask) { add, reduce_max, sub, exp, reduce_add, div }
 //   y = group(weights, v) { matmul }
@@ -15,9 +19,7 @@
 
 namespace trivet {
 
-/// Takes out of `materialised` the scores and the weights of each attention: a matmul of
-/// activations, then a group that reduces along its rows, then a matmul with that group's result.
-/// The three become one group.
+/// Takes those scores and weights out of `materialised`.
 void chain_attention(const Graph& graph, const ScheduleRules& rules, Materialised& materialised);
 
 /// For each node, whether it is a few cheap operations on values that are spread along its last two

@@ -66,7 +66,7 @@ class ConcatPlacer {
   explicit ConcatPlacer(const Graph& graph) : traits_(gather_traits(graph)) {}
 
   Value operator()(Graph& /*out*/, const Node& node, const Values& operands) {
-    return node.is(prim::concat) ? place(node, operands) : Value();
+    return node.is(prim::concat) && !is_in_place(node) ? place(node, operands) : Value();
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ir/expr/shape.h"
+#include "ir/primitives/attention.h"
 #include "ir/primitives/builder.h"
 #include "ir/primitives/primitives.h"
 #include "schedule/attention.h"
@@ -47,8 +48,8 @@ GroupKind kind_of(const Group& group, const ScheduleRules& rules) {
   const Values anchors = group.nodes_of(Role::Anchor);
   const bool reduces = !group.nodes_of(Role::Reduction).empty();
   if (anchors.empty()) return reduces ? GroupKind::Reduction : GroupKind::Elementwise;
-  if (reduces) {
-    invariant(anchors.size() == 2, "only attention has both anchors and reductions");
+  if (reduces || anchors.back()->is(prim::attention)) {
+    invariant(!reduces || anchors.size() == 2, "only attention has both anchors and reductions");
     return GroupKind::Attention;
   }
   const Node& anchor = *anchors[0];

@@ -27,6 +27,12 @@ Values Group::arguments() const {
 }
 
 Dim Placement::address(const Dims& index) const {
+  if (paging) {
+    Dims within = index;
+    const Dim position = paging->start + index[paging->axis];
+    within[paging->axis] = position % paging->length;
+    return position / paging->length * paging->stride + dot(within, strides);
+  }
   if (!blocking) return offset + dot(index, strides);
   const auto& [rows, columns] = *blocking;
   const Dim& width = strides.end()[-2];
@@ -43,6 +49,8 @@ std::string signature(const PlacedGroup& placed) {
                         to_text(placement.strides));
     if (const auto& block = placement.blocking)
       text += fmt::format("in {} by {}\n", block->rows, block->columns);
+    if (const auto& page = placement.paging)
+      text += fmt::format("in pages {} {} {} {}\n", page->axis, page->length, page->stride, page->start);
   }
   for (const auto& [value, output] : placed.group.maxima)
     text += fmt::format("{} maximum of {}\n", value.dtype(), output);

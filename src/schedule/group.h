@@ -17,8 +17,8 @@ struct RunningMaximum {
 };
 
 /// The nodes that make one kernel. It holds at most one anchor, or any number of reductions over
-/// the same rows, or else is a chain: attention, which is two matmuls with such reductions between
-/// them, or a convolution and the window after it. Each node but a view has one value for each
+/// the same rows, or else is a chain: a matmul and the attention after it, two matmuls with such
+/// reductions between them, or a convolution and the window after it. Each node but a view has one value for each
 /// point of the domain, or of the domain of its own link of a chain.
 struct Group {
   GroupKind kind = GroupKind::Elementwise;
@@ -53,12 +53,21 @@ struct Blocking {
   int64_t columns;
 };
 
+/// One axis of a state, in pages that each hold all of the other axes. So it grows at its end.
+struct Paging {
+  int64_t axis;
+  int64_t length;  ///< Of a page, along the axis.
+  Dim stride;      ///< From one page to the next.
+  Dim start;       ///< Where along the axis this value's part of the state begins.
+};
+
 /// Where a stored value's elements are. The offset and the strides count elements.
 struct Placement {
   size_t buffer = 0;
   Dim offset;
   Dims strides;
   std::optional<Blocking> blocking;  ///< Rearranges what `strides`, which are then dense, describe.
+  std::optional<Paging> paging;      ///< Then `strides` are those within a page.
 
   Dim address(const Dims& index) const;
 };

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "ir/primitives/attention.h"
 #include "ir/primitives/ordering.h"
 #include "ir/primitives/quantised.h"
 #include "passes/analysis/fixed_nodes.h"
@@ -77,6 +78,7 @@ std::vector<bool> find_decoding(const Graph& graph) {
 /// A GEMM packs each element once, but codes are quicker stored, for all its tasks to share. A
 /// window loads an element for each tap that meets it.
 bool loads_once(const Node& anchor, const ScheduleRules& rules) {
+  if (anchor.is(prim::attention) || overwrites(anchor)) return true;
   if (rules.has_gemm_for(anchor)) return is_float(anchor.operands[0].dtype());
   return is_pool(anchor) &&
          std::ranges::equal(Window::of(anchor).size, Window::of(anchor).strides, proves_le);
@@ -164,10 +166,11 @@ class Planner {
                                [&](const Read& read) { return readers.insert(read.group).second; });
   }
 
-  /// The same, and each of those has rows that it reduces.
+  /// The same, and each of those has rows that it reduces, or gives attention its scores.
   bool only_mask_rows(const std::vector<Read>& reads) {
     return are_apart(reads) && std::ranges::all_of(reads, [&](const Read& read) {
-             return groups_[read.group].rows.has_value();
+             const Node* reader = anchor_of_[read.group];
+             return groups_[read.group].rows || (reader != nullptr && reader->is(prim::attention));
            });
   }
 
@@ -271,6 +274,7 @@ class Planner {
 std::vector<bool> find_pinned(const Graph& graph) {
   std::vector<bool> pinned = find_escaping(graph);
   for (const Node& node : graph.nodes()) {
+    if (overwrites(node)) pinned[node.id] = true;
     if (!is_in_place(node)) continue;
     pinned[node.id] = true;
     for (const Value operand : node.operands) pinned[operand->id] = true;

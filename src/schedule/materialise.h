@@ -23,8 +23,8 @@ struct Domain {
 /// The nodes to materialise, by id, each with the domain that its kernel runs over.
 using Materialised = std::map<size_t, Domain>;
 
-/// For each node, whether it must be materialised as rows: it escapes, or is a concat in place, or
-/// a part of one.
+/// For each node, whether it must be materialised as rows: it escapes, or is made in place,
+/// or is a part of a concat that is.
 std::vector<bool> find_pinned(const Graph& graph);
 
 /// The nodes that the group of `root` computes, and the materialised ones that it reads, in order.

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ir/primitives/builder.h"
+#include "schedule/update_in_place.h"
 
 namespace trivet {
 namespace {
@@ -36,7 +37,12 @@ std::map<size_t, Slice> find_slices(const Graph& graph) {
 class Placer {
  public:
   Placer(const Graph& graph, Arrangements arrangements)
-      : arrangements_(std::move(arrangements)), slices_(find_slices(graph)) {}
+      : arrangements_(std::move(arrangements)), slices_(find_slices(graph)) {
+    for (const StatePair& state : graph.origin.states) {
+      const Values updates = updates_in_place(graph, state);
+      if (!updates.empty()) add_state(updates, paged_axis(updates, state));
+    }
+  }
 
   const Placement& add(Value x) {
     if (!layout.placements.contains(x->id)) layout.placements.emplace(x->id, choose(x));
@@ -46,6 +52,39 @@ class Placer {
   Layout layout;
 
  private:
+  /// All the steps from a state to its next value lie in one buffer.
+  void add_state(const Values& updates, std::optional<int64_t> axis) {
+    const Value next = updates.front();
+    const auto asked = arrangements_.pages.find(next->id);
+    const bool is_asked = asked != arrangements_.pages.end() && asked->second.axis == axis;
+    // One whose length may change has pages in any case.
+    if (!axis || (!is_asked && next.dim(*axis).is_constant())) {
+      const size_t buffer = new_buffer(next, product(next.shape()));
+      for (const Value x : updates) layout.placements[x->id] = {buffer, 0, dense_strides(x.shape())};
+      return;
+    }
+    const Placement whole = in_pages(next, is_asked ? asked->second : PageShape{*axis});
+    for (const Value x : updates) {
+      layout.placements[x->id] = whole;
+      if (!x->is(prim::concat)) continue;
+      Placement part = whole;
+      for (const Value operand : x->operands) {
+        layout.placements[operand->id] = part;
+        part.paging->start = part.paging->start + operand.dim(*axis);
+      }
+    }
+  }
+
+  Placement in_pages(Value x, const PageShape& shape) {
+    std::vector<int64_t> order = axis_range(0, x.rank());
+    if (shape.is_transposed) std::rotate(&order[shape.axis], &order[shape.axis] + 1, &order.back() + 1);
+    Dims page = x.shape();
+    page[shape.axis] = shape.length;
+    return {.buffer = new_buffer(x, ceil_div(x.dim(shape.axis), shape.length) * product(page)),
+            .strides = permute(dense_strides(permute(page, order)), inverse_order(order)),
+            .paging = Paging{shape.axis, shape.length, product(page)}};
+  }
+
   Placement choose(Value x) {
     if (const auto slice = slices_.find(x->id); slice != slices_.end()) {
       Placement placement = add(slice->second.whole);

@@ -22,7 +22,8 @@ struct Layout {
 };
 
 /// Gives a placement to each input and output, and to each value that a group or control flow reads
-/// or stores. Inputs, outputs and constants are dense.
+/// or stores. Inputs, outputs and constants are dense, unless they are a state that is updated in
+/// place.
 Layout place(const Graph& graph, const std::vector<Group>& groups, const ScheduleRules& rules);
 
 }  // namespace trivet

@@ -8,10 +8,18 @@
 
 namespace trivet {
 
+/// How a kernel wants to find a state that is updated in place along one axis.
+struct PageShape {
+  int64_t axis;
+  int64_t length = 1;
+  bool is_transposed = false;  ///< Whether that axis comes last within a page.
+};
+
 /// By id, the values that are not to be stored as dense rows.
 struct Arrangements {
   std::map<size_t, int64_t> row_padding;  ///< In elements.
   std::map<size_t, Blocking> blockings;   ///< These come first.
+  std::map<size_t, PageShape> pages;      ///< These count only for states.
 };
 
 class ScheduleRules {

@@ -94,7 +94,9 @@ class Conversion:
             example = node.meta.get("val")
             if name in self._weights:
                 values.append(self._weights[name])
-            elif not is_users:
+            elif not is_users and name in self._program.states and name in self._program.inputs:
+                values.append(None)  # An input has taken its place.
+            elif not is_users and name not in self._program.states:
                 values.append(self._constant(spec))
             elif isinstance(example, torch.Tensor):
                 declared[len(values)] = name, example
@@ -168,9 +170,15 @@ class Conversion:
         rule = f"{size} is {{}}, but the model was exported for"
         if bounds.lower.is_Integer:
             least = 1 if bounds.lower == 2 else int(bounds.lower)
+            least = 0 if least == 1 and str(size) in self._empty_sizes() else least
             self.graph._core.check(size - least, f"{rule} {least} or more", [size])
         if bounds.upper.is_Integer and bounds.upper < 1 << 40:
             self.graph._core.check(int(bounds.upper) - size, f"{rule} up to {bounds.upper}", [size])
+
+    def _empty_sizes(self) -> set[str]:
+        """Those of the states that start empty."""
+        empty = (name for name, x in self._program.states.items() if x.numel() == 0)
+        return {str(size) for name in empty for size in self.graph.inputs[name].shape}
 
     def _in_symbols(self, guard: str) -> str:
         inputs = {plain_name(name): x for name, x in self.graph.inputs.items()}

@@ -1,5 +1,6 @@
 """A `torch.nn.Module` as a source."""
 
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 
 from trivet._errors import InputError, ModelError
+from trivet._torch.buffers import changed_buffers, with_buffers
 from trivet._torch.capture import (
     Shapes,
     Tensors,
@@ -39,10 +41,42 @@ def from_module(module: Any, options: Mapping[str, Any]) -> Program:
         with Snapshot((args, kwargs)):  # Such as a cache, which the call would fill.
             return results(module(*args, **kwargs))
 
-    program = capture_stateless(run, module, fitted(given, shapes), shapes)
-    program.weights = weights_of(module)
+    try:
+        return _capture(run, module, given, shapes, {})
+    except ModelError:
+        # Only now is the module called on real numbers, to see whether its buffers are the cause.
+        if not (changed := _changed_buffers(run, module, fitted(given, shapes))):
+            raise
+    states = {name: module.get_buffer(name) for name in changed}
+    pure = with_buffers(run, module, states)
+    return _capture(pure, module, given | states, {**shapes, **changed}, states)
+
+
+def _changed_buffers(run: Run, module: Any, examples: Tensors) -> Shapes:
+    if not list(module.buffers()):
+        return {}
+    try:
+        return changed_buffers(run, module, examples)
+    except ModelError:
+        raise
+    except Exception:  # The export has failed too, and tells why.
+        return {}
+
+
+def _capture(run: Run, module: Any, examples: Tensors, shapes: Shapes, states: Tensors) -> Program:
+    program = capture_stateless(run, module, fitted(examples, shapes), shapes)
+    program.weights = {name: x for name, x in weights_of(module).items() if name not in states}
+    program.states = states
     plain, program.exported = program.exported, decomposed(program.exported)
-    program.guards = _guards_against_ones(plain, run, module, given, shapes)
+    differs = _Comparison(plain, run, module, examples, shapes)
+    program.guards = _guards_against_ones(differs, shapes)
+    sizes = [(name, size) for name in states for size in shapes[name] if isinstance(size, str)]
+    starts_empty = {size: 0 for name, size in sizes if states[name].numel() == 0}
+    if starts_empty and differs(starts_empty):
+        raise ModelError(
+            f'the module does something else while "{sizes[0][0]}" is empty, and PyTorch exports '
+            "only one of the two ways"
+        )
     return program
 
 
@@ -91,9 +125,30 @@ def _check_ready(module: Any) -> None:
             )
 
 
-def _guards_against_ones(
-    exported: Any, run: Run, module: Any, examples: Tensors, shapes: Shapes
-) -> list[str]:
+class _Comparison:
+    """Whether an export differs from its module, where some named sizes have certain values."""
+
+    def __init__(
+        self, exported: Any, run: Run, module: Any, examples: Tensors, shapes: Shapes
+    ) -> None:
+        self._graph = functools.cache(exported.module)
+        self._run = run
+        self._module = module
+        self._fitted = functools.partial(fitted, examples, shapes)
+
+    def __call__(self, sizes: Mapping[str, int]) -> bool:
+        tensors, graph = self._fitted(sizes), self._graph()
+        try:
+            with torch.no_grad(), untouched(self._module) as before, read_only(before):
+                expected = list(self._run(_copies(tensors)).values())
+                found = graph(list(_copies(tensors).values()))
+            torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-5, equal_nan=True)
+        except Exception:  # Whatever stops either, the export is not shown to hold there.
+            return True
+        return False
+
+
+def _guards_against_ones(differs: _Comparison, shapes: Shapes) -> list[str]:
     """Export decides `if size == 1` by its example, and leaves no guard. So that case is tried."""
     places = {
         size: f"L['{name}'].size()[{axis}]"
@@ -101,24 +156,10 @@ def _guards_against_ones(
         for axis, size in enumerate(shape)
         if isinstance(size, str)
     }
-    if not places:
-        return []
-    graph = exported.module()
-
-    def differs(ones: list[str]) -> bool:
-        tensors = fitted(examples, shapes, dict.fromkeys(ones, 1))
-        try:
-            with torch.no_grad(), untouched(module) as before, read_only(before):
-                expected = list(run(_copies(tensors)).values())
-                found = graph(list(_copies(tensors).values()))
-            torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-5, equal_nan=True)
-        except Exception:  # Whatever stops either, the export is not shown to hold there.
-            return True
-        return False
-
-    unsafe = [size for size in places if differs([size])]
+    unsafe = [size for size in places if differs({size: 1})]
     guards = [f"{places[size]} != 1" for size in unsafe]
-    if len(others := [size for size in places if size not in unsafe]) > 1 and differs(others):
+    others = [size for size in places if size not in unsafe]
+    if len(others) > 1 and differs(dict.fromkeys(others, 1)):
         guards.append(" or ".join(f"{places[size]} != 1" for size in others))
     return guards
 

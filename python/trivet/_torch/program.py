@@ -28,6 +28,13 @@ class Program:
     """Conditions on sizes, besides those that the export's symbols carry."""
     pinned: Sequence[Any] = ()
     """The symbolic sizes that may have no other value than their example's."""
+    states: dict[str, Any] = field(default_factory=dict)
+    """The buffers that it changes, with their first values. They are not among `weights`."""
+
+
+def next_name(state: str) -> str:
+    """Of the output that a state is fed from."""
+    return f"next.{state}"
 
 
 @contextmanager

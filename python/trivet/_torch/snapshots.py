@@ -7,6 +7,7 @@ import sys
 import threading
 import types
 from collections import OrderedDict, deque
+from collections.abc import Container
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -32,6 +33,9 @@ class Place(NamedTuple):
     name: str
     holder: Any
     key: Any
+
+    def get(self) -> Any:
+        return _parts(self.holder).get(self.key)
 
     def put(self, value: Any) -> None:
         _refill(self.holder, _parts(self.holder) | {self.key: value})
@@ -72,6 +76,11 @@ class Snapshot:
 
     def contents(self) -> list[tuple[Any, Place]]:
         return [(x, place) for x, place, _ in self._entries.values()]
+
+    def places_of(self, ids: Container[int]) -> list[tuple[Place, Any]]:
+        """All that hold the things with these ids, and which each holds."""
+        found = ((entry, *part) for entry in self._entries.values() for part in entry.parts.items())
+        return [(_place(entry, key), x) for entry, key, x in found if id(x) in ids]
 
     def changes(self) -> list[Place]:
         """What holds something else by now. An array, or a collection that grew, counts whole."""

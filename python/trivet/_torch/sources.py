@@ -9,11 +9,12 @@ import torch
 from trivet._errors import InputError, ModelError
 from trivet._graph import Graph
 from trivet._torch.convert import Conversion, first_names
+from trivet._torch.decompose import decomposed
 from trivet._torch.exports import from_export, load_export
 from trivet._torch.modules import from_module
-from trivet._torch.program import Program, blaming
+from trivet._torch.program import Program, blaming, next_name
 from trivet._torch.script import from_script
-from trivet._torch.writes import changed_in_place
+from trivet._torch.writes import changed_in_place, memory_of
 
 
 def load(file: BinaryIO, is_script: bool) -> Any:
@@ -32,9 +33,12 @@ def read(source: Any, options: dict[str, Any]) -> Graph:
     if options["model_options"]:
         raise InputError("a PyTorch model takes no model_options")
     program = _program(source, options)
+    if not program.states:
+        _find_states(program)
     conversion = Conversion(program)
-    if conversion.changed:
-        raise changed_in_place(conversion.changed)
+    if others := [name for name in conversion.changed if name not in program.states]:
+        raise changed_in_place(others)
+    _add_states(program, conversion, options)
     if not conversion.graph.outputs:
         raise ModelError("the model returns no tensor")
     first = first_names(program.weights)
@@ -43,6 +47,29 @@ def read(source: Any, options: dict[str, Any]) -> Graph:
     if isinstance(options["keep_inputs"], list | tuple):
         options["keep_inputs"] = [first.get(name, name) for name in options["keep_inputs"]]
     return conversion.graph
+
+
+def _find_states(program: Program) -> None:
+    """The buffers that an export changes by itself, unless another weight shares their memory."""
+    program.exported = decomposed(program.exported)
+    for target in program.exported.graph_signature.buffers_to_mutate.values():
+        name = target.removeprefix(program.prefix)
+        x = program.weights.get(name)
+        if x is not None and sum(memory_of(y) == memory_of(x) for y in program.weights.values()) == 1:
+            program.states[name] = program.weights.pop(name)
+
+
+def _add_states(program: Program, conversion: Conversion, options: dict[str, Any]) -> None:
+    graph = conversion.graph
+    for name, first in program.states.items():
+        if next_name(name) not in graph.outputs:
+            graph.output(next_name(name), conversion.changed[name])
+        if isinstance(given := options["state"] or {}, Mapping):
+            options["state"] = {name: next_name(name), **given}
+        # Zeros of a fixed shape need no room in the artifact.
+        is_needed = bool(first.any()) or graph.inputs[name].shape != tuple(first.shape)
+        if is_needed and isinstance(options["params"], Mapping):
+            options["params"] = {name: first.detach(), **options["params"]}
 
 
 def _program(source: Any, options: Mapping[str, Any]) -> Program:

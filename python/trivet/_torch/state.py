@@ -1,4 +1,4 @@
-"""Refuses a module whose results depend on its earlier calls.
+"""Refuses a module whose results depend on its earlier calls, other than through its buffers.
 
 Export traces one call, and forgets what that assigns. Most modules assign nothing. One that does
 may only fill a cache or keep a record, so it is traced again, for three calls in a row. What the
@@ -30,13 +30,13 @@ Run = Callable[[Tensors], Tensors]
 # Using one of these changes it, in a way that no snapshot shows.
 _STREAMS = Iterator, random.Random, np.random.Generator, np.random.RandomState
 _CALLS = range(3)
-_REMEDY = "take the state as an input and return its new value, or use torch.compile"
+_REMEDY = "keep it in a buffer of one type and rank, take it as an input, or use torch.compile"
 
 
 def keeps_state(names: Iterable[str]) -> ModelError:
     listed = ", ".join(f'"{name}"' for name in dict.fromkeys(names))
     return ModelError(
-        f"the module keeps state between calls in {listed}, and a compiled model has none: "
+        f"the module keeps state between calls in {listed}, where a compiled model cannot: "
         f"{_REMEDY}"
     )
 
@@ -86,7 +86,7 @@ def _check_repeats(first: Program, trace: Callable[[], Program]) -> None:
 def _differs(how: str) -> ModelError:
     return ModelError(
         f"{how} when the module is called again. So it keeps state between calls, perhaps in a "
-        f"library, and a compiled model has none: {_REMEDY}"
+        f"library, where a compiled model cannot: {_REMEDY}"
     )
 
 

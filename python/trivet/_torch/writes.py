@@ -1,7 +1,7 @@
 """Refuses writes to a module's tensors before they are made. Export would carry some out."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ _LIFTS = torch.ops.aten.lift_fresh, torch.ops.aten.lift_fresh_copy
 def changed_in_place(names: Iterable[str]) -> ModelError:
     listed = ", ".join(f'"{name}"' for name in names)
     return ModelError(
-        f"the model changes {listed} in place, and a compiled one never changes its inputs or "
-        "weights: work on a clone, and return that"
+        f"the model changes {listed} in place, and a compiled one changes only its buffers: work "
+        "on a clone and return that, or use register_buffer"
     )
 
 
@@ -37,6 +37,11 @@ def read_only(snapshot: Snapshot) -> Iterator[None]:
     arrays = [(x, place.name) for x, place in snapshot.contents() if isinstance(x, np.ndarray)]
     with _Operators(names, arrays), _Assignments(names):
         yield
+
+
+def without_data(tensors: dict[str, Any]) -> AbstractContextManager[Any]:
+    """Within this, nothing may use the `data` of these tensors, which hides a write from export."""
+    return _Assignments({memory_of(x): f"{name}.data" for name, x in tensors.items()}, reads=True)
 
 
 def _check_writable(x: Any, names: dict[int, str]) -> None:
@@ -82,13 +87,14 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
 class _Assignments(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """`x.data = y` is no operator, and export would leave it out."""
 
-    def __init__(self, names: dict[int, str]) -> None:
+    def __init__(self, names: dict[int, str], reads: bool = False) -> None:
         super().__init__()
         self._names = names
+        self._refused = torch.Tensor.data.__set__, *([torch.Tensor.data.__get__] if reads else [])
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if function == torch.Tensor.data.__set__:
+        if function in self._refused:
             _check_writable(args[0], self._names)
         return function(*args, **(kwargs or {}))

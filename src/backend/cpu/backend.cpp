@@ -8,18 +8,22 @@
 #include "backend/cpu/kernels/templates.h"
 #include "backend/cpu/passes/chain_windows.h"
 #include "backend/cpu/passes/choose_blockings.h"
+#include "backend/cpu/passes/choose_pages.h"
 #include "backend/cpu/passes/choose_winograd.h"
+#include "backend/cpu/passes/group_heads.h"
 #include "backend/cpu/passes/join_groups.h"
 #include "backend/cpu/passes/join_rows.h"
 #include "backend/cpu/passes/keep_maxima.h"
 #include "backend/cpu/passes/lower_block_matmuls.h"
 #include "backend/cpu/passes/lower_integer_matmuls.h"
 #include "backend/cpu/passes/pad_rows.h"
+#include "backend/cpu/passes/raise_attention.h"
 #include "backend/cpu/passes/skip_zeros.h"
 #include "backend/gemm.h"
 #include "backend/pack_weights.h"
 #include "backend/partitions.h"
 #include "format/kernel_abi.h"
+#include "ir/primitives/attention.h"
 #include "platform/cpu.h"
 #include "platform/thread_pool.h"
 #include "support/log.h"
@@ -48,6 +52,8 @@ class CpuBackend final : public Backend {
 
   std::vector<Pass> passes(const Numerics& numerics) const override {
     return {
+        {"group_heads", 2, group_heads},
+        {"raise_attention", 1, raise_attention},
         {"lower_integer_matmuls", 2,
          [this](const Graph& g) { return lower_integer_matmuls(g, cpu_); }},
         {"lower_block_matmuls", 2, [this](const Graph& g) { return lower_block_matmuls(g, cpu_); }},
@@ -77,7 +83,7 @@ class CpuBackend final : public Backend {
     join_rows(graph, cpu_, materialised);
   }
   Arrangements arrange(const Graph& graph, const std::vector<Group>& groups) const override {
-    return {pad_rows(graph), choose_blockings(graph, groups, cpu_)};
+    return {pad_rows(graph), choose_blockings(graph, groups, cpu_), choose_pages(graph)};
   }
 
   EmittedKernel emit(KernelBuilder& b) const override {
@@ -86,7 +92,9 @@ class CpuBackend final : public Backend {
       case GroupKind::Elementwise: return emit_elements(b);
       case GroupKind::Reduction: return {"reduce", emit_reduce(b, cpu_)};
       case GroupKind::Gemm: return {name_of_gemm(anchors[0]), emit_gemm(b, cpu_, anchors)};
-      case GroupKind::Attention: return {"attention", emit_attention(b, cpu_)};
+      case GroupKind::Attention: 
+        if (anchors.back()->is(prim::attention)) return {"attention", emit_attention(b, cpu_)};
+        return {"attention_chain", emit_matmul_chain(b, cpu_)};
       case GroupKind::Window: return {"window", emit_window(b, cpu_, anchors[0])};
       case GroupKind::Scan: return {"scan", emit_scan_or_scatter(b, cpu_, anchors[0])};
       case GroupKind::Scatter: return {"scatter", emit_scan_or_scatter(b, cpu_, anchors[0])};

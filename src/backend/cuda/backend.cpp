@@ -6,6 +6,7 @@
 #include "backend/cuda/codegen/nvrtc.h"
 #include "backend/cuda/codegen/source.h"
 #include "backend/cuda/downcast_activations.h"
+#include "backend/cuda/expand_attention.h"
 #include "backend/cuda/gemm/templates.h"
 #include "backend/cuda/kernels/templates.h"
 #include "backend/pack_weights.h"
@@ -48,6 +49,7 @@ class CudaBackend final : public Backend {
 
   std::vector<Pass> passes(const Numerics& numerics) const override {
     return {
+        {"expand_attention", 0, expand_attention},
         {"pack_weights", 2, [this](const Graph& g) { return pack_weights(g, *this); }},
         // No CSE may follow. It would share the casts that each user is meant to have to itself.
         {"downcast_activations", 0,

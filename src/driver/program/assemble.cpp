@@ -5,7 +5,11 @@
 
 #include "driver/program/graph_code.h"
 #include "format/random_key.h"
+#include "ir/graph/states.h"
 #include "ir/primitives/builder.h"
+#include "ir/primitives/ordering.h"
+#include "schedule/update_in_place.h"
+#include "support/memory.h"
 
 namespace trivet {
 namespace {
@@ -45,20 +49,65 @@ Port port(const NamedValue& named, BufferRegister buffer, Program& program, DimC
   return {name, value.dtype(), size(value.shape()), buffer};
 }
 
+Update update_of(const Values& in_place) {
+  if (in_place.empty()) return Update::Replace;
+  const auto is_scattered = [](Value x) { return is_scatter(*x); };
+  return std::ranges::any_of(in_place, is_scattered) ? Update::Overwrite : Update::Append;
+}
+
+void add_state(const Graph& graph, const StatePair& state, const GraphCode& code,
+               const GraphCode::Shared& shared) {
+  Program& program = shared.program;
+  const auto port_of = [&](const std::string& name, Value x) {
+    return port({name, x}, code.buffer_of(x), program, shared.size);
+  };
+  const Values in_place = updates_in_place(graph, state);
+  StateSlot slot{update_of(in_place), port_of(state.input, graph.find_input(state.input)),
+                 port_of(state.output, graph.find_output(state.output)),
+                 shared.size(state.first_shape)};
+  // An update in place may see the same elements in another shape.
+  if (!in_place.empty() && !paged_axis(in_place, state)) slot.next.shape = slot.now.shape;
+  program.buffers[slot.next.buffer].kind = Buffer::Kind::State;
+  if (state.first) {
+    slot.first = program.buffers.size();
+    program.buffers.push_back(shared.weights.add(*state.first));
+  }
+  program.states.push_back(std::move(slot));
+}
+
 }  // namespace
 
-Assembly assemble(const Scheduled& scheduled) {
+Buffer WeightLayout::add(const Constant& constant) {
+  const int64_t size = constant.size() * static_cast<int64_t>(size_of(constant.dtype()));
+  Buffer buffer{Buffer::Kind::Weight, round_up(bytes, cache_line), size, constant.dtype(),
+                constant.shape()};
+  for (const auto& [offset, earlier] : std::span(weights).first(shared)) {
+    if (!earlier.is_same_as(constant)) continue;
+    buffer.offset = offset;
+    return buffer;
+  }
+  weights.emplace_back(buffer.offset, constant);
+  bytes = buffer.offset + size;
+  return buffer;
+}
+
+Program assemble(const Scheduled& scheduled, WeightLayout& weights) {
   const Graph& graph = scheduled.graph;
-  Assembly assembly;
-  Program& program = assembly.program;
+  weights.shared = weights.weights.size();
+  Program program;
   program.operators = graph.origin.operators;
   program.frozen_inputs = graph.origin.frozen_inputs;
   for (const GroupKernel& kernel : scheduled.kernels) program.kernels.push_back(kernel.kernel.name);
 
   DimCode size(program, graph);
-  GraphCode code({assembly, size, scheduled.kernels}, graph, scheduled);
+  const GraphCode::Shared shared{program, weights, size, scheduled.kernels};
+  GraphCode code(shared, graph, scheduled);
   const std::vector<int64_t> limits = index_limits(graph);
   for (const NamedValue& input : graph.inputs()) {
+    if (is_state_input(graph, input.name)) {
+      program.buffers[code.buffer_of(input.value)].kind = Buffer::Kind::State;
+      continue;
+    }
     program.inputs.push_back(port(input, code.buffer_of(input.value), program, size));
     program.buffers[program.inputs.back().buffer].kind = Buffer::Kind::Input;
     if (is_integer(input.value.dtype()))
@@ -68,10 +117,12 @@ Assembly assemble(const Scheduled& scheduled) {
   if (key != program.inputs.end()) std::rotate(key, key + 1, program.inputs.end());
   code.emit();
   for (const NamedValue& output : graph.outputs()) {
+    if (is_state_output(graph, output.name)) continue;
     program.outputs.push_back(port(output, code.buffer_of(output.value), program, size));
     program.buffers[program.outputs.back().buffer].kind = Buffer::Kind::Output;
   }
-  return assembly;
+  for (const StatePair& state : graph.origin.states) add_state(graph, state, code, shared);
+  return program;
 }
 
 }  // namespace trivet

@@ -6,12 +6,16 @@
 
 namespace trivet {
 
-struct Assembly {
-  Program program;
+/// Where the weights of an artifact lie. The programs of its entry points share those they can.
+struct WeightLayout {
+  /// The buffer of a weight.
+  Buffer add(const Constant& constant);
+
   std::vector<std::pair<int64_t, Constant>> weights;  ///< Each with its offset.
-  int64_t weight_bytes = 0;
+  int64_t bytes = 0;
+  size_t shared = 0;  ///< So many of them belong to earlier programs.
 };
 
-Assembly assemble(const Scheduled& scheduled);
+Program assemble(const Scheduled& scheduled, WeightLayout& weights);
 
 }  // namespace trivet

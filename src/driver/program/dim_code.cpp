@@ -1,5 +1,7 @@
 #include "driver/program/dim_code.h"
 
+#include "ir/graph/states.h"
+
 namespace trivet {
 namespace {
 
@@ -19,12 +21,15 @@ DimOp op_of(const Atom& atom) {
 }  // namespace
 
 DimCode::DimCode(Program& program, const Graph& graph) : program_(program) {
-  for (const auto& [name, value] : graph.inputs()) {
-    for (const Dim& size : value.shape()) {
-      if (size.is_constant() || known_.contains(size)) continue;
-      require(size.atom() != nullptr && size.atom()->is_leaf(),
-              "input {} has the size {}, which is neither a number nor a name", quote(name), size);
-      known_[size] = slot({0, size.atom()->name});
+  for (const bool of_states : {false, true}) {
+    for (const auto& [name, value] : graph.inputs()) {
+      if (is_state_input(graph, name) != of_states) continue;
+      for (const Dim& size : value.shape()) {
+        if (size.is_constant() || known_.contains(size)) continue;
+        require(size.atom() != nullptr && size.atom()->is_leaf(),
+                "input {} has the size {}, which is neither a number nor a name", quote(name), size);
+        known_[size] = slot({0, size.atom()->name});
+      }
     }
   }
   program.symbol_count = program.sizes.size();

@@ -10,7 +10,8 @@ namespace trivet {
 /// Turns Dims into a program's dim registers, each computed once.
 class DimCode {
  public:
-  /// Gives the first registers to the symbols in the shapes of the graph's inputs.
+  /// Gives the first registers to the symbols in the shapes of the graph's inputs, with those
+  /// that only states have last.
   DimCode(Program& program, const Graph& graph);
 
   /// Appends the instructions that compute `d`, if it is new.

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "backend/gemm.h"
+#include "ir/primitives/attention.h"
 #include "ir/primitives/control.h"
 #include "ir/primitives/ordering.h"
 #include "ir/primitives/quantised.h"
-#include "support/memory.h"
 
 namespace trivet {
 namespace {
@@ -26,8 +26,9 @@ Dim count_flops(const Graph& body) {
       flops = flops + product(work.batch) * product(work.m) * work.n * work.k * 2;
       continue;
     }
-    const Dim terms = is_ordering(node) ? 1 : product(node.definition->body->extents);
-    flops = flops + product(type.shape) * terms;
+    Dim terms = is_ordering(node) ? 1 : product(node.definition->body->extents);
+    if (node.is(prim::attention)) terms = node.operands[0].dim(-1) * 2;
+    flops = flops + product(overwrites(node) ? node.operands[2].shape() : type.shape) * terms;
   }
   return flops;
 }
@@ -48,6 +49,7 @@ Dim elements_read(Value x) {
 }
 
 Dim count_bytes(const Group& group) {
+  if (overwrites(*group.result)) return 2 * bytes_of(group.result->operands[2]);
   Dim bytes;
   for (const Value x : group.results()) bytes = bytes + bytes_of(x);
   for (const auto& [name, input] : group.body.inputs()) {
@@ -95,19 +97,15 @@ Dim bytes_of(Value x) { return product(x.shape()) * static_cast<int64_t>(size_of
 
 GraphCode::GraphCode(Shared shared, const Graph& graph, const Schedule& schedule)
     : shared_(shared),
-      program_(shared.assembly.program),
+      program_(shared.program),
       size_(shared.size),
       graph_(graph),
       schedule_(schedule),
       first_buffer_(program_.buffers.size()) {
-  Assembly& assembly = shared.assembly;
   for (const auto& [value, bytes] : schedule.layout.buffers) {
     Buffer& buffer = program_.buffers.emplace_back();
     if (!value->is(prim::constant)) continue;
-    buffer = {Buffer::Kind::Weight, round_up(assembly.weight_bytes, cache_line), bytes.value(),
-              value.dtype(), value->constant.shape()};
-    assembly.weights.emplace_back(buffer.offset, value->constant);
-    assembly.weight_bytes = buffer.offset + buffer.bytes;
+    buffer = shared.weights.add(value->constant);
   }
 }
 
@@ -138,20 +136,42 @@ void GraphCode::emit_launch(size_t number) {
     const BufferRegister result = buffer_of(x);
     results.push_back({result, size_(schedule_.layout.buffers[result - first_buffer_].bytes)});
   }
-  const auto& [kernel, checks] = shared_.kernels[schedule_.kernel_of[number]];
-  Launch call{.kernel = static_cast<uint32_t>(schedule_.kernel_of[number]),
-              .sizes = size_(substitute(kernel.sizes, schedule_.layout.of(group).offsets)),
-              .tasks = size_(kernel.tasks),
-              .scratch_bytes = size_(kernel.scratch_bytes),
-              .flops = size_(count_flops(group.body)),
-              .bytes = size_(count_bytes(group)),
-              .sources = list_sources(group.body)};
-  for (const Value x : group.arguments()) call.buffers.push_back(buffer_of(x));
-  for (const size_t id : checks) call.checks.push_back(to_text(group.body.nodes()[id].source));
+  const std::optional<Prelude>& prelude = shared_.kernels[schedule_.kernel_of[number]].prelude;
+  Launch call = launch_of(number, 0);
+  if (prelude) call.buffers.push_back(emit_prelude(number, *prelude));
   for (const Allocate& allocate : results) {
     if (allocated_.insert(allocate.buffer).second) add(allocate);
   }
+  add(call);
+  if (prelude) release(call.buffers.back());
+}
+
+Launch GraphCode::launch_of(size_t number, int64_t in_prelude) {
+  const Group& group = schedule_.groups[number];
+  const auto& [kernel, checks, prelude] = shared_.kernels[schedule_.kernel_of[number]];
+  Bindings bindings = schedule_.layout.of(group).offsets;
+  bindings.emplace_back(Prelude::flag(), in_prelude);
+  const Dim share = !prelude ? 1 : (in_prelude != 0 ? prelude->is_used : 1 - prelude->is_used);
+  Launch call{.kernel = static_cast<uint32_t>(schedule_.kernel_of[number]),
+              .sizes = size_(substitute(kernel.sizes, bindings)),
+              .tasks = size_(in_prelude != 0 ? prelude->tasks * share : kernel.tasks),
+              .scratch_bytes = size_(kernel.scratch_bytes),
+              .flops = size_(count_flops(group.body) * share),
+              .bytes = size_(count_bytes(group) * share),
+              .sources = list_sources(group.body)};
+  for (const Value x : group.arguments()) call.buffers.push_back(buffer_of(x));
+  for (const size_t id : checks) call.checks.push_back(to_text(group.body.nodes()[id].source));
+  return call;
+}
+
+BufferRegister GraphCode::emit_prelude(size_t number, const Prelude& prelude) {
+  const BufferRegister memory = new_buffers(1)[0];
+  Launch call = launch_of(number, 1);
+  call.buffers.back() = memory;  // The result has no memory yet, and is not written.
+  call.buffers.push_back(memory);
+  add(Allocate{memory, size_(prelude.bytes * prelude.is_used)});
   add(std::move(call));
+  return memory;
 }
 
 void GraphCode::release(BufferRegister buffer) {

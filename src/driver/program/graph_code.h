@@ -13,7 +13,8 @@ class GraphCode {
  public:
   /// What all the graphs of a program write to.
   struct Shared {
-    Assembly& assembly;
+    Program& program;
+    WeightLayout& weights;
     DimCode& size;
     const std::vector<GroupKernel>& kernels;
   };
@@ -31,6 +32,9 @@ class GraphCode {
 
   // graph_code.cpp
   void emit_launch(size_t number);
+  Launch launch_of(size_t number, int64_t in_prelude);
+  /// Returns the buffer that it fills.
+  BufferRegister emit_prelude(size_t number, const Prelude& prelude);
   void release(BufferRegister buffer);
   Buffers new_buffers(size_t count);
   /// Returns its position.

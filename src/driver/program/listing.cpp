@@ -41,6 +41,7 @@ class Printer {
       text += '\n';
     }
     for (const Port& port : program_.outputs) text += fmt::format("output {}\n", line(port));
+    for (const StateSlot& state : program_.states) text += line(state) + '\n';
     return text;
   }
 
@@ -61,6 +62,13 @@ class Printer {
   std::string line(const Port& port) const {
     return fmt::format("b{} {}: {}{}", port.buffer, quote(port.name), port.dtype,
                        sizes(port.shape));
+  }
+
+  std::string line(const StateSlot& state) const {
+    constexpr std::array updates{"replaced", "appended to", "overwritten"};
+    return fmt::format("state {} from {}{}, {} as {}", line(state.now), sizes(state.first_shape),
+                       state.first ? fmt::format(" in b{}", *state.first) : "",
+                       updates.at(static_cast<size_t>(state.update)), line(state.next));
   }
 
   std::string line(const ComputeDim& compute) const {

@@ -52,15 +52,17 @@ class WeightPool {
 SharedBytes merge_artifacts(const std::vector<SharedBytes>& artifacts) {
   if (artifacts.size() == 1) return artifacts.front();
   std::vector<ArtifactContents> sources;
-  sources.reserve(artifacts.size());
-  for (const SharedBytes& artifact : artifacts) sources.push_back(read_artifact(artifact.bytes));
+  for (const SharedBytes& artifact : artifacts) {
+    for (const std::string& entry : read_artifact(artifact.bytes).entries)
+      sources.push_back(read_artifact(artifact.bytes, {}, entry));
+  }
   WeightPool pool;
   std::vector<ArtifactPart> parts;
   for (ArtifactContents& source : sources) {
     const int64_t weight_bytes = pool.add(source.variant.program, source.weights);
     parts.push_back({source.variant, source.code, weight_bytes});
   }
-  return build_artifact(parts, [&](std::byte* weights) { pool.write(weights); });
+  return build_artifact(parts, [&](std::byte* weights) { pool.write(weights); }, sources[0].metadata);
 }
 
 }  // namespace trivet

@@ -11,6 +11,7 @@ namespace trivet {
 struct Scheduled : Schedule {
   Graph graph;
   std::vector<GroupKernel> kernels;  ///< Those of the regions too.
+  std::string entry;                 ///< Empty for the main entry point.
 };
 
 }  // namespace trivet

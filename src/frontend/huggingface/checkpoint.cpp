@@ -67,6 +67,13 @@ Json read_settings(const std::string& folder, std::string_view name) {
   return file ? read_json(*file) : Json("{}", quote((fs::path(folder) / name).native()));
 }
 
+std::optional<std::string> read_whole(const std::string& folder, std::string_view name) {
+  const std::optional<std::string> file = find_file(folder, name);
+  if (!file) return std::nullopt;
+  const SharedBytes content = read_source_file(*file);
+  return std::string(reinterpret_cast<const char*>(content.bytes.data()), content.bytes.size());
+}
+
 Json read_config(const std::string& folder) {
   require(!find_file(folder, "adapter_config.json"),
           "{} has an adapter, such as LoRA, in adapter_config.json: merge it into the weights with "

@@ -1,6 +1,7 @@
 // Reading the files of a checkpoint: a folder that `transformers` saved, or one from the hub.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,9 @@ Json read_config(const std::string& folder);
 
 /// A JSON file that may be missing, and then is an empty object.
 Json read_settings(const std::string& folder, std::string_view name);
+
+/// All the bytes of a file that may be missing.
+std::optional<std::string> read_whole(const std::string& folder, std::string_view name);
 
 /// Maps the file that the config's `transformers_weights` names; or model.safetensors; or else the
 /// shards that model.safetensors.index.json lists.

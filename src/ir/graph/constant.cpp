@@ -207,6 +207,12 @@ bool Constant::is_dense() const {
   return true;
 }
 
+bool Constant::is_same_as(const Constant& other) const {
+  return dtype_ == other.dtype_ && shape_ == other.shape_ && strides_ == other.strides_ &&
+         fill_ == other.fill_ && ready_.data() == other.ready_.data() && scales_.empty() &&
+         other.scales_.empty();
+}
+
 Tensor Constant::storage() const {
   if (!fill_) return ready_;
   Tensor tensor(dtype_, {size()});

@@ -33,6 +33,9 @@ class Constant {
   /// No element is larger than this in magnitude. It is infinite if one is not finite.
   float bound() const;
 
+  /// Whether the two are known to be the same elements in the same order, without reading them.
+  bool is_same_as(const Constant& other) const;
+
   // Streaming transformations. None touches an element until it is loaded or written.
 
   static Constant concatenated(std::vector<Constant> parts, int64_t axis);

@@ -22,6 +22,11 @@ Node leaf(const Primitive& primitive, TensorType type) {
           .role = Role::Leaf};
 }
 
+Value find(const std::vector<NamedValue>& values, const std::string& name) {
+  const auto found = std::ranges::find(values, name, &NamedValue::name);
+  return found == values.end() ? Value() : found->value;
+}
+
 void add_dim_names(const Dim& d, std::set<std::string>& names, std::set<std::string>& opened) {
   for (const Term& term : d.terms()) {
     for (const auto& atom : term.factors) {
@@ -148,6 +153,9 @@ void Graph::output(std::string name, Value value) {
   require(output_names_.insert(name).second, "two outputs are named {}", quote(name));
   outputs_.push_back({std::move(name), value});
 }
+
+Value Graph::find_input(const std::string& name) const { return find(inputs_, name); }
+Value Graph::find_output(const std::string& name) const { return find(outputs_, name); }
 
 void Graph::remove_outputs() {
   outputs_.clear();

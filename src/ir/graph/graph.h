@@ -104,10 +104,23 @@ struct DimCheck {
   Source source;
 };
 
+/// An input that a stream feeds from an output of the run before.
+struct StatePair {
+  std::string input;
+  std::string output;
+  std::optional<Constant> first;  ///< Without it, the state starts as zeros.
+  Dims first_shape;               ///< The pipeline works it out. See states.h.
+};
+
 /// What a front end knows of its model besides the nodes. Passes carry it along.
 struct Origin {
   std::map<std::string, int64_t> operators;  ///< The source's operators, with their counts.
   std::vector<std::string> frozen_inputs;    ///< The weights that were not kept as inputs.
+  std::vector<StatePair> states;
+  std::map<std::string, int64_t> first_sizes;  ///< Of dims that only states have.
+  /// The inputs and outputs of each entry point but the main one, which has the rest. See entries.h.
+  std::map<std::string, std::vector<std::string>> entries;
+  std::shared_ptr<const std::map<std::string, std::string>> metadata;  ///< For the artifact.
 };
 
 /// Everything that adds to a graph throws ModelError if the result would be ill-formed.
@@ -130,6 +143,9 @@ class Graph {
   Value copy(const Node& node, Values operands);
   void output(std::string name, Value value);
   void replace_output(size_t position, Value value) { outputs_.at(position).value = value; }
+  /// The input or the output of that name, or null.
+  Value find_input(const std::string& name) const;
+  Value find_output(const std::string& name) const;
   void remove_outputs();
 
   /// An empty graph for a region of this one.

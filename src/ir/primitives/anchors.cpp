@@ -2,6 +2,7 @@
 #include "ir/primitives/block_matmul.h"
 #include "ir/primitives/builder.h"
 #include "ir/primitives/ordered_matmul.h"
+#include "ir/primitives/ordering.h"
 #include "ir/primitives/weights.h"
 #include "ir/primitives/winograd.h"
 
@@ -198,7 +199,7 @@ bool is_widening(const Node& node) {
 }
 
 bool is_lowered(const Node& node) {
-  if (has_packed_weights(node) || has_half_input(node) || is_in_place(node) || is_widening(node))
+  if (has_packed_weights(node) || has_half_input(node) || is_in_place(node) || overwrites(node) || is_widening(node))
     return true;
   if (node.is(prim::matmul)) return node.as<attr::Matmul>().sparse.has_value();
   const auto* conv = node.attributes.find<attr::Conv>();

@@ -81,6 +81,12 @@ struct Axis {
   Fields fields() { return {{"axis", &axis}}; }
 };
 
+struct Scatter {
+  int64_t axis = 0;
+  bool in_place = false;  ///< Set by the schedule: the result is stored where the table lies.
+  Fields fields() { return {{"axis", &axis}, {"in_place", &in_place}}; }
+};
+
 struct Axes {
   Integers axes;
   Fields fields() { return {{"axes", &axes}}; }

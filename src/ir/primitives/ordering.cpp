@@ -99,7 +99,7 @@ Definition define_scatter(std::optional<Op> op, const Call& call) {
           "the indices are {}, where signed integers of shape {} are needed", indices,
           to_text(updates.shape));
   if (op) require(accepts(*op, table.dtype), "{} is not defined on {}", *op, table.dtype);
-  const int64_t axis = valid_axis(call, call.attributes.as<attr::Axis>().axis);
+  const int64_t axis = valid_axis(call, call.attributes.as<attr::Scatter>().axis);
   Definition result{table, variables(table.shape)};
   // An empty result has no kernel, which would otherwise find the indices out of range.
   result.rules.push_back(
@@ -119,10 +119,10 @@ Definition define_scatter(std::optional<Op> op, const Call& call) {
 
 /// An anchor for each way to combine elements, named such as "scan_add".
 template <class Define>
-std::map<Op, Primitive> for_each_combiner(const std::string& name, Define define, GroupKind kind) {
+std::map<Op, Primitive> for_each_combiner(const std::string& name, Define define, const Attributes& attributes, GroupKind kind) {
   std::map<Op, Primitive> made;
   for (const Op op : combiners) {
-    made[op] = {name + "_" + to_text(op), std::bind_front(define, op), attr::Axis{}, kind};
+    made[op] = {name + "_" + to_text(op), std::bind_front(define, op), attributes, kind};
   }
   return made;
 }
@@ -134,15 +134,15 @@ const Primitive prim::sorted_places{"sorted_places", define_sorted_places, attr:
 
 const Primitive& prim::scan(Op op) {
   static const std::map<Op, Primitive> all =
-      for_each_combiner("scan", define_scan, GroupKind::Scan);
+      for_each_combiner("scan", define_scan, attr::Axis{}, GroupKind::Scan);
   return all.at(op);
 }
 
 const Primitive& prim::scatter(std::optional<Op> op) {
   static const Primitive replacing{"scatter", std::bind_front(define_scatter, std::nullopt),
-                                   attr::Axis{}, GroupKind::Scatter};
+                                   attr::Scatter{}, GroupKind::Scatter};
   static const std::map<Op, Primitive> combining =
-      for_each_combiner("scatter", define_scatter, GroupKind::Scatter);
+      for_each_combiner("scatter", define_scatter, attr::Scatter{}, GroupKind::Scatter);
   return op ? combining.at(*op) : replacing;
 }
 
@@ -173,7 +173,7 @@ Value ops::scatter(Value table, Value indices, Value updates, int64_t axis, std:
   }
   return table.graph().add(prim::scatter(op),
                            {table, indices, conform(updates, indices.shape(), "the updates")},
-                           attr::Axis{checked_axis(axis, table.rank())});
+                           attr::Scatter{checked_axis(axis, table.rank())});
 }
 
 }  // namespace trivet

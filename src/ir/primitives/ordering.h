@@ -11,7 +11,7 @@ namespace prim {
 const Primitive& scan(Op op);
 /// attr::Sort. See `ops::sorted_places`.
 extern const Primitive sorted_places;
-/// attr::Axis: (table, indices, updates). See `ops::scatter`.
+/// attr::Scatter: (table, indices, updates). See `ops::scatter`.
 const Primitive& scatter(std::optional<Op> op);
 
 }  // namespace prim
@@ -20,6 +20,11 @@ inline bool is_scan(const Node& node) { return node.primitive->anchors == GroupK
 inline bool is_scatter(const Node& node) { return node.primitive->anchors == GroupKind::Scatter; }
 inline bool is_ordering(const Node& node) {
   return is_scan(node) || is_scatter(node) || node.is(prim::sorted_places);
+}
+
+/// Whether `node` is a scatter that writes only its updates, into its table's own memory.
+inline bool overwrites(const Node& node) {
+  return is_scatter(node) && node.as<attr::Scatter>().in_place;
 }
 
 /// How a scatter combines an update with what is there, unless it replaces it.

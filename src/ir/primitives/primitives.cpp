@@ -1,5 +1,6 @@
 #include "ir/primitives/primitives.h"
 
+#include "ir/primitives/attention.h"
 #include "ir/primitives/block_matmul.h"
 #include "ir/primitives/control.h"
 #include "ir/primitives/hadamard.h"
@@ -17,7 +18,7 @@ const Primitive* find_primitive(std::string_view name) {
                      &prim::pool(Op::Add), &prim::pool(Op::Max)};
     list.insert(list.end(), {&prim::sorted_places, &prim::scatter({})});
     list.insert(list.end(), {&prim::dequantise, &prim::unpack_bits, &prim::block_matmul,
-                             &prim::ordered_matmul, &prim::hadamard});
+                             &prim::ordered_matmul, &prim::hadamard, &prim::attention});
     for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
       list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});
     }

@@ -64,7 +64,7 @@ Tokens shifted_source(const TextModel& model) {
   model.body.layer("decoder.inputs", "Shift");
   const Value ids = model.source.ids;
   const Value later = ops::pad(ids, {0, 1}, {0, -1}, token_id(model, "decoder_start_token_id"));
-  return {.ids = later, .mask = causal_mask(ids, {})};
+  return {.ids = later, .mask = causal_mask({})};
 }
 
 Value decode(const TextModel& model, Value states) {

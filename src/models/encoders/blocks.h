@@ -1,21 +1,10 @@
 // The blocks that all the families are made of. States are [batch, length, width].
 #pragma once
 
-#include <map>
-
-#include "io/json.h"
-#include "models/layers/module.h"
+#include "models/layers/activations.h"
 #include "ops/nn/attention.h"
 
 namespace trivet::models {
-
-extern const Activation gelu_activation;
-extern const Activation relu_activation;
-extern const Activation tanh_activation;
-
-/// By the names that `transformers` has for them.
-const std::map<std::string, Activation>& activations();
-Activation read_activation(const Json& name);
 
 /// What a config says of each layer.
 struct LayerSettings {
@@ -53,8 +42,8 @@ using Mask = ops::AttentionOptions;
 
 /// Hides the padding. `kept` is a bool for each token.
 Mask padding_mask(Value kept);
-/// Also hides from each of `ids` those that follow it. `kept` may be null.
-Mask causal_mask(Value ids, Value kept);
+/// Also hides from each token those that follow it. `kept` may be null.
+Mask causal_mask(Value kept);
 
 /// Projects a branch back to the width of `residual`, adds that, and normalises.
 Value rejoin(const Module& block, const std::string& dense, const std::string& norm, Norm epsilon,

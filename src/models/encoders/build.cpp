@@ -30,16 +30,17 @@ constexpr std::array<HeadName, 10> head_names{{
     {Head::ConditionalGeneration, "conditional-generation", "ForConditionalGeneration"},
 }};
 
+std::vector<Family> families() {
+  return {albert_family(),  bart_family(),       bert_family(),    distilbert_family(),
+          electra_family(), mobilebert_family(), roberta_family(), xlm_roberta_family()};
+}
+
 Family find_family(const Json& model_type) {
-  std::vector<std::string> types;
-  for (Family family :
-       {albert_family(), bart_family(), bert_family(), distilbert_family(), electra_family(),
-        mobilebert_family(), roberta_family(), xlm_roberta_family()}) {
+  for (Family family : families()) {
     family.heads[Head::Encoder] = states_only;
     if (family.model_type == model_type.text()) return family;
-    types.emplace_back(family.model_type);
   }
-  model_type.refuse("one of " + list_names(types));
+  model_type.refuse("one of " + list_names(encoder_types()));
 }
 
 /// Settings with which the model would compute something else than what is built here.
@@ -152,6 +153,12 @@ Graph build(Json config, const std::optional<std::string>& folder, const Sentenc
 }
 
 }  // namespace
+
+std::vector<std::string> encoder_types() {
+  std::vector<std::string> types;
+  for (const Family& family : families()) types.emplace_back(family.model_type);
+  return types;
+}
 
 Graph build_text_model(Json config, const CompileOptions& options) {
   return build(std::move(config), std::nullopt, nullptr, options);

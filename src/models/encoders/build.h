@@ -9,6 +9,9 @@
 
 namespace trivet::models {
 
+/// The values of `model_type`.
+std::vector<std::string> encoder_types();
+
 /// With made-up weights.
 Graph build_text_model(Json config, const CompileOptions& options);
 

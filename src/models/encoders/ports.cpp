@@ -55,7 +55,7 @@ std::optional<Tokens> Ports::target(Network& net) const {
   const Dim batch = time_minor(net.input("input_ids")).dim(0);
   const Value ids = ops::conform(given, {batch, given.dim(1)}, "decoder_input_ids");
   const Value kept = refuse_negative(given, "decoder_input_ids", read_kept(net, "decoder_"));
-  return Tokens{.ids = ids, .mask = causal_mask(ids, kept)};
+  return Tokens{.ids = ids, .mask = causal_mask(kept)};
 }
 
 Value Ports::read(const Network& net, const std::string& prefix, const std::string& name) const {

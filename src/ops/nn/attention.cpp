@@ -12,15 +12,13 @@ namespace {
 
 constexpr double never = -std::numeric_limits<double>::infinity();
 
-/// A row that is all minus infinity gives zeros, where a softmax gives NaNs.
-Value softmax_or_zeros(Value x, int64_t axis) {
-  const Value top = reduce(Op::Max, x, {axis});
-  const Value lowest =
-      scalar_like(x, x.dtype() == DType::F64 ? std::numeric_limits<double>::lowest()
-                                             : std::numeric_limits<float>::lowest());
-  const Value e = exp(x - maximum(top, lowest));
-  // Any other row has a term of 1.
-  return e * reciprocal(maximum(sum(e, {axis}), scalar_like(x, 1)));
+/// The operands of the primitive.
+Values with_positions(Value scores, Value values, const AttentionOptions& options) {
+  if (!options.starts && !options.lengths) return {scores, values};
+  const auto each = [&](Value given, const Dim& otherwise) {
+    return broadcast_to(given ? given : sizes(scores.graph(), {otherwise}, {}), {scores.dim(0)});
+  };
+  return {scores, values, each(options.starts, 0), each(options.lengths, scores.dim(3))};
 }
 
 }  // namespace
@@ -35,18 +33,6 @@ Value split_heads(Value x, int64_t heads) {
 Value merge_heads(Value x) {
   const Value by_position = transpose(x, {0, 2, 1, 3});
   return reshape(by_position, {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
-}
-
-Value matmul_by_head(Value a, Value b) {
-  const Dim& heads = a.dim(1);
-  const Dim& groups = b.dim(1);
-  if (heads == groups) return matmul(a, b);
-  const Dim run = heads / max(groups, 1);
-  a.graph().check_equal(run * groups, heads, "{} heads cannot share {} heads evenly",
-                        {heads, groups});
-  // The heads of a run are only more rows for their one matrix.
-  const Value y = matmul(reshape(a, {a.dim(0), groups, run * a.dim(2), a.dim(3)}), b);
-  return reshape(y, {y.dim(0), heads, a.dim(2), y.dim(3)});
 }
 
 Value scale_scores(Value x, std::optional<double> scale, const Dim& width) {
@@ -73,10 +59,19 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
     const Value visible = broadcast_to(options.visible, scores.shape());
     scores = select(visible, scores, scalar_like(scores, never));
   }
-  const Value precise = cast(scores, options.precision.value_or(scores.dtype()));
+  // Without positions it stays in parts, which passes can work on. A back end then raises it.
+  const bool has_positions = options.before || options.after || options.lengths;
+  const Values operands = with_positions(scores, value, options);
+  const attr::Attention form{options.before, options.after, true};
+  scores = masked_scores(operands, form);
+  const DType type = scores.dtype();
+  const Value precise = cast(scores, options.precision.value_or(type));
   const Value weights = cast(
-      options.visible ? softmax_or_zeros(precise, -1) : softmax(precise, {-1}), scores.dtype());
-  return {products, capped, scores, weights, matmul_by_head(weights, value)};
+      options.visible || has_positions ? softmax_or_zeros(precise, -1) : softmax(precise, {-1}), type);
+  const bool is_primitive = has_positions && type == DType::F32 && precise == scores;
+  return {products, capped, scores, weights,
+          is_primitive ? query.graph().add(prim::attention, operands, form)
+                       : matmul_by_head(weights, value)};
 }
 
 Value rope(Value x, Value cos, Value sin, bool interleaved) {

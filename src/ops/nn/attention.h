@@ -3,17 +3,13 @@
 
 #include <optional>
 
-#include "ir/primitives/builder.h"
+#include "ir/primitives/attention.h"
 
 namespace trivet::ops {
 
 /// [batch, length, width] as [batch, heads, length, width / heads], and back.
 Value split_heads(Value x, int64_t heads);
 Value merge_heads(Value x);
-
-/// A matrix product for each head of `a`. Where `b` has fewer heads, each serves a run of adjacent
-/// heads of `a`, and is not copied for them.
-Value matmul_by_head(Value a, Value b);
 
 /// `x` times `scale`, or else over the square root of `width`.
 Value scale_scores(Value x, std::optional<double> scale, const Dim& width);
@@ -29,6 +25,12 @@ struct AttentionOptions {
   std::optional<double> scale;
   double cap = 0;                  ///< If positive, tanh squeezes the products within it.
   std::optional<DType> precision;  ///< Of the softmax.
+
+  // What a query sees by its position. Unlike with `visible`, the other keys cost nothing.
+  std::optional<int64_t> before;  ///< As in attr::Attention.
+  std::optional<int64_t> after;
+  Value starts;   ///< The first query's position, as int64 that broadcasts to [batch]. Else 0.
+  Value lengths;  ///< How many of the keys each sequence has, likewise. Else all.
 };
 
 /// The stages, in order. All but the last are [batch, heads, queries, keys].

@@ -6,6 +6,10 @@ namespace trivet {
 
 bool views_operand(const Node& node) { return node.role == Role::View && !node.operands.empty(); }
 
+bool is_upcast(const Node& node) {
+  return node.is(prim::cast(DType::F32)) && is_half(node.operands[0].dtype());
+}
+
 bool is_cheap_elementwise(const Node& node) {
   const std::optional<Op> op = elementwise_op(node);
   return node.role == Role::Elementwise && !(op && is_costly(*op));

@@ -8,6 +8,9 @@ namespace trivet {
 /// Whether the node is a view of its operand. A range is a view too, of nothing.
 bool views_operand(const Node& node);
 
+/// Whether the node turns a 16-bit float into a float32.
+bool is_upcast(const Node& node);
+
 /// Whether the node is a elementwise operation of an instruction or two.
 bool is_cheap_elementwise(const Node& node);
 

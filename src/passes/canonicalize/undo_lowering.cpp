@@ -90,6 +90,8 @@ Value undo(Graph& out, const Node& node, Values operands) {
   if (!is_lowered(node)) return {};
   if (node.is(prim::concat))
     return out.add(prim::concat, operands, attr::Concat{node.as<attr::Concat>().axis});
+  if (overwrites(node))
+    return out.add(*node.primitive, operands, attr::Scatter{node.as<attr::Scatter>().axis});
   if (node.is(prim::block_matmul)) return undo_blocks(node.as<attr::BlockMatmul>(), operands);
   operands[0] = ops::upcast(operands[0]);
   if (operands.size() == 1) return out.copy(node, operands);

@@ -58,6 +58,9 @@ class CpuEngine final : public Engine {
 
   std::shared_ptr<std::byte> allocate_output(int64_t bytes) override { return allocate(bytes); }
 
+  void extend(std::shared_ptr<std::byte>& memory, int64_t /*from_bytes*/, int64_t bytes) override {
+    extend_pages(memory, bytes);
+  }
   void copy(void* to, const void* from, int64_t bytes) override {
     std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
   }

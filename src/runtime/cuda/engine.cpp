@@ -65,6 +65,7 @@ class GpuEngine final : public Engine {
 
   std::shared_ptr<std::byte> allocate_output(int64_t bytes) override;
 
+  void extend(std::shared_ptr<std::byte>& memory, int64_t from_bytes, int64_t bytes) override;
   void copy(void* to, const void* from, int64_t bytes) override {
     if (bytes > 0) driver().copy(to, from, bytes, stream_);
   }
@@ -165,6 +166,14 @@ std::shared_ptr<std::byte> GpuEngine::allocate_output(int64_t bytes) {
   if (stream_ != own_stream_.get()) return memory_.allocate_output(bytes);
   // The caller gets only a copy, so the passage stays the owner.
   return {std::shared_ptr<void>(), passages_.at(next_passage_++).on_gpu.reserve(bytes)};
+}
+
+void GpuEngine::extend(std::shared_ptr<std::byte>& memory, int64_t from_bytes, int64_t bytes) {
+  const std::shared_ptr<std::byte> longer = memory_.allocate(bytes);
+  copy(longer.get(), memory.get(), from_bytes);
+  driver().fill(longer.get() + from_bytes, 0, bytes - from_bytes, stream_);
+  driver().wait_for_stream(stream_);
+  memory = longer;
 }
 
 /// The host converts other element types, and `to_device` would wait for all streams to get them.

@@ -42,6 +42,8 @@ class Engine {
                                       const Execute& execute) = 0;
 
   virtual std::shared_ptr<std::byte> allocate_output(int64_t bytes) = 0;
+  /// Lengthens a state's `memory`, which is null or came from here, by zeros.
+  virtual void extend(std::shared_ptr<std::byte>& memory, int64_t from_bytes, int64_t bytes) = 0;
   virtual void copy(void* to, const void* from, int64_t bytes) = 0;
 
   /// Waits, and gives the host a look at up to eight bytes, until the next call.

@@ -30,19 +30,21 @@ std::vector<std::span<const std::byte>> find_next_weights(const Program& program
   return found;
 }
 
-ArtifactContents read_best(std::span<const std::byte> artifact, const std::string& device) {
-  return read_artifact(artifact, [&](const std::vector<Variant>& variants, const auto& code) {
+ArtifactContents read_best(std::span<const std::byte> artifact, const std::string& device,
+ const std::string& entry) {
+  const auto pick = [&](const std::vector<Variant>& variants, const auto& code) {
     return pick_variant(variants, device, [&](size_t i, Device on) {
       return runtime_for(on).can_run(on, variants[i], code[i]);
     });
-  });
+  };
+  return read_artifact(artifact, pick, entry);
 }
 
 }  // namespace
 
-Executable::Executable(SharedBytes artifact, const std::string& device)
+Executable::Executable(SharedBytes artifact, const std::string& device, const std::string& entry)
     : artifact_(std::move(artifact)),
-      contents_(read_best(artifact_.bytes, device)),
+      contents_(read_best(artifact_.bytes, device, entry)),
       device_(device.empty() ? default_device(variant().architecture) : parse_device(device)),
       next_weights_(find_next_weights(program(), weights().data())) {}
 

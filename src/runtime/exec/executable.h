@@ -13,9 +13,10 @@ namespace trivet::runtime {
 
 class Executable {
  public:
-  /// `device` is as in `LoadOptions`.
-  explicit Executable(SharedBytes artifact, const std::string& device = {});
+  /// `device` is as in `LoadOptions`. Without an `entry`, it is the first.
+  explicit Executable(SharedBytes artifact, const std::string& device = {}, const std::string& entry = {});
 
+  const SharedBytes& artifact() const { return artifact_; }
   std::span<const std::byte> bytes() const { return artifact_.bytes; }
   const Variant& variant() const { return contents_.variant; }
   const Program& program() const { return contents_.variant.program; }
@@ -23,6 +24,8 @@ class Executable {
   std::span<const std::byte> code() const { return contents_.code; }
   uint64_t fingerprint() const { return trivet::fingerprint(contents_); }
   const std::vector<Variant>& all_variants() const { return contents_.all; }
+  const std::vector<std::string>& entries() const { return contents_.entries; }
+  const Metadata& metadata() const { return contents_.metadata; }
   Device device() const { return device_; }
 
   /// The stretches of `weights` that the program reads. Between them lie those of other variants.

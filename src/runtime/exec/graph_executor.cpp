@@ -42,6 +42,24 @@ class Recorder final : public Machine {
   int64_t clock_ = 0;
 };
 
+std::vector<Tensor> make_outputs(const Plan& plan, Run& run) {
+  const std::vector<Port>& ports = run.executable.program().outputs;
+  std::vector<Tensor> outputs;
+  if (run.destination.data() != nullptr && run.executable.device().is_host() &&
+      std::ssize(run.destination) == plan.buffer_bytes[ports.at(0).buffer]) {
+    run.workspace.buffers[ports[0].buffer] = run.destination.data();
+    return outputs;
+  }
+  outputs.reserve(ports.size());
+  for (const Port& port : ports) {
+    const int64_t bytes = plan.buffer_bytes[port.buffer];
+    outputs.push_back(
+        run.wrap_output(port, plan.sizes, run.engine().allocate_output(bytes), bytes));
+    run.workspace.buffers[port.buffer] = outputs.back().data();
+  }
+  return outputs;
+}
+
 }  // namespace
 
 Plan make_plan(const Program& program, std::span<const int64_t> symbols, int64_t alignment) {
@@ -55,16 +73,12 @@ std::vector<Tensor> replay(const std::shared_ptr<const Plan>& plan, Run& run) {
     buffers[plan->temporaries[i]] = arena + plan->memory.offsets[i];
   }
 
-  const std::vector<Port>& ports = run.executable.program().outputs;
-  std::vector<Tensor> outputs;
-  outputs.reserve(ports.size());
-  for (const Port& port : ports) {
-    const int64_t bytes = plan->buffer_bytes[port.buffer];
-    outputs.push_back(
-        run.wrap_output(port, plan->sizes, run.engine().allocate_output(bytes), bytes));
-    buffers[port.buffer] = outputs.back().data();
+  for (const StateSlot& state : run.executable.program().states) {
+    const BufferRegister next = state.next.buffer;
+    buffers[next] = run.state->reserve(run, next, plan->buffer_bytes[next]);
   }
-
+  if (run.state != nullptr) run.state->finish(plan->sizes);
+  std::vector<Tensor> outputs = make_outputs(*plan, run);
   run.engine().launch_all(run, plan, {arena + plan->memory.bytes, plan->scratch_stride});
   return outputs;
 }

@@ -11,8 +11,6 @@
 namespace trivet::runtime {
 namespace {
 
-constexpr int64_t unset = -1;
-
 std::vector<std::string> input_names(const Program& program) {
   std::vector<std::string> names;
   for (const Port& port : given_inputs(program)) names.push_back(port.name);
@@ -59,7 +57,7 @@ class Argument {
   void bind_symbol(DimRegister symbol, int64_t length, int64_t& value) const {
     const std::string& name = program_.sizes[symbol].name;
     if (length > max_symbol_value) refuse("{} may be {} at most", quote(name), max_symbol_value);
-    if (value != unset && value != length) {
+    if (value != unset_symbol && value != length) {
       const auto first = std::ranges::find_if(program_.inputs, [&](const Port& port) {
         return std::ranges::count(port.shape, symbol) > 0;
       });
@@ -93,7 +91,7 @@ std::vector<Tensor> bind_inputs(Run& run, const std::vector<Tensor>& inputs) {
   const Program& program = run.executable.program();
   const std::span<int64_t> symbols = run.workspace.symbols;
   const std::span<void*> buffers = run.workspace.buffers;
-  std::ranges::fill(symbols, unset);
+  std::ranges::fill(symbols, unset_symbol);
   std::vector<Tensor> copies;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Port& port = program.inputs[i];
@@ -103,6 +101,7 @@ std::vector<Tensor> bind_inputs(Run& run, const std::vector<Tensor>& inputs) {
     const bool same_type = inputs[i].dtype() == port.dtype;
     buffers[port.buffer] = (same_type ? inputs[i] : copies.emplace_back(argument.convert())).data();
   }
+  if (run.state != nullptr) run.state->bind(run);
   return copies;
 }
 
@@ -134,9 +133,14 @@ std::vector<Tensor> order_inputs(const Program& program, const NamedTensors& inp
 }
 
 std::vector<int64_t> symbol_values(const Program& program, const SizeValues& dims) {
+  // The inputs' symbols come first. The others are as in a stream's first run.
   std::vector<std::string> names;
-  names.reserve(program.symbol_count);
-  for (DimRegister i = 0; i < program.symbol_count; ++i) names.push_back(program.sizes[i].name);
+  for (const Port& port : program.inputs) {
+    for (const DimRegister size : port.shape) {
+      while (size < program.symbol_count && names.size() <= size)
+        names.push_back(program.sizes[names.size()].name);
+    }
+  }
   for (const auto& [name, value] : dims) {
     require<InputError>(std::ranges::count(names, name) > 0,
                         "dims (--dim) names {}, but the model's symbolic sizes are: {}",
@@ -154,9 +158,19 @@ std::vector<int64_t> symbol_values(const Program& program, const SizeValues& dim
       missing.push_back(name);
     }
   }
-  if (missing.empty()) return values;
-  fail<InputError>("no value for the symbolic size{} {}: use dims, or --dim {}=N",
-                   missing.size() == 1 ? "" : "s", list_names(missing), printable(missing.front()));
+  if (!missing.empty()) {
+    fail<InputError>("no value for the symbolic size{} {}: use dims, or --dim {}=N",
+                     missing.size() == 1 ? "" : "s", list_names(missing),
+                     printable(missing.front()));
+  }
+  values.resize(program.symbol_count);
+  for (const StateSlot& state : program.states) {
+    for (size_t axis = 0; axis < state.now.shape.size(); ++axis) {
+      if (const DimRegister size = state.now.shape[axis]; size < values.size())
+        values[size] = size_at_start(program, values, state.first_shape[axis]);
+    }
+  }
+  return values;
 }
 
 }  // namespace trivet::runtime

@@ -8,6 +8,7 @@
 #include "platform/thread_pool.h"
 #include "runtime/exec/executable.h"
 #include "runtime/exec/interpreter.h"
+#include "runtime/exec/state.h"
 #include "runtime/exec/workspace.h"
 #include "trivet/model.hpp"
 
@@ -19,6 +20,9 @@ struct Run {
   const Executable& executable;  ///< Prepared.
   Workspace& workspace;
   const RunOptions& options;
+  State* state = nullptr;  ///< Of a model that has any.
+  /// Memory on the host for the only output. A run that has used it returns no tensors.
+  std::span<std::byte> destination;
   Team team;
   int64_t flops = 0;              ///< Of the VM's launches so far.
   RunLog* log = nullptr;          ///< Set while profiling.

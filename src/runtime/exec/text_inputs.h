@@ -1,5 +1,5 @@
 // The conventions of `transformers` for the inputs of a text model of the zoo or of a checkpoint.
-// An artifact has no field for them, so such a model is known by the operators that it lists.
+// Format 1 has no metadata, so such a model is known by the operators that it lists.
 #pragma once
 
 #include <optional>

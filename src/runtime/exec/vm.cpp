@@ -29,12 +29,15 @@ class VirtualMachine final : public Machine {
   }
 
   void allocate(BufferRegister buffer, int64_t bytes) override {
-    if (run_.executable.program().buffers[buffer].kind == Buffer::Kind::Temporary) {
+    const Buffer::Kind kind = run_.executable.program().buffers[buffer].kind;
+    if (kind == Buffer::Kind::Temporary) {
       name(buffer, new_block(bytes, bytes));
-      return;
+    } else if (kind == Buffer::Kind::State) {
+      buffers_[buffer] = run_.state->reserve(run_, buffer, bytes);
+    } else {
+      outputs_[buffer] = {engine_.allocate_output(bytes), bytes};
+      buffers_[buffer] = outputs_[buffer].memory.get();
     }
-    outputs_[buffer] = {engine_.allocate_output(bytes), bytes};
-    buffers_[buffer] = outputs_[buffer].memory.get();
   }
 
   void release(BufferRegister buffer) override {
@@ -55,7 +58,7 @@ class VirtualMachine final : public Machine {
     return engine_.read(static_cast<std::byte*>(buffers_[buffer]) + (position * bytes), bytes);
   }
 
-  // Inputs, outputs and weights have no block: they outlive the run.
+  // Only temporaries have a block. All else outlives the run.
   void share(BufferRegister buffer, BufferRegister from) override {
     buffers_[buffer] = buffers_[from];
     blocks_[buffer] = blocks_[from];
@@ -116,6 +119,7 @@ std::vector<Tensor> run_on_vm(Run& run) {
   const Program& program = run.executable.program();
   VirtualMachine machine(run);
   const std::vector<int64_t> sizes = interpret(program, run.workspace.symbols, machine);
+  if (run.state != nullptr) run.state->finish(sizes);
   std::vector<Tensor> outputs;
   outputs.reserve(program.outputs.size());
   for (const Port& port : program.outputs) outputs.push_back(machine.output(port, sizes));

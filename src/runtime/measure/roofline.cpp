@@ -17,9 +17,8 @@ namespace trivet::runtime {
 namespace {
 
 constexpr int64_t fma_steps = 1 << 21;  // Some ten milliseconds.
-constexpr int rounds = 9;
 
-enum class Loop : uint8_t { Peak, Tile, Read };
+enum class Loop : uint8_t { Peak, Tile, ReadOne, ReadTwo, ReadFour };
 
 using Floats4 = float __attribute__((vector_size(16)));
 using Floats8 = float __attribute__((vector_size(32)));
@@ -71,14 +70,16 @@ struct Loops {
     keep(sums);
   }
 
+  /// One stream leaves the prefetchers of some cores idle, and four are too many for others.
+  template <int streams>
   static void read(std::span<const std::byte> memory) {
-    constexpr int streams = 4;  // One alone leaves the prefetchers idle.
     const auto* vectors = reinterpret_cast<const Vector*>(memory.data());
     const size_t length = memory.size() / sizeof(Vector) / streams;
-    Vector sums[streams]{};
-    for (size_t i = 0; i < length; ++i) {
+    constexpr int each = 4 / streams;
+    Vector sums[4]{};
+    for (size_t i = 0; i + each <= length; i += each) {
 #pragma GCC unroll 4
-      for (int stream = 0; stream < streams; ++stream) sums[stream] += vectors[stream * length + i];
+      for (int j = 0; j < 4; ++j) sums[j] += vectors[j / each * length + i + j % each];
     }
     keep(sums);
   }
@@ -87,8 +88,10 @@ struct Loops {
   static double run(Loop loop, std::span<const std::byte> memory) {
     if (loop == Loop::Peak) peak();
     if (loop == Loop::Tile) tile();
-    if (loop == Loop::Read) read(memory);
-    return loop == Loop::Read ? static_cast<double>(memory.size()) : flops;
+    if (loop == Loop::ReadOne) read<1>(memory);
+    if (loop == Loop::ReadTwo) read<2>(memory);
+    if (loop == Loop::ReadFour) read<4>(memory);
+    return memory.empty() ? flops : static_cast<double>(memory.size());
   }
 };
 
@@ -122,7 +125,7 @@ double run_widest(Loop loop, std::span<const std::byte> memory) {
 #endif
 
 /// The best rate, in billions a second, at which all threads together do their `work(thread)`.
-double best_rate(int threads, const std::function<double(int64_t)>& work) {
+double best_rate(int threads, const std::function<double(int64_t)>& work, int rounds = 9) {
   double best = 0;
   std::atomic<double> each = 0;
   for (int round = 0; round < rounds; ++round) {
@@ -146,8 +149,12 @@ double memory_rate(int threads) {
   };
   // Until they are written, all pages are the same one.
   parallel_for(threads, [&](int64_t thread) { std::memset(piece_of(thread).data(), 0, piece); });
-  return best_rate(threads,
-                   [&](int64_t thread) { return run_widest(Loop::Read, piece_of(thread)); });
+  double best = 0;
+  for (const Loop loop : {Loop::ReadOne, Loop::ReadTwo, Loop::ReadFour}) {
+    const auto read = [&](int64_t thread) { return run_widest(loop, piece_of(thread)); };
+    best = std::max(best, best_rate(threads, read, 4));
+  }
+  return best;
 }
 
 }  // namespace

@@ -470,7 +470,7 @@ TEST_F(MachineCode, OfEachTemplateLinksForEachInstructionSet) {
   for (const auto& [name, machine] : {std::pair("cpu:avx512", 62), std::pair("cpu:neon", 183)}) {
     const auto backend = make_backend({.target = name});
     const SharedBytes artifact =
-        make_artifact(run_pipeline(remove_dead_nodes(net.graph), *backend, {}), *backend);
+        make_artifact(run_pipelines(remove_dead_nodes(net.graph), *backend, {}), *backend);
     EXPECT_EQ(static_cast<int>(read_artifact(artifact.bytes).code[18]), machine);
   }
 }

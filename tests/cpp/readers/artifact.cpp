@@ -20,14 +20,19 @@ class Sealer {
   explicit Sealer(std::string& file) : file_(file) {}
 
   void seal() {
+    constexpr size_t version_byte = 8;
     constexpr size_t table_section = 12;
     at_ = table_section;
     at_ = take<uint64_t>();
+    const bool is_format_1 = file_.at(version_byte) == 1;
+    if (!is_format_1) skip_strings(take<uint32_t>());
     for (auto variants = take<uint32_t>(); variants > 0; --variants) {
-      skip_strings(2);
+      skip_strings(is_format_1 ? 2 : 3);
       skip_strings(take<uint32_t>());
-      for (int section = 0; section < 3; ++section) seal_section();
+      for (int section = 0; is_format_1 && section < 3; ++section) seal_section();
+      if (!is_format_1) seal_tagged_sections();
     }
+    if (!is_format_1) seal_tagged_sections();
     at_ = table_section;
     seal_section();
   }
@@ -44,6 +49,13 @@ class Sealer {
 
   void skip_strings(uint32_t count) {
     for (; count > 0; --count) at_ += take<uint32_t>();
+  }
+
+  void seal_tagged_sections() {
+    for (auto count = take<uint32_t>(); count > 0; --count) {
+      skip_strings(1);
+      seal_section();
+    }
   }
 
   /// No section here is longer than one block.

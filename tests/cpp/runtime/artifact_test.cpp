@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "driver/program/listing.h"
-#include "format/v1/wire.h"
+#include "format/wire.h"
 #include "platform/file.h"
 #include "runtime/programs.h"
 
@@ -44,8 +44,8 @@ TEST(Artifact, RefusesOtherFiles) {
 
 TEST(Artifact, RefusesAnotherFormat) {
   std::vector<std::byte> bytes = copy_of(lookup_program().artifact());
-  bytes[8] = std::byte{2};
-  EXPECT_ERROR(load(bytes), ModelError, "has format 2, and this Trivet reads format 1");
+  bytes[8] = std::byte{3};
+  EXPECT_ERROR(load(bytes), ModelError, "has format 3, and this Trivet reads formats up to 2");
 }
 
 TEST(Artifact, RefusesEveryTruncation) {
@@ -69,7 +69,7 @@ TEST(Artifact, NoticesAFlippedBitAnywhereUpToTheEndOfTheCode) {
 TEST(Artifact, ChecksCountsBeforeItAllocates) {
   const std::vector<std::byte> bytes(8, std::byte{0xff});
   std::vector<std::string> names;
-  EXPECT_ERROR(v1::Reader(bytes).read(names), ModelError, "4294967295 items in 4 bytes");
+  EXPECT_ERROR(wire::Reader(bytes).read(names), ModelError, "4294967295 items in 4 bytes");
 }
 
 TEST(Artifact, ForAnotherCpuOpensButDoesNotRun) {

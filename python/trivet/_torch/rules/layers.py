@@ -75,11 +75,7 @@ def attention(
     if mask is not None and type_of(mask) != "bool":
         # A query for which all is minus infinity gives zeros, as one that sees no key does.
         bias, visible = call.value(mask), ~(call.value(mask) <= -torch.inf)
-    if is_causal:
-        keys, queries = (ops.range(call.graph, 0, x.shape[2], 1) for x in (key, query))
-        earlier = keys <= queries[:, None]
-        visible = earlier if visible is None else visible & earlier
-    return ops.reshape(ops.attention(query, key, value, bias, visible, scale), shape)
+    return ops.reshape(ops.attention(query, key, value, bias, visible, scale, is_causal), shape)
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu")

@@ -51,6 +51,14 @@ BOperand BOperand::from(loop::Builder& b, const Dim& elements) const {
   return moved;
 }
 
+Lookahead reading_ahead(loop::Builder& b, const BOperand& operand) {
+  const int64_t lines = getenv("AHEAD") ? atoi(getenv("AHEAD")) : 64;
+  if (lines == 0) return {};
+  const int64_t line = per_line(operand.pointers[0].type.element);
+  const int64_t pace = operand.pitch * Accumulators::unroll;
+  return {b.offset(operand.pointers[0], lines * line), pace, static_cast<int>(ceil_div(pace, line))};
+}
+
 Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int rows,
                            const std::function<std::vector<loop::Value>()>& start)
     : b_(b),
@@ -107,10 +115,9 @@ void Accumulators::store(const loop::Value& to, const Dim& row_stride, const Dim
 void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u,
                         int place) {
   const int kr = microkernel_.type.kr;
-  const int per_vector = microkernel_.lanes * kr;
   std::vector<loop::Value> columns;
   for (int v = 0; v < microkernel_.vectors; ++v)
-    columns.push_back(b.load(b.pointers, (u * microkernel_.vectors + v) * per_vector, per_vector));
+    columns.push_back(b.load(b.pointers, u, v));
   const Dim at =
       a.order
           ? kr * b_.bind(b_.convert(b_.load(b_.offset(a.order, k / kr), 1), DType::I64), INT16_MAX)
@@ -144,9 +151,9 @@ void Accumulators::multiply(const AOperand& a, const BOperand& b, const Dim& k,
   const int steps = a.interleaved > 1 ? interleaved_run : std::max(unroll, microkernel_.streak);
   const int64_t turn = steps * kr;
   b_.loop_by(turn * a.interleaved, k / turn * turn * a.interleaved, [&](const Dim& first) {
-    BOperand here{{}, b.load};
+    BOperand here{{}, b.pitch, b.load};
     for (Cursor& cursor : cursors)
-      here.pointers.push_back(cursor.advance(turn * microkernel_.nr()));
+      here.pointers.push_back(cursor.advance(steps * b.pitch));
     const loop::Value wanted = ahead.advance(lookahead.pace * (steps / unroll));
     for (int u = 0; u < steps; ++u) {
       for (int i = u % unroll; wanted && i < lookahead.requests; i += unroll) {

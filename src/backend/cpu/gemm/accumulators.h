@@ -35,9 +35,13 @@ struct BOperand {
   BOperand from(loop::Builder& b, const Dim& elements) const;
 
   Pointers pointers;  ///< They move along K together.
-  /// Gives `count` elements of the microkernel's type, which lie at `at` from where those are.
-  std::function<loop::Value(const Pointers&, const Dim& at, int count)> load;
+  int64_t pitch;      ///< How far, for each of the microkernel's steps.
+  /// Gives one vector of the microkernel's type, of the `step` from where those are.
+  std::function<loop::Value(const Pointers&, const Dim& step, int vector)> load;
 };
+
+/// Fetches all of `operand` itself, far enough ahead of the tile to hide the way from memory.
+Lookahead reading_ahead(loop::Builder& b, const BOperand& operand);
 
 class Accumulators {
  public:

@@ -1,236 +1,319 @@
-// Two matmuls with reductions along the rows between them: scores, mask, softmax and values. A
-// task is one block of one head's queries:
+// The attention primitive. Its rows are the queries of all the heads that share one head of keys,
+// and a task is a block of those:
 //
-//   for each head:                its keys and values are packed
-//     for each block of queries:
-//       multiply by the keys      into whole rows of scores, in scratch memory
-//       sweep each row            whatever the graph does there, ending in the row of weights
-//       multiply by the values    and run the epilogue
+//   for each segment of the keys that any row of the block sees:
+//     multiply by the keys      into scores, in scratch memory
+//     sweep each row            the model's own arithmetic, the masks, and the softmax
+//     multiply by the values    and merge that with the segments before
+//   run the epilogue
 //
-// A block's scores fit in the cache for any likely length, so rescaling them online would gain
-// nothing, and the graph's own arithmetic is kept.
-#include "backend/cpu/gemm/b_loader.h"
-#include "backend/cpu/gemm/blocking.h"
-#include "backend/cpu/gemm/head_matmul.h"
-#include "backend/cpu/gemm/panels.h"
+// One block over a long cache would leave threads idle, as in decoding. Then a prelude has a task for
+// each segment, and the kernel proper only merges them.
+#include "backend/cpu/gemm/head_operand.h"
+#include "backend/cpu/gemm/microkernels/f32.h"
+#include "backend/cpu/gemm/online_softmax.h"
+#include "backend/cpu/gemm/seen_keys.h"
 #include "backend/cpu/gemm/templates.h"
-#include "backend/cpu/kernels/row_sweeps.h"
-#include "passes/analysis/patterns.h"
+#include "backend/evaluator.h"
+#include "ir/expr/shape.h"
 
 namespace trivet::cpu {
 namespace {
 
-constexpr int64_t widest_fetched_head = 128;
+constexpr int64_t pages_per_segment = keys_per_segment / keys_per_page;
 
-/// One of the two matmuls, with all of one head's second operand packed in scratch memory.
-class HeadGemm {
- public:
-  using RowStart = std::function<loop::Value(const Dim&)>;
-  using TileDone = std::function<void(const Dim&, const RowTile&)>;
-
-  HeadGemm(KernelBuilder& b, const HeadMatmul& matmul, const RowBlocks& blocks)
-      : gemm(matmul.gemm),
-        panels(b, gemm, matmul.microkernel),
-        type(matmul.microkernel.type),
-        depth(ceil_div(gemm.k, type.kr) * type.kr),
-        b_(b),
-        blocks_(blocks),
-        // One more cache line keeps rows of a power of two apart in the cache.
-        stride_(panels.count * panels.width + per_line(DType::F32)),
-        packed_(b.scratch(type.b, panels.count * depth * panels.width)),
-        sums_(b.scratch(DType::F32, min(blocks.longest, blocks.rows) * stride_)) {}
-
-  /// Where a row of the block has a column of its result.
-  Location sum(const Dim& row, const Dim& column) const { return {sums_, row * stride_ + column}; }
-  loop::Value row_of_sums(const Dim& row) const { return b_.offset(sums_, row * stride_); }
-
-  void pack(const Dim& head) {
-    item = gemm.item(b_, head);
-    next_item = gemm.item(b_, min(head + 1, product(gemm.batch) - 1));
-    b_.loop(panels.count, [&](const Dim& panel) {
-      panels.pack(item, panel, {0, gemm.k, gemm.k}, packed(panel));
-    });
+/// Null if the group has no matmul, and reads its scores.
+std::unique_ptr<HeadOperand> make_keys(KernelBuilder& b, const Cpu& target, const Values& anchors) {
+  if (anchors.size() == 1) return nullptr;
+  const Gemm gemm(anchors[0]);
+  const Dim any_width = Dim::variable(max_dim);
+  if (has_paged_keys(b, gemm)) {
+    const HeadMatmul matmul{gemm, best_microkernel(target, f32_microkernel, any_width)};
+    return std::make_unique<HeadOperand>(b, matmul, keys_per_page);
   }
+  const HeadMatmul best = plan_head_matmul(target, b.numerics(), anchors[0], false);
+  // Unless all the keys are one segment, that may start at any page.
+  const bool is_whole = !SeenKeys::has_limits(anchors[1]) && proves_le(gemm.n, keys_per_segment);
+  const Microkernel paged = best_microkernel(target, best.microkernel.type, any_width);
+  return std::make_unique<HeadOperand>(b, is_whole ? best : HeadMatmul{best.gemm, paged},
+                                       std::nullopt);
+}
 
-  /// Multiplies `count` rows. `done` gets the panel and the rows of each tile of sums.
-  void multiply(const Dim& count, const RowStart& start, int64_t interleaved,
-                const TileDone& done = {}) {
-    b_.loop(panels.count, [&](const Dim& panel) {
-      blocks_.for_tiles(b_, count, [&](const RowTile& rows) {
-        for_blocks(b_, depth, [&](const Dim& block, const Dim& steps) {
-          const Dim first = block * steps_per_block;
-          blocks_.at_height(b_, rows, [&](int height) {
-            AOperand from{{}, interleaved};
-            for (int r = 0; r < height; ++r)
-              from.rows.push_back(b_.offset(start(rows.start + r), first * interleaved));
-            Accumulators sums(b_, panels.microkernel, height);
-            const loop::Value columns = b_.offset(packed(panel), first * panels.width);
-            sums.multiply(from, read_panel(b_, panels.microkernel, columns), steps);
-            sums.store(b_.offset(row_of_sums(rows.start), panel * panels.width), stride_, block);
-          });
-        });
-        if (done) done(panel, rows);
-      });
-    });
-  }
-
-  Gemm gemm;
-  Panels panels;
-  const MicrokernelType& type;
-  Dim depth;  ///< K, in whole steps.
-  Dims item;  ///< The head that is packed. The two matmuls may number them in different shapes.
-  Dims next_item;
-
- private:
-  loop::Value packed(const Dim& panel) { return b_.offset(packed_, panel * depth * panels.width); }
-
-  KernelBuilder& b_;
-  const RowBlocks& blocks_;
-  Dim stride_;
-  loop::Value packed_;
-  loop::Value sums_;
-};
-
-/// Both matmuls cut the queries alike, so the lower of their microkernels decides.
-RowBlocks query_blocks(const HeadMatmul& first, const HeadMatmul& second) {
-  return RowBlocks::even(
-      first.gemm.anchor.dim(-2), queries_per_block,
-      (first.microkernel.mr <= second.microkernel.mr ? first : second).microkernel);
+HeadOperand make_values(KernelBuilder& b, const Cpu& target, Value anchor, bool has_cache) {
+  Numerics numerics = b.numerics();
+  // A pair of keys could reach past a sequence's length.
+  numerics.rounds_attention &= !has_cache && anchor->operands.size() == 2;
+  const HeadMatmul best = plan_head_matmul(target, numerics, anchor, true);
+  const std::optional<Microkernel> in_place = microkernel_for_values(b, target, best.gemm);
+  if (!in_place || best.microkernel.type.kr > 1) return {b, best, std::nullopt};
+  return {b, {best.gemm, *in_place}, best.gemm.n.value()};
 }
 
 class AttentionKernel {
  public:
-  AttentionKernel(KernelBuilder& b, const Cpu& target, const HeadMatmul& first,
-                  const HeadMatmul& second)
+  AttentionKernel(KernelBuilder& b, const Cpu& target, const Values& anchors)
       : b_(b),
-        blocks_(query_blocks(first, second)),
-        scores_(b, first, blocks_),
-        mixed_(b, second, blocks_),
-        queries_(make_a_loader(b, scores_.gemm, min(blocks_.longest, blocks_.rows),
-                               scores_.panels.microkernel)),
-        sweeps_(b, target.lanes(), {mixed_.gemm.input()},
-                [this](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
-                  evaluator.provide(scores_.gemm.anchor,
-                                    b_.read(scores_.sum(row_, index.back()), {lanes.count}));
-                }) {}
+        lanes_(target.lanes()),
+        anchor_(anchors.back()),
+        keys_(make_keys(b, target, anchors)),
+        values_(make_values(b, target, anchor_, keys_ && keys_->is_in_place())),
+        // Both matmuls cut the rows alike, so the lower of their microkernels decides.
+        blocks_(RowBlocks::even(values_.gemm.m[0], queries_per_block, lower_microkernel())) {
+    if (keys_) queries_ = b.scratch(keys_->panels.microkernel.type.a, most_rows_ * keys_->gemm.k);
+    if (!reads_a_cache() || segments_ == 1) return;
+    is_split_ = min(max(2 - blocks_.count, 0), 1) * min(segments_ - 1, 1);
+    const Dim parts = heads_ * segments_;
+    parts_ = b.add_prelude({is_split_, parts, parts * partial_floats_ * sizeof(float)}, DType::F32);
+    in_prelude_ = b.let(Prelude::flag(), 2);
+  }
 
   Dim emit() {
-    const Dim heads = product(scores_.gemm.batch);
-    const Dim& count = blocks_.count;
-    const auto [first, end] = b_.task_range(heads * count);
-    b_.loop(first / count, (end - 1) / count + 1, heads, [&](const Dim& head) {
-      scores_.pack(head);
-      mixed_.pack(head);
-      b_.loop(max(first - head * count, 0), min(end - head * count, count), count,
-              [&](const Dim& block) { emit_block(block); });
+    const Dim most = parts_ ? blocks_.count * segments_ : blocks_.count;
+    const Dim count = parts_ ? b_.let(blocks_.count - 1 + in_prelude_ * (segments_ - 1), most) + 1 : most;
+    const auto [first, end] = b_.task_range(heads_ * most);
+    b_.loop(first / count, (end - 1) / count + 1, heads_, [&](const Dim& head) {
+      head_ = head;
+      if (keys_) keys_->start(head);
+      values_.start(head);
+      seen_.emplace(b_, anchor_, part(values_.item, 0, -1));
+      b_.loop(max(first - head * count, 0), min(end - head * count, count), most,
+              [&](const Dim& task) { emit_task(task); });
     });
-    return heads * count;
+    return heads_ * blocks_.count;
   }
 
  private:
-  Dim query(const Dim& row) { return b_.let(first_query_ + row, blocks_.rows); }
-
-  /// They take the place of the row's scores, and are no wider.
-  loop::Value row_of_weights(const Dim& row) {
-    return b_.bitcast(scores_.row_of_sums(row), mixed_.type.a);
+  const Microkernel& lower_microkernel() const {
+    const Microkernel& second = values_.panels.microkernel;
+    return keys_ && keys_->panels.microkernel.mr < second.mr ? keys_->panels.microkernel : second;
   }
 
-  /// Packing does too little to hide its loads. So each query fetches its counterpart in the next
-  /// head, and the key and the value of its own number.
-  void prefetch_next_head(const Dim& query) {
-    const Dim key = b_.let(min(query, mixed_.gemm.k - 1), mixed_.gemm.k);
-    const Gemm& first = scores_.gemm;
-    const Gemm& second = mixed_.gemm;
-    prefetch(first.input(), first.k,
-             [&](int64_t i) { return first.point(scores_.next_item, query, i); });
-    prefetch(first.weights(), first.k,
-             [&](int64_t i) { return first.weight_index(scores_.next_item, i, key); });
-    prefetch(second.weights(), second.n,
-             [&](int64_t i) { return second.weight_index(mixed_.next_item, key, i); });
+  bool reads_a_cache() const { return keys_ && keys_->is_in_place() && values_.is_in_place(); }
+
+  /// The heads of one query are neighbouring rows, so that the rows of a block see like keys.
+  Dim query_of(const Dim& row) { return b_.let((first_row_ + row) / run_, anchor_.dim(-2)); }
+  Dim head_of(const Dim& row) { return b_.let((first_row_ + row) % run_, run_); }
+
+  Dims position(const Dim& row) {
+    return join(part(values_.item, 0, -1), {values_.item.back() * run_ + head_of(row), query_of(row)});
   }
 
-  void prefetch(Value operand, const Dim& length, const std::function<Dims(int64_t)>& index) {
-    if (!length.is_constant() || length.value() > widest_fetched_head) return;
-    const Value x = main_operand(operand);
-    for (int64_t i = 0; i < length.value(); i += per_line(x.dtype())) {
-      if (const std::optional<Location> at = b_.locate(x, index(i)))
-        b_.prefetch(b_.offset(at->buffer, at->address));
-    }
-  }
+  loop::Value scores_of(const Dim& row) { return b_.offset(scores_, row * scores_stride_); }
 
-  void emit_block(const Dim& block) {
-    Dim count;
-    std::tie(first_query_, count) = blocks_.span(b_, block);
-    queries_->start(scores_.item, first_query_);
-    queries_->pack(count);
-    scores_.multiply(
-        count, [&](const Dim& row) { return queries_->row({query(row)}); }, queries_->interleaved);
-    const Dim& batch = sweeps_.batch();
-    b_.loop(0, ceil_div(count, batch), blocks_.longest, [&](const Dim& number) {
-      const Dim first = b_.let(number * batch, blocks_.longest);
-      weigh(first, batch == 1 ? 1 : min(count - first, batch));
-    });
-    mixed_.multiply(
-        count, [&](const Dim& row) { return row_of_weights(row); }, 1,
-        [&](const Dim& panel, const RowTile& tile) { emit_epilogue(panel, tile); });
-  }
+  void for_rows(const loop::Builder::LoopBody& body) { b_.loop(0, rows_, blocks_.longest, body); }
 
-  /// Replaces rows of scores by their weights. Whole vectors stay within a row's padding.
-  void weigh(const Dim& first, const Dim& count) {
-    Dims here;
-    const auto row_at = [&](const Dim& number) {
-      row_ = b_.let(first + number, blocks_.longest);
-      here = part(mixed_.gemm.point(mixed_.item, query(row_), 0), 0, -1);
-      // The reductions may see the same rows in yet another shape.
-      const Dim position = dot(here, dense_strides(part(mixed_.gemm.anchor.shape(), 0, -1)));
-      return unflatten(position, sweeps_.summary_shape());
+  void emit_task(const Dim& task) {
+    std::tie(first_row_, rows_) = blocks_.span(b_, b_.let(task * (1 - in_prelude_), blocks_.count));
+    const Dim last_key = max(values_.gemm.k - 1, 0);
+    first_page_ = b_.let(min(seen_->begin(query_of(0)), last_key) / keys_per_page, pages_);
+    end_key_ = SeenKeys::has_limits(anchor_) ? b_.let(seen_->end(query_of(rows_ - 1)), values_.gemm.k + 1)
+                                             : values_.gemm.k;
+    const Dim first = first_page_ / pages_per_segment;
+    const Dim end = segments_ == 1 ? 1 : max(ceil_div(end_key_, keys_per_segment), first + 1);
+    const auto unless_merging = [&](const loop::Builder::Body& body) {
+      b_.when_holds(in_prelude_ - is_split_, body);
     };
-    sweeps_.reduce(count, row_at, {}, [&](const Dims& /*row*/) {
-      sweeps_.sweep([&](Evaluator& evaluator, const Dims& index, const Lanes& lanes) {
-        const loop::Value weight = evaluator.value(mixed_.gemm.input(), join(here, {index.back()}));
-        b_.write({row_of_weights(row_), index.back()}, b_.convert(weight, mixed_.type.a),
-                 {lanes.count});
+    const Dim from = parts_ ? max(first, task * in_prelude_) : first;
+    const Dim to = parts_ ? min(end, task + 1 + (1 - in_prelude_) * segments_) : end;
+    b_.when_holds(parts_ ? to - from - 1 : 0, [&] { unless_merging([&] { pack_queries(); }); });
+    b_.when_holds(is_split_ - in_prelude_ - 1, [&] { softmax_.clear(all_, rows_); });
+    b_.loop(from, to, segments_, [&](const Dim& segment) {
+      const Partial partial = place_of(segment, first);
+      unless_merging([&] { attend(segment, partial); });
+      b_.when_holds(min(max(segment - first, is_split_) - 1, -in_prelude_),
+                    [&] { softmax_.merge(all_, partial, rows_); });
+    });
+    b_.when_holds(-in_prelude_, [&] { for_rows([&](const Dim& row) { emit_epilogue(row); }); });
+  }
+
+  /// A first segment needs no merging.
+  Partial place_of(const Dim& segment, const Dim& first) {
+    if (segments_ == 1) return all_;
+    loop::Value start = b_.apply(Op::Select, {b_.holds(first - segment), all_.start(), next_});
+    if (parts_) {
+      const loop::Value own = b_.offset(parts_, (head_ * segments_ + segment) * partial_floats_);
+      start = b_.apply(Op::Select, {b_.holds(is_split_ - 1), own, start});
+    }
+    return {b_, start, all_.width()};
+  }
+
+  /// The number of a row among those of the first matmul, which has the heads outermost.
+  Dim matmul_row(const Dim& row) {
+    return b_.let(head_of(row) * anchor_.dim(-2) + query_of(row), blocks_.rows);
+  }
+
+  void pack_queries() {
+    if (!keys_) return;
+    const Gemm& gemm = keys_->gemm;
+    for_rows([&](const Dim& row) {
+      const Dims at = gemm.position(keys_->item, matmul_row(row));
+      b_.for_vectors(0, gemm.k, gemm.k, lanes_, [&](const Dim& k, const Lanes& lanes) {
+        const loop::Value x = Evaluator(b_, lanes).value(gemm.input(), join(at, {k}));
+        b_.write({queries_, row * gemm.k + k}, b_.convert(x, queries_.type.element), lanes);
       });
-      if (mixed_.depth != mixed_.gemm.k) {  // The last step may lack its second half.
-        const loop::Value zero = b_.constant(make_scalar(mixed_.type.a, 0));
-        b_.write({row_of_weights(row_), mixed_.gemm.k}, zero, {});
-      }
-      prefetch_next_head(query(row_));
     });
   }
 
-  void emit_epilogue(const Dim& panel, const RowTile& tile) {
-    b_.loop(0, tile.height, blocks_.tile_rows, [&](const Dim& r) {
-      const Dim row = tile.start + r;
-      const Dim position = query(row);
-      mixed_.panels.for_columns(panel, [&](const Dim& within, const Lanes& lanes) {
-        const Dim column = panel * mixed_.panels.width + within;
-        Evaluator evaluator(b_, lanes);
-        evaluator.provide(mixed_.gemm.anchor, b_.read(mixed_.sum(row, column), lanes));
-        evaluator.store_result(mixed_.gemm.point(mixed_.item, position, column));
+  void attend(const Dim& segment, const Partial& partial) {
+    first_key_ = b_.let(max(first_page_, segment * pages_per_segment), pages_) * keys_per_page;
+    key_count_ = min(end_key_, (segment + 1) * keys_per_segment) - first_key_;
+    key_count_ = segments_ == 1 && end_key_ == values_.gemm.k ? end_key_
+                                                              : b_.let(max(key_count_, 0), most_keys_ + 1);
+    if (keys_) multiply_by_keys();
+    for_rows([&](const Dim& row) {
+      const Dims at = position(row);
+      const auto scores = [&](const Dim& first, const Lanes& lanes) {
+        return score(row, at, first, lanes);
+      };
+      softmax_.find_top(scores, key_count_, scores_of(row), partial.top(row));
+    });
+    for_rows([&](const Dim& row) {
+      softmax_.weigh(key_count_, scores_of(row), values_.panels.microkernel.type.a,
+                     partial.top(row), partial.sum(row));
+      if (!keys_ || keys_->is_in_place()) return;
+      prefetch_query(b_, keys_->gemm, keys_->next_item, matmul_row(row));
+      prefetch_value(b_, values_.gemm, values_.next_item, matmul_row(row));
+    });
+    multiply_by_values(partial);
+  }
+
+  loop::Value score(const Dim& row, const Dims& at, const Dim& first, const Lanes& lanes) {
+    Evaluator evaluator(b_, lanes);
+    if (keys_) evaluator.provide(keys_->gemm.anchor, b_.load(b_.offset(scores_of(row), first), lanes.count));
+    const Dim key = first_key_ + first;
+    const loop::Value x = evaluator.value(anchor_->operands[0], join(at, {key + b_.lane(lanes.count)}));
+    return seen_->hide(b_.broadcast(x, lanes.count), at.back(), key);
+  }
+
+  /// Calls `multiply` with the first row of each tile, and its rows of A.
+  void for_tiles(const std::function<loop::Value(const Dim&)>& row_of,
+                 const std::function<void(const Dim&, const AOperand&)>& multiply) {
+    blocks_.for_tiles(b_, rows_, [&](const RowTile& tile) {
+      blocks_.at_height(b_, tile, [&](int height) {
+        AOperand a;
+        for (int r = 0; r < height; ++r) a.rows.push_back(row_of(tile.start + r));
+        multiply(tile.start, a);
       });
+    });
+  }
+
+  /// Has a tile fetch `elements` of a cache from `start` on, in `steps` of its own.
+  static Lookahead fetching(const loop::Value& start, int64_t elements, int64_t steps) {
+    const int64_t pace = ceil_div(elements * Accumulators::unroll, steps);
+    return {start, pace, static_cast<int>(ceil_div(pace, per_line(start.type.element)))};
+  }
+
+  void multiply_by_keys() {
+    const Microkernel& microkernel = keys_->panels.microkernel;
+    const int64_t width = microkernel.nr();
+    const Dim& depth = keys_->gemm.k;
+    b_.loop(0, ceil_div(key_count_, width), ceil_div(most_keys_, width), [&](const Dim& panel) {
+      const Dim key = first_key_ + panel * width;
+      const Lookahead values =
+          reads_a_cache() ? fetching(values_.address(key, 0), width * values_.gemm.n.value(), depth.value())
+                          : Lookahead();
+      for_blocks(b_, depth, [&](const Dim& block, const Dim& steps) {
+        const Dim k = block * steps_per_block;
+        for_tiles([&](const Dim& row) { return b_.offset(queries_, row * depth + k); },
+                  [&](const Dim& row, const AOperand& a) {
+                    Accumulators sums(b_, microkernel, static_cast<int>(a.rows.size()));
+                    sums.multiply(a, keys_->at(k, key), steps, values);
+                    sums.store(b_.offset(scores_of(row), panel * width), scores_stride_, block);
+                  });
+      });
+    });
+  }
+
+  /// The keys that come after this segment, which a panel of the values fetches its share of.
+  Lookahead later_keys(const Dim& key, const Dim& panel) {
+    if (!reads_a_cache()) return {};
+    const int64_t share = keys_per_page * keys_->gemm.k.value() / values_.panels.count.value();
+    const Dim later = min(key + keys_per_segment, values_.gemm.k - 1) / keys_per_page * keys_per_page;
+    return fetching(b_.offset(keys_->address(0, later), panel * share), share, keys_per_page);
+  }
+
+  void multiply_by_values(const Partial& partial) {
+    const Microkernel& microkernel = values_.panels.microkernel;
+    const int kr = microkernel.type.kr;  // The weight after the last is 0.
+    const int64_t run = values_.is_in_place() ? keys_per_page : keys_per_segment;
+    b_.loop(values_.panels.count, [&](const Dim& panel) {
+      const Dim column = panel * microkernel.nr();
+      for_tiles([&](const Dim& row) { return b_.bitcast(scores_of(row), microkernel.type.a); },
+                [&](const Dim& row, const AOperand& a) {
+                  Accumulators sums(b_, microkernel, static_cast<int>(a.rows.size()));
+                  b_.loop(0, ceil_div(key_count_, run), keys_per_segment / run, [&](const Dim& i) {
+                    const Dim key = first_key_ + i * run;
+                    const Dim steps = b_.let(ceil_div(min(key_count_ - i * run, run), kr), run + 1);
+                    sums.multiply(a.from(b_, i * run), values_.at(key, column), steps * kr,
+                                  later_keys(key, panel));
+                  });
+                  sums.store(b_.offset(partial.mixed(row), column), partial.width());
+                });
+    });
+  }
+
+  void emit_epilogue(const Dim& row) {
+    const auto& form = anchor_->as<attr::Attention>();
+    const loop::Value sum = b_.load(all_.sum(row), 1);
+    const loop::Value zero = b_.constant_like(sum, 0);
+    const loop::Value factor = b_.apply(Op::Div, {b_.constant_like(sum, 1), sum});
+    loop::Value has_result = b_.holds(values_.gemm.k - 1);
+    if (form.zeros) has_result = b_.apply(Op::Not, {b_.apply(Op::Equal, {sum, zero})});
+    if (form.drops_nans) has_result = b_.apply(Op::Less, {zero, sum});
+    const Dims at = position(row);
+    const Dim& width = anchor_.dim(-1);
+    b_.for_vectors(0, width, width, lanes_, [&](const Dim& column, const Lanes& lanes) {
+      const loop::Value x = b_.apply(Op::Mul, {b_.read({all_.mixed(row), column}, lanes), factor});
+      Evaluator evaluator(b_, lanes);
+      evaluator.provide(anchor_, b_.apply(Op::Select, {has_result, x, zero}));
+      evaluator.store_result(join(at, {column}));
     });
   }
 
   KernelBuilder& b_;
+  int lanes_;
+  Value anchor_;
+  std::unique_ptr<HeadOperand> keys_;
+  HeadOperand values_;
   RowBlocks blocks_;
-  HeadGemm scores_;
-  HeadGemm mixed_;
-  std::unique_ptr<ALoader> queries_;
-  RowSweeps sweeps_;
+
+  Dim heads_ = product(values_.gemm.batch);  ///< Of keys and values, in all sequences.
+  Dim run_ = heads_per_group(anchor_.dim(-3), values_.gemm.batch.back());
+  Dim pages_ = max(ceil_div(values_.gemm.k, keys_per_page), 1);
+  Dim segments_ = max(ceil_div(values_.gemm.k, keys_per_segment), 1);
+  Dim most_rows_ = min(blocks_.longest, blocks_.rows);
+  Dim most_keys_ = segments_ == 1 ? values_.gemm.k : keys_per_segment;
+  int64_t keys_per_panel_ = keys_ ? keys_->panels.width : lanes_;
+  /// One more cache line keeps rows of a power of two apart in the cache.
+  Dim scores_stride_ = ceil_div(most_keys_, keys_per_panel_) * keys_per_panel_ + per_line(DType::F32);
+  Dim padded_width_ = values_.panels.count * values_.panels.width;
+  Dim partial_floats_ = Partial::floats(most_rows_, padded_width_);
+
+  OnlineSoftmax softmax_{b_, lanes_, most_keys_};
+  loop::Value queries_;
+  loop::Value scores_ = b_.scratch(DType::F32, most_rows_ * scores_stride_);
+  Partial all_{b_, b_.scratch(DType::F32, partial_floats_), padded_width_};
+  loop::Value next_ = b_.scratch(DType::F32, segments_ == 1 ? 0 : partial_floats_);
+  // Of a kernel with a prelude. The two dims are 0 or 1.
+  loop::Value parts_;
+  Dim is_split_;
+  Dim in_prelude_;
 
   // The work at hand.
-  Dim first_query_;
-  Dim row_;  ///< The one that is being swept, within its block.
+  Dim head_;
+  std::optional<SeenKeys> seen_;
+  Dim first_row_;
+  Dim rows_;
+  Dim first_page_;  ///< Of the keys that any row sees.
+  Dim end_key_;
+  Dim first_key_;  ///< Of those in the segment.
+  Dim key_count_;
 };
 
 }  // namespace
 
 Dim emit_attention(KernelBuilder& b, const Cpu& target) {
-  const Values anchors = b.group().nodes_of(Role::Anchor);
-  const HeadMatmul first = plan_head_matmul(target, b.numerics(), anchors[0], false);
-  const HeadMatmul second = plan_head_matmul(target, b.numerics(), anchors[1], true);
-  return AttentionKernel(b, target, first, second).emit();
+  return AttentionKernel(b, target, b.group().nodes_of(Role::Anchor)).emit();
 }
 
 }  // namespace trivet::cpu

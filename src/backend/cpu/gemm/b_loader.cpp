@@ -35,7 +35,7 @@ class PackedWeights : public PanelLoader {
   using PanelLoader::PanelLoader;
 
   bool copies() const override { return false; }
-  loop::Value load(const BBlock& at, const Dim& /*length*/) override { return stored(at); }
+  loop::Value load(const BBlock& at, const Dim& /*length*/, const Dim& /*rows*/) override { return stored(at); }
 
   loop::Value stored(const BBlock& at) override {
     const Value weights = gemm.weights();
@@ -62,14 +62,14 @@ class HalfWeights : public PackedWeights {
              const Multiply& multiply) override {
     const BOperand narrow = panel_at(start);
     if (is_alone) return multiply(narrow);
-    const auto load_and_keep = [&](const BOperand::Pointers& pointers, const Dim& at, int count) {
-      const loop::Value vector = narrow.load(pointers, at, count);
-      b.store(b.offset(pointers[1], at), vector);
+    const auto load_and_keep = [&](const BOperand::Pointers& pointers, const Dim& step, int v) {
+      const loop::Value vector = narrow.load(pointers, step, v);
+      b.store(b.offset(pointers[1], step * narrow.pitch + v * vector.type.lanes), vector);
       return vector;
     };
     b.when_holds(
         tile.number - 1, [&] { multiply(panel_at(upcast_)); },
-        [&] { multiply({{start, upcast_}, load_and_keep}); });
+        [&] { multiply({{start, upcast_}, narrow.pitch, load_and_keep}); });
   }
 
  private:
@@ -87,7 +87,7 @@ class PackedOnDemand : public PanelLoader {
 
   bool copies() const override { return true; }
 
-  loop::Value load(const BBlock& at, const Dim& length) override {
+  loop::Value load(const BBlock& at, const Dim& length, const Dim& /*rows*/) override {
     const Dim start = k_blocks.start(at.block);
     if (!is_whole_) {
       panels.pack(at.item, at.panel, {start, length, most_}, packed_);
@@ -115,10 +115,13 @@ std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const
   return std::make_unique<PackedWeights>(b, gemm, panels, k_blocks);
 }
 
-BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start) {
+BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start,
+                    std::optional<int64_t> row_length) {
   const DType type = microkernel.type.b;
-  return {{start}, [&b, type](const BOperand::Pointers& pointers, const Dim& at, int count) {
-            return b.convert(b.load(b.offset(pointers[0], at), count), type);
+  const int count = microkernel.lanes * microkernel.type.kr;
+  const int64_t pitch = row_length.value_or(microkernel.nr()) * microkernel.type.kr;
+  return {{start}, pitch, [=, &b](const BOperand::Pointers& pointers, const Dim& step, int v) {
+            return b.convert(b.load(b.offset(pointers[0], step * pitch + v * count), count), type);
           }};
 }
 

@@ -30,8 +30,9 @@ class BLoader {
   virtual loop::Value stored(const BBlock& /*block*/) { return {}; }
   /// How many elements so many weights take there.
   virtual int64_t stored_elements(int64_t weights) const { return weights; }
-  /// Makes a block of `length` ready, until it is called again. Returns where that starts.
-  virtual loop::Value load(const BBlock& block, const Dim& length) = 0;
+  /// Makes a block of `length` ready for so many `rows`, until it is called again. Returns where
+  /// that starts.
+  virtual loop::Value load(const BBlock& block, const Dim& length, const Dim& rows) = 0;
   /// Has one of the tiles that share that block multiply by it.
   virtual void serve(const loop::Value& start, const RowTile& tile, bool is_alone,
                      const Multiply& multiply) = 0;
@@ -42,7 +43,9 @@ class BLoader {
 std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
                                        const KBlocks& k_blocks);
 
-/// A packed panel that is read where it lies, and upcast if it is stored in 16 bits.
-BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start);
+/// A panel that is read where it lies, and upcast if it is stored in 16 bits. It is packed, unless
+/// it is some columns of rows of this length.
+BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start,
+                    std::optional<int64_t> row_length = {});
 
 }  // namespace trivet::cpu

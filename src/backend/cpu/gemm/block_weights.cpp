@@ -12,6 +12,55 @@ namespace {
 /// Scaling the sums more seldom than this would save under 1%.
 constexpr int64_t longest_span = 256;
 
+/// The codes in bytes, or in their low and their high halves.
+std::vector<loop::Value> codes_in(loop::Builder& b, const loop::Value& bytes, int64_t bits) {
+  if (bits == 8) return {bytes};
+  return {b.apply(Op::And, {bytes, b.constant_like(bytes, 15)}),
+          b.apply(Op::ShiftRight, {bytes, b.constant_like(bytes, 4)})};
+}
+
+/// Makes int8 weights of one span's codes, a vector at a time. Unsigned rows are offset, and what
+/// that adds to each column's sum is what the sum is to start below 0.
+class Centring {
+ public:
+  Centring(loop::Builder& b, const Microkernel& microkernel, const std::vector<loop::Value>& zeros)
+      : b_(b),
+        type_(microkernel.type),
+        none_(b.constant(make_integer(DType::I32, 0), microkernel.lanes)) {
+    const DType word = unsigned_of_size(type_.kr);
+    const loop::Value in_each_byte =
+        b.constant(make_integer(word, 0x01010101 >> (32 - 8 * type_.kr)));
+    for (const loop::Value& zero : zeros) {
+      zeros_.push_back(b.bitcast(b.apply(Op::Mul, {b.convert(zero, word), in_each_byte}), DType::U8));
+      sums_.push_back(b.variable(type_.has_streaks ? b.bitcast(none_, DType::I16) : none_));
+    }
+  }
+
+  loop::Value weights(const loop::Value& codes, int vector) {
+    const loop::Value x = b_.bitcast(b_.apply(Op::Sub, {codes, zeros_[vector]}), DType::I8);
+    if (zero_of_rows(type_.a) != 0) b_.set(sums_[vector], add_up(b_.get(sums_[vector]), type_.a, x));
+    return x;
+  }
+
+  /// After all the span's weights.
+  loop::Value start(int vector) {
+    const loop::Value sum = b_.get(sums_[vector]);
+    return b_.apply(Op::Mul, {type_.has_streaks ? add_up(none_, DType::I16, sum) : sum,
+                              b_.constant(make_integer(DType::I32, -zero_of_rows(type_.a)))});
+  }
+
+ private:
+  loop::Value add_up(const loop::Value& sum, DType ones, const loop::Value& x) {
+    return b_.dot(sum, b_.constant(make_integer(ones, 1), x.type.lanes), x);
+  }
+
+  loop::Builder& b_;
+  const MicrokernelType& type_;
+  loop::Value none_;
+  std::vector<loop::Value> zeros_;
+  std::vector<loop::Value> sums_;
+};
+
 }  // namespace
 
 int64_t span_of(const Gemm& gemm) {
@@ -36,16 +85,18 @@ BlockWeights::BlockWeights(KernelBuilder& b, const Gemm& gemm, const Panels& pan
   starts_ = b.scratch(DType::I32, k_blocks.chunk / span_ * panels.width);
 }
 
-loop::Value BlockWeights::stored(const BBlock& at) {
+loop::Value BlockWeights::codes_at(const BBlock& at) const {
   const Location start = *b_.locate(gemm_.weights(), Dims(gemm_.weights().rank(), 0));
   const Dim steps = at.panel * gemm_.k + k_blocks_.start(at.block);
   return b_.offset(start.buffer, start.address + steps * stored_elements(panels_.width));
 }
 
-loop::Value BlockWeights::load(const BBlock& at, const Dim& length) {
-  const loop::Value codes = stored(at);
-  b_.loop(0, length / span_, k_blocks_.chunk / span_,
-          [&](const Dim& span) { unpack_span(at, codes, span); });
+loop::Value BlockWeights::load(const BBlock& at, const Dim& length, const Dim& rows) {
+  b_.when_holds(has_codes_ ? rows - microkernel_.lone_rows() - 1 : 0, [&] {
+    const loop::Value codes = codes_at(at);
+    b_.loop(0, length / span_, k_blocks_.chunk / span_,
+            [&](const Dim& span) { unpack_span(at, codes, span); });
+  });
   return unpacked_;
 }
 
@@ -54,12 +105,18 @@ void BlockWeights::serve(const loop::Value& start, const RowTile& /*tile*/, bool
   multiply(read_panel(b_, microkernel_, start));
 }
 
-loop::Value BlockWeights::parameter(int operand, const Dim& panel, const Dim& k, int vector) const {
+/// The zeros, or the scales as float32, with a vector for each of a row's.
+std::vector<loop::Value> BlockWeights::parameters(int operand, const Dim& panel,
+                                                  const Dim& k) const {
   const Value x = gemm_.anchor->operands[operand];
   const int lanes = microkernel_.lanes;
-  const Dims index =
-      block_index(x.shape(), panel, k / form_.block, vector * lanes + b_.lane(lanes));
-  return b_.broadcast(Evaluator(b_, {lanes}).value(x, index), lanes);
+  std::vector<loop::Value> all;
+  for (int v = 0; v < microkernel_.vectors; ++v) {
+    const Dims index = block_index(x.shape(), panel, k / form_.block, v * lanes + b_.lane(lanes));
+    const loop::Value stored = b_.broadcast(Evaluator(b_, {lanes}).value(x, index), lanes);
+    all.push_back(operand == block_operand::scales ? b_.convert(stored, DType::F32) : stored);
+  }
+  return all;
 }
 
 /// Those of the next block of K, or of the next panel. The tiles fetch only its codes.
@@ -79,13 +136,10 @@ loop::Value BlockWeights::slot(const loop::Value& table, const Dim& span, int ve
 
 void BlockWeights::unpack_span(const BBlock& at, const loop::Value& codes, const Dim& span) {
   const Dim k = b_.let(k_blocks_.start(at.block) + span * span_, gemm_.k);
-  std::vector<loop::Value> zeros;
-  std::vector<loop::Value> scales;
-  for (int v = 0; v < microkernel_.vectors; ++v) {
-    zeros.push_back(parameter(block_operand::zeros, at.panel, k, v));
-    scales.push_back(b_.convert(parameter(block_operand::scales, at.panel, k, v), DType::F32));
-    if (has_codes_) b_.store(slot(scales_, span, v), scales.back());
-  }
+  const std::vector<loop::Value> zeros = parameters(block_operand::zeros, at.panel, k);
+  const std::vector<loop::Value> scales = parameters(block_operand::scales, at.panel, k);
+  for (int v = 0; has_codes_ && v < microkernel_.vectors; ++v)
+    b_.store(slot(scales_, span, v), scales[v]);
   prefetch_scales(at.panel, k);
   if (has_codes_) return unpack_to_bytes(codes, span, zeros);
   unpack_to_floats(codes, span, zeros, scales);
@@ -104,11 +158,7 @@ void BlockWeights::for_codes(const loop::Value& codes, const Dim& span, DType ty
       };
       const Dim first = span * turns + turn;
       const loop::Value bytes = b_.convert(b_.load(b_.offset(codes, place(first)), length), type);
-      std::vector parts{bytes};
-      if (per_byte == 2) {
-        parts = {b_.apply(Op::And, {bytes, b_.constant_like(bytes, 15)}),
-                 b_.apply(Op::ShiftRight, {bytes, b_.constant_like(bytes, 4)})};
-      }
+      const std::vector<loop::Value> parts = codes_in(b_, bytes, form_.bits);
       for (int64_t i = 0; i < per_byte; ++i)
         b_.store(b_.offset(unpacked_, place(first * per_byte + i)), convert(parts[i], v));
     }
@@ -127,34 +177,37 @@ void BlockWeights::unpack_to_floats(const loop::Value& codes, const Dim& span,
   });
 }
 
-/// Unsigned rows are offset. What that adds to each column's sum is what the sum starts below 0.
 void BlockWeights::unpack_to_bytes(const loop::Value& codes, const Dim& span,
-                                   std::vector<loop::Value> zeros) {
-  const MicrokernelType& type = microkernel_.type;
-  const DType word = unsigned_of_size(type.kr);
-  const loop::Value in_each_byte =
-      b_.constant(make_integer(word, 0x01010101 >> (32 - 8 * type.kr)));
-  const loop::Value none = b_.constant(make_integer(DType::I32, 0), microkernel_.lanes);
-  std::vector<loop::Value> sums;
-  for (loop::Value& zero : zeros) {
-    zero = b_.bitcast(b_.apply(Op::Mul, {b_.convert(zero, word), in_each_byte}), DType::U8);
-    sums.push_back(b_.variable(type.has_streaks ? b_.bitcast(none, DType::I16) : none));
-  }
-  const auto add_up = [&](const loop::Value& sum, DType ones, const loop::Value& x) {
-    return b_.dot(sum, b_.constant(make_integer(ones, 1), x.type.lanes), x);
+                                   const std::vector<loop::Value>& zeros) {
+  Centring centring(b_, microkernel_, zeros);
+  for_codes(codes, span, DType::U8, std::bind_front(&Centring::weights, &centring));
+  for (int v = 0; v < microkernel_.vectors; ++v)
+    b_.store(slot(starts_, span, v), centring.start(v));
+}
+
+void BlockWeights::unpack_and_multiply(const BBlock& at, const Dim& span, const AOperand& rows,
+                                       const std::vector<Dims>& positions,
+                                       const loop::Value& sums) const {
+  const Dim k = b_.let(k_blocks_.start(at.block) + span * span_, gemm_.k);
+  const int64_t per_byte = 8 / form_.bits;
+  const int length = microkernel_.lanes * microkernel_.type.kr;
+  const int64_t row_of_bytes = int64_t{microkernel_.vectors} * length;
+  prefetch_scales(at.panel, k);
+  Accumulators accumulators(b_, microkernel_, static_cast<int>(positions.size()));
+  Centring centring(b_, microkernel_, parameters(block_operand::zeros, at.panel, k));
+  // A span is whole turns of the tile, so each step within one is a number.
+  const auto load = [&](const BOperand::Pointers& pointers, const Dim& step, int v) {
+    const loop::Value place = b_.offset(pointers[0], step / per_byte * row_of_bytes + v * length);
+    return centring.weights(codes_in(b_, b_.load(place, length), form_.bits)[step.value() % per_byte], v);
   };
-  const int64_t offset = zero_of_rows(type.a);
-  for_codes(codes, span, DType::U8, [&](const loop::Value& x, int v) {
-    const loop::Value weights = b_.bitcast(b_.apply(Op::Sub, {x, zeros[v]}), DType::I8);
-    if (offset != 0) b_.set(sums[v], add_up(b_.get(sums[v]), type.a, weights));
-    return weights;
-  });
-  for (int v = 0; v < microkernel_.vectors; ++v) {
-    const loop::Value sum =
-        type.has_streaks ? add_up(none, DType::I16, b_.get(sums[v])) : b_.get(sums[v]);
-    b_.store(slot(starts_, span, v),
-             b_.apply(Op::Mul, {sum, b_.constant(make_integer(DType::I32, -offset))}));
-  }
+  const BOperand weights{{b_.offset(codes_at(at), span * stored_elements(span_ * panels_.width))},
+                         row_of_bytes / per_byte,
+                         load};
+  accumulators.multiply(rows, weights, span_, reading_ahead(b_, weights));
+  std::vector<loop::Value> products = accumulators.totals();
+  for (size_t i = 0; i < products.size(); ++i)
+    products[i] = b_.apply(Op::Add, {products[i], centring.start(i % microkernel_.vectors)});
+  add_scaled(products, parameters(block_operand::scales, at.panel, k), k, positions, sums);
 }
 
 std::vector<loop::Value> BlockWeights::starting_sums(const Dim& span) const {
@@ -164,19 +217,24 @@ std::vector<loop::Value> BlockWeights::starting_sums(const Dim& span) const {
   return starts;
 }
 
-void BlockWeights::add_scaled(Accumulators& accumulators, const Dim& span, const Dim& k,
-                              const std::vector<Dims>& positions, const loop::Value& sums) const {
-  const int lanes = microkernel_.lanes;
+std::vector<loop::Value> BlockWeights::scales_of(const Dim& span) const {
   std::vector<loop::Value> scales;
   for (int v = 0; v < microkernel_.vectors; ++v)
-    scales.push_back(b_.load(slot(scales_, span, v), lanes));
+    scales.push_back(b_.load(slot(scales_, span, v), microkernel_.lanes));
+  return scales;
+}
+
+void BlockWeights::add_scaled(const std::vector<loop::Value>& products,
+                              const std::vector<loop::Value>& scales, const Dim& k,
+                              const std::vector<Dims>& positions, const loop::Value& sums) const {
+  const int lanes = microkernel_.lanes;
   for (int64_t r = 0; r < std::ssize(positions); ++r) {
     const loop::Value own = Evaluator(b_, {}).value(
         gemm_.anchor->operands[block_operand::row_scales], join(positions[r], {k / form_.block}));
     for (int v = 0; v < microkernel_.vectors; ++v) {
       const loop::Value at = slot(sums, r, v);
-      const loop::Value products = b_.convert(accumulators.total(r, v), DType::F32);
-      b_.store(at, b_.mul_add(products, b_.apply(Op::Mul, {own, scales[v]}), b_.load(at, lanes)));
+      const loop::Value sum = b_.convert(products[r * microkernel_.vectors + v], DType::F32);
+      b_.store(at, b_.mul_add(sum, b_.apply(Op::Mul, {own, scales[v]}), b_.load(at, lanes)));
     }
   }
 }

@@ -2,7 +2,8 @@
 //
 // Beside float rows, the codes become float weights. Beside rows that are codes too, they become
 // int8, less their zero. The microkernel then sums one span of K at a time, within which both
-// scales stay the same, and those sums are scaled and added up as floats.
+// scales stay the same, and those sums are scaled and added up as floats. A tile that is alone
+// unpacks those in its registers, and gets the same sums.
 #pragma once
 
 #include "backend/cpu/gemm/b_loader.h"
@@ -18,9 +19,9 @@ class BlockWeights : public BLoader {
   BlockWeights(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks);
 
   bool copies() const override { return true; }
-  loop::Value stored(const BBlock& at) override;
+  loop::Value stored(const BBlock& at) override { return codes_at(at); }
   int64_t stored_elements(int64_t weights) const override { return weights * form_.bits / 8; }
-  loop::Value load(const BBlock& at, const Dim& length) override;
+  loop::Value load(const BBlock& at, const Dim& length, const Dim& rows) override;
   void serve(const loop::Value& start, const RowTile& tile, bool is_alone,
              const Multiply& multiply) override;
   const BlockWeights* scaled_spans() const override { return has_codes_ ? this : nullptr; }
@@ -29,19 +30,26 @@ class BlockWeights : public BLoader {
 
   /// What each vector of a row's accumulators starts from.
   std::vector<loop::Value> starting_sums(const Dim& span) const;
-  /// Adds the accumulators to the float `sums` of the rows at `positions`. `k` is in the span.
-  void add_scaled(Accumulators& accumulators, const Dim& span, const Dim& k,
-                  const std::vector<Dims>& positions, const loop::Value& sums) const;
+  std::vector<loop::Value> scales_of(const Dim& span) const;
+
+  /// Adds a tile's `products` to the float `sums` of the rows at `positions`. `k` is in their span.
+  void add_scaled(const std::vector<loop::Value>& products, const std::vector<loop::Value>& scales,
+                  const Dim& k, const std::vector<Dims>& positions, const loop::Value& sums) const;
+
+  /// All of a span's work, for a tile of the microkernel's `lone_rows` at most.
+  void unpack_and_multiply(const BBlock& at, const Dim& span, const AOperand& rows,
+                           const std::vector<Dims>& positions, const loop::Value& sums) const;
 
  private:
-  loop::Value parameter(int operand, const Dim& panel, const Dim& k, int vector) const;
+  loop::Value codes_at(const BBlock& at) const;
+  std::vector<loop::Value> parameters(int operand, const Dim& panel, const Dim& k) const;
   void prefetch_scales(const Dim& panel, const Dim& k) const;
   void unpack_span(const BBlock& at, const loop::Value& codes, const Dim& span);
   void for_codes(const loop::Value& codes, const Dim& span, DType type,
                  const std::function<loop::Value(const loop::Value&, int)>& convert);
   void unpack_to_floats(const loop::Value& codes, const Dim& span, std::vector<loop::Value> zeros,
                         const std::vector<loop::Value>& scales);
-  void unpack_to_bytes(const loop::Value& codes, const Dim& span, std::vector<loop::Value> zeros);
+  void unpack_to_bytes(const loop::Value& codes, const Dim& span, const std::vector<loop::Value>& zeros);
   loop::Value slot(const loop::Value& table, const Dim& span, int vector) const;
 
   KernelBuilder& b_;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "backend/cpu/gemm/microkernels/f32.h"
 #include "backend/cpu/gemm/microkernels/integer.h"
+#include "passes/analysis/patterns.h"
 
 namespace trivet::cpu {
 namespace {
@@ -30,6 +32,17 @@ bool is_cast_from_codes(Value operand) {
   return is_centred ? std::ranges::all_of(x->operands, is_code) : is_code(x);
 }
 
+void prefetch(KernelBuilder& b, Value operand, const Dim& length,
+              const std::function<Dims(int64_t)>& index) {
+  constexpr int64_t widest_head = 128;
+  if (!length.is_constant() || length.value() > widest_head) return;
+  const Value x = main_operand(operand);
+  for (int64_t i = 0; i < length.value(); i += per_line(x.dtype())) {
+    if (const std::optional<Location> at = b.locate(x, index(i)))
+      b.prefetch(b.offset(at->buffer, at->address));
+  }
+}
+
 }  // namespace
 
 HeadMatmul plan_head_matmul(const Cpu& target, const Numerics& numerics, Value anchor, bool pads) {
@@ -37,13 +50,24 @@ HeadMatmul plan_head_matmul(const Cpu& target, const Numerics& numerics, Value a
   const auto suits = [&](const MicrokernelType& type) {
     return runs_on(type, target) && (pads || gemm.k % type.kr == 0);
   };
-  if (suits(int16_pairs) && std::ranges::all_of(gemm.operands, is_cast_from_codes)) {
+  if (anchor->is(prim::matmul) && suits(int16_pairs) && std::ranges::all_of(gemm.operands, is_cast_from_codes)) {
     for (Value& x : gemm.operands) x = x->operands[0];
     return {gemm, best_microkernel(target, int16_pairs, gemm.n)};
   }
   if (suits(bfloat16_pairs) && numerics.rounds_attention)
     return {gemm, best_microkernel(target, bfloat16_pairs, gemm.n)};
-  return {gemm, choose_microkernel(target, *anchor)};
+  return {gemm, best_microkernel(target, f32_microkernel, gemm.n)};
+}
+
+void prefetch_query(KernelBuilder& b, const Gemm& first, const Dims& item, const Dim& number) {
+  const Dim key = b.let(min(number, first.n - 1), first.n);
+  prefetch(b, first.input(), first.k, [&](int64_t i) { return first.point(item, number, i); });
+  prefetch(b, first.weights(), first.k, [&](int64_t i) { return first.weight_index(item, i, key); });
+}
+
+void prefetch_value(KernelBuilder& b, const Gemm& second, const Dims& item, const Dim& number) {
+  const Dim key = b.let(min(number, second.k - 1), second.k);
+  prefetch(b, second.weights(), second.n, [&](int64_t i) { return second.weight_index(item, key, i); });
 }
 
 }  // namespace trivet::cpu

@@ -38,12 +38,12 @@ class LoopNest {
         a_loader_(parts.a),
         b_loader_(parts.b),
         output_(parts.output),
-        has_streams_(reads_in_streams(target, gemm_, microkernel_) &&
+        has_one_stream_(b.numerics().batch_invariant && gemm_.is_packed() && !gemm_.is_conv()),
+        has_streams_(reads_in_streams(target, gemm_, microkernel_) && !has_one_stream_ &&
                      Accumulators::may_split(b, microkernel_)) {}
 
   Dim emit() {
     const Dim& panels = panels_.count;
-    const Dim& at_once = sums_.panels_at_once;
     const Dim units = product(gemm_.batch) * rows_.count;  // The blocks of rows of all items.
     const auto [first, end] = b_.task_range(units * panels);
     const Dim packed = b_.previous_task(units * panels) / panels;
@@ -55,7 +55,8 @@ class LoopNest {
       b_.when_holds(distance - 1, [&] { a_loader_.pack(row_count_); });
       const Dim from = b_.let(max(first - unit * panels, 0), panels);
       const Dim count = b_.let(min(end - unit * panels, panels) - from - 1, panels) + 1;
-      b_.loop(0, ceil_div(count, at_once), ceil_div(panels, at_once), [&](const Dim& group) {
+      const Dim at_once = panels_at_once();
+      b_.loop(0, ceil_div(count, at_once), at_once.is_constant() ? ceil_div(panels, at_once) : panels, [&](const Dim& group) {
         emit_panel_group(from + group * at_once, min(count - group * at_once, at_once));
       });
     });
@@ -63,6 +64,13 @@ class LoopNest {
   }
 
  private:
+  /// The rows of one tile stay in the cache anyway, so it can read the weights as they lie.
+  Dim panels_at_once() {
+    const Dim& most = sums_.panels_at_once;
+    if (!has_one_stream_ || !sums_.span_k_blocks) return most;
+    return b_.let(min(max(row_count_ - microkernel_.mr, 0), 1) * (most - 1), most) + 1;
+  }
+
   void start_row_block(const Dim& unit, const Dim& units) {
     const Dim block = b_.let(unit % rows_.count, rows_.count);
     item_ = gemm_.item(b_, unit / rows_.count);
@@ -79,7 +87,7 @@ class LoopNest {
       b_.loop(0, panel_count, sums_.panels_at_once, [&](const Dim& member) {
         PanelBlock at{b_.let(first_panel + member, panels_.count), block, taps, length};
         at.sums = sums_after(sums_.memory, member * rows_.longest);
-        at.weights = b_loader_.load({item_, at.panel, block}, taps * length);
+        at.weights = b_loader_.load({item_, at.panel, block}, taps * length, row_count_);
         if (gemm_.is_packed()) at.next = next_weights(at, first_panel, first_panel + panel_count);
         emit_tiles(at);
       });
@@ -188,13 +196,15 @@ class LoopNest {
       Accumulators(b_, microkernel_, height).store(tile.sums, sums_.row_stride);
     });
     const int64_t length = span_of(gemm_);
+    const bool unpacks = height <= microkernel_.lone_rows();
     b_.loop(0, at.length / length, k_.chunk / length, [&](const Dim& span) {
       const Dim k = b_.let(k_.start(at.block) + span * length, gemm_.k);
+      if (unpacks) return spans.unpack_and_multiply({item_, at.panel, at.block}, span, a.from(b_, k), positions, tile.sums);
       Accumulators accumulators(b_, microkernel_, height,
                                 [&] { return spans.starting_sums(span); });
       accumulators.multiply(a.from(b_, k), weights.from(b_, span * length * panels_.width), length,
                             lookahead(at, tile, height, span * length));
-      spans.add_scaled(accumulators, span, k, positions, tile.sums);
+      spans.add_scaled(accumulators.totals(), spans.scales_of(span), k, positions, tile.sums);
     });
   }
 
@@ -213,9 +223,8 @@ class LoopNest {
     return a;
   }
 
-  /// Rows are cut evenly, so a tile of under half the full height is the only one.
   bool is_alone(const Tile& tile, int height) const {
-    return tile.count == 1 || 2 * height < microkernel_.mr;
+    return tile.count == 1 || height <= microkernel_.lone_rows();
   }
 
   void for_taps(const PanelBlock& at, const loop::Builder::LoopBody& body) {
@@ -240,6 +249,8 @@ class LoopNest {
     const int height = static_cast<int>(a.rows.size());
     if (has_streams_ && is_alone(tile, height) && a.interleaved == 1)
       return accumulators.multiply_in_streams(a, own, at.length);
+    if (has_one_stream_ && is_alone(tile, height))
+      return accumulators.multiply(a, own, at.length, reading_ahead(b_, own));
     accumulators.multiply(a, own, at.length, lookahead(at, tile, height, 0, tap));
   }
 
@@ -291,6 +302,9 @@ class LoopNest {
   ALoader& a_loader_;
   BLoader& b_loader_;
   OutputTransform& output_;
+  // How a tile that is alone gets its weights soon enough. Several streams would sum floats in
+  // another order than that of more rows.
+  bool has_one_stream_;
   bool has_streams_;
 
   // The block of rows at hand.

@@ -61,6 +61,8 @@ struct Microkernel {
 
   /// Also the width of a panel of packed weights.
   int64_t nr() const { return int64_t{vectors} * lanes; }
+  /// Rows are cut evenly, so a tile of at most this many is the only one of its block.
+  int lone_rows() const { return (mr - 1) / 2; }
   /// See `ALoader::interleaved`.
   bool takes_interleaved_rows() const { return type.kr == 1; }
 

@@ -90,7 +90,7 @@ loop::Value Panels::step_of_columns(const Dims& item, const Dim& k, const Dim& c
 
 bool Panels::are_packed_whole() const { return taps() != 1 && lies_along_k(); }
 
-Dim Panels::taps() const { return product(part(gemm_.anchor->definition->body->extents, 0, -1)); }
+Dim Panels::taps() const { return gemm_.is_conv() ? product(Window::of(*gemm_.anchor).size) : 1; }
 
 /// The weights' index at a place along K, in the order that has taps vary fastest.
 Dims Panels::stored_index(const Dims& item, const Dim& place, const Dim& column) const {

@@ -13,7 +13,10 @@ Dim emit_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors);
 /// What `emit_gemm` does for one row of a matmul that is marked `sparse`.
 Dim emit_sparse_gemv(KernelBuilder& b, const Cpu& target, Value anchor);
 
-/// Two matmuls, with reductions along the rows between them.
+/// The attention primitive, and the matmul that gives its scores, if that is in the group.
 Dim emit_attention(KernelBuilder& b, const Cpu& target);
+
+/// Two matmuls, with reductions along the rows between them.
+Dim emit_matmul_chain(KernelBuilder& b, const Cpu& target);
 
 }  // namespace trivet::cpu

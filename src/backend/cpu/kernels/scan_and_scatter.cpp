@@ -14,7 +14,7 @@ constexpr int64_t strip_width = 256;
 class LineKernel {
  public:
   LineKernel(KernelBuilder& b, const Cpu& target, Value anchor)
-      : b_(b), lanes_(target.lanes()), anchor_(anchor), axis_(anchor->as<attr::Axis>().axis) {
+      : b_(b), lanes_(target.lanes()), anchor_(anchor), axis_(is_scan(*anchor) ? anchor->as<attr::Axis>().axis : anchor->as<attr::Scatter>().axis) {
     for (int64_t axis = axis_ + 1; axis < anchor.rank(); ++axis) {
       if (anchor.dim(axis) != 1) across_ = axis;
     }
@@ -30,7 +30,7 @@ class LineKernel {
       if (is_scan(*anchor_)) {
         scan(corner);
       } else {
-        copy_table(corner);
+        if (!overwrites(*anchor_)) copy_table(corner);
         apply_updates(corner);
       }
     });

@@ -66,7 +66,7 @@ class Chooser {
   /// reads each as one stream.
   void serve_attention(const Group& group) {
     if (group.kind != GroupKind::Attention) return;
-    const Value mixed = group.nodes_of(Role::Anchor)[1];
+    const Value mixed = group.nodes_of(Role::Anchor).back();
     const Dim& width = mixed.dim(-1);
     if (!width.is_constant() || width == 0 || width % interleaved_run != 0) return;
     Value values = main_operand(mixed->operands[1]);

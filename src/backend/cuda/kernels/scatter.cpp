@@ -17,7 +17,7 @@ constexpr int64_t most_owners = 256;
 constexpr int64_t elements_per_owner = 16;
 
 void apply_update(KernelBuilder& b, Value anchor, Dims index, const Dim& owner, int owners) {
-  const int64_t axis = anchor->as<attr::Axis>().axis;
+  const int64_t axis = anchor->as<attr::Scatter>().axis;
   Evaluator evaluator(b, {});
   loop::Value x = evaluator.value(anchor->operands[2], index);
   const loop::Value target = b.convert(evaluator.value(anchor->operands[1], index), DType::I64);
@@ -32,21 +32,23 @@ void apply_update(KernelBuilder& b, Value anchor, Dims index, const Dim& owner, 
 }  // namespace
 
 Dim emit_scatter(KernelBuilder& b, Value anchor) {
-  const int64_t axis = anchor->as<attr::Axis>().axis;
+  const int64_t axis = anchor->as<attr::Scatter>().axis;
   const Value updates = anchor->operands[2];
-  const auto owners = static_cast<int>(std::clamp<int64_t>(
-      estimate(anchor.dim(axis), most_owners) / elements_per_owner, 1, most_owners));
+  const Dim copied = overwrites(*anchor) ? 0 : anchor.dim(axis);
+  const auto owners = static_cast<int>(
+      std::clamp<int64_t>(estimate(copied, most_owners) / elements_per_owner, 1, most_owners));
   Dims threads = anchor.shape();
   threads[axis] = owners;
   return for_threads(b, product(threads), [&](const Dim& item) {
     Dims index = unflatten(item, threads);
     const Dim owner = index[axis];
-    for_strided(b, owner, owners, anchor.dim(axis), [&](const Dim& position) {
+    const auto copy = [&](const Dim& position) {
       index[axis] = position;
       Evaluator evaluator(b, {});
       evaluator.provide(anchor, Evaluator(b, {}).value(anchor->operands[0], index));
       evaluator.store_result(index);
-    });
+    };
+    if (!overwrites(*anchor)) for_strided(b, owner, owners, copied, copy);
     Dim has_updates = 0;
     for (int64_t i = 0; i < anchor.rank(); ++i) {
       if (i != axis) has_updates = min(has_updates, updates.dim(i) - 1 - index[i]);

@@ -29,11 +29,6 @@ Value after_past(Value past, Value x, const std::string& what) {
   return ops::concat({ops::conform(past, {x.dim(0), x.dim(1), past.dim(2), x.dim(3)}, what), x}, 2);
 }
 
-/// Hides all keys but those that `allowed` marks.
-void restrict_to(ops::AttentionOptions& options, Value allowed) {
-  options.visible = options.visible ? ops::apply(Op::And, {options.visible, allowed}) : allowed;
-}
-
 void apply_mask(NodeReader& node, Value mask, Value key, ops::AttentionOptions& options) {
   const bool is_bias = mask.dtype() != DType::Bool;
   if (is_bias) mask = ops::cast(mask, compute_type(key.dtype()));
@@ -47,7 +42,7 @@ void apply_mask(NodeReader& node, Value mask, Value key, ops::AttentionOptions& 
     mask = ops::pad(mask, none, join(part(none, 1), {missing}), hidden);
   }
   if (is_bias) options.bias = mask;
-  restrict_to(options, is_bias ? ops::apply(Op::Not, {ops::equal(mask, hidden)}) : mask);
+  options.visible = is_bias ? ops::apply(Op::Not, {ops::equal(mask, hidden)}) : mask;
 }
 
 /// How far from its own position a query sees, if there is a limit.
@@ -59,22 +54,17 @@ std::optional<int64_t> window_size(NodeReader& node, std::string_view name) {
 
 /// The masks that follow from positions. The queries come after `past` keys, or else are the last
 /// of the keys that are not padding.
-void apply_positions(NodeReader& node, Value query, Value key, const Dim& past,
+void apply_positions(NodeReader& node, Value query, const Dim& past,
                      ops::AttentionOptions& options) {
-  const Value keys = ops::iota(node.graph(), key.dim(2));
-  Value first = ops::dim_like(keys, past);
-  if (Value filled = node.opset() >= 24 ? node.optional_input(6) : Value()) {
+  if (past != 0) options.starts = ops::sizes(node.graph(), {past}, {});
+  if (const Value filled = node.opset() >= 24 ? node.optional_input(6) : Value()) {
     require(!node.optional_input(4), "nonpad_kv_seqlen cannot go with past_key");
-    filled = ops::unsqueeze(ops::conform(filled, {query.dim(0)}, "nonpad_kv_seqlen"), {1, 2, 3});
-    restrict_to(options, ops::less(keys, filled));
-    first = filled - ops::dim_like(keys, query.dim(2));
+    options.lengths = ops::conform(filled, {query.dim(0)}, "nonpad_kv_seqlen");
+    options.starts = options.lengths - ops::dim_like(filled, query.dim(2));
   }
-  const Value ahead = keys - (ops::unsqueeze(ops::iota(node.graph(), query.dim(2)), {1}) + first);
-  const std::optional<int64_t> left = window_size(node, "left_window_size");
-  std::optional<int64_t> right = window_size(node, "right_window_size");
-  if (node.flag("is_causal")) right = 0;
-  if (left) restrict_to(options, ops::less(ops::dim_like(keys, -*left - 1), ahead));
-  if (right) restrict_to(options, ops::less(ahead, ops::dim_like(keys, *right + 1)));
+  options.before = window_size(node, "left_window_size");
+  options.after = window_size(node, "right_window_size");
+  if (node.flag("is_causal")) options.after = 0;
 }
 
 std::optional<DType> softmax_precision(NodeReader& node) {
@@ -97,7 +87,7 @@ Values attention(NodeReader& node) {
                                 .cap = node.real("softcap").value_or(0),
                                 .precision = softmax_precision(node)};
   if (const Value mask = node.optional_input(3)) apply_mask(node, mask, key, options);
-  apply_positions(node, query, key, past_key ? past_key.dim(2) : 0, options);
+  apply_positions(node, query, past_key ? past_key.dim(2) : 0, options);
 
   const ops::Attention done = ops::attention(
       ops::upcast(query), ops::upcast(key), ops::cast(value, compute_type(query.dtype())), options);

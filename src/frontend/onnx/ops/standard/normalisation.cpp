@@ -123,6 +123,8 @@ const OperatorTable normalisation_operators{
     {"LpNormalization", lp_normalization},
     {"MeanVarianceNormalization", mean_variance_normalization},
     {"RMSNormalization", rms_normalization},
+    // It is ONNX Runtime's own, though in this domain.
+    {"SimplifiedLayerNormalization", {rms_normalization, "No inv_std_var."}},
 };
 
 }  // namespace trivet::onnx

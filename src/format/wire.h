@@ -1,8 +1,8 @@
-// The encoding of format 1's records.
+// The encoding of an artifact's records.
 //
 // Numbers are little-endian and as wide as their type. A string, vector or map is a 32-bit count
-// and then its elements; a variant is a byte and then its value. A record is the tuple that its
-// `fields` function returns, so that one list serves both directions.
+// and then its elements; a variant is its record's `opcode` and then that. A record is the tuple
+// that its `fields` function returns, so that one list serves both directions.
 #pragma once
 
 #include <bit>
@@ -17,7 +17,7 @@
 
 #include "support/error.h"
 
-namespace trivet::v1 {
+namespace trivet::wire {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -54,8 +54,11 @@ class Writer {
 
   template <class... Kinds>
   void write(const std::variant<Kinds...>& variant) {
-    write(static_cast<uint8_t>(variant.index()));
-    std::visit([this](const auto& value) { this->write(value); }, variant);
+    const auto write_kind = [this](const auto& value) {
+      this->write(value.opcode);
+      this->write(value);
+    };
+    std::visit(write_kind, variant);
   }
 
  private:
@@ -97,10 +100,9 @@ class Reader {
   void read(std::variant<Kinds...>& variant) {
     uint8_t wanted = 0;
     read(wanted);
-    require(wanted < sizeof...(Kinds), "the artifact is damaged: a record is of unknown kind {}",
-            wanted);
-    uint8_t index = 0;
-    ((index++ == wanted ? read(variant.template emplace<Kinds>()) : void()), ...);
+    require(((wanted == Kinds::opcode) || ...),
+            "the artifact is damaged: a record is of unknown kind {}", wanted);
+    ((wanted == Kinds::opcode ? read(variant.template emplace<Kinds>()) : void()), ...);
   }
 
  private:
@@ -129,4 +131,4 @@ T decode(std::span<const std::byte> bytes) {
   return value;
 }
 
-}  // namespace trivet::v1
+}  // namespace trivet::wire

@@ -1,11 +1,11 @@
-// Reads format 1's records, and upgrades them in memory. A field that today's structs gain gets its
+// Reads the frozen records, and upgrades them in memory. A field that today's structs gain gets its
 // value for old files here.
 #include "format/checksum.h"
-#include "format/v1/records.h"
-#include "format/v1/sections.h"
+#include "format/records.h"
+#include "format/sections.h"
 #include "support/memory.h"
 
-namespace trivet::v1 {
+namespace trivet::wire {
 namespace {
 
 auto look_up(const auto& meanings, Code code) {
@@ -80,6 +80,14 @@ trivet::Instruction upgrade(Instruction& x) {
   return std::visit([](auto& kind) -> trivet::Instruction { return upgrade(kind); }, x);
 }
 
+trivet::StateSlot upgrade(StateSlot& x) {
+  return {.update = look_up(updates, x.update),
+          .now = upgrade(x.now),
+          .next = upgrade(x.next),
+          .first_shape = std::move(x.first_shape),
+          .first = x.first.empty() ? std::nullopt : std::optional(x.first[0])};
+}
+
 cuda::KernelCode upgrade(CudaKernel& x) {
   return {.threads = x.threads,
           .shared_bytes = x.shared_bytes,
@@ -110,6 +118,11 @@ trivet::Program read_program(std::span<const std::byte> section) {
           .operators = std::move(x.operators)};
 }
 
+std::vector<trivet::StateSlot> read_states(std::span<const std::byte> section) {
+  auto states = decode<std::vector<StateSlot>>(section);
+  return upgrade(states);
+}
+
 cuda::Code read_cuda_code(std::span<const std::byte> section) {
   auto kernels = decode<std::vector<CudaKernel>>(section);
   return upgrade(kernels);
@@ -126,4 +139,4 @@ uint64_t fingerprint(std::span<const std::byte> program_section, std::span<const
   return checksum(encode(program)) ^ checksum(code);
 }
 
-}  // namespace trivet::v1
+}  // namespace trivet::wire

@@ -1,16 +1,16 @@
-// The records of format 1, which docs/reference/artifact.md specifies. They are frozen: files that
-// were saved with them must open in every later release. The structs that the runtime works with
-// are in format/program.h, and may change freely.
+// The records of an artifact, which docs/reference/artifact.md specifies. They are frozen: files
+// that were saved with them must open in every later release. The structs that the runtime works
+// with are in format/program.h, and may change freely. Format 1 differs only in its table.
 #pragma once
 
 #include <array>
 
 #include "format/program.h"
-#include "format/v1/wire.h"
+#include "format/wire.h"
 
-namespace trivet::v1 {
+namespace trivet::wire {
 
-inline constexpr uint32_t version = 1;
+inline constexpr uint32_t version = 2;
 inline constexpr int64_t weights_alignment = 4096;  ///< Of their section.
 inline constexpr int64_t weight_alignment = 64;     ///< Of each one in it.
 
@@ -18,7 +18,7 @@ using Register = uint32_t;
 using Registers = std::vector<Register>;
 using Strings = std::vector<std::string>;
 
-/// A position in one of the three lists below.
+/// A position in one of the lists below.
 using Code = uint8_t;
 inline constexpr std::array dtypes{DType::Bool, DType::I8,  DType::I16, DType::I32, DType::I64,
                                    DType::U8,   DType::U16, DType::U32, DType::U64, DType::F32,
@@ -27,7 +27,16 @@ inline constexpr std::array operations{DimOp::Add, DimOp::Mul, DimOp::Div,
                                        DimOp::Mod, DimOp::Min, DimOp::Max};
 inline constexpr std::array buffer_kinds{trivet::Buffer::Kind::Input, trivet::Buffer::Kind::Output,
                                          trivet::Buffer::Kind::Weight,
-                                         trivet::Buffer::Kind::Temporary};
+                                         trivet::Buffer::Kind::Temporary, trivet::Buffer::Kind::State};
+inline constexpr std::array updates{Update::Replace, Update::Append, Update::Overwrite};
+
+/// The tags of a variant's sections. An artifact that has state also requires that as a feature.
+namespace tag {
+inline constexpr std::string_view program = "program";
+inline constexpr std::string_view code = "code";
+inline constexpr std::string_view weights = "weights";
+inline constexpr std::string_view state = "state";
+}  // namespace tag
 
 struct Section {
   uint64_t offset = 0;
@@ -42,17 +51,26 @@ struct Header {
   auto fields() { return std::tie(version, table); }
 };
 
+using Sections = std::map<std::string, Section>;
+
 struct Variant {
+  std::string entry;
   std::string target;
   std::string architecture;
   Strings features;
-  Section program;
-  Section code;
-  Section weights;
-  auto fields() { return std::tie(target, architecture, features, program, code, weights); }
+  Sections sections;  ///< By their tags. A reader skips those that it does not know.
+  auto fields() { return std::tie(entry, target, architecture, features, sections); }
+};
+
+struct Table {
+  Strings required;  ///< A reader refuses the file unless it knows all these features.
+  std::vector<Variant> variants;
+  Sections metadata;
+  auto fields() { return std::tie(required, variants, metadata); }
 };
 
 struct ComputeDim {
+  static constexpr uint8_t opcode = 0;
   Code op = 0;
   Register result = 0;
   Register left = 0;
@@ -61,6 +79,7 @@ struct ComputeDim {
 };
 
 struct CheckDim {
+  static constexpr uint8_t opcode = 1;
   Register condition = 0;
   std::string source;
   std::string rule;
@@ -69,17 +88,20 @@ struct CheckDim {
 };
 
 struct Allocate {
+  static constexpr uint8_t opcode = 2;
   Register buffer = 0;
   Register bytes = 0;
   auto fields() { return std::tie(buffer, bytes); }
 };
 
 struct Release {
+  static constexpr uint8_t opcode = 3;
   Register buffer = 0;
   auto fields() { return std::tie(buffer); }
 };
 
 struct Launch {
+  static constexpr uint8_t opcode = 4;
   uint32_t kernel = 0;
   Registers buffers;
   Registers sizes;
@@ -95,6 +117,7 @@ struct Launch {
 };
 
 struct ReadDim {
+  static constexpr uint8_t opcode = 5;
   Register result = 0;
   Register buffer = 0;
   Code dtype = 0;
@@ -104,6 +127,7 @@ struct ReadDim {
 };
 
 struct Branch {
+  static constexpr uint8_t opcode = 6;
   Register condition = 0;
   uint32_t target = 0;
   std::string source;
@@ -111,24 +135,26 @@ struct Branch {
 };
 
 struct Jump {
+  static constexpr uint8_t opcode = 7;
   uint32_t target = 0;
   auto fields() { return std::tie(target); }
 };
 
 struct Share {
+  static constexpr uint8_t opcode = 8;
   Register buffer = 0;
   Register from = 0;
   auto fields() { return std::tie(buffer, from); }
 };
 
 struct Append {
+  static constexpr uint8_t opcode = 9;
   Register buffer = 0;
   Register from = 0;
   Register bytes = 0;
   auto fields() { return std::tie(buffer, from, bytes); }
 };
 
-/// An instruction's code is its position here.
 using Instruction = std::variant<ComputeDim, CheckDim, Allocate, Release, Launch, ReadDim, Branch,
                                  Jump, Share, Append>;
 
@@ -172,6 +198,15 @@ struct Program {
   }
 };
 
+struct StateSlot {
+  Code update = 0;
+  Port now;
+  Port next;
+  Registers first_shape;
+  Registers first;  ///< One buffer, or none.
+  auto fields() { return std::tie(update, now, next, first_shape, first); }
+};
+
 struct CudaKernel {
   uint32_t threads = 0;
   uint32_t shared_bytes = 0;
@@ -181,4 +216,4 @@ struct CudaKernel {
   auto fields() { return std::tie(threads, shared_bytes, starts_early, cubin, ptx); }
 };
 
-}  // namespace trivet::v1
+}  // namespace trivet::wire

@@ -1,4 +1,4 @@
-// The sections of format 1, to and from today's structs. Reading throws ModelError.
+// An artifact's sections, to and from today's structs. Reading throws ModelError.
 #pragma once
 
 #include <span>
@@ -7,10 +7,14 @@
 #include "format/cuda_abi.h"
 #include "format/program.h"
 
-namespace trivet::v1 {
+namespace trivet::wire {
 
+/// All but its states, which have a section of their own.
 trivet::Program read_program(std::span<const std::byte> section);
 std::vector<std::byte> write_program(const trivet::Program& program);
+
+std::vector<trivet::StateSlot> read_states(std::span<const std::byte> section);
+std::vector<std::byte> write_states(const std::vector<trivet::StateSlot>& states);
 
 /// The code section of a model for CUDA. That of a model for a CPU is a shared object.
 cuda::Code read_cuda_code(std::span<const std::byte> section);
@@ -20,4 +24,4 @@ std::vector<std::byte> write_cuda_code(const cuda::Code& code);
 /// file's own records. It is the same whether or not the weights lie among another variant's.
 uint64_t fingerprint(std::span<const std::byte> program_section, std::span<const std::byte> code);
 
-}  // namespace trivet::v1
+}  // namespace trivet::wire

@@ -1,15 +1,15 @@
-// Writes today's structs as format 1's records.
+// Writes today's structs as the frozen records.
 #include <algorithm>
 
-#include "format/v1/records.h"
-#include "format/v1/sections.h"
+#include "format/records.h"
+#include "format/sections.h"
 
-namespace trivet::v1 {
+namespace trivet::wire {
 namespace {
 
 Code code_of(const auto& meanings, auto meaning) {
   const auto found = std::ranges::find(meanings, meaning);
-  invariant(found != meanings.end(), "format 1 has no code for this");
+  invariant(found != meanings.end(), "the format has no code for this");
   return static_cast<Code>(found - meanings.begin());
 }
 
@@ -54,6 +54,11 @@ Instruction record(const trivet::Instruction& x) {
   return std::visit([](const auto& kind) -> Instruction { return record(kind); }, x);
 }
 
+StateSlot record(const trivet::StateSlot& x) {
+  return {code_of(updates, x.update), record(x.now), record(x.next), x.first_shape,
+          x.first ? Registers{*x.first} : Registers()};
+}
+
 CudaKernel record(const cuda::KernelCode& x) {
   return {x.threads, x.shared_bytes, static_cast<uint8_t>(x.starts_early), x.cubin, x.ptx};
 }
@@ -73,6 +78,10 @@ std::vector<std::byte> write_program(const trivet::Program& program) {
                         record(program.instructions), program.frozen_inputs, program.operators});
 }
 
+std::vector<std::byte> write_states(const std::vector<trivet::StateSlot>& states) {
+  return encode(record(states));
+}
+
 std::vector<std::byte> write_cuda_code(const cuda::Code& code) { return encode(record(code)); }
 
-}  // namespace trivet::v1
+}  // namespace trivet::wire

@@ -1,0 +1,5 @@
+"""`python -m trivet` is the `trivet` command."""
+
+from trivet._command import main
+
+main()

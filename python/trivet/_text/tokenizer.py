@@ -1,0 +1,84 @@
+"""A checkpoint's tokenizer, from the files that its artifact keeps."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from trivet._errors import InputError, ModelError
+from trivet._extras import text_library
+
+Files = Callable[[str], bytes | None]
+
+
+def read_text(files: Files, name: str) -> str | None:
+    try:
+        return None if (content := files(name)) is None else content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ModelError(f"{name} is not UTF-8: {error}") from error
+
+
+def read_settings(files: Files, name: str) -> dict[str, Any]:
+    """An object in a JSON file that may be missing."""
+    try:
+        settings = json.loads(read_text(files, name) or "{}")
+    except ValueError as error:
+        raise ModelError(f"{name} is not valid JSON: {error}") from error
+    if not isinstance(settings, dict):
+        raise ModelError(f"{name} should hold an object")
+    return settings
+
+
+class Tokenizer:
+    def __init__(self, files: Files) -> None:
+        description = read_text(files, "tokenizer.json")
+        if description is None:
+            raise InputError(
+                "the checkpoint has no tokenizer.json, so it takes and gives only token ids"
+            )
+        library = text_library("tokenizers")
+        try:
+            self._library = library.Tokenizer.from_str(description)
+        except Exception as error:  # The library has no class of its own.
+            raise ModelError(f"tokenizer.json cannot be read: {error}") from error
+        self._library.no_truncation()
+        self._library.no_padding()
+        self._files = files
+
+    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise InputError(f"the prompt is not valid Unicode: {error}") from error
+        return list(self._library.encode(text, add_special_tokens=add_special_tokens).ids)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._library.decode(ids, skip_special_tokens=True))
+
+    def encode_chat(self, messages: Sequence[Mapping[str, Any]]) -> list[int]:
+        from trivet._text.chat import render  # Jinja takes a while to import.
+
+        if self.chat_template is None:
+            raise InputError("the checkpoint has no chat template: give the prompt as a string")
+        text = render(self.chat_template, messages, self._special_tokens())
+        return self.encode(text, add_special_tokens=False)
+
+    @cached_property
+    def chat_template(self) -> str | None:
+        if template := read_text(self._files, "chat_template.jinja"):
+            return template.replace("\r\n", "\n")
+        template = self._settings.get("chat_template")
+        if isinstance(template, list):
+            named = (x for x in template if isinstance(x, dict) and x.get("name") == "default")
+            template = next(named, {}).get("template")
+        return template if isinstance(template, str) else None
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        special = read_settings(self._files, "special_tokens_map.json")
+        return special | read_settings(self._files, "tokenizer_config.json")
+
+    def _special_tokens(self) -> dict[str, str]:
+        tokens = {name: x for name, x in self._settings.items() if name.endswith("_token")}
+        texts = {name: x.get("content") if isinstance(x, dict) else x for name, x in tokens.items()}
+        return {name: text for name, text in texts.items() if isinstance(text, str)}

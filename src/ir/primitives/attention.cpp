@@ -1,0 +1,169 @@
+#include "ir/primitives/attention.h"
+
+#include <limits>
+
+namespace trivet {
+namespace {
+
+constexpr double never = -std::numeric_limits<double>::infinity();
+
+double lowest(DType type) {
+  return type == DType::F64 ? std::numeric_limits<double>::lowest()
+                            : std::numeric_limits<float>::lowest();
+}
+
+Expr number(double value) { return expr::constant(make_scalar(DType::F32, value)); }
+
+/// `body` of a float32, which is computed once however often that uses it. Expressions can name only
+/// indices, so its bits pass as one.
+Expr given(const Expr& value, const std::function<Expr(const Expr&)>& body) {
+  const Dim patterns = int64_t{1} << 32;
+  const Dim bits = Dim::variable(patterns);
+  return expr::lookup(bits, patterns, expr::cast(expr::bitcast(value, DType::U32), DType::I64),
+                      body(expr::bitcast(expr::cast(expr::dim(bits), DType::U32), DType::F32)));
+}
+
+void check_operands(const Call& call, const attr::Attention& form) {
+  call.expect_operands(call.operands.size() > 2 ? 4 : 2);
+  const TensorType& scores = call.operands[0];
+  const TensorType& values = call.operands[1];
+  require(scores.dtype == DType::F32 && values.dtype == DType::F32 && scores.shape.size() >= 3 &&
+              values.shape.size() == scores.shape.size() &&
+              part(scores.shape, 0, -3) == part(values.shape, 0, -3) &&
+              scores.shape.back() == values.shape.end()[-2],
+          "the scores {} do not fit the values {}", scores, values);
+  for (const TensorType& each : std::span(call.operands).subspan(2)) {
+    require(each == TensorType{DType::I64, part(scores.shape, 0, -3)},
+            "{} is not an int64 for each sequence of {}", each, scores);
+  }
+  for (const std::optional<int64_t>& reach : {form.before, form.after})
+    require(reach.value_or(0) >= 0 && reach <= max_dim, "a query cannot see {} keys", reach.value_or(0));
+}
+
+/// `seen`, if the query at `index` sees `key`, or else `unseen`.
+Expr if_seen(const Call& call, const Dims& index, const Dim& key, Expr seen, const Expr& unseen) {
+  const auto& form = call.attributes.as<attr::Attention>();
+  const auto unless_less = [&](const Expr& a, const Expr& b) {
+    seen = expr::apply(Op::Select, {expr::apply(Op::Less, {a, b}), unseen, seen});
+  };
+  const Dim ahead = key - index.end()[-2];
+  Expr start = expr::dim(0);
+  if (call.operands.size() > 2) {
+    start = call.load(2, part(index, 0, -3));
+    unless_less(call.load(3, part(index, 0, -3)), expr::dim(key + 1));
+  }
+  if (form.before) unless_less(expr::dim(ahead + *form.before), start);
+  if (form.after) unless_less(start, expr::dim(ahead - *form.after));
+  return seen;
+}
+
+Definition define_attention(const Call& call) {
+  const auto& form = call.attributes.as<attr::Attention>();
+  check_operands(call, form);
+  const Dims& scores = call.operands[0].shape;
+  const Dims& values = call.operands[1].shape;
+  const Dim& keys = scores.back();
+  const Dim& heads = scores.end()[-3];
+  const Dim& groups = values.end()[-3];
+  const Dim run = heads_per_group(heads, groups);
+  const Dims shape = join(part(scores, 0, -1), {values.back()});
+  const Dims index = variables(shape);
+
+  const auto over_keys = [&](Op op, double unseen, const auto& term) {
+    const Dim key = Dim::variable(keys);
+    const Expr score = call.load(0, join(part(index, 0, -1), {key}));
+    const Expr value =
+        call.load(1, join(part(index, 0, -3), {index.end()[-3] / run, key, index.back()}));
+    return expr::reduce(op, {key}, {keys},
+                        if_seen(call, index, key, term(score, value), number(unseen)));
+  };
+  const Expr top = over_keys(Op::Max, never, [](Expr score, Expr) { return score; });
+  const Expr body = given(expr::apply(Op::Max, {top, number(lowest(DType::F32))}), [&](Expr shift) {
+    const auto weight = [&](Expr score, Expr) {
+      return expr::apply(Op::Exp, {expr::apply(Op::Sub, {score, shift})});
+    };
+    const Expr mixed = over_keys(Op::Add, 0, [&](Expr score, Expr value) {
+      return expr::apply(Op::Mul, {weight(score, value), value});
+    });
+    return given(over_keys(Op::Add, 0, weight), [&](Expr total) {
+      Expr has_result = expr::apply(Op::Less, {expr::dim(0), expr::dim(keys)});
+      if (form.zeros)
+        has_result = expr::apply(Op::Not, {expr::apply(Op::Equal, {total, number(0)})});
+      if (form.drops_nans) has_result = expr::apply(Op::Less, {number(0), total});
+      return expr::apply(Op::Select, {has_result, expr::apply(Op::Div, {mixed, total}), number(0)});
+    });
+  });
+  return {.type = {DType::F32, shape},
+          .index = index,
+          .body = body,
+          .rules = {{equality(run * groups, heads),
+                     "{} heads cannot share {} heads evenly",
+                     {heads, groups}}}};
+}
+
+/// A value for each sequence, shaped to broadcast over its last three axes.
+Value by_sequence(Value x) { return ops::reshape(x, join(x.shape(), {1, 1, 1})); }
+
+}  // namespace
+
+const Primitive prim::attention{"attention", define_attention, attr::Attention{},
+                                GroupKind::Attention};
+
+Value ops::matmul_by_head(Value a, Value b) {
+  const Dim& heads = a.dim(-3);
+  const Dim& groups = b.dim(-3);
+  if (heads == groups) return matmul(a, b);
+  const Dim run = heads_per_group(heads, groups);
+  a.graph().check_equal(run * groups, heads, "{} heads cannot share {} heads evenly",
+                        {heads, groups});
+  // The heads of a run are only more rows for their one matrix.
+  const Value y =
+      matmul(reshape(a, join(part(a.shape(), 0, -3), {groups, run * a.dim(-2), a.dim(-1)})), b);
+  return reshape(y, join(part(y.shape(), 0, -3), {heads, a.dim(-2), y.dim(-1)}));
+}
+
+Value ops::softmax_or_zeros(Value x, int64_t axis) {
+  const Value top = apply(Op::Max, {reduce(Op::Max, x, {axis}), scalar_like(x, lowest(x.dtype()))});
+  const Value e = apply(Op::Exp, {x - top});
+  const Value one = scalar_like(x, 1);
+  // Any other row has a term of 1.
+  return e * (one / apply(Op::Max, {reduce(Op::Add, e, {axis}), one}));
+}
+
+Value ops::masked_scores(const Values& operands, const attr::Attention& form) {
+  Value scores = operands[0];
+  const Value keys = iota(scores.graph(), scores.dim(-1));
+  Value positions = reshape(iota(scores.graph(), scores.dim(-2)), {scores.dim(-2), 1});
+  Values conditions;
+  if (operands.size() > 2) {
+    positions = positions + by_sequence(operands[2]);
+    conditions.push_back(apply(Op::Less, {keys, by_sequence(operands[3])}));
+  }
+  if (form.before)
+    conditions.push_back(apply(Op::LessEqual, {positions - static_cast<double>(*form.before), keys}));
+  if (form.after)
+    conditions.push_back(apply(Op::LessEqual, {keys, positions + static_cast<double>(*form.after)}));
+  for (const Value seen : conditions)
+    scores = apply(Op::Select, {seen, scores, scalar_like(scores, never)});
+  return scores;
+}
+
+Value ops::expanded_attention(const Values& operands, const attr::Attention& form) {
+  const Value scores = masked_scores(operands, form);
+  const Value zero = scalar_like(scores, 0);
+  Value weights = softmax_or_zeros(scores, -1);
+  if (form.drops_nans) {
+    weights = apply(Op::Select, {apply(Op::Equal, {weights, weights}), weights, zero});
+  } else if (!form.zeros) {
+    const Value e = apply(Op::Exp, {scores - reduce(Op::Max, scores, {-1})});
+    weights = e / reduce(Op::Add, e, {-1});
+  }
+  Value values = operands[1];
+  if (operands.size() > 2) {  // What lies past the keys may be NaN, which no weight of 0 hides.
+    const Value keys = reshape(iota(values.graph(), values.dim(-2)), {values.dim(-2), 1});
+    values = apply(Op::Select, {apply(Op::Less, {keys, by_sequence(operands[3])}), values, zero});
+  }
+  return matmul_by_head(weights, values);
+}
+
+}  // namespace trivet

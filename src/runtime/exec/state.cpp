@@ -1,0 +1,107 @@
+#include "runtime/exec/state.h"
+
+#include <algorithm>
+
+#include "runtime/exec/inputs.h"
+#include "runtime/exec/run.h"
+#include "support/error.h"
+
+namespace trivet::runtime {
+namespace {
+
+int64_t bytes_of(DType dtype, const std::vector<int64_t>& shape) {
+  auto bytes = static_cast<int64_t>(size_of(dtype));
+  for (const int64_t length : shape) {
+    if (__builtin_mul_overflow(bytes, length, &bytes) || bytes > max_allocation || bytes < 0)
+      throw std::bad_alloc();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+// Doubling makes growth rare. On the host, pages that are never touched cost nothing.
+std::byte* State::Memory::at_least(Run& run, int64_t wanted) {
+  if (start && wanted <= bytes) return start.get();
+  const int64_t longer = std::max({wanted, 2 * bytes, cache_line});
+  run.engine().extend(start, bytes, longer);
+  bytes = longer;
+  return start.get();
+}
+
+void State::bind(Run& run) {
+  require<InputError>(!is_spoilt_,
+                      "an earlier run failed while it was changing the state: reset the stream");
+  // All start before any binds, since they go by the inputs' symbols alone.
+  for (size_t i = 0; is_fresh_ && i < slots_.size(); ++i) start(run, program_.states[i], slots_[i]);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    bind_shape(program_.states[i], slots_[i], run.workspace.symbols);
+    run.workspace.buffers[program_.states[i].now.buffer] = slots_[i].now.start.get();
+  }
+  if (lengthened_) run.workspace.symbols[lengthened_->first] = lengthened_->second;
+}
+
+void State::start(Run& run, const StateSlot& form, Slot& slot) const {
+  slot = {};
+  for (const DimRegister size : form.first_shape)
+    slot.shape.push_back(size_at_start(program_, run.workspace.symbols, size));
+  const int64_t bytes = bytes_of(form.now.dtype, slot.shape);
+  std::byte* memory = slot.now.at_least(run, bytes);
+  if (!form.first) return;
+  require(program_.buffers[*form.first].bytes == bytes,
+          "the artifact's program is invalid: {} has no first value", quote(form.now.name));
+  run.engine().copy(memory, run.workspace.buffers[*form.first], bytes);
+}
+
+void State::bind_shape(const StateSlot& form, const Slot& slot, std::span<int64_t> symbols) const {
+  for (size_t axis = 0; axis < slot.shape.size(); ++axis) {
+    const DimRegister size = form.now.shape[axis];
+    if (size < symbols.size() && symbols[size] == unset_symbol) symbols[size] = slot.shape[axis];
+    const int64_t wanted = size_at_start(program_, symbols, size);
+    if (wanted == slot.shape[axis]) continue;
+    fail<InputError>(
+        "the state {} has the shape [{}], but this run needs {} along axis {}: reset the stream, "
+        "or use another",
+        quote(form.now.name), fmt::join(slot.shape, ","), wanted, axis);
+  }
+}
+
+std::byte* State::reserve(Run& run, BufferRegister buffer, int64_t bytes) {
+  const auto is_it = [&](const StateSlot& form) { return form.next.buffer == buffer; };
+  const auto form = std::ranges::find_if(program_.states, is_it);
+  Slot& slot = slots_[form - program_.states.begin()];
+  std::byte* memory = (form->update == Update::Replace ? slot.next : slot.now).at_least(run, bytes);
+  // A fresh state starts anew in any case.
+  is_spoilt_ |= form->update == Update::Overwrite && !is_fresh_;
+  return memory;
+}
+
+void State::finish(std::span<const int64_t> sizes) {
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    slots_[i].next_shape.clear();
+    for (const DimRegister size : program_.states[i].next.shape)
+      slots_[i].next_shape.push_back(sizes[size]);
+  }
+}
+
+void State::commit() {
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    slots_[i].shape = slots_[i].next_shape;
+    if (program_.states[i].update == Update::Replace) std::swap(slots_[i].now, slots_[i].next);
+  }
+  is_fresh_ = is_spoilt_ = false;
+}
+
+void State::reset() {
+  for (Slot& slot : slots_) slot = {};
+  is_fresh_ = true;
+  is_spoilt_ = false;
+  lengthened_.reset();
+}
+
+bool has_growing_state(const Program& program) {
+  return std::ranges::any_of(
+      program.states, [](const StateSlot& state) { return state.now.shape != state.next.shape; });
+}
+
+}  // namespace trivet::runtime
