@@ -37,6 +37,10 @@ add_custom_command(
           --keep-global-symbol=_ZT?N6trivet* --localize-symbol=_Z*6trivet7runtime*
           --localize-symbol=_Z*6trivet4wire* ${prelinked}
   COMMAND ${CMAKE_STRIP} --strip-unneeded ${prelinked}
+  # Relocations keep the local symbols, whose names would be a tenth of the file.
+  COMMAND ${CMAKE_NM} ${prelinked} | awk "$2 ~ /^[tdbr]$/ && !seen[$3]++ { print $3, \"_\" NR }"
+          > ${prelinked}.names
+  COMMAND ${CMAKE_OBJCOPY} --redefine-syms=${prelinked}.names ${prelinked}
   DEPENDS ${runtime_objects} ${CMAKE_CURRENT_LIST_DIR}/prelink.ld
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(trivet_runtime_static STATIC ${prelinked})

@@ -106,9 +106,12 @@ void bind_layers(nb::module_& m) {
       [](Value query, Value key, Value value, Value bias, Value visible,
          std::optional<double> scale, bool causal) {
         const auto after = causal ? std::optional<int64_t>(0) : std::nullopt;
-        return attention(query, key, value, {.bias = bias, .visible = visible, .scale = scale, .after = after}).result;
+        return attention(query, key, value,
+                         {.bias = bias, .visible = visible, .scale = scale, .after = after})
+            .result;
       },
-      "query"_a, "key"_a, "value"_a, "bias"_a.none(), "visible"_a.none(), "scale"_a.none(), "causal"_a = false);
+      "query"_a, "key"_a, "value"_a, "bias"_a.none(), "visible"_a.none(), "scale"_a.none(),
+      "causal"_a = false);
   bind_windows(m);
   bind_norms(m);
   bind_resampling(m);

@@ -200,7 +200,11 @@ def load(
 
 
 def _unpickle(
-    artifact: bytes, executor: Executor, device: str | None = None, seed: int | None = None, entry: str = "main"
+    artifact: bytes,
+    executor: Executor,
+    device: str | None = None,
+    seed: int | None = None,
+    entry: str = "main",
 ) -> Model:
     return Model(_core.load(artifact, executor, device)._entry(entry), executor, device, seed)
 

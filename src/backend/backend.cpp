@@ -9,8 +9,9 @@ namespace trivet {
 
 void verify_lowered(const Graph& graph, const Backend& backend, int level) {
   for_all_nodes(graph, [&](const Node& node) {
-    verify_that(!is_lowered(node) || (!is_in_place(node) && !overwrites(node) && backend.takes(node)), node,
-                "has a form that its back end does not take");
+    verify_that(
+        !is_lowered(node) || (!is_in_place(node) && !overwrites(node) && backend.takes(node)), node,
+        "has a form that its back end does not take");
     verify_that(level < 2 || !can_pack(node, backend), node, "has weights that are not packed");
     if (!has_packed_weights(node)) return;
     const Gemm gemm{Value(&node)};

@@ -24,7 +24,8 @@ GroupKernel KernelBuilder::finish_group(const Dim& tasks) && {
     raise(offset(buffer, address),
           fold_lanes(Op::Max, load(maxima_[i], per_line(maximum.dtype()))));
   }
-  return {std::move(static_cast<Builder&>(*this)).finish(tasks), std::move(checks_), std::move(prelude_)};
+  return {std::move(static_cast<Builder&>(*this)).finish(tasks), std::move(checks_),
+          std::move(prelude_)};
 }
 
 Dims KernelBuilder::result_index(const Dims& point) const {

@@ -1,5 +1,6 @@
 // Packs the constant weights of GEMMs in the panels that the back end's kernels read. A table
-// that is such weights, transposed, is looked up in their panels. The example is for AVX2, where a panel is at least one vector of 8 columns.
+// that is such weights, transposed, is looked up in their panels. The example is for AVX2, where a
+// panel is at least one vector of 8 columns.
 //
 // Given
 //   x = input f32[n,2]

@@ -66,7 +66,8 @@ void inspect_command(const Arguments& arguments) {
   print_rows("inputs", port_lines(model.inputs()));
   print_rows("outputs", port_lines(model.outputs()));
   if (!model.states().empty()) print_rows("states", port_lines(model.states()));
-  if (info.entries.size() > 1) print_row("entry points", runtime::printable(fmt::to_string(fmt::join(info.entries, " "))));
+  if (info.entries.size() > 1)
+    print_row("entry points", runtime::printable(fmt::to_string(fmt::join(info.entries, " "))));
   print_rows("operators", operator_lines(info.operators));
   print_row("kernels", std::to_string(info.kernels));
   print_row("launches", std::to_string(info.launches));

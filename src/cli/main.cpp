@@ -18,7 +18,8 @@ CLI::Validator from_to(int least, int most) { return CLI::Range(least, most).des
 
 /// Python's `trivet` has the tokenizers, and takes this command before it gets here.
 void generate_command(const Arguments& /*arguments*/) {
-  fail<UsageError>("generate needs Python: install trivet[text], and run python -m trivet generate");
+  fail<UsageError>(
+      "generate needs Python: install trivet[text], and run python -m trivet generate");
 }
 
 class CommandLine {
@@ -32,7 +33,9 @@ class CommandLine {
     add_profile();
     add_verify();
     add_model_flags(add("inspect", "Describe a model", inspect_command), "NAME=N");
-    add("generate", "Generate text with a decoder", generate_command).allow_extras()->set_help_flag();
+    add("generate", "Generate text with a decoder", generate_command)
+        .allow_extras()
+        ->set_help_flag();
     add("zoo", "List the built-in models", zoo_command);
   }
 
@@ -73,7 +76,8 @@ class CommandLine {
   }
 
   void add_model_flags(CLI::App& app, const char* dim_form, bool several = false) {
-    const char* kinds = "An artifact, an ONNX file, a Hugging Face folder, text IR, zoo:NAME or hf:NAME";
+    const char* kinds =
+        "An artifact, an ONNX file, a Hugging Face folder, text IR, zoo:NAME or hf:NAME";
     if (several) {
       app.add_option("MODEL", arguments_.models, kinds)->type_name("")->required();
     } else {

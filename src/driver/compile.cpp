@@ -1,6 +1,8 @@
 #include "driver/compile.h"
 
+#include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "driver/backends.h"
 #include "driver/cache.h"
@@ -32,6 +34,20 @@ SharedBytes compile_for(Graph graph, const Backends& backends, const Settings& s
   return merge_artifacts(artifacts);
 }
 
+/// The largest go first, while there is still room for the copies that they are made by way of.
+void write_and_free(std::vector<std::pair<int64_t, Constant>> weights, std::byte* to) {
+  const auto bytes_of = [](const auto& weight) {
+    return weight.second.size() * static_cast<int64_t>(size_of(weight.second.dtype()));
+  };
+  std::ranges::sort(weights, {}, [&](const auto& x) { return std::pair(-bytes_of(x), x.first); });
+  const auto trim = make_trimmer();
+  parallel_for(std::ssize(weights), [&](int64_t i) {
+    const int64_t bytes = bytes_of(weights[i]);
+    std::exchange(weights[i].second, {}).write(to + weights[i].first);
+    trim(bytes);
+  });
+}
+
 template <class Source>
 Graph timed_import(const Source& source, const CompileOptions& options) {
   const StageTimer timer("import");
@@ -41,7 +57,7 @@ Graph timed_import(const Source& source, const CompileOptions& options) {
 
 }  // namespace
 
-SharedBytes make_artifact(const std::vector<Scheduled>& entries, const Backend& backend) {
+SharedBytes make_artifact(std::vector<Scheduled> entries, const Backend& backend) {
   const Target& target = backend.target();
   WeightLayout layout;
   std::deque<std::pair<Variant, std::vector<std::byte>>> made;
@@ -49,17 +65,14 @@ SharedBytes make_artifact(const std::vector<Scheduled>& entries, const Backend& 
   for (const Scheduled& scheduled : entries) {
     Variant variant{target.name, target.architecture, target.features, assemble(scheduled, layout)};
     if (!scheduled.entry.empty()) variant.entry = scheduled.entry;
-    const auto& [own, code] = made.emplace_back(std::move(variant), generate_code(scheduled, backend));
+    const auto& [own, code] =
+        made.emplace_back(std::move(variant), generate_code(scheduled, backend));
     parts.push_back({own, code, layout.bytes});
   }
   const StageTimer timer("weights");
-  const auto write = [&](std::byte* weights) {
-    parallel_for(std::ssize(layout.weights), [&](int64_t i) {
-      const auto& [offset, constant] = layout.weights[i];
-      constant.write(weights + offset);
-    });
-  };
-  const auto& metadata = entries.front().graph.origin.metadata;
+  const auto metadata = entries.front().graph.origin.metadata;
+  entries.clear();  // The layout is then all that holds the weights.
+  const auto write = [&](std::byte* to) { write_and_free(std::move(layout.weights), to); };
   return metadata ? build_artifact(parts, write, *metadata) : build_artifact(parts, write);
 }
 

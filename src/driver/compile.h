@@ -7,7 +7,7 @@
 namespace trivet {
 
 /// Generates the machine code, and lays it out with the program and the weights as an artifact.
-SharedBytes make_artifact(const std::vector<Scheduled>& entries, const Backend& backend);
+SharedBytes make_artifact(std::vector<Scheduled> entries, const Backend& backend);
 
 /// The options that concern the source have no more effect here.
 Model compile(Graph graph, const CompileOptions& options);

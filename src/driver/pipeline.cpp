@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "io/source_files.h"
 #include "ir/graph/entries.h"
 #include "ir/graph/rewrite.h"
 #include "ir/graph/states.h"
@@ -177,7 +178,7 @@ StageTimer::~StageTimer() {
 std::optional<Quantisation> quantisation_for(Precision precision, const Backend& backend) {
   const std::optional<IntegerGemm> gemm = backend.integer_gemm();
   if (!gemm || !is_integer(precision)) return std::nullopt;
-  return Quantisation{precision == Precision::INT8 ? 8 : 4, gemm->pair_limit};
+  return Quantisation{precision == Precision::INT8 ? 8 : 4, gemm->pair_limit, {}, make_trimmer()};
 }
 
 Graph optimize(Graph graph, const Backend& backend, const Settings& settings) {
@@ -202,7 +203,8 @@ Scheduled run_pipeline(Graph graph, const Backend& backend, const Settings& sett
   return std::move(run_pipelines(first_entry(std::move(graph)), backend, settings).front());
 }
 
-std::vector<Scheduled> run_pipelines(Graph graph, const Backend& backend, const Settings& settings) {
+std::vector<Scheduled> run_pipelines(Graph graph, const Backend& backend,
+                                     const Settings& settings) {
   settle_states(graph);
   graph = run_graph_passes(std::move(graph), backend, settings);
   std::vector<Scheduled> entries;

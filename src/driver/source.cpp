@@ -69,7 +69,7 @@ Graph read_content(const SharedBytes& content, const std::string& path,
 }
 
 Graph read_named(const std::string& source, const CompileOptions& options,
-                  const std::vector<std::string>& inner_values) {
+                 const std::vector<std::string>& inner_values) {
   require<InputError>(!source.starts_with(hub_prefix),
                       "{} is on the Hugging Face hub, and this library opens no connection: use "
                       "Python's package or its trivet command, or name a downloaded folder",
@@ -95,24 +95,29 @@ bool names_artifact(const std::string& source) {
 
 Graph read_source(const std::string& source, const CompileOptions& options,
                   const std::vector<std::string>& inner_values) {
-  return import_with_state(
-      options, [&](const CompileOptions& plain) { return read_named(source, plain, inner_values); });
+  return import_with_state(options, [&](const CompileOptions& plain) {
+    return read_named(source, plain, inner_values);
+  });
 }
 
 Graph read_source(std::span<const std::byte> bytes, const CompileOptions& options,
                   const std::vector<std::string>& inner_values) {
-  return import_with_state(options, [&](const CompileOptions& plain) { return read_content({bytes, nullptr}, "", plain, inner_values); });
+  return import_with_state(options, [&](const CompileOptions& plain) {
+    return read_content({bytes, nullptr}, "", plain, inner_values);
+  });
 }
 
 Graph read_source(const SharedBytes& content, const CompileOptions& options) {
-  return import_with_state(options, [&](const CompileOptions& plain) { return read_content(content, "", plain, {}); });
+  return import_with_state(
+      options, [&](const CompileOptions& plain) { return read_content(content, "", plain, {}); });
 }
 
 Graph read_source(const Graph& graph, const CompileOptions& options,
                   const std::vector<std::string>& /*inner_values*/) {
   require<InputError>(options.model_options.empty(),
                       "a graph is built already: give model_options to import_model or zoo.get");
-  return import_with_state(options, [&](const CompileOptions& plain) { return redeclare(graph, plain); });
+  return import_with_state(options,
+                           [&](const CompileOptions& plain) { return redeclare(graph, plain); });
 }
 
 }  // namespace trivet

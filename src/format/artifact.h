@@ -42,7 +42,7 @@ struct ArtifactPart {
 /// on a page boundary.
 SharedBytes build_artifact(const std::vector<ArtifactPart>& parts,
                            const std::function<void(std::byte*)>& write_weights,
- const Metadata& metadata = {});
+                           const Metadata& metadata = {});
 
 /// Of the magic number, the version and the table's section.
 size_t header_bytes();
@@ -58,7 +58,7 @@ struct ArtifactContents {
   std::vector<std::byte> code;
   std::span<const std::byte> weights;  ///< Empty if the artifact was made without its constants.
   uint64_t weights_checksum = 0;
-  std::vector<Variant> all;  ///< The entry's variants, without their programs.
+  std::vector<Variant> all;          ///< The entry's variants, without their programs.
   std::vector<std::string> entries;  ///< All that the artifact has.
   Metadata metadata;
 };
@@ -70,7 +70,7 @@ using PickVariant = std::function<size_t(const std::vector<Variant>&,
 /// Checks all of an artifact but its weights, and decodes one variant of an entry point. Both are
 /// the first by default.
 ArtifactContents read_artifact(std::span<const std::byte> artifact, const PickVariant& pick = {},
- const std::string& entry = {});
+                               const std::string& entry = {});
 
 /// Throws ModelError unless the variant's weights match their checksum.
 void check_weights(const ArtifactContents& contents);

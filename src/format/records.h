@@ -25,9 +25,9 @@ inline constexpr std::array dtypes{DType::Bool, DType::I8,  DType::I16, DType::I
                                    DType::F64,  DType::F16, DType::BF16};
 inline constexpr std::array operations{DimOp::Add, DimOp::Mul, DimOp::Div,
                                        DimOp::Mod, DimOp::Min, DimOp::Max};
-inline constexpr std::array buffer_kinds{trivet::Buffer::Kind::Input, trivet::Buffer::Kind::Output,
-                                         trivet::Buffer::Kind::Weight,
-                                         trivet::Buffer::Kind::Temporary, trivet::Buffer::Kind::State};
+inline constexpr std::array buffer_kinds{
+    trivet::Buffer::Kind::Input, trivet::Buffer::Kind::Output, trivet::Buffer::Kind::Weight,
+    trivet::Buffer::Kind::Temporary, trivet::Buffer::Kind::State};
 inline constexpr std::array updates{Update::Replace, Update::Append, Update::Overwrite};
 
 /// The tags of a variant's sections. An artifact that has state also requires that as a feature.

@@ -1,5 +1,6 @@
 #include "io/source_files.h"
 
+#include <atomic>
 #include <utility>
 
 #include "platform/pages.h"
@@ -24,6 +25,16 @@ SharedBytes read_source_file(const std::string& path) {
   innermost->files.push_back(file);
   protect_source(path);
   return {file->bytes(), file};
+}
+
+std::function<void(int64_t)> make_trimmer() {
+  constexpr int64_t interval = 16 << 20;
+  const auto files = innermost != nullptr ? innermost->files : decltype(innermost->files)();
+  return [files, total = std::make_shared<std::atomic<int64_t>>()](int64_t bytes) {
+    if (total->fetch_add(bytes) % interval + bytes < interval) return;
+    for (const auto& file : files) evict(file->bytes());
+    trim_heap();
+  };
 }
 
 void check_sources() {

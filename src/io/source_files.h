@@ -2,6 +2,7 @@
 // but then whoever writes into one changes the model. So a job that maps them watches them too.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "platform/file.h"
@@ -15,6 +16,10 @@ SharedBytes read_source_file(const std::string& path);
 
 /// Throws ModelError if a file that this thread's job has mapped is no longer as it was.
 void check_sources();
+
+/// Keeps a job that goes through the weights once from holding them twice. Any thread may tell it
+/// of the bytes that it is done with. Now and then it evicts the job's files, and trims the heap.
+std::function<void(int64_t)> make_trimmer();
 
 /// The state of `watching_sources`.
 struct SourceWatch {

@@ -1,5 +1,6 @@
 #include "platform/pages.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -63,6 +64,16 @@ std::shared_ptr<std::byte> allocate_shared_pages(size_t bytes) {
 
 void request_huge_pages(std::span<const std::byte> mapping) {
   madvise(const_cast<std::byte*>(mapping.data()), mapping.size(), MADV_HUGEPAGE);
+}
+
+void evict(std::span<const std::byte> mapping) {
+  madvise(const_cast<std::byte*>(mapping.data()), mapping.size(), MADV_DONTNEED);
+}
+
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 void replace_with_copy(std::span<const std::byte> mapping) {

@@ -20,6 +20,12 @@ std::shared_ptr<std::byte> allocate_shared_pages(size_t bytes);
 /// Only a request: small pages work too.
 void request_huge_pages(std::span<const std::byte> mapping);
 
+/// Takes a read-only mapping of a file out of this process's memory, until it is read again.
+void evict(std::span<const std::byte> mapping);
+
+/// Gives what has been freed back to the system.
+void trim_heap();
+
 /// Puts a copy in the place of a mapped file. Other threads see either the file or the whole copy.
 void replace_with_copy(std::span<const std::byte> mapping);
 

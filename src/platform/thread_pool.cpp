@@ -10,6 +10,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "platform/denormals.h"
@@ -24,6 +25,9 @@ using Clock = std::chrono::steady_clock;
 
 /// Long enough to bridge the gap between the runs of a loop, even one in Python.
 constexpr auto spin_after_run = std::chrono::milliseconds(1);
+
+/// What a waiting thread fetches at most. It must stay in the second-level cache until it is read.
+constexpr size_t most_fetched = 256 << 10;
 
 /// Two lines, because processors fetch them in pairs.
 constexpr size_t unshared = 2 * cache_line;
@@ -87,6 +91,31 @@ class alignas(unshared) Range {
   std::atomic<int64_t> end_ = 0;
 };
 
+/// Memory that a thread is to fetch into its cache while it waits. A fetch never faults, so it does
+/// no harm if the two ends are read as they change, or if the memory is gone.
+class alignas(unshared) Wanted {
+ public:
+  void assign(std::span<const std::byte> memory) {
+    bytes_.store(memory.size(), std::memory_order_relaxed);
+    start_.store(memory.data(), std::memory_order_relaxed);
+  }
+
+  /// Only for its own thread. Returns false if there was nothing left to fetch.
+  bool fetch_some() {
+    const std::byte* start = start_.load(std::memory_order_relaxed);
+    if (std::exchange(begun_, start) != start) done_ = 0;
+    if (done_ >= bytes_.load(std::memory_order_relaxed)) return false;
+    for (int i = 0; i < 16; ++i, done_ += cache_line) __builtin_prefetch(start + done_, 0, 2);
+    return true;
+  }
+
+ private:
+  std::atomic<const std::byte*> start_ = nullptr;
+  std::atomic<size_t> bytes_ = 0;
+  alignas(unshared) const std::byte* begun_ = nullptr;
+  size_t done_ = 0;
+};
+
 }  // namespace
 
 class ThreadPool {
@@ -114,6 +143,7 @@ class ThreadPool {
     if (threads == size()) return;
     stop_workers();
     ranges_ = std::vector<Range>(threads);
+    wanted_ = std::vector<Wanted>(threads);
     try {
       for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { serve(i); });
     } catch (const std::system_error&) {
@@ -124,22 +154,41 @@ class ThreadPool {
   void run(int64_t tasks, Team::Job job) {
     job_ = job;
     first_task_ = finished_.load(std::memory_order_relaxed);
-    const int64_t share = tasks / size();
-    const int64_t left_over = tasks % size();
-    int64_t end = first_task_;
+    const int64_t end = first_task_ + tasks;
     for (int thread = 0; thread < size() && thread < tasks; ++thread) {
-      const int64_t first = end;
-      end += share + (thread < left_over ? 1 : 0);
-      ranges_[thread].assign(first, end);
+      ranges_[thread].assign(first_task_ + first_of(thread, tasks),
+                             first_task_ + first_of(thread + 1, tasks));
     }
     wake_workers();
     work(0);
-    while (!spin_briefly([&] { return finished_.load(std::memory_order_acquire) == end; })) {
+    const auto is_finished = [&] { return finished_.load(std::memory_order_acquire) == end; };
+    fetch_until(0, is_finished);
+    while (!spin_briefly(is_finished)) {
+    }
+  }
+
+  void expect(std::span<const std::byte> memory, int64_t tasks) {
+    const size_t piece = memory.size() / tasks;
+    for (int thread = 0; thread < size(); ++thread) {
+      const size_t first = first_of(thread, tasks) * piece;
+      const size_t share = first_of(thread + 1, tasks) * piece - first;
+      wanted_[thread].assign(memory.subspan(first, std::min(share, most_fetched)));
     }
   }
 
  private:
   int size() const { return static_cast<int>(ranges_.size()); }
+
+  /// Where a thread's own range of the tasks starts.
+  int64_t first_of(int thread, int64_t tasks) const {
+    return tasks / size() * thread + std::min<int64_t>(thread, tasks % size());
+  }
+
+  template <class Predicate>
+  void fetch_until(int thread, const Predicate& ready) {
+    while (!ready() && wanted_[thread].fetch_some()) {
+    }
+  }
 
   /// Empties the thread's own range, then the others'. A claim keeps the job from ending, so only
   /// after one may the job be read.
@@ -163,6 +212,7 @@ class ThreadPool {
     const auto called = [&] { return ranges_[thread].has_tasks() || stopping_.load(); };
     while (!stopping_.load()) {
       work(thread);
+      fetch_until(thread, called);
       if (!spin_through_run(called)) sleep_unless(called);
     }
   }
@@ -209,6 +259,7 @@ class ThreadPool {
 
   // Rarely written.
   std::vector<Range> ranges_;
+  std::vector<Wanted> wanted_;
   std::vector<std::thread> workers_;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> sleeping_ = false;
@@ -236,6 +287,10 @@ Team::~Team() {
 }
 
 bool Team::in_demand() { return ThreadPool::instance().in_demand(); }
+
+void Team::expect(std::span<const std::byte> memory, int64_t tasks) {
+  if (pool_ != nullptr && tasks > 0) pool_->expect(memory, tasks);
+}
 
 void Team::run_job(int64_t tasks, Job job) {
   if (tasks <= 0) return;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 
 namespace trivet {
 
@@ -44,6 +45,11 @@ class Team {
     };
     run_job(tasks, {call, &body});
   }
+
+  /// Says that a later job will stream through `memory`, an equal piece for each of its `tasks`.
+  /// Threads that have to wait meanwhile fetch the start of their shares, which keeps the memory
+  /// busy.
+  void expect(std::span<const std::byte> memory, int64_t tasks);
 
   /// A borrowed callable: unlike std::function, it never allocates.
   struct Job {

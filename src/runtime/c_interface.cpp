@@ -244,8 +244,14 @@ TrivetStatus trivet_generator_create(const TrivetModel* model, TrivetGenerator**
 
 TrivetSampling trivet_generator_defaults(const TrivetGenerator* generator) {
   const Sampling& x = generator->generator.defaults();
-  return {x.max_new_tokens.value_or(-1), x.temperature, x.top_k, x.top_p, x.min_p,
-          x.repetition_penalty,          -1,            0};
+  return {x.max_new_tokens.value_or(-1),
+          x.temperature,
+          x.top_k,
+          x.top_p,
+          x.min_p,
+          x.repetition_penalty,
+          -1,
+          0};
 }
 
 TrivetStatus trivet_generate(const TrivetGenerator* generator, const int64_t* prompt, size_t length,

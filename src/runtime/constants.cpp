@@ -122,7 +122,9 @@ SharedBytes with_constants(const Executable& executable, const NamedTensors& giv
 }
 
 SharedBytes without_constants(const Executable& executable) {
-  return build_artifact({{LoneVariant(executable).variant, executable.code()}}, [](std::byte*) {}, executable.metadata());
+  return build_artifact(
+      {{LoneVariant(executable).variant, executable.code()}}, [](std::byte*) {},
+      executable.metadata());
 }
 
 }  // namespace trivet::runtime

@@ -21,8 +21,8 @@ namespace {
 /// Watching a mapped file adds two system calls to each run, which a smaller model would feel.
 constexpr size_t largest_copied_file = 4 << 20;
 
-/// Runs a model again and again, to measure it. That uses up no runs of a seed. A state goes on from
-/// one run to the next, unless that would change the work: then each is a stream's first.
+/// Runs a model again and again, to measure it. That uses up no runs of a seed. A state goes on
+/// from one run to the next, unless that would change the work: then each is a stream's first.
 class Trials {
  public:
   Trials(const Model::Core& core, const RunOptions& options) : core_(core), options_(options) {}
@@ -104,8 +104,8 @@ ModelInfo Model::info() const {
                  .launches = std::ranges::count_if(variant.program.instructions, is_launch),
                  .needs_vm = core_->needs_vm,
                  .device = core_->executable.device(),
-.entry = variant.entry,
-.entries = core_->executable.entries()};
+                 .entry = variant.entry,
+                 .entries = core_->executable.entries()};
   for (const auto stretch : core_->executable.own_weights())
     info.weight_bytes += std::ssize(stretch);
   for (const Variant& other : core_->executable.all_variants())
@@ -119,8 +119,9 @@ void Model::prepare() const {
 
 std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptions& options) const {
   if (!states().empty()) {
-    fail<InputError>("the model has state, such as {}, so it runs in a stream: call stream() for one",
-                     quote(states()[0].name));
+    fail<InputError>(
+        "the model has state, such as {}, so it runs in a stream: call stream() for one",
+        quote(states()[0].name));
   }
   return core_->with_run(options, nullptr,
                          [&](runtime::Run& run) { return core_->perform(*keys_, run, inputs); });

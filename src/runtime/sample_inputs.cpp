@@ -40,7 +40,8 @@ std::vector<Tensor> sample_inputs(const Program& program, std::span<const int64_
   for (const Port& port : given_inputs(program)) {
     std::vector<int64_t> shape;
     shape.reserve(port.shape.size());
-    for (const DimRegister size : port.shape) shape.push_back(size_at_start(program, symbols, size));
+    for (const DimRegister size : port.shape)
+      shape.push_back(size_at_start(program, symbols, size));
     const Tensor& tensor = inputs.emplace_back(port.dtype, std::move(shape));
     dispatch(port.dtype, [&]<class T>(T) { fill(tensor.values<T>(), port, random); });
     if (port.name == "input_ids") end_sentences(program, tensor);

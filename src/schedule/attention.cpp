@@ -30,7 +30,10 @@ bool stays_in_its_row(Value x) {
 class Chainer {
  public:
   Chainer(const Graph& graph, const ScheduleRules& rules, Materialised& materialised)
-      : rules_(rules), materialised_(materialised), uses_(count_uses(graph)), is_pinned_(find_pinned(graph)) {}
+      : rules_(rules),
+        materialised_(materialised),
+        uses_(count_uses(graph)),
+        is_pinned_(find_pinned(graph)) {}
 
   /// The scores' group has the matmul, and the model's arithmetic as its epilogue.
   void try_scores(Value attention) {

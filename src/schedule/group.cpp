@@ -50,7 +50,8 @@ std::string signature(const PlacedGroup& placed) {
     if (const auto& block = placement.blocking)
       text += fmt::format("in {} by {}\n", block->rows, block->columns);
     if (const auto& page = placement.paging)
-      text += fmt::format("in pages {} {} {} {}\n", page->axis, page->length, page->stride, page->start);
+      text += fmt::format("in pages {} {} {} {}\n", page->axis, page->length, page->stride,
+                          page->start);
   }
   for (const auto& [value, output] : placed.group.maxima)
     text += fmt::format("{} maximum of {}\n", value.dtype(), output);

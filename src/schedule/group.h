@@ -18,8 +18,8 @@ struct RunningMaximum {
 
 /// The nodes that make one kernel. It holds at most one anchor, or any number of reductions over
 /// the same rows, or else is a chain: a matmul and the attention after it, two matmuls with such
-/// reductions between them, or a convolution and the window after it. Each node but a view has one value for each
-/// point of the domain, or of the domain of its own link of a chain.
+/// reductions between them, or a convolution and the window after it. Each node but a view has one
+/// value for each point of the domain, or of the domain of its own link of a chain.
 struct Group {
   GroupKind kind = GroupKind::Elementwise;
   Graph body;  ///< Has an input for each of `inputs`. Its outputs are the result, and any others.

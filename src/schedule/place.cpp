@@ -60,7 +60,8 @@ class Placer {
     // One whose length may change has pages in any case.
     if (!axis || (!is_asked && next.dim(*axis).is_constant())) {
       const size_t buffer = new_buffer(next, product(next.shape()));
-      for (const Value x : updates) layout.placements[x->id] = {buffer, 0, dense_strides(x.shape())};
+      for (const Value x : updates)
+        layout.placements[x->id] = {buffer, 0, dense_strides(x.shape())};
       return;
     }
     const Placement whole = in_pages(next, is_asked ? asked->second : PageShape{*axis});
@@ -77,7 +78,8 @@ class Placer {
 
   Placement in_pages(Value x, const PageShape& shape) {
     std::vector<int64_t> order = axis_range(0, x.rank());
-    if (shape.is_transposed) std::rotate(&order[shape.axis], &order[shape.axis] + 1, &order.back() + 1);
+    if (shape.is_transposed)
+      std::rotate(&order[shape.axis], &order[shape.axis] + 1, &order.back() + 1);
     Dims page = x.shape();
     page[shape.axis] = shape.length;
     return {.buffer = new_buffer(x, ceil_div(x.dim(shape.axis), shape.length) * product(page)),

@@ -38,7 +38,9 @@ def _parser() -> argparse.ArgumentParser:
     add("-p", "--prompt", help="By default it is standard input, or a chat in a terminal")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--system", help="A system message for the chat")
-    form.add_argument("--raw", action="store_true", help="Continue the prompt as it is, and do not chat")
+    form.add_argument(
+        "--raw", action="store_true", help="Continue the prompt as it is, and do not chat"
+    )
     for name, (kind, meaning) in _SAMPLING.items():
         add(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=meaning)
     add("--stop", action="append", metavar="TEXT", help="End the text before this")

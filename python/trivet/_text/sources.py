@@ -19,7 +19,9 @@ _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w.-]+)?")
 _FILE_ENDINGS = ".trivet", ".gguf", ".onnx", ".safetensors", ".json"
 
 
-def open_model(source: StrPath | Model, options: CompileOptions, choices: Mapping[str, str]) -> Model:
+def open_model(
+    source: StrPath | Model, options: CompileOptions, choices: Mapping[str, str]
+) -> Model:
     """Loads an artifact, or else compiles a checkpoint with these `model_options` too."""
     if isinstance(source, Model):
         _refuse_options(options, allowed=())

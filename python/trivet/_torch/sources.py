@@ -55,7 +55,10 @@ def _find_states(program: Program) -> None:
     for target in program.exported.graph_signature.buffers_to_mutate.values():
         name = target.removeprefix(program.prefix)
         x = program.weights.get(name)
-        if x is not None and sum(memory_of(y) == memory_of(x) for y in program.weights.values()) == 1:
+        if (
+            x is not None
+            and sum(memory_of(y) == memory_of(x) for y in program.weights.values()) == 1
+        ):
             program.states[name] = program.weights.pop(name)
 
 

@@ -92,7 +92,7 @@ class CpuBackend final : public Backend {
       case GroupKind::Elementwise: return emit_elements(b);
       case GroupKind::Reduction: return {"reduce", emit_reduce(b, cpu_)};
       case GroupKind::Gemm: return {name_of_gemm(anchors[0]), emit_gemm(b, cpu_, anchors)};
-      case GroupKind::Attention: 
+      case GroupKind::Attention:
         if (anchors.back()->is(prim::attention)) return {"attention", emit_attention(b, cpu_)};
         return {"attention_chain", emit_matmul_chain(b, cpu_)};
       case GroupKind::Window: return {"window", emit_window(b, cpu_, anchors[0])};

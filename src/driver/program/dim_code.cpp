@@ -27,7 +27,8 @@ DimCode::DimCode(Program& program, const Graph& graph) : program_(program) {
       for (const Dim& size : value.shape()) {
         if (size.is_constant() || known_.contains(size)) continue;
         require(size.atom() != nullptr && size.atom()->is_leaf(),
-                "input {} has the size {}, which is neither a number nor a name", quote(name), size);
+                "input {} has the size {}, which is neither a number nor a name", quote(name),
+                size);
         known_[size] = slot({0, size.atom()->name});
       }
     }

@@ -62,7 +62,8 @@ SharedBytes merge_artifacts(const std::vector<SharedBytes>& artifacts) {
     const int64_t weight_bytes = pool.add(source.variant.program, source.weights);
     parts.push_back({source.variant, source.code, weight_bytes});
   }
-  return build_artifact(parts, [&](std::byte* weights) { pool.write(weights); }, sources[0].metadata);
+  return build_artifact(
+      parts, [&](std::byte* weights) { pool.write(weights); }, sources[0].metadata);
 }
 
 }  // namespace trivet

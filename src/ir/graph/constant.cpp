@@ -148,6 +148,17 @@ void convert_elements(std::byte* to, const Tensor& from) {
   }
 }
 
+/// Much the commonest cast, in a form that vectorises.
+void widen_bf16(std::byte* to, const Tensor& from) {
+  const auto* bytes = static_cast<const std::byte*>(from.data());
+  const std::span wide(reinterpret_cast<uint32_t*>(to), from.size());
+  for (size_t i = 0; i < wide.size(); ++i) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, bytes + i * sizeof bits, sizeof bits);
+    wide[i] = uint32_t{bits} << 16;
+  }
+}
+
 /// Combines each element of `x`, which has `shape`, with the one of `other` that broadcasts to it.
 void combine_elements(float* x, const Ints& shape, const Tensor& other, const auto& operation) {
   Ints strides = strides_of(other.shape());
@@ -259,7 +270,7 @@ float Constant::bound() const {
     for (const Constant& block : *column_blocks_) most = std::max(most, block.bound());
     return most;
   }
-  float largest = bound_of(storage());
+  float largest = bound_of(uncast_ ? *uncast_ : storage());
   for (const Tensor& factors : scales_) {
     if (std::isfinite(largest)) largest *= bound_of(factors);
   }
@@ -333,12 +344,21 @@ Constant Constant::sliced(const Ints& starts, const Ints& steps, Ints shape) con
   const auto fill = [=](const Constant& self, std::byte* to) {
     copy_strided(to, self.storage(), first, shape, strides);
   };
-  Constant result = derive(shape, fill);
+  Constant result = uncast_ ? uncast().derive(shape, fill).cast(dtype_) : derive(shape, fill);
   for (const Tensor& factors : scales_)
     result.scales_.push_back(
         Constant(factors).sliced({starts.back()}, {steps.back()}, {shape.back()}).load());
   return result;
 }
+
+Constant Constant::uncast() const {
+  Constant result(*uncast_);
+  result.shape_ = shape_;
+  result.strides_ = strides_;
+  return result;
+}
+
+Constant Constant::for_slicing() const { return !fill_ || uncast_ ? *this : Constant(load()); }
 
 Constant Constant::stretched(Ints shape) const {
   if (shape == shape_) return *this;
@@ -356,11 +376,13 @@ Constant Constant::cast(DType to) const {
   Constant result = source.derive(shape_, [to](const Constant& self, std::byte* destination) {
     if (to == DType::F16) return convert_elements<float, Float16>(destination, self.storage());
     if (to == DType::BF16) return convert_elements<float, BFloat16>(destination, self.storage());
+    if (self.dtype_ == DType::BF16) return widen_bf16(destination, self.storage());
     dispatch(self.dtype_,
              [&]<class T>(T) { convert_elements<T, float>(destination, self.storage()); });
   });
   result.dtype_ = to;
   result.strides_ = source.strides_;
+  if (is_half(dtype_) && !source.fill_) result.uncast_ = source.ready_;
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "ir/expr/scalar.h"
@@ -43,6 +44,8 @@ class Constant {
   Constant reshaped(std::vector<int64_t> shape) const;
   Constant sliced(const std::vector<int64_t>& starts, const std::vector<int64_t>& steps,
                   std::vector<int64_t> shape) const;
+  /// The same elements, carried out now unless a slice of them costs only its own share.
+  Constant for_slicing() const;
   /// Each axis of 1 is repeated to its size in `shape`.
   Constant stretched(std::vector<int64_t> shape) const;
   /// From any type to float32, or from float32 to a 16-bit float.
@@ -61,6 +64,8 @@ class Constant {
   /// The elements in the order that `strides_` describes, before `scales_`.
   Tensor storage() const;
   bool is_dense() const;
+  /// For one with `uncast_`: those elements in this one's arrangement, before `scales_`.
+  Constant uncast() const;
   bool packs_by_blocks(int64_t groups, int64_t width) const;
   /// The same elements, by a recipe that leaves no `scales_` to apply.
   Constant settled() const;
@@ -70,6 +75,7 @@ class Constant {
   std::vector<int64_t> strides_;
   Tensor ready_;
   std::shared_ptr<const Fill> fill_;
+  std::optional<Tensor> uncast_;  ///< If set, `fill_` only widens these floats.
   /// Factors for the columns. They are applied in the elements' final place, so that scaling and
   /// packing a matrix takes no copy of it.
   std::vector<Tensor> scales_;

@@ -20,7 +20,8 @@ std::vector<bool> nodes_of(const Graph& graph, const std::string& entry) {
   }
   for (const Node& node : std::views::reverse(graph.nodes())) {
     invariant(!node.is_control(), "a graph with entry points has control flow");
-    for (const Value operand : node.operands) found[operand->id] = found[operand->id] || found[node.id];
+    for (const Value operand : node.operands)
+      found[operand->id] = found[operand->id] || found[node.id];
   }
   return found;
 }

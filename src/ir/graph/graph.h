@@ -118,7 +118,8 @@ struct Origin {
   std::vector<std::string> frozen_inputs;    ///< The weights that were not kept as inputs.
   std::vector<StatePair> states;
   std::map<std::string, int64_t> first_sizes;  ///< Of dims that only states have.
-  /// The inputs and outputs of each entry point but the main one, which has the rest. See entries.h.
+  /// The inputs and outputs of each entry point but the main one, which has the rest. See
+  /// entries.h.
   std::map<std::string, std::vector<std::string>> entries;
   std::shared_ptr<const std::map<std::string, std::string>> metadata;  ///< For the artifact.
 };

@@ -199,7 +199,8 @@ bool is_widening(const Node& node) {
 }
 
 bool is_lowered(const Node& node) {
-  if (has_packed_weights(node) || has_half_input(node) || is_in_place(node) || overwrites(node) || is_widening(node))
+  if (has_packed_weights(node) || has_half_input(node) || is_in_place(node) || overwrites(node) ||
+      is_widening(node))
     return true;
   if (node.is(prim::matmul)) return node.as<attr::Matmul>().sparse.has_value();
   const auto* conv = node.attributes.find<attr::Conv>();

@@ -14,8 +14,8 @@ double lowest(DType type) {
 
 Expr number(double value) { return expr::constant(make_scalar(DType::F32, value)); }
 
-/// `body` of a float32, which is computed once however often that uses it. Expressions can name only
-/// indices, so its bits pass as one.
+/// `body` of a float32, which is computed once however often that uses it. Expressions can name
+/// only indices, so its bits pass as one.
 Expr given(const Expr& value, const std::function<Expr(const Expr&)>& body) {
   const Dim patterns = int64_t{1} << 32;
   const Dim bits = Dim::variable(patterns);
@@ -37,7 +37,8 @@ void check_operands(const Call& call, const attr::Attention& form) {
             "{} is not an int64 for each sequence of {}", each, scores);
   }
   for (const std::optional<int64_t>& reach : {form.before, form.after})
-    require(reach.value_or(0) >= 0 && reach <= max_dim, "a query cannot see {} keys", reach.value_or(0));
+    require(reach.value_or(0) >= 0 && reach <= max_dim, "a query cannot see {} keys",
+            reach.value_or(0));
 }
 
 /// `seen`, if the query at `index` sees `key`, or else `unseen`.
@@ -140,9 +141,11 @@ Value ops::masked_scores(const Values& operands, const attr::Attention& form) {
     conditions.push_back(apply(Op::Less, {keys, by_sequence(operands[3])}));
   }
   if (form.before)
-    conditions.push_back(apply(Op::LessEqual, {positions - static_cast<double>(*form.before), keys}));
+    conditions.push_back(
+        apply(Op::LessEqual, {positions - static_cast<double>(*form.before), keys}));
   if (form.after)
-    conditions.push_back(apply(Op::LessEqual, {keys, positions + static_cast<double>(*form.after)}));
+    conditions.push_back(
+        apply(Op::LessEqual, {keys, positions + static_cast<double>(*form.after)}));
   for (const Value seen : conditions)
     scores = apply(Op::Select, {seen, scores, scalar_like(scores, never)});
   return scores;

@@ -119,7 +119,8 @@ Definition define_scatter(std::optional<Op> op, const Call& call) {
 
 /// An anchor for each way to combine elements, named such as "scan_add".
 template <class Define>
-std::map<Op, Primitive> for_each_combiner(const std::string& name, Define define, const Attributes& attributes, GroupKind kind) {
+std::map<Op, Primitive> for_each_combiner(const std::string& name, Define define,
+                                          const Attributes& attributes, GroupKind kind) {
   std::map<Op, Primitive> made;
   for (const Op op : combiners) {
     made[op] = {name + "_" + to_text(op), std::bind_front(define, op), attributes, kind};

@@ -34,10 +34,11 @@ bool has_head(const Json& architectures, Choices& choices) {
   for (const char* suffix : {"ForCausalLM", "LMHeadModel", "ForConditionalGeneration"}) {
     if (saved.ends_with(suffix)) return true;
   }
-  require(saved.ends_with("Model"),
-          "config.json names the architecture {}, whose head is not supported: the option head=none "
-          "gives the model without it",
-          quote(saved));
+  require(
+      saved.ends_with("Model"),
+      "config.json names the architecture {}, whose head is not supported: the option head=none "
+      "gives the model without it",
+      quote(saved));
   return false;
 }
 
@@ -45,12 +46,14 @@ NamedValue forward(Network& net, const Decoder& decoder, bool with_head) {
   // By this name the runtime knows that the mask may be left out: see runtime/exec/text_inputs.h.
   net.layer("inputs", "UntypedTokens");
   const Value given = net.input("input_ids");
-  const Value ids = refuse_where(ops::less(given, ops::scalar_like(given, 0)), "input_ids has a negative id", given);
+  const Value ids = refuse_where(ops::less(given, ops::scalar_like(given, 0)),
+                                 "input_ids has a negative id", given);
   const Dim length = ids.dim(1);
   net.graph().check({decoder.context - length,
                      "the sequence has {} tokens, and the model takes at most {}",
                      {length, decoder.context}});
-  const Value kept = ops::cast(ops::conform(net.input("attention_mask"), ids.shape(), "attention_mask"), DType::Bool);
+  const Value kept = ops::cast(
+      ops::conform(net.input("attention_mask"), ids.shape(), "attention_mask"), DType::Bool);
   const Value states = decode(net, decoder,
                               {ids,
                                ops::iota(net.graph(), length),
@@ -81,14 +84,16 @@ std::vector<NamedValue> generate(Network& net, const Decoder& decoder, DType cac
     return ops::upcast(outputs.back().value);
   };
   graph.origin.first_sizes.emplace(generation::capacity, std::min<int64_t>(decoder.context, 256));
-  const Value states = decode(net, decoder,
-                              {ops::unsqueeze(net.input("ids"), {0}),
-                               positions,
-                               net.input("length"),
-                               {.starts = first, .lengths = first + ops::dim_like(first, positions.dim(0))},
-                               remember});
+  const Value states =
+      decode(net, decoder,
+             {ops::unsqueeze(net.input("ids"), {0}),
+              positions,
+              net.input("length"),
+              {.starts = first, .lengths = first + ops::dim_like(first, positions.dim(0))},
+              remember});
   net.layer("wanted", "Gather");
-  outputs[0] = {"scores", logits(net, decoder, ops::take(ops::squeeze(states, {0}), net.input("wanted"), 0))};
+  outputs[0] = {"scores",
+                logits(net, decoder, ops::take(ops::squeeze(states, {0}), net.input("wanted"), 0))};
   ports.push_back(outputs[0].name);
   return outputs;
 }
@@ -122,10 +127,11 @@ Graph import_decoder(const std::string& folder, const Json& config, const Compil
     if (has_main) declare(name, {"batch", "seq"});
   }
   const std::array<Size, 4> lengths{"tokens", "tokens", "rows", 1};
-  for (size_t i = 0; generates && i < lengths.size(); ++i) declare(generation::inputs[i], {lengths[i]});
+  for (size_t i = 0; generates && i < lengths.size(); ++i)
+    declare(generation::inputs[i], {lengths[i]});
   Network net(options, inputs,
-              huggingface::CheckpointWeights(text_tensors(huggingface::read_tensors(folder, config)),
-                                             decoder.names.body));
+              huggingface::CheckpointWeights(
+                  text_tensors(huggingface::read_tensors(folder, config)), decoder.names.body));
   if (decoder.ties_words)
     net.tie("lm_head.weight", decoder.names.body + decoder.names.words + ".weight");
 

@@ -14,13 +14,16 @@ constexpr int64_t max_layers = 4096;
 /// A config, over its family's defaults.
 class Config {
  public:
-  Config(Json own, std::string_view defaults) : own_(std::move(own)), defaults_(defaults, "config.json") {
+  Config(Json own, std::string_view defaults)
+      : own_(std::move(own)), defaults_(defaults, "config.json") {
     defaults_.fill_in(R"({"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
         "hidden_act": "silu", "rms_norm_eps": 1e-6, "tie_word_embeddings": false,
         "rope_theta": 10000, "attention_bias": false, "mlp_bias": false})");
   }
 
-  Json operator[](const std::string& key) const { return own_.has(key) ? own_[key] : defaults_[key]; }
+  Json operator[](const std::string& key) const {
+    return own_.has(key) ? own_[key] : defaults_[key];
+  }
   /// `transformers` prefers the `alias`.
   Json either(const std::string& alias, const std::string& key) const {
     return own_.has(alias) ? own_[alias] : (*this)[key];
@@ -82,7 +85,8 @@ Decoder read_plain(const Config& config) {
 void add_windows(Decoder& decoder, const Config& config, const Json& types,
                  const std::function<bool(int64_t)>& slides) {
   const std::vector<Json> given = types.is_null() ? std::vector<Json>() : types.elements();
-  if (!types.is_null() && given.size() != decoder.layers.size()) types.refuse("a type for each layer");
+  if (!types.is_null() && given.size() != decoder.layers.size())
+    types.refuse("a type for each layer");
   for (size_t i = 0; i < decoder.layers.size(); ++i) {
     const bool has_window = given.empty() ? slides(i) : given[i].text() == "sliding_attention";
     if (has_window) decoder.layers[i].window = config.count("sliding_window");
@@ -112,7 +116,8 @@ Decoder smollm3(const Config& config) {
   Decoder decoder = llama(config);
   const Json marks = config["no_rope_layers"];  // Despite its name, 1 means that a layer turns.
   const std::vector<Json> given = marks.is_null() ? std::vector<Json>() : marks.elements();
-  if (!marks.is_null() && given.size() < decoder.layers.size()) marks.refuse("a mark for each layer");
+  if (!marks.is_null() && given.size() < decoder.layers.size())
+    marks.refuse("a mark for each layer");
   for (size_t i = 0; i < decoder.layers.size(); ++i) {
     if (given.empty() ? (i + 1) % config.count("no_rope_layer_interval") == 0 : !given[i].is_set())
       decoder.layers[i].rotary.reset();

@@ -11,13 +11,15 @@ namespace key = generation::key;
 
 void refuse_other_methods(const Json& settings) {
   const auto refuse_if = [](bool is_set, const char* name) {
-    require(!is_set, "generation_config.json sets {}, which is not supported: remove it", quote(name));
+    require(!is_set, "generation_config.json sets {}, which is not supported: remove it",
+            quote(name));
   };
   for (const char* name :
        {"bad_words_ids", "begin_suppress_tokens", "constraints", "dola_layers", "epsilon_cutoff",
-        "eta_cutoff", "exponential_decay_length_penalty", "force_words_ids", "max_time", "min_length",
-        "min_new_tokens", "no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "penalty_alpha",
-        "sequence_bias", "suppress_tokens", "token_healing", "top_h", "watermarking_config"})
+        "eta_cutoff", "exponential_decay_length_penalty", "force_words_ids", "max_time",
+        "min_length", "min_new_tokens", "no_repeat_ngram_size", "encoder_no_repeat_ngram_size",
+        "penalty_alpha", "sequence_bias", "suppress_tokens", "token_healing", "top_h",
+        "watermarking_config"})
     refuse_if(settings[name].is_set(), name);
   for (const char* name : {"forced_bos_token_id", "forced_eos_token_id"})
     refuse_if(!settings[name].is_null(), name);
@@ -36,17 +38,19 @@ std::vector<int64_t> ids_in(const Json& ids) {
 
 }  // namespace
 
-std::map<std::string, std::string> generation_metadata(const std::string& folder, const Json& config,
-                                                       const Decoder& decoder) {
+std::map<std::string, std::string> generation_metadata(const std::string& folder,
+                                                       const Json& config, const Decoder& decoder) {
   std::map<std::string, std::string> metadata;
-  for (const char* name : {"chat_template.jinja", "generation_config.json", "special_tokens_map.json",
-                           "tokenizer.json", "tokenizer_config.json"}) {
+  for (const char* name : {"chat_template.jinja", "generation_config.json",
+                           "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json"}) {
     if (auto bytes = huggingface::read_whole(folder, name)) metadata[name] = std::move(*bytes);
   }
   const Json own = huggingface::read_settings(folder, "generation_config.json");
   const Json& settings = metadata.contains("generation_config.json") ? own : config;
   refuse_other_methods(settings);
-  const auto set = [&](const char* name, const auto& value) { metadata[name] = fmt::to_string(value); };
+  const auto set = [&](const char* name, const auto& value) {
+    metadata[name] = fmt::to_string(value);
+  };
   set(key::context, decoder.context);
   for (const Rotary& rotary : decoder.rotaries) {
     if (rotary.long_frequencies.empty()) continue;

@@ -18,7 +18,8 @@ std::pair<Value, Value> turns_of(const Rotary& rotary, const DecoderInputs& inpu
   };
   Value frequencies = constant(rotary.frequencies);
   if (!rotary.long_frequencies.empty()) {
-    const Value is_long = ops::less(ops::dim_like(inputs.text_length, rotary.short_context), inputs.text_length);
+    const Value is_long =
+        ops::less(ops::dim_like(inputs.text_length, rotary.short_context), inputs.text_length);
     frequencies = ops::select(is_long, constant(rotary.long_frequencies), frequencies);
   }
   const Value angles = ops::unsqueeze(ops::cast(inputs.positions, DType::F32), {1}) * frequencies;
@@ -30,7 +31,8 @@ Value norm(const Module& module, const Decoder& decoder, const std::string& name
   if (decoder.norm == NormKind::Layer) return module.norm(name, x, decoder.epsilon);
   module.layer(name, "RmsNorm");
   const Value gain = module.weight(name + ".weight", {width_of(x)}, scales);
-  return ops::rms_norm(x, -1, decoder.epsilon) * (decoder.norm == NormKind::RmsPlusOne ? gain + 1 : gain);
+  return ops::rms_norm(x, -1, decoder.epsilon) *
+         (decoder.norm == NormKind::RmsPlusOne ? gain + 1 : gain);
 }
 
 class Layer {
@@ -41,18 +43,21 @@ class Layer {
         names_(decoder.names),
         number_(number) {}
 
-  Value attend(Value x, const DecoderInputs& inputs, const std::vector<std::pair<Value, Value>>& turns) const {
+  Value attend(Value x, const DecoderInputs& inputs,
+               const std::vector<std::pair<Value, Value>>& turns) const {
     const DecoderLayer& own = decoder_.layers[number_];
     Values qkv = project(normed(names_.attention_norm, x));
     for (const size_t i : {0, 1}) {
       qkv[i] = normed(i == 0 ? names_.query_norm : names_.key_norm, qkv[i]);
       module_.layer(i == 0 ? "query" : "key", "Rotary");
       qkv[i] = ops::transpose(qkv[i], {0, 2, 1, 3});
-      if (own.rotary) qkv[i] = ops::rope(qkv[i], turns[*own.rotary].first, turns[*own.rotary].second, false);
+      if (own.rotary)
+        qkv[i] = ops::rope(qkv[i], turns[*own.rotary].first, turns[*own.rotary].second, false);
     }
     module_.layer("attention", "Attention");
     const Value keys = inputs.remember(qkv[1], module_.path("keys"));
-    const Value values = inputs.remember(ops::transpose(qkv[2], {0, 2, 1, 3}), module_.path("values"));
+    const Value values =
+        inputs.remember(ops::transpose(qkv[2], {0, 2, 1, 3}), module_.path("values"));
     ops::AttentionOptions options = inputs.mask;
     options.scale = own.score_scale;
     options.after = 0;
@@ -65,7 +70,8 @@ class Layer {
   Value feed_forward(Value x) const {
     const Value input = normed(names_.mlp_norm, x);
     const bool is_gated = !names_.mlp_gate.empty();
-    Value y = decoder_.activation.apply(widen(is_gated ? names_.mlp_gate : names_.mlp_up, input, 0));
+    Value y =
+        decoder_.activation.apply(widen(is_gated ? names_.mlp_gate : names_.mlp_up, input, 0));
     if (is_gated) y = y * widen(names_.mlp_up, input, 1);
     y = dense(names_.mlp_down, y, decoder_.width, decoder_.has_mlp_bias);
     return normed(names_.mlp_out_norm, y) + x;
@@ -106,7 +112,8 @@ class Layer {
                      : ops::split(dense(names_.joined_qkv, x, own + 2 * shared, has_bias), -1,
                                   {own, shared, shared});
     for (Value& y : qkv)
-      y = ops::reshape(y, {y.dim(0), y.dim(1), y.dim(2) / decoder_.head_width, decoder_.head_width});
+      y = ops::reshape(y,
+                       {y.dim(0), y.dim(1), y.dim(2) / decoder_.head_width, decoder_.head_width});
     return qkv;
   }
 
@@ -120,10 +127,12 @@ class Layer {
 
 Value decode(Network& net, const Decoder& decoder, const DecoderInputs& inputs) {
   const Module body(net, decoder.names.body);
-  Value x = ops::take(body.table(decoder.names.words, decoder.vocabulary, decoder.width), inputs.ids, 0);
+  Value x =
+      ops::take(body.table(decoder.names.words, decoder.vocabulary, decoder.width), inputs.ids, 0);
   x = x * decoder.word_scale;
   if (!decoder.names.positions.empty())
-    x = x + ops::take(body.table(decoder.names.positions, decoder.context, decoder.width), inputs.positions, 0);
+    x = x + ops::take(body.table(decoder.names.positions, decoder.context, decoder.width),
+                      inputs.positions, 0);
   std::vector<std::pair<Value, Value>> turns;
   for (const Rotary& rotary : decoder.rotaries) {
     body.layer("rotary_emb", "Angles");

@@ -8,8 +8,8 @@ namespace trivet::models {
 
 /// The tokens that one run takes.
 struct DecoderInputs {
-  Value ids;        ///< [batch, length]
-  Value positions;  ///< [length]
+  Value ids;          ///< [batch, length]
+  Value positions;    ///< [length]
   Value text_length;  ///< An int64 of one element, for all the text and not only these tokens.
   ops::AttentionOptions mask;
   /// Given the keys or the values of these tokens and a name for them, it gives all that are seen.

@@ -1,5 +1,5 @@
-// The frequencies are rounded where `transformers` rounds them. An angle is a position times one, so
-// far into a text even their last bits show.
+// The frequencies are rounded where `transformers` rounds them. An angle is a position times one,
+// so far into a text even their last bits show.
 #include "models/decoders/rotary.h"
 
 #include <algorithm>
@@ -21,20 +21,25 @@ class Reader {
         theta_(parameters_["rope_theta"].number_or(config.theta)) {
     const double share = parameters_["partial_rotary_factor"].number_or(config.share);
     require(share == 1 || (config.is_phi && share < 1),
-            "config.json has a \"partial_rotary_factor\" of {}, which this family cannot have", share);
+            "config.json has a \"partial_rotary_factor\" of {}, which this family cannot have",
+            share);
     width_ = static_cast<int64_t>(static_cast<double>(config.head_width) * share);
     require(width_ >= 2 && width_ % 2 == 0 && width_ <= 1 << 16 && theta_ > 1,
-            "config.json cannot turn {} elements in pairs, with a \"rope_theta\" of {}", width_, theta_);
+            "config.json cannot turn {} elements in pairs, with a \"rope_theta\" of {}", width_,
+            theta_);
     for (const char* key : {"mrope_section", "full_attention", "sliding_attention"})
-      require(parameters_[key].is_null(), "config.json sets {}, which is not supported", quote(key));
+      require(parameters_[key].is_null(), "config.json sets {}, which is not supported",
+              quote(key));
   }
 
   Rotary read() const {
     const Json name = parameters_[parameters_.has("rope_type") ? "rope_type" : "type"];
     const std::string type = name.is_null() ? "default" : name.text();
-    if (type == "longrope" || (config_.is_phi && (type == "su" || type == "yarn"))) return longrope();
+    if (type == "longrope" || (config_.is_phi && (type == "su" || type == "yarn")))
+      return longrope();
     // Dynamic scaling starts only past the context.
-    if (type == "default" || type == "dynamic") return {each([&](int64_t i) { return 1 / power(i); })};
+    if (type == "default" || type == "dynamic")
+      return {each([&](int64_t i) { return 1 / power(i); })};
     if (type == "linear") return {each([&](int64_t i) { return 1 / power(i) / factor(); })};
     if (type == "llama3") return {each([&](int64_t i) { return llama3(1 / power(i)); })};
     if (type == "yarn") return yarn();
@@ -80,17 +85,21 @@ class Reader {
   }
 
   double yarn_magnitude() const {
-    const auto grown = [&](double by) { return stretch() <= 1 ? 1 : 0.1 * by * std::log(stretch()) + 1; };
+    const auto grown = [&](double by) {
+      return stretch() <= 1 ? 1 : 0.1 * by * std::log(stretch()) + 1;
+    };
     const bool has_both = parameters_["mscale"].is_set() && parameters_["mscale_all_dim"].is_set();
     return parameters_["attention_factor"].number_or(
-        has_both ? grown(parameters_["mscale"].number()) / grown(parameters_["mscale_all_dim"].number())
-                 : grown(1));
+        has_both
+            ? grown(parameters_["mscale"].number()) / grown(parameters_["mscale_all_dim"].number())
+            : grown(1));
   }
 
   Rotary yarn() const {
     const auto pair_with = [&](const char* key, double usual) {
       const double waves = parameters_[key].is_set() ? parameters_[key].number() : usual;
-      return static_cast<double>(width_) * std::log(first_context() / (waves * turn)) / (2 * std::log(theta_));
+      return static_cast<double>(width_) * std::log(first_context() / (waves * turn)) /
+             (2 * std::log(theta_));
     };
     double low = pair_with("beta_fast", 32);
     double high = pair_with("beta_slow", 1);
@@ -102,7 +111,8 @@ class Reader {
     high = std::min(high, static_cast<double>(width_ - 1));
     const double span = high == low ? 0.001 : high - low;
     const auto frequency = [&](int64_t i) {
-      const float kept = 1 - static_cast<float>(std::clamp((static_cast<double>(i) - low) / span, 0.0, 1.0));
+      const float kept =
+          1 - static_cast<float>(std::clamp((static_cast<double>(i) - low) / span, 0.0, 1.0));
       return 1 / (static_cast<float>(stretch()) * power(i)) * (1 - kept) + 1 / power(i) * kept;
     };
     return {each(frequency), yarn_magnitude()};
@@ -112,12 +122,14 @@ class Reader {
     const auto scaled_by = [&](const Json& list) {
       const std::vector<Json> factors = list.elements();
       if (std::ssize(factors) != width_ / 2) list.refuse(fmt::format("{} numbers", width_ / 2));
-      return each([&](int64_t i) { return 1 / (static_cast<float>(factors[i].number()) * power(i)); });
+      return each(
+          [&](int64_t i) { return 1 / (static_cast<float>(factors[i].number()) * power(i)); });
     };
     const double usual =
         stretch() <= 1 ? 1 : std::sqrt(1 + std::log(stretch()) / std::log(first_context()));
-    return {scaled_by(parameters_["short_factor"]), parameters_["attention_factor"].number_or(usual),
-            scaled_by(parameters_["long_factor"]), static_cast<int64_t>(first_context())};
+    return {scaled_by(parameters_["short_factor"]),
+            parameters_["attention_factor"].number_or(usual), scaled_by(parameters_["long_factor"]),
+            static_cast<int64_t>(first_context())};
   }
 
   const RotaryConfig& config_;

@@ -23,7 +23,7 @@ struct RotaryConfig {
   double share;  ///< Of a head that turns.
   int64_t head_width;
   int64_t context;
-  Json first_context;  ///< The one of the training, if the config has it outside `parameters`.
+  Json first_context;   ///< The one of the training, if the config has it outside `parameters`.
   bool is_phi = false;  ///< Only Phi turns a part of a head, and it has old names for LongRoPE.
 };
 

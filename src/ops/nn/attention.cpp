@@ -67,7 +67,8 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
   const DType type = scores.dtype();
   const Value precise = cast(scores, options.precision.value_or(type));
   const Value weights = cast(
-      options.visible || has_positions ? softmax_or_zeros(precise, -1) : softmax(precise, {-1}), type);
+      options.visible || has_positions ? softmax_or_zeros(precise, -1) : softmax(precise, {-1}),
+      type);
   const bool is_primitive = has_positions && type == DType::F32 && precise == scores;
   return {products, capped, scores, weights,
           is_primitive ? query.graph().add(prim::attention, operands, form)

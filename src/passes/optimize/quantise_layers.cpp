@@ -72,6 +72,7 @@ class Quantiser {
     parallel_for(std::ssize(all), [&](int64_t i) {
       all[i]->rounded = how.bits == 8 ? quantise_to_int8(all[i]->matrices, how.pair_limit)
                                       : quantise_to_int4(all[i]->matrices, int4_block);
+      for (const Constant& matrix : all[i]->matrices) how.after_reading(4 * matrix.size());
     });
   }
 
@@ -143,6 +144,7 @@ class Quantiser {
   Value look_up(Graph& out, const Node& node, const Values& operands) {
     const auto [found, is_new] = tables_.try_emplace(operands[0]->id);
     if (const auto table = is_new ? quantise_table(operands[0]->constant) : std::nullopt) {
+      how_.after_reading(4 * table->first.size());
       const Value codes = out.constant(table->first);
       found->second = ops::dequantise({codes, {}, out.constant(table->second)});
     }

@@ -25,6 +25,8 @@ struct Quantisation {
   std::optional<int64_t> pair_limit;
   /// If set, it gives what takes a layer's place, from its exact result and its rounded one.
   std::function<Value(Value exact, Value rounded)> choose;
+  /// Any thread tells it how many bytes of weights it has gone through.
+  std::function<void(int64_t)> after_reading = [](int64_t) {};
 };
 
 Graph quantise_layers(const Graph& graph, const Quantisation& how);

@@ -19,6 +19,11 @@ bool worth_sharing(const Step& step) {
   return length >= 16 || (length >= 1 && Team::in_demand());
 }
 
+/// Whether it reads all of its weights, and has too few rows to do much with them.
+bool only_streams(const Step& step, int64_t weight_bytes) {
+  return step.bytes >= weight_bytes && step.flops <= 16 * weight_bytes;
+}
+
 /// Keeps the fault of the earliest tasks, so that the message does not depend on timing.
 class Faults {
  public:
@@ -69,9 +74,7 @@ class CpuEngine final : public Engine {
 
   void launch(Run& run, const Step& step, Scratch scratch) override;
 
-  void launch_all(Run& run, const std::shared_ptr<const Plan>& plan, Scratch scratch) override {
-    for (const Step& step : plan->steps) launch(run, step, scratch);
-  }
+  void launch_all(Run& run, const std::shared_ptr<const Plan>& plan, Scratch scratch) override;
 
  private:
   const CpuModel& model_;
@@ -109,6 +112,24 @@ void CpuEngine::launch(Run& run, const Step& step, Scratch scratch) {
   }
   if (run.log != nullptr) run.log->add(step, start, run.log->now() - start);
   faults.throw_if_any(*step.launch);
+}
+
+void CpuEngine::launch_all(Run& run, const std::shared_ptr<const Plan>& plan, Scratch scratch) {
+  const auto weights_after = [&](const Step& step) {
+    return run.executable.next_weights(step.position);
+  };
+  auto reader = plan->steps.begin();  // Of the weights that come next.
+  for (auto step = reader; step != plan->steps.end(); ++step) {
+    if (step == reader) {
+      const std::span weights = weights_after(*step);
+      reader = std::find_if(step, plan->steps.end(), [&](const Step& later) {
+        return weights_after(later).data() != weights.data();
+      });
+      if (reader != plan->steps.end() && only_streams(*reader, std::ssize(weights)))
+        run.team.expect(weights, reader->tasks);
+    }
+    launch(run, *step, scratch);
+  }
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ std::vector<std::span<const std::byte>> find_next_weights(const Program& program
 }
 
 ArtifactContents read_best(std::span<const std::byte> artifact, const std::string& device,
- const std::string& entry) {
+                           const std::string& entry) {
   const auto pick = [&](const std::vector<Variant>& variants, const auto& code) {
     return pick_variant(variants, device, [&](size_t i, Device on) {
       return runtime_for(on).can_run(on, variants[i], code[i]);

@@ -14,7 +14,8 @@ namespace trivet::runtime {
 class Executable {
  public:
   /// `device` is as in `LoadOptions`. Without an `entry`, it is the first.
-  explicit Executable(SharedBytes artifact, const std::string& device = {}, const std::string& entry = {});
+  explicit Executable(SharedBytes artifact, const std::string& device = {},
+                      const std::string& entry = {});
 
   const SharedBytes& artifact() const { return artifact_; }
   std::span<const std::byte> bytes() const { return artifact_.bytes; }

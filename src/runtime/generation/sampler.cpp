@@ -10,8 +10,8 @@
 namespace trivet::runtime {
 namespace {
 
-/// All tokens that are less likely than the likeliest by more than e to this have, together, less of
-/// a chance than a float32 can add to 1.
+/// All tokens that are less likely than the likeliest by more than e to this have, together, less
+/// of a chance than a float32 can add to 1.
 constexpr float negligible = -32;
 
 void check(bool holds, std::string_view name, std::string_view range, double value) {
@@ -69,10 +69,11 @@ Sampler::Sampler(const Sampling& sampling, int64_t vocabulary)
 int64_t Sampler::pick(std::span<float> scores, std::span<const int64_t> text) {
   if (!is_penalised_.empty()) penalise(scores, text);
   const float top = greatest(scores);
-  require(std::isfinite(top),
-          "the model gives a token the score {}. If its keys or values overflow float16, compile it "
-          "with the option cache=fp32",
-          top);
+  require(
+      std::isfinite(top),
+      "the model gives a token the score {}. If its keys or values overflow float16, compile it "
+      "with the option cache=fp32",
+      top);
   if (sampling_.temperature == 0) return std::ranges::find(scores, top) - scores.begin();
   const std::span<Candidate> left = narrow_down(scores, top);
   // The standard's distributions differ between libraries, and its generators do not.
@@ -117,7 +118,8 @@ std::span<Sampler::Candidate> Sampler::narrow_down(std::span<const float> scores
   if (sampling_.top_k > 0)
     keep_likeliest([&](Kept kept) { return std::ssize(kept) == sampling_.top_k; });
   for (Candidate& candidate : left)
-    candidate.weight = std::exp(static_cast<float>((candidate.weight - top) / sampling_.temperature));
+    candidate.weight =
+        std::exp(static_cast<float>((candidate.weight - top) / sampling_.temperature));
   if (sampling_.top_p < 1) {
     double missing = sampling_.top_p * total_weight(left);
     keep_likeliest([&](Kept kept) { return (missing -= kept.front().weight) <= 0; });

@@ -52,11 +52,11 @@ BOperand BOperand::from(loop::Builder& b, const Dim& elements) const {
 }
 
 Lookahead reading_ahead(loop::Builder& b, const BOperand& operand) {
-  const int64_t lines = getenv("AHEAD") ? atoi(getenv("AHEAD")) : 64;
-  if (lines == 0) return {};
+  constexpr int64_t lines = 64;
   const int64_t line = per_line(operand.pointers[0].type.element);
   const int64_t pace = operand.pitch * Accumulators::unroll;
-  return {b.offset(operand.pointers[0], lines * line), pace, static_cast<int>(ceil_div(pace, line))};
+  return {b.offset(operand.pointers[0], lines * line), pace,
+          static_cast<int>(ceil_div(pace, line))};
 }
 
 Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int rows,
@@ -116,8 +116,7 @@ void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, cons
                         int place) {
   const int kr = microkernel_.type.kr;
   std::vector<loop::Value> columns;
-  for (int v = 0; v < microkernel_.vectors; ++v)
-    columns.push_back(b.load(b.pointers, u, v));
+  for (int v = 0; v < microkernel_.vectors; ++v) columns.push_back(b.load(b.pointers, u, v));
   const Dim at =
       a.order
           ? kr * b_.bind(b_.convert(b_.load(b_.offset(a.order, k / kr), 1), DType::I64), INT16_MAX)
@@ -150,13 +149,14 @@ void Accumulators::multiply(const AOperand& a, const BOperand& b, const Dim& k,
   const int64_t kr = microkernel_.type.kr;
   const int steps = a.interleaved > 1 ? interleaved_run : std::max(unroll, microkernel_.streak);
   const int64_t turn = steps * kr;
+  const int per_step = ceil_div(lookahead.requests, unroll);
   b_.loop_by(turn * a.interleaved, k / turn * turn * a.interleaved, [&](const Dim& first) {
     BOperand here{{}, b.pitch, b.load};
-    for (Cursor& cursor : cursors)
-      here.pointers.push_back(cursor.advance(steps * b.pitch));
+    for (Cursor& cursor : cursors) here.pointers.push_back(cursor.advance(steps * b.pitch));
     const loop::Value wanted = ahead.advance(lookahead.pace * (steps / unroll));
     for (int u = 0; u < steps; ++u) {
-      for (int i = u % unroll; wanted && i < lookahead.requests; i += unroll) {
+      const int before = u % unroll * per_step;
+      for (int i = before; wanted && i < std::min(before + per_step, lookahead.requests); ++i) {
         const Dim share = i * (lookahead.pace / lookahead.requests);
         b_.prefetch(b_.offset(wanted, u / unroll * lookahead.pace + share));
       }

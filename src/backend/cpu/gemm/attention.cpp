@@ -7,8 +7,8 @@
 //     multiply by the values    and merge that with the segments before
 //   run the epilogue
 //
-// One block over a long cache would leave threads idle, as in decoding. Then a prelude has a task for
-// each segment, and the kernel proper only merges them.
+// One block over a long cache would leave threads idle, as in decoding. Then a prelude has a task
+// for each segment, in the order of the cache's pages, and the kernel proper only merges them.
 #include "backend/cpu/gemm/head_operand.h"
 #include "backend/cpu/gemm/microkernels/f32.h"
 #include "backend/cpu/gemm/online_softmax.h"
@@ -20,7 +20,9 @@
 namespace trivet::cpu {
 namespace {
 
-constexpr int64_t pages_per_segment = keys_per_segment / keys_per_page;
+/// A block skips the keys before its window by strips, which are whole panels of any microkernel.
+constexpr int64_t keys_per_strip = 64;
+constexpr int64_t strips_per_segment = keys_per_segment / keys_per_strip;
 
 /// Null if the group has no matmul, and reads its scores.
 std::unique_ptr<HeadOperand> make_keys(KernelBuilder& b, const Cpu& target, const Values& anchors) {
@@ -29,10 +31,10 @@ std::unique_ptr<HeadOperand> make_keys(KernelBuilder& b, const Cpu& target, cons
   const Dim any_width = Dim::variable(max_dim);
   if (has_paged_keys(b, gemm)) {
     const HeadMatmul matmul{gemm, best_microkernel(target, f32_microkernel, any_width)};
-    return std::make_unique<HeadOperand>(b, matmul, keys_per_page);
+    return std::make_unique<HeadOperand>(b, matmul, keys_per_segment);
   }
   const HeadMatmul best = plan_head_matmul(target, b.numerics(), anchors[0], false);
-  // Unless all the keys are one segment, that may start at any page.
+  // Unless all the keys are one segment, that may start at any strip.
   const bool is_whole = !SeenKeys::has_limits(anchors[1]) && proves_le(gemm.n, keys_per_segment);
   const Microkernel paged = best_microkernel(target, best.microkernel.type, any_width);
   return std::make_unique<HeadOperand>(b, is_whole ? best : HeadMatmul{best.gemm, paged},
@@ -61,25 +63,26 @@ class AttentionKernel {
         blocks_(RowBlocks::even(values_.gemm.m[0], queries_per_block, lower_microkernel())) {
     if (keys_) queries_ = b.scratch(keys_->panels.microkernel.type.a, most_rows_ * keys_->gemm.k);
     if (!reads_a_cache() || segments_ == 1) return;
-    is_split_ = min(max(2 - blocks_.count, 0), 1) * min(segments_ - 1, 1);
+    is_split_ = is_lone_ * min(segments_ - 1, 1);
     const Dim parts = heads_ * segments_;
     parts_ = b.add_prelude({is_split_, parts, parts * partial_floats_ * sizeof(float)}, DType::F32);
     in_prelude_ = b.let(Prelude::flag(), 2);
   }
 
   Dim emit() {
-    const Dim most = parts_ ? blocks_.count * segments_ : blocks_.count;
-    const Dim count = parts_ ? b_.let(blocks_.count - 1 + in_prelude_ * (segments_ - 1), most) + 1 : most;
-    const auto [first, end] = b_.task_range(heads_ * most);
-    b_.loop(first / count, (end - 1) / count + 1, heads_, [&](const Dim& head) {
-      head_ = head;
+    const Dim& count = blocks_.count;  // It is 1 in a prelude.
+    const Dim units = parts_ ? heads_ * segments_ : heads_;
+    const auto [first, end] = b_.task_range(units * count);
+    b_.loop(first / count, (end - 1) / count + 1, units, [&](const Dim& unit) {
+      const Dim head = parts_ ? b_.let(unit % heads_, heads_) : unit;
       if (keys_) keys_->start(head);
       values_.start(head);
       seen_.emplace(b_, anchor_, part(values_.item, 0, -1));
-      b_.loop(max(first - head * count, 0), min(end - head * count, count), most,
-              [&](const Dim& task) { emit_task(task); });
+      head_ = head;
+      b_.loop(max(first - unit * count, 0), min(end - unit * count, count), count,
+              [&](const Dim& block) { emit_task(block, b_.let(unit / heads_, segments_)); });
     });
-    return heads_ * blocks_.count;
+    return heads_ * count;
   }
 
  private:
@@ -95,26 +98,29 @@ class AttentionKernel {
   Dim head_of(const Dim& row) { return b_.let((first_row_ + row) % run_, run_); }
 
   Dims position(const Dim& row) {
-    return join(part(values_.item, 0, -1), {values_.item.back() * run_ + head_of(row), query_of(row)});
+    return join(part(values_.item, 0, -1),
+                {values_.item.back() * run_ + head_of(row), query_of(row)});
   }
 
   loop::Value scores_of(const Dim& row) { return b_.offset(scores_, row * scores_stride_); }
 
   void for_rows(const loop::Builder::LoopBody& body) { b_.loop(0, rows_, blocks_.longest, body); }
 
-  void emit_task(const Dim& task) {
-    std::tie(first_row_, rows_) = blocks_.span(b_, b_.let(task * (1 - in_prelude_), blocks_.count));
+  /// Only a task of the prelude has its `own_segment`.
+  void emit_task(const Dim& block, const Dim& own_segment) {
+    std::tie(first_row_, rows_) = blocks_.span(b_, block);
     const Dim last_key = max(values_.gemm.k - 1, 0);
-    first_page_ = b_.let(min(seen_->begin(query_of(0)), last_key) / keys_per_page, pages_);
-    end_key_ = SeenKeys::has_limits(anchor_) ? b_.let(seen_->end(query_of(rows_ - 1)), values_.gemm.k + 1)
-                                             : values_.gemm.k;
-    const Dim first = first_page_ / pages_per_segment;
+    first_strip_ = b_.let(min(seen_->begin(query_of(0)), last_key) / keys_per_strip, strips_);
+    end_key_ = SeenKeys::has_limits(anchor_)
+                   ? b_.let(seen_->end(query_of(rows_ - 1)), values_.gemm.k + 1)
+                   : values_.gemm.k;
+    const Dim first = first_strip_ / strips_per_segment;
     const Dim end = segments_ == 1 ? 1 : max(ceil_div(end_key_, keys_per_segment), first + 1);
     const auto unless_merging = [&](const loop::Builder::Body& body) {
       b_.when_holds(in_prelude_ - is_split_, body);
     };
-    const Dim from = parts_ ? max(first, task * in_prelude_) : first;
-    const Dim to = parts_ ? min(end, task + 1 + (1 - in_prelude_) * segments_) : end;
+    const Dim from = parts_ ? max(first, own_segment) : first;
+    const Dim to = parts_ ? min(end, own_segment + 1 + (1 - in_prelude_) * segments_) : end;
     b_.when_holds(parts_ ? to - from - 1 : 0, [&] { unless_merging([&] { pack_queries(); }); });
     b_.when_holds(is_split_ - in_prelude_ - 1, [&] { softmax_.clear(all_, rows_); });
     b_.loop(from, to, segments_, [&](const Dim& segment) {
@@ -155,10 +161,11 @@ class AttentionKernel {
   }
 
   void attend(const Dim& segment, const Partial& partial) {
-    first_key_ = b_.let(max(first_page_, segment * pages_per_segment), pages_) * keys_per_page;
+    first_key_ = b_.let(max(first_strip_, segment * strips_per_segment), strips_) * keys_per_strip;
     key_count_ = min(end_key_, (segment + 1) * keys_per_segment) - first_key_;
-    key_count_ = segments_ == 1 && end_key_ == values_.gemm.k ? end_key_
-                                                              : b_.let(max(key_count_, 0), most_keys_ + 1);
+    key_count_ = segments_ == 1 && end_key_ == values_.gemm.k
+                     ? end_key_
+                     : b_.let(max(key_count_, 0), most_keys_ + 1);
     if (keys_) multiply_by_keys();
     for_rows([&](const Dim& row) {
       const Dims at = position(row);
@@ -179,9 +186,11 @@ class AttentionKernel {
 
   loop::Value score(const Dim& row, const Dims& at, const Dim& first, const Lanes& lanes) {
     Evaluator evaluator(b_, lanes);
-    if (keys_) evaluator.provide(keys_->gemm.anchor, b_.load(b_.offset(scores_of(row), first), lanes.count));
+    if (keys_)
+      evaluator.provide(keys_->gemm.anchor, b_.load(b_.offset(scores_of(row), first), lanes.count));
     const Dim key = first_key_ + first;
-    const loop::Value x = evaluator.value(anchor_->operands[0], join(at, {key + b_.lane(lanes.count)}));
+    const loop::Value x =
+        evaluator.value(anchor_->operands[0], join(at, {key + b_.lane(lanes.count)}));
     return seen_->hide(b_.broadcast(x, lanes.count), at.back(), key);
   }
 
@@ -210,8 +219,9 @@ class AttentionKernel {
     b_.loop(0, ceil_div(key_count_, width), ceil_div(most_keys_, width), [&](const Dim& panel) {
       const Dim key = first_key_ + panel * width;
       const Lookahead values =
-          reads_a_cache() ? fetching(values_.address(key, 0), width * values_.gemm.n.value(), depth.value())
-                          : Lookahead();
+          reads_a_cache()
+              ? fetching(values_.address(key, 0), width * values_.gemm.n.value(), depth.value())
+              : Lookahead();
       for_blocks(b_, depth, [&](const Dim& block, const Dim& steps) {
         const Dim k = block * steps_per_block;
         for_tiles([&](const Dim& row) { return b_.offset(queries_, row * depth + k); },
@@ -224,29 +234,26 @@ class AttentionKernel {
     });
   }
 
-  /// The keys that come after this segment, which a panel of the values fetches its share of.
-  Lookahead later_keys(const Dim& key, const Dim& panel) {
+  /// A lone block goes on to the next page, and each panel of the values fetches a share of its
+  /// keys.
+  Lookahead later_keys(const Dim& panel) {
     if (!reads_a_cache()) return {};
-    const int64_t share = keys_per_page * keys_->gemm.k.value() / values_.panels.count.value();
-    const Dim later = min(key + keys_per_segment, values_.gemm.k - 1) / keys_per_page * keys_per_page;
-    return fetching(b_.offset(keys_->address(0, later), panel * share), share, keys_per_page);
+    const int64_t page = keys_per_segment * keys_->gemm.k.value();
+    const int64_t share = page / values_.panels.count.value();
+    const Dim ahead = is_lone_ * page + panel * share;
+    return fetching(b_.offset(keys_->address(0, first_key_), ahead), share, keys_per_segment);
   }
 
   void multiply_by_values(const Partial& partial) {
     const Microkernel& microkernel = values_.panels.microkernel;
     const int kr = microkernel.type.kr;  // The weight after the last is 0.
-    const int64_t run = values_.is_in_place() ? keys_per_page : keys_per_segment;
+    const Dim steps = b_.let(ceil_div(key_count_, kr), keys_per_segment + 1);
     b_.loop(values_.panels.count, [&](const Dim& panel) {
       const Dim column = panel * microkernel.nr();
       for_tiles([&](const Dim& row) { return b_.bitcast(scores_of(row), microkernel.type.a); },
                 [&](const Dim& row, const AOperand& a) {
                   Accumulators sums(b_, microkernel, static_cast<int>(a.rows.size()));
-                  b_.loop(0, ceil_div(key_count_, run), keys_per_segment / run, [&](const Dim& i) {
-                    const Dim key = first_key_ + i * run;
-                    const Dim steps = b_.let(ceil_div(min(key_count_ - i * run, run), kr), run + 1);
-                    sums.multiply(a.from(b_, i * run), values_.at(key, column), steps * kr,
-                                  later_keys(key, panel));
-                  });
+                  sums.multiply(a, values_.at(first_key_, column), steps * kr, later_keys(panel));
                   sums.store(b_.offset(partial.mixed(row), column), partial.width());
                 });
     });
@@ -279,19 +286,21 @@ class AttentionKernel {
 
   Dim heads_ = product(values_.gemm.batch);  ///< Of keys and values, in all sequences.
   Dim run_ = heads_per_group(anchor_.dim(-3), values_.gemm.batch.back());
-  Dim pages_ = max(ceil_div(values_.gemm.k, keys_per_page), 1);
+  Dim strips_ = max(ceil_div(values_.gemm.k, keys_per_strip), 1);
   Dim segments_ = max(ceil_div(values_.gemm.k, keys_per_segment), 1);
+  Dim is_lone_ = min(max(2 - blocks_.count, 0), 1);  ///< 1 if a head has just one block.
   Dim most_rows_ = min(blocks_.longest, blocks_.rows);
   Dim most_keys_ = segments_ == 1 ? values_.gemm.k : keys_per_segment;
   int64_t keys_per_panel_ = keys_ ? keys_->panels.width : lanes_;
   /// One more cache line keeps rows of a power of two apart in the cache.
-  Dim scores_stride_ = ceil_div(most_keys_, keys_per_panel_) * keys_per_panel_ + per_line(DType::F32);
+  Dim scores_stride_ =
+      ceil_div(most_keys_, keys_per_panel_) * keys_per_panel_ + per_line(DType::F32);
   Dim padded_width_ = values_.panels.count * values_.panels.width;
   Dim partial_floats_ = Partial::floats(most_rows_, padded_width_);
 
   OnlineSoftmax softmax_{b_, lanes_, most_keys_};
   loop::Value queries_;
-  loop::Value scores_ = b_.scratch(DType::F32, most_rows_ * scores_stride_);
+  loop::Value scores_ = b_.scratch(DType::F32, most_rows_* scores_stride_);
   Partial all_{b_, b_.scratch(DType::F32, partial_floats_), padded_width_};
   loop::Value next_ = b_.scratch(DType::F32, segments_ == 1 ? 0 : partial_floats_);
   // Of a kernel with a prelude. The two dims are 0 or 1.
@@ -304,7 +313,7 @@ class AttentionKernel {
   std::optional<SeenKeys> seen_;
   Dim first_row_;
   Dim rows_;
-  Dim first_page_;  ///< Of the keys that any row sees.
+  Dim first_strip_;  ///< Of the keys that any row sees.
   Dim end_key_;
   Dim first_key_;  ///< Of those in the segment.
   Dim key_count_;

@@ -35,7 +35,9 @@ class PackedWeights : public PanelLoader {
   using PanelLoader::PanelLoader;
 
   bool copies() const override { return false; }
-  loop::Value load(const BBlock& at, const Dim& /*length*/, const Dim& /*rows*/) override { return stored(at); }
+  loop::Value load(const BBlock& at, const Dim& /*length*/, const Dim& /*rows*/) override {
+    return stored(at);
+  }
 
   loop::Value stored(const BBlock& at) override {
     const Value weights = gemm.weights();

@@ -31,14 +31,16 @@ class Centring {
     const loop::Value in_each_byte =
         b.constant(make_integer(word, 0x01010101 >> (32 - 8 * type_.kr)));
     for (const loop::Value& zero : zeros) {
-      zeros_.push_back(b.bitcast(b.apply(Op::Mul, {b.convert(zero, word), in_each_byte}), DType::U8));
+      zeros_.push_back(
+          b.bitcast(b.apply(Op::Mul, {b.convert(zero, word), in_each_byte}), DType::U8));
       sums_.push_back(b.variable(type_.has_streaks ? b.bitcast(none_, DType::I16) : none_));
     }
   }
 
   loop::Value weights(const loop::Value& codes, int vector) {
     const loop::Value x = b_.bitcast(b_.apply(Op::Sub, {codes, zeros_[vector]}), DType::I8);
-    if (zero_of_rows(type_.a) != 0) b_.set(sums_[vector], add_up(b_.get(sums_[vector]), type_.a, x));
+    if (zero_of_rows(type_.a) != 0)
+      b_.set(sums_[vector], add_up(b_.get(sums_[vector]), type_.a, x));
     return x;
   }
 
@@ -198,7 +200,8 @@ void BlockWeights::unpack_and_multiply(const BBlock& at, const Dim& span, const 
   // A span is whole turns of the tile, so each step within one is a number.
   const auto load = [&](const BOperand::Pointers& pointers, const Dim& step, int v) {
     const loop::Value place = b_.offset(pointers[0], step / per_byte * row_of_bytes + v * length);
-    return centring.weights(codes_in(b_, b_.load(place, length), form_.bits)[step.value() % per_byte], v);
+    return centring.weights(
+        codes_in(b_, b_.load(place, length), form_.bits)[step.value() % per_byte], v);
   };
   const BOperand weights{{b_.offset(codes_at(at), span * stored_elements(span_ * panels_.width))},
                          row_of_bytes / per_byte,

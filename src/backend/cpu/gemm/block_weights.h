@@ -49,7 +49,8 @@ class BlockWeights : public BLoader {
                  const std::function<loop::Value(const loop::Value&, int)>& convert);
   void unpack_to_floats(const loop::Value& codes, const Dim& span, std::vector<loop::Value> zeros,
                         const std::vector<loop::Value>& scales);
-  void unpack_to_bytes(const loop::Value& codes, const Dim& span, const std::vector<loop::Value>& zeros);
+  void unpack_to_bytes(const loop::Value& codes, const Dim& span,
+                       const std::vector<loop::Value>& zeros);
   loop::Value slot(const loop::Value& table, const Dim& span, int vector) const;
 
   KernelBuilder& b_;

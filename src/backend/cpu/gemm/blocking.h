@@ -82,10 +82,9 @@ struct KBlocks {
 /// stay in the second-level cache for some thousands of keys.
 inline constexpr int64_t queries_per_block = 48;
 
-/// A cache lies in pages of so many keys, which is a multiple of every microkernel's usual width.
-inline constexpr int64_t keys_per_page = 64;
-/// The softmax is taken over segments of so many keys, which start at its multiples.
-inline constexpr int64_t keys_per_segment = 4 * keys_per_page;
+/// The softmax is taken over segments of so many keys, which start at its multiples. Each is a page
+/// of a cache, so that decoding reads that from front to back.
+inline constexpr int64_t keys_per_segment = 256;
 
 /// Where the caches ask for no blocks of K, it is summed in these for accuracy's sake.
 inline constexpr int64_t steps_per_block = 1024;

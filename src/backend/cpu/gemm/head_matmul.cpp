@@ -50,7 +50,8 @@ HeadMatmul plan_head_matmul(const Cpu& target, const Numerics& numerics, Value a
   const auto suits = [&](const MicrokernelType& type) {
     return runs_on(type, target) && (pads || gemm.k % type.kr == 0);
   };
-  if (anchor->is(prim::matmul) && suits(int16_pairs) && std::ranges::all_of(gemm.operands, is_cast_from_codes)) {
+  if (anchor->is(prim::matmul) && suits(int16_pairs) &&
+      std::ranges::all_of(gemm.operands, is_cast_from_codes)) {
     for (Value& x : gemm.operands) x = x->operands[0];
     return {gemm, best_microkernel(target, int16_pairs, gemm.n)};
   }
@@ -62,12 +63,14 @@ HeadMatmul plan_head_matmul(const Cpu& target, const Numerics& numerics, Value a
 void prefetch_query(KernelBuilder& b, const Gemm& first, const Dims& item, const Dim& number) {
   const Dim key = b.let(min(number, first.n - 1), first.n);
   prefetch(b, first.input(), first.k, [&](int64_t i) { return first.point(item, number, i); });
-  prefetch(b, first.weights(), first.k, [&](int64_t i) { return first.weight_index(item, i, key); });
+  prefetch(b, first.weights(), first.k,
+           [&](int64_t i) { return first.weight_index(item, i, key); });
 }
 
 void prefetch_value(KernelBuilder& b, const Gemm& second, const Dims& item, const Dim& number) {
   const Dim key = b.let(min(number, second.k - 1), second.k);
-  prefetch(b, second.weights(), second.n, [&](int64_t i) { return second.weight_index(item, key, i); });
+  prefetch(b, second.weights(), second.n,
+           [&](int64_t i) { return second.weight_index(item, key, i); });
 }
 
 }  // namespace trivet::cpu

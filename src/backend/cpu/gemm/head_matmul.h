@@ -19,8 +19,8 @@ struct HeadMatmul {
 /// With `pads`, the caller rounds K up to whole steps.
 HeadMatmul plan_head_matmul(const Cpu& target, const Numerics& numerics, Value anchor, bool pads);
 
-// Packing does too little to hide its loads. So each query fetches its counterpart in the next head,
-// which is `item`, and the key and the value of its own number.
+// Packing does too little to hide its loads. So each query fetches its counterpart in the next
+// head, which is `item`, and the key and the value of its own number.
 void prefetch_query(KernelBuilder& b, const Gemm& first, const Dims& item, const Dim& number);
 void prefetch_value(KernelBuilder& b, const Gemm& second, const Dims& item, const Dim& number);
 

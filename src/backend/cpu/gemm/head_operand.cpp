@@ -29,25 +29,27 @@ bool has_paged_keys(const KernelBuilder& b, const Gemm& first) {
   if (!first.k.is_constant() || first.k == 0) return false;
   const Dims item = variables(first.batch);
   const Dim step = Dim::variable(first.k);
-  const Dim key = Dim::variable(keys_per_page);
+  const Dim key = Dim::variable(keys_per_segment);
   const auto in_page = [&](const Dim& page) {
-    return locate(b, first, item, step, page * keys_per_page + key);
+    return locate(b, first, item, step, page * keys_per_segment + key);
   };
   // Where pages follow each other, the last is whole too, and can be read past the last key.
-  return is_in_rows(in_page(Dim::variable(max_dim)), step, keys_per_page, key) &&
-         proves_le(first.k * keys_per_page * min(product(first.batch), 1), in_page(1)->address - in_page(0)->address);
+  return is_in_rows(in_page(Dim::variable(max_dim)), step, keys_per_segment, key) &&
+         proves_le(first.k * keys_per_segment * min(product(first.batch), 1),
+                   in_page(1)->address - in_page(0)->address);
 }
 
 std::optional<Microkernel> microkernel_for_values(const KernelBuilder& b, const Cpu& target,
                                                   const Gemm& second) {
-  if (!second.n.is_constant() || second.n == 0 || second.n % target.lanes() != 0) return std::nullopt;
+  if (!second.n.is_constant() || second.n == 0 || second.n % target.lanes() != 0)
+    return std::nullopt;
   const Dims item = variables(second.batch);
   const Dim column = Dim::variable(second.n);
   const auto are_rows = [&](const Dim& first, const Dim& key) {
     return is_in_rows(locate(b, second, item, first + key, column), key, second.n, column);
   };
   if (!are_rows(0, Dim::variable(second.k)) &&
-      !are_rows(Dim::variable(max_dim) * keys_per_page, Dim::variable(keys_per_page)))
+      !are_rows(Dim::variable(max_dim) * keys_per_segment, Dim::variable(keys_per_segment)))
     return std::nullopt;
   int vectors = best_microkernel(target, f32_microkernel, second.n).vectors;
   while (second.n % (vectors * target.lanes()) != 0) --vectors;

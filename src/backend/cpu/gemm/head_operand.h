@@ -1,5 +1,5 @@
-// The keys or the values of one head, as B of attention's microkernels. They are read where they lie
-// if they are panels already, as the pages of a cache are, in 16 bits or in 32. Any others are
+// The keys or the values of one head, as B of attention's microkernels. They are read where they
+// lie if they are panels already, as the pages of a cache are, in 16 bits or in 32. Any others are
 // packed into scratch memory first.
 #pragma once
 

@@ -56,9 +56,10 @@ class LoopNest {
       const Dim from = b_.let(max(first - unit * panels, 0), panels);
       const Dim count = b_.let(min(end - unit * panels, panels) - from - 1, panels) + 1;
       const Dim at_once = panels_at_once();
-      b_.loop(0, ceil_div(count, at_once), at_once.is_constant() ? ceil_div(panels, at_once) : panels, [&](const Dim& group) {
-        emit_panel_group(from + group * at_once, min(count - group * at_once, at_once));
-      });
+      b_.loop(0, ceil_div(count, at_once),
+              at_once.is_constant() ? ceil_div(panels, at_once) : panels, [&](const Dim& group) {
+                emit_panel_group(from + group * at_once, min(count - group * at_once, at_once));
+              });
     });
     return units * panels;
   }
@@ -199,7 +200,9 @@ class LoopNest {
     const bool unpacks = height <= microkernel_.lone_rows();
     b_.loop(0, at.length / length, k_.chunk / length, [&](const Dim& span) {
       const Dim k = b_.let(k_.start(at.block) + span * length, gemm_.k);
-      if (unpacks) return spans.unpack_and_multiply({item_, at.panel, at.block}, span, a.from(b_, k), positions, tile.sums);
+      if (unpacks)
+        return spans.unpack_and_multiply({item_, at.panel, at.block}, span, a.from(b_, k),
+                                         positions, tile.sums);
       Accumulators accumulators(b_, microkernel_, height,
                                 [&] { return spans.starting_sums(span); });
       accumulators.multiply(a.from(b_, k), weights.from(b_, span * length * panels_.width), length,

@@ -95,7 +95,7 @@ RowBlocks query_blocks(const HeadMatmul& first, const HeadMatmul& second) {
 class MatmulChain {
  public:
   MatmulChain(KernelBuilder& b, const Cpu& target, const HeadMatmul& first,
-                  const HeadMatmul& second)
+              const HeadMatmul& second)
       : b_(b),
         blocks_(query_blocks(first, second)),
         scores_(b, first, blocks_),

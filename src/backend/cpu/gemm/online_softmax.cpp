@@ -45,7 +45,8 @@ void OnlineSoftmax::fold_into(
     const loop::Value& total, const loop::Value& x,
     const std::function<loop::Value(const loop::Value&, const loop::Value&)>& combine) {
   for (int first = 0; first < x.type.lanes; first += lanes_)
-    b_.set(total, combine(b_.get(total), x.type.lanes == lanes_ ? x : b_.extract(x, first, lanes_)));
+    b_.set(total,
+           combine(b_.get(total), x.type.lanes == lanes_ ? x : b_.extract(x, first, lanes_)));
 }
 
 void OnlineSoftmax::find_top(const Scores& scores, const Dim& count, const loop::Value& row,
@@ -76,8 +77,9 @@ void OnlineSoftmax::weigh(const Dim& count, const loop::Value& row, DType type,
   for_registers(ceil_div(count, lanes_), [&](const Dim& first, int lanes) {
     const loop::Value weights = exp_of_difference(b_.load(b_.offset(row, first), lanes), shift);
     b_.store(b_.offset(b_.bitcast(row, type), first), b_.convert(weights, type));
-    fold_into(sums, weights,
-              [&](const loop::Value& a, const loop::Value& x) { return b_.apply(Op::Add, {a, x}); });
+    fold_into(sums, weights, [&](const loop::Value& a, const loop::Value& x) {
+      return b_.apply(Op::Add, {a, x});
+    });
   });
   b_.store(sum, b_.fold_lanes(Op::Add, b_.get(sums)));
 }

@@ -14,7 +14,10 @@ constexpr int64_t strip_width = 256;
 class LineKernel {
  public:
   LineKernel(KernelBuilder& b, const Cpu& target, Value anchor)
-      : b_(b), lanes_(target.lanes()), anchor_(anchor), axis_(is_scan(*anchor) ? anchor->as<attr::Axis>().axis : anchor->as<attr::Scatter>().axis) {
+      : b_(b),
+        lanes_(target.lanes()),
+        anchor_(anchor),
+        axis_(is_scan(*anchor) ? anchor->as<attr::Axis>().axis : anchor->as<attr::Scatter>().axis) {
     for (int64_t axis = axis_ + 1; axis < anchor.rank(); ++axis) {
       if (anchor.dim(axis) != 1) across_ = axis;
     }

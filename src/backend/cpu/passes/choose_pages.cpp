@@ -15,7 +15,8 @@ std::map<size_t, PageShape> choose_pages(const Graph& graph) {
     const Dims seen = variables(x.shape());
     const auto [stored, index] = stored_element(x, seen);
     const int64_t axis = std::ranges::find(index, seen.end()[keys_axis]) - index.begin();
-    if (axis < stored.rank()) pages.emplace(stored->id, PageShape{axis, keys_per_page, is_transposed});
+    if (axis < stored.rank())
+      pages.emplace(stored->id, PageShape{axis, keys_per_segment, is_transposed});
   };
   for (const Node& node : graph.nodes()) {
     if (!node.is(prim::attention)) continue;

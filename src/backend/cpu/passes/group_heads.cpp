@@ -35,7 +35,8 @@ Value without_repeats(Value x) {
 std::optional<double> scale_of(Value x) {
   if (elementwise_op(*x) != Op::Mul) return std::nullopt;
   const std::optional<Scalar> factor = ops::present_scalar(x->operands[1]);
-  const bool is_moderate = factor && std::abs(factor->real) >= 0x1p-10 && std::abs(factor->real) <= 1;
+  const bool is_moderate =
+      factor && std::abs(factor->real) >= 0x1p-10 && std::abs(factor->real) <= 1;
   return is_moderate ? std::optional(factor->real) : std::nullopt;
 }
 

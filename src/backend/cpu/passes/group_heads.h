@@ -1,6 +1,6 @@
-// Exporters repeat each head of keys and values for the heads of queries that share it, and scale the
-// keys. This has a matmul read each head once, for all those queries as rows, and moves a scale of a
-// state's keys to the queries. A cache can then be read where it lies.
+// Exporters repeat each head of keys and values for the heads of queries that share it, and scale
+// the keys. This has a matmul read each head once, for all those queries as rows, and moves a scale
+// of a state's keys to the queries. A cache can then be read where it lies.
 //
 // Given
 //   q = input f32[1,4,n,8]

@@ -38,11 +38,11 @@ Tensor column_sums(const Tensor& codes) {
 
 Columns constant_columns(Graph& out, const QuantisedWeights& weights, const Cpu& target) {
   const int64_t shift = code_shift(weights.codes.dtype(), DType::I8);
-  const Tensor codes = recoded(weights.codes, DType::I8, shift, weights.depth()).load();
+  const auto codes = [&](int64_t depth) { return recoded(weights.codes, DType::I8, shift, depth); };
   const auto in_steps = [&](const MicrokernelType& type) {
-    return recoded(Constant(codes), DType::I8, 0, round_up(weights.depth(), type.kr));
+    return codes(round_up(weights.depth(), type.kr));
   };
-  const Value sums = ops::constant(out, column_sums(codes));
+  const Value sums = ops::constant(out, column_sums(codes(weights.depth()).load()));
   if (const MicrokernelType& best = integer_microkernel_for(target, true); best.has_streaks) {
     const int64_t width = best_microkernel(target, best, weights.columns()).nr();
     if (const std::optional<OrderedWeights> ordered = order_steps(in_steps(best), width)) {

@@ -97,8 +97,9 @@ Graph raise_attention(const Graph& graph) {
       return ops::reshape(x, join(heads, part(like.shape(), -2)));
     };
     const Value scores = by_head(made[softmax->scores->id], operands[0]);
-    return ops::reshape(out.add(prim::attention, {scores, by_head(operands[1], operands[1])}, softmax->form),
-                        second.shape());
+    return ops::reshape(
+        out.add(prim::attention, {scores, by_head(operands[1], operands[1])}, softmax->form),
+        second.shape());
   });
 }
 

@@ -24,10 +24,13 @@ void expect_usual(NodeReader& node, std::string_view name, int64_t usual = 0) {
 
 /// `x` is by head, and `positions` is [batch or 1, length].
 Value rotate(Value x, Value positions, Value cos, Value sin, bool interleaved) {
-  require(cos.rank() == 2 && sin.shape() == cos.shape(), "{} and {} are not tables of cosines and sines",
-          cos.type(), sin.type());
-  positions = refuse_where(ops::less(positions, ops::scalar_like(positions, 0)), "a position is negative", positions);
-  const auto rows = [&](Value table) { return ops::unsqueeze(ops::upcast(ops::take(table, positions, 0)), {1}); };
+  require(cos.rank() == 2 && sin.shape() == cos.shape(),
+          "{} and {} are not tables of cosines and sines", cos.type(), sin.type());
+  positions = refuse_where(ops::less(positions, ops::scalar_like(positions, 0)),
+                           "a position is negative", positions);
+  const auto rows = [&](Value table) {
+    return ops::unsqueeze(ops::upcast(ops::take(table, positions, 0)), {1});
+  };
   return ops::cast(ops::rope(ops::upcast(x), rows(cos), rows(sin), interleaved), x.dtype());
 }
 
@@ -64,9 +67,11 @@ Values rotary_embedding(NodeReader& node) {
 Values read_groups(NodeReader& node) {
   const int64_t heads = required(node.integer("num_heads"), "num_heads");
   const int64_t groups = required(node.integer("kv_num_heads"), "kv_num_heads");
-  require(heads > 0 && groups > 0 && heads <= max_dim && groups <= heads, "there cannot be {} heads in {} groups", heads, groups);
+  require(heads > 0 && groups > 0 && heads <= max_dim && groups <= heads,
+          "there cannot be {} heads in {} groups", heads, groups);
   if (!node.optional_input(1)) {
-    return ops::split(ops::split_heads(node.input(0), heads + 2 * groups), 1, {heads, groups, groups});
+    return ops::split(ops::split_heads(node.input(0), heads + 2 * groups), 1,
+                      {heads, groups, groups});
   }
   return {ops::split_heads(node.input(0), heads), ops::split_heads(node.input(1), groups),
           ops::split_heads(node.input(2), groups)};
@@ -77,10 +82,13 @@ Value with_tokens(Value past, Value x, Value positions, const Dim& total) {
   const auto zeros = [&](const Dim& length) {
     return ops::broadcast_to(ops::scalar_like(x, 0), {x.dim(0), x.dim(1), length, x.dim(3)});
   };
-  require(!past || (past.rank() == 4 && past.dtype() == x.dtype()), "the past is not by head, or not of the type of {}", x.type());
-  const Value table = past ? ops::concat({ops::conform(past, zeros(past.dim(2)).shape(), "the past"),
-                                          zeros(max(total - past.dim(2), 0))}, 2)
-                           : zeros(total);
+  require(!past || (past.rank() == 4 && past.dtype() == x.dtype()),
+          "the past is not by head, or not of the type of {}", x.type());
+  const Value table = past
+                          ? ops::concat({ops::conform(past, zeros(past.dim(2)).shape(), "the past"),
+                                         zeros(max(total - past.dim(2), 0))},
+                                        2)
+                          : zeros(total);
   return ops::scatter(table, ops::broadcast_to(ops::unsqueeze(positions, {1, 3}), x.shape()), x, 2);
 }
 
@@ -109,9 +117,11 @@ Values group_query_attention(NodeReader& node) {
   const Value last = ops::cast(ops::reshape(node.input(5), {qkv[0].dim(0)}), DType::I64);
   const Value is_outside = ops::apply(Op::Or, {ops::less(last, ops::scalar_like(last, 0)),
                                                ops::less(ops::dim_like(last, total[0] - 1), last)});
-  options.lengths = refuse_where(is_outside, "seqlens_k does not lie within total_sequence_length", last) + 1;
+  options.lengths =
+      refuse_where(is_outside, "seqlens_k does not lie within total_sequence_length", last) + 1;
   // A first prompt may be padded on the right, and is then longer than its sequence.
-  options.starts = ops::maximum(options.lengths - ops::dim_like(last, length), ops::scalar_like(last, 0));
+  options.starts =
+      ops::maximum(options.lengths - ops::dim_like(last, length), ops::scalar_like(last, 0));
   const Value positions = positions_from(options.starts, length);
 
   const double epsilon = node.real("qk_norm_epsilon").value_or(1e-6);
@@ -122,16 +132,20 @@ Values group_query_attention(NodeReader& node) {
   for (const size_t i : {0, 1}) {
     const double own = node.real(i == 0 ? "q_norm_epsilon" : "k_norm_epsilon").value_or(epsilon);
     if (const Value gain = node.optional_input(14 + i))
-      qkv[i] = ops::cast(ops::rms_norm(ops::upcast(qkv[i]), -1, own) * ops::upcast(gain), qkv[i].dtype());
-    if (node.flag("do_rotary")) qkv[i] = rotate(qkv[i], turned_at, node.input(7), node.input(8), interleaved);
+      qkv[i] = ops::cast(ops::rms_norm(ops::upcast(qkv[i]), -1, own) * ops::upcast(gain),
+                         qkv[i].dtype());
+    if (node.flag("do_rotary"))
+      qkv[i] = rotate(qkv[i], turned_at, node.input(7), node.input(8), interleaved);
   }
   const Value keys = with_tokens(node.optional_input(3), qkv[1], positions, total[0]);
   const Value values = with_tokens(node.optional_input(4), qkv[2], positions, total[0]);
   if (const Value bias = ops::upcast(node.optional_input(10))) {
     require(bias.rank() == 4, "attention_bias is {}, and must have 4 axes", bias.type());
-    options.bias = ops::pad(bias, Dims(4, 0), {0, 0, 0, keys.dim(2) - bias.dim(3)}, ops::scalar_like(bias, 0));
+    options.bias =
+        ops::pad(bias, Dims(4, 0), {0, 0, 0, keys.dim(2) - bias.dim(3)}, ops::scalar_like(bias, 0));
   }
-  const Value y = ops::attention(ops::upcast(qkv[0]), ops::upcast(keys), ops::upcast(values), options).result;
+  const Value y =
+      ops::attention(ops::upcast(qkv[0]), ops::upcast(keys), ops::upcast(values), options).result;
   return {ops::cast(ops::merge_heads(y), qkv[0].dtype()), keys, values};
 }
 
@@ -158,7 +172,8 @@ Value read_padding(Value mask, Value keys) {
     const Value kept = ops::less(ops::scalar_like(mask, 0), mask);
     return ops::unsqueeze(kept, mask.rank() == 2 ? ops::Axes{1, 2} : ops::Axes{1});
   }
-  const Value lengths = ops::cast(ops::conform(mask, {keys.dim(0)}, "key_padding_mask"), DType::I64);
+  const Value lengths =
+      ops::cast(ops::conform(mask, {keys.dim(0)}, "key_padding_mask"), DType::I64);
   return ops::less(ops::iota(mask.graph(), keys.dim(2)), ops::unsqueeze(lengths, {1, 2, 3}));
 }
 
@@ -169,18 +184,21 @@ Values multi_head_attention(NodeReader& node) {
   for (const size_t i : {1, 2}) {
     if (const Value past = node.optional_input(5 + i)) qkv[i] = ops::concat({past, qkv[i]}, 2);
   }
-  ops::AttentionOptions options{.bias = ops::upcast(node.optional_input(5)), .scale = read_scale(node)};
+  ops::AttentionOptions options{.bias = ops::upcast(node.optional_input(5)),
+                                .scale = read_scale(node)};
   const double filter = node.real("mask_filter_value").value_or(-10000);
   if (const Value mask = node.optional_input(4)) {
     const Value zero = ops::scalar_like(ops::upcast(qkv[0]), 0);
-    const Value hidden = ops::select(read_padding(mask, qkv[1]), zero, ops::scalar_like(zero, filter));
+    const Value hidden =
+        ops::select(read_padding(mask, qkv[1]), zero, ops::scalar_like(zero, filter));
     options.bias = options.bias ? options.bias + hidden : hidden;
   }
   if (node.flag("unidirectional")) {
     options.after = 0;
     options.starts = ops::sizes(node.graph(), {qkv[1].dim(2) - length}, {});
   }
-  const Value y = ops::attention(ops::upcast(qkv[0]), ops::upcast(qkv[1]), ops::upcast(qkv[2]), options).result;
+  const Value y =
+      ops::attention(ops::upcast(qkv[0]), ops::upcast(qkv[1]), ops::upcast(qkv[2]), options).result;
   return {ops::cast(ops::merge_heads(y), qkv[0].dtype()), qkv[1], qkv[2]};
 }
 

@@ -1,0 +1,173 @@
+"""Measures text generation against the machine's limits, and prints the tables as Markdown."""
+
+import argparse
+import json
+import math
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import trivet
+from corpus import sentences
+from machine import Limits
+from markdown_table import print_heading, print_row
+from trivet._compare.timing import Rounds
+from trivet._hub import local_path
+
+STEPS = 32
+DEPTHS = 16, 4096
+PROMPT = 512
+# Run by a fresh Python, whose own start counts. It goes on for a while, to show the memory's peak.
+FIRST_TOKEN = """
+import json, re, sys, time, trivet
+generator = trivet.Generator(sys.argv[1], **json.loads(sys.argv[2]))
+pieces = generator.stream("The sea is salty because", max_new_tokens=32, ignore_eos=True)
+next(pieces)
+first = time.time()
+list(pieces)
+print(first, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+class Subject:
+    """A generator, and the work that its steps must do."""
+
+    def __init__(self, folder: str, precision: str, target: str) -> None:
+        options: dict[str, Any] = {"precision": precision, "target": target}
+        self.model = trivet.compile(folder, model_options={"entry": "generate"}, **options)
+        self.text = trivet.Generator(self.model).encode(" ".join(sentences()[:400]))
+
+    def matmuls(self, tokens: int) -> list[trivet.ProfileRow]:
+        kernels = self.model.profile(dims={"tokens": tokens, "rows": 1}).kernels
+        return [row for row in kernels if "gemm" in row.kernel]
+
+    def cache_bytes(self, tokens: int) -> int:
+        sizes = (
+            math.prod(n for n in state.shape if isinstance(n, int)) * state.dtype.itemsize
+            for state in self.model.states
+        )
+        return tokens * sum(sizes)
+
+
+def timed(rounds: Rounds, limits: Limits, runs: Sequence[Any]) -> list[list[float]]:
+    """The times of each run, round by round, with the machine's limits beside them."""
+    times: list[list[float]] = [[] for _ in runs]
+
+    def turn(i: int) -> None:
+        start = time.perf_counter()
+        runs[i]()
+        times[i].append(time.perf_counter() - start)
+
+    for run in runs:
+        run()
+    rounds.play([limits.measure, *(partial(turn, i) for i in range(len(runs)))])
+    return times
+
+
+def report_decoding(folder: str, arguments: argparse.Namespace, rounds: Rounds) -> None:
+    print_heading(
+        *("precision", "cached tokens", "weights, MB", "cache, MB"),
+        *("tokens a second", "bandwidth, GB/s", "of that bandwidth"),
+    )
+    for precision in arguments.precisions.split(","):
+        subject = Subject(folder, precision, arguments.target)
+        weights = sum(row.bytes for row in subject.matmuls(1))
+        # A generator keeps its prompt, so each call runs only its last token again, and the new.
+        runs = [
+            partial(
+                trivet.Generator(subject.model).generate,
+                subject.text[:depth],
+                max_new_tokens=STEPS,
+                temperature=0,
+                ignore_eos=True,
+            )
+            for depth in arguments.depths
+        ]
+        limits = Limits(trivet.get_num_threads())
+        for depth, times in zip(arguments.depths, timed(rounds, limits, runs), strict=True):
+            cache = subject.cache_bytes(depth + STEPS // 2)
+            print_row(
+                *(precision, depth, f"{weights / 1e6:.0f}", f"{cache / 1e6:.0f}"),
+                f"{STEPS / statistics.median(times):.1f}",
+                f"{limits.median('bytes') / 1e9:.1f}",
+                f"{limits.share('bytes', STEPS * (weights + cache), times):.0%}",
+            )
+
+
+def report_prompts(folder: str, arguments: argparse.Namespace, rounds: Rounds) -> None:
+    print_heading("precision", "tokens a second", "FMA peak, GFLOP/s", "matmuls, of that peak")
+    for precision in ["fp32", *arguments.precisions.split(",")]:
+        subject = Subject(folder, precision, arguments.target)
+        generator, text = trivet.Generator(subject.model), subject.text
+
+        def run(generator: trivet.Generator = generator, text: list[int] = text) -> None:
+            text.append(text.pop(0))  # No prompt starts as the one before did.
+            generator.generate(text[:PROMPT], max_new_tokens=1)
+
+        # Attention's arithmetic is left out of the work, but not of the time.
+        flops = sum(row.flops for row in subject.matmuls(PROMPT // 2)) * 2
+        limits = Limits(trivet.get_num_threads())
+        (times,) = timed(rounds, limits, [run])
+        print_row(
+            *(precision, f"{PROMPT / statistics.median(times):.0f}"),
+            *(f"{limits.median('flops') / 1e9:.0f}", f"{limits.share('flops', flops, times):.0%}"),
+        )
+
+
+def first_token(source: str, options: dict[str, str]) -> tuple[float, int]:
+    """The seconds to it, and the peak of the process's memory."""
+    start = time.time()
+    command = [sys.executable, "-c", FIRST_TOKEN, source, json.dumps(options)]
+    first, kibibytes = subprocess.check_output(command).split()
+    return float(first) - start, int(kibibytes) * 1024
+
+
+def report_start(folder: str, arguments: argparse.Namespace, _: Rounds) -> None:
+    print_heading("precision", "from", "first token, s", "weights, MB", "peak beyond those, MB")
+    for precision in arguments.precisions.split(","):
+        options = {"precision": precision, "target": arguments.target}
+        with tempfile.TemporaryDirectory() as scratch:
+            artifact = Path(scratch, "model.trivet")
+            trivet.Generator(folder, **options).save(artifact)
+            weights = sum(x.nbytes for x in trivet.load(artifact).constants.values())
+            sources = {"a checkpoint": (folder, options), "an artifact": (str(artifact), {})}
+            for name, source in sources.items():
+                times, peaks = zip(*(first_token(*source) for _ in range(5)), strict=True)
+                print_row(
+                    *(precision, name, f"{statistics.median(times):.2f}"),
+                    *(f"{weights / 1e6:.0f}", f"{(max(peaks) - weights) / 1e6:.0f}"),
+                )
+
+
+SECTIONS = {
+    "decoding": (f"Decoding {STEPS} tokens", report_decoding),
+    "prompts": (f"A prompt of {PROMPT} tokens", report_prompts),
+    "start": ("From a fresh process, in the median of five", report_start),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("sections", nargs="*", help=f"some of {', '.join(SECTIONS)}; all by default")
+    add("--model", default="hf:HuggingFaceTB/SmolLM2-360M-Instruct", help="%(default)s")
+    add("--precisions", default="bf16,int8,int4", help="%(default)s")
+    add("--depths", type=int, nargs="+", default=DEPTHS, help="of the cache; %(default)s")
+    add("--target", default="cpu")
+    add("--rounds", type=int, default=15)
+    arguments = parser.parse_args()
+    print(f"{arguments.model} on {trivet.get_num_threads()} threads, for {arguments.target}.")
+    for name in arguments.sections or SECTIONS:
+        title, report = SECTIONS[name]
+        print(f"\n## {title}\n")
+        report(local_path(arguments.model), arguments, Rounds(arguments.rounds))
+
+
+if __name__ == "__main__":
+    main()
