@@ -17,7 +17,8 @@ target_sources(test_runtime PRIVATE ${PROJECT_SOURCE_DIR}/src/driver/program/lis
                                     ${PROJECT_SOURCE_DIR}/src/driver/program/merge.cpp)
 add_library(sample_kernels MODULE runtime/kernels/sample_kernels.cpp)
 target_include_directories(sample_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_definitions(test_runtime PRIVATE SAMPLE_KERNELS="$<TARGET_FILE:sample_kernels>")
+target_compile_definitions(test_runtime PRIVATE SAMPLE_KERNELS="$<TARGET_FILE:sample_kernels>"
+                           FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 add_dependencies(test_runtime sample_kernels)
 
 trivet_tests(compiler trivet)

@@ -33,6 +33,10 @@ class Model:
     def targets(self) -> tuple[str, ...]:
         """All that the model has code for, the best first."""
 
+    @property
+    def entries(self) -> tuple[str, ...]:
+        """The names of the artifact's entry points."""
+
     def prepare(self) -> None:
         """
         Does now what the first run would: loads the code and the weights, or raises DeviceError.
@@ -41,6 +45,14 @@ class Model:
     def _inputs(self) -> list: ...
 
     def _outputs(self) -> list: ...
+
+    def _states(self) -> list: ...
+
+    def _entry(self, arg: str, /) -> Model: ...
+
+    def _entry_name(self) -> str: ...
+
+    def _metadata(self, arg: str, /) -> bytes | None: ...
 
     def _sample_inputs(self, dims: object | None) -> dict: ...
 
@@ -66,6 +78,22 @@ class Model:
 
     def _bytes(self) -> bytes: ...
 
+class Stream:
+    def __init__(self, arg: Model, /) -> None: ...
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """
+        Takes a dict of inputs, and returns a dict of outputs in the model's order.
+        """
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """
+        Takes inputs by position or by name. Returns a tuple of outputs, or the only one.
+        """
+
+    def reset(self) -> None:
+        """Goes back to the first state, and frees the memory."""
+
 class BenchmarkResult:
     @property
     def results(self) -> list[float]: ...
@@ -87,6 +115,77 @@ class BenchmarkResult:
 
     @property
     def peak_device_memory(self) -> int: ...
+
+class Sampling:
+    @property
+    def max_new_tokens(self) -> int | None: ...
+
+    @max_new_tokens.setter
+    def max_new_tokens(self, arg: int | None, /) -> None: ...
+
+    @property
+    def temperature(self) -> float: ...
+
+    @temperature.setter
+    def temperature(self, arg: float, /) -> None: ...
+
+    @property
+    def top_k(self) -> int: ...
+
+    @top_k.setter
+    def top_k(self, arg: int, /) -> None: ...
+
+    @property
+    def top_p(self) -> float: ...
+
+    @top_p.setter
+    def top_p(self, arg: float, /) -> None: ...
+
+    @property
+    def min_p(self) -> float: ...
+
+    @min_p.setter
+    def min_p(self, arg: float, /) -> None: ...
+
+    @property
+    def repetition_penalty(self) -> float: ...
+
+    @repetition_penalty.setter
+    def repetition_penalty(self, arg: float, /) -> None: ...
+
+    @property
+    def seed(self) -> int | None: ...
+
+    @seed.setter
+    def seed(self, arg: int | None, /) -> None: ...
+
+    @property
+    def ignore_eos(self) -> bool: ...
+
+    @ignore_eos.setter
+    def ignore_eos(self, arg: bool, /) -> None: ...
+
+class Generation:
+    def next(self) -> int | None: ...
+
+    def run_to_end(self) -> None: ...
+
+    def ids(self) -> list[int]: ...
+
+    def has_stopped(self) -> bool: ...
+
+class Generator:
+    def __init__(self, arg: Model, /) -> None: ...
+
+    def vocabulary(self) -> int: ...
+
+    def context(self) -> int: ...
+
+    def defaults(self) -> Sampling: ...
+
+    def start(self, arg0: Sequence[int], arg1: Sampling, /) -> Generation: ...
+
+    def logits(self, arg: Sequence[int], /) -> object: ...
 
 def digests(arg: Sequence[tuple[int, int]], /) -> list[int]: ...
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from trivet._torch.capture import Tensors
+from trivet._torch.exports import plain_name
 from trivet._torch.program import next_name
 from trivet._torch.snapshots import Place, Snapshot
 from trivet._torch.state import Run, keeps_state, untouched
@@ -32,7 +33,7 @@ def changed_buffers(run: Run, module: Any, examples: Tensors) -> dict[str, list[
         if has_views or not torch.is_tensor(now) or (now.dtype, now.ndim) != (x.dtype, x.ndim):
             raise keeps_state([name])
         pairs = enumerate(zip(x.shape, now.shape, strict=True))
-        shapes[name] = [old if old == new else f"{name}_dim{axis}" for axis, (old, new) in pairs]
+        shapes[name] = [old if old == new else f"dim{axis}_of_{plain_name(name)}" for axis, (old, new) in pairs]
     return shapes
 
 

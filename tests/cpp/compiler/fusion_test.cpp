@@ -177,7 +177,7 @@ TEST_F(Attention, StoresWeightsThatAreAlsoAnOutput) {
 TEST_F(Attention, StoresScoresThatAnotherKernelReads) {
   const ops::Attention stages = attend();
   EXPECT_THAT(launches({stages.result, ops::exp(stages.products)}),
-              ElementsAre("gemm", "gemm", "reduce", "gemm", "elementwise"));
+              ElementsAre("gemm", "gemm", "attention", "elementwise"));
 }
 
 using Placing = Fusion;

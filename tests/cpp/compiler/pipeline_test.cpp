@@ -116,17 +116,20 @@ std::vector<std::string> launches(const std::string& network, const std::string&
 TEST(Launches, OfABertLayer) {
   const std::string layer_norm =
       "reduce f32[batch,seq,768]: reduce_add div sub mul reduce_add div add sqrt div mul mul add";
-  const std::vector<std::string> expected{
+  std::vector<std::string> expected{
       "gemm f32[batch,seq,2304]: matmul add",  // Query, key and value.
-      "attention f32[batch,seq,768]: matmul mul add reduce_max sub exp reduce_add div mul matmul",
+      "attention f32[batch,seq,768]: matmul mul add attention",
       "gemm f32[batch,seq,768]: matmul add add",  // With the bias and the residual.
       layer_norm,
       "gemm f32[batch,seq,3072]: matmul add mul mul erf add mul",  // With GELU.
       "gemm f32[batch,seq,768]: matmul add add",
       layer_norm,
   };
-  for (const char* target : {"cpu:avx2", "cpu:avx512", "cpu:neon", "cuda:sm_90"})
+  for (const char* target : {"cpu:avx2", "cpu:avx512", "cpu:neon"})
     EXPECT_EQ(launches("zoo:bert-base", target, "layer.1."), expected) << target;
+  expected[1] =
+      "attention f32[batch,seq,768]: matmul mul add reduce_max sub exp reduce_add div mul matmul";
+  EXPECT_EQ(launches("zoo:bert-base", "cuda:sm_90", "layer.1."), expected);
 }
 
 TEST(Launches, OfAQuantisedBertLayer) {

@@ -63,6 +63,41 @@ TEST(Attention, SharesKeysAmongHeadsAndGivesZerosWhereNoKeyIsSeen) {
   check_static(grouped, {{11}}, one_kernel);
 }
 
+TEST(Attention, MergesTheSegmentsOfLongRows) {
+  const Case plain = [](Net& net, const Dims& n) {
+    const Value key = heads(net, n[1], 1, 8);
+    return ops::attention(heads(net, n[0], 2, 8), key, heads(net, n[1], 1, 16), {}).result;
+  };
+  check_symbolic(plain, {{1, 255}, {3, 256}, {1, 257}, {30, 600}}, one_kernel);
+}
+
+TEST(Attention, SeesOnlyTheKeysWithinItsReach) {
+  using Limit = std::optional<int64_t>;
+  for (const auto& [before, after] :
+       std::vector<std::pair<Limit, Limit>>{{{}, 0}, {70, 0}, {0, 3}, {5, {}}}) {
+    const ops::AttentionOptions reach{.before = before, .after = after};
+    const Case windowed = [&](Net& net, const Dims& n) {
+      const Value key = net.input({1, 1, n[1], 4});
+      return ops::attention(net.input({1, 2, n[0], 4}), key, net.input({1, 1, n[1], 5}), reach)
+          .result;
+    };
+    check_symbolic(windowed, {{1, 1}, {3, 0}, {17, 17}, {9, 40}, {40, 9}, {340, 340}}, one_kernel);
+  }
+}
+
+TEST(Attention, TakesEachSequencesStartAndLengthAsData) {
+  const Case ragged = [](Net& net, const Dims& n) {
+    // Some are negative, and some lie past the keys.
+    const Value starts = net.indices({6}, n[1] + 2) + ops::dim_like(net.indices({6}, 1), n[1] / 2);
+    const ops::AttentionOptions reach{
+        .before = 300, .after = 0, .starts = starts, .lengths = net.indices({6}, n[1] + 9) * 2};
+    const Value key = net.input({6, 1, n[1], 4});
+    return ops::attention(net.input({6, 3, n[0], 4}), key, net.input({6, 1, n[1], 16}), reach)
+        .result;
+  };
+  check_symbolic(ragged, {{1, 0}, {1, 5}, {4, 70}, {1, 600}, {20, 300}}, one_kernel);
+}
+
 TEST(Attention, SeesItsRowsInAnotherShapeAndRunsAnEpilogue) {
   const Case folded = [](Net& net, const Dims& n) {
     const Value query = net.input({6, n[0], 8}) * 0.5;
@@ -105,7 +140,7 @@ Case attention_of_codes(int64_t width) {
 }
 
 TEST_F(OnCpu, AttentionMultipliesCodesExactly) {
-  const Options exact{.kernel = "attention", .tolerance = 0, .multiplies_codes = true};
+  const Options exact{.kernel = "attention_chain", .tolerance = 0, .multiplies_codes = true};
   check_symbolic(attention_of_codes(34), grid({{0, 1, 7, 50}, {1, 2, 17, 64, 65}}), exact);
   check_static(attention_of_codes(5), {{7, 33}}, exact);
 }

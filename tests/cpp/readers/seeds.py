@@ -156,6 +156,7 @@ def npy_seeds() -> Iterator[bytes]:
 
 
 def artifact_seeds() -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in MXNET.parent.glob("format*/*.trivet"))
     models = onnx_models()
     with_control = [m for m in models if m.graph.node[-1].op_type in ("If", "Loop", "Scan")]
     for model in with_control + models[::97]:

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "runtime/programs.h"
+#include "trivet/generator.hpp"
 
 namespace {
 
@@ -46,6 +47,18 @@ TEST(Allocation, AWarmRunAllocatesOnlyItsOutputs) {
   model.run(large);
   EXPECT_EQ(count_allocations([&] { model.run(small); }), for_outputs);
   EXPECT_EQ(count_allocations([&] { model.run(large); }), for_outputs);
+}
+
+TEST(Allocation, AStepOfGeneratingAllocatesNothing) {
+  const UseThreads use(2);
+  const Generator generator(load(FIXTURES "/format2/decoder.trivet"));
+  const Sampling sampled{.temperature = 1, .top_k = 20, .top_p = 0.9, .repetition_penalty = 1.1};
+  for (Sampling sampling : {Sampling(), sampled}) {
+    sampling.ignore_eos = true;
+    Generation text = generator.start(std::vector<int64_t>(300, 7), sampling);
+    for (int warm = 0; warm < 2; ++warm) text.next();
+    for (int step = 0; step < 100; ++step) EXPECT_EQ(count_allocations([&] { text.next(); }), 0);
+  }
 }
 
 }  // namespace

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
-from small_models import linear
+from small_models import B, W, X, linear
 
 import trivet
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "format1"
+FORMAT_2 = FIXTURES.with_name("format2")
 
 
 @pytest.mark.parametrize(
@@ -48,11 +49,29 @@ def test_format_1_still_reports_a_bad_index():
         model(np.zeros((1, 3, 8, 8), np.float32), [10])
 
 
+@pytest.mark.parametrize("executor", ["graph", "vm"])
+def test_a_stream_of_format_2_still_runs(executor):
+    stream = trivet.load(FORMAT_2 / "stateful.trivet", executor=executor).stream()
+    arrays = np.load(FORMAT_2 / "stateful.npz")
+    outputs = np.concatenate(list(map(stream, arrays["x"], arrays["place"])))
+    assert_allclose(outputs, arrays["y"], atol=1e-5, strict=True)
+
+
+def test_a_decoder_of_format_2_still_generates():
+    model, arrays = trivet.load(FORMAT_2 / "decoder.trivet"), np.load(FORMAT_2 / "decoder.npz")
+    assert_allclose(model(arrays["ids"][None])[0, -2:], arrays["logits"], atol=1e-4)
+    generator = trivet.Generator(model)
+    assert_equal(generator.generate(arrays["ids"], max_new_tokens=20, ignore_eos=True).ids, arrays["new_ids"])
+    assert generator.encode([{"role": "user", "content": "!"}])[7:9] == [0, 258]
+
+
 # A second reader, written from the page alone. A letter is a number in `struct`'s notation, a tuple
 # is a record, and a list holds the type of its items.
 STRING, REGISTERS = "s", ["I"]
 SECTION = ("Q", "Q", "Q")
-VARIANT = (STRING, STRING, [STRING], SECTION, SECTION, SECTION)
+SECTIONS = [(STRING, SECTION)]
+TABLE = ([STRING], [(STRING, STRING, STRING, [STRING], SECTIONS)], SECTIONS)
+TABLE_OF_FORMAT_1 = [(STRING, STRING, [STRING], SECTION, SECTION, SECTION)]
 PORT = (STRING, "B", REGISTERS, "I", "q")
 INSTRUCTIONS = [
     ("B", "I", "I", "I"),
@@ -71,6 +90,7 @@ PROGRAM = (
     *("I", [("q", STRING)], [BUFFER], [PORT], [PORT]),
     *([STRING], ["instruction"], [STRING], [(STRING, "q")]),
 )
+STATES = [("B", PORT, PORT, REGISTERS, REGISTERS)]
 
 
 def read(kind, stream):
@@ -101,28 +121,70 @@ def checksum(content):
     return xxh3(hashes, len(hashes))
 
 
-def instruction_codes(artifact):
-    """Reads all of an artifact as the page says."""
+def contents(artifact):
+    """Reads all of an artifact as the page says: its variants' sections by tag, and its metadata."""
 
     def section(offset, size, expected):
         assert checksum(artifact[offset : offset + size]) == expected
         return artifact[offset : offset + size]
 
-    assert artifact[:12] == b"\x89TRIVET\n\1\0\0\0"
-    codes = set()
-    for *_, program, code, weights in decode([VARIANT], section(*decode(SECTION, artifact[12:36]))):
-        assert section(*code).startswith(b"\x7fELF")
-        assert weights[0] % 4096 == 0
-        assert section(*weights)
-        codes |= {kind for kind, _ in decode(PROGRAM, section(*program))[6]}
-    return codes
+    magic, version, *place = struct.unpack_from("<8sI3Q", artifact)
+    assert magic == b"\x89TRIVET\n"
+    if version == 1:
+        rows, metadata = decode(TABLE_OF_FORMAT_1, section(*place)), []
+        variants = [dict(zip(("program", "code", "weights"), x[3:], strict=True)) for x in rows]
+    else:
+        required, rows, metadata = decode(TABLE, section(*place))
+        variants = [dict(x[4]) for x in rows]
+        assert required == ["state"] * any("state" in x for x in variants)
+    assert all(x["weights"][0] % 4096 == 0 for x in variants)
+    variants = [{tag: section(*place) for tag, place in x.items()} for x in variants]
+    assert all(x["code"].startswith(b"\x7fELF") and x["weights"] for x in variants)
+    return variants, {key: section(*place) for key, place in metadata}
+
+
+def instruction_codes(artifact):
+    return {kind for x in contents(artifact)[0] for kind, _ in decode(PROGRAM, x["program"])[6]}
 
 
 def test_the_page_specifies_the_fixtures_which_use_every_instruction():
-    codes = [instruction_codes(path.read_bytes()) for path in FIXTURES.glob("*.trivet")]
+    codes = [instruction_codes(path.read_bytes()) for path in FIXTURES.glob("../format*/*.trivet")]
     assert set.union(*codes) == set(range(len(INSTRUCTIONS)))
 
 
+def test_the_page_specifies_states_and_metadata():
+    variants, _ = contents((FORMAT_2 / "stateful.trivet").read_bytes())
+    states = decode(STATES, variants[0]["state"])
+    found = {now[0]: (update, len(first)) for update, now, _, _, first in states}
+    assert found == {"hidden": (0, 1), "past": (1, 0), "table": (2, 0)}
+    _, metadata = contents((FORMAT_2 / "decoder.trivet").read_bytes())
+    assert metadata["generation.context"] == b"1024"
+
+
+def saved_linear(folder):
+    trivet.compile(linear()).save(folder / "linear.trivet")
+    return (folder / "linear.trivet").read_bytes()
+
+
 def test_the_page_specifies_what_is_saved_today(tmp_path):
-    trivet.compile(linear()).save(tmp_path / "linear.trivet")
-    assert 4 in instruction_codes((tmp_path / "linear.trivet").read_bytes())
+    assert 4 in instruction_codes(saved_linear(tmp_path))
+
+
+def with_table(artifact, change):
+    """The changed table goes to the end of the file."""
+    offset, size, _ = decode(SECTION, artifact[12:36])
+    table = change(artifact[offset : offset + size])
+    header = struct.pack("<3Q", len(artifact), len(table), checksum(table))
+    return artifact[:12] + header + artifact[36:] + table
+
+
+def test_a_section_that_is_unknown_is_skipped_and_such_a_feature_is_refused(tmp_path):
+    artifact, path = saved_linear(tmp_path), tmp_path / "later.trivet"
+    three, later = struct.pack("<2I", 3, 4) + b"code", struct.pack("<I", 5) + b"later"
+    four = struct.pack("<I", 4) + later + bytes(24) + three[4:]
+    path.write_bytes(with_table(artifact, lambda table: four.join(table.split(three))))
+    assert "later" in dict(decode(TABLE, path.read_bytes()[len(artifact) :])[1][0][4])
+    assert_equal(trivet.load(path)(X), X @ W + B)
+    path.write_bytes(with_table(artifact, lambda table: struct.pack("<I", 1) + later + table[4:]))
+    with pytest.raises(trivet.ModelError, match='needs the feature "later"'):
+        trivet.load(path)

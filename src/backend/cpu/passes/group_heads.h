@@ -5,14 +5,14 @@
 // Given
 //   q = input f32[1,4,n,8]
 //   k = input f32[1,2,1,8,m]
-// it turns
 //   b = broadcast(k, shape=[1,2,2,8,m])
 //   r = reshape(b, shape=[1,4,8,m])
+// it turns
 //   y = matmul(q, r)
 // into
 //   a = reshape(q, shape=[1,2,2*n,8])
-//   r = reshape(k, shape=[1,2,8,m])
-//   p = matmul(a, r)
+//   s = slice(r, starts=[0,0,0,0], steps=[1,2,1,1], shape=[1,2,8,m])
+//   p = matmul(a, s)
 //   y = reshape(p, shape=[1,4,n,m])
 #pragma once
 

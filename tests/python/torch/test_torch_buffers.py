@@ -1,0 +1,96 @@
+"""The buffers that a module changes are its state."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+import trivet
+
+
+class Stateful(nn.Module):
+    def __init__(self, step, first):
+        super().__init__()
+        self.step = step
+        self.register_buffer("kept", first)
+
+    def forward(self, x):
+        return self.step(self, x)
+
+
+def in_place(self, x):
+    self.kept.mul_(0.5).add_(x)
+    return self.kept * 2
+
+
+def assigned(self, x):
+    before, self.kept = self.kept, torch.tanh(self.kept + x)
+    return before - x
+
+
+def growing(self, x):
+    self.kept = torch.cat([self.kept, x])
+    return self.kept.mean(0)
+
+
+def through_a_view(self, x):
+    self.kept[1:] = self.kept[:-1].clone()
+    self.kept[0] = x[0]
+    return self.kept.cumsum(0)
+
+
+def returned(self, x):
+    self.kept += x.sum()
+    return self.kept
+
+
+STEPS = [in_place, assigned, growing, through_a_view, returned]
+
+
+def assert_follows(stream, module):
+    eager = copy.deepcopy(module)
+    for x in torch.randn(5, 3, 4, generator=torch.Generator().manual_seed(0)):
+        torch.testing.assert_close(torch.as_tensor(stream(x)), eager(x))
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_stream_follows_the_module_and_leaves_it_alone(step):
+    first = torch.arange(12.0).reshape(3, 4)
+    module = nn.Sequential(nn.Linear(4, 4), Stateful(step, first.clone())).eval()
+    stream = trivet.compile(module, example_inputs=torch.ones(3, 4)).stream()
+    for _ in range(2):
+        assert_follows(stream, module)
+        stream.reset()
+    assert torch.equal(module[1].kept, first)
+
+
+def test_an_exported_program_keeps_its_changed_buffers_too():
+    module = Stateful(in_place, torch.ones(3, 4)).eval()
+    program = torch.export.export(module, (torch.ones(3, 4),))
+    assert_follows(trivet.compile(program).stream(), module)
+
+
+def test_a_cache_is_written_at_a_position_that_is_state_too():
+    class Cached(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("keys", torch.zeros(1, 1, 16, 4))
+            self.register_buffer("length", torch.tensor(0))
+
+        def forward(self, x):
+            places = self.length + torch.arange(3)
+            self.keys.index_copy_(2, places, x[None, None])
+            self.length += 3
+            seen = torch.arange(16) <= places[:, None]
+            return nn.functional.scaled_dot_product_attention(x[None, None], self.keys, self.keys, seen)
+
+    module = Cached().eval()
+    assert_follows(trivet.compile(module, example_inputs=torch.ones(3, 4)).stream(), module)
+
+
+def test_the_model_itself_asks_for_a_stream():
+    model = trivet.compile(Stateful(in_place, torch.ones(4)).eval(), example_inputs=torch.ones(4))
+    assert [state.name for state in model.states] == ["kept"]
+    with pytest.raises(trivet.InputError, match="stream"):
+        model(torch.ones(4))
