@@ -44,7 +44,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-int8 bench-vision bench-models \
-  bench-frameworks bench-service wheel lint format docs stubs lock help gpu-bundle configure environment build-packages lint-packages \
+  bench-decoders bench-frameworks bench-service wheel lint format docs stubs lock help gpu-bundle configure environment build-packages lint-packages \
   sanitize fuzz-readers sanitizer-packages corpus-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
@@ -115,6 +115,8 @@ bench-text: build  ## Measure five text encoders at many sizes; ARGS="grid --cel
 bench-int8: build corpus-packages  ## Measure int8 and 4-bit encoders; ARGS="own --models minilm" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/int8.py --csv $(BUILD)/int8.csv $(ARGS)
 
+bench-decoders: build corpus-packages  ## Measure text generation; ARGS="decoding --precisions int4" picks a part
+	$(WITH_TRIVET) $(PYTHON) benchmarks/generation.py $(ARGS)
 bench-vision: build  ## Measure vision networks; ARGS="batch1 --models vgg16,mlp" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/vision.py --csv $(BUILD)/vision.csv $(ARGS)
 

@@ -8,21 +8,24 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import trivet
 from corpus import sentences
-from machine import Limits
+from machine import Limits, bandwidth_probe
 from markdown_table import print_heading, print_row
 from trivet._compare.timing import Rounds
 from trivet._hub import local_path
 
-STEPS = 32
+STEPS = 16
 DEPTHS = 16, 4096
 PROMPT = 512
+LOSS_TOKENS = 2048
 # Run by a fresh Python, whose own start counts. It goes on for a while, to show the memory's peak.
 FIRST_TOKEN = """
 import json, re, sys, time, trivet
@@ -55,49 +58,46 @@ class Subject:
         return tokens * sum(sizes)
 
 
-def timed(rounds: Rounds, limits: Limits, runs: Sequence[Any]) -> list[list[float]]:
-    """The times of each run, round by round, with the machine's limits beside them."""
-    times: list[list[float]] = [[] for _ in runs]
+def timed(rounds: Rounds, measure: Callable[[], None], run: Callable[[], Any]) -> list[float]:
+    """The time of `run` in each round, in which the machine is measured too."""
+    times: list[float] = []
 
-    def turn(i: int) -> None:
+    def turn() -> None:
         start = time.perf_counter()
-        runs[i]()
-        times[i].append(time.perf_counter() - start)
-
-    for run in runs:
         run()
-    rounds.play([limits.measure, *(partial(turn, i) for i in range(len(runs)))])
+        times.append(time.perf_counter() - start)
+
+    run()
+    rounds.play([measure, turn])
     return times
+
+
+def decoding_row(subject: Subject, depth: int, rounds: Rounds) -> list[str]:
+    weights = sum(row.bytes for row in subject.matmuls(1))
+    cache = subject.cache_bytes(depth + STEPS // 2)
+    # A generator keeps its prompt, so each call runs only its last token again, and the new ones.
+    generate = partial(trivet.Generator(subject.model).generate, subject.text[:depth])
+    run = partial(generate, max_new_tokens=STEPS, temperature=0, ignore_eos=True)
+    rates: list[float] = []
+    with bandwidth_probe(trivet.get_num_threads(), weights + cache) as probe:
+        times = timed(rounds, lambda: rates.append(probe()), run)
+    shares = [STEPS * (weights + cache) / t / rate for t, rate in zip(times, rates, strict=True)]
+    low, middle, high = statistics.quantiles(shares)
+    return [
+        *(f"{weights / 1e6:.0f}", f"{cache / 1e6:.0f}", f"{STEPS / statistics.median(times):.1f}"),
+        *(f"{statistics.median(rates) / 1e9:.1f}", f"{middle:.0%}", f"{low:.0%} to {high:.0%}"),
+    ]
 
 
 def report_decoding(folder: str, arguments: argparse.Namespace, rounds: Rounds) -> None:
     print_heading(
         *("precision", "cached tokens", "weights, MB", "cache, MB"),
-        *("tokens a second", "bandwidth, GB/s", "of that bandwidth"),
+        *("tokens a second", "bandwidth, GB/s", "of that bandwidth", "its quartiles"),
     )
     for precision in arguments.precisions.split(","):
         subject = Subject(folder, precision, arguments.target)
-        weights = sum(row.bytes for row in subject.matmuls(1))
-        # A generator keeps its prompt, so each call runs only its last token again, and the new.
-        runs = [
-            partial(
-                trivet.Generator(subject.model).generate,
-                subject.text[:depth],
-                max_new_tokens=STEPS,
-                temperature=0,
-                ignore_eos=True,
-            )
-            for depth in arguments.depths
-        ]
-        limits = Limits(trivet.get_num_threads())
-        for depth, times in zip(arguments.depths, timed(rounds, limits, runs), strict=True):
-            cache = subject.cache_bytes(depth + STEPS // 2)
-            print_row(
-                *(precision, depth, f"{weights / 1e6:.0f}", f"{cache / 1e6:.0f}"),
-                f"{STEPS / statistics.median(times):.1f}",
-                f"{limits.median('bytes') / 1e9:.1f}",
-                f"{limits.share('bytes', STEPS * (weights + cache), times):.0%}",
-            )
+        for depth in arguments.depths:
+            print_row(precision, depth, *decoding_row(subject, depth, rounds))
 
 
 def report_prompts(folder: str, arguments: argparse.Namespace, rounds: Rounds) -> None:
@@ -113,7 +113,7 @@ def report_prompts(folder: str, arguments: argparse.Namespace, rounds: Rounds) -
         # Attention's arithmetic is left out of the work, but not of the time.
         flops = sum(row.flops for row in subject.matmuls(PROMPT // 2)) * 2
         limits = Limits(trivet.get_num_threads())
-        (times,) = timed(rounds, limits, [run])
+        times = timed(rounds, limits.measure, run)
         print_row(
             *(precision, f"{PROMPT / statistics.median(times):.0f}"),
             *(f"{limits.median('flops') / 1e9:.0f}", f"{limits.share('flops', flops, times):.0%}"),
@@ -145,10 +145,26 @@ def report_start(folder: str, arguments: argparse.Namespace, _: Rounds) -> None:
                 )
 
 
+def report_loss(folder: str, arguments: argparse.Namespace, _: Rounds) -> None:
+    def chances(precision: str) -> Any:
+        """Their logarithms."""
+        generator = trivet.Generator(folder, precision=precision, target=arguments.target)
+        scores = generator.logits(generator.encode(" ".join(sentences()[:400]))[:LOSS_TOKENS])
+        return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True, dtype=np.float64)
+
+    print_heading("precision", "KL divergence", "same likeliest token")
+    exact = chances("fp32")
+    for precision in arguments.precisions.split(","):
+        found = chances(precision)
+        divergence = (np.exp(exact) * (exact - found)).sum(axis=1).mean()
+        print_row(precision, f"{divergence:.2g}", f"{(found.argmax(1) == exact.argmax(1)).mean():.1%}")
+
+
 SECTIONS = {
     "decoding": (f"Decoding {STEPS} tokens", report_decoding),
     "prompts": (f"A prompt of {PROMPT} tokens", report_prompts),
     "start": ("From a fresh process, in the median of five", report_start),
+    "loss": (f"Beside float32, over {LOSS_TOKENS} tokens", report_loss),
 }
 
 
@@ -160,7 +176,7 @@ def main() -> None:
     add("--precisions", default="bf16,int8,int4", help="%(default)s")
     add("--depths", type=int, nargs="+", default=DEPTHS, help="of the cache; %(default)s")
     add("--target", default="cpu")
-    add("--rounds", type=int, default=15)
+    add("--rounds", type=int, default=31)
     arguments = parser.parse_args()
     print(f"{arguments.model} on {trivet.get_num_threads()} threads, for {arguments.target}.")
     for name in arguments.sections or SECTIONS:

@@ -3,7 +3,8 @@
 import json
 import statistics
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -26,3 +27,18 @@ class Limits:
 
     def median(self, limit: Limit) -> float:
         return statistics.median(limits[limit] for limits in self._rounds)
+
+
+@contextmanager
+def bandwidth_probe(threads: int, size: int) -> Iterator[Callable[[], float]]:
+    """Each call gives the rate that plain loops keep up over `size` bytes. It takes a moment."""
+    command = ["roofline", str(threads), str(size)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
+
+        def measure() -> float:
+            assert it.stdin is not None
+            assert it.stdout is not None
+            print(file=it.stdin, flush=True)
+            return float(it.stdout.readline())
+
+        yield measure

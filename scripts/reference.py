@@ -15,6 +15,7 @@ import onnx
 
 import trivet
 from trivet import _core
+from trivet._text.command import make_parser
 
 NOTE = "<!-- `make docs` writes this page from {}. -->"
 
@@ -72,9 +73,19 @@ def table(rows: Iterable[str]) -> str:
     return "\n".join(["| option | meaning |", "|---|---|", *rows])
 
 
+def generate_section() -> Iterator[str]:
+    parser = make_parser()
+    _, model, *options = parser._actions
+    yield "## `trivet generate MODEL`"
+    yield f"{parser.description} MODEL is {model.help}. It takes only these options."
+    values = (f" {x.metavar or x.dest.upper()}" if x.nargs != 0 else "" for x in options)
+    pairs = zip(options, values, strict=True)
+    yield table(f"| `{','.join(x.option_strings)}{value}` | {x.help} |" for x, value in pairs)
+
+
 def command_page() -> Iterator[str]:
     names = re.findall(r"^  (\w+)", help_of("trivet").partition("Subcommands:")[2], re.MULTILINE)
-    helps = {name: help_of("trivet", name) for name in names}
+    helps = {name: help_of("trivet", name) for name in names if name != "generate"}
     common = [row for row in option_rows(helps["inspect"]) if row in option_rows(helps["compile"])]
     yield "# The `trivet` command"
     yield NOTE.format("the command's help")
@@ -82,7 +93,8 @@ def command_page() -> Iterator[str]:
         "MODEL is an artifact, or any [source](../guide/importing.md) but PyTorch's. The exit "
         "status is 0 for\nsuccess, 1 for a failure, and 2 for a wrong call. An output file is "
         "written whole or not at all.\n[Measuring](../guide/measuring.md#beside-other-engines) "
-        "describes the other command, `trivet-compare`."
+        "describes the other command, `trivet-compare`. `python -m trivet` is the same as `trivet`.\n"
+        "`hf:NAME` and `generate` need the command that pip installs, with the `text` extra."
     )
     yield "## Options of every command that takes a MODEL"
     yield table(common)
@@ -92,6 +104,7 @@ def command_page() -> Iterator[str]:
         yield f"{purpose}."
         if own := [row for row in option_rows(text) if row not in common]:
             yield table(own)
+    yield from generate_section()
 
 
 def prose(thing: Any) -> str:
@@ -136,7 +149,7 @@ def members_of(owner: Any) -> Iterator[tuple[str, str]]:
 
 def describe(name: str, thing: Any) -> Iterator[str]:
     is_called = not inspect.ismodule(thing) and (
-        not inspect.isclass(thing) or thing is trivet.InferenceSession
+        not inspect.isclass(thing) or thing in (trivet.InferenceSession, trivet.Generator)
     )
     yield f"## `trivet.{name}`"
     if is_called:
@@ -156,7 +169,8 @@ def describe(name: str, thing: Any) -> Iterator[str]:
 
 
 def python_page() -> Iterator[str]:
-    first = ["compile", "load", "Model", "verify", "Verification", "InferenceSession"]
+    first = ["compile", "load", "Model", "Stream", "verify", "Verification", "InferenceSession"]
+    text = ["Generator", "Generation"]
     graphs = ["import_model", "Graph", "Value", "Size", "ops", "zoo"]
     profiles = ["BenchmarkResult", "Profile", "ProfileRow", "MachineLimits"]
     yield "# Python"
@@ -167,7 +181,7 @@ def python_page() -> Iterator[str]:
     )
     errors = [name for name in trivet.__all__ if name.endswith("Error")]
     others = [name for name in trivet.__all__ if name not in errors]
-    for name in dict.fromkeys([*first, *graphs, *profiles, *others, *errors]):
+    for name in dict.fromkeys([*first, *text, *graphs, *profiles, *others, *errors]):
         yield from describe(name, getattr(trivet, name))
 
 

@@ -31,7 +31,7 @@ def _setting(text: str) -> tuple[str, str]:
     return key, value
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="trivet generate", description="Generate text with a decoder.")
     add = parser.add_argument
     add("model", metavar="MODEL", help="hf:NAME, the folder of a checkpoint, or an artifact")
@@ -69,7 +69,7 @@ def _prompts(given: str | None) -> Iterator[str]:
 
 
 def generate(arguments: Sequence[str]) -> None:
-    given = _parser().parse_args(arguments)
+    given = make_parser().parse_args(arguments)
     if given.threads is not None:
         trivet.set_num_threads(given.threads)
     options = {name: getattr(given, name) for name in ("precision", "target", "device")}

@@ -137,27 +137,54 @@ double best_rate(int threads, const std::function<double(int64_t)>& work, int ro
   return best;
 }
 
+/// A piece of memory for each thread to read.
+class Pieces {
+ public:
+  Pieces(int threads, int64_t total)
+      : threads_(threads),
+        bytes_(round_up(total / threads, cache_line)),
+        memory_(allocate_pages(bytes_ * threads)) {
+    // Until they are written, all pages are the same one.
+    parallel_for(threads, [&](int64_t thread) { std::memset(of(thread).data(), 0, bytes_); });
+  }
+
+  /// That of the best loop, in the best of some `rounds`, each of which takes so many `passes`.
+  double rate(int rounds, int64_t passes) const {
+    double best = 0;
+    for (const Loop loop : {Loop::ReadOne, Loop::ReadTwo, Loop::ReadFour}) {
+      const auto read = [&](int64_t thread) {
+        double bytes = 0;
+        for (int64_t pass = 0; pass < passes; ++pass) bytes += run_widest(loop, of(thread));
+        return bytes;
+      };
+      best = std::max(best, best_rate(threads_, read, rounds));
+    }
+    return best;
+  }
+
+ private:
+  std::span<std::byte> of(int64_t thread) const {
+    return {memory_.get() + thread * bytes_, static_cast<size_t>(bytes_)};
+  }
+
+  int threads_;
+  int64_t bytes_;
+  std::shared_ptr<std::byte> memory_;
+};
+
 double memory_rate(int threads) {
   // Far more than the caches hold. Many cores may have several L3s, of which the system names one.
   constexpr int64_t mebibyte = 1 << 20;
   const int64_t cached = std::max<int64_t>(host_cache_bytes(3), 4 * mebibyte * threads);
-  const int64_t total = std::clamp(8 * cached, 256 * mebibyte, 1024 * mebibyte);
-  const int64_t piece = round_up(total / threads, cache_line);
-  const std::shared_ptr<std::byte> memory = allocate_pages(piece * threads);
-  const auto piece_of = [&](int64_t thread) {
-    return std::span(memory.get() + thread * piece, piece);
-  };
-  // Until they are written, all pages are the same one.
-  parallel_for(threads, [&](int64_t thread) { std::memset(piece_of(thread).data(), 0, piece); });
-  double best = 0;
-  for (const Loop loop : {Loop::ReadOne, Loop::ReadTwo, Loop::ReadFour}) {
-    const auto read = [&](int64_t thread) { return run_widest(loop, piece_of(thread)); };
-    best = std::max(best, best_rate(threads, read, 4));
-  }
-  return best;
+  return Pieces(threads, std::clamp(8 * cached, 256 * mebibyte, 1024 * mebibyte)).rate(4, 1);
 }
 
 }  // namespace
+
+std::function<double()> make_bandwidth_probe(int64_t bytes) {
+  const int64_t passes = ceil_div(int64_t{2} << 30, bytes);
+  return [pieces = Pieces(get_num_threads(), bytes), passes] { return pieces.rate(1, passes); };
+}
 
 MachineLimits measure_roofline() {
   const int threads = get_num_threads();

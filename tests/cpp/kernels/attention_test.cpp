@@ -140,7 +140,7 @@ Case attention_of_codes(int64_t width) {
 }
 
 TEST_F(OnCpu, AttentionMultipliesCodesExactly) {
-  const Options exact{.kernel = "attention_chain", .tolerance = 0, .multiplies_codes = true};
+  const Options exact{.kernel = "attention", .tolerance = 0, .multiplies_codes = true};
   check_symbolic(attention_of_codes(34), grid({{0, 1, 7, 50}, {1, 2, 17, 64, 65}}), exact);
   check_static(attention_of_codes(5), {{7, 33}}, exact);
 }

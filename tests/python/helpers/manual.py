@@ -4,6 +4,7 @@ import contextlib
 import doctest
 import re
 import shlex
+import sys
 from typing import NamedTuple
 
 from deployment import ROOT, succeed
@@ -33,7 +34,9 @@ def run_page(page, folder, build=None):
                 exec(compile(text, page.name, "exec"), variables)
             elif language == "sh":
                 for line in re.findall(r"^trivet\b.*", text, re.MULTILINE):
-                    succeed(*shlex.split(line, comments=True))
+                    # The build tree's own command leaves text to Python's.
+                    python = [sys.executable, "-m"] if line.startswith("trivet generate") else []
+                    succeed(*python, *shlex.split(line, comments=True))
             elif language == "console":
                 check_output(*text.removeprefix("$ ").split("\n", 1))
             elif language in ("c", "cpp"):

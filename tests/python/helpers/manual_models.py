@@ -6,6 +6,8 @@ import warnings
 import numpy as np
 import onnx
 import torch
+from decoders import saved
+from decoders import tiny as tiny_decoder
 from deployment import ROOT
 from text_models import sentences, tiny
 
@@ -31,6 +33,14 @@ def write_models(folder):
     noise = """<ir_version: 10, opset_import: ["": 21]>
         g () => (float[8] y) { y = RandomNormal<shape=[8]>() }"""
     onnx.save(onnx.parser.parse_model(noise), folder / "noise.onnx")
+    vad = """<ir_version: 10, opset_import: ["": 21]>
+        g (float[batch,512] x, float[batch,512] state) => (float y, float[batch,512] stateN) {
+            stateN = Add(state, x)
+            y = ReduceMean <keepdims = 0> (stateN)
+        }"""
+    onnx.save(onnx.parser.parse_model(vad), folder / "vad.onnx")
+    # A folder of this name spares the download.
+    saved(tiny_decoder(), folder / "HuggingFaceTB" / "SmolLM2-360M-Instruct")
     for end in ("-symbol.json", "-0000.params"):
         shutil.copy(ROOT / f"tests/fixtures/mxnet/classifier{end}", folder / f"bert{end}")
     shutil.copytree(ROOT / "examples", folder / "examples")

@@ -189,7 +189,7 @@ def test_verify_takes_a_folder(oracle: Any, folder: Path) -> None:
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"model_type": "gpt2"}, r'"model_type" in .*config.json" is "gpt2".*"albert", "bart"'),
+        ({"model_type": "t5"}, r'"model_type" in .*config.json" is "t5".*"albert", "bart"'),
         ({"model_type": None}, r'"model_type" in .* is missing'),
         ({"architectures": ["BertLMHeadModel"]}, r'"BertLMHeadModel".*"BertModel".*head=none'),
         ({"architectures": "BertModel"}, r'"architectures" .* should be a list'),

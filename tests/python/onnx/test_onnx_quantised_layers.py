@@ -162,7 +162,7 @@ def test_attention_between_quantise_nodes_is_one_kernel():
     weights = {f"s{x}": f32(0.02) for x in "qkv"} | {f"z{x}": np.uint8(117) for x in "qkv"}
     weights |= {"sp": f32(1 / 255), "zp": np.uint8(0)}
     check(nodes, feed, weights)
-    assert kernels(with_domain(nodes, feed, weights), feed) == ["attention"]
+    assert kernels(with_domain(nodes, feed, weights), feed) == ["attention_chain"]
 
 
 def table_and_layer():

@@ -67,7 +67,7 @@ def test_an_encoder_layer_under(head):
 
 def test_only_keys_and_values_are_computed_for_every_token(tmp_path):
     graph = emit(make_model(LAYER + FIRST, PORTS, WEIGHTS), "graph", tmp_path)
-    products = re.findall(r"matmul\(.*\) : f32\[(.*?)\]", graph)
+    products = re.findall(r"(?:matmul|attention)\(.*\) : f32\[(.*?)\]", graph)
     assert [shape for shape in products if shape.startswith("batch,seq")] == ["batch,seq,64"]
     assert products.count("batch,1,32") == 4
     assert {"batch,4,1,seq", "batch,4,1,8"} < set(products)

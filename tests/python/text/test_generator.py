@@ -55,10 +55,12 @@ def steps_of(model, ids, lengths):
 def test_the_bits_do_not_depend_on_chunks_prefixes_or_threads(precision, target, tmp_path, set_threads):
     sizes = {"hidden_size": 192, "num_attention_heads": 6, "intermediate_size": 1088}
     oracle = tiny("qwen2", use_sliding_window=True, sliding_window=300, max_window_layers=1, **sizes)
-    options = {"precision": precision, "target": target, "model_options": {"entry": "generate"}}
-    model, ids = trivet.compile(saved(oracle, tmp_path), **options), some_ids(600)
+    options = {"precision": precision, "target": target}
+    cache = "fp32" if precision == "fp32" else "fp16"
+    source = {"source": saved(oracle, tmp_path), "model_options": {"entry": "generate", "cache": cache}}
+    model, ids = trivet.compile(**source, **options), some_ids(600)
     whole = trivet.Generator(model).logits(ids)
-    roomy = trivet.compile(tmp_path, dims={"capacity": 700}, **options)
+    roomy = trivet.compile(trivet.import_model(**source), dims={"capacity": 700}, **options)
     for threads, lengths in {1: [2, 3, 5, 7, 47, 49, 487], 3: [1] * 600, 7: [300] + [5] * 60}.items():
         set_threads(threads)
         assert_array_equal(steps_of(roomy, ids, lengths), whole)

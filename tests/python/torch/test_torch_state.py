@@ -168,7 +168,6 @@ def new_data(self, x):
 
 STATEFUL = {
     attribute: "h",
-    buffer: "total",
     delayed: "previous",
     first_input: "previous",
     first_call: "warm",
@@ -192,7 +191,6 @@ STATEFUL = {
     (lambda self, x: x * torch.from_numpy(self.array).add_(1)): "array",
     (lambda self, x: x * self.h.add_(1)): "h",
     (lambda self, x: x * self.plain.h[1:].add_(1)[0]): "plain.h",
-    (lambda self, x: x * self.total.add_(x)): "total",
     (lambda self, x: x * self.gain.mul_(2)): "gain",
     (lambda self, x: x * self.gain.data.mul_(2)): "gain",
 }

@@ -60,7 +60,7 @@ class AttentionKernel {
         keys_(make_keys(b, target, anchors)),
         values_(make_values(b, target, anchor_, keys_ && keys_->is_in_place())),
         // Both matmuls cut the rows alike, so the lower of their microkernels decides.
-        blocks_(RowBlocks::even(values_.gemm.m[0], queries_per_block, lower_microkernel())) {
+        blocks_(cut_rows(lower_microkernel())) {
     if (keys_) queries_ = b.scratch(keys_->panels.microkernel.type.a, most_rows_ * keys_->gemm.k);
     if (!reads_a_cache() || segments_ == 1) return;
     is_split_ = is_lone_ * min(segments_ - 1, 1);
@@ -89,6 +89,12 @@ class AttentionKernel {
   const Microkernel& lower_microkernel() const {
     const Microkernel& second = values_.panels.microkernel;
     return keys_ && keys_->panels.microkernel.mr < second.mr ? keys_->panels.microkernel : second;
+  }
+
+  /// A Partial has room for no more than `queries_per_block`.
+  RowBlocks cut_rows(const Microkernel& microkernel) const {
+    const int64_t limit = queries_per_block / microkernel.mr * microkernel.mr;
+    return RowBlocks::even(values_.gemm.m[0], limit, microkernel);
   }
 
   bool reads_a_cache() const { return keys_ && keys_->is_in_place() && values_.is_in_place(); }

@@ -26,7 +26,8 @@ bool is_in_rows(const std::optional<Location>& at, const Dim& row, const Dim& le
 }  // namespace
 
 bool has_paged_keys(const KernelBuilder& b, const Gemm& first) {
-  if (!first.k.is_constant() || first.k == 0) return false;
+  // With one step of K, a plain row of keys would pass for pages.
+  if (!first.k.is_constant() || first.k.value() < 2) return false;
   const Dims item = variables(first.batch);
   const Dim step = Dim::variable(first.k);
   const Dim key = Dim::variable(keys_per_segment);

@@ -97,9 +97,8 @@ Graph raise_attention(const Graph& graph) {
       return ops::reshape(x, join(heads, part(like.shape(), -2)));
     };
     const Value scores = by_head(made[softmax->scores->id], operands[0]);
-    return ops::reshape(
-        out.add(prim::attention, {scores, by_head(operands[1], operands[1])}, softmax->form),
-        second.shape());
+    const Value values = by_head(ops::upcast(operands[1]), operands[1]);
+    return ops::reshape(out.add(prim::attention, {scores, values}, softmax->form), second.shape());
   });
 }
 
