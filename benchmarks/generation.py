@@ -157,7 +157,9 @@ def report_loss(folder: str, arguments: argparse.Namespace, _: Rounds) -> None:
     for precision in arguments.precisions.split(","):
         found = chances(precision)
         divergence = (np.exp(exact) * (exact - found)).sum(axis=1).mean()
-        print_row(precision, f"{divergence:.2g}", f"{(found.argmax(1) == exact.argmax(1)).mean():.1%}")
+        print_row(
+            precision, f"{divergence:.2g}", f"{(found.argmax(1) == exact.argmax(1)).mean():.1%}"
+        )
 
 
 SECTIONS = {

@@ -30,8 +30,11 @@ Dim Placement::address(const Dims& index) const {
   if (paging) {
     Dims within = index;
     const Dim position = paging->start + index[paging->axis];
-    within[paging->axis] = position % paging->length;
-    return position / paging->length * paging->stride + dot(within, strides);
+    within[paging->axis] = position % paging->strip;
+    const Dim strip = position / paging->strip;
+    const int64_t strips = paging->length / paging->strip;
+    return strip / strips * paging->stride + strip % strips * paging->strip_stride +
+           dot(within, strides);
   }
   if (!blocking) return offset + dot(index, strides);
   const auto& [rows, columns] = *blocking;
@@ -50,8 +53,8 @@ std::string signature(const PlacedGroup& placed) {
     if (const auto& block = placement.blocking)
       text += fmt::format("in {} by {}\n", block->rows, block->columns);
     if (const auto& page = placement.paging)
-      text += fmt::format("in pages {} {} {} {}\n", page->axis, page->length, page->stride,
-                          page->start);
+      text += fmt::format("in pages {} {} {} {} {}\n", page->axis, page->length, page->strip,
+                          page->stride, page->start);
   }
   for (const auto& [value, output] : placed.group.maxima)
     text += fmt::format("{} maximum of {}\n", value.dtype(), output);

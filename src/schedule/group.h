@@ -58,7 +58,9 @@ struct Paging {
   int64_t axis;
   int64_t length;  ///< Of a page, along the axis.
   Dim stride;      ///< From one page to the next.
-  Dim start;       ///< Where along the axis this value's part of the state begins.
+  int64_t strip;   ///< So many positions go by the placement's stride. It divides the length.
+  Dim strip_stride;
+  Dim start;  ///< Where along the axis this value's part of the state begins.
 };
 
 /// Where a stored value's elements are. The offset and the strides count elements.

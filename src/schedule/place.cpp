@@ -77,14 +77,18 @@ class Placer {
   }
 
   Placement in_pages(Value x, const PageShape& shape) {
-    std::vector<int64_t> order = axis_range(0, x.rank());
-    if (shape.is_transposed)
-      std::rotate(&order[shape.axis], &order[shape.axis] + 1, &order.back() + 1);
+    const auto [axis, length, strip] = shape;
     Dims page = x.shape();
-    page[shape.axis] = shape.length;
-    return {.buffer = new_buffer(x, ceil_div(x.dim(shape.axis), shape.length) * product(page)),
-            .strides = permute(dense_strides(permute(page, order)), inverse_order(order)),
-            .paging = Paging{shape.axis, shape.length, product(page)}};
+    page[axis] = length;
+    Dims strides = dense_strides(page);
+    const Dim strip_stride = strides[axis] * strip;
+    for (int64_t later = axis + 1; later < x.rank(); ++later)
+      strides[later] = strides[later] * strip;
+    if (strip > 1) strides[axis] = 1;
+    return {
+        .buffer = new_buffer(x, ceil_div(x.dim(axis), length) * product(page)),
+        .strides = strides,
+        .paging = Paging{axis, length, product(page), strip > 1 ? strip : length, strip_stride}};
   }
 
   Placement choose(Value x) {

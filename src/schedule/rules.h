@@ -12,7 +12,8 @@ namespace trivet {
 struct PageShape {
   int64_t axis;
   int64_t length = 1;
-  bool is_transposed = false;  ///< Whether that axis comes last within a page.
+  /// If over 1, each matrix of a page lies in transposed strips, of so many positions each.
+  int64_t strip = 1;
 };
 
 /// By id, the values that are not to be stored as dense rows.

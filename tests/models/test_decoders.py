@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from corpus import sentences
 from decoders import greedy, logits_of
 from numpy.testing import assert_array_equal
 
 import trivet
+from corpus import sentences
 from trivet._hub import local_path
 
 SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
@@ -25,7 +25,12 @@ def oracle_for(name):
 
 @pytest.mark.parametrize(
     ("name", "steps"),
-    [(SMALL, 200), ("openai-community/gpt2", 200), (SMOL.format("360M"), 40), (SMOL.format("1.7B"), 10)],
+    [
+        (SMALL, 200),
+        ("openai-community/gpt2", 200),
+        (SMOL.format("360M"), 40),
+        (SMOL.format("1.7B"), 10),
+    ],
 )
 def test_float32_gives_the_same_tokens(name, steps):
     generator = trivet.Generator(name, precision="fp32")

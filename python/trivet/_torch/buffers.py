@@ -33,7 +33,9 @@ def changed_buffers(run: Run, module: Any, examples: Tensors) -> dict[str, list[
         if has_views or not torch.is_tensor(now) or (now.dtype, now.ndim) != (x.dtype, x.ndim):
             raise keeps_state([name])
         pairs = enumerate(zip(x.shape, now.shape, strict=True))
-        shapes[name] = [old if old == new else f"dim{axis}_of_{plain_name(name)}" for axis, (old, new) in pairs]
+        shapes[name] = [
+            old if old == new else f"dim{axis}_of_{plain_name(name)}" for axis, (old, new) in pairs
+        ]
     return shapes
 
 

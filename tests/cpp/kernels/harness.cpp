@@ -240,8 +240,7 @@ std::vector<Cpu> cpus(const std::vector<std::string>& names) {
 /// in those that it has.
 SharedBytes runnable_artifact(const Graph& graph, const Backend& backend,
                               const Settings& settings) {
-  std::vector<Scheduled> scheduled =
-      run_pipelines(remove_dead_nodes(graph), backend, settings);
+  std::vector<Scheduled> scheduled = run_pipelines(remove_dead_nodes(graph), backend, settings);
   if (tests_a_gpu() || backend.runs_on({})) return make_artifact(std::move(scheduled), backend);
   Cpu host = find_cpu("cpu").value();
   host.llvm_tuning = "generic";

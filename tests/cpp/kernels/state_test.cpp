@@ -14,7 +14,8 @@ const Dim past = Dim::symbol("past");
 void attend_to_a_cache(Net& net, DType type, int64_t width, std::optional<int64_t> window) {
   const Value query = net.input({1, 6, tokens, width});
   Values caches{net.input({1, 2, tokens, width}), net.input({1, 2, tokens, width})};
-  for (Value& x : caches) x = ops::concat({net.input({1, 2, past, width}, type), ops::cast(x, type)}, 2);
+  for (Value& x : caches)
+    x = ops::concat({net.input({1, 2, past, width}, type), ops::cast(x, type)}, 2);
   const ops::AttentionOptions reach{
       .before = window, .after = 0, .starts = ops::sizes(net.graph, {past}, {})};
   net.output(ops::attention(query, ops::upcast(caches[0]), ops::upcast(caches[1]), reach).result);

@@ -28,7 +28,9 @@ def assert_follows(stream, feeds, first=None):
 @pytest.mark.parametrize("executor", ["graph", "vm"])
 @pytest.mark.parametrize("level", [0, 3])
 def test_each_run_starts_from_the_state_that_the_last_one_left(executor, level):
-    stream = trivet.compile(three_states(), state=PAIRS, executor=executor, opt_level=level).stream()
+    stream = trivet.compile(
+        three_states(), state=PAIRS, executor=executor, opt_level=level
+    ).stream()
     assert_follows(stream, steps(40))
     stream.reset()
     assert_follows(stream, steps(3))
@@ -161,6 +163,8 @@ def test_the_command_compiles_checks_and_times_a_model_with_state(tmp_path):
     flags = [part for pair in PAIRS.items() for part in ("--state", "=".join(pair))]
     subprocess.run(["trivet", "compile", source, *flags, "-o", tmp_path / "a.trivet"], check=True)
     assert_follows(trivet.load(tmp_path / "a.trivet").stream(), steps(3))
-    assert "hidden" in subprocess.check_output(["trivet", "inspect", tmp_path / "a.trivet"], text=True)
+    assert "hidden" in subprocess.check_output(
+        ["trivet", "inspect", tmp_path / "a.trivet"], text=True
+    )
     subprocess.run(["trivet", "verify", source, *flags, "--dim", "n=2"], check=True)
     subprocess.run(["trivet", "bench", tmp_path / "a.trivet", "--repeat", "2"], check=True)

@@ -61,7 +61,9 @@ def test_a_decoder_of_format_2_still_generates():
     model, arrays = trivet.load(FORMAT_2 / "decoder.trivet"), np.load(FORMAT_2 / "decoder.npz")
     assert_allclose(model(arrays["ids"][None])[0, -2:], arrays["logits"], atol=1e-4)
     generator = trivet.Generator(model)
-    assert_equal(generator.generate(arrays["ids"], max_new_tokens=20, ignore_eos=True).ids, arrays["new_ids"])
+    assert_equal(
+        generator.generate(arrays["ids"], max_new_tokens=20, ignore_eos=True).ids, arrays["new_ids"]
+    )
     assert generator.encode([{"role": "user", "content": "!"}])[7:9] == [0, 258]
 
 

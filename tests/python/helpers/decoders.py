@@ -73,6 +73,10 @@ def greedy(model, ids, count, **settings):
     model.generation_config.eos_token_id = None
     prompt = torch.tensor([ids])
     text = model.generate(
-        prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=count, do_sample=False, **settings
+        prompt,
+        attention_mask=torch.ones_like(prompt),
+        max_new_tokens=count,
+        do_sample=False,
+        **settings,
     )
     return text[0, len(ids) :].tolist()

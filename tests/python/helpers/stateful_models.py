@@ -24,7 +24,9 @@ def three_states():
 
 
 def first_states():
-    return {name: np.zeros((rows, 4), np.float32) for name, rows in zip(PAIRS, (1, 0, 3), strict=True)}
+    return {
+        name: np.zeros((rows, 4), np.float32) for name, rows in zip(PAIRS, (1, 0, 3), strict=True)
+    }
 
 
 def steps(count):

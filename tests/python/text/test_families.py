@@ -64,13 +64,17 @@ def test_the_logits_and_the_greedy_tokens_agree(case, tmp_path):
     for ids in (some_ids(20), some_ids(300)):
         assert_allclose(generator.logits(ids), logits_of(oracle, ids), rtol=0, atol=1e-4)
     ids = some_ids(40, seed=1)
-    assert generator.generate(ids, max_new_tokens=12, ignore_eos=True).ids == greedy(oracle, ids, 12)
+    assert generator.generate(ids, max_new_tokens=12, ignore_eos=True).ids == greedy(
+        oracle, ids, 12
+    )
 
 
 def test_longrope_turns_all_keys_anew_once_the_text_is_long(tmp_path):
     oracle = tiny("phi3", **CASES["longrope"][1])
     ids = some_ids(28)
-    found = trivet.Generator(saved(oracle, tmp_path)).generate(ids, max_new_tokens=9, ignore_eos=True)
+    found = trivet.Generator(saved(oracle, tmp_path)).generate(
+        ids, max_new_tokens=9, ignore_eos=True
+    )
     assert found.ids == greedy(oracle, ids, 9, use_cache=False)
 
 
@@ -94,7 +98,11 @@ def with_config(folder, name="config.json", **changes):
 
 def test_the_older_spelling_of_a_rotary_scaling_gives_the_same(tmp_path):
     oracle, ids = tiny(**CASES["linear"][1]), some_ids(30)
-    old = {"rope_parameters": None, "rope_theta": 500, "rope_scaling": {"type": "linear", "factor": 4}}
+    old = {
+        "rope_parameters": None,
+        "rope_theta": 500,
+        "rope_scaling": {"type": "linear", "factor": 4},
+    }
     found = trivet.Generator(with_config(saved(oracle, tmp_path), **old)).logits(ids)
     assert_allclose(found, logits_of(oracle, ids), rtol=0, atol=1e-4)
 

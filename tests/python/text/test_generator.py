@@ -52,16 +52,27 @@ def steps_of(model, ids, lengths):
     ("precision", "target"),
     [(x, "cpu") for x in ("fp32", "fp16", "bf16", "int8", "int4")] + [("int4", "cpu:sse")],
 )
-def test_the_bits_do_not_depend_on_chunks_prefixes_or_threads(precision, target, tmp_path, set_threads):
+def test_the_bits_do_not_depend_on_chunks_prefixes_or_threads(
+    precision, target, tmp_path, set_threads
+):
     sizes = {"hidden_size": 192, "num_attention_heads": 6, "intermediate_size": 1088}
-    oracle = tiny("qwen2", use_sliding_window=True, sliding_window=300, max_window_layers=1, **sizes)
+    oracle = tiny(
+        "qwen2", use_sliding_window=True, sliding_window=300, max_window_layers=1, **sizes
+    )
     options = {"precision": precision, "target": target}
     cache = "fp32" if precision == "fp32" else "fp16"
-    source = {"source": saved(oracle, tmp_path), "model_options": {"entry": "generate", "cache": cache}}
+    source = {
+        "source": saved(oracle, tmp_path),
+        "model_options": {"entry": "generate", "cache": cache},
+    }
     model, ids = trivet.compile(**source, **options), some_ids(600)
     whole = trivet.Generator(model).logits(ids)
     roomy = trivet.compile(trivet.import_model(**source), dims={"capacity": 700}, **options)
-    for threads, lengths in {1: [2, 3, 5, 7, 47, 49, 487], 3: [1] * 600, 7: [300] + [5] * 60}.items():
+    for threads, lengths in {
+        1: [2, 3, 5, 7, 47, 49, 487],
+        3: [1] * 600,
+        7: [300] + [5] * 60,
+    }.items():
         set_threads(threads)
         assert_array_equal(steps_of(roomy, ids, lengths), whole)
         generator = trivet.Generator(model)
@@ -165,7 +176,8 @@ def test_tokens_are_drawn_with_the_chances_that_transformers_gives_them(settings
             scores = step(settings[name])(torch.tensor([ids]), scores)
     expected = scores.softmax(-1)[0].numpy() * draws
     drawn = Counter(
-        generator.generate(ids, max_new_tokens=1, seed=seed, **settings).ids[0] for seed in range(draws)
+        generator.generate(ids, max_new_tokens=1, seed=seed, **settings).ids[0]
+        for seed in range(draws)
     )
     counts = np.array([drawn[token] for token in range(WORDS)])
     assert not counts[expected == 0].any()
@@ -261,10 +273,14 @@ def test_batches_threads_and_interleaved_streams_give_what_each_text_gives_alone
         assert list(pool.map(lambda x: generator.generate(x, **keywords), prompts)) == alone
     streams = [generator.stream(prompt, **keywords) for prompt in prompts]
     firsts = [next(stream) for stream in streams]
-    assert [x + "".join(rest) for x, rest in zip(firsts, streams, strict=True)] == [x.text for x in alone]
+    assert [x + "".join(rest) for x, rest in zip(firsts, streams, strict=True)] == [
+        x.text for x in alone
+    ]
 
 
-def test_an_artifact_has_the_tokenizer_and_needs_neither_pytorch_nor_transformers(generator, tmp_path):
+def test_an_artifact_has_the_tokenizer_and_needs_neither_pytorch_nor_transformers(
+    generator, tmp_path
+):
     generator.save(tmp_path / "tiny.trivet")
     expected = generator.generate(CHAT, max_new_tokens=9)
     assert pickle.loads(pickle.dumps(generator)).generate(CHAT, max_new_tokens=9) == expected

@@ -83,7 +83,9 @@ def test_a_cache_is_written_at_a_position_that_is_state_too():
             self.keys.index_copy_(2, places, x[None, None])
             self.length += 3
             seen = torch.arange(16) <= places[:, None]
-            return nn.functional.scaled_dot_product_attention(x[None, None], self.keys, self.keys, seen)
+            return nn.functional.scaled_dot_product_attention(
+                x[None, None], self.keys, self.keys, seen
+            )
 
     module = Cached().eval()
     assert_follows(trivet.compile(module, example_inputs=torch.ones(3, 4)).stream(), module)

@@ -52,7 +52,7 @@ BOperand BOperand::from(loop::Builder& b, const Dim& elements) const {
 }
 
 Lookahead reading_ahead(loop::Builder& b, const BOperand& operand) {
-  constexpr int64_t lines = 64;
+  constexpr int64_t lines = bytes_ahead / cache_line;
   const int64_t line = per_line(operand.pointers[0].type.element);
   const int64_t pace = operand.pitch * Accumulators::unroll;
   return {b.offset(operand.pointers[0], lines * line), pace,

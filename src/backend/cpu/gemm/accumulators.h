@@ -40,7 +40,10 @@ struct BOperand {
   std::function<loop::Value(const Pointers&, const Dim& step, int vector)> load;
 };
 
-/// Fetches all of `operand` itself, far enough ahead of the tile to hide the way from memory.
+/// How far a tile that is alone fetches ahead of itself, to hide the way from memory.
+inline constexpr int64_t bytes_ahead = 4096;
+
+/// Fetches all of `operand` itself, that far ahead.
 Lookahead reading_ahead(loop::Builder& b, const BOperand& operand);
 
 class Accumulators {

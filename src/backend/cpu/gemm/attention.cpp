@@ -20,8 +20,6 @@
 namespace trivet::cpu {
 namespace {
 
-/// A block skips the keys before its window by strips, which are whole panels of any microkernel.
-constexpr int64_t keys_per_strip = 64;
 constexpr int64_t strips_per_segment = keys_per_segment / keys_per_strip;
 
 /// Null if the group has no matmul, and reads its scores.
@@ -31,7 +29,7 @@ std::unique_ptr<HeadOperand> make_keys(KernelBuilder& b, const Cpu& target, cons
   const Dim any_width = Dim::variable(max_dim);
   if (has_paged_keys(b, gemm)) {
     const HeadMatmul matmul{gemm, best_microkernel(target, f32_microkernel, any_width)};
-    return std::make_unique<HeadOperand>(b, matmul, keys_per_segment);
+    return std::make_unique<HeadOperand>(b, matmul, keys_per_strip);
   }
   const HeadMatmul best = plan_head_matmul(target, b.numerics(), anchors[0], false);
   // Unless all the keys are one segment, that may start at any strip.

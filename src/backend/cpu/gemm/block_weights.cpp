@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "backend/cpu/gemm/nibbles.h"
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
 #include "passes/analysis/quantised_weights.h"
@@ -191,26 +192,35 @@ void BlockWeights::unpack_and_multiply(const BBlock& at, const Dim& span, const 
                                        const std::vector<Dims>& positions,
                                        const loop::Value& sums) const {
   const Dim k = b_.let(k_blocks_.start(at.block) + span * span_, gemm_.k);
+  prefetch_scales(at.panel, k);
+  const loop::Value codes = b_.offset(codes_at(at), span * stored_elements(span_ * panels_.width));
+  const std::vector<loop::Value> zeros = parameters(block_operand::zeros, at.panel, k);
+  const std::vector<loop::Value> products =
+      form_.bits == 4 && microkernel_.type.a == DType::U8
+          ? multiply_by_nibbles(b_, microkernel_, rows, codes, span_, zeros)
+          : centre_and_multiply(rows, codes, zeros);
+  add_scaled(products, parameters(block_operand::scales, at.panel, k), k, positions, sums);
+}
+
+std::vector<loop::Value> BlockWeights::centre_and_multiply(
+    const AOperand& rows, const loop::Value& codes, const std::vector<loop::Value>& zeros) const {
   const int64_t per_byte = 8 / form_.bits;
   const int length = microkernel_.lanes * microkernel_.type.kr;
   const int64_t row_of_bytes = int64_t{microkernel_.vectors} * length;
-  prefetch_scales(at.panel, k);
-  Accumulators accumulators(b_, microkernel_, static_cast<int>(positions.size()));
-  Centring centring(b_, microkernel_, parameters(block_operand::zeros, at.panel, k));
+  Accumulators accumulators(b_, microkernel_, static_cast<int>(rows.rows.size()));
+  Centring centring(b_, microkernel_, zeros);
   // A span is whole turns of the tile, so each step within one is a number.
   const auto load = [&](const BOperand::Pointers& pointers, const Dim& step, int v) {
     const loop::Value place = b_.offset(pointers[0], step / per_byte * row_of_bytes + v * length);
     return centring.weights(
         codes_in(b_, b_.load(place, length), form_.bits)[step.value() % per_byte], v);
   };
-  const BOperand weights{{b_.offset(codes_at(at), span * stored_elements(span_ * panels_.width))},
-                         row_of_bytes / per_byte,
-                         load};
+  const BOperand weights{{codes}, row_of_bytes / per_byte, load};
   accumulators.multiply(rows, weights, span_, reading_ahead(b_, weights));
   std::vector<loop::Value> products = accumulators.totals();
   for (size_t i = 0; i < products.size(); ++i)
     products[i] = b_.apply(Op::Add, {products[i], centring.start(i % microkernel_.vectors)});
-  add_scaled(products, parameters(block_operand::scales, at.panel, k), k, positions, sums);
+  return products;
 }
 
 std::vector<loop::Value> BlockWeights::starting_sums(const Dim& span) const {

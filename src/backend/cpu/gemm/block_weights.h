@@ -51,6 +51,8 @@ class BlockWeights : public BLoader {
                         const std::vector<loop::Value>& scales);
   void unpack_to_bytes(const loop::Value& codes, const Dim& span,
                        const std::vector<loop::Value>& zeros);
+  std::vector<loop::Value> centre_and_multiply(const AOperand& rows, const loop::Value& codes,
+                                               const std::vector<loop::Value>& zeros) const;
   loop::Value slot(const loop::Value& table, const Dim& span, int vector) const;
 
   KernelBuilder& b_;

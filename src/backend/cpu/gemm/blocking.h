@@ -85,6 +85,8 @@ inline constexpr int64_t queries_per_block = 48;
 /// The softmax is taken over segments of so many keys, which start at its multiples. Each is a page
 /// of a cache, so that decoding reads that from front to back.
 inline constexpr int64_t keys_per_segment = 256;
+/// A strip is whole panels of any microkernel. A cache's keys are transposed by strips.
+inline constexpr int64_t keys_per_strip = 64;
 
 /// Where the caches ask for no blocks of K, it is summed in these for accuracy's sake.
 inline constexpr int64_t steps_per_block = 1024;

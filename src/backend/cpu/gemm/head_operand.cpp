@@ -26,18 +26,18 @@ bool is_in_rows(const std::optional<Location>& at, const Dim& row, const Dim& le
 }  // namespace
 
 bool has_paged_keys(const KernelBuilder& b, const Gemm& first) {
-  // With one step of K, a plain row of keys would pass for pages.
+  // With one step of K, a plain row of keys would pass for strips.
   if (!first.k.is_constant() || first.k.value() < 2) return false;
   const Dims item = variables(first.batch);
   const Dim step = Dim::variable(first.k);
-  const Dim key = Dim::variable(keys_per_segment);
-  const auto in_page = [&](const Dim& page) {
-    return locate(b, first, item, step, page * keys_per_segment + key);
+  const Dim key = Dim::variable(keys_per_strip);
+  const auto in_strip = [&](const Dim& strip) {
+    return locate(b, first, item, step, strip * keys_per_strip + key);
   };
-  // Where pages follow each other, the last is whole too, and can be read past the last key.
-  return is_in_rows(in_page(Dim::variable(max_dim)), step, keys_per_segment, key) &&
-         proves_le(first.k * keys_per_segment * min(product(first.batch), 1),
-                   in_page(1)->address - in_page(0)->address);
+  // Where strips follow each other, the last is whole too, and can be read past the last key.
+  return is_in_rows(in_strip(Dim::variable(max_dim)), step, keys_per_strip, key) &&
+         proves_le(first.k * keys_per_strip * min(product(first.batch), 1),
+                   in_strip(1)->address - in_strip(0)->address);
 }
 
 std::optional<Microkernel> microkernel_for_values(const KernelBuilder& b, const Cpu& target,

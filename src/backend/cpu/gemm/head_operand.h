@@ -10,7 +10,7 @@
 
 namespace trivet::cpu {
 
-/// Whether the B of `first` lies in whole pages, each with a row of keys for each step of K.
+/// Whether the B of `first` lies in whole strips, each with a row of keys for each step of K.
 bool has_paged_keys(const KernelBuilder& b, const Gemm& first);
 
 /// A float32 microkernel that can read the B of `second` where it lies, if there is one.
@@ -19,7 +19,7 @@ std::optional<Microkernel> microkernel_for_values(const KernelBuilder& b, const 
 
 class HeadOperand {
  public:
-  /// With a `row_length`, it is read in place, and its steps of K are so far apart within a page.
+  /// With a `row_length`, it is read in place, and its steps of K are so far apart.
   HeadOperand(KernelBuilder& b, const HeadMatmul& matmul, std::optional<int64_t> row_length);
 
   bool is_in_place() const { return row_length_.has_value(); }

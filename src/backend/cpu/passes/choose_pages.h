@@ -1,5 +1,5 @@
-// Lays the keys and values of a cache out in pages that attention's microkernels read as panels. A
-// page of keys is transposed, so that a vector has one element of neighbouring keys.
+// Lays the keys and values of a cache out in pages that attention's microkernels read as panels.
+// Keys lie in transposed strips, so that a vector has one element of neighbouring keys.
 #pragma once
 
 #include "schedule/rules.h"

@@ -1,4 +1,4 @@
-// Streams and generators from C, with nothing but the runtime library and saved artifacts.
+// Streams and generators, with nothing but the runtime library and saved artifacts.
 #include <gmock/gmock.h>
 
 #include <array>
@@ -94,6 +94,22 @@ TEST_F(CGenerator, RefusesABadId) {
   prompt[1] = -1;
   EXPECT_EQ(generate(), TRIVET_INPUT_ERROR);
   EXPECT_THAT(trivet_last_error(), HasSubstr("token 1 of the prompt has the id -1"));
+}
+
+/// A run polls before each launch, so the polls count the runs.
+TEST(Generator, ComputesOnlyWhatFollowsTheLastTextsBeginning) {
+  const Generator generator(load(decoder));
+  const auto polls_for = [&](const std::vector<int64_t>& prompt) {
+    int polls = 0;
+    generator.generate(prompt, {.max_new_tokens = 1}, {.poll = [&] { ++polls; }});
+    return polls;
+  };
+  std::vector<int64_t> prompt(1000, 7);
+  const int whole = polls_for(prompt);
+  prompt[900] = 8;
+  EXPECT_LT(3 * polls_for(prompt), whole);
+  prompt[0] = 8;
+  EXPECT_GE(polls_for(prompt), whole - 2);
 }
 
 }  // namespace
