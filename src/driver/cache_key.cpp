@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <xxhash.h>
 
+#include "io/source_files.h"
 #include "ir/graph/text.h"
 #include "platform/file.h"
 #include "platform/shared_library.h"
@@ -66,9 +67,11 @@ std::string cache_key(const Graph& graph, const Backends& backends, const Settin
     if (state.first) constants.push_back(&*state.first);
   }
   std::vector<std::string> hashes(constants.size());
+  const auto trim = make_trimmer();
   parallel_for(std::ssize(constants), [&](int64_t i) {
     const Tensor elements = constants[i]->load_unaligned();
     hashes[i] = hash(elements.data(), elements.bytes());
+    trim(static_cast<int64_t>(elements.bytes()));
   });
   const std::string all =
       fmt::format("{} {} {} {} {} {} {} {}", compiler, describe(backends), settings.level,

@@ -27,7 +27,9 @@ std::vector<std::byte> generate_code(const Scheduled& scheduled, const Backend& 
 SharedBytes compile_for(Graph graph, const Backends& backends, const Settings& settings) {
   std::vector<SharedBytes> artifacts;
   const auto add = [&](Graph own, const Backend& backend) {
-    artifacts.push_back(make_artifact(run_pipelines(std::move(own), backend, settings), backend));
+    // By itself, since an argument lives to the end of its statement, and this one holds weights.
+    std::vector<Scheduled> entries = run_pipelines(std::move(own), backend, settings);
+    artifacts.push_back(make_artifact(std::move(entries), backend));
   };
   for (size_t i = 0; i + 1 < backends.size(); ++i) add(remove_dead_nodes(graph), *backends[i]);
   add(std::move(graph), *backends.back());

@@ -61,7 +61,7 @@ class AttentionKernel {
         blocks_(cut_rows(lower_microkernel())) {
     if (keys_) queries_ = b.scratch(keys_->panels.microkernel.type.a, most_rows_ * keys_->gemm.k);
     if (!reads_a_cache() || segments_ == 1) return;
-    is_split_ = is_lone_ * min(segments_ - 1, 1);
+    is_split_ = min(max(2 - blocks_.count, 0), 1) * min(segments_ - 1, 1);
     const Dim parts = heads_ * segments_;
     parts_ = b.add_prelude({is_split_, parts, parts * partial_floats_ * sizeof(float)}, DType::F32);
     in_prelude_ = b.let(Prelude::flag(), 2);
@@ -181,6 +181,7 @@ class AttentionKernel {
     for_rows([&](const Dim& row) {
       softmax_.weigh(key_count_, scores_of(row), values_.panels.microkernel.type.a,
                      partial.top(row), partial.sum(row));
+      // The hardware follows a cache's pages best when left to itself.
       if (!keys_ || keys_->is_in_place()) return;
       prefetch_query(b_, keys_->gemm, keys_->next_item, matmul_row(row));
       prefetch_value(b_, values_.gemm, values_.next_item, matmul_row(row));
@@ -210,42 +211,22 @@ class AttentionKernel {
     });
   }
 
-  /// Has a tile fetch `elements` of a cache from `start` on, in `steps` of its own.
-  static Lookahead fetching(const loop::Value& start, int64_t elements, int64_t steps) {
-    const int64_t pace = ceil_div(elements * Accumulators::unroll, steps);
-    return {start, pace, static_cast<int>(ceil_div(pace, per_line(start.type.element)))};
-  }
-
   void multiply_by_keys() {
     const Microkernel& microkernel = keys_->panels.microkernel;
     const int64_t width = microkernel.nr();
     const Dim& depth = keys_->gemm.k;
     b_.loop(0, ceil_div(key_count_, width), ceil_div(most_keys_, width), [&](const Dim& panel) {
       const Dim key = first_key_ + panel * width;
-      const Lookahead values =
-          reads_a_cache()
-              ? fetching(values_.address(key, 0), width * values_.gemm.n.value(), depth.value())
-              : Lookahead();
       for_blocks(b_, depth, [&](const Dim& block, const Dim& steps) {
         const Dim k = block * steps_per_block;
         for_tiles([&](const Dim& row) { return b_.offset(queries_, row * depth + k); },
                   [&](const Dim& row, const AOperand& a) {
                     Accumulators sums(b_, microkernel, static_cast<int>(a.rows.size()));
-                    sums.multiply(a, keys_->at(k, key), steps, values);
+                    sums.multiply(a, keys_->at(k, key), steps);
                     sums.store(b_.offset(scores_of(row), panel * width), scores_stride_, block);
                   });
       });
     });
-  }
-
-  /// A lone block goes on to the next page, and each panel of the values fetches a share of its
-  /// keys.
-  Lookahead later_keys(const Dim& panel) {
-    if (!reads_a_cache()) return {};
-    const int64_t page = keys_per_segment * keys_->gemm.k.value();
-    const int64_t share = page / values_.panels.count.value();
-    const Dim ahead = is_lone_ * page + panel * share;
-    return fetching(b_.offset(keys_->address(0, first_key_), ahead), share, keys_per_segment);
   }
 
   void multiply_by_values(const Partial& partial) {
@@ -257,7 +238,7 @@ class AttentionKernel {
       for_tiles([&](const Dim& row) { return b_.bitcast(scores_of(row), microkernel.type.a); },
                 [&](const Dim& row, const AOperand& a) {
                   Accumulators sums(b_, microkernel, static_cast<int>(a.rows.size()));
-                  sums.multiply(a, values_.at(first_key_, column), steps * kr, later_keys(panel));
+                  sums.multiply(a, values_.at(first_key_, column), steps * kr);
                   sums.store(b_.offset(partial.mixed(row), column), partial.width());
                 });
     });
@@ -292,7 +273,6 @@ class AttentionKernel {
   Dim run_ = heads_per_group(anchor_.dim(-3), values_.gemm.batch.back());
   Dim strips_ = max(ceil_div(values_.gemm.k, keys_per_strip), 1);
   Dim segments_ = max(ceil_div(values_.gemm.k, keys_per_segment), 1);
-  Dim is_lone_ = min(max(2 - blocks_.count, 0), 1);  ///< 1 if a head has just one block.
   Dim most_rows_ = min(blocks_.longest, blocks_.rows);
   Dim most_keys_ = segments_ == 1 ? values_.gemm.k : keys_per_segment;
   int64_t keys_per_panel_ = keys_ ? keys_->panels.width : lanes_;
