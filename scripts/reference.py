@@ -93,7 +93,7 @@ def command_page() -> Iterator[str]:
         "MODEL is an artifact, or any [source](../guide/importing.md) but PyTorch's. The exit "
         "status is 0 for\nsuccess, 1 for a failure, and 2 for a wrong call. An output file is "
         "written whole or not at all.\n[Measuring](../guide/measuring.md#beside-other-engines) "
-        "describes the other command, `trivet-compare`. `python -m trivet` is the same as `trivet`.\n"
+        "describes the other command, `trivet-compare`.\n`python -m trivet` is `trivet` too. "
         "`hf:NAME` and `generate` need the command that pip installs, with the `text` extra."
     )
     yield "## Options of every command that takes a MODEL"

@@ -58,7 +58,6 @@ void bind_generator(nb::module_& module) {
       .def("has_stopped", [](const Generation& text) { return text.finish() == Finish::Stop; });
   nb::class_<Generator>(module, "Generator")
       .def(nb::init<const Model&>(), WithoutGil())
-      .def("vocabulary", &Generator::vocabulary)
       .def("context", &Generator::context)
       .def("defaults", [](const Generator& generator) { return generator.defaults(); })
       .def("start", [](const Generator& generator, const Ids& prompt,

@@ -12,7 +12,7 @@ _CHECKPOINT = ["*.json", "*.jinja", "model*.safetensors", "*/model.safetensors"]
 
 
 def local_path(source: str) -> str:
-    """Downloads `hf:OWNER/NAME[@REVISION][/FILE]`, unless the cache has it. Others stay as given."""
+    """Downloads `hf:OWNER/NAME[@REVISION][/FILE]`, unless the cache has it. A path stays as is."""
     if not source.startswith(PREFIX):
         return source
     parts = source.removeprefix(PREFIX).split("/")

@@ -52,14 +52,32 @@ def test_a_chat_is_encoded_and_answered_as_there():
     assert subprocess.check_output(command).decode()[:-1] == tokenizer.decode(expected, True)
 
 
-@pytest.mark.parametrize(("precision", "bound"), [("bf16", 1e-4), ("int8", 0.01), ("int4", 0.3)])
-def test_each_precision_keeps_its_bits_and_stays_near_float32(precision, bound):
-    generator = trivet.Generator(SMALL, precision=precision)
+def rounded(weights):
+    """To the nearest of 16 codes in blocks of 32, in the usual way."""
+    rows = weights.reshape(-1, 32)
+    low, high = rows.amin(1, keepdim=True).clamp(max=0), rows.amax(1, keepdim=True).clamp(min=0)
+    scale = (high - low) / 15
+    zero = (-low / scale).round()
+    return ((((rows / scale).round() + zero).clamp(0, 15) - zero) * scale).view_as(weights)
+
+
+def divergence(exact, found):
+    exact, found = (torch.tensor(x).log_softmax(-1) for x in (exact, found))
+    return (exact.exp() * (exact - found)).sum(-1).mean()
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8", "int4"])
+def test_each_precision_keeps_its_bits_and_stays_near_float32(precision):
+    generator, oracle = trivet.Generator(SMALL, precision=precision), oracle_for(SMALL)
     ids = generator.encode(" ".join(sentences()[:60]))[:600]
-    found = generator.logits(ids)
-    exact = torch.tensor(logits_of(oracle_for(SMALL), ids)).log_softmax(-1)
-    divergence = (exact.exp() * (exact - torch.tensor(found).log_softmax(-1))).sum(-1).mean()
-    assert divergence < bound
+    found, exact = generator.logits(ids), logits_of(oracle, ids)
+    bound = {"bf16": 1e-4, "int8": 0.01}.get(precision)
+    if bound is None:  # So small a model loses much to any 4-bit weights.
+        for layer in oracle.modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.weight = torch.nn.Parameter(rounded(layer.weight.detach()))
+        bound = 1.1 * divergence(exact, logits_of(oracle, ids))
+    assert divergence(exact, found) < bound
 
     graph = trivet.import_model(f"hf:{SMALL}", model_options={"entry": "generate"})
     stream = trivet.compile(graph, dims={"capacity": 600}, precision=precision).stream()

@@ -49,10 +49,10 @@ class Generator:
     The source is a name on the Hugging Face hub, a checkpoint's folder, an artifact or a compiled
     model, and the keywords are those of `compile`. A `seed` among them is the default of each text.
 
-    A prompt is a string, a list of chat messages or a list of token ids. Whatever it shares with the
-    start of the last text is not computed again. The keywords for generating are `max_new_tokens`,
-    `temperature` (0 is greedy), `top_k`, `top_p`, `min_p`, `repetition_penalty`, `seed`, `stop` and
-    `ignore_eos`. Their defaults are the checkpoint's.
+    A prompt is a string, a list of chat messages or a list of token ids. Whatever it shares with
+    the start of the last text is not computed again. The keywords for generating are
+    `max_new_tokens`, `temperature` (0 is greedy), `top_k`, `top_p`, `min_p`, `repetition_penalty`,
+    `seed`, `stop` and `ignore_eos`. Their defaults are the checkpoint's.
     """
 
     def __init__(self, source: StrPath | Model, **options: Any) -> None:

@@ -12,19 +12,25 @@ def decode_pieces(
 ) -> Iterator[str]:
     """Holds a character back until it has all its bytes."""
     window = list(prompt[-_CONTEXT:])
-    # The prompt's last character may be whole only with tokens before the window.
-    while window and decode(window).startswith(_HALF_A_CHARACTER):
-        del window[0]
-    done, given = len(window), len(decode(window).removesuffix(_HALF_A_CHARACTER))
+    # The window's first character may be whole only with the three bytes before it.
+    for _ in range(min(len(prompt) - len(window), 3)):
+        if decode(window).startswith(_HALF_A_CHARACTER):
+            del window[0]
+    done, shown = len(window), decode(window)
     for token in ids:
         window.append(token)
         text = decode(window)
-        if len(text) > given and not text.endswith(_HALF_A_CHARACTER):
-            yield text[given:]
+        if not text.endswith(_HALF_A_CHARACTER) and (piece := _after(shown, text)):
+            yield piece
             window = window[done:]
-            done, given = len(window), len(decode(window))
-    if len(window) > done and (rest := decode(window)[given:]):
+            done, shown = len(window), decode(window)
+    if rest := _after(shown, decode(window)):
         yield rest
+
+
+def _after(shown: str, text: str) -> str:
+    """If the prompt ended in half a character, the whole one is new."""
+    return text[len(shown if text.startswith(shown) else shown.rstrip(_HALF_A_CHARACTER)) :]
 
 
 class Stops:

@@ -44,6 +44,20 @@ class Tokenizer:
         self._library.no_truncation()
         self._library.no_padding()
         self._files = files
+        self._add_tokens(library.AddedToken)
+
+    def _add_tokens(self, make_token: Any) -> None:
+        """Those that only the settings have, as `transformers` adds them."""
+        known = self._library.get_added_tokens_decoder()
+        try:
+            listed = {int(i): x for i, x in self._settings.get("added_tokens_decoder", {}).items()}
+            new = {i: make_token(**x) for i, x in sorted(listed.items()) if i not in known}
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ModelError(f"added_tokens_decoder cannot be read: {error}") from error
+        self._library.add_tokens(list(new.values()))
+        for number, token in new.items():
+            if self._library.token_to_id(token.content) != number:
+                raise ModelError(f"tokenizer.json leaves no room for {token.content!r} as {number}")
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         try:

@@ -11,32 +11,42 @@ from trivet._torch.exports import plain_name
 from trivet._torch.program import next_name
 from trivet._torch.snapshots import Place, Snapshot
 from trivet._torch.state import Run, keeps_state, untouched
-from trivet._torch.writes import memory_of, read_only, without_data
+from trivet._torch.writes import memory_of, read_only, traceable_data
 
 
 def changed_buffers(run: Run, module: Any, examples: Tensors) -> dict[str, list[int | str]]:
-    """Their shapes, with a name for each size that a call changes. It calls the module on copies."""
+    """Their shapes, with a name for each size that a call changes. The call gets copies."""
     buffers = dict(module.named_buffers())
-    copies = {name: x.detach().clone() for name, x in buffers.items()}
-    with torch.no_grad(), untouched(module) as before, read_only(before):
-        with _replaced(module, buffers, copies):
-            run({name: x.detach().clone() for name, x in examples.items()})
-            after = {name: _owner(module, name).get(name.rpartition(".")[2]) for name in buffers}
-        tensors = [x for x, _ in before.contents() if torch.is_tensor(x)]
+    with torch.inference_mode(False), torch.no_grad():  # Only then do tensors count their versions.
+        copies = {name: x.detach().clone() for name, x in buffers.items()}
+        with untouched(module) as before, read_only(before):
+            with _replaced(module, buffers, copies), traceable_data(copies):
+                run({name: x.detach().clone() for name, x in examples.items()})
+                after = {name: _buffer(module, name) for name in buffers}
+            tensors = [x for x, _ in before.contents() if torch.is_tensor(x)]
     shapes: dict[str, list[int | str]] = {}
     for name, x in buffers.items():
         now = after[name]
-        if now is copies[name] and now._version == 0:
+        # A batch norm writes its statistics, and leaves their versions alone.
+        is_written = copies[name]._version > 0 or not torch.equal(copies[name], x)
+        if now is copies[name] and not is_written:
             continue
-        # Another view of it would go on showing the first value.
-        has_views = x.numel() > 0 and sum(memory_of(y) == memory_of(x) for y in tensors) > 1
-        if has_views or not torch.is_tensor(now) or (now.dtype, now.ndim) != (x.dtype, x.ndim):
+        if not torch.is_tensor(now) or (now.dtype, now.ndim) != (x.dtype, x.ndim):
+            raise keeps_state([name])
+        # A state has memory of its own, so a write to it would reach no other tensor.
+        if _is_shared(x, tensors) or (is_written and _is_shared(now, [*after.values(), *tensors])):
             raise keeps_state([name])
         pairs = enumerate(zip(x.shape, now.shape, strict=True))
-        shapes[name] = [
-            old if old == new else f"dim{axis}_of_{plain_name(name)}" for axis, (old, new) in pairs
-        ]
+        label = plain_name(name)
+        shapes[name] = [old if old == new else f"dim{i}_of_{label}" for i, (old, new) in pairs]
     return shapes
+
+
+def _is_shared(x: Any, holders: list[Any]) -> bool:
+    """Whether more than one of these has its memory."""
+    return (
+        bool(x.numel()) and sum(y is not None and memory_of(y) == memory_of(x) for y in holders) > 1
+    )
 
 
 def with_buffers(run: Run, module: Any, buffers: Tensors) -> Run:
@@ -44,15 +54,17 @@ def with_buffers(run: Run, module: Any, buffers: Tensors) -> Run:
 
     def pure(tensors: Tensors) -> Tensors:
         copies = {name: tensors[name].clone() for name in buffers}
-        with _replaced(module, buffers, copies), without_data(copies):
+        with _replaced(module, buffers, copies), traceable_data(copies):
             found = run({name: x for name, x in tensors.items() if name not in buffers})
             return found | {next_name(name): module.get_buffer(name) for name in buffers}
 
     return pure
 
 
-def _owner(module: Any, name: str) -> Any:
-    return module.get_submodule(name.rpartition(".")[0])._buffers
+def _buffer(module: Any, name: str) -> Any:
+    """None if it is gone."""
+    owner, _, own_name = name.rpartition(".")
+    return module.get_submodule(owner)._buffers.get(own_name)
 
 
 @contextmanager

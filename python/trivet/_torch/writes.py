@@ -39,9 +39,9 @@ def read_only(snapshot: Snapshot) -> Iterator[None]:
         yield
 
 
-def without_data(tensors: dict[str, Any]) -> AbstractContextManager[Any]:
-    """Within this, nothing may use the `data` of these tensors, which hides a write from export."""
-    return _Assignments({memory_of(x): f"{name}.data" for name, x in tensors.items()}, reads=True)
+def traceable_data(buffers: dict[str, Any]) -> AbstractContextManager[Any]:
+    """Within this, the `data` of these tensors hides no write from export."""
+    return _Data({memory_of(x): name for name, x in buffers.items()})
 
 
 def _check_writable(x: Any, names: dict[int, str]) -> None:
@@ -87,14 +87,24 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
 class _Assignments(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """`x.data = y` is no operator, and export would leave it out."""
 
-    def __init__(self, names: dict[int, str], reads: bool = False) -> None:
+    def __init__(self, names: dict[int, str]) -> None:
         super().__init__()
         self._names = names
-        self._refused = torch.Tensor.data.__set__, *([torch.Tensor.data.__get__] if reads else [])
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if function in self._refused:
+        if function == torch.Tensor.data.__set__:
             _check_writable(args[0], self._names)
+        return function(*args, **(kwargs or {}))
+
+
+class _Data(_Assignments):
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function == torch.Tensor.data.__get__:
+            return args[0].detach()
+        if function == torch.Tensor.data.__set__ and (name := self._names.get(memory_of(args[0]))):
+            raise ModelError(f'the model assigns to "{name}.data": assign to the buffer itself')
         return function(*args, **(kwargs or {}))

@@ -28,12 +28,29 @@ bool must_equal(const Graph& graph, const Dim& size, const Dim& next, const Dim&
          std::ranges::any_of(graph.checks(), says_so);
 }
 
+/// Whether the checks let `size` be `value`, where the given dims are small and unrelated numbers.
+bool can_be(const Graph& graph, const Dim& size, const Dim& value, const Dims& given) {
+  Bindings numbers;
+  for (const Dim& other : given) numbers.emplace_back(other, 7 + 4 * std::ssize(numbers));
+  numbers.emplace_back(size, substitute(value, numbers));
+  return std::ranges::none_of(graph.checks(), [&](const DimCheck& check) {
+    return dim_names({check.rule.condition}).contains(size.atom()->name) &&
+           proves_le(substitute(check.rule.condition, numbers), -1);
+  });
+}
+
 Dim first_size(const Graph& graph, const StatePair& state, const Dim& size, const Dim& next,
                const Dims& given) {
   const std::string& name = size.atom()->name;
   if (graph.origin.first_sizes.contains(name)) return graph.origin.first_sizes.at(name);
   for (const Dim& other : given) {
     if (must_equal(graph, size, next, other)) return other;
+  }
+  // One that is broadcast with another neither equals that, nor can be empty.
+  for (const Dim& other : next.is_constant() ? Dims{next} : given) {
+    if (!can_be(graph, size, 0, given) && can_be(graph, size, other, given) &&
+        !can_be(graph, size, other + 1, given))
+      return other;
   }
   require<InputError>(next != size,
                       "nothing decides the size {} of the state {}: give it a value in dims, or "

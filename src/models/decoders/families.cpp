@@ -98,10 +98,22 @@ void add_biases(Decoder& decoder, const Config& config) {
   decoder.has_qkv_bias = decoder.has_out_bias = config["attention_bias"].flag();
 }
 
-Decoder llama(const Config& config) {
+/// `transformers` then drops old keys from its cache, but does not mask them in a prompt.
+void refuse_windows(const Decoder& decoder, const Config& config) {
+  require(config.count_or("sliding_window", decoder.context) >= decoder.context,
+          "config.json sets \"sliding_window\", which its model type does not have");
+}
+
+Decoder read_llama(const Config& config) {
   Decoder decoder = read_plain(config);
   add_biases(decoder, config);
   decoder.has_mlp_bias = config["mlp_bias"].flag();
+  return decoder;
+}
+
+Decoder llama(const Config& config) {
+  Decoder decoder = read_llama(config);
+  refuse_windows(decoder, config);
   return decoder;
 }
 
@@ -113,7 +125,7 @@ Decoder mistral(const Config& config) {
 }
 
 Decoder smollm3(const Config& config) {
-  Decoder decoder = llama(config);
+  Decoder decoder = read_llama(config);
   const Json marks = config["no_rope_layers"];  // Despite its name, 1 means that a layer turns.
   const std::vector<Json> given = marks.is_null() ? std::vector<Json>() : marks.elements();
   if (!marks.is_null() && given.size() < decoder.layers.size())
@@ -239,6 +251,7 @@ Decoder gpt2(const Config& config) {
                   .has_out_bias = true,
                   .has_mlp_bias = true,
                   .stores_in_by_out = true};
+  refuse_windows(decoder, config);
   const double scale = config["scale_attn_weights"].flag() ? 1 / std::sqrt(decoder.head_width) : 1;
   const int64_t layers = config.either("num_hidden_layers", "n_layer").integer(1, max_layers);
   for (int64_t i = 1; i <= layers; ++i) {

@@ -9,10 +9,12 @@ namespace {
 
 namespace key = generation::key;
 
-void refuse_other_methods(const Json& settings) {
-  const auto refuse_if = [](bool is_set, const char* name) {
-    require(!is_set, "generation_config.json sets {}, which is not supported: remove it",
-            quote(name));
+void refuse_other_methods(const Json& settings, const char* file) {
+  const auto refuse_if = [&](bool is_set, const char* name) {
+    require(!is_set,
+            "{} sets {}, which is not supported: remove it, or compile only the logits with the "
+            "option entry=main",
+            file, quote(name));
   };
   for (const char* name :
        {"bad_words_ids", "begin_suppress_tokens", "constraints", "dola_layers", "epsilon_cutoff",
@@ -46,8 +48,9 @@ std::map<std::string, std::string> generation_metadata(const std::string& folder
     if (auto bytes = huggingface::read_whole(folder, name)) metadata[name] = std::move(*bytes);
   }
   const Json own = huggingface::read_settings(folder, "generation_config.json");
-  const Json& settings = metadata.contains("generation_config.json") ? own : config;
-  refuse_other_methods(settings);
+  const bool has_own = metadata.contains("generation_config.json");
+  const Json& settings = has_own ? own : config;
+  refuse_other_methods(settings, has_own ? "generation_config.json" : "config.json");
   const auto set = [&](const char* name, const auto& value) {
     metadata[name] = fmt::to_string(value);
   };

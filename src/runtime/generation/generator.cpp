@@ -118,8 +118,10 @@ std::span<const int64_t> Generation::ids() const {
 }
 
 Generator::Generator(const Model& model) {
-  require(std::ranges::count(model.info().entries, generation::entry) > 0,
-          "the model cannot generate text: it was not compiled from a decoder's checkpoint");
+  require(
+      std::ranges::count(model.info().entries, generation::entry) > 0,
+      "the model cannot generate text: it lacks the entry point \"generate\", which compiling a "
+      "decoder's checkpoint gives");
   core_.reset(new Core{runtime::Decoder(model.entry(std::string(generation::entry)).core_)});
   core_->defaults = read_defaults(core_->decoder);
 }

@@ -80,7 +80,8 @@ def test_a_fault_within_a_run_leaves_a_state_that_is_replaced_or_appended_to():
 
 
 def test_a_fault_after_overwriting_asks_for_a_reset():
-    graph = """g (float[1] x, int64[1] at, int64[1] i, float[3] table) => (float[1] y, float[3] next) {
+    graph = """g (float[1] x, int64[1] at, int64[1] i, float[3] table)
+            => (float[1] y, float[3] next) {
         next = ScatterElements(table, at, x)
         y = Gather(next, i)
     }"""
@@ -112,6 +113,17 @@ def test_states_may_trade_places_and_take_their_sizes_from_the_first_run():
     assert stream(normal(1, 2)).shape == (1, 2)
 
 
+@pytest.mark.parametrize(("given", "kept"), [("?", "?"), ("3", "n"), ("batch", "n")])
+def test_a_state_that_is_broadcast_with_an_input_starts_as_large(given, kept):
+    graph = f"""g (float[{given},2] x, float[{kept},2] sum) => (float[?,2] y, float[?,2] next) {{
+        next = Add(x, sum)
+        y = Neg(next)
+    }}"""
+    stream = trivet.compile(model(graph), state={"sum": "next"}).stream()
+    for count in (1, 2):
+        assert_array_equal(stream(normal(3, 2)), -count * normal(3, 2))
+
+
 def test_a_past_that_grows_is_never_held_twice():
     script = """
         import resource, numpy as np, onnx, trivet
@@ -125,7 +137,8 @@ def test_a_past_that_grows_is_never_held_twice():
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         for _ in range(20):
             assert stream(x) == 1
-        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / (20 * x.nbytes))
+        after = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print((after - before) * 1024 / (20 * x.nbytes))
     """
     assert float(run_python(script)) < 1.2
 

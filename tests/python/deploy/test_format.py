@@ -124,7 +124,7 @@ def checksum(content):
 
 
 def contents(artifact):
-    """Reads all of an artifact as the page says: its variants' sections by tag, and its metadata."""
+    """Reads all of an artifact as the page says: its variants' sections, and its metadata."""
 
     def section(offset, size, expected):
         assert checksum(artifact[offset : offset + size]) == expected

@@ -9,7 +9,8 @@ PAIRS = {"hidden": "next_hidden", "past": "present", "table": "next_table"}
 
 def three_states():
     """One is replaced, one is appended to, and one is overwritten in part."""
-    graph = """g (float[1,4] x, int64[1] place, float[1,4] hidden, float[n,4] past, float[3,4] table)
+    graph = """g (float[1,4] x, int64[1] place,
+                  float[1,4] hidden, float[n,4] past, float[3,4] table)
             => (float[m,4] y, float[1,4] next_hidden, float[m,4] present, float[3,4] next_table) {
         mixed = Gemm(hidden, w, x)
         next_hidden = Tanh(mixed)

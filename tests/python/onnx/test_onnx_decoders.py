@@ -95,7 +95,8 @@ def test_multi_head_attention_with_a_past(is_causal):
     inputs = dict.fromkeys("qkv", floats(2, "seq", HEADS * WIDTH))
     inputs |= dict.fromkeys(CACHES, floats(2, HEADS, "past", WIDTH))
     node = f"""y, present_key, present_value = com.microsoft.MultiHeadAttention
-        <num_heads = {HEADS}, unidirectional = {is_causal}> (q, k, v, bias, "", "", past_key, past_value)"""
+        <num_heads = {HEADS}, unidirectional = {is_causal}>
+        (q, k, v, bias, "", "", past_key, past_value)"""
     model = fused(node, inputs, {"bias": noise(3 * HEADS * WIDTH)}, ["y", *CACHES.values()])
     feeds = [dict(zip("qkv", noise(3, 2, n, HEADS * WIDTH), strict=True)) for n in (7, 1, 3)]
     assert_stream_agrees(model, HEADS, feeds)
@@ -127,7 +128,8 @@ def test_rotary_embedding(shape, positions, attributes):
 
 def test_the_simplified_layer_norms():
     nodes = """first = SimplifiedLayerNormalization <epsilon = 0.1, axis = -1> (x, gain)
-        y, "", "", sum = com.microsoft.SkipSimplifiedLayerNormalization <epsilon = 0.2> (first, x, gain)"""
+        y, "", "", sum = com.microsoft.SkipSimplifiedLayerNormalization <epsilon = 0.2>
+            (first, x, gain)"""
     assert_agrees(nodes, {"x": noise(2, 3, 24)}, {"gain": noise(24)}, ["y", "sum"])
 
 

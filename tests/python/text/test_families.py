@@ -112,6 +112,7 @@ def test_the_older_spelling_of_a_rotary_scaling_gives_the_same(tmp_path):
     [
         ("config.json", {"quantization_config": {"bits": 4}}, "quantization_config"),
         ("config.json", {"is_causal": False}, "is_causal"),
+        ("config.json", {"sliding_window": 4}, "sliding_window"),
         ("config.json", {"hidden_act": "xielu"}, "hidden_act"),
         ("config.json", {"rope_parameters": {"rope_type": "unheard"}}, "rope_type"),
         ("config.json", {"num_key_value_heads": 3}, "cannot share 3 heads"),

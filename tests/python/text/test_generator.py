@@ -124,6 +124,21 @@ def test_no_piece_ends_within_a_character():
     assert list(pieces) == list(text)
 
 
+def test_only_what_the_prompt_lacks_is_new():
+    tokenizer = byte_tokenizer()
+    for text, cut, new in (("a\ufffdbc", 4, "bc"), ("a🌊b", 3, "🌊b")):
+        ids = tokenizer.encode(text)
+        assert "".join(decode_pieces(tokenizer.decode, ids[:cut], ids[cut:])) == new
+
+
+def test_tokens_that_only_the_settings_list_are_added(tmp_path):
+    path = saved(tiny(vocab_size=260), tmp_path) / "tokenizer_config.json"
+    added = {"added_tokens_decoder": {"259": {"content": "<t>", "special": True}}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | added))
+    expected = transformers.AutoTokenizer.from_pretrained(tmp_path).encode("a<t>")
+    assert trivet.Generator(tmp_path).encode("a<t>") == expected == [64, 259]
+
+
 def test_a_stop_string_is_held_back_until_it_is_ruled_out():
     stops = Stops(["</x>", "END"])
     assert list(stops.cut(["a<", "/", "y> E", "N", "D and more"])) == ["a", "</y> "]

@@ -45,7 +45,16 @@ def returned(self, x):
     return self.kept
 
 
-STEPS = [in_place, assigned, growing, through_a_view, returned]
+def through_data(self, x):
+    self.kept.data.add_(x)
+    return self.kept * 2
+
+
+def by_a_batch_norm(self, x):
+    return nn.functional.batch_norm(x.expand(3, 4), self.kept, self.other, training=True)
+
+
+STEPS = [in_place, assigned, growing, through_a_view, returned, through_data]
 
 
 def assert_follows(stream, module):
@@ -63,6 +72,35 @@ def test_a_stream_follows_the_module_and_leaves_it_alone(step):
         assert_follows(stream, module)
         stream.reset()
     assert torch.equal(module[1].kept, first)
+
+
+def test_inference_mode_changes_nothing():
+    module = Stateful(in_place, torch.ones(3, 4)).eval()
+    with torch.inference_mode():
+        model = trivet.compile(module, example_inputs=torch.ones(3, 4))
+    assert_follows(model.stream(), module)
+
+
+def joined(self, x):
+    self.kept.add_(x)
+    before, self.other = self.other * 1, self.kept
+    return before
+
+
+def new_data(self, x):
+    self.kept.data = self.kept + x
+    return self.kept * 2
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [(joined, 'in "kept"'), (new_data, "buffer itself"), (by_a_batch_norm, "training mode")],
+)
+def test_what_a_state_of_its_own_cannot_do_is_refused(step, cause):
+    module = Stateful(step, torch.ones(4)).eval()
+    module.register_buffer("other", torch.ones(4))
+    with pytest.raises(trivet.ModelError, match=cause):
+        trivet.compile(module, example_inputs=torch.ones(4))
 
 
 def test_an_exported_program_keeps_its_changed_buffers_too():

@@ -128,7 +128,7 @@ Values group_query_attention(NodeReader& node) {
   const bool interleaved = node.flag("rotary_interleaved");
   Value turned_at = node.optional_input(9);
   if (!turned_at) turned_at = positions;
-  const Values tables{node.optional_input(7), node.optional_input(8)};
+  for (const size_t table : {7, 8}) node.optional_input(table);  // They may be given, and unused.
   for (const size_t i : {0, 1}) {
     const double own = node.real(i == 0 ? "q_norm_epsilon" : "k_norm_epsilon").value_or(epsilon);
     if (const Value gain = node.optional_input(14 + i))
