@@ -30,8 +30,8 @@ class SignalPoll {
   int64_t due_ms_ = coarse_milliseconds() + interval_ms;
 };
 
-const Model& model_of(const Model& model) { return model; }
-const Model& model_of(const Stream& stream) { return stream.model(); }
+const Model& model_of(const Model* model) { return *model; }
+const Model& model_of(const Stream* stream) { return stream->model(); }
 
 std::vector<Tensor> run_without_gil(auto& runner, const std::vector<Tensor>& inputs,
                                     const Arrays& arrays) {
@@ -70,7 +70,7 @@ RunOptions interruptible(const Arrays& arrays) {
 
 template <class Runner>
 nb::dict run(Runner& runner, nb::handle inputs) {
-  const Model& model = model_of(runner);
+  const Model& model = model_of(&runner);
   Arrays arrays;
   std::vector<Tensor> outputs =
       run_without_gil(runner, model.order_inputs(arrays.to_tensors(inputs)), arrays);
@@ -83,7 +83,7 @@ nb::dict run(Runner& runner, nb::handle inputs) {
 
 template <class Runner>
 nb::object call(Runner& runner, const nb::args& args, const nb::kwargs& kwargs) {
-  const Model& model = model_of(runner);
+  const Model& model = model_of(&runner);
   Arrays arrays;
   std::vector<Tensor> outputs =
       run_without_gil(runner, bind_arguments(model, args, kwargs, arrays), arrays);

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from trivet import _core
 from trivet._errors import InputError
@@ -38,7 +38,8 @@ def open_model(
     Path(path).stat()
     if isinstance(given := options.model_options or {}, Mapping):
         options = dataclasses.replace(options, model_options={**choices, **given})
-    return Model(_core.compile(*resolve(path, options)), options.executor, options.device)
+    resolved: Any = resolve(path, options)
+    return Model(_core.compile(*resolved), options.executor, options.device)
 
 
 def _is_on_hub(source: StrPath) -> TypeGuard[str]:

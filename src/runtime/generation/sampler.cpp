@@ -79,7 +79,8 @@ int64_t Sampler::pick(std::span<float> scores, std::span<const int64_t> text) {
   // The standard's distributions differ between libraries, and its generators do not.
   double rest = static_cast<double>(random_() >> 11) * 0x1p-53 * total_weight(left);
   for (const Candidate& candidate : left) {
-    if ((rest -= candidate.weight) < 0) return candidate.id;
+    rest -= candidate.weight;
+    if (rest < 0) return candidate.id;
   }
   return left.back().id;
 }

@@ -51,7 +51,7 @@ def through_data(self, x):
 
 
 def by_a_batch_norm(self, x):
-    return nn.functional.batch_norm(x.expand(3, 4), self.kept, self.other, training=True)
+    return nn.functional.batch_norm(2 * x.expand(3, 4), self.kept, self.other, training=True)
 
 
 STEPS = [in_place, assigned, growing, through_a_view, returned, through_data]
