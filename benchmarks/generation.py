@@ -114,9 +114,10 @@ def report_prompts(folder: str, arguments: argparse.Namespace, rounds: Rounds) -
         flops = sum(row.flops for row in subject.matmuls(PROMPT // 2)) * 2
         limits = Limits(trivet.get_num_threads())
         times = timed(rounds, limits.measure, run)
+        share = f"{limits.share('flops', flops, times):.0%}"
         print_row(
             *(precision, f"{PROMPT / statistics.median(times):.0f}"),
-            *(f"{limits.median('flops') / 1e9:.0f}", f"{limits.share('flops', flops, times):.0%}"),
+            *(f"{limits.median('flops') / 1e9:.0f}", "" if "int" in precision else share),
         )
 
 
