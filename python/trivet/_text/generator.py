@@ -87,7 +87,7 @@ class Generator:
     def stream(self, prompt: Prompt, **keywords: Any) -> Iterator[str]:
         """The text of `generate`, as it comes. No piece ends within a character."""
         ids, text, stops = self._start(prompt, keywords)
-        return self._pieces(ids, iter(text.next, None), stops or Stops(()))
+        return self._pieces(ids, iter(text.next, None), stops)
 
     def logits(self, ids: Prompt) -> NDArray[np.float32]:
         """The scores of the token after each of `ids`, as `float32[len(ids), vocabulary]`."""
@@ -127,7 +127,7 @@ class Generator:
 
     def _start(
         self, prompt: Prompt, keywords: Mapping[str, Any]
-    ) -> tuple[list[int], _core.Generation, Stops | None]:
+    ) -> tuple[list[int], _core.Generation, Stops]:
         given = {name: x for name, x in keywords.items() if x is not None}
         if unknown := sorted(keywords.keys() - {*_KINDS, "seed", "stop"}):
             raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
@@ -138,19 +138,19 @@ class Generator:
         for name, x in given.items():
             setattr(sampling, name, _checked_setting(name, x))
         ids = self.encode(prompt)
-        return ids, self._core.start(ids, sampling), Stops(stops) if stops else None
+        return ids, self._core.start(ids, sampling), Stops(stops)
 
     def _pieces(self, prompt: list[int], ids: Iterable[int], stops: Stops) -> Iterator[str]:
         return stops.cut(decode_pieces(self._tokenizer.decode, prompt, ids))
 
-    def _finish(self, prompt: list[int], text: _core.Generation, stops: Stops | None) -> Generation:
-        if stops:
+    def _finish(self, prompt: list[int], text: _core.Generation, stops: Stops) -> Generation:
+        if stops.strings:
             whole = "".join(self._pieces(prompt, iter(text.next, None), stops))
         else:
             text.run_to_end()
-            pieces = self._pieces(prompt, text.ids(), Stops(())) if self._has_tokenizer else ()
+            pieces = self._pieces(prompt, text.ids(), stops) if self._has_tokenizer else ()
             whole = "".join(pieces)
-        has_stopped = text.has_stopped() or (stops is not None and stops.was_met)
+        has_stopped = text.has_stopped() or stops.was_met
         return Generation(whole, text.ids(), "stop" if has_stopped else "length")
 
 

@@ -37,7 +37,7 @@ class Stops:
     """Ends a text before the first of some strings."""
 
     def __init__(self, strings: Sequence[str]) -> None:
-        self._strings = strings
+        self.strings = strings
         self.was_met = False
 
     def cut(self, pieces: Iterable[str]) -> Iterator[str]:
@@ -45,7 +45,7 @@ class Stops:
         held = ""
         for piece in pieces:
             held += piece
-            places = [place for stop in self._strings if (place := held.find(stop)) >= 0]
+            places = [place for stop in self.strings if (place := held.find(stop)) >= 0]
             self.was_met = bool(places)
             end = min(places) if places else self._first_doubtful(held)
             if end > 0:
@@ -57,5 +57,5 @@ class Stops:
             yield held
 
     def _first_doubtful(self, text: str) -> int:
-        starts = (i for i in range(len(text)) if any(s.startswith(text[i:]) for s in self._strings))
+        starts = (i for i in range(len(text)) if any(s.startswith(text[i:]) for s in self.strings))
         return next(starts, len(text))

@@ -82,8 +82,9 @@ Decoder read_plain(const Config& config) {
 }
 
 /// Gives the window to the layers that `layer_types` marks, or else to those that `slides` picks.
-void add_windows(Decoder& decoder, const Config& config, const Json& types,
+void add_windows(Decoder& decoder, const Config& config,
                  const std::function<bool(int64_t)>& slides) {
+  const Json types = config["layer_types"];
   const std::vector<Json> given = types.is_null() ? std::vector<Json>() : types.elements();
   if (!types.is_null() && given.size() != decoder.layers.size())
     types.refuse("a type for each layer");
@@ -119,8 +120,7 @@ Decoder llama(const Config& config) {
 
 Decoder mistral(const Config& config) {
   Decoder decoder = read_plain(config);
-  add_windows(decoder, config, config["layer_types"],
-              [&](int64_t) { return !config["sliding_window"].is_null(); });
+  add_windows(decoder, config, [&](int64_t) { return !config["sliding_window"].is_null(); });
   return decoder;
 }
 
@@ -134,7 +134,7 @@ Decoder smollm3(const Config& config) {
     if (given.empty() ? (i + 1) % config.count("no_rope_layer_interval") == 0 : !given[i].is_set())
       decoder.layers[i].rotary.reset();
   }
-  add_windows(decoder, config, config["layer_types"], [&](int64_t i) {
+  add_windows(decoder, config, [&](int64_t i) {
     return config["use_sliding_window"].is_set() && config["sliding_window"].is_set() &&
            !decoder.layers[i].rotary;
   });
@@ -144,7 +144,7 @@ Decoder smollm3(const Config& config) {
 Decoder read_qwen(const Config& config) {
   Decoder decoder = read_plain(config);
   const bool slides = config["use_sliding_window"].is_set() && config["sliding_window"].is_set();
-  add_windows(decoder, config, config["layer_types"], [&](int64_t i) {
+  add_windows(decoder, config, [&](int64_t i) {
     return slides && i >= config["max_window_layers"].integer(0, INT32_MAX);
   });
   const auto has_window = [](const DecoderLayer& layer) { return layer.window.has_value(); };
@@ -190,7 +190,7 @@ Decoder gemma3(const Config& config) {
   config.refuse_if_set({"attn_logit_softcapping", "use_bidirectional_attention"});
   Decoder decoder = read_sizes(config, "hidden_activation");
   decoder.rotaries = gemma_rotaries(config, decoder);
-  add_windows(decoder, config, config["layer_types"],
+  add_windows(decoder, config,
               [&](int64_t i) { return (i + 1) % config.count("sliding_window_pattern") != 0; });
   for (DecoderLayer& layer : decoder.layers) {
     layer.rotary = layer.window ? 1 : 0;

@@ -9,6 +9,7 @@
 #include "backend/cpu/gemm/b_loader.h"
 #include "backend/cpu/gemm/blocking.h"
 #include "backend/cpu/gemm/head_matmul.h"
+#include "backend/cpu/gemm/head_operand.h"
 #include "backend/cpu/gemm/panels.h"
 #include "backend/cpu/gemm/templates.h"
 #include "backend/cpu/kernels/row_sweeps.h"
@@ -17,37 +18,27 @@ namespace trivet::cpu {
 namespace {
 
 /// One of the two matmuls, with all of one head's second operand packed in scratch memory.
-class HeadGemm {
+class HeadGemm : public HeadOperand {
  public:
   using RowStart = std::function<loop::Value(const Dim&)>;
   using TileDone = std::function<void(const Dim&, const RowTile&)>;
 
   HeadGemm(KernelBuilder& b, const HeadMatmul& matmul, const RowBlocks& blocks)
-      : gemm(matmul.gemm),
-        panels(b, gemm, matmul.microkernel),
+      : HeadOperand(b, matmul, std::nullopt),
         type(matmul.microkernel.type),
         depth(ceil_div(gemm.k, type.kr) * type.kr),
         b_(b),
         blocks_(blocks),
         // One more cache line keeps rows of a power of two apart in the cache.
         stride_(panels.count * panels.width + per_line(DType::F32)),
-        packed_(b.scratch(type.b, panels.count * depth * panels.width)),
         sums_(b.scratch(DType::F32, min(blocks.longest, blocks.rows) * stride_)) {}
 
   /// Where a row of the block has a column of its result.
   Location sum(const Dim& row, const Dim& column) const { return {sums_, row * stride_ + column}; }
   loop::Value row_of_sums(const Dim& row) const { return b_.offset(sums_, row * stride_); }
 
-  void pack(const Dim& head) {
-    item = gemm.item(b_, head);
-    next_item = gemm.item(b_, min(head + 1, product(gemm.batch) - 1));
-    b_.loop(panels.count, [&](const Dim& panel) {
-      panels.pack(item, panel, {0, gemm.k, gemm.k}, packed(panel));
-    });
-  }
-
   /// Multiplies `count` rows. `done` gets the panel and the rows of each tile of sums.
-  void multiply(const Dim& count, const RowStart& start, int64_t interleaved,
+  void multiply(const Dim& count, const RowStart& start_of, int64_t interleaved,
                 const TileDone& done = {}) {
     b_.loop(panels.count, [&](const Dim& panel) {
       blocks_.for_tiles(b_, count, [&](const RowTile& rows) {
@@ -56,10 +47,9 @@ class HeadGemm {
           blocks_.at_height(b_, rows, [&](int height) {
             AOperand from{{}, interleaved};
             for (int r = 0; r < height; ++r)
-              from.rows.push_back(b_.offset(start(rows.start + r), first * interleaved));
+              from.rows.push_back(b_.offset(start_of(rows.start + r), first * interleaved));
             Accumulators sums(b_, panels.microkernel, height);
-            const loop::Value columns = b_.offset(packed(panel), first * panels.width);
-            sums.multiply(from, read_panel(b_, panels.microkernel, columns), steps);
+            sums.multiply(from, at(first, panel * panels.width), steps);
             sums.store(b_.offset(row_of_sums(rows.start), panel * panels.width), stride_, block);
           });
         });
@@ -68,20 +58,13 @@ class HeadGemm {
     });
   }
 
-  Gemm gemm;
-  Panels panels;
   const MicrokernelType& type;
   Dim depth;  ///< K, in whole steps.
-  Dims item;  ///< The head that is packed. The two matmuls may number them in different shapes.
-  Dims next_item;
 
  private:
-  loop::Value packed(const Dim& panel) { return b_.offset(packed_, panel * depth * panels.width); }
-
   KernelBuilder& b_;
   const RowBlocks& blocks_;
   Dim stride_;
-  loop::Value packed_;
   loop::Value sums_;
 };
 
@@ -113,8 +96,8 @@ class MatmulChain {
     const Dim& count = blocks_.count;
     const auto [first, end] = b_.task_range(heads * count);
     b_.loop(first / count, (end - 1) / count + 1, heads, [&](const Dim& head) {
-      scores_.pack(head);
-      mixed_.pack(head);
+      scores_.start(head);
+      mixed_.start(head);
       b_.loop(max(first - head * count, 0), min(end - head * count, count), count,
               [&](const Dim& block) { emit_block(block); });
     });

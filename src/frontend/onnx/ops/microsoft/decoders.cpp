@@ -16,10 +16,9 @@ std::optional<double> read_scale(NodeReader& node) {
   return scale == 0 ? std::nullopt : scale;
 }
 
-/// An attribute that is supported only with its usual value, which is 0 unless given.
-void expect_usual(NodeReader& node, std::string_view name, int64_t usual = 0) {
-  const int64_t value = node.integer(name).value_or(usual);
-  require(value == usual, "{} is {}, and only {} is supported", name, value, usual);
+void expect_zero(NodeReader& node, std::string_view name) {
+  const int64_t value = node.integer(name).value_or(0);
+  require(value == 0, "{} is {}, and only 0 is supported", name, value);
 }
 
 /// `x` is by head, and `positions` is [batch or 1, length].
@@ -41,7 +40,7 @@ Value positions_from(Value starts, const Dim& length) {
 
 Values rotary_embedding(NodeReader& node) {
   node.keep_halves();
-  expect_usual(node, "is_packed_batching");
+  expect_zero(node, "is_packed_batching");
   require(node.real("scale").value_or(1) == 1, "only a scale of 1 is supported");
   const Value given = node.input(0);
   Value cos = node.input(2);
@@ -93,8 +92,8 @@ Value with_tokens(Value past, Value x, Value positions, const Dim& total) {
 }
 
 ops::AttentionOptions read_reach(NodeReader& node) {
-  expect_usual(node, "qk_output");
-  expect_usual(node, "sliding_window_cache");
+  expect_zero(node, "qk_output");
+  expect_zero(node, "sliding_window_cache");
   require(node.integer("smooth_softmax").value_or(0) != 1, "smooth_softmax is not supported");
   for (const char* name : {"k_quant_type", "v_quant_type"})
     require(node.text(name).value_or("NONE") == "NONE", "a quantised cache is not supported");
