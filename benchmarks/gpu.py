@@ -4,7 +4,7 @@ Each case is prepared in a process of its own, all at once, since torch.compile 
 cases are timed one after another, and within a case the engines take turns.
 
 The engines have the same weights and inputs, and TF32 is off. Their errors are against PyTorch's
-float32 on the CPU, as a part of the largest value. Float32 may be off by 1e-4, and fp16 by 3e-2 or
+float64, as a part of the largest value. Float32 may be off by 1e-4, and fp16 by 3e-2 or
 by twice as much as eager PyTorch.
 
 PyTorch gets every advantage: cuDNN's benchmarking, frozen weights, channels-last images in fp16, no
@@ -13,6 +13,7 @@ attention mask, and graphs that are replayed without copying their inputs or out
 
 import argparse
 import copy
+import itertools
 import math
 import multiprocessing
 import statistics
@@ -39,16 +40,30 @@ from trivet._compare.classic import Classic
 
 Engine = Callable[[], Any]
 BASELINES = ("eager", "eager, graph", "compiled", "compiled, graph")
-ROUNDS = BudgetedRounds(count=7, turn=0.04)
+ROUNDS = BudgetedRounds(count=15, turn=0.02)
+CASES = "random:bert=1x128,8x128,32x512", "torchvision:resnet50=1,32"
+TYPES = {
+    "fp64": torch.float64,
+    "fp32": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+}
 
 
 @dataclass(frozen=True)
 class Case:
     model: str
     precision: str
-    batch: int
-    seq: int
+    size: str  # A batch, such as "32", or for text a batch and a length, such as "8x128".
     with_compiled: bool
+
+    @property
+    def batch(self) -> int:
+        return int(self.size.partition("x")[0])
+
+    @property
+    def seq(self) -> int:
+        return int(self.size.partition("x")[2])
 
 
 @dataclass
@@ -83,12 +98,12 @@ def export(network: Any, inputs: list[Any], case: Case, folder: Path) -> dict[st
 
 def as_baseline(network: Any, inputs: list[Any], precision: str) -> tuple[Any, list[Any]]:
     """A copy of the network on the GPU, and its arguments."""
-    dtype = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[precision]
+    dtype = TYPES[precision]
     baseline = copy.deepcopy(network).to("cuda", dtype)
     if isinstance(network, networks.TextEncoder):
         return baseline, [inputs[0].cuda(), None]
     images = inputs[0].to("cuda", dtype)
-    if precision == "fp32" or images.ndim != 4:
+    if dtype.itemsize > 2 or images.ndim != 4:
         return baseline, [images]
     layout = {"memory_format": torch.channels_last}
     return baseline.to(**layout), [images.contiguous(**layout)]
@@ -125,7 +140,10 @@ class Contest:
         self.precision = case.precision
         network = networks.load_network(case.model)
         inputs = example(network, case)
-        self.expected = on_host(network(*inputs))
+        exact, arguments = as_baseline(network, inputs, "fp64")
+        self.expected = on_host(exact(*arguments))
+        del exact
+        torch.cuda.empty_cache()
         source = export(network, inputs, case, folder)
         with ThreadPoolExecutor() as pool:
             options: dict[str, Any] = {"target": "cuda", "precision": case.precision}
@@ -190,6 +208,7 @@ def serve(case: Case, parent: Connection) -> None:
     import torch._inductor.config as inductor
 
     inductor.freezing = True
+    inductor.compile_threads = 1  # The cases use all the cores already.
     with tempfile.TemporaryDirectory() as folder:
         contest = Contest(case, Path(folder))
     parent.send("ready")
@@ -203,14 +222,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         return text.split(",")
 
     parser.add_argument(
-        "--models",
-        type=names,
-        default="random:bert,torchvision:resnet50",
-        help="named as for trivet-compare",
+        "--cases",
+        nargs="+",
+        default=CASES,
+        help="models, named as for trivet-compare, with their sizes: %(default)s",
     )
     parser.add_argument("--precisions", type=names, default="fp16,fp32")
-    parser.add_argument("--batch", type=int, default=1)
-    parser.add_argument("--seq", type=int, default=128)
     parser.add_argument("--no-compiled", action="store_true", help="leave torch.compile out")
 
 
@@ -220,9 +237,10 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace) -> None:
         context = multiprocessing.get_context("spawn")
         self.links: dict[Case, Connection] = {}
-        for model in options.models:
-            for precision in options.precisions:
-                case = Case(model, precision, options.batch, options.seq, not options.no_compiled)
+        for precision, each in itertools.product(options.precisions, options.cases):
+            model, _, sizes = each.rpartition("=")
+            for size in sizes.split(","):
+                case = Case(model, precision, size, not options.no_compiled)
                 self.links[case], link = context.Pipe()
                 context.Process(target=serve, args=(case, link)).start()
                 link.close()
@@ -263,6 +281,7 @@ def print_table(results: dict[Case, Result]) -> None:
     )
     print_heading(
         "model",
+        "size",
         "precision",
         "Trivet",
         *BASELINES,
@@ -274,10 +293,11 @@ def print_table(results: dict[Case, Result]) -> None:
         fastest = min((time for time in theirs if not math.isnan(time)), default=math.nan)
         times = (f"{time * 1e3:.3f}" for time in (ours, *theirs))
         errors = (f"{result.errors.get(name, math.nan):.1e}" for name in ("Trivet", "eager"))
-        print_row(case.model, case.precision, *times, f"{fastest / ours:.2f}x", ", ".join(errors))
+        names = case.model, case.size, case.precision
+        print_row(*names, *times, f"{fastest / ours:.2f}x", ", ".join(errors))
     for case, result in results.items():
         for name, fault in result.faults.items():
-            print(f"{case.model} in {case.precision}: {name}: {fault}")
+            print(f"{case.model} at {case.size} in {case.precision}: {name}: {fault}")
 
 
 if __name__ == "__main__":

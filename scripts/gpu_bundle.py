@@ -15,11 +15,14 @@ CARRIED_LIBRARY = r"lib(?:trivet|fmt|zip)\S* => (\S+)"
 SOURCES = {
     "python/trivet": "python/trivet",
     "benchmarks/gpu.py": "python/gpu.py",
+    "benchmarks/gpu_decoding.py": "python/gpu_decoding.py",
     "benchmarks/markdown_table.py": "python/markdown_table.py",
     "benchmarks/rounds.py": "python/rounds.py",
     "tests/cuda": "tests/cuda",
     "tests/python/helpers/small_models.py": "python/small_models.py",
     "tests/python/helpers/onnx_cases.py": "python/onnx_cases.py",
+    "tests/python/helpers/decoders.py": "python/decoders.py",
+    "tests/python/helpers/stateful_models.py": "python/stateful_models.py",
     "scripts/gpu_check.py": "check",
 }
 

@@ -2,7 +2,7 @@
 """Runs Trivet's tests on this machine's GPU, and then times it beside PyTorch there.
 
 This is the `check` of the folder that `make gpu-bundle` writes. It needs NVIDIA's driver, NVRTC,
-and a Python with PyTorch, torchvision, transformers, onnx and pytest.
+and a Python with PyTorch, torchvision, transformers, onnx, onnxruntime and pytest.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 BUNDLE = Path(__file__).resolve().parent
-PARTS = ("kernels", "runtime", "race")
+PARTS = ("kernels", "runtime", "race", "decoding")
 SANITIZER = ("compute-sanitizer", "--error-exitcode=1", "--report-api-errors=no")
 
 
@@ -87,10 +87,11 @@ def use_bundle() -> None:
 def main() -> bool:
     use_bundle()
     import gpu
+    import gpu_decoding
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--parts", nargs="+", choices=PARTS, default=PARTS, help="race is the benchmark"
+        "--parts", nargs="+", choices=PARTS, default=PARTS, help="the last two are benchmarks"
     )
     parser.add_argument("--sanitize", action="store_true", help="test under compute-sanitizer")
     parser.add_argument("--filter", default="*", help="of the kernel cases, as for GoogleTest")
@@ -104,7 +105,11 @@ def main() -> bool:
     jobs = list_jobs(options)
     with ThreadPoolExecutor(len(jobs) or 1) as pool:
         passed = list(pool.map(lambda job: run(job, options), jobs))
-    return (benchmark is None or benchmark.run()) and all(passed)
+    if benchmark:
+        passed.append(benchmark.run())
+    if "decoding" in options.parts:
+        passed.append(gpu_decoding.run())
+    return all(passed)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Streams and decoders against a CPU's, on a GPU or on the mock."""
+"""Streams against ONNX Runtime, and decoders against a CPU's, on a GPU or on the mock."""
 
 import json
 
@@ -13,14 +13,14 @@ import trivet
 # PyTorch is left out, since it would bring its own NVRTC, which the mock cannot use.
 safetensors = pytest.importorskip("safetensors.numpy")
 stateful_models = pytest.importorskip("stateful_models")
-pytestmark = needs_llvm
 
 
 def test_each_kind_of_state_stays_on_the_gpu():
-    source = {"source": stateful_models.three_states(), "state": stateful_models.PAIRS}
-    cpu, gpu = (trivet.compile(**source, target=name).stream() for name in ("cpu", "cuda"))
-    for feed in stateful_models.steps(6):
-        assert_allclose(gpu(**feed), cpu(**feed), atol=1e-5)
+    proto, pairs = stateful_models.three_states(), stateful_models.PAIRS
+    stream, feeds = trivet.compile(proto, state=pairs, target="cuda").stream(), stateful_models.steps(6)
+    expected = stateful_models.by_hand(proto, pairs, stateful_models.first_states(), feeds)
+    for feed, outputs in zip(feeds, expected, strict=True):
+        assert_allclose(stream(**feed), outputs["y"], atol=1e-5)
 
 
 def write_decoder(folder):
@@ -39,6 +39,7 @@ def write_decoder(folder):
     safetensors.save_file(tensors, folder / "model.safetensors")
 
 
+@needs_llvm
 @pytest.mark.parametrize(("cache", "error"), [("fp32", 1e-4), ("fp16", 0.01)])
 def test_a_decoder_generates_while_its_cache_grows(cache, error, tmp_path):
     write_decoder(tmp_path)
