@@ -22,6 +22,9 @@ struct Cpu : Target {
   std::string llvm_cpu;     ///< With the features, it decides which instructions may be used.
   std::string llvm_tuning;  ///< Decides how they are scheduled; "native" is this machine.
   int64_t l2_bytes = 0;     ///< The cache that GEMMs are blocked for.
+  /// The level that a stream is prefetched into. Intel's first level can wait for few lines at
+  /// once.
+  int streaming_cache = 2;
   VectorUnit vectors = VectorUnit::of(*this);
 
   /// How many elements a vector register holds.

@@ -17,7 +17,10 @@ stateful_models = pytest.importorskip("stateful_models")
 
 def test_each_kind_of_state_stays_on_the_gpu():
     proto, pairs = stateful_models.three_states(), stateful_models.PAIRS
-    stream, feeds = trivet.compile(proto, state=pairs, target="cuda").stream(), stateful_models.steps(6)
+    stream, feeds = (
+        trivet.compile(proto, state=pairs, target="cuda").stream(),
+        stateful_models.steps(6),
+    )
     expected = stateful_models.by_hand(proto, pairs, stateful_models.first_states(), feeds)
     for feed, outputs in zip(feeds, expected, strict=True):
         assert_allclose(stream(**feed), outputs["y"], atol=1e-5)

@@ -222,6 +222,10 @@ void Builder::prefetch(const Value& pointer) {
   scopes_.back().block.push_back({Opcode::Prefetch, {pointer}});
 }
 
+void Builder::stream(const Value& pointer) {
+  scopes_.back().block.push_back({Opcode::Stream, {pointer}});
+}
+
 void Builder::settle(std::vector<Value> vectors) {
   scopes_.back().block.push_back({Opcode::Settle, std::move(vectors)});
 }

@@ -91,6 +91,8 @@ class Builder {
   /// See Opcode::Raise.
   void raise(const Value& pointer, const Value& x);
   void prefetch(const Value& pointer);
+  /// See Opcode::Stream.
+  void stream(const Value& pointer);
   void settle(std::vector<Value> vectors);
   Value variable(const Value& initial);
   Value get(const Value& variable);

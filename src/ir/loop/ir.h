@@ -65,6 +65,7 @@ enum class Opcode : uint8_t {
   Store,     ///< (pointer, value, [mask])
   Raise,     ///< (pointer, integer). On a CPU, atomically stores the integer if it is greater.
   Prefetch,  ///< (pointer), into the second-level cache. It never faults.
+  Stream,    ///< The same for memory that is read soon and once, into the cache that suits that.
   /// (vectors...). Asks that they be in registers before any later access to memory. With none, it
   /// asks that all vector registers be free.
   Settle,

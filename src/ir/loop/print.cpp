@@ -10,8 +10,8 @@ constexpr std::array<std::string_view, static_cast<size_t>(Opcode::Fail) + 1> op
     "thread",     "shared",  "constant",   "lane_index", "apply",         "mul_add", "dot",
     "convert",    "bitcast", "broadcast",  "extract",    "insert",        "join",    "even_blocks",
     "odd_blocks", "any",     "offset",     "load",       "store",         "raise",   "prefetch",
-    "settle",     "call",    "comment",    "variable",   "get",           "set",     "for",
-    "if",         "fail"};
+    "stream",     "settle",  "call",       "comment",    "variable",      "get",     "set",
+    "for",        "if",      "fail"};
 
 bool has_number(Opcode opcode) {
   return opcode == Opcode::Buffer || opcode == Opcode::Size || opcode == Opcode::Extract ||

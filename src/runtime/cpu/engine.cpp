@@ -100,7 +100,7 @@ void CpuEngine::launch(Run& run, const Step& step, Scratch scratch) {
     args.first_task = turn.first;
     args.task_count = turn.count;
     args.previous_task = turn.previous;
-    args.scratch = scratch.memory + (turn.thread * scratch.stride);
+    args.scratch = scratch.piece(turn.thread);
     args.fault = &fault;
     const FlushDenormals flush;
     if (const int32_t status = kernel(&args); status != 0) faults.add(turn.first, status, fault);

@@ -226,7 +226,7 @@ const GpuLaunch& GpuEngine::describe(const Run& run, const Step& step, Scratch s
                       "the inputs are too large: a kernel would need {} blocks", step.tasks);
   const std::span<const std::byte> next = executable_.next_weights(step.position);
   const cuda::LaunchContext context{
-      .scratch = scratch.memory,
+      .scratch = scratch.piece(0),
       .counters = reinterpret_cast<uint32_t*>(counters_.get()),
       .next_weights = weights() + (next.empty() ? 0 : next.data() - executable_.weights().data()),
       .next_weight_bytes = std::ssize(next),

@@ -17,8 +17,17 @@ struct Run;
 
 /// The kernels' scratch memory: a piece for each of the CPU's threads, or one for a whole GPU.
 struct Scratch {
+  /// Lies unused before each piece. A core that reads up to a piece would otherwise prefetch its
+  /// first lines, and so take them from their owner again and again.
+  static constexpr int64_t gap = 4096;
+
   /// From one piece to the next, for pieces of `bytes`.
-  static int64_t stride_for(int64_t bytes) { return round_up(bytes, cache_line); }
+  static int64_t stride_for(int64_t bytes) {
+    return bytes == 0 ? 0 : gap + round_up(bytes, cache_line);
+  }
+  std::byte* piece(int number) const {
+    return stride == 0 ? memory : memory + (number * stride) + gap;
+  }
 
   std::byte* memory = nullptr;
   int64_t stride = 0;

@@ -79,7 +79,7 @@ TEST_F(Lookup, CostsTwoTemporariesAndTheScratch) {
   const UseThreads use(3);
   const Cost cost = model.cost({{"n", 160}});
   EXPECT_EQ(cost.flops, 5 * 160 * 1'000'000);
-  EXPECT_EQ(cost.arena_bytes, (2 * 160 * 4) + (3 * 64));
+  EXPECT_EQ(cost.arena_bytes, (2 * 160 * 4) + (3 * (4096 + 64)));
 }
 
 TEST_F(Lookup, BenchmarksAsOftenAsAsked) {

@@ -51,12 +51,15 @@ BOperand BOperand::from(loop::Builder& b, const Dim& elements) const {
   return moved;
 }
 
+Lookahead streaming(const loop::Value& start, int64_t per_step) {
+  const int64_t pace = per_step * Accumulators::unroll;
+  return {start, pace, static_cast<int>(ceil_div(pace, per_line(start.type.element))), true};
+}
+
 Lookahead reading_ahead(loop::Builder& b, const BOperand& operand) {
-  constexpr int64_t lines = bytes_ahead / cache_line;
-  const int64_t line = per_line(operand.pointers[0].type.element);
-  const int64_t pace = operand.pitch * Accumulators::unroll;
-  return {b.offset(operand.pointers[0], lines * line), pace,
-          static_cast<int>(ceil_div(pace, line))};
+  const loop::Value& start = operand.pointers[0];
+  const int64_t distance = bytes_ahead / cache_line * per_line(start.type.element);
+  return streaming(b.offset(start, distance), operand.pitch);
 }
 
 Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int rows,
@@ -158,7 +161,8 @@ void Accumulators::multiply(const AOperand& a, const BOperand& b, const Dim& k,
       const int before = u % unroll * per_step;
       for (int i = before; wanted && i < std::min(before + per_step, lookahead.requests); ++i) {
         const Dim share = i * (lookahead.pace / lookahead.requests);
-        b_.prefetch(b_.offset(wanted, u / unroll * lookahead.pace + share));
+        const loop::Value line = b_.offset(wanted, u / unroll * lookahead.pace + share);
+        lookahead.streams ? b_.stream(line) : b_.prefetch(line);
       }
       step(a, first + u * kr, here, u, u);
     }

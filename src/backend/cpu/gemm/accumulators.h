@@ -11,9 +11,10 @@ namespace trivet::cpu {
 
 /// Memory for a tile to fetch into the cache at an even pace, while it multiplies.
 struct Lookahead {
-  loop::Value start;  ///< Null for none.
-  Dim pace;           ///< The elements to advance for each turn of the unrolled loop.
-  int requests = 1;   ///< The prefetches to spread over each such advance.
+  loop::Value start;     ///< Null for none.
+  Dim pace;              ///< The elements to advance for each turn of the unrolled loop.
+  int requests = 1;      ///< The prefetches to spread over each such advance.
+  bool streams = false;  ///< Whether one tile reads it, and soon.
 };
 
 /// Where each of a tile's rows of A starts.
@@ -43,7 +44,9 @@ struct BOperand {
 /// How far a tile that is alone fetches ahead of itself, to hide the way from memory.
 inline constexpr int64_t bytes_ahead = 4096;
 
-/// Fetches all of `operand` itself, that far ahead.
+/// Fetches so many elements from `start` on for each step of K.
+Lookahead streaming(const loop::Value& start, int64_t per_step);
+/// Fetches all of `operand` itself, `bytes_ahead` of the tile.
 Lookahead reading_ahead(loop::Builder& b, const BOperand& operand);
 
 class Accumulators {

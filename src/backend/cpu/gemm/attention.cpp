@@ -181,7 +181,6 @@ class AttentionKernel {
     for_rows([&](const Dim& row) {
       softmax_.weigh(key_count_, scores_of(row), values_.panels.microkernel.type.a,
                      partial.top(row), partial.sum(row));
-      // The hardware follows a cache's pages best when left to itself.
       if (!keys_ || keys_->is_in_place()) return;
       prefetch_query(b_, keys_->gemm, keys_->next_item, matmul_row(row));
       prefetch_value(b_, values_.gemm, values_.next_item, matmul_row(row));
@@ -197,6 +196,21 @@ class AttentionKernel {
     const loop::Value x =
         evaluator.value(anchor_->operands[0], join(at, {key + b_.lane(lanes.count)}));
     return seen_->hide(b_.broadcast(x, lanes.count), at.back(), key);
+  }
+
+  /// While decoding, each matmul streams in what the next one reads, so the memory is never idle.
+  /// Other tiles find the page in the cache, and only name the lines that they read `now`.
+  Lookahead lookahead(const Dim& row, const BOperand& now, const std::function<loop::Value()>& next,
+                      int64_t width) {
+    if (!reads_a_cache()) return {};
+    const loop::Value& own = now.pointers[0];
+    const loop::Value later = b_.bitcast(next(), own.type.element);
+    return streaming(b_.apply(Op::Select, {b_.holds(1 - blocks_.count - row), later, own}), width);
+  }
+
+  /// The page after this one is the next task's. Each panel of the values has its share of it.
+  loop::Value next_keys(const Dim& column) {
+    return b_.offset(keys_->address(0, first_key_), (keys_->gemm.k + column) * keys_per_segment);
   }
 
   /// Calls `multiply` with the first row of each tile, and its rows of A.
@@ -222,7 +236,10 @@ class AttentionKernel {
         for_tiles([&](const Dim& row) { return b_.offset(queries_, row * depth + k); },
                   [&](const Dim& row, const AOperand& a) {
                     Accumulators sums(b_, microkernel, static_cast<int>(a.rows.size()));
-                    sums.multiply(a, keys_->at(k, key), steps);
+                    const BOperand own = keys_->at(k, key);
+                    sums.multiply(
+                        a, own, steps,
+                        lookahead(row, own, [&] { return values_.address(key, 0); }, width));
                     sums.store(b_.offset(scores_of(row), panel * width), scores_stride_, block);
                   });
       });
@@ -238,7 +255,10 @@ class AttentionKernel {
       for_tiles([&](const Dim& row) { return b_.bitcast(scores_of(row), microkernel.type.a); },
                 [&](const Dim& row, const AOperand& a) {
                   Accumulators sums(b_, microkernel, static_cast<int>(a.rows.size()));
-                  sums.multiply(a, values_.at(first_key_, column), steps * kr);
+                  const BOperand own = values_.at(first_key_, column);
+                  sums.multiply(
+                      a, own, steps * kr,
+                      lookahead(row, own, [&] { return next_keys(column); }, microkernel.nr()));
                   sums.store(b_.offset(partial.mixed(row), column), partial.width());
                 });
     });

@@ -129,7 +129,7 @@ void BlockWeights::prefetch_scales(const Dim& panel, const Dim& k) const {
     if (x.dim(2) == 1 || x.dim(3) == 1) continue;
     const Location at = *b_.locate(x, block_index(x.shape(), panel, k / form_.block, 0));
     for (int64_t column = 0; column < panels_.width; column += per_line(x.dtype()))
-      b_.prefetch(b_.offset(at.buffer, at.address + x.dim(2) * panels_.width + column));
+      b_.stream(b_.offset(at.buffer, at.address + x.dim(2) * panels_.width + column));
   }
 }
 

@@ -68,8 +68,10 @@ std::vector<RowSums> multiply_run(loop::Builder& b, const Microkernel& microkern
   for (int64_t k = 0, place = 0; k < depth; k += 8) {
     std::vector<loop::Value> bytes;
     for (int v = 0; v < microkernel.vectors; ++v, place += length) {
-      if (place % cache_line == 0) b.prefetch(b.offset(start, place + bytes_ahead));
+      if (place % cache_line == 0) b.stream(b.offset(start, place + bytes_ahead));
       bytes.push_back(b.load(b.offset(start, place), length));
+      // LLVM would issue a run's prefetches in one burst, which costs a sixth of the bandwidth.
+      b.settle({bytes.back()});
     }
     for (size_t r = 0; r < rows.size(); ++r) {
       for (const int half : {0, 1})

@@ -105,7 +105,8 @@ class Emitter {
       case Opcode::Load: return load(stmt);
       case Opcode::Store: return store(stmt);
       case Opcode::Raise: raise(stmt); break;
-      case Opcode::Prefetch: return prefetch(arg(stmt, 0));
+      case Opcode::Prefetch: return prefetch(arg(stmt, 0), 2);
+      case Opcode::Stream: return prefetch(arg(stmt, 0), target_.streaming_cache);
       case Opcode::Settle: settle(stmt); break;
       case Opcode::Comment: break;
       case Opcode::Variable: return variable(result);
@@ -213,10 +214,10 @@ class Emitter {
     b_.SetInsertPoint(after);
   }
 
-  llvm::Value* prefetch(llvm::Value* address) {
-    // For reading, into the second level, as data.
+  llvm::Value* prefetch(llvm::Value* address, int cache) {
+    // For reading, as data. LLVM's locality is 3 for the first level.
     return b_.CreateIntrinsic(b_.getVoidTy(), llvm::Intrinsic::prefetch,
-                              {address, b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
+                              {address, b_.getInt32(0), b_.getInt32(4 - cache), b_.getInt32(1)});
   }
 
   /// An empty piece of assembly that takes the vectors, and might touch any memory.

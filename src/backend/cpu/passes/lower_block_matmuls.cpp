@@ -105,7 +105,9 @@ class Lowerer {
     } else {
       const Quantised a = Quantised::of(*operands[0]);
       const auto zero = static_cast<double>(zero_of_rows(type.a));
-      all.insert(all.begin(), padded(recoded(a.codes, type.a), -1, depth, zero));
+      Value& rows = rows_[{operands[0]->id, &type}];
+      if (!rows) rows = padded(recoded(a.codes, type.a), -1, depth, zero);
+      all.insert(all.begin(), rows);
       all.push_back(ops::upcast(a.scale));
     }
     const attr::Packing packing{weights->columns(),
@@ -130,7 +132,8 @@ class Lowerer {
   }
 
   const Cpu& target_;
-  /// Layers that share weights share their panels too.
+  // Layers that share their rows or their weights share what is made of those too.
+  std::map<std::pair<size_t, const MicrokernelType*>, Value> rows_;
   std::map<std::pair<size_t, const MicrokernelType*>, Values> packed_;
 };
 
