@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import statistics
 import subprocess
 import sys
@@ -17,6 +16,7 @@ import numpy as np
 
 import trivet
 from corpus import sentences
+from decoder_sizes import cache_bytes
 from machine import Limits, bandwidth_probe
 from markdown_table import print_heading, print_row
 from trivet._compare.timing import Rounds
@@ -26,11 +26,12 @@ STEPS = 16
 DEPTHS = 16, 4096
 PROMPT = 512
 LOSS_TOKENS = 2048
-# Run by a fresh Python, whose own start counts. It goes on for a while, to show the memory's peak.
+FIRST_CAPACITY = 256
+# Run by a fresh Python, whose own start counts. It then fills its cache, to show the memory's peak.
 FIRST_TOKEN = """
 import json, re, sys, time, trivet
 generator = trivet.Generator(sys.argv[1], **json.loads(sys.argv[2]))
-pieces = generator.stream("The sea is salty because", max_new_tokens=32, ignore_eos=True)
+pieces = generator.stream("The sea is salty because", max_new_tokens=250, ignore_eos=True)
 next(pieces)
 first = time.time()
 list(pieces)
@@ -50,13 +51,6 @@ class Subject:
         kernels = self.model.profile(dims={"tokens": tokens, "rows": 1}).kernels
         return [row for row in kernels if "gemm" in row.kernel]
 
-    def cache_bytes(self, tokens: int) -> int:
-        sizes = (
-            math.prod(n for n in state.shape if isinstance(n, int)) * state.dtype.itemsize
-            for state in self.model.states
-        )
-        return tokens * sum(sizes)
-
 
 def timed(rounds: Rounds, measure: Callable[[], None], run: Callable[[], Any]) -> list[float]:
     """The time of `run` in each round, in which the machine is measured too."""
@@ -74,7 +68,7 @@ def timed(rounds: Rounds, measure: Callable[[], None], run: Callable[[], Any]) -
 
 def decoding_row(subject: Subject, depth: int, rounds: Rounds) -> list[str]:
     weights = sum(row.bytes for row in subject.matmuls(1))
-    cache = subject.cache_bytes(depth + STEPS // 2)
+    cache = cache_bytes(subject.model, depth + STEPS // 2)
     # A generator keeps its prompt, so each call runs only its last token again, and the new ones.
     generate = partial(trivet.Generator(subject.model).generate, subject.text[:depth])
     run = partial(generate, max_new_tokens=STEPS, temperature=0, ignore_eos=True)
@@ -130,19 +124,23 @@ def first_token(source: str, options: dict[str, str]) -> tuple[float, int]:
 
 
 def report_start(folder: str, arguments: argparse.Namespace, _: Rounds) -> None:
-    print_heading("precision", "from", "first token, s", "weights, MB", "peak beyond those, MB")
+    print_heading(
+        "precision", "from", "first token, s", "weights, MB", "peak beyond weights and cache, MB"
+    )
     for precision in arguments.precisions.split(","):
         options = {"precision": precision, "target": arguments.target}
         with tempfile.TemporaryDirectory() as scratch:
             artifact = Path(scratch, "model.trivet")
             trivet.Generator(folder, **options).save(artifact)
-            weights = sum(x.nbytes for x in trivet.load(artifact).constants.values())
+            model = trivet.load(artifact)
+            weights = sum(x.nbytes for x in model.constants.values())
+            needed = weights + cache_bytes(model, FIRST_CAPACITY)
             sources = {"a checkpoint": (folder, options), "an artifact": (str(artifact), {})}
             for name, source in sources.items():
                 times, peaks = zip(*(first_token(*source) for _ in range(5)), strict=True)
                 print_row(
                     *(precision, name, f"{statistics.median(times):.2f}"),
-                    *(f"{weights / 1e6:.0f}", f"{(max(peaks) - weights) / 1e6:.0f}"),
+                    *(f"{weights / 1e6:.0f}", f"{(max(peaks) - needed) / 1e6:.0f}"),
                 )
 
 

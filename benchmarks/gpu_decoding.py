@@ -5,7 +5,6 @@ values. Its logits are first compared with those of `transformers` in float32.
 """
 
 import argparse
-import math
 import statistics
 import sys
 import tempfile
@@ -16,6 +15,7 @@ import torch
 import transformers
 
 import trivet
+from decoder_sizes import cache_bytes
 from markdown_table import print_heading, print_row
 from rounds import BudgetedRounds
 
@@ -48,14 +48,6 @@ def write_checkpoint(folder: str, ids: list[int]) -> tuple[int, torch.Tensor, fl
 
 def relative_error(logits: torch.Tensor, exact: torch.Tensor) -> float:
     return float((logits - exact).abs().max() / exact.abs().max())
-
-
-def cache_bytes(model: trivet.Model, tokens: int) -> int:
-    sizes = (
-        math.prod(n for n in state.shape if isinstance(n, int)) * state.dtype.itemsize
-        for state in model.states
-    )
-    return tokens * sum(sizes)
 
 
 def report(model: trivet.Model, weights: int, ids: list[int]) -> None:

@@ -14,6 +14,7 @@ MOST_BYTES = 50_000_000
 CARRIED_LIBRARY = r"lib(?:trivet|fmt|zip)\S* => (\S+)"
 SOURCES = {
     "python/trivet": "python/trivet",
+    "benchmarks/decoder_sizes.py": "python/decoder_sizes.py",
     "benchmarks/gpu.py": "python/gpu.py",
     "benchmarks/gpu_decoding.py": "python/gpu_decoding.py",
     "benchmarks/markdown_table.py": "python/markdown_table.py",

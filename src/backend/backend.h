@@ -63,6 +63,8 @@ class Backend : public ScheduleRules {
   virtual EmittedKernel emit(KernelBuilder& b) const = 0;
   /// An artifact's code section.
   virtual std::vector<std::byte> generate_code(Kernels kernels) const = 0;
+  /// Takes the library that does so out of this process's memory, until it runs again.
+  virtual void evict_compiler() const {}
 
   /// What `--emit` calls the language between the loop IR and the assembly.
   virtual std::string_view language() const = 0;

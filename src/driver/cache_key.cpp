@@ -84,8 +84,7 @@ int64_t constant_bytes(const Graph& graph) {
   std::vector<const Constant*> constants;
   find_constants(graph, constants);
   int64_t total = 0;
-  for (const Constant* constant : constants)
-    total += constant->size() * static_cast<int64_t>(size_of(constant->dtype()));
+  for (const Constant* constant : constants) total += constant->bytes();
   return total;
 }
 

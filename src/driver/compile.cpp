@@ -12,12 +12,16 @@
 #include "io/source_files.h"
 #include "ir/graph/rewrite.h"
 #include "platform/denormals.h"
+#include "platform/pages.h"
 #include "platform/thread_pool.h"
 #include "runtime/model.h"
 #include "support/interrupt.h"
 
 namespace trivet {
 namespace {
+
+/// Beside writing this many, it costs little to give memory back that must later be faulted in.
+constexpr int64_t many_bytes = 64 << 20;
 
 std::vector<std::byte> generate_code(const Scheduled& scheduled, const Backend& backend) {
   const StageTimer timer("machine code");
@@ -33,18 +37,19 @@ SharedBytes compile_for(Graph graph, const Backends& backends, const Settings& s
   };
   for (size_t i = 0; i + 1 < backends.size(); ++i) add(remove_dead_nodes(graph), *backends[i]);
   add(std::move(graph), *backends.back());
-  return merge_artifacts(artifacts);
+  SharedBytes merged = merge_artifacts(artifacts);
+  if (std::ssize(merged.bytes) >= many_bytes) trim_heap();
+  return merged;
 }
 
-/// The largest go first, while there is still room for the copies that they are made by way of.
+/// Large ones go first, while there is still room for the copies that they are made by way of. The
+/// others go in order, since one byte that is written makes a whole huge page take memory.
 void write_and_free(std::vector<std::pair<int64_t, Constant>> weights, std::byte* to) {
-  const auto bytes_of = [](const auto& weight) {
-    return weight.second.size() * static_cast<int64_t>(size_of(weight.second.dtype()));
-  };
-  std::ranges::sort(weights, {}, [&](const auto& x) { return std::pair(-bytes_of(x), x.first); });
+  constexpr int64_t large = 8 << 20;
+  std::ranges::stable_sort(weights, {}, [](const auto& x) { return -(x.second.bytes() / large); });
   const auto trim = make_trimmer();
   parallel_for(std::ssize(weights), [&](int64_t i) {
-    const int64_t bytes = bytes_of(weights[i]);
+    const int64_t bytes = weights[i].second.bytes();
     std::exchange(weights[i].second, {}).write(to + weights[i].first);
     trim(bytes);
   });
@@ -74,6 +79,7 @@ SharedBytes make_artifact(std::vector<Scheduled> entries, const Backend& backend
   const StageTimer timer("weights");
   const auto metadata = entries.front().graph.origin.metadata;
   entries.clear();  // The layout is then all that holds the weights.
+  if (layout.bytes >= many_bytes) backend.evict_compiler();
   const auto write = [&](std::byte* to) { write_and_free(std::move(layout.weights), to); };
   return metadata ? build_artifact(parts, write, *metadata) : build_artifact(parts, write);
 }

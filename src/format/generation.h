@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <string_view>
 
 namespace trivet::generation {
@@ -21,6 +22,8 @@ inline constexpr std::array<std::string_view, 4> inputs{"ids", "positions", "wan
 
 /// The symbol for how many positions the states have room for.
 inline constexpr std::string_view capacity = "capacity";
+/// What that starts as, in a generator and in a stream. Any other value would do.
+inline constexpr int64_t first_capacity = 256;
 
 /// Keys of the artifact's metadata. Their values are decimal numbers, with spaces between them.
 namespace key {

@@ -28,7 +28,7 @@ SharedBytes read_source_file(const std::string& path) {
 }
 
 std::function<void(int64_t)> make_trimmer() {
-  constexpr int64_t interval = 16 << 20;
+  constexpr int64_t interval = 8 << 20;
   const auto files = innermost != nullptr ? innermost->files : decltype(innermost->files)();
   return [files, total = std::make_shared<std::atomic<int64_t>>()](int64_t bytes) {
     if (total->fetch_add(bytes) % interval + bytes < interval) return;

@@ -1,6 +1,7 @@
 #include "platform/shared_library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "platform/pages.h"
 #include "support/error.h"
 
 namespace trivet {
@@ -66,6 +68,21 @@ std::filesystem::path file_of_code(const void* address) {
   Dl_info found{};
   invariant(dladdr(address, &found) != 0, "the loader does not know this code");
   return found.dli_fname;
+}
+
+void evict_library(const void* address) {
+  Dl_info found{};
+  invariant(dladdr(address, &found) != 0, "the loader does not know this code");
+  const auto visit = [](dl_phdr_info* library, size_t, void* base) {
+    if (library->dlpi_addr != reinterpret_cast<uintptr_t>(base)) return 0;
+    for (const ElfW(Phdr) & segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+      const size_t before = segment.p_vaddr % sysconf(_SC_PAGESIZE);
+      evict({static_cast<std::byte*>(base) + segment.p_vaddr - before, before + segment.p_filesz});
+    }
+    return 1;
+  };
+  dl_iterate_phdr(visit, found.dli_fbase);
 }
 
 }  // namespace trivet

@@ -27,4 +27,8 @@ class SharedLibrary {
 /// The file of the library or the program that holds this code.
 std::filesystem::path file_of_code(const void* address);
 
+/// Takes the read-only parts of that library out of this process's memory, until they are read
+/// again.
+void evict_library(const void* address);
+
 }  // namespace trivet

@@ -24,7 +24,7 @@ def open_model(
 ) -> Model:
     """Loads an artifact, or else compiles a checkpoint with these `model_options` too."""
     if isinstance(source, Model):
-        _refuse_options(options, allowed=())
+        _refuse_options(options, allowed=("seed",))
         return source
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__

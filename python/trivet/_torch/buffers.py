@@ -34,7 +34,7 @@ def changed_buffers(run: Run, module: Any, examples: Tensors) -> dict[str, list[
         if not torch.is_tensor(now) or (now.dtype, now.ndim) != (x.dtype, x.ndim):
             raise keeps_state([name])
         # A state has memory of its own, so a write to it would reach no other tensor.
-        if _is_shared(x, tensors) or (is_written and _is_shared(now, [*after.values(), *tensors])):
+        if is_shared(x, tensors) or (is_written and is_shared(now, [*after.values(), *tensors])):
             raise keeps_state([name])
         pairs = enumerate(zip(x.shape, now.shape, strict=True))
         label = plain_name(name)
@@ -42,7 +42,7 @@ def changed_buffers(run: Run, module: Any, examples: Tensors) -> dict[str, list[
     return shapes
 
 
-def _is_shared(x: Any, holders: list[Any]) -> bool:
+def is_shared(x: Any, holders: list[Any]) -> bool:
     """Whether more than one of these has its memory."""
     return (
         bool(x.numel()) and sum(y is not None and memory_of(y) == memory_of(x) for y in holders) > 1

@@ -8,13 +8,14 @@ import torch
 
 from trivet._errors import InputError, ModelError
 from trivet._graph import Graph
+from trivet._torch.buffers import is_shared
 from trivet._torch.convert import Conversion, first_names
 from trivet._torch.decompose import decomposed
 from trivet._torch.exports import from_export, load_export
 from trivet._torch.modules import from_module
 from trivet._torch.program import Program, blaming, next_name
 from trivet._torch.script import from_script
-from trivet._torch.writes import changed_in_place, memory_of
+from trivet._torch.writes import changed_in_place
 
 
 def load(file: BinaryIO, is_script: bool) -> Any:
@@ -55,10 +56,7 @@ def _find_states(program: Program) -> None:
     for target in program.exported.graph_signature.buffers_to_mutate.values():
         name = target.removeprefix(program.prefix)
         x = program.weights.get(name)
-        if (
-            x is not None
-            and sum(memory_of(y) == memory_of(x) for y in program.weights.values()) == 1
-        ):
+        if x is not None and not is_shared(x, list(program.weights.values())):
             program.states[name] = program.weights.pop(name)
 
 

@@ -115,6 +115,8 @@ class CpuBackend final : public Backend {
     return {bytes.begin(), bytes.end()};
   }
 
+  void evict_compiler() const override { code_generator().evict(); }
+
   std::string_view language() const override { return "llvm"; }
   std::string source(Kernels kernels) const override {
     std::string text;

@@ -26,6 +26,9 @@ class CodeGenerator {
 
   /// The features of the CPU that LLVM knows by this name.
   virtual std::optional<std::vector<std::string>> cpu_features(const std::string& name) const = 0;
+
+  /// Takes LLVM's code out of this process's memory, until it runs again.
+  virtual void evict() const = 0;
 };
 
 /// Opens the module at the first call. Throws DeviceError if it or LLVM is missing.

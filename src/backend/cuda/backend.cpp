@@ -25,7 +25,7 @@ void prefetch_small_constants(KernelBuilder& b) {
   for (size_t i = 0; i < group.inputs.size(); ++i) {
     const Value x = group.inputs[i];
     if (!x->is(prim::constant)) continue;
-    const int64_t bytes = x->constant.size() * static_cast<int64_t>(size_of(x.dtype()));
+    const int64_t bytes = x->constant.bytes();
     if (bytes > most_bytes) continue;
     const Location start = *b.locate(group.body.inputs()[i].value, Dims(x.rank(), 0));
     prefetch_together(b, b.offset(start.buffer, start.address), bytes);

@@ -78,7 +78,7 @@ void add_state(const Graph& graph, const StatePair& state, const GraphCode& code
 }  // namespace
 
 Buffer WeightLayout::add(const Constant& constant) {
-  const int64_t size = constant.size() * static_cast<int64_t>(size_of(constant.dtype()));
+  const int64_t size = constant.bytes();
   Buffer buffer{Buffer::Kind::Weight, round_up(bytes, cache_line), size, constant.dtype(),
                 constant.shape()};
   for (const auto& [offset, earlier] : std::span(weights).first(shared)) {

@@ -358,8 +358,6 @@ Constant Constant::uncast() const {
   return result;
 }
 
-Constant Constant::for_slicing() const { return !fill_ || uncast_ ? *this : Constant(load()); }
-
 Constant Constant::stretched(Ints shape) const {
   if (shape == shape_) return *this;
   Ints strides = strides_of(shape_);
@@ -410,6 +408,19 @@ Constant Constant::scaled(const Tensor& factors) const {
   return result;
 }
 
+Constant Constant::by_columns(const std::function<Constant(const Constant&)>& change,
+                              int64_t run) const {
+  const auto has_these_rows = [&](const Constant& block) {
+    return std::equal(shape_.begin(), shape_.end() - 1, block.shape_.begin(),
+                      block.shape_.end() - 1);
+  };
+  if (!packs_by_blocks(1, run) || !std::ranges::all_of(*column_blocks_, has_these_rows))
+    return change(*this);
+  std::vector<Constant> blocks;
+  for (const Constant& block : *column_blocks_) blocks.push_back(block.by_columns(change, run));
+  return concatenated(std::move(blocks), std::ssize(shape_) - 1);
+}
+
 bool Constant::packs_by_blocks(int64_t groups, int64_t width) const {
   if (!column_blocks_) return false;
   return std::all_of(
@@ -440,7 +451,7 @@ Constant Constant::packed(int64_t groups, int64_t width, int64_t kr) const {
               for (const Constant& block : *blocks) {
                 const Constant panels = block.packed(groups, width);
                 panels.write(to);
-                to += panels.size() * size_of(panels.dtype_);
+                to += panels.bytes();
               }
             }};
   }

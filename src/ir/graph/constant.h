@@ -25,6 +25,7 @@ class Constant {
   DType dtype() const { return dtype_; }
   const std::vector<int64_t>& shape() const { return shape_; }
   int64_t size() const;
+  int64_t bytes() const { return size() * static_cast<int64_t>(size_of(dtype_)); }
 
   /// The elements, dense and aligned. They are computed anew on each call, if they need computing.
   Tensor load() const;
@@ -44,8 +45,8 @@ class Constant {
   Constant reshaped(std::vector<int64_t> shape) const;
   Constant sliced(const std::vector<int64_t>& starts, const std::vector<int64_t>& steps,
                   std::vector<int64_t> shape) const;
-  /// The same elements, carried out now unless a slice of them costs only its own share.
-  Constant for_slicing() const;
+  /// Whether a slice costs only its own share, and not the work of all the elements.
+  bool slices_cheaply() const { return !fill_ || uncast_; }
   /// Each axis of 1 is repeated to its size in `shape`.
   Constant stretched(std::vector<int64_t> shape) const;
   /// From any type to float32, or from float32 to a 16-bit float.
@@ -54,6 +55,10 @@ class Constant {
   Constant combined(Op op, const Constant& other) const;
   /// A float32 constant, times one factor for each position along the last axis.
   Constant scaled(const Tensor& factors) const;
+  /// What `change` gives, which must treat each `run` of columns by itself. It gets one block of
+  /// them at a time if this is a concatenation, so that no copy of the whole is needed.
+  Constant by_columns(const std::function<Constant(const Constant&)>& change,
+                      int64_t run = 1) const;
   /// As attr::Packing describes it. With a `kr` of 1, that is what the `pack` primitive gives.
   Constant packed(int64_t groups, int64_t width, int64_t kr = 1) const;
 

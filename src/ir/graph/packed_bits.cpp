@@ -15,9 +15,7 @@ void unpack(const Tensor& bytes, std::byte* to) {
   }
 }
 
-}  // namespace
-
-Constant unpack_bits(const Constant& bytes, int64_t bits) {
+Constant unpacked(const Constant& bytes, int64_t bits) {
   std::vector<int64_t> shape = bytes.shape();
   shape.back() *= 8 / bits;
   const auto of_signed = bits == 4 ? unpack<int8_t, 4> : unpack<int8_t, 2>;
@@ -26,7 +24,7 @@ Constant unpack_bits(const Constant& bytes, int64_t bits) {
   return {bytes.dtype(), shape, [bytes, fill](std::byte* to) { fill(bytes.load(), to); }};
 }
 
-Constant pack_nibbles(const Constant& codes) {
+Constant with_two_to_a_byte(const Constant& codes) {
   std::vector<int64_t> shape = codes.shape();
   const int64_t length = shape.back();
   shape.back() = ceil_div(length, int64_t{2});
@@ -41,5 +39,13 @@ Constant pack_nibbles(const Constant& codes) {
             }
           }};
 }
+
+}  // namespace
+
+Constant unpack_bits(const Constant& bytes, int64_t bits) {
+  return bytes.by_columns([&](const Constant& block) { return unpacked(block, bits); });
+}
+
+Constant pack_nibbles(const Constant& codes) { return codes.by_columns(with_two_to_a_byte, 2); }
 
 }  // namespace trivet

@@ -83,7 +83,8 @@ std::vector<NamedValue> generate(Network& net, const Decoder& decoder, DType cac
     ports.insert(ports.end(), {name, outputs.back().name});
     return ops::upcast(outputs.back().value);
   };
-  graph.origin.first_sizes.emplace(generation::capacity, std::min<int64_t>(decoder.context, 256));
+  graph.origin.first_sizes.emplace(generation::capacity,
+                                   std::min(decoder.context, generation::first_capacity));
   const Value states =
       decode(net, decoder,
              {ops::unsqueeze(net.input("ids"), {0}),

@@ -46,7 +46,7 @@ struct Decoder {
   int64_t context;
   Activation activation;
   double epsilon;
-  bool ties_words;  ///< Whether the head has the weights of the embeddings.
+  bool ties_words = false;  ///< Whether the head has the weights of the embeddings.
 
   std::vector<DecoderLayer> layers;
   std::vector<Rotary> rotaries;

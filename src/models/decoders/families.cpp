@@ -65,8 +65,7 @@ Decoder read_sizes(const Config& config, const char* activation = "hidden_act") 
                   .head_width = config.count_or("head_dim", config.count("hidden_size") / heads),
                   .context = config.count("max_position_embeddings"),
                   .activation = read_activation(config[activation]),
-                  .epsilon = config["rms_norm_eps"].number(),
-                  .ties_words = config["tie_word_embeddings"].flag()};
+                  .epsilon = config["rms_norm_eps"].number()};
   require(heads % decoder.kv_heads == 0 && decoder.head_width > 0,
           "config.json has {} heads of width {}, which cannot share {} heads of keys", heads,
           decoder.head_width, decoder.kv_heads);
@@ -233,7 +232,6 @@ Decoder gpt2(const Config& config) {
                   .context = config.either("max_position_embeddings", "n_positions").count(),
                   .activation = read_activation(config["activation_function"]),
                   .epsilon = config["layer_norm_epsilon"].number(),
-                  .ties_words = config["tie_word_embeddings"].flag(),
                   .names = {.body = "transformer.",
                             .words = "wte",
                             .layers = "h",

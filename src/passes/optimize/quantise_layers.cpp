@@ -69,10 +69,12 @@ class Quantiser {
     find_families(graph);
     std::vector<Family*> all;
     for (auto& [ids, family] : families_) all.push_back(&family);
+    // The largest go first, while the others' codes take no memory yet.
+    std::ranges::stable_sort(all, {}, [](const Family* x) { return -x->matrices[0].size(); });
     parallel_for(std::ssize(all), [&](int64_t i) {
-      all[i]->rounded = how.bits == 8 ? quantise_to_int8(all[i]->matrices, how.pair_limit)
-                                      : quantise_to_int4(all[i]->matrices, int4_block);
-      for (const Constant& matrix : all[i]->matrices) how.after_reading(4 * matrix.size());
+      all[i]->rounded = how.bits == 8
+                            ? quantise_to_int8(all[i]->matrices, how.pair_limit, how.after_reading)
+                            : quantise_to_int4(all[i]->matrices, int4_block, how.after_reading);
     });
   }
 
@@ -143,8 +145,8 @@ class Quantiser {
 
   Value look_up(Graph& out, const Node& node, const Values& operands) {
     const auto [found, is_new] = tables_.try_emplace(operands[0]->id);
-    if (const auto table = is_new ? quantise_table(operands[0]->constant) : std::nullopt) {
-      how_.after_reading(4 * table->first.size());
+    if (const auto table =
+            is_new ? quantise_table(operands[0]->constant, how_.after_reading) : std::nullopt) {
       const Value codes = out.constant(table->first);
       found->second = ops::dequantise({codes, {}, out.constant(table->second)});
     }

@@ -16,6 +16,7 @@
 #include <optional>
 
 #include "ir/graph/graph.h"
+#include "passes/optimize/quantise_weights.h"
 
 namespace trivet {
 
@@ -25,8 +26,7 @@ struct Quantisation {
   std::optional<int64_t> pair_limit;
   /// If set, it gives what takes a layer's place, from its exact result and its rounded one.
   std::function<Value(Value exact, Value rounded)> choose;
-  /// Any thread tells it how many bytes of weights it has gone through.
-  std::function<void(int64_t)> after_reading = [](int64_t) {};
+  AfterReading after_reading = [](int64_t) {};
 };
 
 Graph quantise_layers(const Graph& graph, const Quantisation& how);

@@ -34,18 +34,43 @@ class Matrix {
   Tensor elements_;
 };
 
-/// Calls `body` with each strip of the positions along `axis`, and with the first of those.
-void for_strips(const Constant& weights, int axis,
-                const std::function<void(const Matrix&, int64_t)>& body) {
-  constexpr int64_t width = 64;
-  const Constant whole = weights.for_slicing();
-  std::vector<int64_t> start{0, 0};
-  for (std::vector<int64_t> shape = whole.shape(); start[axis] < whole.shape()[axis];
-       start[axis] += width) {
-    shape[axis] = std::min(width, whole.shape()[axis] - start[axis]);
-    body(Matrix(whole.sliced(start, {1, 1}, shape)), start[axis]);
+/// Some columns of float weights, which are read a strip at a time.
+struct FloatWeights {
+  using Round = std::function<void(const FloatWeights&, std::byte*)>;
+
+  /// Calls `body` with each strip of the positions along `axis`, and with the first of those.
+  void for_strips(int axis, const std::function<void(const Matrix&, int64_t)>& body) const {
+    constexpr int64_t width = 64;
+    const Constant whole = weights.slices_cheaply() ? weights : Constant(weights.load());
+    std::vector<int64_t> shape{rows, columns};
+    for (int64_t first = 0, end = shape[axis]; first < end; first += width) {
+      std::vector<int64_t> corner{0, start};
+      corner[axis] += first;
+      shape[axis] = std::min(width, end - first);
+      const Constant strip = whole.sliced(corner, {1, 1}, shape);
+      body(Matrix(strip), first);
+      after_reading(strip.bytes());
+    }
   }
-}
+
+  /// The codes that `round` writes. They are packed block by block, without a copy of them all.
+  Constant recipe(DType type, const Round& round) const {
+    constexpr int64_t whole_panels = 768;  // Of any width.
+    const int64_t width = weights.slices_cheaply() ? whole_panels : columns;
+    std::vector<Constant> blocks;
+    for (int64_t first = 0; first < columns; first += width) {
+      const FloatWeights block{weights, after_reading, first, std::min(width, columns - first)};
+      blocks.emplace_back(type, std::vector{rows, block.columns}, std::bind_front(round, block));
+    }
+    return Constant::concatenated(std::move(blocks), 1);
+  }
+
+  Constant weights;
+  AfterReading after_reading;
+  int64_t start = 0;
+  int64_t columns = weights.shape()[1];
+  int64_t rows = weights.shape()[0];
+};
 
 /// Whether all are finite, and so far from overflowing that the rotation cannot make them.
 bool is_tame(const Constant& weights) { return weights.bound() < 1e35; }
@@ -69,10 +94,10 @@ double sum_of_squares(Floats row) {
 /// A channel's rounding error grows with its weights. Moving the square root of their size to the
 /// activations gives the least error in all, and shrinks the outliers of both. The factors have
 /// random signs, or the rotation would gather the mean of a ReLU's results in one place.
-Tensor balancing_factors(const std::vector<Constant>& matrices) {
+Tensor balancing_factors(const std::vector<Constant>& matrices, const AfterReading& after_reading) {
   std::vector<double> sizes(matrices.front().shape()[0]);
   for (const Constant& matrix : matrices) {
-    for_strips(matrix, 1, [&](const Matrix& strip, int64_t) {
+    FloatWeights{matrix, after_reading}.for_strips(1, [&](const Matrix& strip, int64_t) {
       for (size_t k = 0; k < sizes.size(); ++k) sizes[k] += sum_of_squares(strip.row(k));
     });
   }
@@ -134,27 +159,40 @@ void find_scales(const Matrix& matrix, std::optional<int64_t> pair_limit,
   for (float& scale : largest) scale *= 1.0001F / 127;
 }
 
-QuantisedWeights to_int8(const Constant& weights, Floats factors,
-                         std::optional<int64_t> pair_limit) {
-  const int64_t columns = weights.shape()[1];
-  const Tensor codes(DType::I8, weights.shape());
-  const Tensor scales(DType::F32, {1, columns});
-  for_strips(weights, 1, [&](const Matrix& given, int64_t first) {
-    const Matrix strip = compensated(given, factors);
-    const std::span own = scales.values<float>().subspan(first, strip.columns);
+void round_to_int8(const FloatWeights& source, const Tensor& factors,
+                   std::optional<int64_t> pair_limit, std::span<float> scales, int8_t* codes) {
+  source.for_strips(1, [&](const Matrix& given, int64_t first) {
+    const Matrix strip = compensated(given, factors.values<float>());
+    const std::span own = scales.subspan(first, strip.columns);
     find_scales(strip, pair_limit, own);
     std::vector<float> inverses;
     for (const float scale : own) inverses.push_back(inverse_of(scale));
-    for (int64_t k = 0; k < strip.rows; ++k) {
+    for (int64_t k = 0; codes != nullptr && k < strip.rows; ++k) {
       const Floats row = strip.row(k);
-      int8_t* __restrict to = codes.values<int8_t>().data() + k * columns + first;
+      int8_t* __restrict to = codes + k * source.columns + first;
       for (size_t n = 0; n < row.size(); ++n)
         to[n] = static_cast<int8_t>(rounded(row[n] * inverses[n]));
     }
   });
+}
+
+QuantisedWeights to_int8(const FloatWeights& source, const Tensor& factors,
+                         std::optional<int64_t> pair_limit) {
+  // Codes that are kept are in memory twice while they are packed. A recipe takes more time.
+  constexpr int64_t most_kept = 24 << 20;
+  const bool is_kept = source.weights.size() <= most_kept;
+  const Tensor kept = is_kept ? Tensor(DType::I8, source.weights.shape()) : Tensor();
+  const Tensor scales(DType::F32, {1, source.columns});
+  round_to_int8(source, factors, pair_limit, scales.values<float>(),
+                is_kept ? kept.values<int8_t>().data() : nullptr);
   const Tensor zero(DType::I8, {1, 1});
   zero.values<int8_t>()[0] = 0;
-  return {Constant(codes), 8, Constant(zero), Constant(scales), weights.shape()[0]};
+  const auto round_again = [=](const FloatWeights& block, std::byte* to) {
+    std::vector<float> same_scales(block.columns);
+    round_to_int8(block, factors, pair_limit, same_scales, reinterpret_cast<int8_t*>(to));
+  };
+  const Constant codes = is_kept ? Constant(kept) : source.recipe(DType::I8, round_again);
+  return {codes, 8, Constant(zero), Constant(scales), source.rows};
 }
 
 /// The zeros and scales of the block of rows from `first` up to `end`.
@@ -177,13 +215,13 @@ void fit_block(const Matrix& matrix, int64_t first, int64_t end, uint8_t* zeros,
   }
 }
 
-void round_to_int4(const Constant& weights, int64_t block, const Tensor& zeros,
+void round_to_int4(const FloatWeights& source, int64_t block, const Tensor& zeros,
                    const Tensor& scales, uint8_t* codes) {
-  const int64_t columns = weights.shape()[1];
-  for_strips(weights, 1, [&](const Matrix& strip, int64_t first) {
+  const int64_t columns = source.columns;
+  source.for_strips(1, [&](const Matrix& strip, int64_t first) {
     std::vector<float> inverses(strip.columns);
     for (int64_t k = 0; k < strip.rows; ++k) {
-      const int64_t place = k / block * columns + first;
+      const int64_t place = k / block * zeros.shape()[1] + source.start + first;
       for (int64_t n = 0; k % block == 0 && n < strip.columns; ++n)
         inverses[n] = inverse_of(static_cast<float>(scales.values<BFloat16>()[place + n]));
       const Floats row = strip.row(k);
@@ -198,64 +236,76 @@ void round_to_int4(const Constant& weights, int64_t block, const Tensor& zeros,
 
 /// The scales are bfloat16, which has float32's range in half of its bytes. The codes are left as a
 /// recipe, since in bytes they would take more memory than the whole compiled model.
-QuantisedWeights to_int4(const Constant& weights, int64_t block) {
-  const int64_t columns = weights.shape()[1];
-  const Tensor zeros(DType::U8, {ceil_div(weights.shape()[0], block), columns});
+QuantisedWeights to_int4(const FloatWeights& source, int64_t block) {
+  const int64_t columns = source.columns;
+  const Tensor zeros(DType::U8, {ceil_div(source.rows, block), columns});
   const Tensor scales(DType::BF16, zeros.shape());
-  for_strips(weights, 1, [&](const Matrix& strip, int64_t first) {
+  source.for_strips(1, [&](const Matrix& strip, int64_t first) {
     for (int64_t k = 0; k < strip.rows; k += block) {
       const int64_t place = k / block * columns + first;
       fit_block(strip, k, std::min(k + block, strip.rows), &zeros.values<uint8_t>()[place],
                 &scales.values<BFloat16>()[place]);
     }
   });
-  const Constant codes(DType::U8, weights.shape(), [=](std::byte* to) {
-    round_to_int4(weights, block, zeros, scales, reinterpret_cast<uint8_t*>(to));
+  const Constant codes = source.recipe(DType::U8, [=](const FloatWeights& part, std::byte* to) {
+    round_to_int4(part, block, zeros, scales, reinterpret_cast<uint8_t*>(to));
   });
   return {codes, 4, Constant(zeros), Constant(scales), block};
 }
 
-/// Returns the scale.
-float round_row(Floats row, int8_t* __restrict codes) {
+float scale_of_row(Floats row) {
   int32_t largest = 0;  // Magnitudes order as their bits do.
   for (const float x : row) largest = std::max(largest, std::bit_cast<int32_t>(std::abs(x)));
-  const float scale = std::bit_cast<float>(largest) / 127;
-  const float inverse = inverse_of(scale);
-  for (size_t n = 0; n < row.size(); ++n) codes[n] = static_cast<int8_t>(rounded(row[n] * inverse));
-  return scale;
+  return std::bit_cast<float>(largest) / 127;
+}
+
+void round_rows(const FloatWeights& table, Floats scales, int8_t* codes) {
+  table.for_strips(0, [&](const Matrix& strip, int64_t first) {
+    for (int64_t i = 0; i < strip.rows; ++i) {
+      const Floats row = strip.row(i);
+      const float inverse = inverse_of(scales[first + i]);
+      int8_t* __restrict to = codes + (first + i) * strip.columns;
+      for (size_t n = 0; n < row.size(); ++n)
+        to[n] = static_cast<int8_t>(rounded(row[n] * inverse));
+    }
+  });
 }
 
 }  // namespace
 
 std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& matrices,
-                                                std::optional<int64_t> pair_limit) {
+                                                std::optional<int64_t> pair_limit,
+                                                const AfterReading& after_reading) {
   if (!std::ranges::all_of(matrices, is_tame)) return std::nullopt;
-  const Tensor factors = balancing_factors(matrices);
+  const Tensor factors = balancing_factors(matrices, after_reading);
   QuantisedLayers layers{{}, factors};
   for (const Constant& matrix : matrices)
-    layers.weights.push_back(to_int8(matrix, factors.values<float>(), pair_limit));
+    layers.weights.push_back(to_int8({matrix, after_reading}, factors, pair_limit));
   return layers;
 }
 
 std::optional<QuantisedLayers> quantise_to_int4(const std::vector<Constant>& matrices,
-                                                int64_t block) {
+                                                int64_t block, const AfterReading& after_reading) {
   if (!std::ranges::all_of(matrices, is_tame)) return std::nullopt;
   QuantisedLayers layers;
-  for (const Constant& matrix : matrices) layers.weights.push_back(to_int4(matrix, block));
+  for (const Constant& matrix : matrices)
+    layers.weights.push_back(to_int4({matrix, after_reading}, block));
   return layers;
 }
 
-std::optional<std::pair<Constant, Constant>> quantise_table(const Constant& table) {
+std::optional<std::pair<Constant, Constant>> quantise_table(const Constant& table,
+                                                            const AfterReading& after_reading) {
   if (!is_tame(table)) return std::nullopt;
-  const Tensor codes(DType::I8, table.shape());
-  const Tensor scales(DType::F32, {table.shape()[0], 1});
-  for_strips(table, 0, [&](const Matrix& strip, int64_t first) {
-    for (int64_t i = 0; i < strip.rows; ++i) {
-      scales.values<float>()[first + i] =
-          round_row(strip.row(i), &codes.values<int8_t>()[(first + i) * strip.columns]);
-    }
+  const FloatWeights source{table, after_reading};
+  const Tensor scales(DType::F32, {source.rows, 1});
+  source.for_strips(0, [&](const Matrix& strip, int64_t first) {
+    for (int64_t i = 0; i < strip.rows; ++i)
+      scales.values<float>()[first + i] = scale_of_row(strip.row(i));
   });
-  return std::pair(Constant(codes), Constant(scales));
+  const Constant codes(DType::I8, table.shape(), [=](std::byte* to) {
+    round_rows(source, scales.values<float>(), reinterpret_cast<int8_t*>(to));
+  });
+  return std::pair(codes, Constant(scales));
 }
 
 }  // namespace trivet

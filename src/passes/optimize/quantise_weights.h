@@ -6,6 +6,9 @@
 
 namespace trivet {
 
+/// Any thread tells it how many bytes of weights it has gone through, also from a recipe.
+using AfterReading = std::function<void(int64_t)>;
+
 /// Layers that read the same rows.
 struct QuantisedLayers {
   std::vector<QuantisedWeights> weights;
@@ -20,13 +23,15 @@ inline bool is_rotated(int64_t depth) { return depth % 64 == 0; }
 /// To int8, with a scale for each column. If `pair_limit` is given, no two neighbours along K, from
 /// an even place on, add up to more than that.
 std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& matrices,
-                                                std::optional<int64_t> pair_limit);
+                                                std::optional<int64_t> pair_limit,
+                                                const AfterReading& after_reading);
 
 /// To 4 bits, with a zero and a scale for each `block` of a column.
 std::optional<QuantisedLayers> quantise_to_int4(const std::vector<Constant>& matrices,
-                                                int64_t block);
+                                                int64_t block, const AfterReading& after_reading);
 
 /// To int8, with a scale for each row. Gives the codes and the scales.
-std::optional<std::pair<Constant, Constant>> quantise_table(const Constant& table);
+std::optional<std::pair<Constant, Constant>> quantise_table(const Constant& table,
+                                                            const AfterReading& after_reading);
 
 }  // namespace trivet

@@ -25,9 +25,8 @@ class State {
   void commit();
 
   void reset();
-  /// Whether a run has failed after it began to overwrite the state.
-  bool is_spoilt() const { return is_spoilt_; }
-  /// For an owner who knows that what such a run wrote is never read.
+  /// A run that fails after it began to overwrite the state spoils it. This is for an owner who
+  /// knows that what such a run wrote is never read.
   void mend() { is_spoilt_ = false; }
   /// From now on, this symbol has the `value`. It is the length of states that lie in pages.
   void lengthen(DimRegister symbol, int64_t value) { lengthened_ = {symbol, value}; }

@@ -13,8 +13,6 @@ namespace {
 
 /// A prompt runs in pieces of so many tokens. Longer ones would take more memory, and be no faster.
 constexpr size_t chunk_tokens = 256;
-/// The cache has room for so many at first, and then doubles. Each size has its own plans.
-constexpr size_t least_capacity = 256;
 
 std::span<int64_t> resized(Tensor& vector, size_t length) {
   if (vector.dtype() != DType::I64 || vector.size() != length)
@@ -75,7 +73,8 @@ void TextCache::score(std::span<const int64_t> text, std::span<float> scores,
   ids_.resize(std::min(shared_length(text), first_scored));
   is_long_ = std::ssize(text) > decoder_.short_context;
   if (std::ssize(text) > capacity_) {
-    const size_t wanted = std::bit_ceil(std::max(text.size(), least_capacity));
+    // It doubles, since each size has its own plans.
+    const size_t wanted = std::bit_ceil(std::max<size_t>(text.size(), generation::first_capacity));
     ids_.reserve(wanted);
     capacity_ = static_cast<int64_t>(wanted);
     state_.lengthen(decoder_.capacity, capacity_);

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "compiler/helpers.h"
+#include "ir/graph/packed_bits.h"
 #include "ir/reference/interpreter.h"
 #include "ir/reference/known.h"
 #include "ops/math/math.h"
@@ -311,6 +312,16 @@ TEST_F(LazyConstants, Pack) {
       const Twins filters = misaligned(F32, {columns, 5, 3, 2}).transposed({2, 3, 1, 0});
       EXPECT_TRUE(filters.scaled().scaled().packed(groups, 8).match());
     }
+  }
+}
+
+TEST_F(LazyConstants, PackNibblesAcrossTheirParts) {
+  for (const int64_t columns : {3, 4}) {
+    const Twins part = misaligned(U8, {5, columns});
+    const Constant joined = part.beside(misaligned(U8, {5, 2})).beside(part).lazy;
+    const Constant bytes = pack_nibbles(joined);
+    EXPECT_TRUE(agree(bytes.load(), pack_nibbles(Constant(joined.load())).load()));
+    EXPECT_TRUE(agree(unpack_bits(bytes, 4).load(), unpack_bits(Constant(bytes.load()), 4).load()));
   }
 }
 

@@ -36,6 +36,16 @@ def test_a_layer_is_rounded_and_no_more(precision, options):
     assert ERRORS[precision] / 4 < error < ERRORS[precision]
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_layer_as_wide_as_a_vocabulary_is_right_in_every_part(precision):
+    x, w = noise(8, 256), noise(256, 100_003)
+    w *= np.linspace(1, 50, w.shape[1], dtype=np.float32)
+    found, expected = dense(w, precision=precision)(x), x @ w
+    for first in range(0, w.shape[1], 256):
+        part = np.s_[:, first : first + 256]
+        assert error_of(found[part], expected[part]) < 1.2 * ERRORS[precision]
+
+
 @pytest.mark.skipif(not ON_X86, reason="the target is x86's")
 def test_weights_are_rounded_to_suit_a_cpu_without_vnni(tmp_path):
     x, w = abs(noise(9, 256)) + f32(5), np.sign(noise(256, 64))

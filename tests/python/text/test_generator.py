@@ -208,6 +208,13 @@ def test_a_seed_repeats_a_text_and_none_gives_a_new_one(generator):
     assert len(set(map(tuple, texts))) == 4
 
 
+def test_a_compiled_model_takes_a_seed(tmp_path):
+    model = trivet.compile(saved(tiny(), tmp_path))
+    keywords = {"max_new_tokens": 20, "temperature": 1, **ENDLESS}
+    seeded = trivet.Generator(model, seed=7).generate("a", **keywords)
+    assert seeded == trivet.Generator(model).generate("a", seed=7, **keywords)
+
+
 def test_the_end_of_the_context_is_a_reason_to_finish(generator):
     for length, new in ((1020, 4), (1024, 0)):
         result = generator.generate(some_ids(length), max_new_tokens=10**30, **ENDLESS)

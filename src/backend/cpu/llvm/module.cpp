@@ -15,6 +15,7 @@
 #include "backend/cpu/code_generator.h"
 #include "backend/cpu/llvm/emit.h"
 #include "backend/cpu/llvm/link.h"
+#include "platform/shared_library.h"
 
 namespace trivet::cpu {
 namespace {
@@ -121,6 +122,8 @@ class LlvmGenerator : public CodeGenerator {
     }
     return std::nullopt;
   }
+
+  void evict() const override { evict_library(reinterpret_cast<void*>(&llvm::verifyModule)); }
 };
 
 }  // namespace

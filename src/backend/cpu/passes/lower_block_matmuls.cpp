@@ -23,6 +23,7 @@ int64_t unsigned_shift(const QuantisedWeights& weights) {
 
 /// The zeros of those codes, as bytes if all fit one.
 Constant unsigned_zeros(const QuantisedWeights& weights) {
+  if (weights.zeros.dtype() == DType::U8 && unsigned_shift(weights) == 0) return weights.zeros;
   const Tensor given = weights.zeros.cast(DType::F32).load();
   const Tensor bytes(DType::U8, given.shape());
   bool all_fit = true;
@@ -124,8 +125,10 @@ class Lowerer {
               const MicrokernelType& type, int64_t depth) const {
     const int64_t columns = weights.columns();
     const int64_t width = best_microkernel(target_, type, columns).nr();
-    Constant codes = recoded(weights.codes, DType::U8, unsigned_shift(weights), depth);
-    if (weights.bits == 4) codes = paired(codes, type.kr);
+    const Constant codes = weights.codes.by_columns([&](const Constant& given) {
+      const Constant bytes = recoded(given, DType::U8, unsigned_shift(weights), depth);
+      return weights.bits == 4 ? paired(bytes, type.kr) : bytes;
+    });
     return {out.constant(codes.packed(1, width, type.kr)),
             out.constant(packed_parameters(zeros, columns, width)),
             out.constant(packed_parameters(weights.scales.value(), columns, width))};

@@ -23,10 +23,29 @@ constexpr int spare = 16;
 using Load = std::array<int16_t, 16>;
 using Loads = std::vector<Load>;
 
+/// How much of a step's weights is taken at one place of the order.
+enum class Share : uint8_t { All, Half, Rest, None };
+
+void take(Share share, std::span<const int8_t> weights, int8_t* to) {
+  const auto by = [&](const auto& part) { std::ranges::transform(weights, to, part); };
+  switch (share) {
+    case Share::All: return by(std::identity());
+    case Share::Half: return by([](int8_t x) { return x / 2; });
+    case Share::Rest: return by([](int8_t x) { return x - x / 2; });
+    case Share::None: return by([](int8_t) { return 0; });
+  }
+}
+
+struct Place {
+  int16_t number;
+  Share share;
+};
+
 /// One step of K, of one panel.
 struct Step {
-  Step(int64_t number, std::vector<int8_t> all)
-      : number(number), weights(std::move(all)), loads(weights.size() / Load().size()) {
+  Step(Place place, std::span<const int8_t> all) : place(place), loads(all.size() / Load().size()) {
+    std::vector<int8_t> weights(all.size());
+    take(place.share, all, weights.data());
     const int8_t* pair = weights.data();
     for (Load& load : loads) {
       for (size_t i = 0; i < load.size(); i += 2, pair += 2) {
@@ -37,13 +56,13 @@ struct Step {
     }
   }
 
-  int64_t number;
-  std::vector<int8_t> weights;
+  Place place;
   Loads loads;
   int size = 0;
 };
 
 using Steps = std::vector<Step>;
+using Panel = std::vector<Place>;
 
 /// The greatest of the two's sums.
 int joint_peak(const Loads& a, const Loads& b) {
@@ -58,17 +77,12 @@ int joint_peak(const Loads& a, const Loads& b) {
 }
 
 /// A step that is unsafe even by itself becomes two, with half of the weights each.
-void add_step(Steps& steps, int64_t number, std::span<const int8_t> weights) {
-  Step whole(number, {weights.begin(), weights.end()});
+void add_step(Steps& steps, int16_t number, std::span<const int8_t> weights) {
+  Step whole({number, Share::All}, weights);
   if (joint_peak(whole.loads, Loads(whole.loads.size())) <= streak_limit)
     return steps.push_back(std::move(whole));
-  std::vector<int8_t> half = whole.weights;
-  for (size_t i = 0; i < half.size(); ++i) {
-    half[i] = static_cast<int8_t>(half[i] / 2);
-    whole.weights[i] = static_cast<int8_t>(whole.weights[i] - half[i]);
-  }
-  steps.emplace_back(number, std::move(half));
-  steps.emplace_back(number, std::move(whole.weights));
+  for (const Share share : {Share::Half, Share::Rest})
+    steps.emplace_back(Place{number, share}, weights);
 }
 
 /// The first that keeps the streak within `aim`, or else the safe one that comes nearest, or the
@@ -84,33 +98,27 @@ auto find_company(const std::vector<Step*>& left, const Loads& streak, int aim) 
 }
 
 /// Appends the steps in safe streaks, the largest first. One that finds no company gets steps of 0.
-void add_streaks(Steps& ordered, Steps steps, int64_t streak) {
-  const Step none(steps[0].number, std::vector<int8_t>(steps[0].weights.size()));
+void add_streaks(Panel& ordered, Steps steps, int64_t streak) {
   std::vector<Step*> left;
   for (Step& step : steps) left.push_back(&step);
   std::ranges::sort(left, {}, [](const Step* step) { return std::pair(-step->size, step); });
   while (!left.empty()) {
-    Loads total = none.loads;
+    Loads total(steps[0].loads.size());
     for (int64_t lacking = streak - 1; lacking >= 0; --lacking) {
       const int aim = lacking == streak - 1 ? streak_limit : streak_limit - spare * lacking;
       const auto found = find_company(left, total, aim);
       if (found == left.end()) {
-        ordered.push_back(none);
+        ordered.push_back({steps[0].place.number, Share::None});
         continue;
       }
-      ordered.push_back(std::move(**found));
+      const Step& step = **found;
+      ordered.push_back(step.place);
       left.erase(found);
       for (size_t n = 0; n < total.size(); ++n)
-        std::ranges::transform(total[n], ordered.back().loads[n], total[n].begin(), std::plus());
+        std::ranges::transform(total[n], step.loads[n], total[n].begin(), std::plus());
     }
   }
 }
-
-/// What is kept of a panel's steps.
-struct Panel {
-  std::vector<int8_t> weights;
-  std::vector<int16_t> order;
-};
 
 Panel order_panel(std::span<const int8_t> weights, int64_t count, int64_t streak) {
   const size_t length = weights.size() / count;
@@ -120,13 +128,8 @@ Panel order_panel(std::span<const int8_t> weights, int64_t count, int64_t streak
   for (int64_t window = 0; window < windows; ++window) {
     Steps steps;
     for (int64_t i = start(window); i < start(window + 1); ++i)
-      add_step(steps, i, weights.subspan(i * length, length));
-    Steps ordered;
-    add_streaks(ordered, std::move(steps), streak);
-    for (const Step& step : ordered) {
-      panel.weights.insert(panel.weights.end(), step.weights.begin(), step.weights.end());
-      panel.order.push_back(static_cast<int16_t>(step.number));
-    }
+      add_step(steps, static_cast<int16_t>(i), weights.subspan(i * length, length));
+    add_streaks(panel, std::move(steps), streak);
   }
   return panel;
 }
@@ -140,27 +143,42 @@ std::vector<Panel> order_panels(const Tensor& packed, int64_t streak, int64_t mo
     if (!fit) return;
     panels[i] =
         order_panel(packed.values<int8_t>().subspan(i * length, length), packed.shape()[2], streak);
-    if (std::ssize(panels[i].order) > most) fit = false;
+    if (std::ssize(panels[i]) > most) fit = false;
   });
   if (!fit) panels.clear();
   return panels;
 }
 
-/// All get the length of the longest, with steps of 0.
-OrderedWeights joined(std::vector<Panel> panels, int64_t step_bytes, int64_t streak) {
-  int64_t steps = 0;
-  for (const Panel& panel : panels) steps = std::max(steps, std::ssize(panel.order));
-  const Tensor weights(DType::I8, {1, std::ssize(panels), steps, step_bytes});
-  const Tensor order(DType::I16, {std::ssize(panels), steps});
-  int8_t* next_weight = weights.values<int8_t>().data();
-  int16_t* next_step = order.values<int16_t>().data();
-  for (Panel& panel : panels) {
-    panel.weights.resize(steps * step_bytes);
-    panel.order.resize(steps, panel.order.back());
-    next_weight = std::ranges::copy(panel.weights, next_weight).out;
-    next_step = std::ranges::copy(panel.order, next_step).out;
+/// In place: the panels are packed at the end of their memory, and each then moves to the front.
+void write_in_order(const Constant& packed, const std::vector<Panel>& panels, int8_t* to) {
+  const int64_t length = packed.shape()[3];
+  int8_t* from = to + std::ssize(panels) * std::ssize(panels[0]) * length - packed.size();
+  packed.write(reinterpret_cast<std::byte*>(from));
+  for (const Panel& panel : panels) {
+    const std::vector<int8_t> steps(from, from + packed.shape()[2] * length);
+    from += steps.size();
+    for (const auto [number, share] : panel) {
+      take(share, std::span(steps).subspan(number * length, length), to);
+      to += length;
+    }
   }
-  return {Constant(weights), Constant(order), streak};
+}
+
+/// All get the length of the longest, with steps of 0. The weights are a recipe, since otherwise
+/// all of a model's would be in memory twice.
+OrderedWeights joined(std::vector<Panel> panels, const Constant& packed, int64_t streak) {
+  const int64_t steps = std::ssize(*std::ranges::max_element(panels, {}, std::ranges::size));
+  const Tensor order(DType::I16, {std::ssize(panels), steps});
+  int16_t* next = order.values<int16_t>().data();
+  for (Panel& panel : panels) {
+    panel.resize(steps, {panel.back().number, Share::None});
+    next = std::ranges::transform(panel, next, &Place::number).out;
+  }
+  const std::vector<int64_t> shape{1, std::ssize(panels), steps, packed.shape()[3]};
+  const auto fill = [packed, panels = std::move(panels)](std::byte* to) {
+    write_in_order(packed, panels, reinterpret_cast<int8_t*>(to));
+  };
+  return {Constant(DType::I8, shape, fill), Constant(order), streak};
 }
 
 }  // namespace
@@ -168,13 +186,14 @@ OrderedWeights joined(std::vector<Panel> panels, int64_t step_bytes, int64_t str
 std::optional<OrderedWeights> order_steps(const Constant& codes, int64_t width) {
   const int64_t steps = codes.shape()[0] / kr;
   if (codes.size() == 0 || steps > INT16_MAX) return std::nullopt;
-  const Tensor packed = codes.packed(1, width, kr).load();
+  const Constant recipe = codes.packed(1, width, kr);
+  const Tensor packed = recipe.load();
   const int64_t step_bytes = width * kr;
   const int64_t with_order = step_bytes + sizeof(int16_t);
   const int64_t most = std::max(steps, steps * step_bytes * 11 / 10 / with_order);
   for (const int64_t streak : {4, 2, 1}) {
     std::vector<Panel> panels = order_panels(packed, streak, most);
-    if (!panels.empty()) return joined(std::move(panels), step_bytes, streak);
+    if (!panels.empty()) return joined(std::move(panels), recipe, streak);
   }
   return std::nullopt;
 }
