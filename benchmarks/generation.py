@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -66,32 +66,48 @@ def timed(rounds: Rounds, measure: Callable[[], None], run: Callable[[], Any]) -
     return times
 
 
-def decoding_row(subject: Subject, depth: int, rounds: Rounds) -> list[str]:
+def decoding_rows(subject: Subject, depths: list[int], rounds: Rounds) -> Iterator[list[Any]]:
+    """All depths take their turns in the same rounds, so that what a cache adds can be told."""
     weights = sum(row.bytes for row in subject.matmuls(1))
-    cache = cache_bytes(subject.model, depth + STEPS // 2)
-    # A generator keeps its prompt, so each call runs only its last token again, and the new ones.
-    generate = partial(trivet.Generator(subject.model).generate, subject.text[:depth])
-    run = partial(generate, max_new_tokens=STEPS, temperature=0, ignore_eos=True)
+    caches = [cache_bytes(subject.model, depth + STEPS // 2) for depth in depths]
+    times: list[list[float]] = [[] for _ in depths]
     rates: list[float] = []
-    with bandwidth_probe(trivet.get_num_threads(), weights + cache) as probe:
-        times = timed(rounds, lambda: rates.append(probe()), run)
-    shares = [STEPS * (weights + cache) / t / rate for t, rate in zip(times, rates, strict=True)]
-    low, middle, high = statistics.quantiles(shares)
-    return [
-        *(f"{weights / 1e6:.0f}", f"{cache / 1e6:.0f}", f"{STEPS / statistics.median(times):.1f}"),
-        *(f"{statistics.median(rates) / 1e9:.1f}", f"{middle:.0%}", f"{low:.0%} to {high:.0%}"),
+
+    def turn(generator: trivet.Generator, depth: int, found: list[float]) -> None:
+        # A generator keeps its prompt, so a call runs only its last token again, and the new ones.
+        start = time.perf_counter()
+        generator.generate(
+            subject.text[:depth], max_new_tokens=STEPS, temperature=0, ignore_eos=True
+        )
+        found.append((time.perf_counter() - start) / STEPS)
+
+    turns = [
+        partial(turn, trivet.Generator(subject.model), *x) for x in zip(depths, times, strict=True)
     ]
+    for each in turns:
+        each()
+    with bandwidth_probe(trivet.get_num_threads(), weights + max(caches)) as probe:
+        rounds.play([*turns[:1], lambda: rates.append(probe()), *turns[1:]])
+    steps, bandwidths = np.array(times)[:, 1:], np.array(rates)
+    for depth, cache, step in zip(depths, caches, steps, strict=True):
+        low, middle, high = statistics.quantiles((weights + cache) / step / bandwidths)
+        added = np.median((step - steps[0]) * bandwidths)
+        yield [
+            *(depth, f"{weights / 1e6:.0f}", f"{cache / 1e6:.0f}", f"{1 / np.median(step):.1f}"),
+            *(f"{np.median(bandwidths) / 1e9:.1f}", f"{middle:.0%}", f"{low:.0%} to {high:.0%}"),
+            f"{(cache - caches[0]) / added:.0%}" if added else "",
+        ]
 
 
 def report_decoding(folder: str, arguments: argparse.Namespace, rounds: Rounds) -> None:
     print_heading(
-        *("precision", "cached tokens", "weights, MB", "cache, MB"),
-        *("tokens a second", "bandwidth, GB/s", "of that bandwidth", "its quartiles"),
+        *("precision", "cached tokens", "weights, MB", "cache, MB", "tokens a second"),
+        *("bandwidth, GB/s", "of that bandwidth", "its quartiles", "the added cache, of it"),
     )
     for precision in arguments.precisions.split(","):
         subject = Subject(folder, precision, arguments.target)
-        for depth in arguments.depths:
-            print_row(precision, depth, *decoding_row(subject, depth, rounds))
+        for row in decoding_rows(subject, arguments.depths, rounds):
+            print_row(precision, *row)
 
 
 def report_prompts(folder: str, arguments: argparse.Namespace, rounds: Rounds) -> None:

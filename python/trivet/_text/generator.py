@@ -104,6 +104,8 @@ class Generator:
             raise InputError(f"a prompt should be a string, messages or token ids, not {kind}")
         if items and isinstance(items[0], Mapping):
             return self._tokenizer.encode_chat([_checked_message(x) for x in items])
+        if all(type(x) is int for x in items) and max(map(abs, items), default=0) <= _LARGEST:
+            return list(items)  # Checking each by itself would take as long as a step.
         return [_checked_id(position, x) for position, x in enumerate(items)]
 
     def save(self, path: StrPath) -> None:

@@ -1,5 +1,6 @@
 // The usual output stage: the rest of the group, and a store.
-#include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "backend/cpu/gemm/output_stage.h"
 #include "backend/evaluator.h"
@@ -62,12 +63,14 @@ class Epilogue : public OutputStage {
 
   /// Whether the epilogue takes an element of `input` for each of its own.
   bool is_residual(Value input) const {
-    const auto reads_it = [&](const Node& node) {
-      return node.role == Role::Elementwise && node.id > gemm_.anchor->id &&
-             std::ranges::count(node.operands, input) > 0;
-    };
-    return input.shape() == b_.result().shape() &&
-           std::ranges::any_of(b_.group().body.nodes(), reads_it);
+    // The way there may pass nodes that come before the anchor, as a gate's activation does.
+    std::set<size_t> read;
+    for (const Node& node : std::views::reverse(b_.group().body.nodes())) {
+      if (node.role != Role::Elementwise) continue;
+      if (node.id < gemm_.anchor->id && !read.contains(node.id)) continue;
+      for (const Value x : node.operands) read.insert(x->id);
+    }
+    return input.shape() == b_.result().shape() && read.contains(input->id);
   }
 
   KernelBuilder& b_;
