@@ -1,7 +1,7 @@
 """Decoding on a GPU, as a share of the bandwidth that a large copy reaches in the same round.
 
-The decoder has SmolLM2-1.7B's sizes and seeded weights, since a step's time does not depend on their
-values. Its logits are first compared with those of `transformers` in float32.
+The decoder has SmolLM2-1.7B's sizes and seeded weights, since a step's time does not depend on
+their values. Its logits are first compared with those of `transformers` in float32.
 """
 
 import argparse
@@ -40,6 +40,7 @@ def write_checkpoint(folder: str, ids: list[int]) -> tuple[int, torch.Tensor, fl
     with torch.device("cuda"):
         network = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SIZES)).eval()
         tokens = torch.tensor([ids])
+    network.requires_grad_(False)
     exact = network.bfloat16().float()(tokens).logits[0].cpu()
     rounded = network.bfloat16()(tokens).logits[0].cpu()
     network.save_pretrained(folder)
@@ -71,7 +72,6 @@ def report(model: trivet.Model, weights: int, ids: list[int]) -> None:
         print_row(depth, f"{speed:.0f}", f"{bandwidth:.0f}", f"{share:.0%}")
 
 
-@torch.no_grad()
 def run() -> bool:
     """Prints the table. Returns whether Trivet's error is at most twice PyTorch's in bfloat16."""
     ids = np.random.default_rng(0).integers(SIZES["vocab_size"], size=max(DEPTHS)).tolist()

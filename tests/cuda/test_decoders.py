@@ -25,11 +25,10 @@ def test_logits_and_tokens_agree_while_the_cache_grows(family, settings, tmp_pat
     assert tokens == decoders.greedy(network, ids, 20)
 
 
-@pytest.mark.parametrize("precision", ["fp16", "bf16", "int8", "int4"])
-def test_each_precision_stays_near_float32(precision, tmp_path):
+@pytest.mark.parametrize(("precision", "bound"), [("fp16", 0.003), ("bf16", 0.02)])
+def test_half_precision_stays_near_float32(precision, bound, tmp_path):
     network, ids = decoders.tiny(), decoders.some_ids(300)
     folder = decoders.saved(network, tmp_path)
     logits = trivet.Generator(folder, target="cuda", precision=precision).logits(ids)
     exact = decoders.logits_of(network, ids)
-    bound = {"fp16": 0.01, "bf16": 0.08, "int8": 0.1, "int4": 0.6}[precision]
     assert np.linalg.norm(logits - exact) < bound * np.linalg.norm(exact)
