@@ -46,7 +46,8 @@ SharedBytes compile_for(Graph graph, const Backends& backends, const Settings& s
 /// others go in order, since one byte that is written makes a whole huge page take memory.
 void write_and_free(std::vector<std::pair<int64_t, Constant>> weights, std::byte* to) {
   constexpr int64_t large = 8 << 20;
-  std::ranges::stable_sort(weights, {}, [](const auto& x) { return -(x.second.bytes() / large); });
+  const auto rank = [](const auto& x) { return std::pair(-(x.second.bytes() / large), x.first); };
+  std::ranges::sort(weights, {}, rank);
   const auto trim = make_trimmer();
   parallel_for(std::ssize(weights), [&](int64_t i) {
     const int64_t bytes = weights[i].second.bytes();

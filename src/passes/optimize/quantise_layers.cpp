@@ -70,7 +70,7 @@ class Quantiser {
     std::vector<Family*> all;
     for (auto& [ids, family] : families_) all.push_back(&family);
     // The largest go first, while the others' codes take no memory yet.
-    std::ranges::stable_sort(all, {}, [](const Family* x) { return -x->matrices[0].size(); });
+    std::ranges::sort(all, {}, [](const Family* x) { return -x->matrices[0].size(); });
     parallel_for(std::ssize(all), [&](int64_t i) {
       all[i]->rounded = how.bits == 8
                             ? quantise_to_int8(all[i]->matrices, how.pair_limit, how.after_reading)
