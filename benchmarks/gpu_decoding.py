@@ -16,6 +16,7 @@ import transformers
 
 import trivet
 from decoder_sizes import cache_bytes
+from gpu import relative_error
 from markdown_table import print_heading, print_row
 from rounds import BudgetedRounds
 
@@ -44,11 +45,7 @@ def write_checkpoint(folder: str, ids: list[int]) -> tuple[int, torch.Tensor, fl
     exact = network.bfloat16().float()(tokens).logits[0].cpu()
     rounded = network.bfloat16()(tokens).logits[0].cpu()
     network.save_pretrained(folder)
-    return sum(x.nbytes for x in network.parameters()), exact, relative_error(rounded, exact)
-
-
-def relative_error(logits: torch.Tensor, exact: torch.Tensor) -> float:
-    return float((logits - exact).abs().max() / exact.abs().max())
+    return sum(x.nbytes for x in network.parameters()), exact, relative_error([rounded], [exact])
 
 
 def report(model: trivet.Model, weights: int, ids: list[int]) -> None:
@@ -80,7 +77,7 @@ def run() -> bool:
         options = {"entry": "generate"}
         model = trivet.compile(folder, target="cuda", precision="bf16", model_options=options)
     logits = trivet.Generator(model).logits(ids[:CHECKED_TOKENS])
-    ours = relative_error(torch.from_numpy(logits), exact)
+    ours = relative_error([torch.from_numpy(logits)], [exact])
     print(f"\nDecoding in bf16 on an {torch.cuda.get_device_name()}")
     print(f"The logits' error is {ours:.1e}, and PyTorch's is {theirs:.1e}.\n")
     report(model, weights, ids)
