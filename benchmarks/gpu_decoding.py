@@ -42,8 +42,14 @@ def write_checkpoint(folder: str, ids: list[int]) -> tuple[int, torch.Tensor, fl
         network = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SIZES)).eval()
         tokens = torch.tensor([ids])
     network.requires_grad_(False)
-    exact = network.bfloat16().float()(tokens).logits[0].cpu()
-    rounded = network.bfloat16()(tokens).logits[0].cpu()
+
+    def logits_in(dtype: torch.dtype) -> torch.Tensor:
+        # Casting the whole module would round its rotary frequencies too.
+        for x in network.parameters():
+            x.data = x.data.bfloat16().to(dtype)
+        return network(tokens).logits[0].cpu()
+
+    exact, rounded = logits_in(torch.float32), logits_in(torch.bfloat16)
     network.save_pretrained(folder)
     return sum(x.nbytes for x in network.parameters()), exact, relative_error([rounded], [exact])
 
