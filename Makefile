@@ -13,9 +13,15 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trivet
 VENV := $(CACHE)/venv
 UV := $(CACHE)/uv/bin/uv
 PYTHON := $(VENV)/bin/python
+INSTALL_APART := $(UV) pip install --quiet --python $(PYTHON) --no-deps --target
 # The last onnx that ships tests of models converted from PyTorch. Only their data is read.
 OLD_ONNX_VERSION := 1.21.0
 export OLD_ONNX := $(CACHE)/onnx-$(OLD_ONNX_VERSION)
+# The programs that write published decoders, with what they need in other versions than the lock's.
+OPTIMUM_PACKAGES := optimum==2.3.1 optimum-onnx==0.1.0 transformers==4.57.6 tokenizers==0.22.2 \
+  huggingface-hub==0.36.2
+GENAI_PACKAGES := onnxruntime-genai==0.18.0
+export EXPORTERS := $(CACHE)/exporters
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev zlib1g-dev libzstd-dev \
   libfmt-dev libprotozero-dev nlohmann-json3-dev libcli11-dev libzip-dev libxxhash-dev \
@@ -71,7 +77,7 @@ test-emulated: build  ## Run all kernel cases, the fuzzer and whole networks on 
 	$(MOCK) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R '^(kernels|fuzz)$$'
 	$(MOCK) $(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 4 tests/emulated
 
-test-models: build corpus-packages  ## Check real models against ONNX Runtime; downloads them from Hugging Face
+test-models: build corpus-packages $(EXPORTERS)  ## Check real models against ONNX Runtime; downloads them from Hugging Face
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models
 
 test-release: build  ## Check the packages, other processors under qemu, and a Ray cluster
@@ -171,7 +177,12 @@ environment: $(UV)
 	  $(UV) pip sync --python $(PYTHON) requirements.lock && cp requirements.lock $(VENV); }
 
 $(OLD_ONNX): | environment
-	$(UV) pip install --quiet --python $(PYTHON) --no-deps --target $@.part onnx==$(OLD_ONNX_VERSION)
+	$(INSTALL_APART) $@.part onnx==$(OLD_ONNX_VERSION)
+	mv $@.part $@
+
+$(EXPORTERS): | environment
+	$(INSTALL_APART) $@.part/optimum $(OPTIMUM_PACKAGES)
+	$(INSTALL_APART) $@.part/genai $(GENAI_PACKAGES)
 	mv $@.part $@
 
 # uv installs the lock in seconds, where pip takes minutes.
