@@ -61,11 +61,11 @@ HeadOperand::HeadOperand(KernelBuilder& b, const HeadMatmul& matmul,
                          std::optional<int64_t> row_length)
     : gemm(matmul.gemm),
       panels(b, gemm, matmul.microkernel),
+      depth(ceil_div(gemm.k, matmul.microkernel.type.kr) * matmul.microkernel.type.kr),
       b_(b),
-      row_length_(row_length),
-      depth_(ceil_div(gemm.k, matmul.microkernel.type.kr) * matmul.microkernel.type.kr) {
+      row_length_(row_length) {
   if (!row_length)
-    packed_ = b.scratch(matmul.microkernel.type.b, panels.count * depth_ * panels.width);
+    packed_ = b.scratch(matmul.microkernel.type.b, panels.count * depth * panels.width);
 }
 
 void HeadOperand::start(const Dim& head) {
@@ -78,7 +78,7 @@ void HeadOperand::start(const Dim& head) {
 }
 
 loop::Value HeadOperand::address(const Dim& step, const Dim& column) const {
-  if (!is_in_place()) return b_.offset(packed_, column * depth_ + step * panels.width);
+  if (!is_in_place()) return b_.offset(packed_, column * depth + step * panels.width);
   const Location at = *locate(b_, gemm, item, b_.let(step, gemm.k), b_.let(column, gemm.n));
   return b_.offset(at.buffer, at.address);
 }

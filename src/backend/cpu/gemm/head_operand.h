@@ -31,13 +31,13 @@ class HeadOperand {
 
   Gemm gemm;
   Panels panels;
+  Dim depth;  ///< K, in whole steps.
   Dims item;  ///< The two matmuls may number the heads in different shapes.
   Dims next_item;
 
  private:
   KernelBuilder& b_;
   std::optional<int64_t> row_length_;
-  Dim depth_;  ///< K, in whole steps.
   loop::Value packed_;
 };
 

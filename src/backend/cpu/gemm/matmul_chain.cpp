@@ -26,7 +26,6 @@ class HeadGemm : public HeadOperand {
   HeadGemm(KernelBuilder& b, const HeadMatmul& matmul, const RowBlocks& blocks)
       : HeadOperand(b, matmul, std::nullopt),
         type(matmul.microkernel.type),
-        depth(ceil_div(gemm.k, type.kr) * type.kr),
         b_(b),
         blocks_(blocks),
         // One more cache line keeps rows of a power of two apart in the cache.
@@ -59,7 +58,6 @@ class HeadGemm : public HeadOperand {
   }
 
   const MicrokernelType& type;
-  Dim depth;  ///< K, in whole steps.
 
  private:
   KernelBuilder& b_;
