@@ -56,7 +56,7 @@ TEST(State, MayBeACacheOfAnyWidthUnderAWindow) {
   for (const int64_t width : {6, 32}) {
     Net net;
     attend_to_a_cache(net, DType::F32, width, 70);
-    check_stream(net, {1, 140, 1, 0, 200, 1, 5});
+    check_stream(net, {1, 140, 1, 0, 200, 1, 5, 170, 1, 70, 1});
   }
 }
 

@@ -70,7 +70,7 @@ class AttentionKernel {
   Dim emit() {
     const Dim& count = blocks_.count;  // It is 1 in a prelude.
     const Dim units = parts_ ? heads_ * segments_ : heads_;
-    const auto [first, end] = b_.task_range(units * count);
+    const auto [first, end] = skip_unseen(b_.task_range(units * count), units * count);
     b_.loop(first / count, (end - 1) / count + 1, units, [&](const Dim& unit) {
       const Dim head = parts_ ? b_.let(unit % heads_, heads_) : unit;
       if (keys_) keys_->start(head);
@@ -97,6 +97,33 @@ class AttentionKernel {
 
   bool reads_a_cache() const { return keys_ && keys_->is_in_place() && values_.is_in_place(); }
 
+  /// A cache has room for more keys than it holds, and a window sees few of those. If their tasks
+  /// were simply empty, one thread would start with all the work. So the range of a prelude's tasks
+  /// stands for that share of the segments that are seen.
+  std::pair<Dim, Dim> skip_unseen(const std::pair<Dim, Dim>& range, const Dim& tasks) {
+    const Dims sequences = part(values_.gemm.batch, 0, -1);
+    if (!parts_ || product(sequences) != 1) return range;
+    const SeenKeys seen(b_, anchor_, Dims(sequences.size(), 0));
+    const auto [first, end] =
+        segments_between(seen.begin(0), seen.end(max(anchor_.dim(-2) - 1, 0)));
+    const Dim count = b_.let(end - first, segments_ + 1);
+    const auto moved = [&](const Dim& task) {
+      const loop::Value own = b_.index(first * heads_ + task * count / segments_);
+      return b_.bind(b_.apply(Op::Select, {b_.holds(in_prelude_ - 1), own, b_.index(task)}),
+                     tasks + 1);
+    };
+    return {moved(range.first), moved(range.second)};
+  }
+
+  /// There is always one, so that a query which sees nothing has a result too.
+  std::pair<Dim, Dim> segments_between(const Dim& first_key, const Dim& end_key) {
+    if (segments_ == 1) return {0, 1};
+    const Dim first = b_.let(within_keys(first_key) / keys_per_segment, segments_);
+    return {first, max(ceil_div(end_key, keys_per_segment), first + 1)};
+  }
+
+  Dim within_keys(const Dim& key) const { return min(key, max(values_.gemm.k - 1, 0)); }
+
   /// The heads of one query are neighbouring rows, so that the rows of a block see like keys.
   Dim query_of(const Dim& row) { return b_.let((first_row_ + row) / run_, anchor_.dim(-2)); }
   Dim head_of(const Dim& row) { return b_.let((first_row_ + row) % run_, run_); }
@@ -113,13 +140,11 @@ class AttentionKernel {
   /// Only a task of the prelude has its `own_segment`.
   void emit_task(const Dim& block, const Dim& own_segment) {
     std::tie(first_row_, rows_) = blocks_.span(b_, block);
-    const Dim last_key = max(values_.gemm.k - 1, 0);
-    first_strip_ = b_.let(min(seen_->begin(query_of(0)), last_key) / keys_per_strip, strips_);
+    first_strip_ = b_.let(within_keys(seen_->begin(query_of(0))) / keys_per_strip, strips_);
     end_key_ = SeenKeys::has_limits(anchor_)
                    ? b_.let(seen_->end(query_of(rows_ - 1)), values_.gemm.k + 1)
                    : values_.gemm.k;
-    const Dim first = first_strip_ / strips_per_segment;
-    const Dim end = segments_ == 1 ? 1 : max(ceil_div(end_key_, keys_per_segment), first + 1);
+    const auto [first, end] = segments_between(first_strip_ * keys_per_strip, end_key_);
     const auto unless_merging = [&](const loop::Builder::Body& body) {
       b_.when_holds(in_prelude_ - is_split_, body);
     };
