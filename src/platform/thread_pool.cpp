@@ -28,6 +28,9 @@ constexpr auto spin_after_run = std::chrono::milliseconds(1);
 
 /// What a waiting thread fetches at most. It must stay in the second-level cache until it is read.
 constexpr size_t most_fetched = 256 << 10;
+/// Of the lesser arrays it fetches so many tasks' pieces first. A task that has its weights but not
+/// their scales is hardly any quicker, and later tasks have those fetched by the ones before.
+constexpr size_t side_pieces = 2;
 
 /// Two lines, because processors fetch them in pairs.
 constexpr size_t unshared = 2 * cache_line;
@@ -92,28 +95,34 @@ class alignas(unshared) Range {
 };
 
 /// Memory that a thread is to fetch into its cache while it waits. A fetch never faults, so it does
-/// no harm if the two ends are read as they change, or if the memory is gone.
+/// no harm if the ends are read as they change, or if the memory is gone.
 class alignas(unshared) Wanted {
  public:
-  void assign(std::span<const std::byte> memory) {
-    bytes_.store(memory.size(), std::memory_order_relaxed);
-    start_.store(memory.data(), std::memory_order_relaxed);
+  void assign(size_t array, std::span<const std::byte> memory) {
+    bytes_[array].store(memory.size(), std::memory_order_relaxed);
+    starts_[array].store(memory.data(), std::memory_order_relaxed);
   }
 
   /// Only for its own thread. Returns false if there was nothing left to fetch.
   bool fetch_some() {
-    const std::byte* start = start_.load(std::memory_order_relaxed);
-    if (std::exchange(begun_, start) != start) done_ = 0;
-    if (done_ >= bytes_.load(std::memory_order_relaxed)) return false;
-    for (int i = 0; i < 16; ++i, done_ += cache_line) __builtin_prefetch(start + done_, 0, 2);
-    return true;
+    for (size_t i = count; i-- > 0;) {
+      const std::byte* start = starts_[i].load(std::memory_order_relaxed);
+      size_t& done = done_[i];
+      if (std::exchange(begun_[i], start) != start) done = 0;
+      if (done >= bytes_[i].load(std::memory_order_relaxed)) continue;
+      for (int n = 0; n < 16; ++n, done += cache_line) __builtin_prefetch(start + done, 0, 2);
+      return true;
+    }
+    return false;
   }
 
  private:
-  std::atomic<const std::byte*> start_ = nullptr;
-  std::atomic<size_t> bytes_ = 0;
-  alignas(unshared) const std::byte* begun_ = nullptr;
-  size_t done_ = 0;
+  static constexpr size_t count = std::tuple_size_v<StreamedArrays>;
+
+  std::array<std::atomic<const std::byte*>, count> starts_{};
+  std::array<std::atomic<size_t>, count> bytes_{};
+  alignas(unshared) std::array<const std::byte*, count> begun_{};
+  std::array<size_t, count> done_{};
 };
 
 }  // namespace
@@ -167,12 +176,15 @@ class ThreadPool {
     }
   }
 
-  void expect(std::span<const std::byte> memory, int64_t tasks) {
-    const size_t piece = memory.size() / tasks;
-    for (int thread = 0; thread < size(); ++thread) {
-      const size_t first = first_of(thread, tasks) * piece;
-      const size_t share = first_of(thread + 1, tasks) * piece - first;
-      wanted_[thread].assign(memory.subspan(first, std::min(share, most_fetched)));
+  void expect(const StreamedArrays& arrays, int64_t tasks) {
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const size_t piece = arrays[i].size() / tasks;
+      const size_t most = i == 0 ? most_fetched : std::min(most_fetched, side_pieces * piece);
+      for (int thread = 0; thread < size(); ++thread) {
+        const size_t first = first_of(thread, tasks) * piece;
+        const size_t share = first_of(thread + 1, tasks) * piece - first;
+        wanted_[thread].assign(i, arrays[i].subspan(first, std::min(share, most)));
+      }
     }
   }
 
@@ -288,8 +300,8 @@ Team::~Team() {
 
 bool Team::in_demand() { return ThreadPool::instance().in_demand(); }
 
-void Team::expect(std::span<const std::byte> memory, int64_t tasks) {
-  if (pool_ != nullptr && tasks > 0) pool_->expect(memory, tasks);
+void Team::expect(const StreamedArrays& arrays, int64_t tasks) {
+  if (pool_ != nullptr && tasks > 0) pool_->expect(arrays, tasks);
 }
 
 void Team::run_job(int64_t tasks, Job job) {

@@ -1,6 +1,7 @@
 // The process's one pool of threads.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -11,6 +12,10 @@ namespace trivet {
 /// order, so they may differ in cost. An exception stops the loop; the one from the lowest index
 /// reaches the caller.
 void parallel_for(int64_t count, const std::function<void(int64_t)>& body);
+
+/// Arrays that are read side by side, such as weights, their scales and their zeros. The largest is
+/// first, and any may be empty.
+using StreamedArrays = std::array<std::span<const std::byte>, 3>;
 
 class ThreadPool;
 
@@ -46,10 +51,10 @@ class Team {
     run_job(tasks, {call, &body});
   }
 
-  /// Says that a later job will stream through `memory`, an equal piece for each of its `tasks`.
-  /// Threads that have to wait meanwhile fetch the start of their shares, which keeps the memory
-  /// busy.
-  void expect(std::span<const std::byte> memory, int64_t tasks);
+  /// Says that a later job will stream through `arrays`, with an equal piece of each for each of
+  /// its `tasks`. Threads that have to wait meanwhile fetch the start of their shares, which keeps
+  /// the memory busy.
+  void expect(const StreamedArrays& arrays, int64_t tasks);
 
   /// A borrowed callable: unlike std::function, it never allocates.
   struct Job {

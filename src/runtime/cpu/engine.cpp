@@ -91,7 +91,7 @@ void CpuEngine::launch(Run& run, const Step& step, Scratch scratch) {
   const KernelFunction kernel = model_.kernels[step.launch->kernel];
   const KernelArgs common{.buffers = arguments_.data(),
                           .sizes = step.sizes.data(),
-                          .next_weights = run.executable.next_weights(step.position).data()};
+                          .next_weights = run.executable.next_weights(step.position)[0].data()};
   Faults faults;
   // Captured by value, so that a worker finds everything in one place.
   const auto call = [kernel, common, scratch, &faults](const Team::Turn& turn) {
@@ -117,7 +117,7 @@ void CpuEngine::launch(Run& run, const Step& step, Scratch scratch) {
 
 void CpuEngine::launch_all(Run& run, const std::shared_ptr<const Plan>& plan, Scratch scratch) {
   const auto weights_after = [&](const Step& step) {
-    return run.executable.next_weights(step.position);
+    return run.executable.next_weights(step.position)[0];
   };
   auto reader = plan->steps.begin();  // Of the weights that come next.
   for (auto step = reader; step != plan->steps.end(); ++step) {
@@ -127,7 +127,7 @@ void CpuEngine::launch_all(Run& run, const std::shared_ptr<const Plan>& plan, Sc
         return weights_after(later).data() != weights.data();
       });
       if (reader != plan->steps.end() && only_streams(*reader, std::ssize(weights)))
-        run.team.expect(weights, reader->tasks);
+        run.team.expect(run.executable.next_weights(step->position), reader->tasks);
     }
     launch(run, *step, scratch);
   }

@@ -224,7 +224,7 @@ void GpuEngine::bring_to_host(std::vector<Tensor>& outputs) {
 const GpuLaunch& GpuEngine::describe(const Run& run, const Step& step, Scratch scratch) {
   require<InputError>(step.tasks <= std::numeric_limits<int32_t>::max(),
                       "the inputs are too large: a kernel would need {} blocks", step.tasks);
-  const std::span<const std::byte> next = executable_.next_weights(step.position);
+  const std::span<const std::byte> next = executable_.next_weights(step.position)[0];
   const cuda::LaunchContext context{
       .scratch = scratch.piece(0),
       .counters = reinterpret_cast<uint32_t*>(counters_.get()),

@@ -11,21 +11,29 @@ namespace {
 /// Above a bias or a norm's scale, which would distract the prefetch from the matrix after them.
 constexpr int64_t big_weight_bytes = 16 << 10;
 
-std::vector<std::span<const std::byte>> find_next_weights(const Program& program,
-                                                          const std::byte* weights) {
-  std::vector<std::span<const std::byte>> found(program.instructions.size());
-  std::span<const std::byte> next;
+StreamedArrays largest_weights(const Program& program, const Launch& launch,
+                               const std::byte* weights) {
+  StreamedArrays largest;
+  for (const BufferRegister index : launch.buffers) {
+    const Buffer& buffer = program.buffers[index];
+    if (buffer.kind != Buffer::Kind::Weight) continue;
+    std::span<const std::byte> next{weights + buffer.offset, static_cast<size_t>(buffer.bytes)};
+    for (std::span<const std::byte>& place : largest) {
+      if (next.size() > place.size()) std::swap(next, place);
+    }
+  }
+  return largest;
+}
+
+std::vector<StreamedArrays> find_next_weights(const Program& program, const std::byte* weights) {
+  std::vector<StreamedArrays> found(program.instructions.size());
+  StreamedArrays next;
   for (size_t position = found.size(); position-- > 0;) {
     found[position] = next;
     const auto* launch = std::get_if<Launch>(&program.instructions[position]);
     if (launch == nullptr) continue;
-    int64_t largest = big_weight_bytes - 1;
-    for (const BufferRegister index : launch->buffers) {
-      const Buffer& buffer = program.buffers[index];
-      if (buffer.kind != Buffer::Kind::Weight || buffer.bytes <= largest) continue;
-      largest = buffer.bytes;
-      next = {weights + buffer.offset, static_cast<size_t>(buffer.bytes)};
-    }
+    const StreamedArrays own = largest_weights(program, *launch, weights);
+    if (std::ssize(own[0]) >= big_weight_bytes) next = own;
   }
   return found;
 }

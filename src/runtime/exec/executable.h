@@ -7,6 +7,7 @@
 
 #include "format/artifact.h"
 #include "platform/fork_safe_mutex.h"
+#include "platform/thread_pool.h"
 #include "runtime/exec/device_runtime.h"
 
 namespace trivet::runtime {
@@ -49,13 +50,13 @@ class Executable {
   const LoadedModel& loaded() const { return *loaded_; }
 
   /// What the launch at this position among the instructions should prefetch, if anything.
-  std::span<const std::byte> next_weights(size_t position) const { return next_weights_[position]; }
+  const StreamedArrays& next_weights(size_t position) const { return next_weights_[position]; }
 
  private:
   SharedBytes artifact_;
   ArtifactContents contents_;
   Device device_;
-  std::vector<std::span<const std::byte>> next_weights_;
+  std::vector<StreamedArrays> next_weights_;
 
   mutable std::atomic<bool> weights_are_intact_ = false;
   mutable ForkSafeMutex preparing_;
