@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,19 +19,20 @@ from corpus import sentences
 from decoder_sizes import cache_bytes
 from machine import Limits, bandwidth_probe
 from markdown_table import print_heading, print_row
-from trivet._compare.timing import Rounds
+from trivet._compare.timing import Rounds, Turn
 from trivet._hub import local_path
 
 STEPS = 16
 DEPTHS = 16, 4096
 PROMPT = 512
 LOSS_TOKENS = 2048
-FIRST_CAPACITY = 256
+FILLED_TOKENS = 256
 # Run by a fresh Python, whose own start counts. It then fills its cache, to show the memory's peak.
-FIRST_TOKEN = """
+FIRST_TOKEN = f"""
 import json, re, sys, time, trivet
 generator = trivet.Generator(sys.argv[1], **json.loads(sys.argv[2]))
-pieces = generator.stream("The sea is salty because", max_new_tokens=250, ignore_eos=True)
+ids = generator.encode("The sea is salty because")
+pieces = generator.stream(ids, max_new_tokens={FILLED_TOKENS} - len(ids), ignore_eos=True)
 next(pieces)
 first = time.time()
 list(pieces)
@@ -52,17 +53,20 @@ class Subject:
         return [row for row in kernels if "gemm" in row.kernel]
 
 
-def timed(rounds: Rounds, measure: Callable[[], None], run: Callable[[], Any]) -> list[float]:
-    """The time of `run` in each round, in which the machine is measured too."""
-    times: list[float] = []
+def timed(rounds: Rounds, measure: Turn, first: Turn, *others: Turn) -> list[list[float]]:
+    """The times of each run, by round. The machine is measured next to the first of them."""
+    runs = [first, *others]
+    times: list[list[float]] = [[] for _ in runs]
 
-    def turn() -> None:
+    def turn(number: int) -> None:
         start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
+        runs[number]()
+        times[number].append(time.perf_counter() - start)
 
-    run()
-    rounds.play([measure, turn])
+    for run in runs:
+        run()
+    turns = [partial(turn, number) for number in range(len(runs))]
+    rounds.play([turns[0], measure, *turns[1:]])
     return times
 
 
@@ -70,25 +74,16 @@ def decoding_rows(subject: Subject, depths: list[int], rounds: Rounds) -> Iterat
     """All depths take their turns in the same rounds, so that what a cache adds can be told."""
     weights = sum(row.bytes for row in subject.matmuls(1))
     caches = [cache_bytes(subject.model, depth + STEPS // 2) for depth in depths]
-    times: list[list[float]] = [[] for _ in depths]
-    rates: list[float] = []
-
-    def turn(generator: trivet.Generator, depth: int, found: list[float]) -> None:
-        # A generator keeps its prompt, so a call runs only its last token again, and the new ones.
-        start = time.perf_counter()
-        generator.generate(
-            subject.text[:depth], max_new_tokens=STEPS, temperature=0, ignore_eos=True
-        )
-        found.append((time.perf_counter() - start) / STEPS)
-
-    turns = [
-        partial(turn, trivet.Generator(subject.model), *x) for x in zip(depths, times, strict=True)
+    # A generator keeps its prompt, so a call runs only its last token again, and the new ones.
+    greedy: dict[str, Any] = {"max_new_tokens": STEPS, "temperature": 0, "ignore_eos": True}
+    runs = [
+        partial(trivet.Generator(subject.model).generate, subject.text[:depth], **greedy)
+        for depth in depths
     ]
-    for each in turns:
-        each()
+    rates: list[float] = []
     with bandwidth_probe(trivet.get_num_threads(), weights + max(caches)) as probe:
-        rounds.play([*turns[:1], lambda: rates.append(probe()), *turns[1:]])
-    steps, bandwidths = np.array(times)[:, 1:], np.array(rates)
+        steps = np.array(timed(rounds, lambda: rates.append(probe()), *runs)) / STEPS
+    bandwidths = np.array(rates)
     for depth, cache, step in zip(depths, caches, steps, strict=True):
         low, middle, high = statistics.quantiles((weights + cache) / step / bandwidths)
         added = np.median((step - steps[0]) * bandwidths)
@@ -123,7 +118,7 @@ def report_prompts(folder: str, arguments: argparse.Namespace, rounds: Rounds) -
         # Attention's arithmetic is left out of the work, but not of the time.
         flops = sum(row.flops for row in subject.matmuls(PROMPT // 2)) * 2
         limits = Limits(trivet.get_num_threads())
-        times = timed(rounds, limits.measure, run)
+        (times,) = timed(rounds, limits.measure, run)
         share = f"{limits.share('flops', flops, times):.0%}"
         print_row(
             *(precision, f"{PROMPT / statistics.median(times):.0f}"),
@@ -150,7 +145,7 @@ def report_start(folder: str, arguments: argparse.Namespace, _: Rounds) -> None:
             trivet.Generator(folder, **options).save(artifact)
             model = trivet.load(artifact)
             weights = sum(x.nbytes for x in model.constants.values())
-            needed = weights + cache_bytes(model, FIRST_CAPACITY)
+            needed = weights + cache_bytes(model, FILLED_TOKENS)
             sources = {"a checkpoint": (folder, options), "an artifact": (str(artifact), {})}
             for name, source in sources.items():
                 times, peaks = zip(*(first_token(*source) for _ in range(5)), strict=True)
