@@ -9,6 +9,10 @@
 namespace trivet {
 namespace {
 
+constexpr size_t huge_page = size_t{2} << 20;
+/// MADV_COLLAPSE, of Linux 6.1, which older headers lack.
+constexpr int collapse = 25;
+
 std::byte* map_zeros(size_t bytes, int sharing) {
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
@@ -29,7 +33,6 @@ std::shared_ptr<std::byte> own_zeros(size_t bytes, int sharing) {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
-  constexpr size_t huge_page = size_t{2} << 20;
   if (bytes < huge_page) return own_zeros(std::max<size_t>(bytes, 1), MAP_PRIVATE);
   size_t space = bytes + huge_page;
   std::shared_ptr<std::byte> mapping = own_zeros(space, MAP_PRIVATE);
@@ -40,16 +43,27 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
 }
 
 void extend_pages(std::shared_ptr<std::byte>& pages, size_t bytes) {
-  if (!pages) {
-    pages = own_zeros(bytes, MAP_PRIVATE | MAP_NORESERVE);
-    madvise(pages.get(), bytes, MADV_NOHUGEPAGE);
-    return;
+  // Linux starts a new mapping of whole huge pages on one, so the old pages move into a new one.
+  if (bytes > huge_page) bytes = round_up(static_cast<int64_t>(bytes), huge_page);
+  std::shared_ptr<std::byte> longer = own_zeros(bytes, MAP_PRIVATE | MAP_NORESERVE);
+  if (pages) {
+    size_t& old_bytes = std::get_deleter<Unmap>(pages)->bytes;
+    const int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
+    if (mremap(pages.get(), old_bytes, bytes, flags, longer.get()) == MAP_FAILED)
+      throw std::bad_alloc();
+    old_bytes = 0;
   }
-  size_t& old_bytes = std::get_deleter<Unmap>(pages)->bytes;
-  void* start = mremap(pages.get(), old_bytes, bytes, MREMAP_MAYMOVE);
-  if (start == MAP_FAILED) throw std::bad_alloc();
-  old_bytes = 0;
-  pages = {static_cast<std::byte*>(start), Unmap{bytes}};
+  madvise(longer.get(), bytes, MADV_NOHUGEPAGE);
+  pages = std::move(longer);
+}
+
+void join_pages(const std::shared_ptr<std::byte>& pages, size_t bytes) {
+  if (bytes < huge_page) return;
+  // The advice is for the whole mapping, since one with two kinds could no longer be lengthened.
+  const size_t whole = std::get_deleter<Unmap>(pages)->bytes;
+  request_huge_pages({pages.get(), whole});
+  madvise(pages.get(), bytes / huge_page * huge_page, collapse);
+  madvise(pages.get(), whole, MADV_NOHUGEPAGE);
 }
 
 SharedBytes copy_to_pages(std::span<const std::byte> bytes) {

@@ -12,6 +12,10 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes);
 /// from here and have no other owner. They are small pages, so only what is touched takes memory.
 void extend_pages(std::shared_ptr<std::byte>& pages, size_t bytes);
 
+/// Makes huge pages of those in the first bytes of what `extend_pages` gave, which are all in use.
+/// It copies them, and is only a request.
+void join_pages(const std::shared_ptr<std::byte>& pages, size_t bytes);
+
 SharedBytes copy_to_pages(std::span<const std::byte> bytes);
 
 /// Zeroed pages that a forked process shares with its parent.

@@ -36,7 +36,7 @@ class Trials {
       if (after) after(run);
       return outputs;
     });
-    is_steady_ ? state_.commit() : state_.reset();
+    is_steady_ ? state_.commit() : state_.rewind();
   }
 
  private:

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "platform/pages.h"
 #include "runtime/exec/inputs.h"
 #include "runtime/exec/run.h"
+#include "support/dtype.h"
 #include "support/error.h"
 
 namespace trivet::runtime {
@@ -42,7 +44,8 @@ void State::bind(Run& run) {
 }
 
 void State::start(Run& run, const StateSlot& form, Slot& slot) const {
-  slot = {};
+  if (!slot.keeps_memory) slot = {};
+  slot.shape.clear();
   for (const DimRegister size : form.first_shape)
     slot.shape.push_back(size_at_start(program_, run.workspace.symbols, size));
   const int64_t bytes = bytes_of(form.now.dtype, slot.shape);
@@ -92,11 +95,27 @@ void State::commit() {
   is_fresh_ = is_spoilt_ = false;
 }
 
+void State::settle(double share) {
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const auto bytes = static_cast<double>(bytes_of(program_.states[i].now.dtype, slots_[i].shape));
+    join_pages(slots_[i].now.start, static_cast<size_t>(share * bytes));
+  }
+}
+
 void State::reset() {
   for (Slot& slot : slots_) slot = {};
   is_fresh_ = true;
   is_spoilt_ = false;
   lengthened_.reset();
+}
+
+void State::rewind() {
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const StateSlot& form = program_.states[i];
+    slots_[i].keeps_memory = form.update != Update::Replace && is_float(form.now.dtype);
+  }
+  is_fresh_ = true;
+  is_spoilt_ = false;
 }
 
 bool has_growing_state(const Program& program) {

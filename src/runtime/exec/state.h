@@ -25,11 +25,17 @@ class State {
   void commit();
 
   void reset();
+  /// For timing. It is a reset, but a cache keeps its memory and whatever is in it, since the first
+  /// touch of new pages would pass for the work of the kernels that write there.
+  void rewind();
   /// A run that fails after it began to overwrite the state spoils it. This is for an owner who
   /// knows that what such a run wrote is never read.
   void mend() { is_spoilt_ = false; }
   /// From now on, this symbol has the `value`. It is the length of states that lie in pages.
   void lengthen(DimRegister symbol, int64_t value) { lengthened_ = {symbol, value}; }
+  /// Says that this share of each of those is full. It is read sooner from huge pages, which would
+  /// waste memory on the rest. Only for the host's memory.
+  void settle(double share);
 
  private:
   struct Memory {
@@ -44,6 +50,7 @@ class State {
     std::vector<int64_t> next_shape;
     Memory now;
     Memory next;  ///< Of one that is replaced.
+    bool keeps_memory = false;
   };
 
   void start(Run& run, const StateSlot& form, Slot& slot) const;

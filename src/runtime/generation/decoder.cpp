@@ -13,6 +13,8 @@ namespace {
 
 /// A prompt runs in pieces of so many tokens. Longer ones would take more memory, and be no faster.
 constexpr size_t chunk_tokens = 256;
+/// Settling takes some system calls for each layer, so it is done once in so many tokens.
+constexpr size_t settled_every = 256;
 
 std::span<int64_t> resized(Tensor& vector, size_t length) {
   if (vector.dtype() != DType::I64 || vector.size() != length)
@@ -110,6 +112,10 @@ void TextCache::run(std::span<const int64_t> text, size_t end, std::span<float> 
   if (!outputs.empty()) {
     require(outputs[0].bytes() == scores.size_bytes(), "the decoder gives the wrong rows");
     std::ranges::copy(outputs[0].values<float>(), scores.begin());
+  }
+  if (end >= settled_ + settled_every && model.executable.device().is_host()) {
+    state_.settle(static_cast<double>(end) / static_cast<double>(capacity_));
+    settled_ = end;
   }
   ids_.insert(ids_.end(), ids.begin(), ids.end());
 }

@@ -45,6 +45,7 @@ class TextCache {
   std::vector<int64_t> ids_;
   bool is_long_ = false;  ///< Whether they are of a text past the decoder's `short_context`.
   int64_t capacity_ = 0;
+  size_t settled_ = 0;          ///< How many tokens it had when its state last settled.
   std::vector<Tensor> inputs_;  ///< Kept, so that one step after another allocates nothing.
 };
 

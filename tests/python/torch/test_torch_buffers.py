@@ -109,6 +109,12 @@ def test_an_exported_program_keeps_its_changed_buffers_too():
     assert_follows(trivet.compile(program).stream(), module)
 
 
+def test_an_empty_buffer_shares_nothing_with_another():
+    module = Stateful(growing, torch.zeros(0, 4)).eval()
+    module.register_buffer("other", torch.zeros(0))
+    assert_follows(trivet.compile(module, example_inputs=torch.ones(3, 4)).stream(), module)
+
+
 def test_a_cache_is_written_at_a_position_that_is_state_too():
     class Cached(nn.Module):
         def __init__(self):
@@ -126,7 +132,10 @@ def test_a_cache_is_written_at_a_position_that_is_state_too():
             )
 
     module = Cached().eval()
-    assert_follows(trivet.compile(module, example_inputs=torch.ones(3, 4)).stream(), module)
+    model = trivet.compile(module, example_inputs=torch.ones(3, 4))
+    assert_follows(model.stream(), module)
+    # Each timed run is a stream's first, or the sixth would write past the cache.
+    assert model.profile().kernels
 
 
 def test_the_model_itself_asks_for_a_stream():
