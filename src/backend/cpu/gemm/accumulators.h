@@ -42,7 +42,7 @@ struct BOperand {
 };
 
 /// How far a tile that is alone fetches ahead of itself, to hide the way from memory.
-inline constexpr int64_t bytes_ahead = 4096;
+inline constexpr int64_t bytes_ahead = 6144;
 
 /// Fetches so many elements from `start` on for each step of K.
 Lookahead streaming(const loop::Value& start, int64_t per_step);
