@@ -49,8 +49,11 @@ void extend_pages(std::shared_ptr<std::byte>& pages, size_t bytes) {
   if (pages) {
     size_t& old_bytes = std::get_deleter<Unmap>(pages)->bytes;
     const int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
-    if (mremap(pages.get(), old_bytes, bytes, flags, longer.get()) == MAP_FAILED)
+    if (mremap(pages.get(), old_bytes, bytes, flags, longer.get()) == MAP_FAILED) {
+      // The new range may be unmapped already, and by now another thread's. None of it was touched.
+      std::get_deleter<Unmap>(longer)->bytes = 0;
       throw std::bad_alloc();
+    }
     old_bytes = 0;
   }
   madvise(longer.get(), bytes, MADV_NOHUGEPAGE);
