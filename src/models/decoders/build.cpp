@@ -1,10 +1,11 @@
 #include "models/decoders/build.h"
 
-#include "format/generation.h"
+#include <algorithm>
+
 #include "frontend/huggingface/checkpoint.h"
 #include "frontend/refuse_where.h"
-#include "ir/primitives/ordering.h"
 #include "models/decoders/families.h"
+#include "models/decoders/generate.h"
 #include "models/decoders/generation_config.h"
 #include "models/decoders/network.h"
 #include "models/layers/choices.h"
@@ -64,41 +65,6 @@ NamedValue forward(Network& net, const Decoder& decoder, bool with_head) {
   return {"last_hidden_state", last_hidden_state(net, decoder, states)};
 }
 
-/// The entry point of format/generation.h.
-std::vector<NamedValue> generate(Network& net, const Decoder& decoder, DType cache) {
-  Graph& graph = net.graph();
-  net.layer("inputs", "UntypedTokens");
-  std::vector<std::string>& ports = graph.origin.entries[std::string(generation::entry)];
-  ports.assign(generation::inputs.begin(), generation::inputs.end());
-  const Value positions = net.input("positions");
-  graph.check({positions.dim(0) - 1, "there are no tokens"});
-  const Value first = ops::narrow(positions, 0, 0, 1);
-  std::vector<NamedValue> outputs(1);
-  const auto remember = [&](Value x, const std::string& name) {
-    const Dim capacity = Dim::symbol(std::string(generation::capacity));
-    const Value state = graph.input(name, {cache, {1, x.dim(1), capacity, x.dim(3)}});
-    const Value places = ops::broadcast_to(ops::unsqueeze(positions, {1}), x.shape());
-    outputs.push_back({"next." + name, ops::scatter(state, places, ops::cast(x, cache), 2)});
-    graph.origin.states.push_back({name, outputs.back().name});
-    ports.insert(ports.end(), {name, outputs.back().name});
-    return ops::upcast(outputs.back().value);
-  };
-  graph.origin.first_sizes.emplace(generation::capacity,
-                                   std::min(decoder.context, generation::first_capacity));
-  const Value states =
-      decode(net, decoder,
-             {ops::unsqueeze(net.input("ids"), {0}),
-              positions,
-              net.input("length"),
-              {.starts = first, .lengths = first + ops::dim_like(first, positions.dim(0))},
-              remember});
-  net.layer("wanted", "Gather");
-  outputs[0] = {"scores",
-                logits(net, decoder, ops::take(ops::squeeze(states, {0}), net.input("wanted"), 0))};
-  ports.push_back(outputs[0].name);
-  return outputs;
-}
-
 /// A cache is as exact as float32 weights are, and otherwise takes half of the memory.
 DType cache_type(Network& net, const Decoder& decoder, Precision precision, Choices& choices) {
   const std::string chosen = choices.pick("cache", {"fp16", "fp32"});
@@ -127,9 +93,7 @@ Graph import_decoder(const std::string& folder, const Json& config, const Compil
   for (const char* name : {"input_ids", "attention_mask"}) {
     if (has_main) declare(name, {"batch", "seq"});
   }
-  const std::array<Size, 4> lengths{"tokens", "tokens", "rows", 1};
-  for (size_t i = 0; generates && i < lengths.size(); ++i)
-    declare(generation::inputs[i], {lengths[i]});
+  if (generates) std::ranges::copy(inputs_of_generate(), std::back_inserter(inputs));
   Network net(options, inputs,
               huggingface::CheckpointWeights(
                   text_tensors(huggingface::read_tensors(folder, config)), decoder.names.body));
