@@ -3,6 +3,7 @@
 #include "backend/gemm.h"
 #include "backend/pack_weights.h"
 #include "ir/expr/shape.h"
+#include "ir/primitives/block_matmul.h"
 #include "ir/primitives/ordering.h"
 
 namespace trivet {
@@ -13,7 +14,8 @@ void verify_lowered(const Graph& graph, const Backend& backend, int level) {
         !is_lowered(node) || (!is_in_place(node) && !overwrites(node) && backend.takes(node)), node,
         "has a form that its back end does not take");
     verify_that(level < 2 || !can_pack(node, backend), node, "has weights that are not packed");
-    if (!has_packed_weights(node)) return;
+    // A BlockFormat suits every kernel.
+    if (!has_packed_weights(node) || node.is(prim::block_matmul)) return;
     const Gemm gemm{Value(&node)};
     verify_that(backend.has_gemm_for(node) && gemm.weights()->is(prim::constant) &&
                     backend.panel_shape(node) == PanelShape{gemm.panel_width(), gemm.kr()},

@@ -46,7 +46,8 @@ Backends make_backends(const CompileOptions& options) { return named_backends(op
 Backends make_backends(const CompileOptions& options, const Graph& graph) {
   bool has_integers = is_integer(options.precision);
   for_all_nodes(graph, [&](const Node& node) {
-    has_integers |= node.is(prim::dequantise) || node.is(prim::block_matmul) || is_widening(node);
+    has_integers |= node.is(prim::dequantise) || node.is(prim::unpack_blocks) ||
+                    node.is(prim::block_matmul) || is_widening(node);
   });
   return named_backends(options, has_integers);
 }

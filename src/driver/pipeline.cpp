@@ -9,6 +9,7 @@
 #include "ir/graph/states.h"
 #include "ir/graph/text.h"
 #include "ir/primitives/attention.h"
+#include "ir/primitives/block_matmul.h"
 #include "passes/analysis/attention_parts.h"
 #include "passes/canonicalize/absorb_scales.h"
 #include "passes/canonicalize/choose_layouts.h"
@@ -43,11 +44,14 @@ bool has_cache(const Graph& graph) {
   return !graph.origin.states.empty() && std::ranges::any_of(graph.nodes(), attends);
 }
 
-Numerics numerics_of(const Settings& settings, bool has_cache = false) {
+Numerics numerics_of(const Settings& settings, const Graph& graph = {}) {
   const Precision precision = settings.precision;
+  const bool is_decoder = has_cache(graph);
+  const bool has_codes =
+      is_integer(precision) || (is_decoder && std::ranges::any_of(graph.nodes(), rounds_rows));
   // Beside a step of int8, the errors of the cheaper functions are nothing.
-  Numerics numerics{.fast_math = settings.fast_math || is_integer(precision),
-                    .batch_invariant = is_integer(precision) || has_cache,
+  Numerics numerics{.fast_math = settings.fast_math || has_codes,
+                    .batch_invariant = is_integer(precision) || is_decoder,
                     .rounds_attention = is_integer(precision)};
   if (precision == Precision::FP16) numerics.half = DType::F16;
   if (precision == Precision::BF16) numerics.half = DType::BF16;
@@ -163,7 +167,7 @@ Scheduled schedule_and_write(Graph graph, const Backend& backend, const Settings
   }();
   verify_scheduled(graph, made);
   Scheduled scheduled{std::move(made), std::move(graph)};
-  write_kernels(scheduled, backend, numerics_of(settings, has_cache(scheduled.graph)));
+  write_kernels(scheduled, backend, numerics_of(settings, scheduled.graph));
   return scheduled;
 }
 
@@ -194,7 +198,7 @@ Graph optimize(Graph graph, const Backend& backend, const Settings& settings) {
 
 Graph run_graph_passes(Graph graph, const Backend& backend, const Settings& settings) {
   graph = optimize(std::move(graph), backend, settings);
-  run(graph, backend.passes(numerics_of(settings, has_cache(graph))), settings.level);
+  run(graph, backend.passes(numerics_of(settings, graph)), settings.level);
   verify_lowered(graph, backend, settings.level);
   return graph;
 }

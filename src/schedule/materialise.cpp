@@ -7,6 +7,7 @@
 #include <set>
 
 #include "ir/primitives/attention.h"
+#include "ir/primitives/block_matmul.h"
 #include "ir/primitives/ordering.h"
 #include "ir/primitives/quantised.h"
 #include "passes/analysis/fixed_nodes.h"
@@ -68,8 +69,8 @@ std::vector<bool> find_epilogues(const Graph& graph) {
 std::vector<bool> find_decoding(const Graph& graph) {
   std::vector<bool> found = fixed_nodes(graph);
   for (const Node& node : graph.nodes()) {
-    const bool decodes =
-        is_cheap_elementwise(node) || node.is(prim::dequantise) || node.is(prim::unpack_bits);
+    const bool decodes = is_cheap_elementwise(node) || node.is(prim::dequantise) ||
+                         node.is(prim::unpack_bits) || node.is(prim::unpack_blocks);
     found[node.id] = found[node.id] && decodes;
   }
   return found;

@@ -17,6 +17,7 @@
 #include "backend/cpu/passes/lower_block_matmuls.h"
 #include "backend/cpu/passes/lower_integer_matmuls.h"
 #include "backend/cpu/passes/pad_rows.h"
+#include "backend/cpu/passes/pair_matmuls.h"
 #include "backend/cpu/passes/raise_attention.h"
 #include "backend/cpu/passes/skip_zeros.h"
 #include "backend/gemm.h"
@@ -24,6 +25,7 @@
 #include "backend/partitions.h"
 #include "format/kernel_abi.h"
 #include "ir/primitives/attention.h"
+#include "ir/primitives/block_matmul.h"
 #include "platform/cpu.h"
 #include "platform/thread_pool.h"
 #include "support/log.h"
@@ -56,7 +58,7 @@ class CpuBackend final : public Backend {
         {"raise_attention", 1, raise_attention},
         {"lower_integer_matmuls", 2,
          [this](const Graph& g) { return lower_integer_matmuls(g, cpu_); }},
-        {"lower_block_matmuls", 2, [this](const Graph& g) { return lower_block_matmuls(g, cpu_); }},
+        {"lower_block_matmuls", 2, lower_block_matmuls},
         {"join_groups", 3, [this](const Graph& g) { return join_groups(g, cpu_); }},
         {"choose_winograd", 3, [this](const Graph& g) { return choose_winograd(g, cpu_); }},
         {"skip_zeros", numerics.batch_invariant ? Pass::never : 3,
@@ -79,6 +81,7 @@ class CpuBackend final : public Backend {
   bool attention_can_gather() const override { return true; }
   void fuse_further(const Graph& graph, Materialised& materialised) const override {
     chain_windows(graph, materialised);
+    pair_matmuls(graph, materialised);
     keep_maxima(graph, materialised);
     join_rows(graph, cpu_, materialised);
   }
@@ -131,7 +134,8 @@ class CpuBackend final : public Backend {
  private:
   /// A profile tells by it which peak a kernel is held to.
   static std::string name_of_gemm(Value anchor) {
-    if (is_integer(anchor->operands[0].dtype())) return std::string(integer_gemm_name);
+    if (is_integer(anchor->operands[0].dtype()) || rounds_rows(*anchor))
+      return std::string(integer_gemm_name);
     return Gemm(anchor).winograd.empty() ? "gemm" : "winograd";
   }
 

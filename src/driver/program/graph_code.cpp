@@ -4,6 +4,7 @@
 
 #include "backend/gemm.h"
 #include "ir/primitives/attention.h"
+#include "ir/primitives/block_matmul.h"
 #include "ir/primitives/control.h"
 #include "ir/primitives/ordering.h"
 #include "ir/primitives/quantised.h"
@@ -43,7 +44,8 @@ Dim elements_read(Value x) {
   if (users.size() != 1) return all;
   const Value user = users[0];
   const bool passes_on = user->role == Role::View || user->role == Role::Elementwise ||
-                         user->is(prim::dequantise) || user->is(prim::unpack_bits);
+                         user->is(prim::dequantise) || user->is(prim::unpack_bits) ||
+                         user->is(prim::unpack_blocks);
   const bool picks = user->is(prim::gather) || (passes_on && !user->is(prim::broadcast));
   return picks ? min(all, elements_read(user)) : all;
 }

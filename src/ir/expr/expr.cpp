@@ -47,6 +47,14 @@ Expr lookup(Dim variable, Dim extent, Expr position, Expr body) {
                {std::move(extent)}});
 }
 
+/// Expressions can name only indices, so its bits pass as one.
+Expr given(const Expr& value, const std::function<Expr(const Expr&)>& body) {
+  const Dim patterns = int64_t{1} << 32;
+  const Dim bits = Dim::variable(patterns);
+  return lookup(bits, patterns, cast(bitcast(value, DType::U32), DType::I64),
+                body(bitcast(cast(dim(bits), DType::U32), DType::F32)));
+}
+
 Expr reduce(Op op, Dims variables, Dims extents, Expr body) {
   const DType dtype = body->dtype;
   return make(

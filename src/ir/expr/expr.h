@@ -55,6 +55,9 @@ Expr guard(Dims nonnegative, Expr then, Expr otherwise);
 /// that is out of range is an error when the model runs.
 Expr lookup(Dim variable, Dim extent, Expr position, Expr body);
 
+/// `body` of a float32, which is computed once however often that uses it.
+Expr given(const Expr& value, const std::function<Expr(const Expr&)>& body);
+
 Expr reduce(Op op, Dims variables, Dims extents, Expr body);
 
 /// Calls `visit` on `root` and all below it, parents first.

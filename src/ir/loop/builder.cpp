@@ -135,6 +135,10 @@ Value Builder::dot(const Value& sum, const Value& a, const Value& b) {
   return pure({Opcode::Dot, {sum, a, b}}, sum.type);
 }
 
+Value Builder::look_up(const Value& table, const Value& codes) {
+  return pure({Opcode::LookUp, {table, codes}}, codes.type);
+}
+
 Value Builder::convert(const Value& x, DType to) {
   return x.type.element == to ? x : pure({Opcode::Convert, {x}}, {to, x.type.lanes});
 }

@@ -67,6 +67,8 @@ class Builder {
   Value mul_add(const Value& a, const Value& b, const Value& c);
   /// See Opcode::Dot.
   Value dot(const Value& sum, const Value& a, const Value& b);
+  /// See Opcode::LookUp.
+  Value look_up(const Value& table, const Value& codes);
   Value convert(const Value& x, DType to);
   /// The lanes are as many as keep the bytes the same. A pointer stays one.
   Value bitcast(const Value& x, DType to);

@@ -48,6 +48,8 @@ enum class Opcode : uint8_t {
   /// On a CPU, (sum, a, b): adds to each lane the products of its share of the narrower lanes.
   /// Integers must add up to a number that the lane can hold. Floats may lose their denormals.
   Dot,
+  /// On a CPU, (table, codes): the one of 16 bytes that each code names. No code is over 15.
+  LookUp,
   Convert,  ///< As `trivet::convert`.
   Bitcast,  ///< To a type of as many bytes in all, or from one pointer to another.
   Broadcast,

@@ -6,12 +6,13 @@ namespace trivet::loop {
 namespace {
 
 constexpr std::array<std::string_view, static_cast<size_t>(Opcode::Fail) + 1> opcode_names{
-    "buffer",     "size",    "first_task", "task_count", "previous_task", "scratch", "next_weights",
-    "thread",     "shared",  "constant",   "lane_index", "apply",         "mul_add", "dot",
-    "convert",    "bitcast", "broadcast",  "extract",    "insert",        "join",    "even_blocks",
-    "odd_blocks", "any",     "offset",     "load",       "store",         "raise",   "prefetch",
-    "stream",     "settle",  "call",       "comment",    "variable",      "get",     "set",
-    "for",        "if",      "fail"};
+    "buffer",       "size",   "first_task", "task_count",  "previous_task", "scratch",
+    "next_weights", "thread", "shared",     "constant",    "lane_index",    "apply",
+    "mul_add",      "dot",    "look_up",    "convert",     "bitcast",       "broadcast",
+    "extract",      "insert", "join",       "even_blocks", "odd_blocks",    "any",
+    "offset",       "load",   "store",      "raise",       "prefetch",      "stream",
+    "settle",       "call",   "comment",    "variable",    "get",           "set",
+    "for",          "if",     "fail"};
 
 bool has_number(Opcode opcode) {
   return opcode == Opcode::Buffer || opcode == Opcode::Size || opcode == Opcode::Extract ||

@@ -32,6 +32,9 @@ bool types_agree(const Stmt& stmt) {
     case Opcode::Dot:
       return args[0].type == result && is_float(result.element) == is_float(args[1].type.element) &&
              args[1].type.lanes == args[2].type.lanes && args[1].type.lanes % result.lanes == 0;
+    case Opcode::LookUp:
+      return args[0].type == Type{DType::U8, 16} && args[1].type == result &&
+             result.element == DType::U8 && result.lanes % 16 == 0;
     case Opcode::Convert: return args[0].type.lanes == result.lanes;
     case Opcode::Bitcast:
       return args[0].type.pointer ? result.pointer : args[0].type.bytes() == result.bytes();

@@ -183,7 +183,7 @@ const Primitive& prim::pool(Op op) {
 
 attr::Packing packing_of(const Node& node) {
   if (node.is(prim::conv)) return node.as<attr::Conv>().packing;
-  if (node.is(prim::block_matmul)) return node.as<attr::BlockMatmul>().packing;
+  if (node.is(prim::block_matmul)) return {node.as<attr::BlockMatmul>().columns};
   if (node.is(prim::ordered_matmul)) return node.as<attr::OrderedMatmul>().packing;
   return node.is(prim::matmul) ? node.as<attr::Matmul>().packing : attr::Packing{};
 }

@@ -14,15 +14,6 @@ double lowest(DType type) {
 
 Expr number(double value) { return expr::constant(make_scalar(DType::F32, value)); }
 
-/// `body` of a float32, which is computed once however often that uses it. Expressions can name
-/// only indices, so its bits pass as one.
-Expr given(const Expr& value, const std::function<Expr(const Expr&)>& body) {
-  const Dim patterns = int64_t{1} << 32;
-  const Dim bits = Dim::variable(patterns);
-  return expr::lookup(bits, patterns, expr::cast(expr::bitcast(value, DType::U32), DType::I64),
-                      body(expr::bitcast(expr::cast(expr::dim(bits), DType::U32), DType::F32)));
-}
-
 void check_operands(const Call& call, const attr::Attention& form) {
   call.expect_operands(call.operands.size() > 2 ? 4 : 2);
   const TensorType& scores = call.operands[0];
@@ -79,21 +70,23 @@ Definition define_attention(const Call& call) {
                         if_seen(call, index, key, term(score, value), number(unseen)));
   };
   const Expr top = over_keys(Op::Max, never, [](Expr score, Expr) { return score; });
-  const Expr body = given(expr::apply(Op::Max, {top, number(lowest(DType::F32))}), [&](Expr shift) {
-    const auto weight = [&](Expr score, Expr) {
-      return expr::apply(Op::Exp, {expr::apply(Op::Sub, {score, shift})});
-    };
-    const Expr mixed = over_keys(Op::Add, 0, [&](Expr score, Expr value) {
-      return expr::apply(Op::Mul, {weight(score, value), value});
-    });
-    return given(over_keys(Op::Add, 0, weight), [&](Expr total) {
-      Expr has_result = expr::apply(Op::Less, {expr::dim(0), expr::dim(keys)});
-      if (form.zeros)
-        has_result = expr::apply(Op::Not, {expr::apply(Op::Equal, {total, number(0)})});
-      if (form.drops_nans) has_result = expr::apply(Op::Less, {number(0), total});
-      return expr::apply(Op::Select, {has_result, expr::apply(Op::Div, {mixed, total}), number(0)});
-    });
-  });
+  const Expr body =
+      expr::given(expr::apply(Op::Max, {top, number(lowest(DType::F32))}), [&](Expr shift) {
+        const auto weight = [&](Expr score, Expr) {
+          return expr::apply(Op::Exp, {expr::apply(Op::Sub, {score, shift})});
+        };
+        const Expr mixed = over_keys(Op::Add, 0, [&](Expr score, Expr value) {
+          return expr::apply(Op::Mul, {weight(score, value), value});
+        });
+        return expr::given(over_keys(Op::Add, 0, weight), [&](Expr total) {
+          Expr has_result = expr::apply(Op::Less, {expr::dim(0), expr::dim(keys)});
+          if (form.zeros)
+            has_result = expr::apply(Op::Not, {expr::apply(Op::Equal, {total, number(0)})});
+          if (form.drops_nans) has_result = expr::apply(Op::Less, {number(0), total});
+          return expr::apply(Op::Select,
+                             {has_result, expr::apply(Op::Div, {mixed, total}), number(0)});
+        });
+      });
   return {.type = {DType::F32, shape},
           .index = index,
           .body = body,

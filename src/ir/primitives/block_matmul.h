@@ -1,46 +1,54 @@
-// The lowered form of a matmul whose weights stay codes, with a zero and a scale for each block of
-// K in each column.
+// Matmuls whose weights stay in a BlockFormat. A graph spells one as
+//
+//   matmul(round_blocks(x), transpose(unpack_blocks(packed)))
+//
+// where the rounding is optional, and a back end lowers all of that to `block_matmul`.
 #pragma once
 
-#include "ir/primitives/attributes.h"
+#include "ir/primitives/block_format.h"
+#include "ir/primitives/builder.h"
 
 namespace trivet {
 
 namespace attr {
-struct BlockMatmul {
-  Packing packing;
-  int64_t bits = 8;
-  int64_t block = 1;
-  bool rounded = false;           ///< As in attr::Dequantise.
-  std::optional<int64_t> streak;  ///< As in attr::OrderedMatmul, of the codes less their zeros.
-  Fields fields() {
-    return {{"columns", &packing.columns}, {"kr", &packing.kr}, {"bits", &bits}, {"block", &block},
-            {"rounded", &rounded},         {"streak", &streak}};
-  }
+
+struct UnpackBlocks {
+  BlockFormat format;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  Fields fields();
 };
+
+struct RoundBlocks {
+  int64_t block = 32;
+  Fields fields() { return {{"block", &block}}; }
+};
+
+struct BlockMatmul {
+  BlockFormat format;
+  int64_t columns = 0;
+  std::optional<int64_t> row_block;  ///< If set, the rows are rounded first, in such blocks.
+  Fields fields();
+};
+
 }  // namespace attr
 
 namespace prim {
-/// attr::BlockMatmul: (rows, codes, zeros, scales), and then the rows' own scales if they are codes
-/// too, with one for each block.
-///
-/// The codes are packed uint8. With 4 bits, a byte has the codes of two neighbouring steps of the
-/// microkernel, which are `kr` apart along K. The zeros and the scales are [1, panels, blocks,
-/// width], where any axis may be 1.
+/// attr::UnpackBlocks: the float32 [columns, depth] that uint32 of BlockLayout's shape hold.
+extern const Primitive unpack_blocks;
+/// attr::RoundBlocks: float32 by way of int8, with a scale for each block of a row that makes its
+/// largest magnitude 127.
+extern const Primitive round_blocks;
+/// attr::BlockMatmul: (float32 rows, packed weights). The rows are whole groups long.
 extern const Primitive block_matmul;
 }  // namespace prim
 
-/// The numbers of its operands.
-namespace block_operand {
-inline constexpr int zeros = 2;
-inline constexpr int scales = 3;
-inline constexpr int row_scales = 4;
-}  // namespace block_operand
+inline bool rounds_rows(const Node& node) {
+  return node.is(prim::block_matmul) && node.as<attr::BlockMatmul>().row_block;
+}
 
-/// The code that stands for 0 in its rows. Unsigned ones are offset.
-inline int64_t zero_of_rows(DType type) { return type == DType::U8 ? 128 : 0; }
-
-/// The index into its zeros or its scales, which have `shape`.
-Dims block_index(const Dims& shape, const Dim& panel, const Dim& block, const Dim& column);
+namespace ops {
+Value round_blocks(Value x, int64_t block);
+}
 
 }  // namespace trivet

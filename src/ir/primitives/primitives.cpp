@@ -17,8 +17,9 @@ const Primitive* find_primitive(std::string_view name) {
                      &prim::gather,        &prim::matmul,       &prim::conv,    &prim::pack,
                      &prim::pool(Op::Add), &prim::pool(Op::Max)};
     list.insert(list.end(), {&prim::sorted_places, &prim::scatter({})});
-    list.insert(list.end(), {&prim::dequantise, &prim::unpack_bits, &prim::block_matmul,
-                             &prim::ordered_matmul, &prim::hadamard, &prim::attention});
+    list.insert(list.end(), {&prim::dequantise, &prim::unpack_bits, &prim::ordered_matmul,
+                             &prim::hadamard, &prim::attention});
+    list.insert(list.end(), {&prim::unpack_blocks, &prim::round_blocks, &prim::block_matmul});
     for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
       list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});
     }

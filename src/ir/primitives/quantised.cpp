@@ -9,9 +9,6 @@ constexpr int64_t max_exact_float = int64_t{1} << 24;
 /// Each slice of K is a launch, so there is a limit.
 constexpr int64_t max_slices = 128;
 
-/// Keeps the reciprocal of a scale finite, where all that it covers is 0.
-constexpr double least_scale = 1e-36;
-
 Expr load_parameter(const Call& call, int operand, const Dims& index) {
   const Integers& blocks = call.attributes.as<attr::Dequantise>().blocks;
   const Dims& codes = call.operands[0].shape;
@@ -164,22 +161,6 @@ Quantised ops::quantise_symmetrically(Value x) {
   // bits.
   const Value rounded = x * (scalar_like(x, 1) / scale) + 0x1.8p23;
   return {cast(bitcast(rounded, DType::I32), DType::I8), {}, scale};
-}
-
-Quantised ops::quantise_blocks(Value x, int64_t block) {
-  const Dims rows = part(x.shape(), 0, -1);
-  const Dim count = ceil_div(x.dim(-1), block);
-  const Dims none(x.rank(), 0);
-  const Value whole =
-      pad(x, none, join(part(none, 1), {count * block - x.dim(-1)}), scalar_like(x, 0));
-  const Value blocks = reshape(whole, join(rows, {count, block}));
-  const Quantised each = quantise_symmetrically(blocks);
-  Integers sizes(x.rank(), 1);
-  sizes.back() = block;
-  return {slice_axis(reshape(each.codes, whole.shape()), x.rank() - 1, 0, 1, x.dim(-1)),
-          {},
-          reshape(each.scale, join(rows, {count})),
-          sizes};
 }
 
 /// Float32 sums are exact in any order while none passes 2^24. So K is cut into slices that short,

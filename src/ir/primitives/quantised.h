@@ -55,6 +55,9 @@ struct Quantised {
 /// Up to this K, no sum of products of centred 8-bit codes can overflow an int32.
 inline constexpr int64_t max_exact_depth = INT32_MAX / (255 * 255);
 
+/// Keeps the reciprocal of a scale finite, where all that it covers is 0.
+inline constexpr double least_scale = 1e-36;
+
 /// `(code - zero) * scale`, in the type that the scale is computed in. See attr::Dequantise.
 Expr dequantised(const Expr& code, const Expr& zero, const Expr& scale, bool rounded);
 
@@ -78,8 +81,6 @@ std::pair<Value, Value> range_by(Value x, const std::function<Value(Value)>& max
 Quantised quantise_rows(Value x);
 /// Float32 as int8, with a zero of 0 and a scale for each row.
 Quantised quantise_symmetrically(Value x);
-/// The same, with a scale for each `block` of a row.
-Quantised quantise_blocks(Value x, int64_t block);
 
 /// Computes a product over `length` steps of its K from `start`, in the given type.
 using PartialProduct = std::function<Value(const Dim& start, const Dim& length, DType type)>;

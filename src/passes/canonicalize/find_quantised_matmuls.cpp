@@ -146,7 +146,7 @@ class Finder {
       const bool can_wait = a != nullptr && sums_integers(*a, -1) && sums_integers(*b, -2);
       return can_wait ? scaled_afterwards(node, *a, *b) : Value();
     }
-    const bool takes_codes = a != nullptr && (a->is_uniform_along(-1) || a->blocks.back() > 1);
+    const bool takes_codes = a != nullptr && a->is_uniform_along(-1);
     const Value rows = takes_codes ? ops::dequantise(*a) : operands[0];
     return out.copy(node, {rows, ops::dequantise(*b)});
   }

@@ -43,39 +43,11 @@ Value split_groups(Value weights, int64_t groups, int64_t joined) {
                       join(window, {in, weights.dim(-1)}));
 }
 
-/// The codes of a `block_matmul`, one to a byte.
-Value unpack_codes(Value packed, const attr::BlockMatmul& form) {
-  const Value bytes = unpack(packed, form.packing);
-  if (form.bits == 8) return bytes;
-  const int64_t kr = form.packing.kr.value_or(1);
-  const Value pairs = ops::reshape(bytes, {bytes.dim(0) / kr, kr, bytes.dim(1), 1});
-  return ops::reshape(ops::transpose(ops::unpack_bits(pairs, 4), {0, 3, 1, 2}),
-                      {bytes.dim(0) * 2, bytes.dim(1)});
-}
-
-Value undo_blocks(const attr::BlockMatmul& form, const Values& operands) {
-  const Value packed = operands[1];
-  const auto parameter = [&](int operand) {
-    const Value x = operands[operand];
-    if (x.dim(1) == 1 && x.dim(3) == 1) return ops::reshape(x, {x.dim(2), 1});
-    const Dims shape{1, packed.dim(1), x.dim(2), packed.dim(3) / form.packing.kr.value_or(1)};
-    return unpack(ops::broadcast_to(x, shape), {form.packing.columns});
-  };
-  const Value weights = ops::dequantise({unpack_codes(packed, form),
-                                         parameter(block_operand::zeros),
-                                         parameter(block_operand::scales),
-                                         {form.block, 1},
-                                         form.rounded});
-  Value rows = operands[0];
-  if (rows.dtype() != DType::F32) {
-    Integers blocks(rows.rank(), 1);
-    blocks.back() = form.block;
-    const Value centred =
-        ops::cast(rows, DType::I32) - static_cast<double>(zero_of_rows(rows.dtype()));
-    rows = ops::dequantise(
-        {ops::cast(centred, DType::I8), {}, operands[block_operand::row_scales], blocks});
-  }
-  return ops::matmul(rows, weights);
+Value undo_blocks(const attr::BlockMatmul& form, Value rows, Value packed) {
+  const attr::UnpackBlocks table{form.format, form.columns, rows.dim(-1).value()};
+  if (form.row_block) rows = ops::round_blocks(rows, *form.row_block);
+  return ops::matmul(
+      rows, ops::transpose(rows.graph().add(prim::unpack_blocks, {packed}, table), {1, 0}));
 }
 
 /// The panels of an `ordered_matmul`, with each step back in its place.
@@ -92,7 +64,8 @@ Value undo(Graph& out, const Node& node, Values operands) {
     return out.add(prim::concat, operands, attr::Concat{node.as<attr::Concat>().axis});
   if (overwrites(node))
     return out.add(*node.primitive, operands, attr::Scatter{node.as<attr::Scatter>().axis});
-  if (node.is(prim::block_matmul)) return undo_blocks(node.as<attr::BlockMatmul>(), operands);
+  if (node.is(prim::block_matmul))
+    return undo_blocks(node.as<attr::BlockMatmul>(), operands[0], operands[1]);
   operands[0] = ops::upcast(operands[0]);
   if (operands.size() == 1) return out.copy(node, operands);
   if (node.is(prim::ordered_matmul)) {

@@ -5,6 +5,7 @@
 
 #include "ir/graph/packed_bits.h"
 #include "ir/graph/rewrite.h"
+#include "ir/primitives/block_matmul.h"
 #include "ir/reference/interpreter.h"
 #include "ir/reference/known.h"
 #include "passes/analysis/lazy_constants.h"
@@ -83,8 +84,9 @@ std::vector<bool> after_concats(const Graph& graph) {
 
 Value fold(Graph& out, const Node& node, const Values& operands, bool is_weight,
            bool after_concat) {
-  // Where a dequantise node is left, a kernel reads its codes.
-  if (node.role == Role::Leaf || node.is(prim::broadcast) || node.is(prim::dequantise)) return {};
+  // Where these two are left, a kernel reads their codes.
+  if (node.is(prim::dequantise) || node.is(prim::unpack_blocks)) return {};
+  if (node.role == Role::Leaf || node.is(prim::broadcast)) return {};
   if (!std::ranges::all_of(operands, is_constant)) return {};
   if (const auto lazy = stream(node, operands)) return out.constant(*lazy);
   if (!is_small_and_static(node)) {

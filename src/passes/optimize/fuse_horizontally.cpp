@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/graph/rewrite.h"
+#include "ir/primitives/block_weights.h"
 #include "passes/analysis/quantised_weights.h"
 
 namespace trivet {
@@ -18,6 +19,7 @@ struct Dense {
   Value bias;
   Value result;
   std::optional<QuantisedWeights> quantised;
+  std::optional<BlockWeights> in_blocks;
 
   Value weights() const { return matmul->operands[1]; }
   int64_t columns() const { return matmul.dim(-1).value(); }
@@ -43,7 +45,7 @@ class SiblingFinder {
       if (node.role != Role::Anchor && !node.is_control()) continue;
       const std::optional<Dense> dense = as_dense(Value(&node));
       Family& last = families.back();
-      if (!last.empty() && !(dense && are_siblings(last[0], *dense))) families.emplace_back();
+      if (!last.empty() && !(dense && are_siblings(last.back(), *dense))) families.emplace_back();
       if (dense) families.back().push_back(*dense);
     }
     std::erase_if(families, [](const Family& family) { return family.size() < 2; });
@@ -53,9 +55,9 @@ class SiblingFinder {
  private:
   std::optional<Dense> as_dense(Value x) const {
     if (!x->is(prim::matmul) || x.dtype() != DType::F32) return std::nullopt;
-    Dense dense{x, {}, x, QuantisedWeights::of(x->operands[1])};
+    Dense dense{x, {}, x, QuantisedWeights::of(x->operands[1]), BlockWeights::of(x->operands[1])};
     const bool is_matrix = dense.weights()->is(prim::constant) && dense.weights().rank() == 2;
-    if (!is_matrix && !dense.quantised) return std::nullopt;
+    if (!is_matrix && !dense.quantised && !dense.in_blocks) return std::nullopt;
     if (uses_[x->id] == 1 && users_[x->id].size() == 1) take_bias(dense, users_[x->id][0]);
     // Any other work on the result is an epilogue, and would need a kernel of its own.
     const Values& users = users_[dense.result->id];
@@ -79,7 +81,9 @@ class SiblingFinder {
   static bool are_siblings(const Dense& a, const Dense& b) {
     if (a.matmul->operands[0] != b.matmul->operands[0]) return false;
     if (a.quantised && b.quantised) return a.quantised->is_like(*b.quantised);
-    return !a.quantised && !b.quantised && a.weights().dtype() == b.weights().dtype();
+    if (a.in_blocks && b.in_blocks) return a.in_blocks->can_precede(*b.in_blocks);
+    return a.weights()->is(prim::constant) && b.weights()->is(prim::constant) &&
+           a.weights().dtype() == b.weights().dtype();
   }
 
   std::vector<Values> users_;
@@ -98,6 +102,11 @@ Value joined_weights(Graph& out, const Family& family) {
     std::vector<QuantisedWeights> parts;
     for (const Dense& dense : family) parts.push_back(dense.quantised.value());
     return QuantisedWeights::concatenated(parts).add_to(out);
+  }
+  if (family[0].in_blocks) {
+    std::vector<BlockWeights> parts;
+    for (const Dense& dense : family) parts.push_back(dense.in_blocks.value());
+    return ops::transpose(BlockWeights::concatenated(parts).add_to(out), {1, 0});
   }
   std::vector<Constant> matrices;
   for (const Dense& dense : family) matrices.push_back(dense.weights()->constant);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "ir/graph/rewrite.h"
+#include "ir/primitives/block_weights.h"
 #include "ir/primitives/builder.h"
 #include "passes/analysis/fixed_nodes.h"
 #include "passes/analysis/patterns.h"
@@ -96,6 +97,7 @@ std::optional<std::set<OperandAxis>> axes_in_step(const Node& node, size_t axis)
 /// Whether `node` can give `span` of its columns and still have constant weights.
 bool can_cut_columns(const Node& node, const Span& span) {
   if (!node.is(prim::matmul)) return !node.is(prim::conv);
+  if (BlockWeights::of(node.operands[1])) return false;  // They are packed already.
   return constants({span.start, span.step, span.count}).has_value();
 }
 

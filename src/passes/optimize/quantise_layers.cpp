@@ -6,6 +6,7 @@
 #include "ir/primitives/hadamard.h"
 #include "passes/analysis/lazy_constants.h"
 #include "passes/analysis/patterns.h"
+#include "passes/optimize/quantise_blocks.h"
 #include "passes/optimize/quantise_weights.h"
 #include "platform/thread_pool.h"
 
@@ -19,7 +20,8 @@ constexpr int64_t least_columns = 32;
 /// A smaller table, such as one of positions, saves too little memory to be worth its rounding.
 constexpr int64_t least_table = 1 << 20;
 
-constexpr int64_t int4_block = 32;
+/// No later layer averages the errors of a head out.
+constexpr int64_t bits_of_head = 6;
 
 bool is_large_layer(const Node& node) {
   if (!node.is(prim::matmul) || node.definition->type.dtype != DType::F32) return false;
@@ -43,8 +45,7 @@ Value as_made(Value x) {
   return x;
 }
 
-Quantised codes_of(Value x, std::optional<int64_t> block, const std::optional<Tensor>& factors) {
-  if (block) return ops::quantise_blocks(x, *block);
+Quantised codes_of(Value x, const std::optional<Tensor>& factors) {
   if (!factors) return ops::quantise_rows(x);
   const Value by_channel = ops::constant(x.graph(), *factors);
   if (!is_rotated(factors->size())) return ops::quantise_rows(x * by_channel);
@@ -54,35 +55,61 @@ Quantised codes_of(Value x, std::optional<int64_t> block, const std::optional<Te
 
 /// `x` by way of codes: in blocks, or else in rows, after their `factors` if they have any.
 Value rounded_rows(Value x, std::optional<int64_t> block, const std::optional<Tensor>& factors) {
-  Quantised codes = codes_of(as_made(x), block, factors);
+  if (block) return ops::round_blocks(x, *block);
+  Quantised codes = codes_of(as_made(x), factors);
   for (Value* each : {&codes.codes, &codes.zero, &codes.scale}) {
     if (*each) *each = ops::reshape(*each, join(part(x.shape(), 0, -1), {each->dim(-1)}));
   }
-  codes.blocks.assign(x.rank(), 1);
-  codes.blocks.back() = block.value_or(1);
   return ops::dequantise(codes);
 }
 
-class Quantiser {
+/// Gives codes in place of float weights and tables, or null for those that stay as they are. It
+/// takes nodes of the old graph, and adds to the new.
+class WeightRounder {
  public:
-  Quantiser(const Graph& graph, const Quantisation& how) : how_(how) {
+  explicit WeightRounder(const Quantisation& how) : how(how) {}
+  virtual ~WeightRounder() = default;
+
+  struct Layer {
+    Value weights;
+    std::optional<int64_t> block;  ///< Of the rows.
+    std::optional<Tensor> row_factors;
+  };
+  virtual Layer layer(Graph& out, const Node& matmul) = 0;
+
+  virtual Value table(Graph& out, Value table) {
+    const auto rounded = quantise_table(table->constant, how.after_reading);
+    if (!rounded) return {};
+    const Value codes = out.constant(rounded->first);
+    return ops::dequantise({codes, {}, out.constant(rounded->second)});
+  }
+
+ protected:
+  const Quantisation& how;
+};
+
+class Int8Rounder : public WeightRounder {
+ public:
+  Int8Rounder(const Graph& graph, const Quantisation& how) : WeightRounder(how) {
     find_families(graph);
     std::vector<Family*> all;
     for (auto& [ids, family] : families_) all.push_back(&family);
     // The largest go first, while the others' codes take no memory yet.
     std::ranges::sort(all, {}, [](const Family* x) { return -x->matrices[0].size(); });
     parallel_for(std::ssize(all), [&](int64_t i) {
-      all[i]->rounded = how.bits == 8
-                            ? quantise_to_int8(all[i]->matrices, how.pair_limit, how.after_reading)
-                            : quantise_to_int4(all[i]->matrices, int4_block, how.after_reading);
+      all[i]->rounded = quantise_to_int8(all[i]->matrices, how.pair_limit, how.after_reading);
     });
   }
 
-  Value operator()(Graph& out, const Node& node, const Values& operands) {
-    Value rounded;
-    if (looks_up_rows(node)) rounded = look_up(out, node, operands);
-    if (is_large_layer(node)) rounded = multiply(out, node, operands);
-    return rounded && how_.choose ? how_.choose(out.copy(node, operands), rounded) : rounded;
+  Layer layer(Graph& out, const Node& matmul) override {
+    const Ids& ids = weights_by_rows_.at(as_made(matmul.operands[0])->id);
+    const size_t member = std::ranges::find(ids, matmul.operands[1]->id) - ids.begin();
+    if (member == ids.size()) return {};
+    Family& family = families_.at(ids);
+    if (!family.rounded) return {};
+    Value& weights = family.nodes[member];
+    if (!weights) weights = family.rounded->weights[member].add_to(out);
+    return {.weights = weights, .row_factors = family.rounded->row_factors};
   }
 
  private:
@@ -113,50 +140,108 @@ class Quantiser {
     }
   }
 
+  std::map<size_t, Ids> weights_by_rows_;  ///< All by the ids of old nodes.
+  std::map<Ids, Family> families_;
+};
+
+/// A head is a layer with a column for each row of a table, as one that scores a vocabulary has.
+class Int4Rounder : public WeightRounder {
+ public:
+  Int4Rounder(const Graph& graph, const Quantisation& how) : WeightRounder(how) {
+    for (const Node& node : graph.nodes()) {
+      if (looks_up_rows(node)) tables_.insert(node.operands[0]->constant.shape());
+      if (!is_large_layer(node)) continue;
+      if (const std::optional<Constant> matrix = as_constant(node.operands[1]))
+        matrices_.emplace(node.operands[1]->id, Matrix{matrix->transposed({1, 0})});
+    }
+    std::vector<Matrix*> all;
+    for (auto& [id, matrix] : matrices_) all.push_back(&matrix);
+    parallel_for(std::ssize(all), [&](int64_t i) {
+      all[i]->is_tame = is_tame(all[i]->columns);
+      how.after_reading(all[i]->columns.bytes());
+    });
+  }
+
+  Layer layer(Graph& out, const Node& matmul) override {
+    const auto found = matrices_.find(matmul.operands[1]->id);
+    if (found == matrices_.end() || !found->second.is_tame) return {};
+    Matrix& matrix = found->second;
+    if (!matrix.weights) matrix.weights = ops::transpose(rounded(out, matrix), {1, 0});
+    return {matrix.weights, BlockLayout::run};
+  }
+
+  /// One that is tied to a head is stored once. Beside another head, it pays for that one's bits.
+  Value table(Graph& out, Value table) override {
+    bool has_head = false;
+    for (auto& [id, matrix] : matrices_) {
+      if (matrix.is_tame && matrix.columns.is_same_as(table->constant)) return rounded(out, matrix);
+      has_head |= matrix.columns.shape() == table->constant.shape();
+    }
+    if (!has_head || !is_tame(table->constant)) return WeightRounder::table(out, table);
+    return quantise_blocks(table->constant, 4, how.after_reading).add_to(out);
+  }
+
+ private:
+  struct Matrix {
+    Constant columns;
+    bool is_tame = false;
+    // In the new graph, once they are needed.
+    Value rounded;
+    Value weights;
+  };
+
+  Value rounded(Graph& out, Matrix& matrix) const {
+    const int64_t bits = tables_.contains(matrix.columns.shape()) ? bits_of_head : 4;
+    if (!matrix.rounded)
+      matrix.rounded = quantise_blocks(matrix.columns, bits, how.after_reading).add_to(out);
+    return matrix.rounded;
+  }
+
+  std::set<Integers> tables_;          ///< Their shapes.
+  std::map<size_t, Matrix> matrices_;  ///< By the ids of old nodes.
+};
+
+class Quantiser {
+ public:
+  Quantiser(const Quantisation& how, WeightRounder& rounder) : how_(how), rounder_(rounder) {}
+
+  Value operator()(Graph& out, const Node& node, const Values& operands) {
+    Value rounded;
+    if (looks_up_rows(node)) rounded = look_up(out, node, operands);
+    if (is_large_layer(node)) rounded = multiply(out, node, operands);
+    return rounded && how_.choose ? how_.choose(out.copy(node, operands), rounded) : rounded;
+  }
+
+ private:
+  /// Weights that are codes already stay as they are, and the rows are rounded to fit.
+  static WeightRounder::Layer as_it_is(Value weights) {
+    const std::optional<QuantisedWeights> codes = QuantisedWeights::of(weights);
+    if (!codes || !codes->takes_codes()) return {};
+    return {weights, codes->has_blocks() ? std::optional(codes->block) : std::nullopt};
+  }
+
   Value multiply(Graph& out, const Node& node, const Values& operands) {
-    if (operands[1]->is(prim::dequantise)) return multiply_by_codes(out, node, operands);
-    const Ids& ids = weights_by_rows_.at(as_made(node.operands[0])->id);
-    const size_t member = std::ranges::find(ids, node.operands[1]->id) - ids.begin();
-    if (member == ids.size()) return {};
-    Family& family = families_.at(ids);
-    if (!family.rounded) return {};
-    const Value rows =
-        rows_for(operands[0], how_.bits == 4 ? std::optional(int4_block) : std::nullopt,
-                 family.rounded->row_factors);
-    Value& weights = family.nodes[member];
-    if (!weights) weights = family.rounded->weights[member].add_to(out);
+    const bool has_codes = operands[1]->is(prim::dequantise);
+    if (operands[0]->is(prim::round_blocks) || (has_codes && operands[0]->is(prim::dequantise)))
+      return {};
+    const auto [weights, block, factors] =
+        has_codes ? as_it_is(operands[1]) : rounder_.layer(out, node);
+    if (!weights) return {};
+    // Siblings share their rows, so that they can be joined.
+    Value& rows = rows_[{operands[0]->id, block, factors.has_value()}];
+    if (!rows) rows = rounded_rows(operands[0], block, factors);
     return out.copy(node, {rows, weights});
-  }
-
-  Value multiply_by_codes(Graph& out, const Node& node, const Values& operands) {
-    const std::optional<QuantisedWeights> weights = QuantisedWeights::of(operands[1]);
-    if (!weights || operands[0]->is(prim::dequantise) || !weights->takes_codes()) return {};
-    const std::optional block =
-        weights->has_blocks() ? std::optional(weights->block) : std::nullopt;
-    return out.copy(node, {rows_for(operands[0], block, {}), operands[1]});
-  }
-
-  /// Siblings share them, so that they can be joined.
-  Value rows_for(Value x, std::optional<int64_t> block, const std::optional<Tensor>& factors) {
-    Value& rounded = rows_[{x->id, block, factors.has_value()}];
-    if (!rounded) rounded = rounded_rows(x, block, factors);
-    return rounded;
   }
 
   Value look_up(Graph& out, const Node& node, const Values& operands) {
     const auto [found, is_new] = tables_.try_emplace(operands[0]->id);
-    if (const auto table =
-            is_new ? quantise_table(operands[0]->constant, how_.after_reading) : std::nullopt) {
-      const Value codes = out.constant(table->first);
-      found->second = ops::dequantise({codes, {}, out.constant(table->second)});
-    }
+    if (is_new) found->second = rounder_.table(out, node.operands[0]);
     if (!found->second) return {};
     return ops::cast(out.copy(node, {found->second, operands[1]}), node.definition->type.dtype);
   }
 
   const Quantisation& how_;
-  std::map<size_t, Ids> weights_by_rows_;  ///< All by the ids of old nodes.
-  std::map<Ids, Family> families_;
+  WeightRounder& rounder_;
   // These two are by the ids of new nodes.
   std::map<std::tuple<size_t, std::optional<int64_t>, bool>, Value> rows_;
   std::map<size_t, Value> tables_;
@@ -165,7 +250,10 @@ class Quantiser {
 }  // namespace
 
 Graph quantise_layers(const Graph& graph, const Quantisation& how) {
-  return rewrite(graph, Quantiser(graph, how));
+  const auto round_by = [&](WeightRounder&& rounder) {
+    return rewrite(graph, Quantiser(how, rounder));
+  };
+  return how.bits == 8 ? round_by(Int8Rounder(graph, how)) : round_by(Int4Rounder(graph, how));
 }
 
 }  // namespace trivet

@@ -8,7 +8,8 @@
 // Before int8 rows are rounded, their channels are balanced against the weights' and mixed by a
 // Hadamard rotation, which spreads outliers. A row that cannot be rotated has a zero as well.
 //
-// With either, a large table that is looked up becomes int8, with a scale for each row. Where a
+// With either, a large table that is looked up becomes int8, with a scale for each row. But in int4
+// a head over such a table's rows keeps 6 bits, and the table then shares those or has 4. Where a
 // source has quantised only the weights, those stay as they are, and the rows are rounded to fit.
 #pragma once
 

@@ -72,9 +72,6 @@ struct FloatWeights {
   int64_t rows = weights.shape()[0];
 };
 
-/// Whether all are finite, and so far from overflowing that the rotation cannot make them.
-bool is_tame(const Constant& weights) { return weights.bound() < 1e35; }
-
 /// 0 for a scale so small that all it covers is as good as 0.
 float inverse_of(float scale) { return scale < std::numeric_limits<float>::min() ? 0 : 1 / scale; }
 
@@ -195,64 +192,6 @@ QuantisedWeights to_int8(const FloatWeights& source, const Tensor& factors,
   return {codes, 8, Constant(zero), Constant(scales), source.rows};
 }
 
-/// The zeros and scales of the block of rows from `first` up to `end`.
-void fit_block(const Matrix& matrix, int64_t first, int64_t end, uint8_t* zeros, BFloat16* scales) {
-  std::vector<float> low(matrix.columns);
-  std::vector<float> high(matrix.columns);
-  for (int64_t k = first; k < end; ++k) {
-    const Floats row = matrix.row(k);
-    for (size_t n = 0; n < row.size(); ++n) {
-      low[n] = std::min(low[n], row[n]);
-      high[n] = std::max(high[n], row[n]);
-    }
-  }
-  for (int64_t n = 0; n < matrix.columns; ++n) {
-    // Clipping the two extremes a little costs less than it saves on all the others.
-    constexpr double steps = 15.5;
-    scales[n] = BFloat16((double{high[n]} - low[n]) / steps);
-    const float inverse = inverse_of(static_cast<float>(scales[n]));
-    zeros[n] = std::clamp(rounded(7.5F - (low[n] / 2 + high[n] / 2) * inverse), 0, 15);
-  }
-}
-
-void round_to_int4(const FloatWeights& source, int64_t block, const Tensor& zeros,
-                   const Tensor& scales, uint8_t* codes) {
-  const int64_t columns = source.columns;
-  source.for_strips(1, [&](const Matrix& strip, int64_t first) {
-    std::vector<float> inverses(strip.columns);
-    for (int64_t k = 0; k < strip.rows; ++k) {
-      const int64_t place = k / block * zeros.shape()[1] + source.start + first;
-      for (int64_t n = 0; k % block == 0 && n < strip.columns; ++n)
-        inverses[n] = inverse_of(static_cast<float>(scales.values<BFloat16>()[place + n]));
-      const Floats row = strip.row(k);
-      const uint8_t* zero = zeros.values<uint8_t>().data() + place;
-      uint8_t* __restrict to = codes + k * columns + first;
-      for (size_t n = 0; n < row.size(); ++n)
-        to[n] = std::clamp<int16_t>(static_cast<int16_t>(rounded(row[n] * inverses[n]) + zero[n]),
-                                    0, 15);
-    }
-  });
-}
-
-/// The scales are bfloat16, which has float32's range in half of its bytes. The codes are left as a
-/// recipe, since in bytes they would take more memory than the whole compiled model.
-QuantisedWeights to_int4(const FloatWeights& source, int64_t block) {
-  const int64_t columns = source.columns;
-  const Tensor zeros(DType::U8, {ceil_div(source.rows, block), columns});
-  const Tensor scales(DType::BF16, zeros.shape());
-  source.for_strips(1, [&](const Matrix& strip, int64_t first) {
-    for (int64_t k = 0; k < strip.rows; k += block) {
-      const int64_t place = k / block * columns + first;
-      fit_block(strip, k, std::min(k + block, strip.rows), &zeros.values<uint8_t>()[place],
-                &scales.values<BFloat16>()[place]);
-    }
-  });
-  const Constant codes = source.recipe(DType::U8, [=](const FloatWeights& part, std::byte* to) {
-    round_to_int4(part, block, zeros, scales, reinterpret_cast<uint8_t*>(to));
-  });
-  return {codes, 4, Constant(zeros), Constant(scales), block};
-}
-
 float scale_of_row(Floats row) {
   int32_t largest = 0;  // Magnitudes order as their bits do.
   for (const float x : row) largest = std::max(largest, std::bit_cast<int32_t>(std::abs(x)));
@@ -273,6 +212,8 @@ void round_rows(const FloatWeights& table, Floats scales, int8_t* codes) {
 
 }  // namespace
 
+bool is_tame(const Constant& weights) { return weights.bound() < 1e35; }
+
 std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& matrices,
                                                 std::optional<int64_t> pair_limit,
                                                 const AfterReading& after_reading) {
@@ -281,15 +222,6 @@ std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& mat
   QuantisedLayers layers{{}, factors};
   for (const Constant& matrix : matrices)
     layers.weights.push_back(to_int8({matrix, after_reading}, factors, pair_limit));
-  return layers;
-}
-
-std::optional<QuantisedLayers> quantise_to_int4(const std::vector<Constant>& matrices,
-                                                int64_t block, const AfterReading& after_reading) {
-  if (!std::ranges::all_of(matrices, is_tame)) return std::nullopt;
-  QuantisedLayers layers;
-  for (const Constant& matrix : matrices)
-    layers.weights.push_back(to_int4({matrix, after_reading}, block));
   return layers;
 }
 

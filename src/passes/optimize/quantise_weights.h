@@ -1,5 +1,5 @@
-// Rounds float weights to codes, with no data to calibrate on. Each function gives nothing if a
-// weight is not finite, or is close to overflowing.
+// Rounds float weights to codes, with no data to calibrate on. Each function gives nothing unless
+// they are tame.
 #pragma once
 
 #include "passes/analysis/quantised_weights.h"
@@ -8,6 +8,9 @@ namespace trivet {
 
 /// Any thread tells it how many bytes of weights it has gone through, also from a recipe.
 using AfterReading = std::function<void(int64_t)>;
+
+/// Whether all are finite, and so far from overflowing that no rotation can make them.
+bool is_tame(const Constant& weights);
 
 /// Layers that read the same rows.
 struct QuantisedLayers {
@@ -25,10 +28,6 @@ inline bool is_rotated(int64_t depth) { return depth % 64 == 0; }
 std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& matrices,
                                                 std::optional<int64_t> pair_limit,
                                                 const AfterReading& after_reading);
-
-/// To 4 bits, with a zero and a scale for each `block` of a column.
-std::optional<QuantisedLayers> quantise_to_int4(const std::vector<Constant>& matrices,
-                                                int64_t block, const AfterReading& after_reading);
 
 /// To int8, with a scale for each row. Gives the codes and the scales.
 std::optional<std::pair<Constant, Constant>> quantise_table(const Constant& table,

@@ -54,7 +54,7 @@ const std::map<std::string, PassFunction> passes{
     {"group_heads", cpu::group_heads},
     {"hoist_epilogues", hoist_epilogues},
     {"join_groups", [](const Graph& g) { return cpu::join_groups(g, avx2); }},
-    {"lower_block_matmuls", [](const Graph& g) { return cpu::lower_block_matmuls(g, avx2); }},
+    {"lower_block_matmuls", cpu::lower_block_matmuls},
     {"lower_integer_matmuls",
      [](const Graph& g) { return cpu::lower_integer_matmuls(g, find_cpu("cpu:avxvnni").value()); }},
     {"move_pools", move_pools},

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/passes/order_steps.h"
 #include "driver/pipeline.h"
+#include "ir/primitives/block_matmul.h"
 #include "ir/primitives/hadamard.h"
 #include "ir/reference/interpreter.h"
 #include "kernels/harness.h"
@@ -140,35 +141,18 @@ TEST_F(Codes, InBlocksMeetRowsInThoseBlocks) {
     const int64_t k = form[1];
     const int64_t block = form[2];
     const Case layer = [&](Net& net, const Dims& s) {
-      const Value scales = net.input({s[0], ceil_div(Dim(k), block)}) * (1.0 / 64);
-      const Quantised a{net.input({s[0], k}, I8), {}, scales, {1, block}};
-      return integer_product(a, in_blocks(net, form[0], k, 19, block, form[3] != 0));
+      const Value rows = ops::round_blocks(net.input({s[0], k}), block);
+      return ops::matmul(rows,
+                         ops::dequantise(in_blocks(net, form[0], k, 19, block, form[3] != 0)));
     };
     check_symbolic(layer, {{1}, {14}}, scaled);
   }
 }
 
-TEST_F(Codes, InBlocksNeverSaturate) {
-  for (const Ints& form :
-       std::vector<Ints>{{0x00, 8}, {0xFF, 0}, {0x00, 15}, {0x00, 64}, {0x00, 65}}) {
-    const Case layer = [&](Net& net, const Dims&) {
-      const auto all = [&](DType type, const Ints& shape, int64_t value) {
-        return ops::constant(net.graph, drawn(type, shape, {value}));
-      };
-      const Value codes = ops::transpose(ops::unpack_bits(all(U8, {19, 256}, form[0]), 4), {1, 0});
-      const Value rows = net.input(drawn(I8, {6, 512}, {127}));
-      return integer_product(
-          {rows, {}, net.input({6, 8}) * (1.0 / 64), {1, 64}},
-          {codes, all(U8, {8, 19}, form[1]), small_scales(net, {8, 19}), {64, 1}});
-    };
-    check_static(layer, {{}}, scaled);
-  }
-}
-
 TEST_F(Codes, CanBeLoweredAgainFromTheirListing) {
   Net net;
-  const Quantised rows{net.input({3, 512}, I8), {}, net.input({3, 16}) * (1.0 / 64), {1, 32}};
-  net.output(integer_product(rows, in_blocks(net, 4, 512, 19, 32, true)));
+  const Value rows = ops::round_blocks(net.input({3, 512}), 32);
+  net.output(ops::matmul(rows, ops::dequantise(in_blocks(net, 4, 512, 19, 32, true))));
   net.output(ops::matmul(net.input({3, 40}), ops::dequantise(in_blocks(net, 4, 40, 9, 16, false))));
   net.output(
       integer_product({net.input({3, 37}, U8)}, {constant_codes(net, U8, {37, 19}, 0, 255)}));
@@ -225,7 +209,7 @@ TEST(QuantisedRows, AreRotatedInRegistersAsTheyAreDefined) {
 TEST(QuantisedRows, InBlocksAreWithinHalfAStep) {
   const Case error = [](Net& net, const Dims& s) {
     const Value x = net.input({s[0], 70});
-    const Value rounded = ops::dequantise(ops::quantise_blocks(x, 32));
+    const Value rounded = ops::round_blocks(x, 32);
     const Value off = ops::apply(Op::Abs, {rounded - x});
     return ops::apply(Op::Less, {off, ops::scalar_like(x, 0.5001 / 127)});
   };

@@ -93,14 +93,16 @@ def text_seeds() -> Iterator[bytes]:
     ):
         inputs = f"x = input f32[n,5,5,4]  w = input f32[{shape}]"
         yield f"graph {{ {inputs}  p = pack(w, groups=[1], width=[4])  y = {step} }}".encode()
-    scales = "s = input f32[1,1,1,4]  t = input f32[n,1]"
     for rows, weights, others, step in (
         (16, "u8", "", "matmul(x, w, widening=[1]"),
         (12, "i8", "o = input i16[1,4]", "ordered_matmul(x, w, o, streak=[2]"),
-        (32, "u8", scales, "block_matmul(x, w, s, s, t, bits=[4], block=[32]"),
     ):
         inputs = f"x = input u8[n,{rows}]  w = input {weights}[1,1,4,16]  {others}"
         yield f"graph {{ {inputs}  y = {step}, columns=[3], kr=[4]) }}".encode()
+    inputs = "x = input f32[n,32]  w = input u32[1,1,144]"
+    form = "columns=[3], bits=[4], block=[32], mantissa=[10], zero=[8]"
+    for step in ("block_matmul(x, w, row_block=[32]", "unpack_blocks(w, depth=[32]"):
+        yield f"graph {{ {inputs}  y = {step}, {form}) }}".encode()
     for seed in onnx_seeds():
         with contextlib.suppress(trivet.ModelError, trivet.InputError):
             yield str(trivet.import_model(seed)).encode()

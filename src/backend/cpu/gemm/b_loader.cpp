@@ -1,6 +1,6 @@
 #include "backend/cpu/gemm/b_loader.h"
 
-#include "backend/cpu/gemm/block_weights.h"
+#include "backend/cpu/gemm/block_loader.h"
 #include "ir/expr/shape.h"
 #include "ir/primitives/block_matmul.h"
 
@@ -35,9 +35,7 @@ class PackedWeights : public PanelLoader {
   using PanelLoader::PanelLoader;
 
   bool copies() const override { return false; }
-  loop::Value load(const BBlock& at, const Dim& /*length*/, const Dim& /*rows*/) override {
-    return stored(at);
-  }
+  loop::Value load(const BBlock& at, const Dim& /*length*/) override { return stored(at); }
 
   loop::Value stored(const BBlock& at) override {
     const Value weights = gemm.weights();
@@ -89,7 +87,7 @@ class PackedOnDemand : public PanelLoader {
 
   bool copies() const override { return true; }
 
-  loop::Value load(const BBlock& at, const Dim& length, const Dim& /*rows*/) override {
+  loop::Value load(const BBlock& at, const Dim& length) override {
     const Dim start = k_blocks.start(at.block);
     if (!is_whole_) {
       panels.pack(at.item, at.panel, {start, length, most_}, packed_);
@@ -110,8 +108,7 @@ class PackedOnDemand : public PanelLoader {
 std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
                                        const KBlocks& k_blocks) {
   if (!gemm.is_packed()) return std::make_unique<PackedOnDemand>(b, gemm, panels, k_blocks);
-  if (gemm.anchor->is(prim::block_matmul))
-    return std::make_unique<BlockWeights>(b, gemm, panels, k_blocks);
+  if (gemm.anchor->is(prim::block_matmul)) return make_block_loader(b, gemm, panels, k_blocks);
   if (is_half(gemm.weights().dtype()))
     return std::make_unique<HalfWeights>(b, gemm, panels, k_blocks);
   return std::make_unique<PackedWeights>(b, gemm, panels, k_blocks);

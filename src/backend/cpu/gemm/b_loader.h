@@ -16,8 +16,6 @@ struct BBlock {
   Dim block;
 };
 
-class BlockWeights;
-
 class BLoader {
  public:
   using Multiply = std::function<void(const BOperand&)>;
@@ -26,18 +24,13 @@ class BLoader {
 
   /// Whether it passes any of B through scratch memory.
   virtual bool copies() const = 0;
-  /// Where a block of constant weights lies, so that it can be prefetched. Null for any other B.
+  /// Where a block of packed panels lies, so that it can be prefetched. Null for any other B.
   virtual loop::Value stored(const BBlock& /*block*/) { return {}; }
-  /// How many elements so many weights take there.
-  virtual int64_t stored_elements(int64_t weights) const { return weights; }
-  /// Makes a block of `length` ready for so many `rows`, until it is called again. Returns where
-  /// that starts.
-  virtual loop::Value load(const BBlock& block, const Dim& length, const Dim& rows) = 0;
+  /// Makes a block of `length` ready, until it is called again. Returns where that starts.
+  virtual loop::Value load(const BBlock& block, const Dim& length) = 0;
   /// Has one of the tiles that share that block multiply by it.
   virtual void serve(const loop::Value& start, const RowTile& tile, bool is_alone,
                      const Multiply& multiply) = 0;
-  /// Set if the sums must be scaled after each span of K.
-  virtual const BlockWeights* scaled_spans() const { return nullptr; }
 };
 
 std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const Panels& panels,

@@ -146,6 +146,18 @@ void RowBlocks::at_height(loop::Builder& b, const RowTile& tile,
   from(0);
 }
 
+void for_row_blocks(loop::Builder& b, const Dim& blocks, const Dim& panels,
+                    const std::function<void(const RowBlockTasks&)>& body) {
+  const auto [first, end] = b.task_range(blocks * panels);
+  const Dim packed = b.previous_task(blocks * panels) / panels;
+  b.loop(first / panels, (end - 1) / panels + 1, blocks, [&](const Dim& block) {
+    const Dim distance = max(block - first / panels, max(block - packed, packed - block));
+    const Dim from = b.let(max(first - block * panels, 0), panels);
+    const Dim count = b.let(min(end - block * panels, panels) - from - 1, panels) + 1;
+    body({block, distance - 1, from, count});
+  });
+}
+
 KBlocks::KBlocks(const Cpu& target, const Microkernel& microkernel, const ALoader& a, int64_t span)
     : count(1), all_taps(a.taps), taps(all_taps), run(a.run), chunks(1), chunk(run) {
   const int64_t unit = std::max(span, per_line(microkernel.type.a));

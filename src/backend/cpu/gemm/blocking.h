@@ -55,6 +55,17 @@ struct RowBlocks {
   std::vector<int> tile_heights;
 };
 
+/// What one call of a kernel does with a block of rows, where each task is a panel against a block.
+struct RowBlockTasks {
+  Dim block;
+  Dim is_new;  ///< Negative if the thread's call before this one left the block packed.
+  Dim first_panel;
+  Dim panels;
+};
+
+void for_row_blocks(loop::Builder& b, const Dim& blocks, const Dim& panels,
+                    const std::function<void(const RowBlockTasks&)>& body);
+
 /// A block of K is as many whole taps as fit, or else an equal chunk of one tap's run.
 struct KBlocks {
   /// A chunk is a multiple of `span`, which is a power of two.

@@ -5,12 +5,12 @@
 //   B loader --+
 //
 // Winograd's method is an A loader and an output transform. A chained window is an output stage.
-#include "backend/cpu/gemm/block_weights.h"
 #include "backend/cpu/gemm/joined_groups.h"
 #include "backend/cpu/gemm/loop_nest.h"
 #include "backend/cpu/gemm/templates.h"
 #include "backend/cpu/gemm/winograd.h"
 #include "ir/expr/shape.h"
+#include "ir/primitives/block_matmul.h"
 
 namespace trivet::cpu {
 namespace {
@@ -33,7 +33,8 @@ Dim emit_dense_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors) 
   const RowBlocks rows = stage->blocks();
 
   const auto emit_with = [&](const std::unique_ptr<ALoader>& a, const auto& make_output) {
-    const KBlocks k_blocks(target, microkernel, *a, span_of(gemm));
+    const KBlocks k_blocks(target, microkernel, *a,
+                           gemm.anchor->is(prim::block_matmul) ? BlockLayout::run : 1);
     const PartialSums sums(b, gemm, panels, rows, k_blocks);
     const std::unique_ptr<BLoader> weights = make_b_loader(b, gemm, panels, k_blocks);
     const std::unique_ptr<OutputTransform> output = make_output();
@@ -53,6 +54,7 @@ Dim emit_dense_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors) 
 }  // namespace
 
 Dim emit_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors) {
+  if (rounds_rows(*anchors[0])) return emit_block_gemm(b, target, anchors);
   const Gemm gemm(anchors[0]);
   const Dim rows = product(gemm.m);
   // For one row both have a task for each panel, so where both are emitted, the later count serves.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backend/accumulator.h"
-#include "backend/cpu/gemm/block_weights.h"
 #include "ir/expr/shape.h"
 
 namespace trivet::cpu {
@@ -45,16 +44,11 @@ class LoopNest {
   Dim emit() {
     const Dim& panels = panels_.count;
     const Dim units = product(gemm_.batch) * rows_.count;  // The blocks of rows of all items.
-    const auto [first, end] = b_.task_range(units * panels);
-    const Dim packed = b_.previous_task(units * panels) / panels;
-    b_.loop(first / panels, (end - 1) / panels + 1, units, [&](const Dim& unit) {
-      start_row_block(unit, units);
-      // A thread takes its tasks in several calls, and the one before may have packed these rows.
-      // Only then is this distance 0.
-      const Dim distance = max(unit - first / panels, max(unit - packed, packed - unit));
-      b_.when_holds(distance - 1, [&] { a_loader_.pack(row_count_); });
-      const Dim from = b_.let(max(first - unit * panels, 0), panels);
-      const Dim count = b_.let(min(end - unit * panels, panels) - from - 1, panels) + 1;
+    for_row_blocks(b_, units, panels, [&](const RowBlockTasks& tasks) {
+      start_row_block(tasks.block, units);
+      b_.when_holds(tasks.is_new, [&] { a_loader_.pack(row_count_); });
+      const Dim& from = tasks.first_panel;
+      const Dim& count = tasks.panels;
       const Dim at_once = panels_at_once();
       b_.loop(0, ceil_div(count, at_once),
               at_once.is_constant() ? ceil_div(panels, at_once) : panels, [&](const Dim& group) {
@@ -88,8 +82,9 @@ class LoopNest {
       b_.loop(0, panel_count, sums_.panels_at_once, [&](const Dim& member) {
         PanelBlock at{b_.let(first_panel + member, panels_.count), block, taps, length};
         at.sums = sums_after(sums_.memory, member * rows_.longest);
-        at.weights = b_loader_.load({item_, at.panel, block}, taps * length, row_count_);
-        if (gemm_.is_packed()) at.next = next_weights(at, first_panel, first_panel + panel_count);
+        at.weights = b_loader_.load({item_, at.panel, block}, taps * length);
+        if (b_loader_.stored({item_, at.panel, block}))
+          at.next = next_weights(at, first_panel, first_panel + panel_count);
         emit_tiles(at);
       });
     });
@@ -125,8 +120,6 @@ class LoopNest {
       rows_.at_height(b_, tile, [&](int height) {
         b_loader_.serve(at.weights, tile, is_alone(tile, height), [&](const BOperand& weights) {
           if (is_direct) return multiply_and_put(at, tile, height, weights);
-          if (const BlockWeights* spans = b_loader_.scaled_spans())
-            return multiply_and_scale(at, tile, height, weights, *spans);
           multiply_and_store(at, tile, height, weights);
         });
       });
@@ -187,30 +180,6 @@ class LoopNest {
     });
   }
 
-  void multiply_and_scale(const PanelBlock& at, const Tile& tile, int height,
-                          const BOperand& weights, const BlockWeights& spans) {
-    const Dims rows = rows_of(tile, height);
-    const AOperand a = operand_of(tile, rows);
-    std::vector<Dims> positions;
-    for (const Dim& row : rows) positions.push_back(gemm_.position(item_, row));
-    b_.when_holds(-at.block, [&] {
-      Accumulators(b_, microkernel_, height).store(tile.sums, sums_.row_stride);
-    });
-    const int64_t length = span_of(gemm_);
-    const bool unpacks = height <= microkernel_.lone_rows();
-    b_.loop(0, at.length / length, k_.chunk / length, [&](const Dim& span) {
-      const Dim k = b_.let(k_.start(at.block) + span * length, gemm_.k);
-      if (unpacks)
-        return spans.unpack_and_multiply({item_, at.panel, at.block}, span, a.from(b_, k),
-                                         positions, tile.sums);
-      Accumulators accumulators(b_, microkernel_, height,
-                                [&] { return spans.starting_sums(span); });
-      accumulators.multiply(a.from(b_, k), weights.from(b_, span * length * panels_.width), length,
-                            lookahead(at, tile, height, span * length));
-      spans.add_scaled(accumulators.totals(), spans.scales_of(span), k, positions, tile.sums);
-    });
-  }
-
   /// Where rows follow each other in memory, these share one address.
   Dims rows_of(const Tile& tile, int height) {
     const Dim first = b_.let(tile.first_row, rows_.rows - height + 1);
@@ -254,19 +223,17 @@ class LoopNest {
       return accumulators.multiply_in_streams(a, own, at.length);
     if (has_one_stream_ && is_alone(tile, height))
       return accumulators.multiply(a, own, at.length, reading_ahead(b_, own));
-    accumulators.multiply(a, own, at.length, lookahead(at, tile, height, 0, tap));
+    accumulators.multiply(a, own, at.length, lookahead(at, tile, height, tap));
   }
 
-  /// Between them, the tiles of a panel's block fetch as many weights as each of them reads. This
-  /// one has `done` so many steps of its `tap`.
-  Lookahead lookahead(const PanelBlock& at, const Tile& tile, int height, const Dim& done,
-                      const Dim& tap = 0) {
+  /// Between them, the tiles of a panel's block fetch as many weights as each of them reads.
+  Lookahead lookahead(const PanelBlock& at, const Tile& tile, int height, const Dim& tap) {
     // A lone tile only streams its weights, which the hardware does best when left to itself.
     if (!at.next || is_alone(tile, height)) return {};
     const int turn = Accumulators::unroll * microkernel_.type.kr;
-    const int64_t per_turn = b_loader_.stored_elements(turn * panels_.width);
+    const int64_t per_turn = turn * panels_.width;
     const Dim pace = b_.let(ceil_div(per_turn, tile.count), per_turn + 1);
-    const Dim turns_before = (tile.number * at.taps + tap) * (at.length / turn) + done / turn;
+    const Dim turns_before = (tile.number * at.taps + tap) * (at.length / turn);
     // Only a block of few rows has short tiles, and then each has more to fetch.
     const int64_t likely_count = height + 1 >= microkernel_.mr ? 4 : 1;
     const int64_t sharing = tile.count.is_constant() ? tile.count.value() : likely_count;
@@ -328,8 +295,8 @@ PartialSums::PartialSums(KernelBuilder& b, const Gemm& gemm, const Panels& panel
   const bool one_at_once = gemm.points > 1 || (!gemm.is_packed() && panels.are_packed_whole());
   if (span_k_blocks) panels_at_once = min(panels.count, one_at_once ? 1 : panels_per_group);
   // Even float32 adds up this many blocks to within 1e-5.
-  const bool are_few = gemm.points > 1 || span_of(gemm) > 1 || proves_le(k_blocks.count, 512);
-  const DType type = span_of(gemm) > 1 ? DType::F32 : panels.microkernel.type.accumulator;
+  const bool are_few = gemm.points > 1 || proves_le(k_blocks.count, 512);
+  const DType type = panels.microkernel.type.accumulator;
   const Dim height = span_k_blocks ? panels_at_once * rows.longest : panels.microkernel.mr;
   memory = b.scratch(are_few ? type : total_type(Op::Add, type), height * row_stride);
 }

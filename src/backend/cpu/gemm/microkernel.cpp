@@ -23,12 +23,12 @@ int rows_that_fit(const Cpu& target, const MicrokernelType& type, int vectors) {
 
 std::optional<int64_t> streak_of(const Node& gemm) {
   if (gemm.is(prim::ordered_matmul)) return gemm.as<attr::OrderedMatmul>().streak;
-  return gemm.is(prim::block_matmul) ? gemm.as<attr::BlockMatmul>().streak : std::nullopt;
+  return std::nullopt;
 }
 
 bool suits(const MicrokernelType& type, const Node& gemm) {
   if (type.has_streaks != streak_of(gemm).has_value()) return false;
-  // Codes in blocks are unpacked to whichever type it takes.
+  // Weights in blocks are unpacked to floats.
   const bool takes_weights =
       gemm.is(prim::block_matmul) || compute_type(gemm.operands[1].dtype()) == type.b;
   // No step may straddle two of a convolution's taps, or the end of a row.
@@ -90,6 +90,7 @@ Microkernel choose_microkernel(const Cpu& target, const Node& gemm) {
   const MicrokernelType* type = find_microkernel(target, gemm);
   invariant(type != nullptr, "this GEMM has no microkernel");
   const Gemm shape{Value(&gemm)};
+  if (gemm.is(prim::block_matmul)) return best_microkernel(target, *type, shape.n);
   const std::optional<int64_t> width =
       shape.is_packed() ? shape.panel_width() : shape.sparse_width();
   if (width) {

@@ -10,6 +10,9 @@ namespace trivet::cpu {
 /// A matmul or a convolution that has a microkernel, and the window after it, if there is one.
 Dim emit_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors);
 
+/// What `emit_gemm` does for a `block_matmul` that rounds its rows, or for a pair of them.
+Dim emit_block_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors);
+
 /// What `emit_gemm` does for one row of a matmul that is marked `sparse`.
 Dim emit_sparse_gemv(KernelBuilder& b, const Cpu& target, Value anchor);
 

@@ -1,10 +1,12 @@
 #include "backend/cpu/llvm/emit.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
+#include <array>
 #include <cstddef>
 #include <numeric>
 
@@ -90,6 +92,7 @@ class Emitter {
       case Opcode::Apply: return apply(stmt);
       case Opcode::MulAdd: return mul_add(stmt);
       case Opcode::Dot: return emit_dot(b_, stmt, args_of(stmt), target_);
+      case Opcode::LookUp: return look_up(arg(stmt, 0), arg(stmt, 1), result.lanes);
       case Opcode::Convert:
         return emit_conversion(b_, arg(stmt, 0), stmt.args[0].type.element, result, target_);
       case Opcode::Bitcast: return b_.CreateBitCast(arg(stmt, 0), type(result));
@@ -144,6 +147,25 @@ class Emitter {
       return b_.CreateAdd(b_.CreateMul(arg(stmt, 0), arg(stmt, 1)), arg(stmt, 2));
     return b_.CreateIntrinsic(type(stmt.result.type), llvm::Intrinsic::fmuladd,
                               {arg(stmt, 0), arg(stmt, 1), arg(stmt, 2)});
+  }
+
+  /// x86 wants the table in each 16 bytes of a register.
+  llvm::Value* look_up(llvm::Value* table, llvm::Value* codes, int lanes) {
+    namespace id = llvm::Intrinsic;
+    constexpr std::array pshufb{id::x86_ssse3_pshuf_b_128, id::x86_avx2_pshuf_b,
+                                id::x86_avx512_pshuf_b_512};
+    const int width = std::min(lanes, machine_.bytes);
+    llvm::SmallVector<int> repeated;
+    for (int i = 0; i < width; ++i) repeated.push_back(i % 16);
+    table = b_.CreateShuffleVector(table, repeated);
+    const id::ID instruction =
+        target_.architecture == "aarch64" ? id::ID{id::aarch64_neon_tbl1} : pshufb.at(width / 32);
+    llvm::SmallVector<llvm::Value*> parts;
+    for (int first = 0; first < lanes; first += width) {
+      llvm::Value* own = b_.CreateShuffleVector(codes, llvm::createSequentialMask(first, width, 0));
+      parts.push_back(b_.CreateIntrinsic(own->getType(), instruction, {table, own}));
+    }
+    return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(b_, parts);
   }
 
   llvm::Value* extract(const Stmt& stmt) {

@@ -1,17 +1,13 @@
 #include "backend/cpu/passes/lower_block_matmuls.h"
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
+#include <array>
 
-#include "backend/cpu/gemm/microkernel.h"
-#include "backend/cpu/gemm/microkernels/f32.h"
+#include "backend/cpu/gemm/block_microkernel.h"
 #include "backend/cpu/passes/recode.h"
 #include "ir/graph/rewrite.h"
-#include "ir/primitives/block_matmul.h"
-#include "ir/reference/known.h"
+#include "ir/primitives/block_weights.h"
 #include "passes/analysis/quantised_weights.h"
-#include "support/memory.h"
 
 namespace trivet::cpu {
 namespace {
@@ -21,129 +17,104 @@ int64_t unsigned_shift(const QuantisedWeights& weights) {
   return weights.codes.dtype() == DType::I8 ? int64_t{1} << (weights.bits - 1) : 0;
 }
 
-/// The zeros of those codes, as bytes if all fit one.
-Constant unsigned_zeros(const QuantisedWeights& weights) {
-  if (weights.zeros.dtype() == DType::U8 && unsigned_shift(weights) == 0) return weights.zeros;
+/// The zeros of those codes, as bytes if all are codes themselves.
+Tensor unsigned_zeros(const QuantisedWeights& weights) {
   const Tensor given = weights.zeros.cast(DType::F32).load();
-  const Tensor bytes(DType::U8, given.shape());
+  Tensor real(DType::F32, given.shape());
+  Tensor bytes(DType::U8, given.shape());
   bool all_fit = true;
   for (int64_t i = 0; i < given.size(); ++i) {
-    const float zero = given.values<float>()[i] += static_cast<float>(unsigned_shift(weights));
-    bytes.values<uint8_t>()[i] = zero >= 0 && zero <= 255 ? static_cast<uint8_t>(zero) : 0;
+    const float zero = given.values<float>()[i] + static_cast<float>(unsigned_shift(weights));
+    real.values<float>()[i] = zero;
+    bytes.values<uint8_t>()[i] =
+        zero >= 0 && zero < 1 << weights.bits ? static_cast<uint8_t>(zero) : 0;
     all_fit &= static_cast<float>(bytes.values<uint8_t>()[i]) == zero;
   }
-  return Constant(all_fit ? bytes : given);
+  return all_fit ? bytes : real;
 }
 
-/// How the rows are multiplied.
-struct Method {
-  const MicrokernelType* type = &f32_microkernel;
-  std::optional<int64_t> streak;
-};
-
-/// In float, unless the rows are int8 in the weights' blocks, and the centred weights fit int8.
-Method choose_method(Value rows, const QuantisedWeights& weights, const Constant& zeros,
-                     const Cpu& target) {
-  if (!rows->is(prim::dequantise) || zeros.dtype() != DType::U8 || weights.rounded) return {};
-  const Quantised a = Quantised::of(*rows);
-  const Dims blocks = join(part(rows.shape(), 0, -1), {ceil_div(rows.dim(-1), weights.block)});
-  if (a.codes.dtype() != DType::I8 || a.rounded || a.blocks.back() != weights.block ||
-      weights.block % QuantisedWeights::block_unit != 0 || a.scale.shape() != blocks ||
-      !ops::is_all_zero(a.zero))
-    return {};
-  const Tensor loaded = zeros.load();
-  const auto [least, greatest] = std::ranges::minmax(loaded.values<uint8_t>());
-  const int64_t highest = (int64_t{1} << weights.bits) - 1 - least;
-  if (greatest > 128 || highest > 127) return {};
-  // Each step adds two weights to a sum, and a streak lies within a block.
-  const auto safe = static_cast<uint64_t>(streak_limit / 2 / std::max<int64_t>(greatest, highest));
-  const MicrokernelType& type = integer_microkernel_for(target, safe > 0);
-  if (!type.has_streaks) return {&type};
-  return {&type, std::gcd<int64_t, int64_t>(std::bit_floor(safe), weights.block / type.kr)};
+BlockFormat format_of(const QuantisedWeights& weights, const Tensor& zeros) {
+  BlockFormat format{
+      .bits = weights.bits,
+      .block = weights.has_blocks() ? weights.block : round_up(weights.depth(), BlockLayout::run),
+      .mantissa = mantissa_of(weights.scales.value().dtype()),
+      .zero_bits = zeros.dtype() == DType::U8 ? 8 : 32,
+      .rounded = weights.rounded};
+  if (zeros.dtype() != DType::U8) return format;
+  const auto [least, greatest] = std::ranges::minmax(zeros.values<uint8_t>());
+  if (least == greatest) {
+    format.zero = least;
+    format.zero_bits.reset();
+  }
+  return format;
 }
 
-/// Gives each byte a second code, from `kr` rows further on.
-Constant paired(const Constant& codes, int64_t kr) {
-  const int64_t run = kr * codes.shape()[1];
-  return {DType::U8, {codes.shape()[0] / 2, codes.shape()[1]}, [codes, run](std::byte* to) {
-            const Tensor all = codes.load();
-            const auto* from = static_cast<const std::byte*>(all.data());
-            for (int64_t done = 0; done < all.size(); done += 2 * run, to += run) {
-              for (int64_t i = 0; i < run; ++i) to[i] = from[done + i] | from[done + run + i] << 4;
-            }
-          }};
+/// Of [blocks, columns], where either axis may be 1. Past the last block, that one comes again.
+const void* parameter_at(const Tensor& all, int64_t block, int64_t column) {
+  const std::vector<int64_t>& shape = all.shape();
+  const int64_t i = std::min(block, shape[0] - 1) * shape[1] + std::min(column, shape[1] - 1);
+  return static_cast<const std::byte*>(all.data()) + i * size_of(all.dtype());
 }
 
-/// In panels, or as one element if all are the same.
-Constant packed_parameters(const Constant& parameters, int64_t columns, int64_t width) {
-  const Tensor all = parameters.load();
-  const std::span bytes(static_cast<const std::byte*>(all.data()), all.bytes());
-  const size_t size = size_of(all.dtype());
-  if (std::ranges::equal(bytes.subspan(size), bytes.first(bytes.size() - size)))
-    return Constant(parameters.sliced({0, 0}, {1, 1}, {1, 1}).reshaped({1, 1, 1, 1}).load());
-  return parameters.stretched({parameters.shape()[0], columns}).packed(1, width);
+BlockWeights in_blocks(const QuantisedWeights& weights) {
+  const Tensor zeros = unsigned_zeros(weights);
+  const attr::UnpackBlocks form{format_of(weights, zeros), weights.columns(), weights.depth()};
+  return BlockWeights::make(form, [=]() -> BlockWeights::WriteGroup {
+    const Tensor scales = weights.scales.value().load();
+    const Tensor codes = weights.codes.transposed({1, 0}).load();
+    const auto shift = static_cast<uint8_t>(unsigned_shift(weights));
+    return [=](const GroupWriter& to, int64_t column, int64_t group) {
+      const int64_t first = group * to.layout.group;
+      const auto* from = static_cast<const uint8_t*>(codes.data()) + column * form.depth + first;
+      for (int64_t k = 0; k < to.layout.group; k += form.format.block) {
+        const int64_t block = (first + k) / form.format.block;
+        to.set(to.layout.scales, k, parameter_at(scales, block, column));
+        if (to.layout.zeros) to.set(to.layout.zeros, k, parameter_at(zeros, block, column));
+      }
+      for (int64_t k = 0; k < to.layout.group; k += BlockLayout::run) {
+        std::array<uint8_t, BlockLayout::run> run{};
+        const int64_t count = std::min(BlockLayout::run, form.depth - first - k);
+        for (int64_t i = 0; i < count; ++i) run[i] = from[k + i] + shift;
+        to.set_codes(k, run);
+      }
+    };
+  });
 }
 
 class Lowerer {
  public:
-  explicit Lowerer(const Cpu& target) : target_(target) {}
-
   Value operator()(Graph& out, const Node& node, const Values& operands) {
     if (!node.is(prim::matmul) || node.definition->type.dtype != DType::F32) return {};
-    const std::optional<QuantisedWeights> weights = QuantisedWeights::of(operands[1]);
-    if (!weights) return {};
-    const Constant zeros = unsigned_zeros(*weights);
-    const Method method = choose_method(operands[0], *weights, zeros, target_);
-    const MicrokernelType& type = *method.type;
-    const bool has_codes = is_integer(type.a);
-    const int64_t depth =
-        round_up(weights->depth(), has_codes ? weights->block : QuantisedWeights::block_unit);
-    Values& packed = packed_[{operands[1]->id, &type}];
-    if (packed.empty()) packed = pack(out, *weights, zeros, type, depth);
-    Values all = packed;
-    if (!has_codes) {
-      all.insert(all.begin(), padded(operands[0], -1, depth));
-    } else {
-      const Quantised a = Quantised::of(*operands[0]);
-      const auto zero = static_cast<double>(zero_of_rows(type.a));
-      Value& rows = rows_[{operands[0]->id, &type}];
-      if (!rows) rows = padded(recoded(a.codes, type.a), -1, depth, zero);
-      all.insert(all.begin(), rows);
-      all.push_back(ops::upcast(a.scale));
+    const Value table = table_of(out, operands[1]);
+    if (!table) return {};
+    const auto& [format, columns, depth] = table->as<attr::UnpackBlocks>();
+    const int64_t whole_depth = round_up(depth, BlockLayout(format).group);
+    attr::BlockMatmul form{format, columns};
+    Value rows = operands[0];
+    if (rows->is(prim::round_blocks)) {
+      const int64_t block = rows->as<attr::RoundBlocks>().block;
+      const int64_t own = block >= depth && format.block >= depth ? format.block : block;
+      if (multiplies_integers(format, own)) form.row_block = own;
     }
-    const attr::Packing packing{weights->columns(),
-                                type.kr == 1 ? std::nullopt : std::optional<int64_t>(type.kr)};
-    const int64_t block = round_up(weights->block, QuantisedWeights::block_unit);
-    return out.add(
-        prim::block_matmul, all,
-        attr::BlockMatmul{packing, weights->bits, block, weights->rounded, method.streak});
+    if (form.row_block) rows = rows->operands[0];
+    return out.add(prim::block_matmul, {padded(rows, -1, whole_depth), table->operands[0]}, form);
   }
 
  private:
-  /// The codes, the zeros and the scales.
-  Values pack(Graph& out, const QuantisedWeights& weights, const Constant& zeros,
-              const MicrokernelType& type, int64_t depth) const {
-    const int64_t columns = weights.columns();
-    const int64_t width = best_microkernel(target_, type, columns).nr();
-    const Constant codes = weights.codes.by_columns([&](const Constant& given) {
-      const Constant bytes = recoded(given, DType::U8, unsigned_shift(weights), depth);
-      return weights.bits == 4 ? paired(bytes, type.kr) : bytes;
-    });
-    return {out.constant(codes.packed(1, width, type.kr)),
-            out.constant(packed_parameters(zeros, columns, width)),
-            out.constant(packed_parameters(weights.scales.value(), columns, width))};
+  /// The `unpack_blocks` node whose transpose has the numbers of `weights`, or null.
+  Value table_of(Graph& out, Value weights) {
+    if (BlockWeights::of(weights)) return weights->operands[0];
+    Value& table = tables_[weights->id];  // Layers that share weights share their panels too.
+    if (const auto quantised = table ? std::nullopt : QuantisedWeights::of(weights))
+      table = in_blocks(*quantised).add_to(out);
+    return table;
   }
 
-  const Cpu& target_;
-  // Layers that share their rows or their weights share what is made of those too.
-  std::map<std::pair<size_t, const MicrokernelType*>, Value> rows_;
-  std::map<std::pair<size_t, const MicrokernelType*>, Values> packed_;
+  std::map<size_t, Value> tables_;
 };
 
 }  // namespace
 
-Graph lower_block_matmuls(const Graph& graph, const Cpu& target) {
-  return rewrite(graph, Lowerer(target));
-}
+Graph lower_block_matmuls(const Graph& graph) { return rewrite(graph, Lowerer()); }
 
 }  // namespace trivet::cpu

@@ -1,26 +1,26 @@
-// Makes a `block_matmul` of each matmul that still has quantised weights, and packs those. Its rows
-// stay codes if they have the weights' blocks, and an integer microkernel can take the two.
+// Makes a `block_matmul` of each matmul that still has quantised weights, and packs those if they
+// are not yet. It takes in the rounding of the rows, if an integer microkernel can multiply the
+// two.
 //
 // Given
-//   x = input f32[n,16]
-//   c = constant u8[16,1] {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}
-//   z = constant u8[1,1] {8}
-//   s = constant f32[1,1] {0.5}
+//   x = input f32[n,32]
 // it turns
+//   c = constant u8[32,1] ...
+//   z = constant u8[1,1] {128}
+//   s = constant f32[1,1] {0.5}
+//   r = round_blocks(x, block=[32])
 //   w = dequantise(c, z, s, blocks=[1,1])
-//   y = matmul(x, w)
+//   y = matmul(r, w)
 // into
-//   p = constant u8[1,1,16,8] ...
-//   q = constant u8[1,1,1,1] {8}
-//   r = constant f32[1,1,1,1] {0.5}
-//   y = block_matmul(x, p, q, r, columns=[1], bits=[8], block=[16])
+//   p = constant u32[1,1,288] ...
+//   y = block_matmul(x, p, columns=[1], row_block=[32], bits=[8], block=[32], mantissa=[23],
+//   zero=[128])
 #pragma once
 
 #include "ir/graph/graph.h"
-#include "target/cpu.h"
 
 namespace trivet::cpu {
 
-Graph lower_block_matmuls(const Graph& graph, const Cpu& target);
+Graph lower_block_matmuls(const Graph& graph);
 
 }  // namespace trivet::cpu

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "frontend/onnx/ops/microsoft/families.h"
+#include "ir/primitives/block_matmul.h"
 #include "ir/primitives/quantised.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
@@ -66,7 +67,7 @@ class NBits {
     // Rounding gains nothing unless the centred weights fit int8.
     const bool are_bytes = bits_ < 8 ? is_integer(weights.zero.dtype()) : !node_.optional_input(3);
     if (level == int8_accuracy && are_bytes && weights.blocks[1] == block_)
-      a = ops::dequantise(ops::quantise_blocks(a, block_));
+      a = ops::round_blocks(a, block_);
     Value y = ops::matmul(a, ops::transpose_matrix(ops::dequantise(weights)));
     if (const Value bias = node_.optional_input(5))
       y = y + ops::conform(ops::upcast(bias), {columns_}, "the bias");
