@@ -1,6 +1,7 @@
 """Models on the Hugging Face hub."""
 
 import glob
+import re
 from pathlib import Path
 
 from trivet._errors import InputError, ModelError
@@ -9,6 +10,7 @@ from trivet._extras import text_library
 PREFIX = "hf:"
 # A repository often has the same weights in other formats too.
 _CHECKPOINT = ["*.json", "*.jinja", "model*.safetensors", "*/model.safetensors"]
+_PART_NUMBER = re.compile(r"(?<=-)\d{5}(?=-of-\d{5}\.gguf$)")
 
 
 def local_path(source: str) -> str:
@@ -19,8 +21,8 @@ def local_path(source: str) -> str:
     name, _, revision = "/".join(parts[:2]).partition("@")
     file = "/".join(parts[2:])
     hub = text_library("huggingface_hub")
-    # The star brings in a file's external data.
-    wanted = [glob.escape(file) + "*"] if file else _CHECKPOINT
+    # The stars bring in the other parts of a split GGUF file, and a file's external data.
+    wanted = [_PART_NUMBER.sub("*", glob.escape(file)) + "*"] if file else _CHECKPOINT
     try:
         folder = hub.snapshot_download(name, revision=revision or None, allow_patterns=wanted)
     except hub.errors.HFValidationError as error:

@@ -77,7 +77,7 @@ class CommandLine {
 
   void add_model_flags(CLI::App& app, const char* dim_form, bool several = false) {
     const char* kinds =
-        "An artifact, an ONNX file, a Hugging Face folder, text IR, zoo:NAME or hf:NAME";
+        "An artifact, an ONNX or GGUF file, a Hugging Face folder, text IR, zoo:NAME or hf:NAME";
     if (several) {
       app.add_option("MODEL", arguments_.models, kinds)->type_name("")->required();
     } else {
@@ -94,7 +94,7 @@ class CommandLine {
     add_repeatable(app, "--state", "INPUT=OUTPUT", arguments_.states,
                    "Feed an input from an output of the run before: 'past.*=present.*'");
     add_repeatable(app, "--option", "KEY=VALUE", arguments_.model_options,
-                   "For a zoo network or a Hugging Face folder: head=none, layout=TN");
+                   "For a zoo network, a Hugging Face folder or a GGUF file: head=none, layout=TN");
     add_text(app, "--params", "FILE", arguments_.params,
              "An .npz or MXNet's .params: replace weights, or bind inputs to values");
     add_text(app, "--target", "TARGET", arguments_.target,

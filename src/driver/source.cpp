@@ -8,9 +8,11 @@
 #include "frontend/onnx/import.h"
 #include "frontend/redeclare.h"
 #include "frontend/state_option.h"
+#include "io/gguf.h"
 #include "io/source_files.h"
 #include "ir/graph/text.h"
 #include "ir/primitives/primitives.h"
+#include "models/gguf/import.h"
 #include "models/zoo.h"
 #include "platform/denormals.h"
 #include "platform/file.h"
@@ -58,9 +60,11 @@ Graph read_content(const SharedBytes& content, const std::string& path,
           "{} is PyTorch's, and reading it needs Python: give it to trivet.compile there, and "
           "save the model",
           subject);
+  if (is_gguf(content.bytes) || has_ending(path, ".gguf"))
+    return models::import_gguf(content, path, options);
   require<InputError>(options.model_options.empty(),
-                      "a model file takes no model_options (--option): only a zoo "
-                      "network and a Hugging Face folder do");
+                      "this kind of file takes no model_options (--option): only a zoo network, a "
+                      "Hugging Face folder and a GGUF file do");
   std::string_view text(reinterpret_cast<const char*>(content.bytes.data()), content.bytes.size());
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   if (is_mxnet_symbol(text)) return import_mxnet(text, path, options);

@@ -9,8 +9,8 @@
 namespace trivet {
 
 bool claims_checked_format(const std::string& path) {
-  static constexpr std::array formats{".onnx",        ".ort", ".pb",  ".json", ".params",
-                                      ".safetensors", ".npy", ".npz", ".txt"};
+  static constexpr std::array formats{".onnx",        ".ort",  ".pb",  ".json", ".params",
+                                      ".safetensors", ".gguf", ".npy", ".npz",  ".txt"};
   if (has_ending(path, ".trivet") || has_ending(path, ".so")) return false;
   // Anywhere in the name, since downloads get names such as "model.onnx.1".
   const char* name = path.c_str() + (path.rfind('/') + 1);

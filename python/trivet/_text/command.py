@@ -34,7 +34,7 @@ def _setting(text: str) -> tuple[str, str]:
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="trivet generate", description="Generate text with a decoder.")
     add = parser.add_argument
-    add("model", metavar="MODEL", help="hf:NAME, the folder of a checkpoint, or an artifact")
+    add("model", metavar="MODEL", help="hf:NAME, a checkpoint's folder, a GGUF file or an artifact")
     add("-p", "--prompt", help="By default it is standard input, or a chat in a terminal")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--system", help="A system message for the chat")

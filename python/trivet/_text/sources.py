@@ -22,7 +22,7 @@ _FILE_ENDINGS = ".trivet", ".gguf", ".onnx", ".safetensors", ".json"
 def open_model(
     source: StrPath | Model, options: CompileOptions, choices: Mapping[str, str]
 ) -> Model:
-    """Loads an artifact, or else compiles a checkpoint with these `model_options` too."""
+    """Loads an artifact, or else compiles the source with these `model_options` too."""
     if isinstance(source, Model):
         _refuse_options(options, allowed=("seed",))
         return source
@@ -33,13 +33,21 @@ def open_model(
     if _core.names_artifact(path):
         _refuse_options(options, allowed=_FOR_LOADING)
         return load(path, executor=options.executor, device=options.device)
-    if Path(path).exists() and not Path(path).is_dir():
-        raise InputError(f'"{path}" is neither the folder of a checkpoint nor an artifact')
-    Path(path).stat()
+    if not Path(path).is_dir() and not _is_gguf(Path(path)):
+        raise InputError(f'"{path}" is not the folder of a checkpoint, a GGUF file or an artifact')
     if isinstance(given := options.model_options or {}, Mapping):
         options = dataclasses.replace(options, model_options={**choices, **given})
     resolved: Any = resolve(path, options)
     return Model(_core.compile(*resolved), options.executor, options.device)
+
+
+def _is_gguf(path: Path) -> bool:
+    """Some stores name their files by a hash."""
+    path.stat()
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".gguf" or file.read(4) == b"GGUF"
 
 
 def _is_on_hub(source: StrPath) -> TypeGuard[str]:

@@ -33,9 +33,8 @@ class Tokenizer:
     def __init__(self, files: Files) -> None:
         description = read_text(files, "tokenizer.json")
         if description is None:
-            raise InputError(
-                "the checkpoint has no tokenizer.json, so it takes and gives only token ids"
-            )
+            why = read_text(files, "tokenizer.refusal") or "the checkpoint has no tokenizer.json"
+            raise InputError(f"{why}, so the model takes and gives only token ids")
         library = text_library("tokenizers")
         try:
             self._library = library.Tokenizer.from_str(description)

@@ -28,9 +28,8 @@ StoredTensors text_tensors(StoredTensors tensors) {
   return renamed;
 }
 
-bool has_head(const Json& architectures, Choices& choices) {
-  const std::string chosen = choices.pick("head", {"causal-lm", "none"});
-  if (choices.has("head") || !architectures.is_set()) return chosen != "none";
+bool has_head(const Json& architectures) {
+  if (!architectures.is_set()) return true;
   const std::string saved = architectures.elements().front().text();
   for (const char* suffix : {"ForCausalLM", "LMHeadModel", "ForConditionalGeneration"}) {
     if (saved.ends_with(suffix)) return true;
@@ -66,53 +65,73 @@ NamedValue forward(Network& net, const Decoder& decoder, bool with_head) {
 }
 
 /// A cache is as exact as float32 weights are, and otherwise takes half of the memory.
-DType cache_type(Network& net, const Decoder& decoder, Precision precision, Choices& choices) {
+std::optional<DType> chosen_cache(Precision precision, Choices& choices) {
   const std::string chosen = choices.pick("cache", {"fp16", "fp32"});
   if (choices.has("cache")) return chosen == "fp16" ? DType::F16 : DType::F32;
-  const Value words = net.weight(decoder.names.body + decoder.names.words + ".weight",
-                                 {decoder.vocabulary, decoder.width}, shifts);
-  const bool is_float32 =
-      precision == Precision::Own ? words->operands.empty() : precision == Precision::FP32;
-  return is_float32 ? DType::F32 : DType::F16;
+  if (precision == Precision::Own) return std::nullopt;
+  return precision == Precision::FP32 ? DType::F32 : DType::F16;
+}
+
+std::string words_of(const Decoder& decoder) {
+  return decoder.names.body + decoder.names.words + ".weight";
+}
+
+DType usual_cache(Network& net, const Decoder& decoder) {
+  const Value words = net.weight(words_of(decoder), {decoder.vocabulary, decoder.width}, shifts);
+  return words->operands.empty() ? DType::F32 : DType::F16;
 }
 
 }  // namespace
 
-Graph import_decoder(const std::string& folder, const Json& config, const CompileOptions& options) {
-  const Decoder decoder = read_decoder(config);
+std::vector<DeclaredInput> DecoderEntries::inputs() const {
+  std::vector<DeclaredInput> all;
+  for (const char* name : {"input_ids", "attention_mask"}) {
+    if (has_main) all.push_back({name, DType::I64, std::vector<Size>{"batch", "seq"}});
+  }
+  if (generates) std::ranges::copy(inputs_of_generate(), std::back_inserter(all));
+  return all;
+}
+
+DecoderEntries choose_entries(const CompileOptions& options,
+                              const std::function<bool()>& was_saved_with_head) {
   Choices choices(options.model_options);
   const std::string entry = choices.pick("entry", {"all", "main", "generate"});
-  const bool with_head = entry == "generate" || has_head(config["architectures"], choices);
-  const bool has_main = entry != "generate";
-  const bool generates = entry != "main" && with_head;
-
-  std::vector<DeclaredInput> inputs;
-  const auto declare = [&](std::string_view name, const std::vector<Size>& shape) {
-    inputs.push_back({std::string(name), DType::I64, shape});
-  };
-  for (const char* name : {"input_ids", "attention_mask"}) {
-    if (has_main) declare(name, {"batch", "seq"});
+  DecoderEntries entries{.has_main = entry != "generate", .has_head = true};
+  if (entries.has_main) {
+    const std::string head = choices.pick("head", {"causal-lm", "none"});
+    entries.has_head = choices.has("head") ? head != "none" : was_saved_with_head();
   }
-  if (generates) std::ranges::copy(inputs_of_generate(), std::back_inserter(inputs));
-  Network net(options, inputs,
+  entries.generates = entry != "main" && entries.has_head;
+  if (entries.generates) entries.cache = chosen_cache(options.precision, choices);
+  choices.finish();
+  return entries;
+}
+
+Graph build_decoder(Network&& net, const Decoder& decoder, const DecoderEntries& entries) {
+  if (decoder.ties_words) net.tie("lm_head.weight", words_of(decoder));
+  std::vector<NamedValue> outputs;
+  if (entries.generates)
+    outputs = generate(net, decoder, entries.cache ? *entries.cache : usual_cache(net, decoder));
+  if (entries.has_main) {
+    net.graph().origin.operators.clear();  // They are the same ones again.
+    outputs.push_back(forward(net, decoder, entries.has_head));
+  }
+  return std::move(net).finish(outputs);
+}
+
+Graph import_decoder(const std::string& folder, const Json& config, const CompileOptions& options) {
+  const Decoder decoder = read_decoder(config);
+  const DecoderEntries entries =
+      choose_entries(options, [&] { return has_head(config["architectures"]); });
+  Network net(options, entries.inputs(),
               huggingface::CheckpointWeights(
                   text_tensors(huggingface::read_tensors(folder, config)), decoder.names.body));
-  if (decoder.ties_words)
-    net.tie("lm_head.weight", decoder.names.body + decoder.names.words + ".weight");
-
-  Origin& origin = net.graph().origin;
-  std::vector<NamedValue> outputs;
-  if (generates) {
-    outputs = generate(net, decoder, cache_type(net, decoder, options.precision, choices));
-    origin.metadata = std::make_shared<const std::map<std::string, std::string>>(
-        generation_metadata(folder, config, decoder));
+  Graph graph = build_decoder(std::move(net), decoder, entries);
+  if (entries.generates) {
+    graph.origin.metadata =
+        std::make_shared<const Metadata>(generation_metadata(folder, config, decoder));
   }
-  if (has_main) {
-    origin.operators.clear();  // They are the same ones again.
-    outputs.push_back(forward(net, decoder, with_head));
-  }
-  choices.finish();
-  return std::move(net).finish(outputs);
+  return graph;
 }
 
 }  // namespace trivet::models

@@ -6,6 +6,8 @@
 
 namespace trivet::models {
 
+inline constexpr int64_t max_decoder_layers = 4096;
+
 struct DecoderLayer {
   std::optional<int64_t> window;  ///< How many keys a query sees, with its own.
   std::optional<size_t> rotary;   ///< Which of the decoder's turns its queries and keys.
@@ -32,6 +34,16 @@ struct DecoderNames {
   std::string key_norm;
   std::string attention_out_norm;
   std::string mlp_out_norm;
+
+  void add_head_norms() {
+    query_norm = "self_attn.q_norm";
+    key_norm = "self_attn.k_norm";
+  }
+  void add_out_norms() {
+    attention_out_norm = "post_attention_layernorm";
+    mlp_norm = "pre_feedforward_layernorm";
+    mlp_out_norm = "post_feedforward_layernorm";
+  }
 };
 
 enum class NormKind : uint8_t { Rms, RmsPlusOne, Layer };

@@ -9,8 +9,6 @@
 namespace trivet::models {
 namespace {
 
-constexpr int64_t max_layers = 4096;
-
 /// A config, over its family's defaults.
 class Config {
  public:
@@ -69,7 +67,7 @@ Decoder read_sizes(const Config& config, const char* activation = "hidden_act") 
   require(heads % decoder.kv_heads == 0 && decoder.head_width > 0,
           "config.json has {} heads of width {}, which cannot share {} heads of keys", heads,
           decoder.head_width, decoder.kv_heads);
-  decoder.layers.assign(config["num_hidden_layers"].integer(1, max_layers),
+  decoder.layers.assign(config["num_hidden_layers"].integer(1, max_decoder_layers),
                         {.rotary = 0, .score_scale = 1 / std::sqrt(decoder.head_width)});
   return decoder;
 }
@@ -158,15 +156,10 @@ Decoder qwen2(const Config& config) {
   return decoder;
 }
 
-void add_head_norms(Decoder& decoder) {
-  decoder.names.query_norm = "self_attn.q_norm";
-  decoder.names.key_norm = "self_attn.k_norm";
-}
-
 Decoder qwen3(const Config& config) {
   Decoder decoder = read_qwen(config);
   add_biases(decoder, config);
-  add_head_norms(decoder);
+  decoder.names.add_head_norms();
   return decoder;
 }
 
@@ -196,10 +189,8 @@ Decoder gemma3(const Config& config) {
     layer.score_scale = 1 / std::sqrt(config["query_pre_attn_scalar"].number());
   }
   add_biases(decoder, config);
-  add_head_norms(decoder);
-  decoder.names.attention_out_norm = "post_attention_layernorm";
-  decoder.names.mlp_norm = "pre_feedforward_layernorm";
-  decoder.names.mlp_out_norm = "post_feedforward_layernorm";
+  decoder.names.add_head_norms();
+  decoder.names.add_out_norms();
   decoder.norm = NormKind::RmsPlusOne;
   decoder.word_scale = std::sqrt(decoder.width);
   decoder.logit_cap = config["final_logit_softcapping"].number_or(0);
@@ -251,7 +242,8 @@ Decoder gpt2(const Config& config) {
                   .stores_in_by_out = true};
   refuse_windows(decoder, config);
   const double scale = config["scale_attn_weights"].flag() ? 1 / std::sqrt(decoder.head_width) : 1;
-  const int64_t layers = config.either("num_hidden_layers", "n_layer").integer(1, max_layers);
+  const int64_t layers =
+      config.either("num_hidden_layers", "n_layer").integer(1, max_decoder_layers);
   for (int64_t i = 1; i <= layers; ++i) {
     const bool falls = config["scale_attn_by_inverse_layer_idx"].is_set();
     decoder.layers.push_back({.score_scale = falls ? scale / static_cast<double>(i) : scale});

@@ -40,9 +40,19 @@ std::vector<int64_t> ids_in(const Json& ids) {
 
 }  // namespace
 
-std::map<std::string, std::string> generation_metadata(const std::string& folder,
-                                                       const Json& config, const Decoder& decoder) {
-  std::map<std::string, std::string> metadata;
+Metadata context_metadata(const Decoder& decoder) {
+  Metadata metadata{{key::context, fmt::to_string(decoder.context)}};
+  for (const Rotary& rotary : decoder.rotaries) {
+    if (rotary.long_frequencies.empty()) continue;
+    require(metadata.emplace(key::short_context, fmt::to_string(rotary.short_context)).second,
+            "the model has two kinds of LongRoPE");
+  }
+  return metadata;
+}
+
+Metadata generation_metadata(const std::string& folder, const Json& config,
+                             const Decoder& decoder) {
+  Metadata metadata = context_metadata(decoder);
   for (const char* name : {"chat_template.jinja", "generation_config.json",
                            "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json"}) {
     if (auto bytes = huggingface::read_whole(folder, name)) metadata[name] = std::move(*bytes);
@@ -54,18 +64,12 @@ std::map<std::string, std::string> generation_metadata(const std::string& folder
   const auto set = [&](const char* name, const auto& value) {
     metadata[name] = fmt::to_string(value);
   };
-  set(key::context, decoder.context);
-  for (const Rotary& rotary : decoder.rotaries) {
-    if (rotary.long_frequencies.empty()) continue;
-    require(!metadata.contains(key::short_context), "config.json has two kinds of LongRoPE");
-    set(key::short_context, rotary.short_context);
-  }
   set(key::eos_ids, fmt::join(ids_in(settings["eos_token_id"]), " "));
   set(key::max_new_tokens, own["max_new_tokens"].number_or(0));
   set(key::max_length, own["max_length"].number_or(0));
   const bool samples = settings["do_sample"].is_set();
   set(key::temperature, samples ? settings["temperature"].number_or(1) : 0);
-  set(key::top_k, settings["top_k"].number_or(samples ? 50 : 0));
+  set(key::top_k, settings["top_k"].number_or(samples ? usual_top_k : 0));
   set(key::top_p, settings["top_p"].number_or(1));
   set(key::min_p, settings["min_p"].number_or(0));
   set(key::repetition_penalty, settings["repetition_penalty"].number_or(1));

@@ -5,9 +5,16 @@
 
 namespace trivet::models {
 
-/// The keys of format/generation.h, and the files of the tokenizer and its chat template under
-/// their own names. A setting of generation_config.json that Trivet cannot obey is a ModelError.
-std::map<std::string, std::string> generation_metadata(const std::string& folder,
-                                                       const Json& config, const Decoder& decoder);
+using Metadata = std::map<std::string, std::string>;
+
+/// What `transformers` takes for a model that samples, and does not say.
+inline constexpr int64_t usual_top_k = 50;
+
+/// Those keys of format/generation.h that follow from the network.
+Metadata context_metadata(const Decoder& decoder);
+
+/// All of those keys, and the files of the tokenizer and its chat template under their own names.
+/// A setting of generation_config.json that Trivet cannot obey is a ModelError.
+Metadata generation_metadata(const std::string& folder, const Json& config, const Decoder& decoder);
 
 }  // namespace trivet::models

@@ -13,20 +13,32 @@ namespace {
 
 constexpr double turn = 2 * std::numbers::pi;
 
+/// The inverse of a pair's frequency.
+float power(const RotaryBase& base, int64_t pair) {
+  const float exponent = static_cast<float>(2 * pair) / static_cast<float>(base.width);
+  return static_cast<float>(std::pow(double{static_cast<float>(base.theta)}, exponent));
+}
+
+std::vector<float> each_pair(const RotaryBase& base, const auto& frequency) {
+  std::vector<float> all;
+  for (int64_t i = 0; i < base.width / 2; ++i) all.push_back(frequency(i, power(base, i)));
+  return all;
+}
+
 class Reader {
  public:
   explicit Reader(const RotaryConfig& config)
       : config_(config),
         parameters_(config.parameters.is_null() ? Json("{}", "config.json") : config.parameters),
-        theta_(parameters_["rope_theta"].number_or(config.theta)) {
+        base_{.theta = parameters_["rope_theta"].number_or(config.theta)} {
     const double share = parameters_["partial_rotary_factor"].number_or(config.share);
     require(share == 1 || (config.is_phi && share < 1),
             "config.json has a \"partial_rotary_factor\" of {}, which this family cannot have",
             share);
-    width_ = static_cast<int64_t>(static_cast<double>(config.head_width) * share);
-    require(width_ >= 2 && width_ % 2 == 0 && width_ <= 1 << 16 && theta_ > 1,
-            "config.json cannot turn {} elements in pairs, with a \"rope_theta\" of {}", width_,
-            theta_);
+    base_.width = static_cast<int64_t>(static_cast<double>(config.head_width) * share);
+    require(base_.is_valid(),
+            "config.json cannot turn {} elements in pairs, with a \"rope_theta\" of {}",
+            base_.width, base_.theta);
     for (const char* key : {"mrope_section", "full_attention", "sliding_attention"})
       require(parameters_[key].is_null(), "config.json sets {}, which is not supported",
               quote(key));
@@ -38,29 +50,15 @@ class Reader {
     if (type == "longrope" || (config_.is_phi && (type == "su" || type == "yarn")))
       return longrope();
     // Dynamic scaling starts only past the context.
-    if (type == "default" || type == "dynamic")
-      return {each([&](int64_t i) { return 1 / power(i); })};
-    if (type == "linear") return {each([&](int64_t i) { return 1 / power(i) / factor(); })};
-    if (type == "llama3") return {each([&](int64_t i) { return llama3(1 / power(i)); })};
+    if (type == "default" || type == "dynamic") return {base_.frequencies()};
+    if (type == "linear") return {base_.frequencies(factor())};
+    if (type == "llama3")
+      return {each_pair(base_, [&](int64_t, float power) { return llama3(1 / power); })};
     if (type == "yarn") return yarn();
     name.refuse(R"(one of "default", "linear", "dynamic", "llama3", "yarn" and "longrope")");
   }
 
  private:
-  float power(int64_t pair) const {
-    const float exponent = static_cast<float>(2 * pair) / static_cast<float>(width_);
-    return static_cast<float>(std::pow(double{static_cast<float>(theta_)}, exponent));
-  }
-
-  std::vector<float> each(const auto& frequency) const {
-    std::vector<float> all;
-    for (int64_t i = 0; i < width_ / 2; ++i) {
-      require(std::isfinite(all.emplace_back(frequency(i))),
-              "the rotary scaling in config.json gives a frequency that is not finite");
-    }
-    return all;
-  }
-
   float factor() const { return static_cast<float>(parameters_["factor"].number()); }
 
   double first_context() const {
@@ -84,46 +82,30 @@ class Reader {
     return (1 - kept) * frequency / factor() + kept * frequency;
   }
 
-  double yarn_magnitude() const {
-    const auto grown = [&](double by) {
-      return stretch() <= 1 ? 1 : 0.1 * by * std::log(stretch()) + 1;
-    };
-    const bool has_both = parameters_["mscale"].is_set() && parameters_["mscale_all_dim"].is_set();
+  double yarn_magnitude(const Yarn& yarn) const {
+    const Json own = parameters_["mscale"];
+    const Json all = parameters_["mscale_all_dim"];
     return parameters_["attention_factor"].number_or(
-        has_both
-            ? grown(parameters_["mscale"].number()) / grown(parameters_["mscale_all_dim"].number())
-            : grown(1));
+        own.is_set() && all.is_set() ? yarn.magnitude(own.number()) / yarn.magnitude(all.number())
+                                     : yarn.magnitude());
   }
 
   Rotary yarn() const {
-    const auto pair_with = [&](const char* key, double usual) {
-      const double waves = parameters_[key].is_set() ? parameters_[key].number() : usual;
-      return static_cast<double>(width_) * std::log(first_context() / (waves * turn)) /
-             (2 * std::log(theta_));
-    };
-    double low = pair_with("beta_fast", 32);
-    double high = pair_with("beta_slow", 1);
-    if (parameters_["truncate"].is_null() || parameters_["truncate"].flag()) {
-      low = std::floor(low);
-      high = std::ceil(high);
-    }
-    low = std::max(low, 0.0);
-    high = std::min(high, static_cast<double>(width_ - 1));
-    const double span = high == low ? 0.001 : high - low;
-    const auto frequency = [&](int64_t i) {
-      const float kept =
-          1 - static_cast<float>(std::clamp((static_cast<double>(i) - low) / span, 0.0, 1.0));
-      return 1 / (static_cast<float>(stretch()) * power(i)) * (1 - kept) + 1 / power(i) * kept;
-    };
-    return {each(frequency), yarn_magnitude()};
+    Yarn yarn{stretch(), first_context()};
+    if (parameters_["beta_fast"].is_set()) yarn.beta_fast = parameters_["beta_fast"].number();
+    if (parameters_["beta_slow"].is_set()) yarn.beta_slow = parameters_["beta_slow"].number();
+    if (!parameters_["truncate"].is_null()) yarn.truncates = parameters_["truncate"].flag();
+    return {base_.frequencies(yarn), yarn_magnitude(yarn)};
   }
 
   Rotary longrope() const {
     const auto scaled_by = [&](const Json& list) {
       const std::vector<Json> factors = list.elements();
-      if (std::ssize(factors) != width_ / 2) list.refuse(fmt::format("{} numbers", width_ / 2));
-      return each(
-          [&](int64_t i) { return 1 / (static_cast<float>(factors[i].number()) * power(i)); });
+      const int64_t pairs = base_.width / 2;
+      if (std::ssize(factors) != pairs) list.refuse(fmt::format("{} numbers", pairs));
+      return each_pair(base_, [&](int64_t i, float power) {
+        return 1 / (static_cast<float>(factors[i].number()) * power);
+      });
     };
     const double usual =
         stretch() <= 1 ? 1 : std::sqrt(1 + std::log(stretch()) / std::log(first_context()));
@@ -134,12 +116,52 @@ class Reader {
 
   const RotaryConfig& config_;
   Json parameters_;
-  double theta_;
-  int64_t width_;
+  RotaryBase base_;
 };
 
 }  // namespace
 
-Rotary read_rotary(const RotaryConfig& config) { return Reader(config).read(); }
+bool Rotary::is_finite() const {
+  const auto is_number = [](float x) { return std::isfinite(x); };
+  return std::ranges::all_of(frequencies, is_number) &&
+         std::ranges::all_of(long_frequencies, is_number);
+}
+
+double Yarn::magnitude(double growth) const {
+  return factor <= 1 ? 1 : 0.1 * growth * std::log(factor) + 1;
+}
+
+std::vector<float> RotaryBase::frequencies(double factor) const {
+  return each_pair(*this,
+                   [&](int64_t, float power) { return 1 / power / static_cast<float>(factor); });
+}
+
+std::vector<float> RotaryBase::frequencies(const Yarn& yarn) const {
+  const auto pair_with = [&](double waves) {
+    return static_cast<double>(width) * std::log(yarn.first_context / (waves * turn)) /
+           (2 * std::log(theta));
+  };
+  double low = pair_with(yarn.beta_fast);
+  double high = pair_with(yarn.beta_slow);
+  if (yarn.truncates) {
+    low = std::floor(low);
+    high = std::ceil(high);
+  }
+  low = std::max(low, 0.0);
+  high = std::min(high, static_cast<double>(width - 1));
+  const double span = high == low ? 0.001 : high - low;
+  return each_pair(*this, [&](int64_t i, float power) {
+    const float kept =
+        1 - static_cast<float>(std::clamp((static_cast<double>(i) - low) / span, 0.0, 1.0));
+    return 1 / (static_cast<float>(yarn.factor) * power) * (1 - kept) + 1 / power * kept;
+  });
+}
+
+Rotary read_rotary(const RotaryConfig& config) {
+  Rotary rotary = Reader(config).read();
+  require(rotary.is_finite(),
+          "the rotary scaling in config.json gives a frequency that is not finite");
+  return rotary;
+}
 
 }  // namespace trivet::models

@@ -14,6 +14,31 @@ struct Rotary {
   /// LongRoPE has other frequencies for a text that is longer than `short_context`.
   std::vector<float> long_frequencies;
   int64_t short_context = 0;
+
+  bool is_finite() const;
+};
+
+/// YaRN slows the long waves down by `factor`, keeps the short ones, and blends those between.
+struct Yarn {
+  double factor;
+  double first_context;
+  // The blend's ends, as the number of waves in the first context.
+  double beta_fast = 32;
+  double beta_slow = 1;
+  bool truncates = true;  ///< Whether those ends are moved out to whole pairs.
+
+  double magnitude(double growth = 1) const;
+};
+
+/// The rotation before any scaling.
+struct RotaryBase {
+  double theta;
+  int64_t width;  ///< Of the part of a head that turns.
+
+  bool is_valid() const { return width >= 2 && width % 2 == 0 && width <= 1 << 16 && theta > 1; }
+  /// All slowed down by one factor.
+  std::vector<float> frequencies(double factor = 1) const;
+  std::vector<float> frequencies(const Yarn& yarn) const;
 };
 
 struct RotaryConfig {

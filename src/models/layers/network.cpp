@@ -56,12 +56,19 @@ void Network::layer(const std::string& name, const std::string& op) {
   ++graph_.origin.operators[op];
 }
 
+Network::Weight Network::read(const std::string& name, const std::vector<int64_t>& shape,
+                              Interval range) {
+  if (reader_) return reader_(graph_, name, shape);
+  return checkpoint_ ? checkpoint_->read(name, shape) : made_up(name, shape, range);
+}
+
 Value Network::weight(const std::string& name, const std::vector<int64_t>& shape, Interval range) {
   const std::string& own = ties_.contains(name) ? ties_.at(name) : name;
   Value& value = weights_[own];
   if (!value) {
-    value = declarations_.weight(
-        own, checkpoint_ ? checkpoint_->read(own, shape) : made_up(own, shape, range));
+    const Weight stored = read(own, shape, range);
+    const auto* elements = std::get_if<Constant>(&stored);
+    value = elements != nullptr ? declarations_.weight(own, *elements) : std::get<Value>(stored);
   }
   return ops::upcast(value);
 }
