@@ -127,7 +127,9 @@ Entry read_entry(Cursor& cursor) {
   require(shape.back() % type->elements == 0,
           "tensor {} has rows of {}, which are not whole blocks of {}", quote(name), shape.back(),
           type->name);
-  return {name, {type, shape}, cursor.read<uint64_t>(), size / type->elements * type->bytes};
+  // By itself, since GCC 12 destroys a nested aggregate twice if a later member throws.
+  const auto offset = cursor.read<uint64_t>();
+  return {name, {type, shape}, offset, size / type->elements * type->bytes};
 }
 
 /// Each tensor must follow the one before it, as llama.cpp demands too. So a damaged type or shape

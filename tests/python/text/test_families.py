@@ -6,54 +6,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from decoders import LLAMA_LIKE, SIZES, greedy, logits_of, saved, seeded, some_ids, tiny
+from decoders import CASES, LLAMA_LIKE, SIZES, greedy, logits_of, saved, seeded, some_ids, tiny
 from numpy.testing import assert_allclose
 
 import trivet
-
-FIRST = {"original_max_position_embeddings": 32}
-FACTORS = {"short_factor": np.linspace(1, 2, 8).tolist(), "long_factor": list(range(2, 10))}
-
-
-def rope(kind, **parameters):
-    return {"rope_parameters": {"rope_type": kind, "rope_theta": 500.0, **parameters}}
-
-
-CASES = {
-    "llama": ("llama", {}),
-    "llama with biases": ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 24}),
-    "llama tied": ("llama", {"tie_word_embeddings": True, "hidden_act": "gelu"}),
-    "linear": ("llama", rope("linear", factor=4.0)),
-    "dynamic": ("llama", rope("dynamic", factor=4.0)),
-    "llama3": (
-        "llama",
-        rope("llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0, **FIRST),
-    ),
-    "yarn": ("qwen2", rope("yarn", factor=32.0, **FIRST)),
-    "yarn in full": (
-        "qwen3",
-        rope("yarn", factor=32.0, beta_fast=4.0, beta_slow=0.5, truncate=False, **FIRST),
-    ),
-    "mistral": ("mistral", {"sliding_window": 20}),
-    "smollm3": ("smollm3", {"no_rope_layer_interval": 2}),
-    "qwen2": ("qwen2", {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1}),
-    "qwen3": ("qwen3", {"head_dim": 32, "num_key_value_heads": 1}),
-    "gemma3": (
-        "gemma3_text",
-        {
-            "head_dim": 16,
-            "sliding_window": 11,
-            "layer_types": ["sliding_attention", "full_attention"],
-            "query_pre_attn_scalar": 20,
-            "final_logit_softcapping": 5.0,
-        },
-    ),
-    "phi3": ("phi3", {"sliding_window": 30}),
-    "longrope": ("phi3", rope("longrope", **FACTORS) | FIRST),
-    "phi4 mini": ("phi3", rope("default", partial_rotary_factor=0.75)),
-    "gpt2": ("gpt2", {}),
-    "gpt2 scaled by layer": ("gpt2", {"scale_attn_by_inverse_layer_idx": True, "n_inner": 40}),
-}
 
 
 @pytest.mark.parametrize("case", CASES)
