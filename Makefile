@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 TRIVET_FUZZ_FIRST ?= 1000
 TRIVET_FUZZ_COUNT ?= 5000
 # What `make fuzz-readers` runs, and for how long each.
-READERS ?= onnx mxnet safetensors npy text artifact
+READERS ?= onnx mxnet safetensors gguf npy text artifact
 FUZZ_SECONDS ?= 600
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trivet

@@ -53,7 +53,8 @@ class SourceOptions:
         '`{"past.*": "present.*"}`. Each starts as its value in `params`, or as zeros or empty.',
     )
     model_options: Mapping[str, str | int] | None = _option(
-        None, 'Choices that a zoo network or a checkpoint leaves open, as in `{"head": "none"}`.'
+        None,
+        'Choices that a zoo network, a checkpoint or a GGUF file leaves open: `{"head": "none"}`.',
     )
 
 

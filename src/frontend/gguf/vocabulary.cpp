@@ -1,12 +1,16 @@
 #include "frontend/gguf/vocabulary.h"
 
-#include <algorithm>
+#include <bit>
 #include <set>
 
 #include "support/error.h"
 
 namespace trivet::gguf {
 namespace {
+
+/// Four times the largest vocabulary in use. Each token takes many more bytes here than in the
+/// file.
+constexpr int64_t max_tokens = 1 << 20;
 
 /// A file names one token for each role, but a chat model often has several that end its turn.
 /// llama.cpp knows these by their text, and so the makers of files rely on that.
@@ -41,35 +45,50 @@ constexpr auto end_marks = std::to_array<std::string_view>({
 
 TokenKind kind_of(std::string_view text, double number) {
   if (text.empty()) return TokenKind::Unused;
-  require(number >= 1 && number <= static_cast<int>(TokenKind::Byte),
-          "the token {} has the unknown type {}", quote(text), number);
+  if (number < 1 || number > static_cast<int>(TokenKind::Byte))
+    fail("the token {} has the unknown type {}", quote(text), number);
   return static_cast<TokenKind>(static_cast<int>(number));
 }
 
+uint32_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
+
 }  // namespace
 
-Vocabulary::Vocabulary(const GgufFile& file, int64_t size) : file_(file), size_(size) {
+Vocabulary::Vocabulary(const GgufFile& file, int64_t size) : file_(file), size_(size), slots_(1) {
   const GgufValue listed = file["tokenizer.ggml.tokens"];
   if (listed.is_null()) return;
+  require(size <= max_tokens, "it has {} tokens, where {} is the most", size, max_tokens);
   const std::vector<std::string_view> texts = listed.texts();
   require(std::ssize(texts) == size, "it lists {} tokens, but has embeddings for {}", texts.size(),
           size);
   const GgufValue types = file["tokenizer.ggml.token_type"];
   const std::vector<double> kinds = types.is_null() ? std::vector(size, 1.0) : types.numbers(size);
-  ids_.reserve(size);
-  for (int64_t id = 0; id < size; ++id) {
-    tokens_.push_back({texts[id], kind_of(texts[id], kinds[id])});
-    if (tokens_.back().kind != TokenKind::Unused && !ids_.emplace(texts[id], id).second)
-      fail("it lists the token {} twice", quote(texts[id]));
+  slots_.resize(std::bit_ceil(2 * texts.size()));
+  for (const std::string_view text : texts) {
+    const auto id = static_cast<int32_t>(tokens_.size());
+    if (tokens_.emplace_back(Token{text, kind_of(text, kinds[id])}).kind == TokenKind::Unused)
+      continue;
+    const uint32_t hash = hash_of(text);
+    Slot& slot = slots_[place_of(text, hash)];
+    if (slot.id >= 0) fail("it lists the token {} twice", quote(text));
+    slot = {hash, id};
   }
   for (const std::string_view mark : end_marks) {  // Early converters left them as plain text.
     if (const auto id = find(mark)) tokens_[*id].kind = TokenKind::Control;
   }
 }
 
+size_t Vocabulary::place_of(std::string_view text, uint32_t hash) const {
+  for (size_t place = hash;; ++place) {
+    place &= slots_.size() - 1;
+    const Slot& slot = slots_[place];
+    if (slot.id < 0 || (slot.hash == hash && tokens_[slot.id].text == text)) return place;
+  }
+}
+
 std::optional<int64_t> Vocabulary::find(std::string_view text) const {
-  const auto found = ids_.find(text);
-  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+  const int64_t id = slots_[place_of(text, hash_of(text))].id;
+  return id < 0 ? std::nullopt : std::optional(id);
 }
 
 std::optional<int64_t> Vocabulary::id_of(std::string_view role) const {

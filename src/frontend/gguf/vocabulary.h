@@ -1,8 +1,6 @@
 // The tokens that a GGUF file lists, and the roles that some of them have.
 #pragma once
 
-#include <unordered_map>
-
 #include "io/gguf.h"
 
 namespace trivet::gguf {
@@ -30,10 +28,19 @@ class Vocabulary {
   std::vector<int64_t> end_ids() const;
 
  private:
+  struct Slot {
+    uint32_t hash = 0;
+    int32_t id = -1;
+  };
+
+  /// The slot that has this text, or else the free one where it belongs.
+  size_t place_of(std::string_view text, uint32_t hash) const;
+
   const GgufFile& file_;
   int64_t size_;
   std::vector<Token> tokens_;
-  std::unordered_map<std::string_view, int64_t> ids_;
+  /// A hash table without nodes. Finding a large vocabulary's merges takes millions of look-ups.
+  std::vector<Slot> slots_;
 };
 
 }  // namespace trivet::gguf

@@ -1,6 +1,7 @@
 # Coverage is taken only where files are read: it slows the code that it watches.
 foreach(name ir_expr ir_graph ir_primitives ir_reference ops io frontend frontend_onnx
-             frontend_mxnet frontend_huggingface format runtime_exec runtime)
+             frontend_mxnet frontend_huggingface frontend_gguf models_gguf format
+             runtime_exec runtime)
   target_compile_options(${name} PRIVATE -O1 -fsanitize=fuzzer-no-link)
 endforeach()
 target_compile_options(support PRIVATE -O1)
@@ -12,7 +13,7 @@ target_compile_options(fuzzing PUBLIC -O1)
 target_link_options(fuzzing INTERFACE -fsanitize=fuzzer)
 
 add_custom_target(fuzzers)
-foreach(name artifact mxnet npy onnx safetensors text)
+foreach(name artifact gguf mxnet npy onnx safetensors text)
   add_executable(fuzz_${name} ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE fuzzing)
   add_dependencies(fuzzers fuzz_${name})

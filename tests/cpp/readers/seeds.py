@@ -6,6 +6,7 @@ import io
 import json
 import struct
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from functools import cache
@@ -144,6 +145,24 @@ def sparse_params() -> Iterator[bytes]:
 def safetensors_seeds() -> Iterator[bytes]:
     yield safetensors.numpy.save(ARRAYS, {"format": "np"})
     yield from (safetensors.numpy.save({name: array}) for name, array in ARRAYS.items())
+
+
+def gguf_seeds() -> Iterator[bytes]:
+    """The least of networks with each kind of tokenizer, and a small one of each family."""
+    from decoders import CASES, tiny  # These import PyTorch.
+    from gguf_files import Type, around_tokenizer, from_model, tokenizer_keys
+
+    words = {"tokens": ["<unk>", "<s>", "</s>", "▁", "a", "▁a", "aa", "▁aa"], "eos_token_id": 2}
+    words["token_type"] = [2, 3, 3, 1, 1, 1, 4, 1]
+    spelt = tokenizer_keys(model="llama", scores=[-float(i) for i in range(8)], **words)
+    merged = tokenizer_keys(model="gpt2", pre="qwen2", merges=["a a"], **words)
+    files = [around_tokenizer(keys | {"general.sampling.temp": 0.5}) for keys in (spelt, merged)]
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "vocab_size": 8}
+    for family, settings in CASES.values():
+        model = tiny(family, **settings | sizes | {"max_position_embeddings": 64, "n_inner": None})
+        files.append(from_model(model, Type.Q4_0).changed(merged))
+    with tempfile.TemporaryDirectory() as folder:
+        yield from (file.write(Path(folder, "seed.gguf")).read_bytes() for file in files)
 
 
 def npy_seeds() -> Iterator[bytes]:

@@ -6,11 +6,30 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-from decoders import END, START, TEMPLATE, byte_tokenizer
+from decoders import CASES, END, START, TEMPLATE, byte_tokenizer, rope
 from gguf import GGMLQuantizationType as Type
 from gguf import TokenType
 
 ARCHITECTURES = {"mistral": "llama", "gemma3_text": "gemma3"}
+GEMMA = {"head_dim": 32, "sliding_window": 11, "query_pre_attn_scalar": 32}
+# The format has no keys for the rest of the checkpoints' cases.
+NOT_RECORDED = "llama tied", "dynamic", "qwen2", "gemma3", "gpt2 scaled by layer"
+FAMILIES = {name: case for name, case in CASES.items() if name not in NOT_RECORDED} | {
+    "llama tied": ("llama", {"tie_word_embeddings": True}),
+    "smollm3 as usual": ("smollm3", {"num_hidden_layers": 5}),
+    "gemma3": ("gemma3_text", CASES["gemma3"][1] | GEMMA),
+    "gemma3 as usual": (
+        "gemma3_text",
+        GEMMA
+        | {
+            "num_hidden_layers": 7,
+            "rope_parameters": {
+                "full_attention": rope("linear", factor=8.0)["rope_parameters"],
+                "sliding_attention": {"rope_type": "default", "rope_theta": 90.0},
+            },
+        },
+    ),
+}
 AWKWARD = [
     "Hello, world! It's 12345.678, and I'LL say we've WON'T camelCaseWords.",
     "  two spaces,   three,\ttabs\t\tand\r\n\r\nlines \n  indented\n\n\n",
@@ -36,7 +55,8 @@ class File:
         if alignment:
             writer.add_custom_alignment(alignment)
         for key, x in keys.items():
-            writer.add_key_value(key, x, gguf.GGUFValueType.get_type(x))
+            kind = gguf.GGUFValueType.UINT32 if type(x) is int else gguf.GGUFValueType.get_type(x)
+            writer.add_key_value(key, x, kind)
         for name, tensor in self.tensors.items():
             if tensor is not None:
                 data, kind = tensor if isinstance(tensor, tuple) else (tensor, None)

@@ -9,32 +9,13 @@ import huggingface_hub
 import numpy as np
 import pytest
 import torch
-from decoders import CASES, END, greedy, logits_of, rope, saved, some_ids, tiny
+from decoders import END, greedy, logits_of, saved, some_ids, tiny
 from gguf import GGMLQuantizationType as Type
-from gguf_files import from_model
+from gguf_files import FAMILIES, GEMMA, from_model
 from numpy.testing import assert_allclose, assert_array_equal
 
 import trivet
 
-GEMMA = {"head_dim": 32, "sliding_window": 11, "query_pre_attn_scalar": 32}
-# The format has no keys for the rest of the checkpoints' cases.
-NOT_RECORDED = "llama tied", "dynamic", "qwen2", "gemma3", "gpt2 scaled by layer"
-FAMILIES = {name: case for name, case in CASES.items() if name not in NOT_RECORDED} | {
-    "llama tied": ("llama", {"tie_word_embeddings": True}),
-    "smollm3 as usual": ("smollm3", {"num_hidden_layers": 5}),
-    "gemma3": ("gemma3_text", CASES["gemma3"][1] | GEMMA),
-    "gemma3 as usual": (
-        "gemma3_text",
-        GEMMA
-        | {
-            "num_hidden_layers": 7,
-            "rope_parameters": {
-                "full_attention": rope("linear", factor=8.0)["rope_parameters"],
-                "sliding_attention": {"rope_type": "default", "rope_theta": 90.0},
-            },
-        },
-    ),
-}
 IDS = some_ids(30)
 
 
@@ -89,7 +70,7 @@ def test_narrow_weights_keep_their_values_and_their_rows(case, kind, path):
 def test_the_cache_is_float32_only_if_all_the_weights_are(llama, path):
     def is_half(file, **options):
         graph = trivet.import_model(file.write(path), model_options={"entry": "generate"} | options)
-        return "input f16[1,2,capacity,16]" in str(graph)
+        return "f16[1,2,capacity,16]" in str(graph)
 
     half = llama.tensors["output.weight"][0].astype(np.float16)
     mixed = llama.changed(tensors={"output.weight": half})
@@ -200,6 +181,7 @@ def test_a_file_that_is_cut_anywhere_is_refused(llama, path):
     whole = llama.write(path).read_bytes()
     header = gguf.GGUFReader(path).data_offset
     for length in (*range(40), *range(40, header + 64, 53), len(whole) // 2, len(whole) - 1):
+        path.unlink()
         path.write_bytes(whole[:length])
         with pytest.raises(trivet.ModelError, match=r"tiny.gguf.*(cut off|does not begin)"):
             trivet.Generator(path)
