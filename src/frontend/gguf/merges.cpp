@@ -1,6 +1,6 @@
 // A piece can be cut in two in many ways, but it is only ever joined in one. No join crosses its
 // ends until it is whole, so those within it go as they would if it stood alone. To list just that
-// merge halves the time that a large tokenizer takes to load.
+// merge makes a large tokenizer much quicker to load.
 #include "frontend/gguf/merges.h"
 
 #include <algorithm>

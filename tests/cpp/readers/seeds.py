@@ -149,8 +149,8 @@ def safetensors_seeds() -> Iterator[bytes]:
 
 def gguf_seeds() -> Iterator[bytes]:
     """The least of networks with each kind of tokenizer, and a small one of each family."""
-    from decoders import CASES, tiny  # These import PyTorch.
-    from gguf_files import Type, around_tokenizer, from_model, tokenizer_keys
+    from decoders import tiny  # These import PyTorch.
+    from gguf_files import FAMILIES, Type, around_tokenizer, from_model, tokenizer_keys
 
     words = {"tokens": ["<unk>", "<s>", "</s>", "▁", "a", "▁a", "aa", "▁aa"], "eos_token_id": 2}
     words["token_type"] = [2, 3, 3, 1, 1, 1, 4, 1]
@@ -158,8 +158,8 @@ def gguf_seeds() -> Iterator[bytes]:
     merged = tokenizer_keys(model="gpt2", pre="qwen2", merges=["a a"], **words)
     files = [around_tokenizer(keys | {"general.sampling.temp": 0.5}) for keys in (spelt, merged)]
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "vocab_size": 8}
-    for family, settings in CASES.values():
-        model = tiny(family, **settings | sizes | {"max_position_embeddings": 64, "n_inner": None})
+    for family, settings in FAMILIES.values():
+        model = tiny(family, **settings | sizes | {"head_dim": 16, "max_position_embeddings": 64})
         files.append(from_model(model, Type.Q4_0).changed(merged))
     with tempfile.TemporaryDirectory() as folder:
         yield from (file.write(Path(folder, "seed.gguf")).read_bytes() for file in files)
