@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <tuple>
+#include <utility>
 
 #include "platform/thread_pool.h"
 #include "support/error.h"
@@ -93,8 +94,8 @@ std::vector<std::string> merges_from_scores(const Vocabulary& vocabulary,
   }
   // Runs of spaces share one score, and then the leftmost join wins. So a run that has begun grows
   // before another begins, as it does if longer pieces come first.
-  std::ranges::stable_sort(pieces, std::greater(), [&](int64_t id) {
-    return std::pair(scores[id], tokens[id].text.size());
+  std::ranges::sort(pieces, std::greater(), [&](int64_t id) {
+    return std::tuple(scores[id], tokens[id].text.size(), -id);
   });
 
   constexpr int64_t batch = 4096;
