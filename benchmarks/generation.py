@@ -49,7 +49,7 @@ class Subject:
         self.text = trivet.Generator(self.model).encode(" ".join(sentences()[:400]))
 
     def matmuls(self, tokens: int) -> list[trivet.ProfileRow]:
-        kernels = self.model.profile(dims={"tokens": tokens, "rows": 1}).kernels
+        kernels = self.model.profile(dims={"tokens": tokens, "rows": 1, "pages": 1}).kernels
         return [row for row in kernels if "gemm" in row.kernel]
 
 
@@ -76,6 +76,7 @@ def decoding_rows(subject: Subject, depths: list[int], rounds: Rounds) -> Iterat
     caches = [cache_bytes(subject.model, depth + STEPS // 2) for depth in depths]
     # A generator keeps its prompt, so a call runs only its last token again, and the new ones.
     greedy: dict[str, Any] = {"max_new_tokens": STEPS, "temperature": 0, "ignore_eos": True}
+    greedy["speculate"] = False  # Each token is to read the weights.
     runs = [
         partial(trivet.Generator(subject.model).generate, subject.text[:depth], **greedy)
         for depth in depths

@@ -65,7 +65,9 @@ def report(model: trivet.Model, weights: int, ids: list[int]) -> None:
     for depth in DEPTHS:
         # A generator keeps its prompt, so each call runs only its last token again.
         generate = partial(trivet.Generator(model).generate, ids[:depth])
-        run = partial(generate, max_new_tokens=STEPS, temperature=0, ignore_eos=True)
+        run = partial(
+            generate, max_new_tokens=STEPS, temperature=0, ignore_eos=True, speculate=False
+        )
         run()
         times, copies = ROUNDS.measure(run, probe)
         rates = [2 * source.nbytes / time for time in copies]

@@ -170,7 +170,7 @@ def describe(name: str, thing: Any) -> Iterator[str]:
 
 def python_page() -> Iterator[str]:
     first = ["compile", "load", "Model", "Stream", "verify", "Verification", "InferenceSession"]
-    text = ["Generator", "Generation"]
+    text = ["Generator", "Generation", "GeneratorTotals"]
     graphs = ["import_model", "Graph", "Value", "Size", "ops", "zoo"]
     profiles = ["BenchmarkResult", "Profile", "ProfileRow", "MachineLimits"]
     yield "# Python"

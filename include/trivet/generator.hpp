@@ -18,6 +18,24 @@ struct Sampling {
   double repetition_penalty = 1;
   std::optional<uint64_t> seed;  ///< Without one, each text draws fresh numbers.
   bool ignore_eos = false;       ///< Goes on past the tokens that end a text.
+  /// Guesses that the text goes on as it did earlier, and checks some such tokens in one run, while
+  /// that saves time. It never changes the tokens.
+  bool speculate = true;
+};
+
+struct GeneratorOptions {
+  /// The most that the keys and values of all texts may take together. Without it, that is 4 GiB,
+  /// or what one whole context needs if that is more.
+  std::optional<int64_t> cache_bytes;
+};
+
+/// What a generator has done since it was made.
+struct GeneratorTotals {
+  int64_t runs = 0;         ///< Of the model.
+  int64_t tokens = 0;       ///< That those took, of prompts and drafts too.
+  int64_t drafted = 0;      ///< The guesses among those.
+  int64_t accepted = 0;     ///< The guesses that came true.
+  int64_t cache_bytes = 0;  ///< The most that keys and values have taken at one time.
 };
 
 enum class Finish : uint8_t {
@@ -26,7 +44,7 @@ enum class Finish : uint8_t {
   Length,  ///< At `max_new_tokens`, or at the end of the context.
 };
 
-/// One text that is being generated. It serves one thread at a time.
+/// One text that is being generated. It serves one thread at a time. Destroying it ends the text.
 class Generation {
  public:
   struct Core;
@@ -42,29 +60,40 @@ class Generation {
   std::span<const int64_t> ids() const;
 
  private:
+  friend class Generator;
+
   std::unique_ptr<Core> core_;
 };
 
 /// A decoder, with the keys and values of its last texts. A prompt that starts as one of those did
-/// is computed only from where they differ, and gives the same bits. Threads may use it at once.
+/// is computed only from where they differ. Threads may use it at once, and their texts then share
+/// each run of the model. On a CPU, neither changes a bit of any text's scores.
 class Generator {
  public:
   struct Core;
 
   /// Throws ModelError unless the model was compiled from a decoder's checkpoint.
-  explicit Generator(const Model& model);
+  explicit Generator(const Model& model, const GeneratorOptions& options = {});
 
   int64_t vocabulary() const;
   /// The most tokens that a text can have, with its prompt.
   int64_t context() const;
   /// What the checkpoint asks for.
   const Sampling& defaults() const;
+  GeneratorTotals totals() const;
 
   /// Checks the arguments, and computes nothing yet.
   Generation start(std::span<const int64_t> prompt, const Sampling& sampling) const;
   /// A text that has run to its end.
   Generation generate(std::span<const int64_t> prompt, const Sampling& sampling,
                       const RunOptions& options = {}) const;
+  /// What `generate` gives for each prompt. They are computed together.
+  std::vector<Generation> generate_batch(std::span<const std::vector<int64_t>> prompts,
+                                         const Sampling& sampling,
+                                         const RunOptions& options = {}) const;
+  /// Computes these texts together until some have more `ids`, unless all have ended. They must
+  /// come from this generator's `start`.
+  void advance(std::span<Generation* const> texts, const RunOptions& options = {}) const;
   /// The scores of the token after each of `ids`, as float32[ids, vocabulary].
   Tensor logits(std::span<const int64_t> ids, const RunOptions& options = {}) const;
 

@@ -99,6 +99,7 @@ typedef struct TrivetSampling {
   double repetition_penalty;
   int64_t seed;  ///< -1 for a fresh one each time.
   int ignore_eos;
+  int speculate;
 } TrivetSampling;
 
 typedef enum TrivetFinish {

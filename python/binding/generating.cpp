@@ -1,7 +1,9 @@
 #include "generating.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "running.h"
@@ -22,7 +24,8 @@ void bind_sampling(nb::module_& module) {
       .def_rw("min_p", &Sampling::min_p)
       .def_rw("repetition_penalty", &Sampling::repetition_penalty)
       .def_rw("seed", &Sampling::seed)
-      .def_rw("ignore_eos", &Sampling::ignore_eos);
+      .def_rw("ignore_eos", &Sampling::ignore_eos)
+      .def_rw("speculate", &Sampling::speculate);
 }
 
 std::optional<int64_t> next(Generation& text) {
@@ -36,6 +39,27 @@ void run_to_end(Generation& text) {
   const nb::gil_scoped_release released;
   while (text.next(options)) {
   }
+}
+
+/// The new ids of those texts that have any, by their places.
+std::map<size_t, Ids> advance(const Generator& generator, const std::vector<Generation*>& texts) {
+  const RunOptions options = interruptible();
+  const nb::gil_scoped_release released;
+  std::vector<size_t> known(texts.size());
+  for (size_t i = 0; i < texts.size(); ++i)
+    known[i] = texts[i] != nullptr ? texts[i]->ids().size() : 0;
+  generator.advance(texts, options);
+  std::map<size_t, Ids> news;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const std::span ids = texts[i]->ids().subspan(known[i]);
+    if (!ids.empty()) news.emplace(i, Ids(ids.begin(), ids.end()));
+  }
+  return news;
+}
+
+auto totals(const Generator& generator) {
+  const auto [runs, tokens, drafted, accepted, cache_bytes] = generator.totals();
+  return std::tuple(runs, tokens, drafted, accepted, cache_bytes);
 }
 
 nb::object logits(const Generator& generator, const Ids& ids) {
@@ -55,9 +79,17 @@ void bind_generator(nb::module_& module) {
       .def("next", &next)
       .def("run_to_end", &run_to_end)
       .def("ids", [](const Generation& text) { return Ids(text.ids().begin(), text.ids().end()); })
+      .def("has_ended", [](const Generation& text) { return text.finish() != Finish::NotYet; })
       .def("has_stopped", [](const Generation& text) { return text.finish() == Finish::Stop; });
   nb::class_<Generator>(module, "Generator")
-      .def(nb::init<const Model&>(), WithoutGil())
+      .def(
+          "__init__",
+          [](Generator* self, const Model& model, std::optional<int64_t> cache_bytes) {
+            new (self) Generator(model, {cache_bytes});
+          },
+          nb::arg("model"), nb::arg("cache_bytes").none(), WithoutGil())
+      .def("totals", &totals)
+      .def("advance", &advance)
       .def("context", &Generator::context)
       .def("defaults", [](const Generator& generator) { return generator.defaults(); })
       .def("start", [](const Generator& generator, const Ids& prompt,

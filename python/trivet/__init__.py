@@ -10,7 +10,7 @@ from trivet._graph import Graph
 from trivet._model import BenchmarkResult, Model, Stream, TensorInfo, load
 from trivet._profile import MachineLimits, Profile, ProfileRow
 from trivet._session import InferenceSession
-from trivet._text.generator import Generation, Generator
+from trivet._text.generator import Generation, Generator, GeneratorTotals
 from trivet._value import Value
 from trivet._verify import Verification, verify
 
@@ -23,6 +23,7 @@ __all__ = [
     "Error",
     "Generation",
     "Generator",
+    "GeneratorTotals",
     "Graph",
     "InferenceSession",
     "InputError",

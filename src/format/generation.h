@@ -7,23 +7,34 @@
 
 namespace trivet::generation {
 
-/// The entry point that takes some more tokens of a text. Its states are the keys and the values.
+/// The entry point that takes some more tokens of some texts. Its states are the keys and the
+/// values, in a pool of pages that all texts share.
 inline constexpr std::string_view entry = "generate";
+
+/// How many positions a page has.
+inline constexpr int64_t page_length = 256;
 
 /// Its inputs, which are int64:
 ///
-///   ids[tokens]        the next tokens
-///   positions[tokens]  where they are in the text. They follow each other
+///   ids[tokens]        the next tokens of each text, one text after another
+///   positions[tokens]  where each is in its text
 ///   wanted[rows]       which of them to score
-///   length[1]          how long the text is as a whole
+///   lengths[tokens]    how long its text is as a whole
+///   starts[tokens]     where the pages of its text start among the `pages`
+///   pages[pages]       the pages of each text, as far as it has tokens, one text after another
 ///
 /// Its only output is float32[rows, vocabulary].
-inline constexpr std::array<std::string_view, 4> inputs{"ids", "positions", "wanted", "length"};
+inline constexpr std::array<std::string_view, 6> inputs{"ids",     "positions", "wanted",
+                                                        "lengths", "starts",    "pages"};
+enum Input : uint8_t { Ids, Positions, Wanted, Lengths, Starts, Pages };
 
-/// The symbol for how many positions the states have room for.
+/// The first decoders took one text, whose positions followed each other in states of its own.
+/// `length` had one element.
+inline constexpr std::array<std::string_view, 4> unpaged_inputs{"ids", "positions", "wanted",
+                                                                "length"};
+
+/// The symbol for how many positions the states have room for, in whole pages. It starts as one.
 inline constexpr std::string_view capacity = "capacity";
-/// What that starts as, in a generator and in a stream. Any other value would do.
-inline constexpr int64_t first_capacity = 256;
 
 /// Keys of the artifact's metadata. Their values are decimal numbers, with spaces between them.
 namespace key {

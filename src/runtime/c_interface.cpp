@@ -164,7 +164,8 @@ Sampling to_sampling(const TrivetSampling& x) {
           .min_p = x.min_p,
           .repetition_penalty = x.repetition_penalty,
           .seed = x.seed == -1 ? std::nullopt : std::optional<uint64_t>(x.seed),
-          .ignore_eos = x.ignore_eos != 0};
+          .ignore_eos = x.ignore_eos != 0,
+          .speculate = x.speculate != 0};
 }
 
 }  // namespace
@@ -251,7 +252,8 @@ TrivetSampling trivet_generator_defaults(const TrivetGenerator* generator) {
           x.min_p,
           x.repetition_penalty,
           -1,
-          0};
+          0,
+          1};
 }
 
 TrivetStatus trivet_generate(const TrivetGenerator* generator, const int64_t* prompt, size_t length,

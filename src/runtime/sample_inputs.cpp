@@ -4,6 +4,7 @@
 #include <limits>
 #include <random>
 
+#include "format/generation.h"
 #include "runtime/exec/state.h"
 #include "runtime/exec/text_inputs.h"
 #include "support/coerce.h"
@@ -32,6 +33,24 @@ void fill_lengths(const Tensor& lengths, const Tensor& tokens) {
   std::ranges::fill(lengths.values<int64_t>(), tokens.size() / lengths.size());
 }
 
+/// Makes a decoder's tokens the end of one text that fills the listed pages. Those are all the same
+/// page, since a fresh state has no other.
+void fill_one_text(const Program& program, const std::vector<Tensor>& inputs) {
+  const auto is_ids = [](const Tensor& x) { return x.dtype() == DType::I64; };
+  if (!std::ranges::equal(program.inputs, generation::inputs, {}, &Port::name) ||
+      !std::ranges::all_of(inputs, is_ids))
+    return;
+  const auto values = [&](generation::Input input) { return inputs[input].values<int64_t>(); };
+  int64_t length = inputs[generation::Pages].size() * generation::page_length;
+  if (const int64_t limit = program.inputs[generation::Positions].index_limit; limit > 0)
+    length = std::min(length, limit);
+  int64_t position = length - inputs[generation::Positions].size();
+  for (int64_t& x : values(generation::Positions)) x = std::max<int64_t>(position++, 0);
+  std::ranges::fill(values(generation::Lengths), length);
+  std::ranges::fill(values(generation::Starts), 0);
+  std::ranges::fill(values(generation::Pages), 0);
+}
+
 }  // namespace
 
 std::vector<Tensor> sample_inputs(const Program& program, std::span<const int64_t> symbols) {
@@ -48,6 +67,7 @@ std::vector<Tensor> sample_inputs(const Program& program, std::span<const int64_
     if (port.name.ends_with("valid_length") && inputs.size() > 1)
       fill_lengths(tensor, inputs.end()[-2]);
   }
+  fill_one_text(program, inputs);
   return inputs;
 }
 

@@ -53,3 +53,7 @@ def test_a_decoder_generates_while_its_cache_grows(cache, error, tmp_path):
     ids = np.random.default_rng(0).integers(0, 50, 254)
     assert_allclose(gpu.logits(ids), cpu.logits(ids), atol=error)
     assert gpu.generate(ids, max_new_tokens=6) == cpu.generate(ids, max_new_tokens=6)
+    prompts = [ids[:3], ids, ids[5:20]]
+    assert gpu.generate_batch(prompts, max_new_tokens=4) == cpu.generate_batch(
+        prompts, max_new_tokens=4
+    )

@@ -80,6 +80,6 @@ def test_each_precision_keeps_its_bits_and_stays_near_float32(precision):
     assert divergence(exact, found) < bound
 
     graph = trivet.import_model(f"hf:{SMALL}", model_options={"entry": "generate"})
-    stream = trivet.compile(graph, dims={"capacity": 600}, precision=precision).stream()
+    stream = trivet.compile(graph, dims={"capacity": 768}, precision=precision).stream()
     for i, token in enumerate(ids):
-        assert_array_equal(stream([token], [i], [0], [i + 1])[0], found[i])
+        assert_array_equal(stream([token], [i], [0], [i + 1], [0], [0, 1, 2])[0], found[i])

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -14,17 +14,18 @@ from trivet import _core
 from trivet._errors import InputError
 from trivet._model import Model, checked_seed
 from trivet._options import CompileOptions, StrPath, parse
-from trivet._text.pieces import Stops, decode_pieces
+from trivet._text.pieces import Characters, Stops
 from trivet._text.sources import open_model
 from trivet._text.tokenizer import Tokenizer, read_settings
 
 Ids = Sequence[int] | NDArray[np.integer[Any]]
 Prompt = str | Sequence[Mapping[str, Any]] | Ids
 
+_INTEGER = Integral, "an integer"
 _KINDS: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("max_new_tokens", "top_k"), (Integral, "an integer")),
+    **dict.fromkeys(("max_new_tokens", "top_k"), _INTEGER),
     **dict.fromkeys(("temperature", "top_p", "min_p", "repetition_penalty"), (Real, "a number")),
-    "ignore_eos": (bool | np.bool_, "True or False"),
+    **dict.fromkeys(("ignore_eos", "speculate"), (bool | np.bool_, "True or False")),
 }
 _LARGEST = 2**63 - 1
 
@@ -43,23 +44,94 @@ class Generation:
     finish_reason: Literal["stop", "length"]
 
 
+@dataclass(frozen=True)
+class GeneratorTotals:
+    """What a generator has done since it was made.
+
+    The model has had so many `runs`, which took so many `tokens`, of prompts and drafts too. Of
+    those, `drafted` were guesses, and `accepted` of the guesses came true. `cache_bytes` is the
+    most that keys and values have taken at one time.
+    """
+
+    runs: int
+    tokens: int
+    drafted: int
+    accepted: int
+    cache_bytes: int
+
+
+class _Text:
+    """Decodes the tokens of one text as they come, and ends it at a stop string."""
+
+    def __init__(self, core: _core.Generation, characters: Characters, stops: Stops) -> None:
+        self.core = core
+        self.has_ended = core.has_ended()
+        self._characters = characters
+        self._stops = stops
+        self._ids: list[int] = []
+        self._pieces: list[str] = []
+        self._has_stopped = False
+
+    def take(self, ids: Iterable[int]) -> str:
+        """Gives what those add to the text."""
+        piece, stops = "", self._stops
+        for token in ids:
+            self._ids.append(token)
+            piece += stops.add(self._characters.add(token))
+            if stops.was_met:
+                break
+        if not stops.was_met and self.core.has_ended():
+            piece += stops.add(self._characters.rest()) + stops.rest()
+        if stops.was_met or self.core.has_ended():
+            self.has_ended, self._has_stopped = True, stops.was_met or self.core.has_stopped()
+            del self.core  # That frees its cache for other texts.
+        self._pieces.append(piece)
+        return piece
+
+    def pieces(self) -> Iterator[str]:
+        while not self.has_ended and (token := self.core.next()) is not None:
+            if piece := self.take([token]):
+                yield piece
+
+    def run_to_end(self) -> Generation:
+        if not self._stops.strings:  # Then nothing needs Python between the tokens.
+            self.core.run_to_end()
+            self.take(self.core.ids())
+        for _ in self.pieces():
+            pass
+        return self.result()
+
+    def result(self) -> Generation:
+        return Generation(
+            "".join(self._pieces), self._ids, "stop" if self._has_stopped else "length"
+        )
+
+
 class Generator:
-    """Generates text with a decoder. Threads may use it at once.
+    """Generates text with a decoder. Threads may use it at once, and then share each run of it.
 
     The source is a name on the Hugging Face hub, a checkpoint's folder, an artifact or a compiled
     model, and the keywords are those of `compile`. A `seed` among them is the default of each text.
+    `cache_bytes` bounds the keys and values of all texts together. By default that is 4 GiB, or
+    what one whole context needs if that is more.
 
     A prompt is a string, a list of chat messages or a list of token ids. Whatever it shares with
     the start of the last text is not computed again. The keywords for generating are
     `max_new_tokens`, `temperature` (0 is greedy), `top_k`, `top_p`, `min_p`, `repetition_penalty`,
-    `seed`, `stop` and `ignore_eos`. Their defaults are the checkpoint's.
+    `seed`, `stop` and `ignore_eos`. Their defaults are the checkpoint's. `speculate=False` turns
+    prompt lookup off, which changes only the speed.
     """
 
-    def __init__(self, source: StrPath | Model, **options: Any) -> None:
+    def __init__(
+        self, source: StrPath | Model, *, cache_bytes: int | None = None, **options: Any
+    ) -> None:
         parsed = parse(CompileOptions, options)
+        self._cache_bytes = (
+            None if cache_bytes is None else _checked("cache_bytes", cache_bytes, *_INTEGER)
+        )
         self._seed = None if parsed.seed is None else checked_seed(parsed.seed)
         self._model = open_model(source, parsed, {"entry": "generate"})
-        self._core = _core.Generator(self._model)
+        self._core = _core.Generator(self._model, self._cache_bytes)
 
     @property
     def context_length(self) -> int:
@@ -71,23 +143,28 @@ class Generator:
         """Whether a prompt may be a list of messages."""
         return self._has_tokenizer and self._tokenizer.chat_template is not None
 
+    @property
+    def totals(self) -> GeneratorTotals:
+        """Counts of the work so far."""
+        return GeneratorTotals(*self._core.totals())
+
     def generate(self, prompt: Prompt, **keywords: Any) -> Generation:
         """Continues the prompt until its text ends."""
-        return self._finish(*self._start(prompt, keywords))
+        return self._start(prompt, keywords).run_to_end()
 
     def generate_batch(self, prompts: Iterable[Prompt], **keywords: Any) -> list[Generation]:
-        """What `generate` gives for each prompt, in their order."""
+        """What `generate` gives for each prompt, in their order. They are computed together."""
         if isinstance(prompts, str):
             raise InputError("prompts should be a list of prompts, not one string")
-        prompts = list(map(self.encode, prompts))
-        for ids in prompts:  # So that a bad one fails before any work is done.
-            self._start(ids, keywords)
-        return [self.generate(ids, **keywords) for ids in prompts]
+        texts = [self._start(prompt, keywords) for prompt in prompts]
+        while going := [text for text in texts if not text.has_ended]:
+            for place, ids in self._core.advance([text.core for text in going]).items():
+                going[place].take(ids)
+        return [text.result() for text in texts]
 
     def stream(self, prompt: Prompt, **keywords: Any) -> Iterator[str]:
         """The text of `generate`, as it comes. No piece ends within a character."""
-        ids, text, stops = self._start(prompt, keywords)
-        return self._pieces(ids, iter(text.next, None), stops)
+        return self._start(prompt, keywords, streams=True).pieces()
 
     def logits(self, ids: Prompt) -> NDArray[np.float32]:
         """The scores of the token after each of `ids`, as `float32[len(ids), vocabulary]`."""
@@ -113,7 +190,8 @@ class Generator:
         self._model.save(path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (self._model,), {"_seed": self._seed}
+        reopen = partial(Generator, cache_bytes=self._cache_bytes)
+        return reopen, (self._model,), {"_seed": self._seed}
 
     @cached_property
     def _has_tokenizer(self) -> bool:
@@ -127,9 +205,7 @@ class Generator:
     def _usual_stops(self) -> Any:
         return read_settings(self._model._metadata, "generation_config.json").get("stop_strings")
 
-    def _start(
-        self, prompt: Prompt, keywords: Mapping[str, Any]
-    ) -> tuple[list[int], _core.Generation, Stops]:
+    def _start(self, prompt: Prompt, keywords: Mapping[str, Any], streams: bool = False) -> _Text:
         given = {name: x for name, x in keywords.items() if x is not None}
         if unknown := sorted(keywords.keys() - {*_KINDS, "seed", "stop"}):
             raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
@@ -138,22 +214,12 @@ class Generator:
         if (seed := given.pop("seed", self._seed)) is not None:
             sampling.seed = checked_seed(seed)
         for name, x in given.items():
-            setattr(sampling, name, _checked_setting(name, x))
+            setattr(sampling, name, _checked(name, x, *_KINDS[name]))
         ids = self.encode(prompt)
-        return ids, self._core.start(ids, sampling), Stops(stops)
-
-    def _pieces(self, prompt: list[int], ids: Iterable[int], stops: Stops) -> Iterator[str]:
-        return stops.cut(decode_pieces(self._tokenizer.decode, prompt, ids))
-
-    def _finish(self, prompt: list[int], text: _core.Generation, stops: Stops) -> Generation:
-        if stops.strings:
-            whole = "".join(self._pieces(prompt, iter(text.next, None), stops))
-        else:
-            text.run_to_end()
-            pieces = self._pieces(prompt, text.ids(), stops) if self._has_tokenizer else ()
-            whole = "".join(pieces)
-        has_stopped = text.has_stopped() or stops.was_met
-        return Generation(whole, text.ids(), "stop" if has_stopped else "length")
+        core = self._core.start(ids, sampling)
+        decodes = streams or stops or self._has_tokenizer
+        decode = self._tokenizer.decode if decodes else lambda _: ""
+        return _Text(core, Characters(decode, ids), Stops(stops))
 
 
 def _checked_id(position: int, x: Any) -> int:
@@ -169,8 +235,7 @@ def _checked_message(message: Any) -> Mapping[str, Any]:
     return dict(message)
 
 
-def _checked_setting(name: str, x: Any) -> Any:
-    kind, description = _KINDS[name]
+def _checked(name: str, x: Any, kind: Any, description: str) -> Any:
     if not isinstance(x, kind) or (kind in (Integral, Real) and isinstance(x, bool)):
         raise InputError(f"{name} should be {description}, not {x!r}")
     if isinstance(x, bool | np.bool_):

@@ -14,8 +14,22 @@ double lowest(DType type) {
 
 Expr number(double value) { return expr::constant(make_scalar(DType::F32, value)); }
 
+bool is_paged(const Call& call) { return call.operands.size() == 5; }
+
+void check_ranges(const Call& call, const attr::Attention& form) {
+  const TensorType& scores = call.operands[0];
+  for (const TensorType& each : std::span(call.operands).subspan(2, 2)) {
+    require(each == TensorType{DType::I64, {scores.shape.end()[-2]}},
+            "{} is not an int64 for each query of {}", each, scores);
+  }
+  const TensorType& pages = call.operands.back();
+  require(pages.dtype == DType::I64 && pages.shape.size() == 1, "{} is no list of pages", pages);
+  require(!form.before && !form.after, "ragged attention takes neither before nor after");
+}
+
 void check_operands(const Call& call, const attr::Attention& form) {
-  call.expect_operands(call.operands.size() > 2 ? 4 : 2);
+  if (!form.ragged || !is_paged(call))
+    call.expect_operands(form.ragged || call.operands.size() > 2 ? 4 : 2);
   const TensorType& scores = call.operands[0];
   const TensorType& values = call.operands[1];
   require(scores.dtype == DType::F32 && values.dtype == DType::F32 && scores.shape.size() >= 3 &&
@@ -23,6 +37,7 @@ void check_operands(const Call& call, const attr::Attention& form) {
               part(scores.shape, 0, -3) == part(values.shape, 0, -3) &&
               scores.shape.back() == values.shape.end()[-2],
           "the scores {} do not fit the values {}", scores, values);
+  if (form.ragged) return check_ranges(call, form);
   for (const TensorType& each : std::span(call.operands).subspan(2)) {
     require(each == TensorType{DType::I64, part(scores.shape, 0, -3)},
             "{} is not an int64 for each sequence of {}", each, scores);
@@ -38,6 +53,11 @@ Expr if_seen(const Call& call, const Dims& index, const Dim& key, Expr seen, con
   const auto unless_less = [&](const Expr& a, const Expr& b) {
     seen = expr::apply(Op::Select, {expr::apply(Op::Less, {a, b}), unseen, seen});
   };
+  if (form.ragged) {
+    unless_less(expr::dim(key), call.load(2, {index.end()[-2]}));
+    unless_less(call.load(3, {index.end()[-2]}), expr::dim(key + 1));
+    return seen;
+  }
   const Dim ahead = key - index.end()[-2];
   Expr start = expr::dim(0);
   if (call.operands.size() > 2) {
@@ -49,54 +69,89 @@ Expr if_seen(const Call& call, const Dims& index, const Dim& key, Expr seen, con
   return seen;
 }
 
+/// `body` of the place that `key` has among the scores and the values.
+Expr at_slot(const Call& call, const Dim& key, const std::function<Expr(const Dim&)>& body) {
+  if (!is_paged(call)) return body(key);
+  const Dim pool = call.operands[0].shape.back() / keys_per_page;
+  const Dim page = Dim::variable(pool);
+  return expr::lookup(page, pool, call.load(4, {key / keys_per_page}),
+                      body(page * keys_per_page + key % keys_per_page));
+}
+
+std::vector<DimRule> rules_of(const Call& call) {
+  const Dim& heads = call.operands[0].shape.end()[-3];
+  const Dim& groups = call.operands[1].shape.end()[-3];
+  const Dim& slots = call.operands[0].shape.back();
+  std::vector<DimRule> rules{{equality(heads_per_group(heads, groups) * groups, heads),
+                              "{} heads cannot share {} heads evenly",
+                              {heads, groups}}};
+  if (is_paged(call)) {
+    rules.push_back(
+        {-(slots % keys_per_page), "{} keys are not whole pages of {}", {slots, keys_per_page}});
+  }
+  return rules;
+}
+
 Definition define_attention(const Call& call) {
   const auto& form = call.attributes.as<attr::Attention>();
   check_operands(call, form);
   const Dims& scores = call.operands[0].shape;
   const Dims& values = call.operands[1].shape;
-  const Dim& keys = scores.back();
-  const Dim& heads = scores.end()[-3];
-  const Dim& groups = values.end()[-3];
-  const Dim run = heads_per_group(heads, groups);
+  const Dim keys = is_paged(call) ? call.operands[4].shape[0] * keys_per_page : scores.back();
+  const Dim run = heads_per_group(scores.end()[-3], values.end()[-3]);
   const Dims shape = join(part(scores, 0, -1), {values.back()});
   const Dims index = variables(shape);
 
   const auto over_keys = [&](Op op, double unseen, const auto& term) {
     const Dim key = Dim::variable(keys);
-    const Expr score = call.load(0, join(part(index, 0, -1), {key}));
-    const Expr value =
-        call.load(1, join(part(index, 0, -3), {index.end()[-3] / run, key, index.back()}));
-    return expr::reduce(op, {key}, {keys},
-                        if_seen(call, index, key, term(score, value), number(unseen)));
+    const Expr seen = at_slot(call, key, [&](const Dim& slot) {
+      const Dims value = join(part(index, 0, -3), {index.end()[-3] / run, slot, index.back()});
+      return term(call.load(0, join(part(index, 0, -1), {slot})), call.load(1, value));
+    });
+    return expr::reduce(op, {key}, {keys}, if_seen(call, index, key, seen, number(unseen)));
   };
   const Expr top = over_keys(Op::Max, never, [](Expr score, Expr) { return score; });
-  const Expr body =
-      expr::given(expr::apply(Op::Max, {top, number(lowest(DType::F32))}), [&](Expr shift) {
-        const auto weight = [&](Expr score, Expr) {
-          return expr::apply(Op::Exp, {expr::apply(Op::Sub, {score, shift})});
-        };
-        const Expr mixed = over_keys(Op::Add, 0, [&](Expr score, Expr value) {
-          return expr::apply(Op::Mul, {weight(score, value), value});
-        });
-        return expr::given(over_keys(Op::Add, 0, weight), [&](Expr total) {
-          Expr has_result = expr::apply(Op::Less, {expr::dim(0), expr::dim(keys)});
-          if (form.zeros)
-            has_result = expr::apply(Op::Not, {expr::apply(Op::Equal, {total, number(0)})});
-          if (form.drops_nans) has_result = expr::apply(Op::Less, {number(0), total});
-          return expr::apply(Op::Select,
-                             {has_result, expr::apply(Op::Div, {mixed, total}), number(0)});
-        });
-      });
-  return {.type = {DType::F32, shape},
-          .index = index,
-          .body = body,
-          .rules = {{equality(run * groups, heads),
-                     "{} heads cannot share {} heads evenly",
-                     {heads, groups}}}};
+  const Expr finite_top = expr::apply(Op::Max, {top, number(lowest(DType::F32))});
+  const Expr body = expr::given(finite_top, [&](Expr shift) {
+    const auto weight = [&](Expr score, Expr) {
+      return expr::apply(Op::Exp, {expr::apply(Op::Sub, {score, shift})});
+    };
+    const Expr mixed = over_keys(Op::Add, 0, [&](Expr score, Expr value) {
+      return expr::apply(Op::Mul, {weight(score, value), value});
+    });
+    return expr::given(over_keys(Op::Add, 0, weight), [&](Expr total) {
+      Expr has_result = expr::apply(Op::Less, {expr::dim(0), expr::dim(keys)});
+      if (form.zeros)
+        has_result = expr::apply(Op::Not, {expr::apply(Op::Equal, {total, number(0)})});
+      if (form.drops_nans) has_result = expr::apply(Op::Less, {number(0), total});
+      return expr::apply(Op::Select, {has_result, expr::apply(Op::Div, {mixed, total}), number(0)});
+    });
+  });
+  return {.type = {DType::F32, shape}, .index = index, .body = body, .rules = rules_of(call)};
 }
 
 /// A value for each sequence, shaped to broadcast over its last three axes.
 Value by_sequence(Value x) { return ops::reshape(x, join(x.shape(), {1, 1, 1})); }
+
+Value column(Value x) { return ops::reshape(x, join(x.shape(), {1})); }
+
+Value is_within(Value begins, Value x, Value ends) {
+  return ops::apply(Op::And,
+                    {ops::apply(Op::LessEqual, {begins, x}), ops::apply(Op::Less, {x, ends})});
+}
+
+/// For each query, the number that each slot of the pool has among the listed keys, as [queries,
+/// pool's pages, keys of a page]. It is negative in the pages that the query does not see.
+Value keys_in_pool(Value begins, Value ends, Value pages, const Dim& pool) {
+  Graph& graph = pages.graph();
+  const Value all = ops::iota(graph, pool);
+  const Value is_listed = ops::apply(Op::Equal, {column(all), ops::gather(all, {pages}, {-1})});
+  const Value firsts = ops::iota(graph, pages.dim(0)) * keys_per_page;
+  const Value is_seen = is_within(begins - (keys_per_page - 1), firsts, ends);
+  const Value found = ops::apply(Op::Select, {ops::apply(Op::And, {is_listed, is_seen}), firsts,
+                                              ops::scalar_like(firsts, -keys_per_page)});
+  return ops::reduce(Op::Max, found, {-1}) + ops::iota(graph, keys_per_page);
+}
 
 }  // namespace
 
@@ -124,8 +179,21 @@ Value ops::softmax_or_zeros(Value x, int64_t axis) {
   return e * (one / apply(Op::Max, {reduce(Op::Add, e, {axis}), one}));
 }
 
+Value ops::ragged_mask(const Values& operands) {
+  const Value scores = operands[0];
+  const Value zero = scalar_like(operands[2], 0);
+  const Value begins = column(column(apply(Op::Max, {operands[2], zero})));
+  const Value ends = column(column(operands[3]));
+  const Value keys = operands.size() == 4
+                         ? iota(scores.graph(), scores.dim(-1))
+                         : keys_in_pool(begins, ends, operands[4], scores.dim(-1) / keys_per_page);
+  return reshape(is_within(begins, keys, ends), part(scores.shape(), -2));
+}
+
 Value ops::masked_scores(const Values& operands, const attr::Attention& form) {
   Value scores = operands[0];
+  if (form.ragged)
+    return apply(Op::Select, {ragged_mask(operands), scores, scalar_like(scores, never)});
   const Value keys = iota(scores.graph(), scores.dim(-1));
   Value positions = reshape(iota(scores.graph(), scores.dim(-2)), {scores.dim(-2), 1});
   Values conditions;

@@ -17,8 +17,13 @@ struct Attention {
   /// A query that sees no key, or only scores of minus infinity, gives zeros and not NaNs.
   bool zeros = false;
   bool drops_nans = false;  ///< So does any other whose softmax is NaN.
+  bool ragged = false;      ///< Each query has a range of keys as data, and no `before` or `after`.
   Fields fields() {
-    return {{"before", &before}, {"after", &after}, {"zeros", &zeros}, {"drops_nans", &drops_nans}};
+    return {{"before", &before},
+            {"after", &after},
+            {"zeros", &zeros},
+            {"drops_nans", &drops_nans},
+            {"ragged", &ragged}};
   }
 };
 
@@ -29,9 +34,16 @@ namespace prim {
 /// attr::Attention: float32 scores [batch..., heads, queries, keys] and values [batch..., groups,
 /// keys, width]. Each group serves a run of adjacent heads. Two int64 [batch...] may follow: the
 /// position of the first query, which is otherwise 0, and how many of the keys there are.
+///
+/// The ragged form, for sequences that are packed end to end, instead has two int64 [queries]:
+/// where the keys that each sees begin, and where they end. An int64 [pages] may follow those. Then
+/// the scores and the values are of a pool of whole pages, and the ranges count the keys of the
+/// listed pages, one after another. No query may see a page twice.
 extern const Primitive attention;
 
 }  // namespace prim
+
+inline constexpr int64_t keys_per_page = 256;
 
 /// The length of such a run.
 inline Dim heads_per_group(const Dim& heads, const Dim& groups) {
@@ -47,10 +59,13 @@ Value matmul_by_head(Value a, Value b);
 /// Along `axis`. A row that is all minus infinity gives zeros, where a softmax gives NaNs.
 Value softmax_or_zeros(Value x, int64_t axis);
 
-// The primitive in terms of others, for any type of float. Both take its operands.
+// The primitive in terms of others, for any type of float. All take its operands.
 
+/// Which keys each query of the ragged form sees, as [queries, keys].
+Value ragged_mask(const Values& operands);
 /// The scores, with minus infinity for the keys that are not seen.
 Value masked_scores(const Values& operands, const attr::Attention& form);
+/// Not for the ragged form.
 Value expanded_attention(const Values& operands, const attr::Attention& form);
 
 }  // namespace ops

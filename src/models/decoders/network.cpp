@@ -18,12 +18,23 @@ std::pair<Value, Value> turns_of(const Rotary& rotary, const DecoderInputs& inpu
   };
   Value frequencies = constant(rotary.frequencies);
   if (!rotary.long_frequencies.empty()) {
-    const Value is_long =
-        ops::less(ops::dim_like(inputs.text_length, rotary.short_context), inputs.text_length);
+    const Value lengths = ops::unsqueeze(inputs.text_length, {-1});
+    const Value is_long = ops::less(ops::dim_like(lengths, rotary.short_context), lengths);
     frequencies = ops::select(is_long, constant(rotary.long_frequencies), frequencies);
   }
   const Value angles = ops::unsqueeze(ops::cast(inputs.positions, DType::F32), {1}) * frequencies;
   return {ops::cos(angles) * rotary.magnitude, ops::sin(angles) * rotary.magnitude};
+}
+
+/// Hides the keys after each query's own, and those before its `window`.
+ops::AttentionOptions causal(ops::AttentionOptions mask, std::optional<int64_t> window) {
+  if (!mask.ends) {
+    mask.after = 0;
+    if (window) mask.before = *window - 1;
+  } else if (window) {
+    mask.begins = ops::maximum(mask.begins, mask.ends - ops::dim_like(mask.ends, *window));
+  }
+  return mask;
 }
 
 Value norm(const Module& module, const Decoder& decoder, const std::string& name, Value x) {
@@ -58,10 +69,8 @@ class Layer {
     const Value keys = inputs.remember(qkv[1], module_.path("keys"));
     const Value values =
         inputs.remember(ops::transpose(qkv[2], {0, 2, 1, 3}), module_.path("values"));
-    ops::AttentionOptions options = inputs.mask;
+    ops::AttentionOptions options = causal(inputs.mask, own.window);
     options.scale = own.score_scale;
-    options.after = 0;
-    if (own.window) options.before = *own.window - 1;
     const Value mixed = ops::merge_heads(ops::attention(qkv[0], keys, values, options).result);
     const Value y = dense(names_.attention_out, mixed, decoder_.width, decoder_.has_out_bias);
     return normed(names_.attention_out_norm, y) + x;

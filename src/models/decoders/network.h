@@ -8,10 +8,11 @@ namespace trivet::models {
 
 /// The tokens that one run takes.
 struct DecoderInputs {
-  Value ids;          ///< [batch, length]
-  Value positions;    ///< [length]
-  Value text_length;  ///< An int64 of one element, for all the text and not only these tokens.
-  ops::AttentionOptions mask;
+  Value ids;        ///< [batch, length]
+  Value positions;  ///< [length]
+  /// Of each token's whole text, and not only of these tokens. It may be a scalar.
+  Value text_length;
+  ops::AttentionOptions mask;  ///< If it is ragged, each token's keys end with its own.
   /// Given the keys or the values of these tokens and a name for them, it gives all that are seen.
   std::function<Value(Value, const std::string&)> remember;
 };

@@ -14,6 +14,8 @@ constexpr double never = -std::numeric_limits<double>::infinity();
 
 /// The operands of the primitive.
 Values with_positions(Value scores, Value values, const AttentionOptions& options) {
+  if (options.pages) return {scores, values, options.begins, options.ends, options.pages};
+  if (options.ends) return {scores, values, options.begins, options.ends};
   if (!options.starts && !options.lengths) return {scores, values};
   const auto each = [&](Value given, const Dim& otherwise) {
     return broadcast_to(given ? given : sizes(scores.graph(), {otherwise}, {}), {scores.dim(0)});
@@ -60,9 +62,12 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
     scores = select(visible, scores, scalar_like(scores, never));
   }
   // Without positions it stays in parts, which passes can work on. A back end then raises it.
-  const bool has_positions = options.before || options.after || options.lengths;
+  const bool has_positions = options.before || options.after || options.lengths || options.ends;
   const Values operands = with_positions(scores, value, options);
-  const attr::Attention form{options.before, options.after, true};
+  const attr::Attention form{.before = options.before,
+                             .after = options.after,
+                             .zeros = true,
+                             .ragged = static_cast<bool>(options.ends)};
   scores = masked_scores(operands, form);
   const DType type = scores.dtype();
   const Value precise = cast(scores, options.precision.value_or(type));

@@ -31,6 +31,11 @@ struct AttentionOptions {
   std::optional<int64_t> after;
   Value starts;   ///< The first query's position, as int64 that broadcasts to [batch]. Else 0.
   Value lengths;  ///< How many of the keys each sequence has, likewise. Else all.
+
+  // In place of those four, the operands of the primitive's ragged form.
+  Value begins;
+  Value ends;
+  Value pages;  ///< May be null even then.
 };
 
 /// The stages, in order. All but the last are [batch, heads, queries, keys].

@@ -22,10 +22,9 @@ int64_t bytes_of(DType dtype, const std::vector<int64_t>& shape) {
 
 }  // namespace
 
-// Doubling makes growth rare. On the host, pages that are never touched cost nothing.
 std::byte* State::Memory::at_least(Run& run, int64_t wanted) {
   if (start && wanted <= bytes) return start.get();
-  const int64_t longer = std::max({wanted, 2 * bytes, cache_line});
+  const int64_t longer = std::max(wanted, cache_line);
   run.engine().extend(start, bytes, longer);
   bytes = longer;
   return start.get();
@@ -73,7 +72,10 @@ std::byte* State::reserve(Run& run, BufferRegister buffer, int64_t bytes) {
   const auto is_it = [&](const StateSlot& form) { return form.next.buffer == buffer; };
   const auto form = std::ranges::find_if(program_.states, is_it);
   Slot& slot = slots_[form - program_.states.begin()];
-  std::byte* memory = (form->update == Update::Replace ? slot.next : slot.now).at_least(run, bytes);
+  Memory& own = form->update == Update::Replace ? slot.next : slot.now;
+  // Doubling makes growth rare. On the host, pages that are never touched cost nothing.
+  if (bytes > own.bytes && !lengthened_) bytes = std::max(bytes, 2 * own.bytes);
+  std::byte* memory = own.at_least(run, bytes);
   // A fresh state starts anew in any case.
   is_spoilt_ |= form->update == Update::Overwrite && !is_fresh_;
   return memory;

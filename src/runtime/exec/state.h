@@ -31,7 +31,8 @@ class State {
   /// A run that fails after it began to overwrite the state spoils it. This is for an owner who
   /// knows that what such a run wrote is never read.
   void mend() { is_spoilt_ = false; }
-  /// From now on, this symbol has the `value`. It is the length of states that lie in pages.
+  /// From now on, this symbol has the `value`. It is the length of states that lie in pages. They
+  /// grow by no more than that asks for, and a lower value leaves their memory as it is.
   void lengthen(DimRegister symbol, int64_t value) { lengthened_ = {symbol, value}; }
   /// Says that this share of each of those is full. It is read sooner from huge pages, which would
   /// waste memory on the rest. Only for the host's memory.

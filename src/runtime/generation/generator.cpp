@@ -1,48 +1,25 @@
 #include "trivet/generator.hpp"
 
 #include <algorithm>
-#include <list>
-#include <mutex>
 
 #include "format/generation.h"
-#include "runtime/generation/decoder.h"
-#include "runtime/generation/sampler.h"
+#include "runtime/generation/loop.h"
 #include "support/error.h"
 
 namespace trivet {
 
-struct Generator::Core {
-  runtime::Decoder decoder;
-  std::vector<double> eos_ids = decoder.numbers(generation::key::eos_ids);
-  Sampling defaults;
-  ForkSafeMutex mutex;
-  std::list<runtime::TextCache> idle;  ///< As many as there have been texts at one time.
-};
-
 namespace {
 
-/// Has the cache that knows most of a text, for as long as it lives.
-class Lease {
- public:
-  Lease(Generator::Core& generator, std::span<const int64_t> text) : generator_(generator) {
-    const std::scoped_lock lock(generator.mutex);
-    const auto known = [&](const runtime::TextCache& cache) { return cache.shared_length(text); };
-    if (generator.idle.empty()) generator.idle.emplace_back(generator.decoder);
-    held_.splice(held_.end(), generator.idle, std::ranges::max_element(generator.idle, {}, known));
-  }
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
-  ~Lease() {
-    const std::scoped_lock lock(generator_.mutex);
-    generator_.idle.splice(generator_.idle.end(), held_);
-  }
-
-  runtime::TextCache& cache() { return held_.front(); }
-
- private:
-  Generator::Core& generator_;
-  std::list<runtime::TextCache> held_;
-};
+size_t page_limit(const runtime::Decoder& decoder, const GeneratorOptions& options) {
+  constexpr int64_t usual_bytes = int64_t{4} << 30;
+  if (!options.cache_bytes)
+    return std::max<size_t>(usual_bytes / decoder.page_bytes, runtime::pages_for(decoder.context));
+  require<InputError>(
+      *options.cache_bytes >= decoder.page_bytes,
+      "cache_bytes should be at least {}, which holds {} tokens of this model, not {}",
+      decoder.page_bytes, generation::page_length, *options.cache_bytes);
+  return *options.cache_bytes / decoder.page_bytes;
+}
 
 Sampling read_defaults(const runtime::Decoder& decoder) {
   namespace key = generation::key;
@@ -81,16 +58,32 @@ int64_t length_limit(const runtime::Decoder& decoder, int64_t prompt, const Samp
 
 }  // namespace
 
+struct Generator::Core {
+  runtime::Decoder decoder;
+  size_t pages;
+  std::vector<double> eos_ids = decoder.numbers(generation::key::eos_ids);
+  Sampling defaults = read_defaults(decoder);
+  runtime::Loop loop{decoder, pages};
+};
+
+/// It is always on the heap, where a forked child can still find the texts of other threads.
 struct Generation::Core {
+  Core(std::shared_ptr<Generator::Core> owner, std::span<const int64_t> prompt)
+      : generator(std::move(owner)), text(prompt) {
+    check_prompt(generator->decoder, prompt);
+    runtime::check_fit(generator->decoder, prompt.size(), generator->pages);
+  }
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core() { generator->loop.leave(text); }
+
+  bool has_unshown() const { return shown < text.delivered.ids.size(); }
+  bool is_computed() const { return text.delivered.finish != Finish::NotYet; }
+  void await(const RunOptions& options) { generator->loop.await(std::array{&text}, options); }
+
   std::shared_ptr<Generator::Core> generator;
-  runtime::Sampler sampler;
-  std::vector<int64_t> text;
-  size_t prompt_length;
-  size_t limit;  ///< Of the text's length.
-  bool ignore_eos;
-  Finish finish = text.size() < limit ? Finish::NotYet : Finish::Length;
-  std::vector<float> scores = std::vector<float>(generator->decoder.vocabulary);
-  std::optional<Lease> lease;
+  runtime::Text text;
+  size_t shown = 0;  ///< Of the delivered ids.
 };
 
 Generation::Generation(std::unique_ptr<Core> core) : core_(std::move(core)) {}
@@ -99,49 +92,42 @@ Generation& Generation::operator=(Generation&&) noexcept = default;
 Generation::~Generation() = default;
 
 std::optional<int64_t> Generation::next(const RunOptions& options) {
-  Core& it = *core_;
-  if (it.finish != Finish::NotYet) return std::nullopt;
-  if (!it.lease) it.lease.emplace(*it.generator, it.text);
-  it.lease->cache().score(it.text, it.scores, options);
-  const int64_t id = it.sampler.pick(it.scores, it.text);
-  it.text.push_back(id);
-  if (it.text.size() == it.limit) it.finish = Finish::Length;
-  if (!it.ignore_eos && std::ranges::count(it.generator->eos_ids, id) > 0) it.finish = Finish::Stop;
-  if (it.finish != Finish::NotYet) it.lease.reset();
-  return id;
+  if (finish() != Finish::NotYet) return std::nullopt;
+  if (!core_->has_unshown()) core_->await(options);
+  return core_->text.delivered.ids[core_->shown++];
 }
 
-Finish Generation::finish() const { return core_->finish; }
+Finish Generation::finish() const {
+  return core_->has_unshown() ? Finish::NotYet : core_->text.delivered.finish;
+}
 
 std::span<const int64_t> Generation::ids() const {
-  return std::span(core_->text).subspan(core_->prompt_length);
+  return std::span(core_->text.delivered.ids).first(core_->shown);
 }
 
-Generator::Generator(const Model& model) {
+Generator::Generator(const Model& model, const GeneratorOptions& options) {
   require(
       std::ranges::count(model.info().entries, generation::entry) > 0,
       "the model cannot generate text: it lacks the entry point \"generate\", which compiling a "
       "decoder's checkpoint gives");
-  core_.reset(new Core{runtime::Decoder(model.entry(std::string(generation::entry)).core_)});
-  core_->defaults = read_defaults(core_->decoder);
+  const runtime::Decoder decoder(model.entry(std::string(generation::entry)).core_);
+  core_.reset(new Core{decoder, page_limit(decoder, options)});
 }
 
 int64_t Generator::vocabulary() const { return core_->decoder.vocabulary; }
 int64_t Generator::context() const { return core_->decoder.context; }
 const Sampling& Generator::defaults() const { return core_->defaults; }
+GeneratorTotals Generator::totals() const { return core_->loop.totals(); }
 
 Generation Generator::start(std::span<const int64_t> prompt, const Sampling& sampling) const {
-  check_prompt(core_->decoder, prompt);
-  runtime::Sampler sampler(sampling, vocabulary());
-  const size_t limit = length_limit(core_->decoder, std::ssize(prompt), sampling);
-  std::unique_ptr<Generation::Core> text(new Generation::Core{core_,
-                                                              std::move(sampler),
-                                                              {prompt.begin(), prompt.end()},
-                                                              prompt.size(),
-                                                              limit,
-                                                              sampling.ignore_eos});
-  text->text.reserve(std::min<size_t>(limit, 1 << 20));
-  return Generation(std::move(text));
+  auto core = std::make_unique<Generation::Core>(core_, prompt);
+  runtime::Text& text = core->text;
+  text.sampler = std::make_unique<runtime::Sampler>(sampling);
+  if (sampling.speculate && core_->decoder.is_paged) text.lookup.emplace();
+  if (!sampling.ignore_eos) text.eos_ids = core_->eos_ids;
+  text.limit = length_limit(core_->decoder, std::ssize(prompt), sampling);
+  if (text.limit == prompt.size()) text.finish = text.delivered.finish = Finish::Length;
+  return Generation(std::move(core));
 }
 
 Generation Generator::generate(std::span<const int64_t> prompt, const Sampling& sampling,
@@ -152,11 +138,40 @@ Generation Generator::generate(std::span<const int64_t> prompt, const Sampling& 
   return text;
 }
 
+std::vector<Generation> Generator::generate_batch(std::span<const std::vector<int64_t>> prompts,
+                                                  const Sampling& sampling,
+                                                  const RunOptions& options) const {
+  std::vector<Generation> texts;
+  std::vector<Generation*> unfinished;
+  texts.reserve(prompts.size());
+  unfinished.reserve(prompts.size());
+  for (const std::vector<int64_t>& prompt : prompts)
+    unfinished.push_back(&texts.emplace_back(start(prompt, sampling)));
+  while (!unfinished.empty()) {
+    advance(unfinished, options);
+    std::erase_if(unfinished, [](Generation* text) { return text->finish() != Finish::NotYet; });
+  }
+  return texts;
+}
+
+void Generator::advance(std::span<Generation* const> texts, const RunOptions& options) const {
+  std::vector<runtime::Text*> awaited;
+  bool has_news = false;
+  for (const Generation* text : texts) {
+    require<InputError>(text != nullptr && text->core_ && text->core_->generator == core_,
+                        "a text is not one of this generator's");
+    has_news |= text->core_->has_unshown();
+    if (!text->core_->is_computed()) awaited.push_back(&text->core_->text);
+  }
+  if (!has_news && !awaited.empty()) core_->loop.await(awaited, options);
+  for (const Generation* text : texts) text->core_->shown = text->core_->text.delivered.ids.size();
+}
+
 Tensor Generator::logits(std::span<const int64_t> ids, const RunOptions& options) const {
-  check_prompt(core_->decoder, ids);
-  Tensor scores(DType::F32, {std::ssize(ids), vocabulary()});
-  Lease(*core_, ids).cache().score(ids, scores.values<float>(), options);
-  return scores;
+  const auto scored = std::make_unique<Generation::Core>(core_, ids);
+  scored->text.logits = Tensor(DType::F32, {std::ssize(ids), vocabulary()});
+  scored->await(options);
+  return scored->text.logits;
 }
 
 }  // namespace trivet

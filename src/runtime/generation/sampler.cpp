@@ -1,6 +1,7 @@
 #include "runtime/generation/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -18,11 +19,18 @@ void check(bool holds, std::string_view name, std::string_view range, double val
   require<InputError>(holds, "{} should be {}, not {}", name, range, value);
 }
 
+using Floats = float __attribute__((vector_size(16)));
+constexpr size_t chains = 4;
+constexpr size_t run = chains * sizeof(Floats) / sizeof(float);
+
+Floats load(std::span<const float> scores, size_t first, size_t chain) {
+  Floats x;
+  std::memcpy(&x, &scores[first + (chain * run / chains)], sizeof x);
+  return x;
+}
+
 /// NaN if any score is one.
 float greatest(std::span<const float> scores) {
-  using Floats = float __attribute__((vector_size(16)));
-  constexpr size_t chains = 4;
-  constexpr size_t run = chains * sizeof(Floats) / sizeof(float);
   std::array<Floats, chains> tops;
   tops.fill(Floats{} - INFINITY);
   auto are_nans = Floats{} != Floats{};
@@ -30,8 +38,7 @@ float greatest(std::span<const float> scores) {
   for (; i + run <= scores.size(); i += run) {
 #pragma GCC unroll 4
     for (size_t chain = 0; chain < chains; ++chain) {
-      Floats x;
-      std::memcpy(&x, &scores[i + (chain * run / chains)], sizeof x);
+      const Floats x = load(scores, i, chain);
       tops[chain] = x > tops[chain] ? x : tops[chain];
       are_nans |= x != x;  // NOLINT(misc-redundant-expression)
     }
@@ -45,6 +52,18 @@ float greatest(std::span<const float> scores) {
   return top;
 }
 
+int64_t place_of(float score, std::span<const float> scores) {
+  size_t i = 0;
+  for (; i + run <= scores.size(); i += run) {
+    auto are_equal = Floats{} != Floats{};
+#pragma GCC unroll 4
+    for (size_t chain = 0; chain < chains; ++chain) are_equal |= load(scores, i, chain) == score;
+    const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(are_equal);
+    if ((low | high) != 0) break;
+  }
+  return std::ranges::find(scores.subspan(i), score) - scores.begin();
+}
+
 double total_weight(const auto& candidates) {
   double total = 0;
   for (const auto& candidate : candidates) total += candidate.weight;
@@ -53,28 +72,27 @@ double total_weight(const auto& candidates) {
 
 }  // namespace
 
-Sampler::Sampler(const Sampling& sampling, int64_t vocabulary)
+Sampler::Sampler(const Sampling& sampling)
     : sampling_(sampling), random_(sampling.seed ? *sampling.seed : random_bits()) {
-  const auto& [most, temperature, top_k, top_p, min_p, penalty, seed, ignore_eos] = sampling;
+  const auto& [most, temperature, top_k, top_p, min_p, penalty, seed, ignore_eos, speculate] =
+      sampling;
   check(most.value_or(0) >= 0, "max_new_tokens", "0 or more", most.value_or(0));
   check(temperature >= 0 && std::isfinite(temperature), "temperature", "0 or more", temperature);
   check(top_k >= 0, "top_k", "0 or more", top_k);
   check(top_p > 0 && top_p <= 1, "top_p", "over 0 and at most 1", top_p);
   check(min_p >= 0 && min_p <= 1, "min_p", "from 0 to 1", min_p);
   check(penalty > 0 && std::isfinite(penalty), "repetition_penalty", "over 0", penalty);
-  if (temperature > 0) candidates_.reserve(vocabulary);
-  if (penalty != 1) is_penalised_.resize(vocabulary);
 }
 
 int64_t Sampler::pick(std::span<float> scores, std::span<const int64_t> text) {
-  if (!is_penalised_.empty()) penalise(scores, text);
+  if (sampling_.repetition_penalty != 1) penalise(scores, text);
   const float top = greatest(scores);
   require(
       std::isfinite(top),
       "the model gives a token the score {}. If its keys or values overflow float16, compile it "
       "with the option cache=fp32",
       top);
-  if (sampling_.temperature == 0) return std::ranges::find(scores, top) - scores.begin();
+  if (sampling_.temperature == 0) return place_of(top, scores);
   const std::span<Candidate> left = narrow_down(scores, top);
   // The standard's distributions differ between libraries, and its generators do not.
   double rest = static_cast<double>(random_() >> 11) * 0x1p-53 * total_weight(left);
@@ -87,6 +105,7 @@ int64_t Sampler::pick(std::span<float> scores, std::span<const int64_t> text) {
 
 void Sampler::penalise(std::span<float> scores, std::span<const int64_t> text) {
   const auto penalty = static_cast<float>(sampling_.repetition_penalty);
+  is_penalised_.resize(scores.size());
   for (const int64_t id : text) {
     if (is_penalised_[id]) continue;
     is_penalised_[id] = true;
@@ -97,6 +116,7 @@ void Sampler::penalise(std::span<float> scores, std::span<const int64_t> text) {
 
 std::span<Sampler::Candidate> Sampler::narrow_down(std::span<const float> scores, float top) {
   candidates_.clear();
+  candidates_.reserve(scores.size());
   const double least = top + (negligible * sampling_.temperature);
   for (int32_t id = 0; id < std::ssize(scores); ++id) {
     if (scores[id] >= least) candidates_.push_back({scores[id], id});

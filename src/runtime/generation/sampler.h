@@ -10,10 +10,10 @@ namespace trivet::runtime {
 class Sampler {
  public:
   /// Throws InputError for a value that is out of its range.
-  Sampler(const Sampling& sampling, int64_t vocabulary);
+  explicit Sampler(const Sampling& sampling);
 
-  /// Changes `scores`, and allocates nothing. Throws ModelError if they hold a NaN, or no token has
-  /// a finite chance.
+  /// Changes `scores`, and allocates only the first time. Throws ModelError if they hold a NaN, or
+  /// no token has a finite chance.
   int64_t pick(std::span<float> scores, std::span<const int64_t> text);
 
  private:

@@ -98,6 +98,34 @@ TEST(Attention, TakesEachSequencesStartAndLengthAsData) {
   check_symbolic(ragged, {{1, 0}, {1, 5}, {4, 70}, {1, 600}, {20, 300}}, one_kernel);
 }
 
+/// They are in no order. Some are empty, some are negative, and some reach past the keys.
+ops::AttentionOptions any_ranges(Net& net, const Dim& queries, const Dim& keys) {
+  const Value middles = net.indices({queries}, keys / 2 + 9);
+  const Value begins = middles + ops::dim_like(middles, keys / 2);
+  return {.begins = begins, .ends = begins + net.indices({queries}, 200) + 150};
+}
+
+TEST(Attention, TakesEachQuerysRangeAsData) {
+  const Case packed = [](Net& net, const Dims& n) {
+    const Value key = heads(net, n[1], 1, 4);
+    const Value query = heads(net, n[0], 5, 4);
+    return ops::attention(query, key, heads(net, n[1], 1, 16), any_ranges(net, n[0], n[1])).result;
+  };
+  check_symbolic(packed, {{0, 3}, {1, 0}, {1, 5}, {4, 70}, {3, 600}, {21, 300}}, one_kernel);
+  check_static(packed, {{11, 40}, {5, 520}}, one_kernel);
+}
+
+TEST(Attention, FindsItsKeysInTheListedPages) {
+  const Case paged = [](Net& net, const Dims& n) {
+    ops::AttentionOptions options = any_ranges(net, n[0], 3 * keys_per_page);
+    options.pages = net.input(vector_of(DType::I64, {2, 0, -1}));
+    const Value key = net.input({1, 2, n[1], 4});
+    return ops::attention(net.input({1, 4, n[0], 4}), key, net.input({1, 2, n[1], 5}), options)
+        .result;
+  };
+  check_symbolic(paged, {{1, 1024}, {26, 1280}}, one_kernel);
+}
+
 TEST(Attention, SeesItsRowsInAnotherShapeAndRunsAnEpilogue) {
   const Case folded = [](Net& net, const Dims& n) {
     const Value query = net.input({6, n[0], 8}) * 0.5;

@@ -49,16 +49,32 @@ TEST(Allocation, AWarmRunAllocatesOnlyItsOutputs) {
   EXPECT_EQ(count_allocations([&] { model.run(large); }), for_outputs);
 }
 
-TEST(Allocation, AStepOfGeneratingAllocatesNothing) {
+void expect_steps_to_allocate_nothing(const char* path, bool speculate) {
   const UseThreads use(2);
-  const Generator generator(load(FIXTURES "/format2/decoder.trivet"));
+  const Generator generator(load(path));
   const Sampling sampled{.temperature = 1, .top_k = 20, .top_p = 0.9, .repetition_penalty = 1.1};
   for (Sampling sampling : {Sampling(), sampled}) {
     sampling.ignore_eos = true;
+    sampling.speculate = speculate;
     Generation text = generator.start(std::vector<int64_t>(300, 7), sampling);
-    for (int warm = 0; warm < 2; ++warm) text.next();
-    for (int step = 0; step < 100; ++step) EXPECT_EQ(count_allocations([&] { text.next(); }), 0);
+    // A run with another number of tokens than the last has inputs of other shapes.
+    int64_t last_tokens = 0;
+    for (int step = 0; step < 100; ++step) {
+      const int64_t before = generator.totals().tokens;
+      const int count = count_allocations([&] { text.next(); });
+      const int64_t tokens = generator.totals().tokens - before;
+      if (step >= 2 && (tokens == 0 || tokens == last_tokens)) {
+        EXPECT_EQ(count, 0);
+      }
+      if (tokens > 0) last_tokens = tokens;
+    }
   }
+}
+
+TEST(Allocation, AStepOfGeneratingAllocatesNothing) {
+  expect_steps_to_allocate_nothing(FIXTURES "/format2/decoder.trivet", true);
+  for (const bool speculate : {false, true})
+    expect_steps_to_allocate_nothing(FIXTURES "/format2/paged_decoder.trivet", speculate);
 }
 
 }  // namespace

@@ -67,6 +67,20 @@ def test_a_decoder_of_format_2_still_generates():
     assert generator.encode([{"role": "user", "content": "!"}])[7:9] == [0, 258]
 
 
+@pytest.mark.parametrize("name", ["decoder", "paged_decoder"])
+def test_a_decoder_of_either_contract_takes_a_batch(name):
+    generator, arrays = (
+        trivet.Generator(FORMAT_2 / f"{name}.trivet"),
+        np.load(FORMAT_2 / "decoder.npz"),
+    )
+    whole = [*arrays["ids"], *arrays["new_ids"]]
+    lengths = 250, 260, 253
+    texts = generator.generate_batch(
+        [whole[:n] for n in lengths], max_new_tokens=10, ignore_eos=True
+    )
+    assert [text.ids for text in texts] == [whole[n : n + 10] for n in lengths]
+
+
 # A second reader, written from the page alone. A letter is a number in `struct`'s notation, a tuple
 # is a record, and a list holds the type of its items.
 STRING, REGISTERS = "s", ["I"]

@@ -101,6 +101,14 @@ def test_compile_gives_padded_batches_and_a_generator_over_one_copy_of_the_weigh
     assert first == second
 
 
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_the_entry_point_generate_has_sample_inputs(family, tmp_path):
+    source = saved(tiny(family, max_position_embeddings=300), tmp_path)
+    model = trivet.compile(source, model_options={"entry": "generate"})
+    for tokens, pages in ((1, 1), (400, 1), (8, 5)):
+        assert model.profile(dims={"tokens": tokens, "rows": 1, "pages": pages}).kernels
+
+
 def test_tied_embeddings_are_stored_once(tmp_path):
     oracle = tiny(tie_word_embeddings=True, vocab_size=4096)
     model = trivet.compile(saved(oracle, tmp_path), model_options={"entry": "generate"})

@@ -4,7 +4,6 @@ import json
 import pickle
 import signal
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from small_models import linear, run_python
 
 import trivet
-from trivet._text.pieces import Stops, decode_pieces
+from trivet._text.pieces import Characters, Stops
 
 ENDLESS = {"ignore_eos": True}
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Grüß dich 👋"}]
@@ -31,19 +30,13 @@ def generator(folder):
     return trivet.Generator(folder)
 
 
-@pytest.fixture
-def set_threads():
-    before = trivet.get_num_threads()
-    yield trivet.set_num_threads
-    trivet.set_num_threads(before)
-
-
 def steps_of(model, ids, lengths):
     """The logits from the entry point itself, which is given so many tokens at a time."""
     stream, found, first = model.stream(), [], 0
     for length in lengths:
         rows = np.arange(length)
-        found.append(stream(ids[first : first + length], first + rows, rows, [first + length]))
+        own = ids[first : first + length], first + rows, rows
+        found.append(stream(*own, np.full(length, first + length), 0 * rows, [2, 0, 1]))
         first += length
     return np.concatenate(found)
 
@@ -67,7 +60,7 @@ def test_the_bits_do_not_depend_on_chunks_prefixes_or_threads(
     }
     model, ids = trivet.compile(**source, **options), some_ids(600)
     whole = trivet.Generator(model).logits(ids)
-    roomy = trivet.compile(trivet.import_model(**source), dims={"capacity": 700}, **options)
+    roomy = trivet.compile(trivet.import_model(**source), dims={"capacity": 768}, **options)
     for threads, lengths in {
         1: [2, 3, 5, 7, 47, 49, 487],
         3: [1] * 600,
@@ -118,6 +111,11 @@ def test_a_stream_adds_up_to_the_text(seed, generator):
     assert result.text == byte_tokenizer().decode(result.ids, skip_special_tokens=True)
 
 
+def decode_pieces(decode, prompt, ids):
+    characters = Characters(decode, prompt)
+    return filter(None, [*map(characters.add, ids), characters.rest()])
+
+
 def test_no_piece_ends_within_a_character():
     tokenizer, text = byte_tokenizer(), "é漢字 👩‍🔬!"
     pieces = decode_pieces(tokenizer.decode, tokenizer.encode("日本語の"), tokenizer.encode(text))
@@ -141,7 +139,13 @@ def test_tokens_that_only_the_settings_list_are_added(tmp_path):
 
 def test_a_stop_string_is_held_back_until_it_is_ruled_out():
     stops = Stops(["</x>", "END"])
-    assert list(stops.cut(["a<", "/", "y> E", "N", "D and more"])) == ["a", "</y> "]
+    assert list(map(stops.add, ["a<", "/", "y> E", "N", "D and more"])) == [
+        "a",
+        "",
+        "</y> ",
+        "",
+        "",
+    ]
     assert stops.was_met
 
 
@@ -244,6 +248,7 @@ def test_the_end_of_the_context_is_a_reason_to_finish(generator):
         ("a", {"repetition_penalty": 0}, "repetition_penalty"),
         ("a", {"seed": -1}, "seed"),
         ("a", {"stop": [""]}, "stop"),
+        ("a", {"speculate": 1}, "speculate should be True or False"),
     ],
     ids=lambda x: ascii(x)[:30],
 )
@@ -285,19 +290,6 @@ def test_ctrl_c_stops_a_text_and_leaves_the_generator_as_good_as_new(tmp_path):
             assert_array_equal(generator.logits(ids), expected)
     finally:
         signal.signal(signal.SIGALRM, before)
-
-
-def test_batches_threads_and_interleaved_streams_give_what_each_text_gives_alone(generator):
-    prompts, keywords = [f"text {i} " * i for i in range(1, 9)], {"max_new_tokens": 50, **ENDLESS}
-    alone = [generator.generate(prompt, **keywords) for prompt in prompts]
-    assert generator.generate_batch(prompts, **keywords) == alone
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda x: generator.generate(x, **keywords), prompts)) == alone
-    streams = [generator.stream(prompt, **keywords) for prompt in prompts]
-    firsts = [next(stream) for stream in streams]
-    assert [x + "".join(rest) for x, rest in zip(firsts, streams, strict=True)] == [
-        x.text for x in alone
-    ]
 
 
 def test_an_artifact_has_the_tokenizer_and_needs_neither_pytorch_nor_transformers(

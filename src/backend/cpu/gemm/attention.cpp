@@ -9,6 +9,11 @@
 //
 // One block over a long cache would leave threads idle, as in decoding. Then a prelude has a task
 // for each segment, in the order of the cache's pages, and the kernel proper only merges them.
+//
+// In the ragged form a block's rows may be of several sequences, so each segment is taken only by
+// the rows that see it.
+#include <numeric>
+
 #include "backend/cpu/gemm/head_operand.h"
 #include "backend/cpu/gemm/microkernels/f32.h"
 #include "backend/cpu/gemm/online_softmax.h"
@@ -55,6 +60,7 @@ class AttentionKernel {
       : b_(b),
         lanes_(target.lanes()),
         anchor_(anchors.back()),
+        is_ragged_(anchor_->as<attr::Attention>().ragged),
         keys_(make_keys(b, target, anchors)),
         values_(make_values(b, target, anchor_, keys_ && keys_->is_in_place())),
         // Both matmuls cut the rows alike, so the lower of their microkernels decides.
@@ -92,7 +98,20 @@ class AttentionKernel {
   /// A Partial has room for no more than `queries_per_block`.
   RowBlocks cut_rows(const Microkernel& microkernel) const {
     const int64_t limit = queries_per_block / microkernel.mr * microkernel.mr;
-    return RowBlocks::even(values_.gemm.m[0], limit, microkernel);
+    RowBlocks blocks = RowBlocks::even(values_.gemm.m[0], limit, microkernel);
+    if (!is_ragged_) return blocks;
+    // Any number of a block's rows may see a segment.
+    blocks.tile_heights.resize(microkernel.mr);
+    std::iota(blocks.tile_heights.rbegin(), blocks.tile_heights.rend(), 1);
+    if (!run_.is_constant() || run_ == 0 || run_.value() > limit) return blocks;
+    // A query whose heads lay in two blocks would have its sequence's cache read twice.
+    const Dim& queries = anchor_.dim(-2);
+    blocks.longest = limit;
+    blocks.count = ceil_div(queries, limit / run_.value());
+    blocks.bounds = [queries, count = blocks.count, run = run_](const Dim& block) {
+      return std::pair(block * queries / count * run, (block + 1) * queries / count * run);
+    };
+    return blocks;
   }
 
   bool reads_a_cache() const { return keys_ && keys_->is_in_place() && values_.is_in_place(); }
@@ -104,8 +123,9 @@ class AttentionKernel {
     const Dims sequences = part(values_.gemm.batch, 0, -1);
     if (!parts_ || product(sequences) != 1) return range;
     const SeenKeys seen(b_, anchor_, Dims(sequences.size(), 0));
-    const auto [first, end] =
-        segments_between(seen.begin(0), seen.end(max(anchor_.dim(-2) - 1, 0)));
+    const Interval queries{0, max(min(anchor_.dim(-2), queries_per_block), 1)};
+    const Interval keys = seen.narrow({queries, {0, all_keys_}}).keys;
+    const auto [first, end] = segments_between(keys.begin, keys.end);
     const Dim count = b_.let(end - first, segments_ + 1);
     const auto moved = [&](const Dim& task) {
       const loop::Value own = b_.index(first * heads_ + task * count / segments_);
@@ -122,7 +142,7 @@ class AttentionKernel {
     return {first, max(ceil_div(end_key, keys_per_segment), first + 1)};
   }
 
-  Dim within_keys(const Dim& key) const { return min(key, max(values_.gemm.k - 1, 0)); }
+  Dim within_keys(const Dim& key) const { return min(key, max(all_keys_ - 1, 0)); }
 
   /// The heads of one query are neighbouring rows, so that the rows of a block see like keys.
   Dim query_of(const Dim& row) { return b_.let((first_row_ + row) / run_, anchor_.dim(-2)); }
@@ -135,36 +155,63 @@ class AttentionKernel {
 
   loop::Value scores_of(const Dim& row) { return b_.offset(scores_, row * scores_stride_); }
 
-  void for_rows(const loop::Builder::LoopBody& body) { b_.loop(0, rows_, blocks_.longest, body); }
+  /// Those in focus.
+  void for_rows(const loop::Builder::LoopBody& body) {
+    b_.loop(top_row_, top_row_ + rows_, blocks_.longest, body);
+  }
+
+  /// Turns to the rows of the block that see these segments, and to the keys that they see.
+  void focus(const Dim& first_segment, const Dim& end_segment) {
+    const auto [queries, keys] =
+        seen_->narrow({{query_of(0), query_of(block_rows_ - 1) + 1},
+                       {first_segment * keys_per_segment, end_segment * keys_per_segment}});
+    first_strip_ = b_.let(within_keys(keys.begin) / keys_per_strip, strips_);
+    end_key_ = SeenKeys::has_limits(anchor_) ? b_.let(keys.end, all_keys_ + 1) : all_keys_;
+    const auto row_of = [&](const Dim& query) {
+      return max(min(query * run_ - first_row_, block_rows_), 0);
+    };
+    top_row_ = is_ragged_ ? b_.let(row_of(queries.begin), blocks_.longest + 1) : 0;
+    rows_ = is_ragged_ ? b_.let(max(row_of(queries.end) - top_row_, 0), blocks_.longest + 1)
+                       : block_rows_;
+  }
+
+  void unless_merging(const loop::Builder::Body& body) {
+    b_.when_holds(in_prelude_ - is_split_, body);
+  }
+
+  /// 1 unless a block's first segment is worked out in the place of the whole.
+  Dim merges_first() const { return is_ragged_ ? 1 : is_split_; }
 
   /// Only a task of the prelude has its `own_segment`.
   void emit_task(const Dim& block, const Dim& own_segment) {
-    std::tie(first_row_, rows_) = blocks_.span(b_, block);
-    first_strip_ = b_.let(within_keys(seen_->begin(query_of(0))) / keys_per_strip, strips_);
-    end_key_ = SeenKeys::has_limits(anchor_)
-                   ? b_.let(seen_->end(query_of(rows_ - 1)), values_.gemm.k + 1)
-                   : values_.gemm.k;
+    std::tie(first_row_, block_rows_) = blocks_.span(b_, block);
+    const Dim own_end = own_segment + 1 + (1 - in_prelude_) * segments_;
+    focus(parts_ ? own_segment : 0, own_end);
     const auto [first, end] = segments_between(first_strip_ * keys_per_strip, end_key_);
-    const auto unless_merging = [&](const loop::Builder::Body& body) {
-      b_.when_holds(in_prelude_ - is_split_, body);
-    };
     const Dim from = parts_ ? max(first, own_segment) : first;
-    const Dim to = parts_ ? min(end, own_segment + 1 + (1 - in_prelude_) * segments_) : end;
+    const Dim to = parts_ ? min(end, own_end) : end;
     b_.when_holds(parts_ ? to - from - 1 : 0, [&] { unless_merging([&] { pack_queries(); }); });
-    b_.when_holds(is_split_ - in_prelude_ - 1, [&] { softmax_.clear(all_, rows_); });
+    b_.when_holds(merges_first() - in_prelude_ - 1, [&] { softmax_.clear(all_, block_rows_); });
     b_.loop(from, to, segments_, [&](const Dim& segment) {
-      const Partial partial = place_of(segment, first);
-      unless_merging([&] { attend(segment, partial); });
-      b_.when_holds(min(max(segment - first, is_split_) - 1, -in_prelude_),
-                    [&] { softmax_.merge(all_, partial, rows_); });
+      if (is_ragged_) focus(segment, segment + 1);
+      b_.when_holds(rows_ - 1, [&] { emit_segment(segment, first); });
     });
-    b_.when_holds(-in_prelude_, [&] { for_rows([&](const Dim& row) { emit_epilogue(row); }); });
+    b_.when_holds(-in_prelude_, [&] {
+      b_.loop(0, block_rows_, blocks_.longest, [&](const Dim& row) { emit_epilogue(row); });
+    });
   }
 
-  /// A first segment needs no merging.
+  void emit_segment(const Dim& segment, const Dim& first) {
+    const Partial partial = place_of(segment, first);
+    unless_merging([&] { attend(segment, partial); });
+    b_.when_holds(min(max(segment - first, merges_first()) - 1, -in_prelude_),
+                  [&] { softmax_.merge(all_, partial, top_row_, rows_); });
+  }
+
   Partial place_of(const Dim& segment, const Dim& first) {
-    if (segments_ == 1) return all_;
-    loop::Value start = b_.apply(Op::Select, {b_.holds(first - segment), all_.start(), next_});
+    if (!merges_) return all_;
+    loop::Value start =
+        is_ragged_ ? next_ : b_.apply(Op::Select, {b_.holds(first - segment), all_.start(), next_});
     if (parts_) {
       const loop::Value own = b_.offset(parts_, (head_ * segments_ + segment) * partial_floats_);
       start = b_.apply(Op::Select, {b_.holds(is_split_ - 1), own, start});
@@ -192,14 +239,17 @@ class AttentionKernel {
   void attend(const Dim& segment, const Partial& partial) {
     first_key_ = b_.let(max(first_strip_, segment * strips_per_segment), strips_) * keys_per_strip;
     key_count_ = min(end_key_, (segment + 1) * keys_per_segment) - first_key_;
-    key_count_ = segments_ == 1 && end_key_ == values_.gemm.k
+    key_count_ = segments_ == 1 && end_key_ == all_keys_
                      ? end_key_
                      : b_.let(max(key_count_, 0), most_keys_ + 1);
+    first_slot_ = first_key_ + seen_->slot_of(segment) - segment * keys_per_segment;
+    if (reads_a_cache()) next_keys_ = keys_after(segment);
     if (keys_) multiply_by_keys();
     for_rows([&](const Dim& row) {
       const Dims at = position(row);
+      const Interval seen = seen_->of(at.back());
       const auto scores = [&](const Dim& first, const Lanes& lanes) {
-        return score(row, at, first, lanes);
+        return seen_->hide(score(row, at, first, lanes), seen, first_key_ + first);
       };
       softmax_.find_top(scores, key_count_, scores_of(row), partial.top(row));
     });
@@ -217,10 +267,8 @@ class AttentionKernel {
     Evaluator evaluator(b_, lanes);
     if (keys_)
       evaluator.provide(keys_->gemm.anchor, b_.load(b_.offset(scores_of(row), first), lanes.count));
-    const Dim key = first_key_ + first;
-    const loop::Value x =
-        evaluator.value(anchor_->operands[0], join(at, {key + b_.lane(lanes.count)}));
-    return seen_->hide(b_.broadcast(x, lanes.count), at.back(), key);
+    const Dim slots = first_slot_ + first + b_.lane(lanes.count);
+    return b_.broadcast(evaluator.value(anchor_->operands[0], join(at, {slots})), lanes.count);
   }
 
   /// While decoding, each matmul streams in what the next one reads, so the memory is never idle.
@@ -230,12 +278,28 @@ class AttentionKernel {
     if (!reads_a_cache()) return {};
     const loop::Value& own = now.pointers[0];
     const loop::Value later = b_.bitcast(next(), own.type.element);
-    return streaming(b_.apply(Op::Select, {b_.holds(1 - blocks_.count - row), later, own}), width);
+    const Dim is_decoding = max(1 - blocks_.count, block_rows_ - rows_ - 1);
+    const loop::Value leads = b_.holds(min(is_decoding, top_row_ - row));
+    return streaming(b_.apply(Op::Select, {leads, later, own}), width);
   }
 
-  /// The page after this one is the next task's. Each panel of the values has its share of it.
+  /// The keys that are read next. A prelude goes through the heads of one segment after another,
+  /// and the kernel proper through the segments of one head after another.
+  loop::Value keys_after(const Dim& segment) {
+    const Dim is_last_head = max(head_ + 2 - heads_, 0);
+    const Dim is_last_segment = max(segment + 2 - segments_, 0);
+    const Dim head = head_ + max(in_prelude_, is_last_segment);
+    const Dim next = segment + max(1 - in_prelude_, is_last_head);
+    const auto wrapped = [&](const Dim& i, const Dim& count) {
+      return b_.let(i * min(count - i, 1), count);
+    };
+    return keys_->address_in(keys_->gemm.item(b_, wrapped(head, heads_)), 0,
+                             seen_->slot_of(wrapped(next, segments_)));
+  }
+
+  /// Each panel of the values has its share of those.
   loop::Value next_keys(const Dim& column) {
-    return b_.offset(keys_->address(0, first_key_), (keys_->gemm.k + column) * keys_per_segment);
+    return b_.offset(next_keys_, column * keys_per_segment);
   }
 
   /// Calls `multiply` with the first row of each tile, and its rows of A.
@@ -243,9 +307,10 @@ class AttentionKernel {
                  const std::function<void(const Dim&, const AOperand&)>& multiply) {
     blocks_.for_tiles(b_, rows_, [&](const RowTile& tile) {
       blocks_.at_height(b_, tile, [&](int height) {
+        const Dim first = top_row_ + tile.start;
         AOperand a;
-        for (int r = 0; r < height; ++r) a.rows.push_back(row_of(tile.start + r));
-        multiply(tile.start, a);
+        for (int r = 0; r < height; ++r) a.rows.push_back(row_of(first + r));
+        multiply(first, a);
       });
     });
   }
@@ -255,7 +320,7 @@ class AttentionKernel {
     const int64_t width = microkernel.nr();
     const Dim& depth = keys_->gemm.k;
     b_.loop(0, ceil_div(key_count_, width), ceil_div(most_keys_, width), [&](const Dim& panel) {
-      const Dim key = first_key_ + panel * width;
+      const Dim key = first_slot_ + panel * width;
       for_blocks(b_, depth, [&](const Dim& block, const Dim& steps) {
         const Dim k = block * steps_per_block;
         for_tiles([&](const Dim& row) { return b_.offset(queries_, row * depth + k); },
@@ -280,7 +345,7 @@ class AttentionKernel {
       for_tiles([&](const Dim& row) { return b_.bitcast(scores_of(row), microkernel.type.a); },
                 [&](const Dim& row, const AOperand& a) {
                   Accumulators sums(b_, microkernel, static_cast<int>(a.rows.size()));
-                  const BOperand own = values_.at(first_key_, column);
+                  const BOperand own = values_.at(first_slot_, column);
                   sums.multiply(
                       a, own, steps * kr,
                       lookahead(row, own, [&] { return next_keys(column); }, microkernel.nr()));
@@ -294,7 +359,7 @@ class AttentionKernel {
     const loop::Value sum = b_.load(all_.sum(row), 1);
     const loop::Value zero = b_.constant_like(sum, 0);
     const loop::Value factor = b_.apply(Op::Div, {b_.constant_like(sum, 1), sum});
-    loop::Value has_result = b_.holds(values_.gemm.k - 1);
+    loop::Value has_result = b_.holds(all_keys_ - 1);
     if (form.zeros) has_result = b_.apply(Op::Not, {b_.apply(Op::Equal, {sum, zero})});
     if (form.drops_nans) has_result = b_.apply(Op::Less, {zero, sum});
     const Dims at = position(row);
@@ -310,16 +375,19 @@ class AttentionKernel {
   KernelBuilder& b_;
   int lanes_;
   Value anchor_;
+  bool is_ragged_;
   std::unique_ptr<HeadOperand> keys_;
   HeadOperand values_;
+  Dim run_ = heads_per_group(anchor_.dim(-3), values_.gemm.batch.back());
   RowBlocks blocks_;
 
   Dim heads_ = product(values_.gemm.batch);  ///< Of keys and values, in all sequences.
-  Dim run_ = heads_per_group(anchor_.dim(-3), values_.gemm.batch.back());
-  Dim strips_ = max(ceil_div(values_.gemm.k, keys_per_strip), 1);
-  Dim segments_ = max(ceil_div(values_.gemm.k, keys_per_segment), 1);
+  Dim all_keys_ = SeenKeys::count(anchor_);
+  Dim strips_ = max(ceil_div(all_keys_, keys_per_strip), 1);
+  Dim segments_ = max(ceil_div(all_keys_, keys_per_segment), 1);
+  bool merges_ = is_ragged_ || segments_ != 1;
   Dim most_rows_ = min(blocks_.longest, blocks_.rows);
-  Dim most_keys_ = segments_ == 1 ? values_.gemm.k : keys_per_segment;
+  Dim most_keys_ = segments_ == 1 ? all_keys_ : keys_per_segment;
   int64_t keys_per_panel_ = keys_ ? keys_->panels.width : lanes_;
   /// One more cache line keeps rows of a power of two apart in the cache.
   Dim scores_stride_ =
@@ -331,7 +399,7 @@ class AttentionKernel {
   loop::Value queries_;
   loop::Value scores_ = b_.scratch(DType::F32, most_rows_* scores_stride_);
   Partial all_{b_, b_.scratch(DType::F32, partial_floats_), padded_width_};
-  loop::Value next_ = b_.scratch(DType::F32, segments_ == 1 ? 0 : partial_floats_);
+  loop::Value next_ = b_.scratch(DType::F32, merges_ ? partial_floats_ : 0);
   // Of a kernel with a prelude. The two dims are 0 or 1.
   loop::Value parts_;
   Dim is_split_;
@@ -341,11 +409,15 @@ class AttentionKernel {
   Dim head_;
   std::optional<SeenKeys> seen_;
   Dim first_row_;
+  Dim block_rows_;
+  Dim top_row_;  ///< Of those in focus, within the block.
   Dim rows_;
-  Dim first_strip_;  ///< Of the keys that any row sees.
+  Dim first_strip_;  ///< Of the keys that any of those sees.
   Dim end_key_;
-  Dim first_key_;  ///< Of those in the segment.
+  Dim first_key_;   ///< Of those in the segment.
+  Dim first_slot_;  ///< Where that lies.
   Dim key_count_;
+  loop::Value next_keys_;
 };
 
 }  // namespace

@@ -79,7 +79,11 @@ void HeadOperand::start(const Dim& head) {
 
 loop::Value HeadOperand::address(const Dim& step, const Dim& column) const {
   if (!is_in_place()) return b_.offset(packed_, column * depth + step * panels.width);
-  const Location at = *locate(b_, gemm, item, b_.let(step, gemm.k), b_.let(column, gemm.n));
+  return address_in(item, step, column);
+}
+
+loop::Value HeadOperand::address_in(const Dims& head, const Dim& step, const Dim& column) const {
+  const Location at = *locate(b_, gemm, head, b_.let(step, gemm.k), b_.let(column, gemm.n));
   return b_.offset(at.buffer, at.address);
 }
 

@@ -28,6 +28,8 @@ class HeadOperand {
   /// The panel from this column on, from this step of K on.
   loop::Value address(const Dim& step, const Dim& column) const;
   BOperand at(const Dim& step, const Dim& column) const;
+  /// The same for any head of one that is read in place.
+  loop::Value address_in(const Dims& head, const Dim& step, const Dim& column) const;
 
   Gemm gemm;
   Panels panels;

@@ -31,6 +31,13 @@ loop::Value OnlineSoftmax::exp_of_difference(const loop::Value& x, const loop::V
   return apply_math(b_, Op::Exp, {b_.apply(Op::Sub, {x, top})});
 }
 
+loop::Value OnlineSoftmax::are_within(const Dim& first, const Dim& end) {
+  const auto narrow = [&](const Dim& d) { return b_.convert(b_.index(d), DType::I32); };
+  const loop::Value lanes = narrow(b_.lane(lanes_));
+  return b_.apply(Op::And, {b_.apply(Op::LessEqual, {narrow(first), lanes}),
+                            b_.apply(Op::Less, {lanes, narrow(end)})});
+}
+
 void OnlineSoftmax::for_registers(const Dim& vectors,
                                   const std::function<void(const Dim&, int)>& body) {
   constexpr int together = registers_per_long_vector;
@@ -94,30 +101,38 @@ void OnlineSoftmax::clear(const Partial& all, const Dim& rows) {
   });
 }
 
-void OnlineSoftmax::merge(const Partial& all, const Partial& next, const Dim& rows) {
-  const auto add = [&](const loop::Value& to, const loop::Value& keep, const loop::Value& from,
+void OnlineSoftmax::merge(const Partial& all, const Partial& next, const Dim& first,
+                          const Dim& rows) {
+  const auto add = [&](const loop::Value& to, const loop::Value& keep, const loop::Value& x,
                        const loop::Value& take) {
     const loop::Value kept = b_.apply(Op::Mul, {b_.load(to, lanes_), keep});
-    b_.store(to, b_.mul_add(b_.load(from, lanes_), take, kept));
+    b_.store(to, b_.mul_add(x, take, kept));
   };
-  b_.loop(0, ceil_div(rows, lanes_), queries_per_block / lanes_, [&](const Dim& vector) {
-    const Dim row = vector * lanes_;
-    const loop::Value earlier = b_.load(all.top(row), lanes_);
-    const loop::Value later = b_.load(next.top(row), lanes_);
-    const loop::Value top = greater(earlier, later);
-    const loop::Value keep = exp_of_difference(earlier, top);
-    const loop::Value take = exp_of_difference(later, top);
-    b_.store(all.top(row), top);
-    b_.store(b_.offset(factors_, row), keep);
-    b_.store(b_.offset(factors_, queries_per_block + row), take);
-    add(all.sum(row), keep, next.sum(row), take);
-  });
-  b_.loop(0, rows, queries_per_block, [&](const Dim& row) {
+  const Dim end = first + rows;
+  b_.loop(
+      first / lanes_, ceil_div(end, lanes_), queries_per_block / lanes_, [&](const Dim& vector) {
+        const Dim row = vector * lanes_;
+        // The other rows are taken as those of no keys, which change nothing.
+        const loop::Value is_taken = are_within(first - row, end - row);
+        const auto taken = [&](const loop::Value& from, double otherwise) {
+          return b_.apply(Op::Select, {is_taken, b_.load(from, lanes_), number(otherwise, lanes_)});
+        };
+        const loop::Value earlier = b_.load(all.top(row), lanes_);
+        const loop::Value later = taken(next.top(row), lowest);
+        const loop::Value top = greater(earlier, later);
+        const loop::Value keep = exp_of_difference(earlier, top);
+        const loop::Value take = exp_of_difference(later, top);
+        b_.store(all.top(row), top);
+        b_.store(b_.offset(factors_, row), keep);
+        b_.store(b_.offset(factors_, queries_per_block + row), take);
+        add(all.sum(row), keep, taken(next.sum(row), 0), take);
+      });
+  b_.loop(first, end, queries_per_block, [&](const Dim& row) {
     const loop::Value keep = b_.load(b_.offset(factors_, row), 1);
     const loop::Value take = b_.load(b_.offset(factors_, queries_per_block + row), 1);
     b_.loop(all.width() / lanes_, [&](const Dim& vector) {
       add(b_.offset(all.mixed(row), vector * lanes_), keep,
-          b_.offset(next.mixed(row), vector * lanes_), take);
+          b_.load(b_.offset(next.mixed(row), vector * lanes_), lanes_), take);
     });
   });
 }

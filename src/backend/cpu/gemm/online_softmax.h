@@ -49,7 +49,8 @@ class OnlineSoftmax {
 
   /// Makes it that of no keys.
   void clear(const Partial& all, const Dim& rows);
-  void merge(const Partial& all, const Partial& next, const Dim& rows);
+  /// Takes so many `rows` of `next`, from the `first` on. Its others may hold anything.
+  void merge(const Partial& all, const Partial& next, const Dim& first, const Dim& rows);
 
  private:
   /// Calls `body` with the first key and the lanes of vectors that cover `vectors` registers.
@@ -57,6 +58,8 @@ class OnlineSoftmax {
   /// Takes the registers of `x` into `total` in their order.
   void fold_into(const loop::Value& total, const loop::Value& x,
                  const std::function<loop::Value(const loop::Value&, const loop::Value&)>& combine);
+  /// Which lanes of a register are from `first` up to `end`.
+  loop::Value are_within(const Dim& first, const Dim& end);
   loop::Value greater(const loop::Value& a, const loop::Value& x);
   loop::Value number(double value, int lanes);
   loop::Value exp_of_difference(const loop::Value& x, const loop::Value& top);

@@ -1,36 +1,100 @@
 #include "backend/cpu/gemm/seen_keys.h"
 
+#include "backend/cpu/gemm/blocking.h"
 #include "backend/evaluator.h"
 
 namespace trivet::cpu {
+namespace {
+
+static_assert(keys_per_page == keys_per_segment);
+
+bool is_paged(Value attention) { return attention->operands.size() == 5; }
+
+/// The least interval around some others, which all lie within [0, `most`].
+class Hull {
+ public:
+  Hull(loop::Builder& b, const Dim& most)
+      : b_(b), most_(most), begin_(b.variable(b.index(most))), end_(b.variable(b.index(0))) {}
+
+  void add(const Interval& other) const {
+    b_.set(begin_, b_.apply(Op::Min, {b_.get(begin_), b_.index(other.begin)}));
+    b_.set(end_, b_.apply(Op::Max, {b_.get(end_), b_.index(other.end)}));
+  }
+
+  Interval get() const {
+    return {b_.bind(b_.get(begin_), most_ + 1), b_.bind(b_.get(end_), most_ + 1)};
+  }
+
+ private:
+  loop::Builder& b_;
+  Dim most_;
+  loop::Value begin_;
+  loop::Value end_;
+};
+
+}  // namespace
 
 bool SeenKeys::has_limits(Value attention) {
   const auto& form = attention->as<attr::Attention>();
   return form.before || form.after || attention->operands.size() > 2;
 }
 
+Dim SeenKeys::count(Value attention) {
+  return is_paged(attention) ? attention->operands[4].dim(0) * keys_per_page
+                             : attention->operands[0].dim(-1);
+}
+
 SeenKeys::SeenKeys(KernelBuilder& b, Value attention, const Dims& sequence)
-    : b_(b), form_(attention->as<attr::Attention>()), length_(attention->operands[0].dim(-1)) {
-  if (attention->operands.size() == 2) return;
-  const auto read = [&](int operand, const Dim& least, const Dim& most) {
-    const loop::Value x = Evaluator(b, {}).value(attention->operands[operand], sequence);
-    const loop::Value clamped =
-        b.apply(Op::Min, {b.apply(Op::Max, {x, b.index(least)}), b.index(most)});
-    return b.bind(b.apply(Op::Sub, {clamped, b.index(least)}), most - least + 1) + least;
-  };
-  start_ = read(2, -4 * max_dim, 4 * max_dim);
-  length_ = read(3, 0, length_);
+    : b_(b),
+      attention_(attention),
+      form_(attention->as<attr::Attention>()),
+      length_(count(attention)) {
+  if (attention->operands.size() == 2 || form_.ragged) return;
+  start_ = read(2, sequence, -4 * max_dim, 4 * max_dim);
+  length_ = read(3, sequence, 0, length_);
 }
 
-Dim SeenKeys::begin(const Dim& query) const {
-  return form_.before ? max(min(start_ + query - *form_.before, length_), 0) : 0;
+Dim SeenKeys::read(int operand, const Dims& index, const Dim& least, const Dim& most) const {
+  const loop::Value x = Evaluator(b_, {}).value(attention_->operands[operand], index);
+  const loop::Value clamped =
+      b_.apply(Op::Min, {b_.apply(Op::Max, {x, b_.index(least)}), b_.index(most)});
+  return b_.bind(b_.apply(Op::Sub, {clamped, b_.index(least)}), most - least + 1) + least;
 }
 
-Dim SeenKeys::end(const Dim& query) const {
-  return form_.after ? max(min(start_ + query + *form_.after + 1, length_), 0) : length_;
+Interval SeenKeys::of(const Dim& query) const {
+  if (form_.ragged) return {read(2, {query}, 0, length_), read(3, {query}, 0, length_)};
+  return {form_.before ? max(min(start_ + query - *form_.before, length_), 0) : 0,
+          form_.after ? max(min(start_ + query + *form_.after + 1, length_), 0) : length_};
 }
 
-loop::Value SeenKeys::hide(const loop::Value& scores, const Dim& query, const Dim& first) const {
+SeenKeys::Sight SeenKeys::narrow(const Sight& all) const {
+  // By position, neither end falls from one query to the next.
+  if (!form_.ragged)
+    return {all.queries, {of(all.queries.begin).begin, of(all.queries.end - 1).end}};
+  const Dim& query_count = attention_.dim(-2);
+  const Hull queries(b_, query_count);
+  const Hull keys(b_, length_);
+  b_.loop(all.queries.begin, all.queries.end, query_count, [&](const Dim& query) {
+    const Interval own = of(query);
+    const Interval seen{max(own.begin, all.keys.begin), min(own.end, all.keys.end)};
+    b_.when_holds(seen.end - seen.begin - 1, [&] {
+      queries.add({query, query + 1});
+      keys.add(seen);
+    });
+  });
+  return {queries.get(), keys.get()};
+}
+
+Dim SeenKeys::slot_of(const Dim& segment) const {
+  if (!is_paged(attention_)) return segment * keys_per_segment;
+  Evaluator evaluator(b_, {});
+  const Dim pool = attention_->operands[0].dim(-1) / keys_per_page;
+  const loop::Value page = evaluator.value(attention_->operands[4], {segment});
+  return evaluator.checked_index(*attention_, page, pool) * keys_per_page;
+}
+
+loop::Value SeenKeys::hide(const loop::Value& scores, const Interval& seen,
+                           const Dim& first) const {
   const int lanes = scores.type.lanes;
   // In 32 bits, the lanes' numbers fill one register for each of the scores'.
   const auto narrow = [&](const Dim& d) { return b_.convert(b_.index(d), DType::I32); };
@@ -39,8 +103,8 @@ loop::Value SeenKeys::hide(const loop::Value& scores, const Dim& query, const Di
   };
   const loop::Value never = b_.constant(identity(Op::Max, DType::F32));
   loop::Value x = scores;
-  if (form_.before) x = b_.apply(Op::Select, {is_before(begin(query)), never, x});
-  if (form_.after) x = b_.apply(Op::Select, {is_before(end(query)), x, never});
+  if (form_.before || form_.ragged) x = b_.apply(Op::Select, {is_before(seen.begin), never, x});
+  if (form_.after || form_.ragged) x = b_.apply(Op::Select, {is_before(seen.end), x, never});
   return x;
 }
 

@@ -1,4 +1,4 @@
-// Which keys the queries of one sequence see, in attention's kernel.
+// Which keys the queries of one item of the batch see, in attention's kernel.
 #pragma once
 
 #include "backend/kernel_builder.h"
@@ -6,23 +6,44 @@
 
 namespace trivet::cpu {
 
+/// From `begin` up to `end`. It is empty unless that is greater.
+struct Interval {
+  Dim begin;
+  Dim end;
+};
+
 class SeenKeys {
  public:
   /// Whether any key of this attention can be hidden by its position.
   static bool has_limits(Value attention);
+  /// How many keys there are to see. With pages, those are the listed ones.
+  static Dim count(Value attention);
 
   /// Reads the sequence's start and length, in the builder's current block.
   SeenKeys(KernelBuilder& b, Value attention, const Dims& sequence);
 
-  /// A query sees the keys from its `begin` up to its `end`. Neither falls from one to the next.
-  Dim begin(const Dim& query) const;
-  Dim end(const Dim& query) const;
+  Interval of(const Dim& query) const;
 
-  /// The `scores` of the keys from `first` on, with minus infinity for those that it does not see.
-  loop::Value hide(const loop::Value& scores, const Dim& query, const Dim& first) const;
+  struct Sight {
+    Interval queries;
+    Interval keys;
+  };
+  /// A part of both that still has every query with each key that it sees. There must be a query.
+  /// Only the ragged form makes it as small as can be, and the others may even add keys.
+  Sight narrow(const Sight& all) const;
+
+  /// Where the first key of a segment lies among the scores and the values.
+  Dim slot_of(const Dim& segment) const;
+
+  /// The `scores` of the keys from `first` on, with minus infinity for those that are not `seen`.
+  loop::Value hide(const loop::Value& scores, const Interval& seen, const Dim& first) const;
 
  private:
+  /// An element of an operand, clamped, since it may be anything.
+  Dim read(int operand, const Dims& index, const Dim& least, const Dim& most) const;
+
   KernelBuilder& b_;
+  Value attention_;
   attr::Attention form_;
   Dim start_;
   Dim length_;

@@ -1,0 +1,101 @@
+#include "runtime/generation/cache_keeper.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "support/error.h"
+
+namespace trivet::runtime {
+
+void check_fit(const Decoder& decoder, size_t length, size_t page_limit) {
+  require<InputError>(pages_for(length) <= page_limit,
+                      "the text has {} tokens, and cache_bytes has room for only {}: raise it to "
+                      "{} or more",
+                      length, page_limit * page_length, pages_for(length) * decoder.page_bytes);
+}
+
+bool CacheKeeper::provide(size_t place) {
+  Text& text = *queue_[place];
+  const size_t pages = pages_for(text.tokens.size());
+  if (text.cache.pages.size() < pages) {
+    idle_.reserve(std::bit_ceil(idle_.size() + queue_.size()));
+    if (text.cache.pages.empty()) inherit(text);
+    if (!make_room(place, pages - text.cache.pages.size())) return false;
+    pool_.grow(text.cache, pages);
+  }
+  text.reserve();
+  return true;
+}
+
+/// It takes over the idle cache that knows most of it, or shares the pages of a text that knows
+/// more.
+void CacheKeeper::inherit(Text& text) {
+  const std::span reusable = std::span(text.tokens).first(text.first_wanted());
+  const bool is_long = decoder_.is_long(text.tokens.size());
+  const auto known = [&](const Cache& cache) { return cache.shared_length(reusable, is_long); };
+  if (const auto best = std::ranges::max_element(idle_, {}, known); best != idle_.end()) {
+    text.cache = std::move(*best);
+    idle_.erase(best);
+    pool_.cut(text.cache, known(text.cache));
+  }
+  text.cache.is_long = is_long;
+  if (!decoder_.is_paged) return;
+  for (const Text* other : queue_) {
+    const size_t pages = known(other->cache) / page_length;
+    if (pages * page_length > text.cache.ids.size()) pool_.share(text.cache, other->cache, pages);
+  }
+}
+
+bool CacheKeeper::make_room(size_t place, size_t pages) {
+  if (pool_.free() >= pages) return true;
+  // Nobody loses pages for a text that would have to wait all the same.
+  size_t at_most = pool_.free();
+  for (const Cache& cache : idle_) at_most += cache.pages.size();
+  for (size_t other = 0; other < queue_.size(); ++other)
+    at_most += yields(other, place) ? queue_[other]->cache.pages.size() : 0;
+  while (at_most >= pages && pool_.free() < pages) {
+    Cache* cache = victim(place);
+    if (cache == nullptr) break;
+    // What is left is still good for a beginning.
+    pool_.cut(*cache, (cache->pages.size() - 1) * page_length);
+    if (!idle_.empty() && idle_.front().pages.empty()) idle_.erase(idle_.begin());
+  }
+  return pool_.free() >= pages;
+}
+
+bool CacheKeeper::yields(size_t other, size_t place) const {
+  return other > place || (other < place && !queue_[other]->is_due());
+}
+
+Cache* CacheKeeper::victim(size_t place) {
+  if (!idle_.empty()) return &idle_.front();
+  Text* longest_paused = nullptr;
+  Text* youngest = nullptr;
+  for (size_t other = 0; other < queue_.size(); ++other) {
+    Text* text = queue_[other];
+    if (text->cache.pages.empty() || !yields(other, place)) continue;
+    youngest = text;
+    if (!text->is_due() && (longest_paused == nullptr || text->last_run < longest_paused->last_run))
+      longest_paused = text;
+  }
+  Text* loser = longest_paused != nullptr ? longest_paused : youngest;
+  return loser != nullptr ? &loser->cache : nullptr;
+}
+
+void CacheKeeper::revise(Text& text) {
+  if (text.cache.is_long != decoder_.is_long(text.tokens.size())) pool_.cut(text.cache, 0);
+  if (text.error) pool_.cut(text.cache, text.first_wanted());
+}
+
+void CacheKeeper::retire(Text& text) {
+  pool_.cut(text.cache, text.cache.ids.size());
+  if (!text.cache.pages.empty()) idle_.push_back(std::exchange(text.cache, {}));
+}
+
+void CacheKeeper::forget_all() {
+  for (Cache& cache : idle_) pool_.cut(cache, 0);
+  idle_.clear();
+  for (Text* text : queue_) pool_.cut(text->cache, 0);
+}
+
+}  // namespace trivet::runtime

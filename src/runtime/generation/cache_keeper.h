@@ -1,0 +1,46 @@
+// Finds pages for texts within the bound on memory, and keeps the caches of ended ones for reuse.
+#pragma once
+
+#include "runtime/generation/decoder.h"
+#include "runtime/generation/text.h"
+
+namespace trivet::runtime {
+
+/// Throws InputError unless so many pages hold a text of this length.
+void check_fit(const Decoder& decoder, size_t length, size_t page_limit);
+
+class CacheKeeper {
+ public:
+  /// The `queue` has all texts that may have pages, the oldest first.
+  CacheKeeper(const Decoder& decoder, size_t page_limit, const std::vector<Text*>& queue)
+      : decoder_(decoder), queue_(queue), pool_(page_limit) {}
+
+  const PagePool& pool() const { return pool_; }
+
+  /// Gives the text at this place in the queue the pages for all its tokens, unless it must wait.
+  /// The oldest that is due never must, so there is no deadlock.
+  bool provide(size_t place);
+  /// Drops what the text's cache has of tokens that are to be computed anew.
+  void revise(Text& text);
+  /// Keeps the cache of a text that has left the queue. It allocates nothing.
+  void retire(Text& text);
+  /// For when the keys and values themselves are gone.
+  void forget_all();
+
+ private:
+  void inherit(Text& text);
+  bool make_room(size_t place, size_t pages);
+  /// Whether a text must give up its pages to the one at `place`.
+  bool yields(size_t other, size_t place) const;
+  /// Who gives up a page first. Null if nobody is left.
+  Cache* victim(size_t place);
+
+  const Decoder& decoder_;
+  const std::vector<Text*>& queue_;
+  PagePool pool_;
+  /// The oldest is first. Each new text takes one, so they are no more than there have been texts
+  /// at one time.
+  std::vector<Cache> idle_;
+};
+
+}  // namespace trivet::runtime
