@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/primitives/block_weights.h"
 #include "ops/math/math.h"
 #include "ops/nn/normalisation.h"
 #include "ops/tensor/shaping.h"
@@ -44,6 +45,11 @@ Value norm(const Module& module, const Decoder& decoder, const std::string& name
   const Value gain = module.weight(name + ".weight", {width_of(x)}, scales);
   return ops::rms_norm(x, -1, decoder.epsilon) *
          (decoder.norm == NormKind::RmsPlusOne ? gain + 1 : gain);
+}
+
+Value multiply(const Decoder& decoder, Value x, Value weights) {
+  const bool rounds = decoder.rounds_rows && BlockWeights::of(weights);
+  return ops::matmul(rounds ? ops::round_blocks(x, BlockLayout::run) : x, weights);
 }
 
 class Layer {
@@ -97,7 +103,7 @@ class Layer {
   }
 
   Value dense(const std::string& name, Value x, int64_t width, bool has_bias) const {
-    const Value y = ops::matmul(x, weights(name, width_of(x), width));
+    const Value y = multiply(decoder_, x, weights(name, width_of(x), width));
     return has_bias ? y + module_.weight(name + ".bias", {width}, shifts) : y;
   }
 
@@ -162,7 +168,7 @@ Value logits(Network& net, const Decoder& decoder, Value states) {
   const Value x = last_hidden_state(net, decoder, states);
   net.layer("lm_head", "Dense");
   const Value weights = net.weight("lm_head.weight", {decoder.vocabulary, decoder.width}, shifts);
-  const Value y = ops::matmul(x, ops::transpose_matrix(weights));
+  const Value y = multiply(decoder, x, ops::transpose_matrix(weights));
   return decoder.logit_cap > 0 ? ops::tanh(y / decoder.logit_cap) * decoder.logit_cap : y;
 }
 

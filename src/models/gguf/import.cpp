@@ -27,7 +27,11 @@ bool is_all_float32(const GgufFile& file) {
 Graph build(const GgufFile& file, const CompileOptions& options) {
   refuse_other_kinds(file);
   GgufContents contents(file);
-  const GgufDecoder decoder = read_gguf_decoder(file["general.architecture"], contents);
+  GgufDecoder decoder = read_gguf_decoder(file["general.architecture"], contents);
+  // Such files are made to be run so, and it loses little beside what their weights have lost.
+  decoder.rounds_rows = options.precision == Precision::Own ||
+                        options.precision == Precision::INT8 ||
+                        options.precision == Precision::INT4;
   DecoderEntries entries = choose_entries(options, [] { return true; });
   if (!entries.cache && options.precision == Precision::Own && !is_all_float32(file))
     entries.cache = DType::F16;
