@@ -9,6 +9,7 @@ import torch
 from decoders import saved
 from decoders import tiny as tiny_decoder
 from deployment import ROOT
+from gguf_files import Type, from_model
 from text_models import sentences, tiny
 
 from trivet._compare.networks import TextEncoder
@@ -41,6 +42,7 @@ def write_models(folder):
     onnx.save(onnx.parser.parse_model(vad), folder / "vad.onnx")
     # A folder of this name spares the download.
     saved(tiny_decoder(), folder / "HuggingFaceTB" / "SmolLM2-360M-Instruct")
+    from_model(tiny_decoder(), Type.Q8_0).write(folder / "SmolLM2-360M-Instruct-Q8_0.gguf")
     for end in ("-symbol.json", "-0000.params"):
         shutil.copy(ROOT / f"tests/fixtures/mxnet/classifier{end}", folder / f"bert{end}")
     shutil.copytree(ROOT / "examples", folder / "examples")
