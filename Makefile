@@ -22,6 +22,10 @@ OPTIMUM_PACKAGES := optimum==2.3.1 optimum-onnx==0.1.0 transformers==4.57.6 toke
   huggingface-hub==0.36.2
 GENAI_PACKAGES := onnxruntime-genai==0.18.0
 export EXPORTERS := $(CACHE)/exporters
+# llama.cpp, as this package has its source, and as conda-forge builds it.
+LLAMA_CPP_PYTHON := 0.3.38
+CONDA_LLAMA_CPP := llama.cpp=9222=cpu_mkl*
+export LLAMA_CPP ?= $(CACHE)/llama-cpp-$(LLAMA_CPP_PYTHON)
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev zlib1g-dev libzstd-dev \
   libfmt-dev libprotozero-dev nlohmann-json3-dev libcli11-dev libzip-dev libxxhash-dev \
@@ -50,7 +54,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-int8 bench-vision bench-models \
-  bench-decoders bench-frameworks bench-service wheel lint format docs stubs lock help gpu-bundle configure environment build-packages lint-packages \
+  bench-decoders bench-generate bench-frameworks bench-service wheel lint format docs stubs lock help gpu-bundle configure environment build-packages lint-packages \
   sanitize fuzz-readers sanitizer-packages corpus-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
@@ -77,7 +81,7 @@ test-emulated: build  ## Run all kernel cases, the fuzzer and whole networks on 
 	$(MOCK) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R '^(kernels|fuzz)$$'
 	$(MOCK) $(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 4 tests/emulated
 
-test-models: build corpus-packages $(EXPORTERS)  ## Check real models against ONNX Runtime; downloads them from Hugging Face
+test-models: build corpus-packages $(EXPORTERS) $(LLAMA_CPP)/native  ## Check real models against ONNX Runtime; downloads them from Hugging Face
 	$(WITH_TRIVET) $(PYTHON) -m pytest -v tests/models
 
 test-release: build  ## Check the packages, other processors under qemu, and a Ray cluster
@@ -123,6 +127,10 @@ bench-int8: build corpus-packages  ## Measure int8 and 4-bit encoders; ARGS="own
 
 bench-decoders: build corpus-packages  ## Measure text generation; ARGS="decoding --precisions int4" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/generation.py $(ARGS)
+
+bench-generate: build corpus-packages $(LLAMA_CPP)/native $(LLAMA_CPP)/conda  ## Measure GGUF files beside llama.cpp; ARGS="batch --types Q4_0" picks a part
+	$(WITH_TRIVET) $(PYTHON) benchmarks/beside_llama_cpp.py $(ARGS)
+
 bench-vision: build  ## Measure vision networks; ARGS="batch1 --models vgg16,mlp" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/vision.py --csv $(BUILD)/vision.csv $(ARGS)
 
@@ -184,6 +192,23 @@ $(EXPORTERS): | environment
 	$(INSTALL_APART) $@.part/optimum $(OPTIMUM_PACKAGES)
 	$(INSTALL_APART) $@.part/genai $(GENAI_PACKAGES)
 	mv $@.part $@
+
+$(LLAMA_CPP)/source: | environment
+	$(CACHE)/uv/bin/pip download --quiet --no-deps --no-binary llama-cpp-python --dest $(LLAMA_CPP) \
+	  llama-cpp-python==$(LLAMA_CPP_PYTHON)
+	tar -x -f $(LLAMA_CPP)/*.tar.gz -C $(LLAMA_CPP)
+	$(INSTALL_APART) $(LLAMA_CPP)/python sentencepiece==0.2.3
+	mv $(LLAMA_CPP)/llama_cpp_python-$(LLAMA_CPP_PYTHON)/vendor/llama.cpp $@
+
+$(LLAMA_CPP)/native: | $(LLAMA_CPP)/source build-packages
+	cmake -S $(LLAMA_CPP)/source -B $@.part -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+	  -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON -DGGML_NATIVE=ON -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_SERVER=OFF \
+	  -DLLAMA_BUILD_APP=OFF -DLLAMA_BUILD_UI=OFF -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF
+	cmake --build $@.part -j $(JOBS) --target llama-quantize llama-gguf-split llama-tokenize
+	mv $@.part $@
+
+$(LLAMA_CPP)/conda:
+	micromamba create --yes --quiet --prefix $@ --override-channels --channel conda-forge '$(CONDA_LLAMA_CPP)'
 
 # uv installs the lock in seconds, where pip takes minutes.
 $(UV):

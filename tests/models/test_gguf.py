@@ -103,13 +103,17 @@ def wide(pieces, tmp_path_factory):
     return converted(folder, folder / "wide.gguf")
 
 
-@pytest.mark.parametrize("kind", ["Q2_K", "Q3_K_M", "Q4_K_M", "Q5_K_M", "IQ4_NL", "IQ4_XS"])
+@pytest.mark.parametrize(
+    "kind", ["Q2_K", "Q3_K_M", "Q4_K_M", "Q5_K_M", "IQ4_NL", "IQ4_XS", "TQ1_0", "TQ2_0"]
+)
 def test_a_quantised_file_keeps_its_values(kind, wide, tmp_path):
     run("llama-quantize", wide, narrow := tmp_path / "narrow.gguf", kind)
     run("llama-quantize", "--allow-requantize", narrow, widened := tmp_path / "widened.gguf", "F32")
     expected = trivet.Generator(widened).logits(IDS)
-    found = trivet.Generator(narrow, model_options={"cache": "fp32"}).logits(IDS)
+    found = trivet.Generator(narrow, precision="fp32").logits(IDS)
     assert np.abs(found - expected).max() < 1e-4 * np.abs(expected).max()
+    rounded = trivet.Generator(narrow).logits(IDS)
+    assert np.linalg.norm(rounded - expected) < 0.03 * np.linalg.norm(expected)
 
 
 def test_a_type_without_a_decoder_is_named(wide, tmp_path):

@@ -63,8 +63,13 @@ def test_the_largest_gemma_has_its_own_scale(path):
 def test_narrow_weights_keep_their_values_and_their_rows(case, kind, path):
     oracle = tiny(FAMILIES[case][0], **FAMILIES[case][1])
     file = from_model(oracle, kind).write(path)
-    found = trivet.Generator(file, model_options={"cache": "fp32"}).logits(IDS)
-    assert_allclose(found, logits_of(oracle, IDS), rtol=0, atol=1e-4)
+    expected = logits_of(oracle, IDS)
+    assert_allclose(
+        trivet.Generator(file, precision="fp32").logits(IDS), expected, rtol=0, atol=1e-4
+    )
+    # By default, the rows that meet quantised weights are rounded to 8 bits.
+    error = np.linalg.norm(trivet.Generator(file).logits(IDS) - expected) / np.linalg.norm(expected)
+    assert error < (0.005 if kind in (Type.F16, Type.BF16) else 0.03)
 
 
 def test_the_cache_is_float32_only_if_all_the_weights_are(llama, path):
