@@ -36,7 +36,7 @@ class Batch {
   /// The pool is the only one, unless the decoder is not paged. Then each cache has its own, under
   /// the number of its first page.
   std::map<int64_t, State> states_;
-  size_t settled_ = 0;  ///< How many pages have been.
+  size_t settled_ = 0;  ///< How many pages were full when the state last settled.
 };
 
 }  // namespace trivet::runtime

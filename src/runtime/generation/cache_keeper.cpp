@@ -19,6 +19,7 @@ bool CacheKeeper::provide(size_t place) {
   const size_t pages = pages_for(text.tokens.size());
   if (text.cache.pages.size() < pages) {
     idle_.reserve(std::bit_ceil(idle_.size() + queue_.size()));
+    enough_caches_ = std::max(enough_caches_, std::min(queue_.size(), most_texts));
     if (text.cache.pages.empty()) inherit(text);
     if (!make_room(place, pages - text.cache.pages.size())) return false;
     pool_.grow(text.cache, pages);
@@ -27,23 +28,31 @@ bool CacheKeeper::provide(size_t place) {
   return true;
 }
 
-/// It takes over the idle cache that knows most of it, or shares the pages of a text that knows
-/// more.
+/// It takes over the idle cache that knows most of it, or shares the pages of any that knows more.
 void CacheKeeper::inherit(Text& text) {
   const std::span reusable = std::span(text.tokens).first(text.first_wanted());
   const bool is_long = decoder_.is_long(text.tokens.size());
   const auto known = [&](const Cache& cache) { return cache.shared_length(reusable, is_long); };
-  if (const auto best = std::ranges::max_element(idle_, {}, known); best != idle_.end()) {
+  const auto best = std::ranges::max_element(idle_, {}, known);
+  // One that would lose most of its tokens is better left for its own text's next turn.
+  if (best != idle_.end() && (2 * known(*best) >= best->ids.size() || has_enough_caches())) {
     text.cache = std::move(*best);
     idle_.erase(best);
     pool_.cut(text.cache, known(text.cache));
   }
   text.cache.is_long = is_long;
   if (!decoder_.is_paged) return;
-  for (const Text* other : queue_) {
-    const size_t pages = known(other->cache) / page_length;
-    if (pages * page_length > text.cache.ids.size()) pool_.share(text.cache, other->cache, pages);
-  }
+  const auto consider = [&](const Cache& other) {
+    const size_t pages = known(other) / page_length;
+    if (pages * page_length > text.cache.ids.size()) pool_.share(text.cache, other, pages);
+  };
+  std::ranges::for_each(idle_, consider);
+  for (const Text* other : queue_) consider(other->cache);
+}
+
+bool CacheKeeper::has_enough_caches() const {
+  const auto has_pages = [](const Text* text) { return !text->cache.pages.empty(); };
+  return idle_.size() + std::ranges::count_if(queue_, has_pages) >= enough_caches_;
 }
 
 bool CacheKeeper::make_room(size_t place, size_t pages) {

@@ -6,6 +6,9 @@
 
 namespace trivet::runtime {
 
+/// In one run. More would take more memory, and be no faster.
+inline constexpr size_t most_texts = 64;
+
 /// Throws InputError unless so many pages hold a text of this length.
 void check_fit(const Decoder& decoder, size_t length, size_t page_limit);
 
@@ -29,6 +32,7 @@ class CacheKeeper {
 
  private:
   void inherit(Text& text);
+  bool has_enough_caches() const;
   bool make_room(size_t place, size_t pages);
   /// Whether a text must give up its pages to the one at `place`.
   bool yields(size_t other, size_t place) const;
@@ -38,9 +42,9 @@ class CacheKeeper {
   const Decoder& decoder_;
   const std::vector<Text*>& queue_;
   PagePool pool_;
-  /// The oldest is first. Each new text takes one, so they are no more than there have been texts
-  /// at one time.
-  std::vector<Cache> idle_;
+  std::vector<Cache> idle_;  ///< The oldest is first.
+  /// As many as there have been texts at one time. With so many, a new text takes an idle one.
+  size_t enough_caches_ = 0;
 };
 
 }  // namespace trivet::runtime

@@ -35,7 +35,7 @@ double DraftBudget::cost(size_t texts, size_t rows) {
 }
 
 void DraftBudget::trim(std::span<Draft> drafts) {
-  using Lengths = std::array<size_t, most_texts>;
+  using Lengths = std::array<size_t, largest_batch>;
   const size_t texts = drafts.size();
   Lengths lengths{};
   Lengths best{};
@@ -45,7 +45,7 @@ void DraftBudget::trim(std::span<Draft> drafts) {
   auto tokens = static_cast<double>(texts);
   double best_rate = tokens * least_gain;
   // Each further row goes to the likeliest token that is left.
-  for (size_t rows = texts + 1; rows <= 1U << sizes; ++rows) {
+  for (size_t rows = texts + 1; rows <= most_rows; ++rows) {
     size_t likeliest = 0;
     for (size_t i = 1; i < texts; ++i) {
       if (next_chance(i) > next_chance(likeliest)) likeliest = i;
@@ -75,6 +75,10 @@ void DraftBudget::record(size_t texts, size_t rows, double seconds) {
   Cost& known = entry(texts, more.rows);
   known.samples = std::min(known.samples + 1, most_samples);
   known.excess += (sample - cost(texts, more.rows)) / (known.samples + 1);
+  // Where a few more rows are dear, it takes no try to tell that many more are.
+  for (size_t larger = 2 * more.rows; larger <= most_rows; larger *= 2) {
+    if (Cost& other = entry(texts, larger); other.samples == 0) other.excess = known.excess;
+  }
 }
 
 }  // namespace trivet::runtime

@@ -9,7 +9,7 @@ namespace trivet::runtime {
 class DraftBudget {
  public:
   /// A larger batch is bound by arithmetic, and a draft could then only lose.
-  static constexpr size_t most_texts = 16;
+  static constexpr size_t largest_batch = 16;
 
   /// Shortens the drafts, of which each text of a run has one, to what gives most tokens a second.
   void trim(std::span<Draft> drafts);
@@ -23,6 +23,7 @@ class DraftBudget {
   /// With drafts, a run has up to 2, 4, 8, 16 or 32 rows. Those fill whole tiles, and need few
   /// plans.
   static constexpr size_t sizes = 5;
+  static constexpr size_t most_rows = 1U << sizes;
 
   /// The time of a run, over that of the same texts without drafts.
   struct Cost {
@@ -39,7 +40,7 @@ class DraftBudget {
   Cost& entry(size_t texts, size_t rows);
   double cost(size_t texts, size_t rows);
 
-  std::array<std::array<Cost, sizes>, most_texts> costs_;
+  std::array<std::array<Cost, sizes>, largest_batch> costs_;
   Timing last_;
 };
 

@@ -8,9 +8,8 @@
 namespace trivet::runtime {
 namespace {
 
-/// More would take more memory, and be no faster.
-constexpr size_t most_texts = 64;
-constexpr size_t prompt_tokens = 256;  ///< In one run. Likewise.
+/// In one run. More would take more memory, and be no faster.
+constexpr size_t prompt_tokens = 256;
 /// Texts that are being decoded get a token for each run, so runs are then shorter.
 constexpr size_t prompt_tokens_in_company = 128;
 /// What a long prompt keeps for itself, when later short ones overtake it.
@@ -102,7 +101,7 @@ bool Scheduler::has_pages(size_t place, bool& others_wait) {
 void Scheduler::choose_drafts() {
   drafts_.assign(parts_.size(), {});
   const auto is_step = [](const Part& part) { return part.text->pending() == 1; };
-  may_draft_ = !parts_.empty() && parts_.size() <= DraftBudget::most_texts &&
+  may_draft_ = !parts_.empty() && parts_.size() <= DraftBudget::largest_batch &&
                std::ranges::all_of(parts_, is_step);
   if (!may_draft_) return;
   for (size_t i = 0; i < parts_.size(); ++i) {

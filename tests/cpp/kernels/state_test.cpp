@@ -89,17 +89,18 @@ void attend_to_a_pool(Net& net, DType type) {
   add_outputs(net, query, caches, ranges);
 }
 
-TEST(State, MayBeAPoolOfPagesThatWereFullOfNans) {
+TEST(State, MayBeAPoolOfPagesWithNansPastEachSequence) {
   Net net;
   attend_to_a_pool(net, DType::F16);
   const std::vector<double> pages{3, 0, 2, 1};
-  // The sequences start at the listed pages 0, 2 and 3. Each run has some ranges of their keys.
+  // The sequences start at the keys 250, 512 and 768. Each run writes some ranges of those, and the
+  // first spoils what the others have yet to write.
   using Ranges = std::vector<std::pair<int64_t, int64_t>>;
-  const std::vector<Ranges> runs{{{0, 1024}},
-                                 {{0, 255}, {512, 515}, {768, 790}},
-                                 {{255, 256}, {515, 516}, {790, 791}},
-                                 {{256, 258}, {791, 792}},
-                                 {{516, 540}, {258, 259}}};
+  const std::vector<Ranges> runs{{{255, 260}, {515, 518}, {774, 777}},
+                                 {{250, 255}, {512, 515}, {768, 774}},
+                                 {{255, 256}, {515, 516}, {774, 775}},
+                                 {{256, 258}, {775, 776}},
+                                 {{516, 534}, {258, 259}}};
   std::vector<std::vector<Tensor>> feeds;
   for (const Ranges& ranges : runs) {
     const bool spoils = feeds.empty();
@@ -109,7 +110,7 @@ TEST(State, MayBeAPoolOfPagesThatWereFullOfNans) {
         const int64_t page = key / keys_per_page;
         lists[0].push_back((pages[page] * keys_per_page) +
                            static_cast<double>(key % keys_per_page));
-        lists[1].push_back(static_cast<double>(page < 2 ? 0 : page * keys_per_page));
+        lists[1].push_back(static_cast<double>(page < 2 ? 250 : page * keys_per_page));
         lists[2].push_back(spoils ? 0 : static_cast<double>(key + 1));
       }
     }

@@ -71,7 +71,7 @@ TEST(DraftBudget, GainsOnAnEditedText) {
 }
 
 TEST(DraftBudget, LosesLittleWhereMatchesDoNotGoOn) {
-  for (const Machine& machine : {bound_by_memory, bound_by_arithmetic}) {
+  for (const auto machine : {bound_by_memory, bound_by_arithmetic}) {
     DraftBudget budget;
     EXPECT_GT(rate(random_text(1000, 30), 500, machine, budget), 0.98);
   }

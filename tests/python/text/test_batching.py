@@ -155,8 +155,20 @@ def test_prompts_that_begin_alike_share_those_pages(model):
     generator = trivet.Generator(model)
     found = generator.generate_batch(prompts, max_new_tokens=30, speculate=False, **ENDLESS)
     assert found == [alone(model, x, max_new_tokens=30, **ENDLESS) for x in prompts]
-    assert generator.totals.tokens < 6 * PAGE
+    assert generator.totals.tokens < 7 * PAGE  # Alone, they have over 32.
     assert generator.totals.cache_bytes <= (4 + 8 + 1) * PAGE_BYTES
+
+
+def test_each_text_of_a_batch_keeps_its_cache_for_its_next_turn(model):
+    generator = trivet.Generator(model)
+    prompts = [[1, 2, 3, *some_ids(600, seed)] for seed in range(5)]
+    generator.generate_batch(prompts, max_new_tokens=1)
+    before = generator.totals
+    generator.generate_batch([[*prompt, 7, 8] for prompt in prompts], max_new_tokens=1)
+    assert generator.totals.tokens - before.tokens == 5 * 2
+    for seed in range(5, 20):
+        generator.generate(some_ids(600, seed), max_new_tokens=1)
+    assert generator.totals.cache_bytes == before.cache_bytes
 
 
 def test_a_stop_string_ends_its_own_text_early(model):
@@ -198,7 +210,7 @@ def test_a_text_that_can_never_fit_is_refused(model):
             trivet.Generator(model, cache_bytes=cache_bytes)
 
 
-def test_a_text_that_overflows_its_cache_spoils_no_other(tmp_path):
+def test_a_text_whose_scores_are_nan_spoils_no_other(tmp_path):
     oracle = tiny()
     oracle.model.embed_tokens.weight.data[256] = float("nan")
     model = compiled(oracle, tmp_path)
