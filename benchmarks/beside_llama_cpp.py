@@ -1,13 +1,12 @@
 """Measures text generation from GGUF files beside llama.cpp, and prints the tables as Markdown."""
 
 import argparse
-import itertools
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -32,7 +31,7 @@ PROMPT = Work(512, decodes=False)
 SHALLOW = Work(8)
 DEEP = Work(4096)
 BATCH = Work(8, sequences=8)
-FINALISTS = 3
+CLEAR_LEAD = 1.3  # One round is enough to show it.
 LOSS_TOKENS = 2048
 EDITED_SENTENCES = 8
 QUESTIONS = "Why is the sea salty?", "Write a story about a fox.", "How do I bake bread?"
@@ -60,6 +59,11 @@ class File:
     def text(self) -> list[int]:
         return trivet.Generator(self.artifact).encode(" ".join(sentences()[:400]))
 
+    @property
+    def steps_per_turn(self) -> int:
+        """Of decoding. Turns are short, so that the machine is the same for those of a round."""
+        return 32 if self.path.stat().st_size < 5e8 else 8
+
     def step_bytes(self, work: Work) -> int:
         """The file's weights that a step of decoding reads, and its cache on average."""
         model = trivet.load(self.artifact)
@@ -72,32 +76,33 @@ def weight_bytes(model: trivet.Model) -> int:
 
 
 def open_trivet(file: File, work: Work) -> Worker:
-    worker = Worker(Trivet(work, file.text))
+    worker = Worker(Trivet(work, file.text, file.steps_per_turn))
     worker.call(Trivet.start, file.artifact, trivet.get_num_threads())
     return worker
 
 
 def open_llama(file: File, work: Work, settings: llama_cpp.Settings) -> Worker:
-    worker = Worker(LlamaCpp(work, file.text))
+    worker = Worker(LlamaCpp(work, file.text, file.steps_per_turn))
     worker.call(LlamaCpp.start, file.path, trivet.get_num_threads(), settings, file.scratch)
     return worker
 
 
-def best_settings(file: File, work: Work) -> llama_cpp.Settings:
-    """Each has one turn, and the fastest few then have some more."""
-
-    def first_turn(settings: llama_cpp.Settings) -> float:
-        with closing(open_llama(file, work, settings)) as worker:
-            return worker.call(Engine.turn)
-
-    both = True, False
-    choices = llama_cpp.BUILDS, both, both, both if work.sequences > 1 else [False]
-    everything = itertools.starmap(llama_cpp.Settings, itertools.product(*choices))
-    finalists = sorted(everything, key=first_turn)[:FINALISTS]
-    with ExitStack() as stack:
-        workers = [stack.enter_context(closing(open_llama(file, work, x))) for x in finalists]
-        times = play(Rounds(3), *(partial(worker.call, Engine.turn) for worker in workers))
-    return finalists[np.argmin(np.median(times, axis=1))]
+def open_best_llama(file: File, work: Work) -> tuple[llama_cpp.Settings, Worker]:
+    """Changes one setting after another, and keeps each change that is faster."""
+    changes: list[dict[str, Any]] = [{"flash_attention": False}, {"repack": False}]
+    changes += [{"one_cache": True}] * (work.sequences > 1) + [{"build": "conda"}]
+    best = llama_cpp.Settings()
+    champion = open_llama(file, work, best)
+    for change in changes:
+        challenger = open_llama(file, work, settings := replace(best, **change))
+        turns = [partial(worker.call, Engine.turn) for worker in (challenger, champion)]
+        ratio = median_ratio(*play(Rounds(1), *turns))
+        if 1 / CLEAR_LEAD < ratio < CLEAR_LEAD:
+            ratio = median_ratio(*play(Rounds(3), *turns))
+        if ratio < 1:
+            best, champion, challenger = settings, challenger, champion
+        challenger.close()
+    return best, champion
 
 
 def play(rounds: Rounds, *turns: Callable[[], float]) -> list[list[float]]:
@@ -108,9 +113,9 @@ def play(rounds: Rounds, *turns: Callable[[], float]) -> list[list[float]]:
 
 
 def race(file: File, work: Work, rounds: Rounds) -> dict[str, Any]:
-    settings = best_settings(file, work)
+    settings, llama = open_best_llama(file, work)
     with ExitStack() as stack:
-        workers = [open_llama(file, work, settings), open_trivet(file, work)]
+        workers = [llama, open_trivet(file, work)]
         if work.sequences > 1:
             workers.append(open_trivet(file, SHALLOW))
         turns = [partial(stack.enter_context(closing(x)).call, Engine.turn) for x in workers]

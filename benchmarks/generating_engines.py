@@ -13,8 +13,6 @@ import llama_cpp
 import trivet
 
 NEW_TOKENS = 128
-# A turn decodes so many of those, and the turns go through them again and again.
-SLICE = 32
 GREEDY: dict[str, Any] = {"temperature": 0, "ignore_eos": True, "speculate": False}
 
 
@@ -36,17 +34,18 @@ class Work:
 class Engine:
     work: Work
     text: Sequence[int]
+    steps: int  # That a turn decodes. The turns go through the new tokens again and again.
     turns: int = 0
 
     def turn(self) -> float:
         self.turns += 1
-        done = (self.turns - 1) * SLICE % NEW_TOKENS
+        done = (self.turns - 1) * self.steps % NEW_TOKENS
         start = time.perf_counter()
         if not self.work.decodes:
             self.read(self.work.prompts(self.text, self.turns)[0])
             return (time.perf_counter() - start) / self.work.prompt
         self.decode(self.work.prompt + done)
-        return (time.perf_counter() - start) / SLICE / self.work.sequences
+        return (time.perf_counter() - start) / self.steps / self.work.sequences
 
     def read(self, prompt: list[int]) -> None:
         raise NotImplementedError
@@ -70,7 +69,7 @@ class Trivet(Engine):
 
     def decode(self, length: int) -> None:
         known = [ids[:length] for ids in self._texts]
-        results = self._generator.generate_batch(known, max_new_tokens=SLICE, **GREEDY)
+        results = self._generator.generate_batch(known, max_new_tokens=self.steps, **GREEDY)
         self._texts = [ids + result.ids for ids, result in zip(known, results, strict=True)]
 
 
@@ -94,6 +93,6 @@ class LlamaCpp(Engine):
 
     def decode(self, length: int) -> None:
         self._context.cut(length - 1)
-        for position in range(length - 1, length - 1 + SLICE):
+        for position in range(length - 1, length - 1 + self.steps):
             tokens = [[self.text[position + i]] for i in range(self.work.sequences)]
             self._context.run(tokens, position)

@@ -53,7 +53,6 @@ SOURCE = """
 #include <llama.h>
 static void say_nothing(int level, const char* text, void* context) {}
 """
-BUILDS = "native", "conda"
 MOST_TOKENS = 2048  # Of one call, which is its default.
 
 
@@ -105,7 +104,7 @@ def _binding(build: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    build: str = "native"
+    build: str = "native"  # Or "conda".
     flash_attention: bool = True
     repack: bool = True
     one_cache: bool = False  # For all sequences.

@@ -9,23 +9,40 @@
 namespace trivet::cuda {
 namespace {
 
+Value unless(Value mask, Value x, double otherwise) {
+  return ops::apply(Op::Select, {mask, x, ops::scalar_like(x, otherwise)});
+}
+
+/// Adds to each score the sum of its key's row of `terms`, which are shaped as the values are.
+Value plus_by_key(Value scores, Value terms) {
+  const Dims groups = part(terms.shape(), 0, -2);
+  const Dim rows = heads_per_group(scores.dim(-3), groups.back()) * scores.dim(-2);
+  const Value sums =
+      ops::reshape(ops::reduce(Op::Add, terms, {-1}), join(groups, {1, scores.dim(-1)}));
+  return ops::reshape(ops::reshape(scores, join(groups, {rows, scores.dim(-1)})) + sums,
+                      scores.shape());
+}
+
 /// The masks of ragged attention take some launches, and are the same in many layers.
 class RaggedMasks {
  public:
-  /// The scores and the values, with all hidden that is not seen.
+  /// The scores and the values, with all hidden that is not seen. No weight of 0 hides a value that
+  /// is not finite, so its key's scores become NaN instead, which reaches only those who see it.
   Values apply(const Values& operands) {
     const Masks& masks = find(operands);
-    const auto unless = [](Value mask, Value x, double otherwise) {
-      return ops::apply(Op::Select, {mask, x, ops::scalar_like(x, otherwise)});
-    };
-    return {unless(masks.scores, operands[0], -INFINITY), unless(masks.values, operands[1], 0)};
+    const Value values = operands[1];
+    const Value nothing = values * 0.0;  // It is NaN where they are not finite.
+    const Value is_kept =
+        ops::apply(Op::And, {masks.values, ops::apply(Op::Equal, {nothing, nothing})});
+    return {unless(masks.scores, plus_by_key(operands[0], nothing), -INFINITY),
+            unless(is_kept, values, 0)};
   }
 
  private:
   struct Masks {
     Values ranges;
     Value scores;
-    Value values;  ///< Those that no query sees may be NaN, which no weight of 0 hides.
+    Value values;  ///< Whether any query sees them.
   };
 
   const Masks& find(const Values& operands) {

@@ -115,6 +115,21 @@ TEST(Attention, TakesEachQuerysRangeAsData) {
   check_static(packed, {{11, 40}, {5, 520}}, one_kernel);
 }
 
+TEST(Attention, KeepsAnInfiniteValueFromOtherSequences) {
+  const Case two_texts = [](Net& net, const Dims&) {
+    const Tensor values = Constant(vector_of(DType::F32, {1})).stretched({512 * 16}).load();
+    values.values<float>()[16] = INFINITY;
+    const ops::AttentionOptions options{.begins = net.input(vector_of(DType::I64, {0, 256})),
+                                        .ends = net.input(vector_of(DType::I64, {3, 259}))};
+    const Value key = net.input({1, 1, 512, 4});
+    const Value value = ops::reshape(net.input(values), {1, 1, 512, 16});
+    const Value all = ops::attention(net.input({1, 2, 2, 4}), key, value, options).result;
+    const Value is_second = ops::reshape(net.input(vector_of(DType::Bool, {0, 1})), {2, 1});
+    return ops::apply(Op::Select, {is_second, all, ops::scalar_like(all, 0)});
+  };
+  check_static(two_texts);
+}
+
 TEST(Attention, FindsItsKeysInTheListedPages) {
   const Case paged = [](Net& net, const Dims& n) {
     ops::AttentionOptions options = any_ranges(net, n[0], 3 * keys_per_page);
