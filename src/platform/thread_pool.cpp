@@ -26,7 +26,8 @@ using Clock = std::chrono::steady_clock;
 /// Long enough to bridge the gap between the runs of a loop, even one in Python.
 constexpr auto spin_after_run = std::chrono::milliseconds(1);
 
-/// What a waiting thread fetches at most. It must stay in the second-level cache until it is read.
+/// What a waiting thread fetches at most of an array. It must stay in the second-level cache until
+/// it is read.
 constexpr size_t most_fetched = 256 << 10;
 /// Of the lesser arrays it fetches so many tasks' pieces first. A task that has its weights but not
 /// their scales is hardly any quicker, and later tasks have those fetched by the ones before.
@@ -179,7 +180,8 @@ class ThreadPool {
   void expect(const StreamedArrays& arrays, int64_t tasks) {
     for (size_t i = 0; i < arrays.size(); ++i) {
       const size_t piece = arrays[i].size() / tasks;
-      const size_t most = i == 0 ? most_fetched : std::min(most_fetched, side_pieces * piece);
+      const bool is_lesser = arrays[i].size() < arrays[0].size();
+      const size_t most = is_lesser ? std::min(most_fetched, side_pieces * piece) : most_fetched;
       for (int thread = 0; thread < size(); ++thread) {
         const size_t first = first_of(thread, tasks) * piece;
         const size_t share = first_of(thread + 1, tasks) * piece - first;

@@ -19,10 +19,10 @@ bool worth_sharing(const Step& step) {
   return length >= 16 || (length >= 1 && Team::in_demand());
 }
 
-/// Whether it reads all of its weights, and does no more with them than one row of 4-bit ones does.
-/// A GEMM of more rows has its weights fetched by the one before it.
+/// Whether it reads all of its weights, and does no more with them than eight rows do with a pair
+/// of 4-bit ones. A GEMM of more rows has its weights fetched by the one before it.
 bool only_streams(const Step& step, int64_t weight_bytes) {
-  return step.bytes >= weight_bytes && step.flops <= 5 * weight_bytes;
+  return step.bytes >= weight_bytes && step.flops <= 64 * weight_bytes;
 }
 
 /// Keeps the fault of the earliest tasks, so that the message does not depend on timing.
