@@ -6,6 +6,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "running.h"
 #include "trivet/generator.hpp"
 
@@ -42,13 +44,16 @@ void run_to_end(Generation& text) {
 }
 
 /// The new ids of those texts that have any, by their places.
-std::map<size_t, Ids> advance(const Generator& generator, const std::vector<Generation*>& texts) {
+std::map<size_t, Ids> advance(const Generator& generator, const std::vector<Generation*>& texts,
+                              bool to_the_end) {
   const RunOptions options = interruptible();
   const nb::gil_scoped_release released;
   std::vector<size_t> known(texts.size());
   for (size_t i = 0; i < texts.size(); ++i)
     known[i] = texts[i] != nullptr ? texts[i]->ids().size() : 0;
+  const auto goes_on = [](const Generation* text) { return text->finish() == Finish::NotYet; };
   generator.advance(texts, options);
+  while (to_the_end && std::ranges::any_of(texts, goes_on)) generator.advance(texts, options);
   std::map<size_t, Ids> news;
   for (size_t i = 0; i < texts.size(); ++i) {
     const std::span ids = texts[i]->ids().subspan(known[i]);

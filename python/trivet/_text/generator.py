@@ -66,6 +66,7 @@ class _Text:
     def __init__(self, core: _core.Generation, characters: Characters, stops: Stops) -> None:
         self.core = core
         self.has_ended = core.has_ended()
+        self.needs_watching = bool(stops.strings)  # Otherwise no step waits for Python.
         self._characters = characters
         self._stops = stops
         self._ids: list[int] = []
@@ -94,7 +95,7 @@ class _Text:
                 yield piece
 
     def run_to_end(self) -> Generation:
-        if not self._stops.strings:  # Then nothing needs Python between the tokens.
+        if not self.needs_watching:
             self.core.run_to_end()
             self.take(self.core.ids())
         for _ in self.pieces():
@@ -158,7 +159,8 @@ class Generator:
             raise InputError("prompts should be a list of prompts, not one string")
         texts = [self._start(prompt, keywords) for prompt in prompts]
         while going := [text for text in texts if not text.has_ended]:
-            for place, ids in self._core.advance([text.core for text in going]).items():
+            news = self._core.advance([text.core for text in going], not going[0].needs_watching)
+            for place, ids in news.items():
                 going[place].take(ids)
         return [text.result() for text in texts]
 
