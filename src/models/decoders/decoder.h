@@ -68,7 +68,7 @@ struct Decoder {
   bool has_out_bias = false;
   bool has_mlp_bias = false;
   bool stores_in_by_out = false;  ///< Its layers' weights are [in, out], and not [out, in].
-  bool rounds_rows = false;  ///< To int8, wherever they meet weights in a BlockFormat.
+  bool rounds_rows = false;       ///< To int8, wherever they meet weights in a BlockFormat.
   double word_scale = 1;
   double logit_cap = 0;  ///< If positive, tanh squeezes the logits within it.
 };

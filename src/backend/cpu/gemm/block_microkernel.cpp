@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 namespace trivet::cpu {
 namespace {
@@ -29,6 +30,7 @@ class BlockMicrokernel::Strip {
         weights_(owner.weights_),
         a_(rows),
         rows_(tile.rows),
+        memory_(tile.sums),
         lanes_(owner.shape.lanes),
         column_(std::move(column)),
         vectors_(vectors) {}
@@ -39,7 +41,9 @@ class BlockMicrokernel::Strip {
     ahead_ = ahead;
     pace_ = pace;
     b_.settle({});
-    sums_ = variables([&](int) { return b_.constant(make_scalar(DType::F32, 0), lanes_); });
+    const loop::Value none = b_.constant(make_scalar(DType::F32, 0), lanes_);
+    if (has_room_for_sums()) sums_ = variables([&](int) { return none; });
+    for_each([&](int, int, size_t i) { set_sum(i, none); });
     const int64_t turn = std::max(a_.block, BlockLayout::run);
     b_.loop(weights_.panel_bytes / layout.group_bytes, [&](const Dim& group) {
       group_ = b_.offset(panel, group * layout.group_bytes);
@@ -48,12 +52,7 @@ class BlockMicrokernel::Strip {
         for (int64_t first = 0; first < turn; first += a_.span) add_span(i * turn, first);
       });
     });
-  }
-
-  void store(const loop::Value& to) const {
-    for_each([&](int r, int v, size_t i) {
-      b_.store(b_.offset(to, r * BlockLayout::width + column_ + v * lanes_), b_.get(sums_[i]));
-    });
+    for (size_t i = 0; i < sums_.size(); ++i) b_.store(place_of_sum(i), b_.get(sums_[i]));
   }
 
  private:
@@ -81,6 +80,22 @@ class BlockMicrokernel::Strip {
     return all;
   }
 
+  /// Beside the integer sums, those of a streak, and a step's operands.
+  bool has_room_for_sums() const {
+    return std::ssize(rows_) * vectors_ * (owner_.has_dots_ ? 2 : 3) + 4 <= owner_.registers_;
+  }
+
+  loop::Value place_of_sum(size_t i) const {
+    const auto [row, vector] = std::div(static_cast<int>(i), vectors_);
+    return b_.offset(memory_, row * BlockLayout::width + column_ + vector * lanes_);
+  }
+  loop::Value sum(size_t i) const {
+    return sums_.empty() ? b_.load(place_of_sum(i), lanes_) : b_.get(sums_[i]);
+  }
+  void set_sum(size_t i, const loop::Value& x) const {
+    sums_.empty() ? b_.store(place_of_sum(i), x) : b_.set(sums_[i], x);
+  }
+
   BlockReader::Place place(int vector) const { return {group_, column_ + vector * lanes_}; }
   loop::Value word(int64_t value) const {
     return b_.constant(make_integer(DType::U32, value), lanes_);
@@ -89,7 +104,10 @@ class BlockMicrokernel::Strip {
   /// The span that is `first` weights past `turn`, which starts a run.
   void add_span(const Dim& turn, int64_t first) {
     const Dim k = turn + first;
-    products_ = variables([&](int r) { return a_.start(rows_[r], group_start_ + k); });
+    const auto start = [&](int r) { return a_.start(rows_[r], group_start_ + k); };
+    // Beside streaks, the starts would only take up registers until the end.
+    products_ = variables(
+        [&](int r) { return owner_.has_dots_ ? start(r) : b_.bitcast(word(0), DType::I32); });
     centres_.clear();
     for (int v = 0; weights_.layout.zeros && v < vectors_; ++v) {
       const loop::Value own = b_.convert(weights_.zeros(place(v), k), DType::U32);
@@ -103,11 +121,16 @@ class BlockMicrokernel::Strip {
         begin + static_cast<int>(std::min(a_.span, BlockLayout::run)) / BlockLayout::step;
     b_.loop(ceil_div(a_.span, BlockLayout::run),
             [&](const Dim& run) { add_steps(turn + run * BlockLayout::run, begin, end); });
+    if (!owner_.has_dots_) {
+      for_each([&](int r, int, size_t i) {
+        b_.set(products_[i], b_.apply(Op::Add, {b_.get(products_[i]), start(r)}));
+      });
+    }
     scale_products(k);
   }
 
   void add_steps(const Dim& run, int begin, int end) {
-    if (owner_.shape.type.kr == BlockLayout::step && !owner_.shape.type.has_streaks) {
+    if (owner_.has_dots_) {
       for (int step = begin; step < end; ++step) add_step(products_, run, step, {0, 255});
     } else if (owner_.greatest_ <= INT8_MAX) {
       add_in_streaks(run, begin, end, {0, owner_.greatest_});
@@ -192,9 +215,9 @@ class BlockMicrokernel::Strip {
     loop::Value x;
     for_each([&](int r, int v, size_t i) {
       if (v == 0) x = factor(r);
-      const loop::Value sum = b_.mul_add(term(v, i), x, b_.get(sums_[i]));
-      b_.set(sums_[i], sum);
-      if (v + 1 == vectors_) b_.settle({sum});
+      const loop::Value next = b_.mul_add(term(v, i), x, sum(i));
+      set_sum(i, next);
+      if (v + 1 == vectors_) b_.settle({next});
     });
   }
 
@@ -203,12 +226,13 @@ class BlockMicrokernel::Strip {
   const BlockReader& weights_;
   const RoundedRows& a_;
   const Vectors& rows_;
+  loop::Value memory_;  ///< Of the sums.
   int lanes_;
   Dim column_;
   int vectors_;
   loop::Value ahead_;  ///< A variable.
   Dim pace_;
-  Vectors sums_;
+  Vectors sums_;  ///< Variables, if the registers have room for them.
 
   // The work at hand.
   loop::Value group_;
@@ -222,8 +246,9 @@ BlockMicrokernel::BlockMicrokernel(KernelBuilder& b, const Cpu& target, const Bl
       zero(weights.layout.zeros ? weights.greatest : weights.zero),
       b_(b),
       weights_(weights),
-      // With 32 registers, the floats fit beside the integers. With 16, they wait on the stack.
-      accumulators_(target.vectors.registers == 32 ? 12 : 8),
+      registers_(target.vectors.registers),
+      accumulators_(registers_ == 32 ? 12 : 8),
+      has_dots_(shape.type.kr == BlockLayout::step && !shape.type.has_streaks),
       greatest_(weights.greatest * (weights.layout.zeros ? 2 : 1)),
       flips_sign_(shape.type.a == DType::I8 && greatest_ > INT8_MAX) {
   shape.mr = accumulators_ / 2;
@@ -239,9 +264,8 @@ void BlockMicrokernel::multiply(const RoundedRows& rows, const Tile& tile) const
   const Dim pace = b_.let(ceil_div(tile.share, runs * strips), layout.group_bytes + 1);
   const loop::Value ahead = b_.variable(tile.ahead);
   b_.loop(strips, [&](const Dim& number) {
-    Strip strip(*this, rows, tile, number * vectors * shape.lanes, vectors);
-    strip.multiply(tile.panel, ahead, pace);
-    strip.store(tile.sums);
+    Strip(*this, rows, tile, number * vectors * shape.lanes, vectors)
+        .multiply(tile.panel, ahead, pace);
   });
 }
 

@@ -40,8 +40,10 @@ class BlockMicrokernel {
 
   KernelBuilder& b_;
   const BlockReader& weights_;
-  int accumulators_;  ///< How many vectors of sums fit the registers.
-  int64_t greatest_;  ///< Of those bytes.
+  int registers_;
+  int accumulators_;  ///< How many vectors of integer sums fit the registers.
+  bool has_dots_;     ///< Whether one instruction adds four products to an int32.
+  int64_t greatest_;  ///< Of the bytes that it multiplies by.
   bool flips_sign_;   ///< Whether they are made signed for it.
 };
 
