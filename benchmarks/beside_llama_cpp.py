@@ -118,7 +118,9 @@ def race(file: File, work: Work, rounds: Rounds) -> dict[str, Any]:
         workers = [llama, open_trivet(file, work)]
         if work.sequences > 1:
             workers.append(open_trivet(file, SHALLOW))
-        turns = [partial(stack.enter_context(closing(x)).call, Engine.turn) for x in workers]
+        turns: list[Callable[[], float]] = [
+            partial(stack.enter_context(closing(x)).call, Engine.turn) for x in workers
+        ]
         size = file.step_bytes(work)
         if has_bandwidth := work.decodes and work.sequences == 1:
             turns.append(stack.enter_context(bandwidth_probe(trivet.get_num_threads(), size)))
@@ -161,7 +163,9 @@ def speculation(file: File, rounds: Rounds) -> dict[str, Any]:
         generators = [(trivet.Generator(model), ids) for ids in prompts]
         for own, ids in generators:  # They keep their prompts, so only the decoding is timed.
             own.generate(ids, max_new_tokens=1)
-        row[name] = median_ratio(*play(rounds, *(partial(turn, generators, x) for x in (0, 1))))
+        row[name] = median_ratio(
+            *play(rounds, *(partial(turn, generators, x) for x in (False, True)))
+        )
     return row
 
 

@@ -83,9 +83,12 @@ def _binding(build: str) -> Any:
     prefix, name = folder() / build, f"llama_{build}"
     sys.path.append(str(folder() / "bindings"))
     if not importlib.util.find_spec(name):
-        include, lib = (folder() / "conda" / "include",), prefix / "lib"
+        include, lib = [prefix / "include"], prefix / "lib"
         if build == "native":
-            include, lib = tuple(folder().glob("source/**/include")), prefix / "bin"
+            include, lib = (
+                [folder() / "source" / x for x in ("include", "ggml/include")],
+                prefix / "bin",
+            )
         builder = cffi.FFI()
         builder.cdef(DECLARATIONS)
         builder.set_source(
