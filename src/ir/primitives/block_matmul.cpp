@@ -26,7 +26,7 @@ class Weight {
     const Expr steps = format_.codebook ? looked_up(code(), *format_.codebook) : code();
     const Expr x =
         dequantised(steps, zero(), scaled(layout_.scales, layout_.multipliers, 0), false);
-    const Expr y = format_.rounded ? as_real(expr::cast(x, layout_.scales.type)) : x;
+    Expr y = format_.rounded ? as_real(expr::cast(x, layout_.scales.type)) : x;
     if (!layout_.minima) return y;
     return expr::apply(Op::Add, {y, scaled(layout_.minima, layout_.minimum_multipliers, 4)});
   }
@@ -46,7 +46,7 @@ class Weight {
   /// Where multipliers share a byte, this one's is `nibble` bits up.
   Expr scaled(const BlockLayout::Parameter& which, const BlockLayout::Parameter& multipliers,
               int nibble) const {
-    const Expr x = as_real(parameter(which));
+    Expr x = as_real(parameter(which));
     if (!multipliers) return x;
     const Expr factor =
         format_.nibbles

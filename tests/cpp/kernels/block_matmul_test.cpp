@@ -47,7 +47,8 @@ BlockWeights made_up(const BlockFormat& format, int64_t columns, int64_t depth,
       to.set_codes(k, run);
     }
   };
-  return BlockWeights::make({format, columns, depth}, [=] { return write; });
+  return BlockWeights::make({format, columns, depth},
+                            [=] { return BlockWeights::WriteGroup(write); });
 }
 
 Value times(Value rows, const BlockWeights& weights) {
