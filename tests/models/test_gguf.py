@@ -112,8 +112,10 @@ def test_a_quantised_file_keeps_its_values(kind, wide, tmp_path):
     expected = trivet.Generator(widened).logits(IDS)
     found = trivet.Generator(narrow, precision="fp32").logits(IDS)
     assert np.abs(found - expected).max() < 1e-4 * np.abs(expected).max()
-    rounded = trivet.Generator(narrow).logits(IDS)
-    assert np.linalg.norm(rounded - expected) < 0.03 * np.linalg.norm(expected)
+    # Rounding the rows costs this random model some percent. At level 1, plain kernels do that as
+    # it is defined, and the integer ones must lose no more.
+    plain, fast = (trivet.Generator(narrow, opt_level=level).logits(IDS) for level in (1, 3))
+    assert np.linalg.norm(fast - expected) < 1.25 * np.linalg.norm(plain - expected)
 
 
 def test_a_type_without_a_decoder_is_named(wide, tmp_path):
