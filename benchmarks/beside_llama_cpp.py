@@ -75,26 +75,26 @@ def weight_bytes(model: trivet.Model) -> int:
     return sum(x.nbytes for x in model.constants.values())
 
 
-def open_trivet(file: File, work: Work) -> Worker:
-    worker = Worker(Trivet(work, file.text, file.steps_per_turn))
+def open_trivet(stack: ExitStack, file: File, work: Work) -> Worker:
+    worker = stack.enter_context(closing(Worker(Trivet(work, file.text, file.steps_per_turn))))
     worker.call(Trivet.start, file.artifact, trivet.get_num_threads())
     return worker
 
 
-def open_llama(file: File, work: Work, settings: llama_cpp.Settings) -> Worker:
-    worker = Worker(LlamaCpp(work, file.text, file.steps_per_turn))
+def open_llama(stack: ExitStack, file: File, work: Work, settings: llama_cpp.Settings) -> Worker:
+    worker = stack.enter_context(closing(Worker(LlamaCpp(work, file.text, file.steps_per_turn))))
     worker.call(LlamaCpp.start, file.path, trivet.get_num_threads(), settings, file.scratch)
     return worker
 
 
-def open_best_llama(file: File, work: Work) -> tuple[llama_cpp.Settings, Worker]:
+def open_best_llama(stack: ExitStack, file: File, work: Work) -> tuple[llama_cpp.Settings, Worker]:
     """Changes one setting after another, and keeps each change that is faster."""
     changes: list[dict[str, Any]] = [{"flash_attention": False}, {"repack": False}]
     changes += [{"one_cache": True}] * (work.sequences > 1) + [{"build": "conda"}]
     best = llama_cpp.Settings()
-    champion = open_llama(file, work, best)
+    champion = open_llama(stack, file, work, best)
     for change in changes:
-        challenger = open_llama(file, work, settings := replace(best, **change))
+        challenger = open_llama(stack, file, work, settings := replace(best, **change))
         turns = [partial(worker.call, Engine.turn) for worker in (challenger, champion)]
         ratio = median_ratio(*play(Rounds(1), *turns))
         if 1 / CLEAR_LEAD < ratio < CLEAR_LEAD:
@@ -113,14 +113,12 @@ def play(rounds: Rounds, *turns: Callable[[], float]) -> list[list[float]]:
 
 
 def race(file: File, work: Work, rounds: Rounds) -> dict[str, Any]:
-    settings, llama = open_best_llama(file, work)
     with ExitStack() as stack:
-        workers = [llama, open_trivet(file, work)]
+        settings, llama = open_best_llama(stack, file, work)
+        workers = [llama, open_trivet(stack, file, work)]
         if work.sequences > 1:
-            workers.append(open_trivet(file, SHALLOW))
-        turns: list[Callable[[], float]] = [
-            partial(stack.enter_context(closing(x)).call, Engine.turn) for x in workers
-        ]
+            workers.append(open_trivet(stack, file, SHALLOW))
+        turns: list[Callable[[], float]] = [partial(x.call, Engine.turn) for x in workers]
         size = file.step_bytes(work)
         if has_bandwidth := work.decodes and work.sequences == 1:
             turns.append(stack.enter_context(bandwidth_probe(trivet.get_num_threads(), size)))

@@ -10,6 +10,7 @@
 
 #include "platform/thread_pool.h"
 #include "support/error.h"
+#include "support/memory.h"
 
 namespace trivet::gguf {
 namespace {
@@ -101,7 +102,7 @@ std::vector<std::string> merges_from_scores(const Vocabulary& vocabulary,
   constexpr int64_t batch = 4096;
   const int64_t count = std::ssize(pieces);
   std::vector<std::string> merges(count);
-  parallel_for((count + batch - 1) / batch, [&](int64_t task) {
+  parallel_for(ceil_div(count, batch), [&](int64_t task) {
     Joiner joiner(vocabulary, scores);
     for (int64_t i = task * batch; i < std::min(count, (task + 1) * batch); ++i)
       merges[i] = joiner.merge_for(tokens[pieces[i]].text);

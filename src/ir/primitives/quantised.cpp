@@ -13,13 +13,15 @@ Expr load_parameter(const Call& call, int operand, const Dims& index) {
   const Integers& blocks = call.attributes.as<attr::Dequantise>().blocks;
   const Dims& codes = call.operands[0].shape;
   const Dims& shape = call.operands[operand].shape;
+  Dims at;
   for (size_t axis = 0; axis < std::max(codes.size(), shape.size()); ++axis) {
     require(shape.size() == codes.size() &&
                 (shape[axis] == 1 || shape[axis] == ceil_div(codes[axis], blocks[axis])),
             "the {} {} does not fit {} in blocks of {}", operand == 1 ? "zero point" : "scale",
             call.operands[operand], call.operands[0], to_dims(blocks));
+    at.push_back(shape[axis] == 1 ? 0 : index[axis] / blocks[axis]);
   }
-  return call.load(operand, parameter_index(shape, index, blocks));
+  return call.load(operand, at);
 }
 
 Expr centred(const Expr& code, const Expr& zero, DType type) {
@@ -90,13 +92,6 @@ Expr dequantised(const Expr& code, const Expr& zero, const Expr& scale, bool rou
   const DType type = compute_type(scale->dtype);
   const Expr real = expr::apply(Op::Mul, {centred(code, zero, type), expr::cast(scale, type)});
   return rounded ? expr::cast(expr::cast(real, scale->dtype), type) : real;
-}
-
-Dims parameter_index(const Dims& shape, const Dims& index, const Integers& blocks) {
-  Dims at;
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    at.push_back(shape[axis] == 1 ? 0 : index[axis] / blocks[axis]);
-  return at;
 }
 
 Value ops::dequantise(Quantised x) {

@@ -61,9 +61,6 @@ inline constexpr double least_scale = 1e-36;
 /// `(code - zero) * scale`, in the type that the scale is computed in. See attr::Dequantise.
 Expr dequantised(const Expr& code, const Expr& zero, const Expr& scale, bool rounded);
 
-/// The index of the parameter that belongs to the code at `index`.
-Dims parameter_index(const Dims& shape, const Dims& index, const Integers& blocks);
-
 namespace ops {
 
 /// The parameters may lack leading axes. A null zero is 0, and no blocks are blocks of 1.

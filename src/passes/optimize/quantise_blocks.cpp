@@ -28,13 +28,12 @@ uint16_t bits_of(float scale) { return std::bit_cast<uint16_t>(BFloat16(scale));
 
 Rounding round_with(const Block& block, uint16_t scale, int zero, int greatest) {
   const auto step = static_cast<float>(std::bit_cast<BFloat16>(scale));
-  // All that a denormal scale covers is as good as 0.
-  const float inverse = std::abs(step) < std::numeric_limits<float>::min() ? 0 : 1 / step;
+  const float inverse = std::copysign(inverse_of(std::abs(step)), step);
   Rounding made{scale, zero};
   Block misses;
   for (size_t i = 0; i < block.size(); ++i) {
     const float exact = block[i] * inverse + static_cast<float>(zero);
-    const auto nearest = static_cast<int16_t>(static_cast<int>(exact + 128.5F) - 128);
+    const auto nearest = static_cast<int16_t>(nearest_integer(exact));
     const int16_t code = std::clamp<int16_t>(nearest, 0, static_cast<int16_t>(greatest));
     made.codes[i] = static_cast<uint8_t>(code);
     misses[i] = exact - static_cast<float>(code);

@@ -6,7 +6,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <numeric>
 #include <random>
 
@@ -71,12 +70,6 @@ struct FloatWeights {
   int64_t columns = weights.shape()[1];
   int64_t rows = weights.shape()[0];
 };
-
-/// 0 for a scale so small that all it covers is as good as 0.
-float inverse_of(float scale) { return scale < std::numeric_limits<float>::min() ? 0 : 1 / scale; }
-
-/// To the nearest, for a number from -128 on.
-int rounded(float x) { return static_cast<int>(x + 128.5F) - 128; }
 
 double sum_of_squares(Floats row) {
   std::array<double, 8> sums{};
@@ -168,7 +161,7 @@ void round_to_int8(const FloatWeights& source, const Tensor& factors,
       const Floats row = strip.row(k);
       int8_t* __restrict to = codes + k * source.columns + first;
       for (size_t n = 0; n < row.size(); ++n)
-        to[n] = static_cast<int8_t>(rounded(row[n] * inverses[n]));
+        to[n] = static_cast<int8_t>(nearest_integer(row[n] * inverses[n]));
     }
   });
 }
@@ -205,7 +198,7 @@ void round_rows(const FloatWeights& table, Floats scales, int8_t* codes) {
       const float inverse = inverse_of(scales[first + i]);
       int8_t* __restrict to = codes + (first + i) * strip.columns;
       for (size_t n = 0; n < row.size(); ++n)
-        to[n] = static_cast<int8_t>(rounded(row[n] * inverse));
+        to[n] = static_cast<int8_t>(nearest_integer(row[n] * inverse));
     }
   });
 }

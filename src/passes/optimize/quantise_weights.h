@@ -2,6 +2,8 @@
 // they are tame.
 #pragma once
 
+#include <limits>
+
 #include "passes/analysis/quantised_weights.h"
 
 namespace trivet {
@@ -12,11 +14,19 @@ using AfterReading = std::function<void(int64_t)>;
 /// Whether all are finite, and so far from overflowing that no rotation can make them.
 bool is_tame(const Constant& weights);
 
+/// 0 for a scale so small that all it covers is as good as 0.
+inline float inverse_of(float scale) {
+  return scale < std::numeric_limits<float>::min() ? 0 : 1 / scale;
+}
+
+/// For a number from -128 on.
+inline int nearest_integer(float x) { return static_cast<int>(x + 128.5F) - 128; }
+
 /// Layers that read the same rows.
 struct QuantisedLayers {
   std::vector<QuantisedWeights> weights;
   /// What the rows are to be multiplied by, along K. They are then `is_rotated` or not.
-  std::optional<Tensor> row_factors;
+  Tensor row_factors;
 };
 
 /// Whether rows of this length go through `hadamard` on their way to int8. On every CPU they are

@@ -62,8 +62,7 @@ Lookahead reading_ahead(loop::Builder& b, const BOperand& operand) {
   return streaming(b.offset(start, distance), operand.pitch);
 }
 
-Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int rows,
-                           const std::function<std::vector<loop::Value>()>& start)
+Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int rows)
     : b_(b),
       microkernel_(microkernel),
       rows_(rows),
@@ -74,10 +73,8 @@ Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int
   b.settle({});
   const loop::Value zero =
       b.constant(make_scalar(microkernel.type.accumulator, 0), microkernel.lanes);
-  const std::vector<loop::Value> first = start ? start() : std::vector(microkernel.vectors, zero);
-  for (int row = 0; row < ways_ * rows; ++row) {
-    for (const loop::Value& x : first) variables_.push_back(b.variable(row < rows ? x : zero));
-  }
+  for (int i = 0; i < ways_ * rows * microkernel.vectors; ++i)
+    variables_.push_back(b.variable(zero));
   while (microkernel.type.has_streaks && streak_sums_.size() < variables_.size())
     streak_sums_.push_back(
         b.variable(b.constant(make_integer(DType::I16, 0), 2 * microkernel.lanes)));

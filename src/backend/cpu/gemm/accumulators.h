@@ -54,10 +54,8 @@ class Accumulators {
   /// Steps of K per turn of the loop. More gains nothing, and invites spills.
   static constexpr int unroll = 4;
 
-  /// A tile has at most the microkernel's MR `rows`. Each starts at zero, or as the vectors
-  /// `start`.
-  Accumulators(KernelBuilder& b, const Microkernel& microkernel, int rows,
-               const std::function<std::vector<loop::Value>()>& start = {});
+  /// A tile has at most the microkernel's MR `rows`. They start at zero.
+  Accumulators(KernelBuilder& b, const Microkernel& microkernel, int rows);
 
   /// Whether a sum may be taken in several parts.
   static bool may_split(const KernelBuilder& b, const Microkernel& microkernel) {

@@ -7,28 +7,6 @@
 namespace trivet::cpu {
 namespace {
 
-/// A loader whose blocks end up as panels, which each tile reads as they are.
-class PanelLoader : public BLoader {
- public:
-  PanelLoader(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
-      : b(b), gemm(gemm), panels(panels), k_blocks(k_blocks) {}
-
-  void serve(const loop::Value& start, const RowTile& /*tile*/, bool /*is_alone*/,
-             const Multiply& multiply) override {
-    multiply(panel_at(start));
-  }
-
- protected:
-  BOperand panel_at(const loop::Value& start) const {
-    return read_panel(b, panels.microkernel, start);
-  }
-
-  KernelBuilder& b;
-  const Gemm& gemm;
-  const Panels& panels;
-  const KBlocks& k_blocks;
-};
-
 /// Weights that were packed while compiling.
 class PackedWeights : public PanelLoader {
  public:

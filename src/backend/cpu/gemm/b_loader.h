@@ -41,4 +41,26 @@ std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const
 BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start,
                     std::optional<int64_t> row_length = {});
 
+/// A loader whose blocks end up as panels, which each tile reads as they are.
+class PanelLoader : public BLoader {
+ public:
+  PanelLoader(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
+      : b(b), gemm(gemm), panels(panels), k_blocks(k_blocks) {}
+
+  void serve(const loop::Value& start, const RowTile& /*tile*/, bool /*is_alone*/,
+             const Multiply& multiply) override {
+    multiply(panel_at(start));
+  }
+
+ protected:
+  BOperand panel_at(const loop::Value& start) const {
+    return read_panel(b, panels.microkernel, start);
+  }
+
+  KernelBuilder& b;
+  const Gemm& gemm;
+  const Panels& panels;
+  const KBlocks& k_blocks;
+};
+
 }  // namespace trivet::cpu

@@ -7,13 +7,10 @@
 namespace trivet::cpu {
 namespace {
 
-class BlockLoader : public BLoader {
+class BlockLoader : public PanelLoader {
  public:
   BlockLoader(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
-      : b_(b),
-        gemm_(gemm),
-        panels_(panels),
-        k_blocks_(k_blocks),
+      : PanelLoader(b, gemm, panels, k_blocks),
         lanes_(panels.microkernel.lanes),
         weights_(b, gemm.anchor, lanes_),
         unpacked_(b.scratch(DType::F32, k_blocks.chunk * panels.width)) {}
@@ -22,25 +19,20 @@ class BlockLoader : public BLoader {
 
   loop::Value load(const BBlock& at, const Dim& length) override {
     const int64_t group = weights_.layout.group;
-    b_.loop(0, length / BlockLayout::run, k_blocks_.chunk / BlockLayout::run, [&](const Dim& run) {
+    b.loop(0, length / BlockLayout::run, k_blocks.chunk / BlockLayout::run, [&](const Dim& run) {
       const Dim first = run * BlockLayout::run;
-      const Dim k = b_.let(k_blocks_.start(at.block) + first, gemm_.k);
-      b_.loop(panels_.microkernel.vectors, [&](const Dim& vector) {
+      const Dim k = b.let(k_blocks.start(at.block) + first, gemm.k);
+      b.loop(panels.microkernel.vectors, [&](const Dim& vector) {
         // Past the last vector that has any columns, that one comes again.
-        const Dim number = at.panel * panels_.microkernel.vectors + vector;
-        const Dim column = min(number, (gemm_.n - 1) / lanes_) * lanes_;
+        const Dim number = at.panel * panels.microkernel.vectors + vector;
+        const Dim column = min(number, (gemm.n - 1) / lanes_) * lanes_;
         unpack_run({weights_.address(column / BlockLayout::width, k / group),
-                    b_.let(column % BlockLayout::width, BlockLayout::width)},
-                   b_.let(k % group / BlockLayout::run, group / BlockLayout::run),
-                   b_.offset(unpacked_, first * panels_.width + vector * lanes_));
+                    b.let(column % BlockLayout::width, BlockLayout::width)},
+                   b.let(k % group / BlockLayout::run, group / BlockLayout::run),
+                   b.offset(unpacked_, first * panels.width + vector * lanes_));
       });
     });
     return unpacked_;
-  }
-
-  void serve(const loop::Value& start, const RowTile& /*tile*/, bool /*is_alone*/,
-             const Multiply& multiply) override {
-    multiply(read_panel(b_, panels_.microkernel, start));
   }
 
  private:
@@ -54,17 +46,17 @@ class BlockLoader : public BLoader {
   Parameters parameters(const BlockReader::Place& at, const Dim& k) const {
     const loop::Value zeros = weights_.layout.zeros
                                   ? weights_.zeros(at, k)
-                                  : b_.constant(make_integer(DType::I32, weights_.zero));
-    return {b_.convert(zeros, DType::F32), weights_.scales(at, k),
+                                  : b.constant(make_integer(DType::I32, weights_.zero));
+    return {b.convert(zeros, DType::F32), weights_.scales(at, k),
             weights_.layout.minima ? weights_.minima(at, k) : loop::Value()};
   }
 
   loop::Value weight(const loop::Value& code, const Parameters& block) const {
-    const loop::Value steps = b_.apply(Op::Sub, {b_.convert(code, DType::F32), block.zeros});
-    loop::Value x = b_.apply(Op::Mul, {steps, block.scales});
+    const loop::Value steps = b.apply(Op::Sub, {b.convert(code, DType::F32), block.zeros});
+    loop::Value x = b.apply(Op::Mul, {steps, block.scales});
     if (weights_.format.rounded)
-      x = b_.convert(b_.convert(x, weights_.layout.scales.type), DType::F32);
-    return block.minima ? b_.apply(Op::Add, {x, block.minima}) : x;
+      x = b.convert(b.convert(x, weights_.layout.scales.type), DType::F32);
+    return block.minima ? b.apply(Op::Add, {x, block.minima}) : x;
   }
 
   void unpack_run(const BlockReader::Place& at, const Dim& run, const loop::Value& to) {
@@ -75,11 +67,11 @@ class BlockLoader : public BLoader {
       const int first = step * BlockLayout::step;
       if (first % std::gcd(weights_.format.block, BlockLayout::run) == 0)
         block = parameters(at, k + first);
-      const loop::Value codes = b_.bitcast(weights_.codes(at, k, step), DType::I32);
+      const loop::Value codes = b.bitcast(weights_.codes(at, k, step), DType::I32);
       for (int i = 0; i < BlockLayout::step; ++i) {
-        const loop::Value low = b_.apply(Op::ShiftRight, {codes, b_.constant_like(codes, 8 * i)});
-        b_.store(b_.offset(to, (first + i) * panels_.width),
-                 weight(b_.apply(Op::And, {low, b_.constant_like(low, 255)}), block));
+        const loop::Value low = b.apply(Op::ShiftRight, {codes, b.constant_like(codes, 8 * i)});
+        b.store(b.offset(to, (first + i) * panels.width),
+                weight(b.apply(Op::And, {low, b.constant_like(low, 255)}), block));
       }
     }
   }
@@ -91,13 +83,9 @@ class BlockLoader : public BLoader {
     const int64_t share = layout.group_bytes / (layout.group / BlockLayout::run * vectors);
     const Dim first = (run * vectors + at.column / lanes_) * share + bytes_ahead;
     for (int64_t byte = 0; byte < share; byte += cache_line)
-      b_.prefetch(b_.offset(at.group, first + byte));
+      b.prefetch(b.offset(at.group, first + byte));
   }
 
-  KernelBuilder& b_;
-  const Gemm& gemm_;
-  const Panels& panels_;
-  const KBlocks& k_blocks_;
   int lanes_;
   BlockReader weights_;
   loop::Value unpacked_;
