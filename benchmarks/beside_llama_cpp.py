@@ -90,6 +90,7 @@ def open_llama(stack: ExitStack, file: File, work: Work, settings: llama_cpp.Set
 def open_best_llama(stack: ExitStack, file: File, work: Work) -> tuple[llama_cpp.Settings, Worker]:
     """Changes one setting after another, and keeps each change that is faster."""
     changes: list[dict[str, Any]] = [{"flash_attention": False}, {"repack": False}]
+    changes += [{"one_thread": True}] * work.decodes
     changes += [{"one_cache": True}] * (work.sequences > 1) + [{"build": "conda"}]
     best = llama_cpp.Settings()
     champion = open_llama(stack, file, work, best)

@@ -111,9 +111,11 @@ class Settings:
     flash_attention: bool = True
     repack: bool = True
     one_cache: bool = False  # For all sequences.
+    one_thread: bool = False  # Its threads can lose more by waiting for each other than they gain.
 
     def __str__(self) -> str:
         words = {"flash": self.flash_attention, "repack": self.repack, "unified": self.one_cache}
+        words["one thread"] = self.one_thread
         return " ".join([self.build, *(word for word, is_on in words.items() if is_on)])
 
 
@@ -135,7 +137,7 @@ class Context:
         self._vocabulary = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(model))
         running = lib.llama_context_default_params()
         running.n_ctx, running.n_seq_max = sequences * length, sequences
-        running.n_threads = running.n_threads_batch = threads
+        running.n_threads = running.n_threads_batch = 1 if settings.one_thread else threads
         running.kv_unified = settings.one_cache
         kind = "ENABLED" if settings.flash_attention else "DISABLED"
         running.flash_attn_type = getattr(lib, f"LLAMA_FLASH_ATTN_TYPE_{kind}")
