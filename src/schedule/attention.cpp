@@ -49,6 +49,7 @@ class Chainer {
         matrices_of(*first) != matrices_of(attention) || flows_by_rows(*first, members) != 0)
       return;
     materialised_.erase(scores->id);
+    if (!rules_.attention_can_gather()) materialise_gathers(members);
     for (const Value x : {(*first)->operands[0], (*first)->operands[1], attention->operands[1]})
       round_while_packing(x);
   }

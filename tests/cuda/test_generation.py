@@ -42,6 +42,17 @@ def write_decoder(folder):
     safetensors.save_file(tensors, folder / "model.safetensors")
 
 
+@pytest.mark.parametrize(("precision", "bound"), [("fp16", 0.003), ("bf16", 0.02)])
+def test_tensor_cores_multiply_by_a_float16_cache(precision, bound, tmp_path):
+    write_decoder(tmp_path)
+    ids = np.random.default_rng(0).integers(0, 50, 300)
+    exact, rounded = (
+        trivet.Generator(tmp_path, target="cuda", precision=x).logits(ids)
+        for x in ("fp32", precision)
+    )
+    assert np.linalg.norm(rounded - exact) < bound * np.linalg.norm(exact)
+
+
 @needs_llvm
 @pytest.mark.parametrize(("cache", "error"), [("fp32", 1e-4), ("fp16", 0.01)])
 def test_a_decoder_generates_while_its_cache_grows(cache, error, tmp_path):

@@ -6,10 +6,12 @@
 #include "backend/cuda/codegen/nvrtc.h"
 #include "backend/cuda/codegen/source.h"
 #include "backend/cuda/downcast_activations.h"
-#include "backend/cuda/expand_attention.h"
 #include "backend/cuda/gemm/templates.h"
 #include "backend/cuda/kernels/templates.h"
+#include "backend/group_heads.h"
 #include "backend/pack_weights.h"
+#include "backend/raise_attention.h"
+#include "ir/primitives/attention.h"
 #include "ir/primitives/primitives.h"
 #include "platform/thread_pool.h"
 #include "runtime/cuda/device.h"
@@ -49,7 +51,8 @@ class CudaBackend final : public Backend {
 
   std::vector<Pass> passes(const Numerics& numerics) const override {
     return {
-        {"expand_attention", 0, expand_attention},
+        {"group_heads", 2, group_heads},
+        {"raise_attention", 1, raise_attention},
         {"pack_weights", 2, [this](const Graph& g) { return pack_weights(g, *this); }},
         // No CSE may follow. It would share the casts that each user is meant to have to itself.
         {"downcast_activations", 0,
@@ -82,7 +85,9 @@ class CudaBackend final : public Backend {
       case GroupKind::Elementwise: return {"elementwise", emit_elementwise(b)};
       case GroupKind::Reduction: return {"reduce", emit_reduce(b, gpu_)};
       case GroupKind::Gemm: return {"gemm", emit_gemm(b, gpu_, anchors[0])};
-      case GroupKind::Attention: return {"attention", emit_attention(b, gpu_)};
+      case GroupKind::Attention:
+        if (anchors.back()->is(prim::attention)) return {"attention", emit_attention(b, gpu_)};
+        return {"attention_chain", emit_matmul_chain(b, gpu_)};
       case GroupKind::Window: return {"window", emit_window(b, anchors[0])};
       case GroupKind::Scan: return {"scan", emit_scan(b, anchors[0])};
       case GroupKind::Scatter: return {"scatter", emit_scatter(b, anchors[0])};

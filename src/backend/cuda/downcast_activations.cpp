@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "ir/graph/rewrite.h"
+#include "ir/primitives/attention.h"
 #include "ir/primitives/builder.h"
 #include "passes/analysis/overflows.h"
 #include "passes/analysis/patterns.h"
@@ -26,7 +27,7 @@ bool only_moves(const Node& node) {
 
 Need need_of(const Node& node, size_t operand) {
   if (node.role != Role::Anchor || node.definition->type.dtype != DType::F32) return Need::None;
-  if (is_gemm(node)) return Need::Operand;
+  if (is_gemm(node) || (node.is(prim::attention) && operand == 1)) return Need::Operand;
   // A pool that adds is left alone: it also sums the squares of a norm, which would overflow.
   const bool is_window = node.is(prim::conv) || node.is(prim::pool(Op::Max));
   return is_window && operand == 0 ? Need::Storage : Need::None;

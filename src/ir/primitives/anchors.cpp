@@ -190,6 +190,7 @@ attr::Packing packing_of(const Node& node) {
 
 bool has_half_input(const Node& node) {
   const std::optional<GroupKind> kind = node.primitive->anchors;
+  if (kind == GroupKind::Attention) return is_half(node.operands[1].dtype());
   return (kind == GroupKind::Gemm || kind == GroupKind::Window) &&
          is_half(node.operands[0].dtype());
 }

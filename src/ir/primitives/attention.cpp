@@ -32,8 +32,8 @@ void check_operands(const Call& call, const attr::Attention& form) {
     call.expect_operands(form.ragged || call.operands.size() > 2 ? 4 : 2);
   const TensorType& scores = call.operands[0];
   const TensorType& values = call.operands[1];
-  require(scores.dtype == DType::F32 && values.dtype == DType::F32 && scores.shape.size() >= 3 &&
-              values.shape.size() == scores.shape.size() &&
+  require(scores.dtype == DType::F32 && (values.dtype == DType::F32 || is_half(values.dtype)) &&
+              scores.shape.size() >= 3 && values.shape.size() == scores.shape.size() &&
               part(scores.shape, 0, -3) == part(values.shape, 0, -3) &&
               scores.shape.back() == values.shape.end()[-2],
           "the scores {} do not fit the values {}", scores, values);
@@ -106,7 +106,8 @@ Definition define_attention(const Call& call) {
     const Dim key = Dim::variable(keys);
     const Expr seen = at_slot(call, key, [&](const Dim& slot) {
       const Dims value = join(part(index, 0, -3), {index.end()[-3] / run, slot, index.back()});
-      return term(call.load(0, join(part(index, 0, -1), {slot})), call.load(1, value));
+      return term(call.load(0, join(part(index, 0, -1), {slot})),
+                  expr::cast(call.load(1, value), DType::F32));
     });
     return expr::reduce(op, {key}, {keys}, if_seen(call, index, key, seen, number(unseen)));
   };
@@ -153,6 +154,18 @@ Value keys_in_pool(Value begins, Value ends, Value pages, const Dim& pool) {
   return ops::reduce(Op::Max, found, {-1}) + ops::iota(graph, keys_per_page);
 }
 
+/// Which keys each query of the ragged form sees, as [queries, keys].
+Value ragged_mask(const Values& operands) {
+  const Value scores = operands[0];
+  const Value zero = ops::scalar_like(operands[2], 0);
+  const Value begins = column(column(ops::apply(Op::Max, {operands[2], zero})));
+  const Value ends = column(column(operands[3]));
+  const Value keys = operands.size() == 4
+                         ? ops::iota(scores.graph(), scores.dim(-1))
+                         : keys_in_pool(begins, ends, operands[4], scores.dim(-1) / keys_per_page);
+  return ops::reshape(is_within(begins, keys, ends), part(scores.shape(), -2));
+}
+
 }  // namespace
 
 const Primitive prim::attention{"attention", define_attention, attr::Attention{},
@@ -179,17 +192,6 @@ Value ops::softmax_or_zeros(Value x, int64_t axis) {
   return e * (one / apply(Op::Max, {reduce(Op::Add, e, {axis}), one}));
 }
 
-Value ops::ragged_mask(const Values& operands) {
-  const Value scores = operands[0];
-  const Value zero = scalar_like(operands[2], 0);
-  const Value begins = column(column(apply(Op::Max, {operands[2], zero})));
-  const Value ends = column(column(operands[3]));
-  const Value keys = operands.size() == 4
-                         ? iota(scores.graph(), scores.dim(-1))
-                         : keys_in_pool(begins, ends, operands[4], scores.dim(-1) / keys_per_page);
-  return reshape(is_within(begins, keys, ends), part(scores.shape(), -2));
-}
-
 Value ops::masked_scores(const Values& operands, const attr::Attention& form) {
   Value scores = operands[0];
   if (form.ragged)
@@ -210,24 +212,6 @@ Value ops::masked_scores(const Values& operands, const attr::Attention& form) {
   for (const Value seen : conditions)
     scores = apply(Op::Select, {seen, scores, scalar_like(scores, never)});
   return scores;
-}
-
-Value ops::expanded_attention(const Values& operands, const attr::Attention& form) {
-  const Value scores = masked_scores(operands, form);
-  const Value zero = scalar_like(scores, 0);
-  Value weights = softmax_or_zeros(scores, -1);
-  if (form.drops_nans) {
-    weights = apply(Op::Select, {apply(Op::Equal, {weights, weights}), weights, zero});
-  } else if (!form.zeros) {
-    const Value e = apply(Op::Exp, {scores - reduce(Op::Max, scores, {-1})});
-    weights = e / reduce(Op::Add, e, {-1});
-  }
-  Value values = operands[1];
-  if (operands.size() > 2) {  // What lies past the keys may be NaN, which no weight of 0 hides.
-    const Value keys = reshape(iota(values.graph(), values.dim(-2)), {values.dim(-2), 1});
-    values = apply(Op::Select, {apply(Op::Less, {keys, by_sequence(operands[3])}), values, zero});
-  }
-  return matmul_by_head(weights, values);
 }
 
 }  // namespace trivet

@@ -33,7 +33,8 @@ namespace prim {
 
 /// attr::Attention: float32 scores [batch..., heads, queries, keys] and values [batch..., groups,
 /// keys, width]. Each group serves a run of adjacent heads. Two int64 [batch...] may follow: the
-/// position of the first query, which is otherwise 0, and how many of the keys there are.
+/// position of the first query, which is otherwise 0, and how many of the keys there are. In a
+/// lowered form, the values have 16 bits.
 ///
 /// The ragged form, for sequences that are packed end to end, instead has two int64 [queries]:
 /// where the keys that each sees begin, and where they end. An int64 [pages] may follow those. Then
@@ -59,14 +60,9 @@ Value matmul_by_head(Value a, Value b);
 /// Along `axis`. A row that is all minus infinity gives zeros, where a softmax gives NaNs.
 Value softmax_or_zeros(Value x, int64_t axis);
 
-// The primitive in terms of others, for any type of float. All take its operands.
-
-/// Which keys each query of the ragged form sees, as [queries, keys].
-Value ragged_mask(const Values& operands);
-/// The scores, with minus infinity for the keys that are not seen.
+/// The scores among the primitive's operands, with minus infinity for the keys that are not seen.
+/// They may be of any type of float.
 Value masked_scores(const Values& operands, const attr::Attention& form);
-/// Not for the ragged form.
-Value expanded_attention(const Values& operands, const attr::Attention& form);
 
 }  // namespace ops
 }  // namespace trivet

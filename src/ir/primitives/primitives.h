@@ -62,7 +62,8 @@ bool is_lowered(const Node& node);
 /// Whether `node` is a matmul of narrow integers with int32 sums.
 bool is_widening(const Node& node);
 
-/// Whether `node` is a matmul, a convolution or a pool whose first operand has 16 bits.
+/// Whether `node` is a matmul, a convolution or a pool whose first operand has 16 bits, or an
+/// attention whose values have.
 bool has_half_input(const Node& node);
 
 /// Whether `node` is a concat whose parts are stored as slices of its result.

@@ -66,8 +66,9 @@ Value undo(Graph& out, const Node& node, Values operands) {
     return out.add(*node.primitive, operands, attr::Scatter{node.as<attr::Scatter>().axis});
   if (node.is(prim::block_matmul))
     return undo_blocks(node.as<attr::BlockMatmul>(), operands[0], operands[1]);
-  operands[0] = ops::upcast(operands[0]);
-  if (operands.size() == 1) return out.copy(node, operands);
+  const bool attends = node.primitive->anchors == GroupKind::Attention;
+  operands[attends ? 1 : 0] = ops::upcast(operands[attends ? 1 : 0]);
+  if (attends || operands.size() == 1) return out.copy(node, operands);
   if (node.is(prim::ordered_matmul)) {
     const Dim steps = operands[0].dim(-1) / *packing_of(node).kr;
     operands = {operands[0], in_plain_order(operands[1], operands[2], steps)};

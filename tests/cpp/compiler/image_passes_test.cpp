@@ -158,6 +158,11 @@ TEST(ConcatInPlace, LeavesWhatNoAnchorMakes) {
   expect_unchanged(concat_in_place, cube, "e = neg(x)  y = concat(x, e, axis=[1])");
 }
 
+TEST(UndoLowering, GivesAttentionFloat32Values) {
+  expect_pass(undo_lowering, "s = input f32[1,2,3]  v = input f16[1,3,4]", "y = attention(s, v)",
+              "w = to_f32(v)  y = attention(s, w)");
+}
+
 TEST(UndoLowering, TrustsNoMarkOnAConcat) {
   expect_pass(undo_lowering, cube, "e = neg(x)  y = concat(x, e, axis=[1], in_place=[])",
               "e = neg(x)  y = concat(x, e, axis=[1])");

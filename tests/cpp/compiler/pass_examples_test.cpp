@@ -4,14 +4,14 @@
 
 #include "backend/cpu/backend.h"
 #include "backend/cpu/passes/choose_winograd.h"
-#include "backend/cpu/passes/group_heads.h"
 #include "backend/cpu/passes/join_groups.h"
 #include "backend/cpu/passes/lower_block_matmuls.h"
 #include "backend/cpu/passes/lower_integer_matmuls.h"
-#include "backend/cpu/passes/raise_attention.h"
 #include "backend/cpu/passes/skip_zeros.h"
 #include "backend/cuda/downcast_activations.h"
+#include "backend/group_heads.h"
 #include "backend/pack_weights.h"
+#include "backend/raise_attention.h"
 #include "compiler/expect_pass.h"
 #include "passes/canonicalize/absorb_scales.h"
 #include "passes/canonicalize/choose_layouts.h"
@@ -51,7 +51,7 @@ const std::map<std::string, PassFunction> passes{
     {"fold_constants", fold_constants},
     {"fold_pads", fold_pads},
     {"fuse_horizontally", fuse_horizontally},
-    {"group_heads", cpu::group_heads},
+    {"group_heads", group_heads},
     {"hoist_epilogues", hoist_epilogues},
     {"join_groups", [](const Graph& g) { return cpu::join_groups(g, avx2); }},
     {"lower_block_matmuls", cpu::lower_block_matmuls},
@@ -60,7 +60,7 @@ const std::map<std::string, PassFunction> passes{
     {"move_pools", move_pools},
     {"pack_weights", [](const Graph& g) { return pack_weights(g, *cpu::make_backend(avx2)); }},
     {"push_down_slices", push_down_slices},
-    {"raise_attention", cpu::raise_attention},
+    {"raise_attention", raise_attention},
     {"separate_outputs", separate_outputs},
     {"simplify", simplify},
     {"skip_zeros", [](const Graph& g) { return cpu::skip_zeros(g, avx2); }},

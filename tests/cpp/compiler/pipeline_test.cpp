@@ -116,7 +116,7 @@ std::vector<std::string> launches(const std::string& network, const std::string&
 TEST(Launches, OfABertLayer) {
   const std::string layer_norm =
       "reduce f32[batch,seq,768]: reduce_add div sub mul reduce_add div add sqrt div mul mul add";
-  std::vector<std::string> expected{
+  const std::vector<std::string> expected{
       "gemm f32[batch,seq,2304]: matmul add",  // Query, key and value.
       "attention f32[batch,seq,768]: matmul mul add attention",
       "gemm f32[batch,seq,768]: matmul add add",  // With the bias and the residual.
@@ -125,11 +125,8 @@ TEST(Launches, OfABertLayer) {
       "gemm f32[batch,seq,768]: matmul add add",
       layer_norm,
   };
-  for (const char* target : {"cpu:avx2", "cpu:avx512", "cpu:neon"})
+  for (const char* target : {"cpu:avx2", "cpu:avx512", "cpu:neon", "cuda:sm_90"})
     EXPECT_EQ(launches("zoo:bert-base", target, "layer.1."), expected) << target;
-  expected[1] =
-      "attention f32[batch,seq,768]: matmul mul add reduce_max sub exp reduce_add div mul matmul";
-  EXPECT_EQ(launches("zoo:bert-base", "cuda:sm_90", "layer.1."), expected);
 }
 
 TEST(Launches, OfAQuantisedBertLayer) {

@@ -53,6 +53,8 @@ struct Vec;
 inline float upcast_f16(unsigned short bits) { return machine->upcast_f16(bits); }
 inline unsigned short downcast_f16(float x) { return machine->downcast_f16(x); }
 
+inline float rough_exp2(float x) { return x < -126 ? 0 : pow(2, x); }
+
 inline void barrier() { machine->barrier(); }
 inline void warp_barrier() { machine->shuffle_xor(0, 0); }
 

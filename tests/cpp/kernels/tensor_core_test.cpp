@@ -39,7 +39,7 @@ TEST_F(TensorCores, TakeAnyNumberOfRows) {
       [](Net& net, const Dims& s) {
         return ops::matmul(halves(net, {s[0], 200}), half_weights(net, {200, 24}));
       },
-      grid({around({16, 64})}), gemm);
+      grid({around({16, 64, 256})}), gemm);
 }
 
 TEST_F(TensorCores, ReadEitherLayoutOfBothOperands) {
@@ -79,6 +79,53 @@ TEST_F(TensorCores, Attend) {
   };
   check_symbolic(attention, {{1, 2}, {17, 128}, {3, 129}, {18, 300}}, {.kernel = "attention"});
   check_static(attention, {{20, 68}}, {.kernel = "attention"});
+}
+
+/// Weights that are rounded to float16, or to bfloat16, are off by up to half of these.
+const Options f16_weights{
+    .kernel = "attention", .tolerance = 0x1p-10, .precision = Precision::FP16};
+const Options bf16_weights{
+    .kernel = "attention", .tolerance = 0x1p-7, .precision = Precision::BF16};
+
+TEST_F(TensorCores, TakeASoftmaxATileOfKeysAtATime) {
+  const auto masked = [](DType type, int64_t width) -> Case {
+    return [=](Net& net, const Dims& s) {
+      const auto heads = [&](const Dim& length) {
+        return ops::split_heads(halves(net, {1, length, 2 * width}, type), 2);
+      };
+      const Value query = heads(s[0]);
+      const Value key = heads(s[1]);
+      const Value bias = net.input({1, 1, 1, s[1]}) * 3.0;
+      return ops::attention(query, key, heads(s[1]), {.bias = bias}).result;
+    };
+  };
+  check_symbolic(masked(DType::F16, 24), {{1, 2}, {17, 128}, {70, 65}, {3, 2400}}, f16_weights);
+  check_static(masked(DType::BF16, 64), {{20, 192}}, bf16_weights);
+  check_static(masked(DType::F16, 264), {{5, 70}}, f16_weights);
+}
+
+TEST_F(TensorCores, AttendWithTallerTilesWhereTheyFillTheGpu) {
+  check_static(
+      [](Net& net, const Dims& s) {
+        const Value key = halves(net, {s[0], 1, 3, 2});
+        return ops::attention(halves(net, {s[0], 2, 65, 2}), key, key, {.after = 0}).result;
+      },
+      {{300}}, f16_weights);
+}
+
+TEST_F(TensorCores, AttendToThePagesOfSeveralSequences) {
+  const Case decoding = [](Net& net, const Dims&) {
+    const auto list = [&](const std::vector<double>& x) {
+      return net.input(vector_of(DType::I64, x));
+    };
+    const ops::AttentionOptions options{.begins = list({0, 512, 512, 512, 768}),
+                                        .ends = list({300, 513, 514, 515, 900}),
+                                        .pages = list({4, 1, 0, 3})};
+    const Value query = halves(net, {1, 6, 5, 16}, DType::BF16);
+    const Value key = halves(net, {1, 2, 1280, 16}, DType::BF16);
+    return ops::attention(query, key, halves(net, {1, 2, 1280, 16}, DType::BF16), options).result;
+  };
+  check_static(decoding, {{}}, bf16_weights);
 }
 
 TEST_F(TensorCores, AttendWithABiasFromATable) {

@@ -17,14 +17,15 @@
 #include "backend/cpu/gemm/head_operand.h"
 #include "backend/cpu/gemm/microkernels/f32.h"
 #include "backend/cpu/gemm/online_softmax.h"
-#include "backend/cpu/gemm/seen_keys.h"
 #include "backend/cpu/gemm/templates.h"
 #include "backend/evaluator.h"
+#include "backend/seen_keys.h"
 #include "ir/expr/shape.h"
 
 namespace trivet::cpu {
 namespace {
 
+static_assert(keys_per_page == keys_per_segment);
 constexpr int64_t strips_per_segment = keys_per_segment / keys_per_strip;
 
 /// Null if the group has no matmul, and reads its scores.

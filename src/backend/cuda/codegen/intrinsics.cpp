@@ -1,5 +1,7 @@
 #include "backend/cuda/codegen/intrinsics.h"
 
+#include <numbers>
+
 namespace trivet::cuda {
 
 using loop::Builder;
@@ -21,6 +23,11 @@ Value fold_threads(Builder& b, Op op, Value x, int threads, int stride) {
   for (int mask = threads / 2; mask >= 1; mask /= 2)
     x = b.apply(op, {x, shuffle_xor(b, x, mask * stride)});
   return x;
+}
+
+Value rough_exp(Builder& b, const Value& x) {
+  return b.call("rough_exp2", {b.apply(Op::Mul, {x, b.constant_like(x, std::numbers::log2e)})},
+                x.type);
 }
 
 Value load_matrices(Builder& b, const Value& row, int count, bool transposed) {

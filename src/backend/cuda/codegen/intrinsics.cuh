@@ -18,6 +18,11 @@ __device__ inline u16 downcast_f16(f32 x) {
   return bits;
 }
 
+__device__ inline f32 rough_exp2(f32 x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 __device__ inline void barrier() { __syncthreads(); }
 __device__ inline void warp_barrier() { __syncwarp(); }
 

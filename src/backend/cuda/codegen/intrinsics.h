@@ -22,6 +22,10 @@ loop::Value shuffle_xor(loop::Builder& b, const loop::Value& x, int mask);
 /// two. All of them get the result.
 loop::Value fold_threads(loop::Builder& b, Op op, loop::Value x, int threads, int stride = 1);
 
+/// e^x for float32, by the hardware. Its error is 2^-22, and 2^-24 times |x|. It gives no
+/// denormals.
+loop::Value rough_exp(loop::Builder& b, const loop::Value& x);
+
 /// ldmatrix: two or four 8x8 matrices of 16-bit elements from shared memory, as a uint32 each.
 /// Thread 8i + r gives the address of row r of matrix i.
 loop::Value load_matrices(loop::Builder& b, const loop::Value& row, int count, bool transposed);

@@ -140,6 +140,12 @@ __device__ inline Vec<T, N> splat(T x) {
   return result;
 }
 
+template <int N>
+__device__ inline Vec<f32, N> rough_exp2(Vec<f32, N> x) {
+  EACH_LANE(N) x[l] = rough_exp2(x[l]);
+  return x;
+}
+
 template <int N, class T, int M>
 __device__ inline Vec<T, N> extract(Vec<T, M> x, int first) {
   Vec<T, N> result;

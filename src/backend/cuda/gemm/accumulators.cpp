@@ -44,7 +44,7 @@ Accumulators::Accumulators(KernelBuilder& b, const Tiling& tiling, bool on_tenso
   countdown_.emplace(b, steps_per_block);
 }
 
-Accumulators::Fragments Accumulators::new_sums() {
+Fragments Accumulators::new_sums() {
   Fragments sums(rows_.size(), std::vector<loop::Value>(columns_.size()));
   for (std::vector<loop::Value>& row : sums) {
     for (loop::Value& sum : row) sum = b_.variable(b_.constant(make_scalar(DType::F32, 0), 4));
@@ -70,7 +70,13 @@ void Accumulators::multiply(const Staged& left, const Staged& right) {
   const int share = tiling_.depth / tiling_.depth_warps;
   const Dim first = depth_warp_ * share;
   if (on_tensor_cores_) {
-    for (int k = 0; k < share; k += fragment_depth) multiply_fragments(left, right, first + k);
+    for (int k = 0; k < share; k += fragment_depth) {
+      const auto rows = [&](size_t r) {
+        return load_matrices(b_, left.at(rows_[r] + lane_ % 16, first + k + lane_ / 16 * 8), 4,
+                             false);
+      };
+      multiply_fragments(rows, right, first + k);
+    }
   } else {
     b_.loop(share / float_depth,
             [&](const Dim& i) { multiply_floats(left, right, first + i * float_depth); });
@@ -78,14 +84,41 @@ void Accumulators::multiply(const Staged& left, const Staged& right) {
   if (countdown_) countdown_->tick([&] { end_block(); });
 }
 
-void Accumulators::multiply_fragments(const Staged& left, const Staged& right, const Dim& k) {
+/// Two fragments of sums lie in the threads as one fragment of a left operand does.
+void Accumulators::multiply(const Fragments& left, const Staged& right) {
+  for (int k = 0; k < tiling_.depth; k += fragment_depth) {
+    const auto rows = [&](size_t r) {
+      const size_t c = k / fragment_columns;
+      return b_.bitcast(b_.convert(b_.join_lanes(left[r][c], left[r][c + 1]), right.tile.type()),
+                        DType::U32);
+    };
+    multiply_fragments(rows, right, k);
+  }
+}
+
+void Accumulators::scale(size_t row, const loop::Value& factors) {
+  for (const Fragments* each : {&sums_, &earlier_blocks_}) {
+    if (each->empty()) continue;
+    for (const loop::Value& x : (*each)[row]) b_.set(x, b_.apply(Op::Mul, {b_.get(x), factors}));
+  }
+}
+
+Fragments Accumulators::totals() {
+  Fragments all(rows_.size());
+  for (size_t r = 0; r < rows_.size(); ++r) {
+    for (size_t c = 0; c < columns_.size(); ++c) all[r].push_back(total(r, c));
+  }
+  return all;
+}
+
+void Accumulators::multiply_fragments(const std::function<loop::Value(size_t)>& left,
+                                      const Staged& right, const Dim& k) {
   const std::vector<loop::Value> columns = column_fragments(right, k);
   for (size_t r = 0; r < rows_.size(); ++r) {
-    const loop::Value start = left.at(rows_[r] + lane_ % 16, k + lane_ / 16 * 8);
-    const loop::Value rows = load_matrices(b_, start, 4, false);
+    const loop::Value rows = left(r);
     for (size_t c = 0; c < columns.size(); ++c) {
       b_.set(sums_[r][c],
-             multiply_matrices(b_, start.type.element, rows, columns[c], b_.get(sums_[r][c])));
+             multiply_matrices(b_, right.tile.type(), rows, columns[c], b_.get(sums_[r][c])));
     }
   }
 }
@@ -147,8 +180,7 @@ void Accumulators::store(const loop::Value& memory) {
     for (size_t c = 0; c < columns_.size(); ++c) {
       const loop::Value sums = total(r, c);
       for (int half = 0; half < 2; ++half) {
-        b_.store(sum_address(b_, tiling_, memory, depth_warp_, rows_[r] + lane_ / 4 + 8 * half,
-                             columns_[c] + lane_ % 4 * 2),
+        b_.store(sum_address(b_, tiling_, memory, depth_warp_, row(r, half), column(c)),
                  b_.extract(sums, 2 * half, 2));
       }
     }

@@ -16,6 +16,9 @@ struct Staged {
   loop::Value at(const Dim& line, const Dim& k) const { return tile.at(memory, line, k); }
 };
 
+/// Vectors of four floats, by row and column.
+using Fragments = std::vector<std::vector<loop::Value>>;
+
 class Accumulators {
  public:
   /// The sums start from 0, and take up to `steps` steps.
@@ -23,16 +26,28 @@ class Accumulators {
 
   /// Adds one step's matmuls.
   void multiply(const Staged& left, const Staged& right);
+  /// The same on tensor cores, where the left operand is the warp's sums of another matmul.
+  void multiply(const Fragments& left, const Staged& right);
+  /// Multiplies the sums of one row of fragments by `factors`, lane by lane.
+  void scale(size_t row, const loop::Value& factors);
+  Fragments totals();
   /// Writes the sums to `Tiling::sums_bytes` of shared memory, where `read_sums` finds them.
   void store(const loop::Value& memory);
 
- private:
-  using Fragments = std::vector<std::vector<loop::Value>>;  ///< By row and column.
+  // Where in the tile the thread's sums lie.
 
+  size_t row_fragments() const { return rows_.size(); }
+  std::pair<Dim, Dim> rows_of_warp() const { return {rows_[0], rows_.back() + fragment_rows}; }
+  Dim row(size_t fragment, int half) const { return rows_[fragment] + lane_ / 4 + 8 * half; }
+  /// The first of two.
+  Dim column(size_t fragment) const { return columns_[fragment] + lane_ % 4 * 2; }
+
+ private:
   Fragments new_sums();
   loop::Value total(size_t row, size_t column);
   void end_block();
-  void multiply_fragments(const Staged& left, const Staged& right, const Dim& k);
+  void multiply_fragments(const std::function<loop::Value(size_t)>& left, const Staged& right,
+                          const Dim& k);
   void multiply_floats(const Staged& left, const Staged& right, const Dim& k);
   std::vector<loop::Value> column_fragments(const Staged& right, const Dim& k);
   std::vector<loop::Value> column_pairs(const Staged& right, const Dim& column, const Dim& k);
@@ -46,7 +61,7 @@ class Accumulators {
   Dims rows_;
   Dims columns_;
   Dim depth_warp_;
-  Fragments sums_;  ///< Variables of four floats.
+  Fragments sums_;  ///< Variables.
   // A long K is summed in blocks. Their total is float32 too, for want of registers.
   Fragments earlier_blocks_;
   std::optional<Countdown> countdown_;

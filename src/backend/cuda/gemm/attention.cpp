@@ -1,253 +1,349 @@
-// Two matmuls with reductions along the rows between them. A block takes a few queries of one
-// head, and their scores never leave its shared memory:
+// The attention primitive. A block takes some rows of one head, and each warp keeps the scores and
+// the results of its own rows in registers:
 //
-//   multiply the queries by a tile of keys
-//   sweep the rows, once for each reduction     a few threads to a row
-//   turn the scores into weights, and multiply those by the tile's values
+//   for each tile of the keys that any of the rows sees:
+//     multiply by the keys
+//     turn the scores into weights     the model's own arithmetic, the masks, and the softmax
+//     multiply by the values
 //   run the epilogue
 //
-// Where the keys are more than one tile, each sweep computes the scores again, tile by tile. That
-// keeps the graph's own arithmetic, whatever it is, and needs no memory that grows with the length.
-#include <algorithm>
-
+// In the ragged form a block's rows may be of several sequences, which it takes one after another.
+// Where the blocks would be too few, as in decoding, several share the tiles of keys.
+#include "backend/cuda/gemm/head_tiles.h"
+#include "backend/cuda/gemm/online_softmax.h"
+#include "backend/cuda/gemm/splits.h"
 #include "backend/cuda/gemm/templates.h"
 #include "backend/cuda/gemm/tile_epilogue.h"
 #include "ir/expr/shape.h"
-#include "support/memory.h"
 
 namespace trivet::cuda {
 namespace {
 
-/// Of the two matmuls. The first one's columns are the second one's K: a tile of keys.
-struct Tilings {
-  Tiling scores;
-  Tiling mixed;
-
-  int64_t shared_bytes(int element_bytes) const {
-    return scores.shared_bytes(element_bytes) + mixed.shared_bytes(element_bytes);
-  }
-};
-
-Tilings tile_gemms(const GpuGemm& scores, const GpuGemm& mixed, int keys, int element_bytes) {
-  // A head of up to 256 bytes is one tile wide, and one step deep.
-  const int widest = 256 / element_bytes;
-  const auto cover = [&](const Dim& width, int multiple) {
-    return static_cast<int>(std::min<int64_t>(round_up(likely(width), multiple), widest));
-  };
-  const bool one_step = proves_le(scores.k, widest);
-  const int depth = one_step ? cover(scores.k, fragment_depth) : widest / 2;
-  // More queries to a block were slower on an H100, also where the blocks are many.
-  return {{fragment_rows, keys, depth, 1, 8, 1, one_step ? 1 : 2},
-          {fragment_rows, cover(mixed.n, 4 * fragment_columns), keys, 1, 4, 2, 1}};
-}
-
-Tilings choose_tilings(const Gpu& gpu, const GpuGemm& scores, const GpuGemm& mixed) {
-  constexpr int least_keys = 64;  // A fragment for each warp.
-  constexpr int most_keys = 512;  // 32 scores for each thread's registers.
-  const int element_bytes = std::max(scores.element_bytes(), mixed.element_bytes());
-  // A loop over tiles also keeps its addresses in registers, so its tiles are smaller.
-  const int64_t whole = round_up(likely(scores.n), least_keys);
-  int keys = whole <= most_keys ? static_cast<int>(whole) : most_keys / 4;
-  const auto tilings = [&] { return tile_gemms(scores, mixed, keys, element_bytes); };
-  while (keys > least_keys && tilings().shared_bytes(element_bytes) > gpu.shared_bytes)
-    keys -= least_keys;
-  return tilings();
-}
+constexpr int most_splits = 32;
+/// Fewer take less time than merging does.
+constexpr int keys_per_split = 256;
+/// So many splits are loaded at once.
+constexpr int merged_at_once = 8;
 
 class AttentionKernel {
  public:
-  AttentionKernel(KernelBuilder& b, const Gpu& gpu, const Values& anchors)
+  AttentionKernel(KernelBuilder& b, const Gpu& gpu)
       : b_(b),
-        gpu_(gpu),
-        first_(anchors[0]),
-        second_(anchors[1]),
-        tilings_(choose_tilings(gpu, first_, second_)),
-        threads_(tilings_.scores.threads()),
-        row_threads_(threads_ / tilings_.scores.rows),
-        lanes_(lanes_dividing(first_.n)),
-        grid_{product(first_.batch), ceil_div(anchors[0].dim(-2), tilings_.scores.rows),
-              ceil_div(second_.n, tilings_.mixed.columns)},
-        place_(unflatten(b.task(product(grid_)), grid_)),
-        item_(second_.item(b, place_[0])),
-        corner_{b.let(place_[1], grid_[1]) * tilings_.mixed.rows,
-                b.let(place_[2], grid_[2]) * tilings_.mixed.columns},
-        scores_(b, gpu, first_, first_.item(b, place_[0]), tilings_.scores),
-        weights_(b, second_.left(item_), OperandTile::Side::Left, tilings_.mixed.rows,
-                 tilings_.mixed.depth, threads_),
-        values_(b, second_.right(item_), OperandTile::Side::Right, tilings_.mixed.columns,
-                tilings_.mixed.depth, threads_),
-        sums_memory_(b.shared(DType::U8, std::max(scores_.bytes(), tilings_.mixed.sums_bytes()))),
-        weights_memory_(b.shared(DType::U8, weights_.bytes())),
-        values_memory_(b.shared(DType::U8, values_.bytes())),
-        row_(b.thread(threads_) / row_threads_) {
-    const Dim queries = anchors[0].dim(-2);
-    row_of_all_ = dot(item_, dense_strides(second_.batch)) * queries +
-                  clamp_index(b, corner_.row + row_, queries);
-  }
+        heads_(b, gpu),
+        most_split_blocks_(2 * gpu.multiprocessors),
+        grid_{product(heads_.second.batch), ceil_div(heads_.rows(), tiling_.rows),
+              ceil_div(heads_.second.n, tiling_.columns)},
+        splits_(max(min(min(most_split_blocks_ / max(product(grid_), 1), most_splits),
+                        ceil_div(all_keys_, keys_per_split)),
+                    1)) {}
 
   Dim emit() {
+    place_block();
     admit_next_kernel(b_);
     await_earlier_kernels(b_);
-    Accumulators mixed(b_, tilings_.mixed, second_.suits_tensor_cores(gpu_),
-                       ceil_div(second_.k, tilings_.mixed.depth));
-    const Dim& keys = first_.n;
-    b_.when_holds(
-        min(keys - 1, tilings_.scores.columns - keys), [&] { attend_at_once(mixed); },
-        [&] { attend_by_tiles(mixed); });
-    mixed.store(sums_memory_);
+    seen_.emplace(b_, anchor_, part(item_, 0, -1));
+    for_sequences([&](const SeenKeys::Sight& sight) { attend(sight); });
     barrier(b_);
-    TileEpilogue epilogue(b_, second_, item_, tilings_.mixed, corner_);
-    epilogue.finish([&](const Dim& row, const Dim& column) {
-      return read_sums(b_, tilings_.mixed, sums_memory_, row, column, epilogue.lanes());
-    });
-    return product(grid_);
+    TileEpilogue epilogue(
+        b_,
+        {heads_.rows(), heads_.second.n, anchor_, std::bind_front(&AttentionKernel::point, this)},
+        tiling_, corner_);
+    const auto finish = [&] { epilogue.finish(std::bind_front(&AttentionKernel::result, this)); };
+    if (splits_ == 1) {
+      finish();
+    } else {
+      b_.when(join_splits(epilogue), finish);
+    }
+    return product(grid_) * splits_;
   }
 
  private:
-  /// One of a thread's vectors of scores. Beyond the last key, it is computed as the last one.
-  struct Scores {
-    Dim column;  ///< The first, within the tile.
-    Dim key;     ///< Of each lane.
-    Dim margin;  ///< Negative beyond the last key.
-    Evaluator evaluator;
-  };
-  using Row = std::vector<Scores>;
-
-  Values reductions() const { return b_.group().nodes_of(Role::Reduction); }
-
-  void attend_at_once(Accumulators& mixed) {
-    Row row = score(0, true);
-    for (const Value reduction : reductions()) {
-      b_.comment(fmt::format("Reduce each row of scores by {}.", op_of(reduction)));
-      const loop::Value total = fold_row(reduction, sweep(row, reduction));
-      for (Scores& scores : row) scores.evaluator.provide(reduction, total);
-    }
-    mix(row, mixed);
+  void place_block() {
+    const Dim task = b_.task(product(grid_) * splits_);
+    const Dim splits = splits_.is_constant() ? splits_ : b_.let(splits_ - 1, most_splits) + 1;
+    tile_ = b_.let(task / splits, product(grid_));
+    const Dims at = unflatten(tile_, grid_);
+    head_ = b_.let(at[0], grid_[0]);
+    item_ = heads_.second.item(b_, head_);
+    corner_ = {b_.let(at[1], grid_[1]) * tiling_.rows, b_.let(at[2], grid_[2]) * tiling_.columns,
+               b_.let(task % splits, splits)};
+    split_count_ = splits;
   }
 
-  void attend_by_tiles(Accumulators& mixed) {
-    const int tile = tilings_.scores.columns;
-    std::vector<std::pair<Value, loop::Value>> totals;
-    const auto for_tiles = [&](bool with_values, const std::function<void(Row&)>& body) {
-      b_.loop(ceil_div(first_.n, tile), [&](const Dim& i) {
-        Row row = score(i * tile, with_values);
-        for (Scores& scores : row) {
-          for (const auto& [reduction, total] : totals) scores.evaluator.provide(reduction, total);
-        }
-        body(row);
+  Dims point(const Dim& row, const Dim& column) const {
+    return join(heads_.position(item_, row), {column});
+  }
+
+  /// A sequence is a run of queries each of which sees some key that the one before sees.
+  void for_sequences(const std::function<void(const SeenKeys::Sight&)>& body) {
+    const Dim& count = anchor_.dim(-2);
+    const Dim first = b_.let(corner_.row / heads_.run, count);
+    const Dim last =
+        b_.let((min(corner_.row + tiling_.rows, heads_.rows()) - 1) / heads_.run, count);
+    if (!form_.ragged) return body(seen_->narrow({{first, last + 1}, {0, all_keys_}}));
+    const loop::Value start = b_.variable(b_.index(first));
+    b_.loop(first, last + 1, count, [&](const Dim& query) {
+      const Interval own = seen_->of(query);
+      const Interval next = seen_->of(b_.let(min(query + 1, last), count));
+      const Dim shared = min(own.end, next.end) - max(own.begin, next.begin);
+      b_.when_holds(-min(shared, last - query), [&] {
+        const Interval queries{b_.bind(b_.get(start), count), query + 1};
+        body({queries, seen_->narrow({queries, {0, all_keys_}}).keys});
+        b_.set(start, b_.index(query + 1));
+      });
+    });
+  }
+
+  /// Leaves the partial results of these queries in shared memory.
+  void attend(const SeenKeys::Sight& sight) {
+    const int keys = tiling_.depth;
+    const Dim all_tiles = ceil_div(all_keys_, keys);
+    // Short sequences start in different splits.
+    const Dim turn =
+        form_.ragged ? (corner_.split + sight.queries.begin) % split_count_ : corner_.split;
+    const Dim first = sight.keys.begin / keys + turn;
+    const Dim count = max(ceil_div(ceil_div(sight.keys.end, keys) - first, split_count_), 0);
+    const Dim steps = count.is_constant() ? count : b_.let(count, all_tiles + 1);
+    const auto key_tile = [&](const Dim& step) -> KeyTile {
+      const Dim key = b_.let(first + step * split_count_, all_tiles) * keys;
+      if (!SeenKeys::is_paged(anchor_)) return {key, key, step % 2};
+      const Dim slot = seen_->slot_of(key / keys_per_page) + key % keys_per_page;
+      return {key, b_.let(slot / keys, slots_ / keys) * keys, step % 2};
+    };
+
+    HeadTiles tiles(b_, heads_, head_, corner_.row, corner_.column, sight.keys);
+    reserve_memory(tiles);
+    // Beside the rounding of weights, a long sum loses nothing.
+    const bool is_rounded = kind_ == Weights::Rounded;
+    Accumulators mixed(b_, tiling_, is_rounded, is_rounded ? 1 : all_tiles);
+    OnlineSoftmax softmax(b_, mixed.row_fragments(), kind_);
+    const Interval rows{sight.queries.begin * heads_.run - corner_.row,
+                        sight.queries.end * heads_.run - corner_.row};
+    const auto [top, bottom] = mixed.rows_of_warp();
+    const Dim busy = min(rows.end - 1 - top, bottom - 1 - rows.begin);
+    const std::vector<Row> own = rows_of(mixed);
+
+    if (form_.ragged) barrier(b_);  // The sequence before may still be using the tiles.
+    b_.when_holds(steps - 1, [&] {
+      tiles.start_queries();
+      tiles.start(key_tile(0));
+    });
+    b_.loop(0, steps, all_tiles, [&](const Dim& step) {
+      commit_copies(b_);
+      await_copies(b_, 0);
+      barrier(b_);
+      b_.when_holds(steps - 2 - step, [&] { tiles.start(key_tile(step + 1)); });
+      const KeyTile tile = key_tile(step);
+      Accumulators products(b_, heads_.scores, heads_.scores_on_tensor_cores, 1);
+      tiles.multiply(tile, products, busy);
+      b_.when_holds(busy, [&] {
+        Fragments weights = score(products, own, tile);
+        for (size_t r = 0; r < weights.size(); ++r) softmax.weigh(r, weights[r], mixed);
+        tiles.mix(tile, weights, mixed);
+      });
+    });
+    if (!form_.ragged) barrier(b_);
+    keep(mixed, softmax, rows);
+  }
+
+  /// The results take the tiles' place, unless another sequence may follow.
+  void reserve_memory(HeadTiles& tiles) {
+    const int64_t results = tiling_.sums_bytes();
+    results_ = b_.shared(DType::U8, form_.ragged ? results : std::max(results, tiles.bytes()));
+    tiles.place(form_.ragged ? b_.shared(DType::U8, tiles.bytes()) : results_);
+  }
+
+  /// One of a thread's rows. Beyond the last, it is computed as the last.
+  struct Row {
+    Dims position;
+    Interval seen;
+  };
+
+  std::vector<Row> rows_of(const Accumulators& mixed) {
+    std::vector<Row> rows;
+    for (size_t r = 0; r < mixed.row_fragments(); ++r) {
+      for (int half = 0; half < 2; ++half) {
+        const Dim row = clamp_index(b_, corner_.row + mixed.row(r, half), heads_.rows());
+        const Dims at = heads_.position(item_, row);
+        rows.push_back({at, seen_->of(at.back())});
+      }
+    }
+    return rows;
+  }
+
+  Fragments score(Accumulators& products, const std::vector<Row>& rows, const KeyTile& tile) {
+    b_.comment("Turn the products into scores, and those into weights.");
+    Fragments scores = products.totals();
+    for (size_t r = 0; r < scores.size(); ++r) {
+      const std::array seen{within(tile, rows[2 * r].seen), within(tile, rows[2 * r + 1].seen)};
+      for (size_t c = 0; c < scores[r].size(); ++c) {
+        const auto pair = [&](int half) {
+          const loop::Value x =
+              score_pair(b_.extract(scores[r][c], 2 * half, 2), rows[2 * r + half].position,
+                         tile.first_slot + products.column(c));
+          return hide(x, seen[half], products.column(c));
+        };
+        const loop::Value upper = pair(0);
+        scores[r][c] = b_.join_lanes(upper, pair(1));
+      }
+    }
+    return scores;
+  }
+
+  /// The scores of `slot` and the next. Beyond the last slot, they are computed as the last.
+  loop::Value score_pair(const loop::Value& products, const Dims& position, const Dim& slot) {
+    const auto evaluate = [&](const loop::Value& product, const Dim& first) {
+      const int lanes = product.type.lanes;
+      Evaluator evaluator(b_, {lanes});
+      if (heads_.first) evaluator.provide(heads_.first->anchor, product);
+      const Dim at = clamp_index(b_, first / lanes, slots_ / lanes) * lanes + b_.lane(lanes);
+      return b_.broadcast(evaluator.value(anchor_->operands[0], join(position, {at})), lanes);
+    };
+    if (slots_ % 2 == 0) return evaluate(products, slot);
+    const loop::Value even = evaluate(b_.extract(products, 0), slot);
+    return b_.join_lanes(even, evaluate(b_.extract(products, 1), slot + 1));
+  }
+
+  /// Counted from the tile's first key, so that it is in 32 bits.
+  Interval within(const KeyTile& tile, const Interval& keys) {
+    const auto clamped = [&](const Dim& key) -> Dim {
+      const Dim at = key - tile.first_key;
+      if (proves_le(at, 0)) return 0;
+      if (proves_le(tiling_.depth, at)) return tiling_.depth;
+      return b_.let(max(min(at, tiling_.depth), 0), tiling_.depth + 1);
+    };
+    return {clamped(keys.begin), clamped(keys.end)};
+  }
+
+  loop::Value hide(loop::Value pair, const Interval& seen, const Dim& column) {
+    const Dim key = column + b_.lane(2);
+    const loop::Value never = b_.constant(identity(Op::Max, DType::F32));
+    for (const Dim& margin : {key - seen.begin, seen.end - 1 - key}) {
+      if (!proves_le(0, margin)) pair = b_.apply(Op::Select, {b_.holds(margin), pair, never});
+    }
+    return pair;
+  }
+
+  /// In shared memory a row of results is followed by its top and its sum.
+  loop::Value result_at(const Dim& row, const Dim& column) {
+    return b_.offset(b_.bitcast(results_, DType::F32), row * tiling_.sums_stride() + column);
+  }
+
+  void keep(Accumulators& mixed, OnlineSoftmax& softmax, const Interval& rows) {
+    const Fragments totals = mixed.totals();
+    for (size_t r = 0; r < totals.size(); ++r) {
+      const loop::Value tops = softmax.tops(r);
+      const loop::Value sums = softmax.sums(r);
+      for (int half = 0; half < 2; ++half) {
+        const Dim row = mixed.row(r, half);
+        b_.when_holds(form_.ragged ? min(row - rows.begin, rows.end - 1 - row) : 0, [&] {
+          for (size_t c = 0; c < totals[r].size(); ++c)
+            b_.store(result_at(row, mixed.column(c)), b_.extract(totals[r][c], 2 * half, 2));
+          b_.when_holds(-mixed.column(0), [&] {
+            b_.store(result_at(row, tiling_.columns),
+                     b_.join_lanes(b_.extract(tops, half), b_.extract(sums, half)));
+          });
+        });
+      }
+    }
+  }
+
+  /// Gives whether this block has the whole results, and goes on.
+  loop::Value join_splits(TileEpilogue& epilogue) {
+    const int64_t floats = tiling_.sums_bytes() / 4;
+    const loop::Value scratch =
+        b_.scratch(DType::F32, min(splits_ - 1, 1) * most_split_blocks_ * floats);
+    const auto published = [&](const Dim& split, const Dim& row, const Dim& column) {
+      const Dim block = b_.let(tile_ * split_count_ + split, most_split_blocks_);
+      return b_.offset(scratch, block * floats + row * tiling_.sums_stride() + column);
+    };
+    const loop::Value goes_on = b_.variable(b_.holds(1 - split_count_));
+    b_.when_holds(split_count_ - 2, [&] {
+      b_.comment("Several blocks share the keys. The last to publish its results goes on.");
+      epilogue.for_vectors([&](const Dim& row, const Dim& column) {
+        const auto publish = [&](const Dim& from, int lanes) {
+          b_.store(published(corner_.split, row, from), b_.load(result_at(row, from), lanes));
+        };
+        publish(column, epilogue.lanes());
+        b_.when_holds(-column, [&] { publish(tiling_.columns, 2); });
+      });
+      b_.set(goes_on, arrives_last(b_, b_.thread(tiling_.threads()), b_.shared(DType::U32, 1),
+                                   tile_, split_count_));
+      b_.when(b_.get(goes_on), [&] {
+        epilogue.for_vectors([&](const Dim& row, const Dim& column) {
+          const Partial all = merge_splits(epilogue.lanes(), [&](const Dim& split) -> Partial {
+            const loop::Value pair = load_fresh(b_, published(split, row, tiling_.columns), 2);
+            return {b_.extract(pair, 0), b_.extract(pair, 1),
+                    load_fresh(b_, published(split, row, column), epilogue.lanes())};
+          });
+          b_.store(result_at(row, column), all.mixed);
+          b_.when_holds(-column, [&] { b_.store(result_at(row, tiling_.columns + 1), all.sum); });
+        });
         barrier(b_);
       });
+    });
+    return b_.get(goes_on);
+  }
+
+  Partial merge_splits(int lanes, const std::function<Partial(const Dim&)>& load) {
+    const Partial none = empty_partial(b_, lanes);
+    const Partial all{b_.variable(none.top), b_.variable(none.sum), b_.variable(none.mixed)};
+    const auto so_far = [&] {
+      return Partial{b_.get(all.top), b_.get(all.sum), b_.get(all.mixed)};
     };
-    for (const Value reduction : reductions()) {
-      b_.comment(fmt::format("Score the keys tile by tile, and reduce by {}.", op_of(reduction)));
-      const Accumulator sum(b_, op_of(reduction), {reduction.dtype(), lanes_},
-                            ceil_div(first_.n, tile), {.folded_lanes = 1});
-      for_tiles(false, [&](Row& row) { sum.add(sweep(row, reduction)); });
-      totals.emplace_back(reduction, fold_row(reduction, sum.total()));
-    }
-    for_tiles(true, [&](Row& row) { mix(row, mixed); });
+    b_.loop(ceil_div(split_count_, merged_at_once), [&](const Dim& batch) {
+      std::vector parts{so_far()};
+      for (int i = 0; i < merged_at_once; ++i) {
+        const Dim split = batch * merged_at_once + i;
+        // Beyond the last split, that one comes again with a weight of 0.
+        Partial part = load(clamp_index(b_, split, split_count_));
+        part.top = b_.apply(Op::Select, {b_.holds(split_count_ - 1 - split), part.top,
+                                         b_.constant(identity(Op::Max, DType::F32))});
+        parts.push_back(part);
+      }
+      const Partial merged = merge(b_, parts, kind_);
+      b_.set(all.mixed, merged.mixed);
+      b_.set(all.sum, merged.sum);
+      b_.set(all.top, merged.top);
+    });
+    return so_far();
   }
 
-  /// Multiplies by a tile of keys, and gives this thread's part of its row.
-  Row score(const Dim& first_key, bool with_values) {
-    const Corner corner{corner_.row, first_key};
-    scores_.start_constants(sums_memory_, corner);
-    scores_.start_others(sums_memory_, corner);
-    if (with_values) values_.stage(values_memory_, corner_.column, first_key);
-    Row row = load_masks(first_key);
-    scores_.multiply(sums_memory_, corner);
-    for (Scores& scores : row) {
-      scores.evaluator.provide(
-          first_.anchor, read_sums(b_, tilings_.scores, sums_memory_, row_, scores.column, lanes_));
-    }
-    return row;
-  }
-
-  Row load_masks(const Dim& first_key) {
-    const Dim vectors = first_.n / lanes_;
-    Row row;
-    for (int i = 0; i < tilings_.scores.columns / lanes_; i += row_threads_) {
-      const Dim within = i + b_.thread(threads_) % row_threads_;
-      const Dim vector = first_key / lanes_ + within;
-      const Dim key = clamp_index(b_, vector, vectors) * lanes_ + b_.lane(lanes_);
-      row.push_back({within * lanes_, key, vectors - 1 - vector, Evaluator(b_, {lanes_})});
-      for (const Value x : side_operands(b_.group().body, first_.anchor)) value(row.back(), x);
-    }
-    return row;
-  }
-
-  loop::Value value(Scores& scores, Value x) {
-    // The nodes between the matmuls may see the same rows in several shapes.
-    const Dims row = unflatten(row_of_all_, part(x.shape(), 0, -1));
-    return b_.broadcast(scores.evaluator.value(x, join(row, {scores.key})), lanes_);
-  }
-
-  /// `outside` stands for `x` beyond the last key.
-  loop::Value value_or(Scores& scores, Value x, const loop::Value& outside) {
-    if (proves_le(0, scores.margin)) return value(scores, x);
-    return b_.apply(Op::Select, {b_.holds(scores.margin), value(scores, x), outside});
-  }
-
-  static Op op_of(Value reduction) { return reduction->definition->body->op; }
-  loop::Value neutral(Value reduction) {
-    return b_.constant(identity(op_of(reduction), reduction.dtype()), lanes_);
-  }
-
-  /// The reduction of the thread's own part of its row, lane by lane.
-  loop::Value sweep(Row& row, Value reduction) {
-    loop::Value total;
-    for (Scores& scores : row) {
-      const loop::Value x = value_or(scores, reduction->operands[0], neutral(reduction));
-      total = total ? b_.apply(op_of(reduction), {total, x}) : x;
-    }
-    return total;
-  }
-
-  loop::Value fold_row(Value reduction, const loop::Value& part) {
-    const Op op = op_of(reduction);
-    return fold_threads(b_, op, b_.fold_lanes(op, part), row_threads_);
-  }
-
-  void mix(Row& row, Accumulators& mixed) {
-    b_.comment("Turn the scores into weights, and multiply those by the values.");
-    const Value weights = second_.input();
-    const loop::Value zero = b_.constant(make_scalar(weights.dtype(), 0));
-    for (Scores& scores : row)
-      b_.store(weights_.at(weights_memory_, row_, scores.column), value_or(scores, weights, zero));
-    commit_copies(b_);
-    await_copies(b_, 0);
-    barrier(b_);
-    mixed.multiply({weights_, weights_memory_}, {values_, values_memory_});
+  loop::Value result(const Dim& row, const Dim& column, int lanes) {
+    const loop::Value sum = b_.load(result_at(row, tiling_.columns + 1), 1);
+    const loop::Value zero = b_.constant_like(sum, 0);
+    loop::Value has_result = b_.holds(all_keys_ - 1);
+    if (form_.zeros) has_result = b_.apply(Op::Not, {b_.apply(Op::Equal, {sum, zero})});
+    if (form_.drops_nans) has_result = b_.apply(Op::Less, {zero, sum});
+    const loop::Value factor = b_.apply(Op::Div, {b_.constant_like(sum, 1), sum});
+    const loop::Value x = b_.apply(Op::Mul, {b_.load(result_at(row, column), lanes), factor});
+    return b_.apply(Op::Select, {has_result, x, zero});
   }
 
   KernelBuilder& b_;
-  const Gpu& gpu_;
-  GpuGemm first_;
-  GpuGemm second_;
-  Tilings tilings_;
-  int threads_;
-  int row_threads_;  ///< How many share a row of scores.
-  int lanes_;
+  Heads heads_;
+  const Tiling& tiling_ = heads_.mixed;
+  Value anchor_ = heads_.second.anchor;
+  attr::Attention form_ = anchor_->as<attr::Attention>();
+  Weights kind_ = heads_.weight_type == DType::F32 ? Weights::Exact : Weights::Rounded;
+  Dim all_keys_ = SeenKeys::count(anchor_);
+  Dim slots_ = heads_.second.k;
+  int most_split_blocks_;
+  Dims grid_;  ///< Heads of keys, tiles of rows, and tiles of the values' columns.
+  Dim splits_;
 
-  Dims grid_;   ///< Heads, tiles of queries, and tiles of the values' columns.
-  Dims place_;  ///< The block's, in the grid.
-  Dims item_;   ///< The head, as the second matmul numbers it.
+  // The block's own.
+  Dim split_count_;  ///< `splits_`, behind a variable.
+  Dim tile_;
+  Dim head_;
+  Dims item_;
   Corner corner_;
-
-  BlockGemm scores_;
-  OperandTile weights_;
-  OperandTile values_;
-  loop::Value sums_memory_;  ///< For the first matmul's stages, and each matmul's sums.
-  loop::Value weights_memory_;
-  loop::Value values_memory_;
-  Dim row_;         ///< The thread's, within the tile.
-  Dim row_of_all_;  ///< The same, counted through all heads.
+  std::optional<SeenKeys> seen_;
+  loop::Value results_;
 };
 
 }  // namespace
 
-Dim emit_attention(KernelBuilder& b, const Gpu& gpu) {
-  return AttentionKernel(b, gpu, b.group().nodes_of(Role::Anchor)).emit();
-}
+Dim emit_attention(KernelBuilder& b, const Gpu& gpu) { return AttentionKernel(b, gpu).emit(); }
 
 }  // namespace trivet::cuda

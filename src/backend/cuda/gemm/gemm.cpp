@@ -9,6 +9,7 @@
 //   run the epilogue
 #include <algorithm>
 
+#include "backend/cuda/gemm/splits.h"
 #include "backend/cuda/gemm/templates.h"
 #include "backend/cuda/gemm/tile_epilogue.h"
 #include "ir/expr/shape.h"
@@ -16,31 +17,24 @@
 namespace trivet::cuda {
 namespace {
 
-/// Runs `body` in that one of `blocks` which is the last to get here. It sees what all have stored.
-void when_last(KernelBuilder& b, const Dim& thread, const Dim& counter, int blocks,
-               const loop::Builder::Body& body) {
-  const loop::Value arrivals = b.shared(DType::U32, 1);
-  barrier(b);
-  b.when_holds(-thread, [&] {
-    fence(b);
-    b.store(arrivals, arrive(b, b.offset(counters(b), counter), blocks));
-    fence(b);
-  });
-  barrier(b);
-  const loop::Value earlier = b.convert(b.load(arrivals, 1), DType::I64);
-  b.when(b.apply(Op::Equal, {earlier, b.index(blocks - 1)}), body);
-}
-
 class GemmKernel {
  public:
-  GemmKernel(KernelBuilder& b, const Gpu& gpu, Value anchor)
-      : b_(b), gpu_(gpu), gemm_(anchor), tiling_(choose_tiling(gpu, gemm_)) {}
+  GemmKernel(KernelBuilder& b, const Gpu& gpu, const GpuGemm& gemm, const Tier& tier)
+      : b_(b),
+        gpu_(gpu),
+        gemm_(gemm),
+        tiling_(tier.tiling),
+        down_(proves_le(tier.most_rows, tiling_.rows)
+                  ? 1
+                  : ceil_div(min(product(gemm.m), tier.most_rows), tiling_.rows)),
+        tiles_(product(gemm.batch) * down_ * across_) {}
 
-  Dim emit() {
+  Dim blocks() const { return tiles_ * tiling_.splits; }
+
+  void emit(const loop::Value& memory) {
     const Dims item = place_block();
     BlockGemm block(b_, gpu_, gemm_, item, tiling_);
-    TileEpilogue epilogue(b_, gemm_, item, tiling_, corner_);
-    const loop::Value memory = b_.shared(DType::U8, std::max(block.bytes(), tiling_.claimed_bytes));
+    TileEpilogue epilogue(b_, result_of(gemm_, item), tiling_, corner_);
     block.start_constants(memory, corner_);
     await_earlier_kernels(b_);
     block.start_others(memory, corner_);
@@ -50,15 +44,14 @@ class GemmKernel {
     block.multiply(memory, corner_);
     // Any sooner, the next kernel's blocks crowd onto whichever multiprocessors have room.
     admit_next_kernel(b_);
-    const auto sums = [&](const Dim& row, const Dim& column) {
-      return read_sums(b_, tiling_, memory, row, column, epilogue.lanes());
+    const auto sums = [&](const Dim& row, const Dim& column, int lanes) {
+      return read_sums(b_, tiling_, memory, row, column, lanes);
     };
     if (tiling_.splits == 1) {
       epilogue.finish(sums);
     } else {
       join_splits(epilogue, sums);
     }
-    return tiles_ * tiling_.splits;
   }
 
  private:
@@ -70,19 +63,15 @@ class GemmKernel {
 
   /// Finds the block's tile, and returns its item.
   Dims place_block() {
-    const Dim rows = product(gemm_.m);
-    const Dim down = ceil_div(rows, tiling_.rows);
-    const Dim across = ceil_div(gemm_.n, tiling_.columns);
     const Dim items = product(gemm_.batch);
-    tiles_ = items * down * across;
-    const Dim task = b_.task(tiles_ * tiling_.splits);
+    const Dim task = b_.task(blocks());
     tile_ = b_.let(task / tiling_.splits, tiles_);
     // Blocks that run together share the larger operand, which is then read from memory once.
-    const bool row_by_row = likely(rows) > likely(gemm_.n);
+    const bool row_by_row = likely(down_) * tiling_.rows > likely(gemm_.n);
     const Dims at =
-        unflatten(tile_, row_by_row ? Dims{items, down, across} : Dims{items, across, down});
-    corner_ = {b_.let(at[row_by_row ? 1 : 2], down) * tiling_.rows,
-               b_.let(at[row_by_row ? 2 : 1], across) * tiling_.columns,
+        unflatten(tile_, row_by_row ? Dims{items, down_, across_} : Dims{items, across_, down_});
+    corner_ = {b_.let(at[row_by_row ? 1 : 2], down_) * tiling_.rows,
+               b_.let(at[row_by_row ? 2 : 1], across_) * tiling_.columns,
                b_.let(task % tiling_.splits, tiling_.splits)};
     return gemm_.item(b_, at[0]);
   }
@@ -98,33 +87,58 @@ class GemmKernel {
     b_.comment(fmt::format("{} blocks share the depth. The last to publish its sums goes on.",
                            tiling_.splits));
     epilogue.for_vectors([&](const Dim& row, const Dim& column) {
-      b_.store(slot(corner_.split, row, column), sums(row, column));
+      b_.store(slot(corner_.split, row, column), sums(row, column, epilogue.lanes()));
     });
-    when_last(b_, b_.thread(tiling_.threads()), tile_, tiling_.splits, [&] {
-      epilogue.finish([&](const Dim& row, const Dim& column) {
-        const auto share = [&](int i) {
-          return load_fresh(b_, slot(i, row, column), epilogue.lanes());
-        };
-        loop::Value total = share(0);
-        for (int i = 1; i < tiling_.splits; ++i) total = b_.apply(Op::Add, {total, share(i)});
-        return total;
-      });
-    });
+    b_.when(arrives_last(b_, b_.thread(tiling_.threads()), b_.shared(DType::U32, 1), tile_,
+                         tiling_.splits),
+            [&] {
+              epilogue.finish([&](const Dim& row, const Dim& column, int lanes) {
+                const auto share = [&](int i) {
+                  return load_fresh(b_, slot(i, row, column), lanes);
+                };
+                loop::Value total = share(0);
+                for (int i = 1; i < tiling_.splits; ++i)
+                  total = b_.apply(Op::Add, {total, share(i)});
+                return total;
+              });
+            });
   }
 
   KernelBuilder& b_;
   const Gpu& gpu_;
-  GpuGemm gemm_;
+  const GpuGemm& gemm_;
   Tiling tiling_;
+  Dim down_;
+  Dim across_ = ceil_div(gemm_.n, tiling_.columns);
   Dim tiles_;
   Dim tile_;  ///< The block's.
   Corner corner_;
 };
 
+/// Returns the number of blocks.
+Dim emit_tiers(KernelBuilder& b, const Gpu& gpu, const GpuGemm& gemm, std::span<const Tier> tiers,
+               const loop::Value& memory) {
+  GemmKernel first(b, gpu, gemm, tiers[0]);
+  const Dim room = tiers[0].most_rows - product(gemm.m);
+  Dim others = 0;
+  b.when_holds(
+      room, [&] { first.emit(memory); },
+      [&] { others = emit_tiers(b, gpu, gemm, tiers.subspan(1), memory); });
+  const Dim is_first = max(min(room + 1, 1), 0);
+  return is_first * first.blocks() + (1 - is_first) * others;
+}
+
 }  // namespace
 
 Dim emit_gemm(KernelBuilder& b, const Gpu& gpu, Value anchor) {
-  return GemmKernel(b, gpu, anchor).emit();
+  const GpuGemm gemm(anchor);
+  const std::vector<Tier> tiers = choose_tiers(gpu, gemm);
+  int64_t bytes = 0;
+  for (const auto& [most_rows, tiling] : tiers) {
+    const BlockGemm block(b, gpu, gemm, variables(gemm.batch), tiling);
+    bytes = std::max({bytes, block.bytes(), tiling.claimed_bytes});
+  }
+  return emit_tiers(b, gpu, gemm, tiers, b.shared(DType::U8, bytes));
 }
 
 }  // namespace trivet::cuda

@@ -33,7 +33,7 @@ OperandTile::OperandTile(KernelBuilder& b, Operand operand, Side side, int lines
       lines_(lines),
       depth_(depth),
       threads_(threads),
-      chunk_(widest_access / static_cast<int>(size_of(operand_.value.dtype()))),
+      chunk_(widest_access / static_cast<int>(size_of(operand_.type()))),
       along_depth_(side == Side::Left || way_along(false) <= way_along(true)),
       way_(way_along(along_depth_)),
       panel_(operand_.panel == fragment_columns ? fragment_columns : lines),
@@ -53,13 +53,21 @@ OperandTile::Way OperandTile::way_along(bool depth) const {
   if (!source || std::ranges::any_of(conditions, varies)) return Way::Elements;
   const Dim start = source->address - lane;
   if (varies(start)) return Way::Elements;
-  return b_.locate(operand_.value, index) && start % chunk_ == 0 ? Way::Copies : Way::Vectors;
+  const bool is_stored =
+      operand_.type() == operand_.value.dtype() && b_.locate(operand_.value, index);
+  return is_stored && start % chunk_ == 0 ? Way::Copies : Way::Vectors;
 }
 
 int64_t OperandTile::bytes() const {
   const int elements =
       along_depth_ ? lines_ * (depth_ + chunk_) : lines_ / panel_ * depth_ * panel_stride_;
   return round_up(elements / chunk_ * int64_t{widest_access}, loop::shared_alignment);
+}
+
+int64_t OperandTile::most_bytes(int lines, int depth, int element_bytes) {
+  // Whichever way the chunks run, each run of them may be padded by one.
+  return int64_t{lines} * depth * element_bytes + int64_t{std::max(lines, depth)} * widest_access +
+         loop::shared_alignment;
 }
 
 bool OperandTile::is_constant() const {
@@ -72,7 +80,7 @@ bool OperandTile::is_constant() const {
 loop::Value OperandTile::at(const loop::Value& memory, const Dim& line, const Dim& k) const {
   const Dim position = along_depth_ ? line * (depth_ + chunk_) + k
                                     : (line / panel_ * depth_ + k) * panel_stride_ + line % panel_;
-  return b_.offset(b_.bitcast(memory, operand_.value.dtype()), position);
+  return b_.offset(b_.bitcast(memory, operand_.type()), position);
 }
 
 /// The line and K. Neighbouring threads take what is likely to be adjacent in memory.
@@ -100,7 +108,7 @@ void OperandTile::stage(const loop::Value& memory, const Dim& first_line,
 
 void OperandTile::stage_chunk(const loop::Value& to, const Dim& line, const Dim& k) const {
   if (way_ == Way::Elements) {
-    loop::Value chunk = b_.constant(make_scalar(operand_.value.dtype(), 0), chunk_);
+    loop::Value chunk = b_.constant(make_scalar(operand_.type(), 0), chunk_);
     for (int i = 0; i < chunk_; ++i) chunk = b_.insert(chunk, i, compute(element(line, k + i), 1));
     return b_.store(to, chunk);
   }
@@ -131,11 +139,11 @@ loop::Value OperandTile::all_hold(const Dims& conditions) const {
 
 loop::Value OperandTile::compute(const Element& element, int lanes) const {
   const auto evaluate = [&] {
-    return b_.broadcast(Evaluator(b_, {lanes}).value(operand_.value, element.index), lanes);
+    const loop::Value x = Evaluator(b_, {lanes}).value(operand_.value, element.index);
+    return b_.broadcast(b_.convert(x, operand_.type()), lanes);
   };
   if (element.conditions.empty()) return evaluate();
-  const loop::Value result =
-      b_.variable(b_.constant(make_scalar(operand_.value.dtype(), 0), lanes));
+  const loop::Value result = b_.variable(b_.constant(make_scalar(operand_.type(), 0), lanes));
   b_.when(all_hold(element.conditions), [&] { b_.set(result, evaluate()); });
   return b_.get(result);
 }

@@ -15,6 +15,9 @@ class OperandTile {
   OperandTile(KernelBuilder& b, Operand operand, Side side, int lines, int depth, int threads);
 
   int64_t bytes() const;
+  /// Of any tile of that size.
+  static int64_t most_bytes(int lines, int depth, int element_bytes);
+  DType type() const { return operand_.type(); }
   /// Whether a chunk is part of one line, or else has an element of several.
   bool runs_along_depth() const { return along_depth_; }
   /// Whether no kernel writes what the tile is made from.

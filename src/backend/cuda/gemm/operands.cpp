@@ -7,6 +7,10 @@
 
 namespace trivet::cuda {
 
+bool has_tensor_cores(const Gpu& gpu, DType type) {
+  return type == DType::F16 || (type == DType::BF16 && gpu.capability >= 80);
+}
+
 GpuGemm::GpuGemm(Value anchor) : Gemm(anchor) {
   if (is_conv()) join_images();
 }
@@ -40,9 +44,7 @@ Operand GpuGemm::right(const Dims& item) const {
 }
 
 bool GpuGemm::suits_tensor_cores(const Gpu& gpu) const {
-  const DType type = input().dtype();
-  return type == weights().dtype() &&
-         (type == DType::F16 || (type == DType::BF16 && gpu.capability >= 80));
+  return input().dtype() == weights().dtype() && has_tensor_cores(gpu, input().dtype());
 }
 
 bool GpuGemm::has_ragged_rows() const {

@@ -21,7 +21,12 @@ struct Operand {
   Dim depth;
   int64_t panel = 0;  ///< How many lines are packed side by side, if they are.
   std::function<Element(const Dim& line, const Dim& k)> element;
+  std::optional<DType> rounded_to;
+
+  DType type() const { return rounded_to.value_or(value.dtype()); }
 };
+
+bool has_tensor_cores(const Gpu& gpu, DType type);
 
 /// The pixels of all of a convolution's images are rows of one matrix, so only groups are items.
 struct GpuGemm : Gemm {

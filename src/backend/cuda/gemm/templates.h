@@ -10,7 +10,10 @@ namespace trivet::cuda {
 /// A matmul or a convolution, with its epilogue.
 Dim emit_gemm(KernelBuilder& b, const Gpu& gpu, Value anchor);
 
-/// Two matmuls, with reductions along the rows between them.
+/// The attention primitive, and the matmul before it if the group has that.
 Dim emit_attention(KernelBuilder& b, const Gpu& gpu);
+
+/// Two matmuls, with any other reductions along the rows between them.
+Dim emit_matmul_chain(KernelBuilder& b, const Gpu& gpu);
 
 }  // namespace trivet::cuda

@@ -38,14 +38,17 @@ Dim clamp_index(loop::Builder& b, const Dim& index, const Dim& extent) {
   return proves_le(index, extent - 1) ? index : b.let(min(index, extent - 1), extent);
 }
 
-TileEpilogue::TileEpilogue(KernelBuilder& b, const GpuGemm& gemm, Dims item, const Tiling& tiling,
+ResultMatrix result_of(const GpuGemm& gemm, const Dims& item) {
+  return {product(gemm.m), gemm.n, gemm.anchor, std::bind_front(&Gemm::point, &gemm, item)};
+}
+
+TileEpilogue::TileEpilogue(KernelBuilder& b, ResultMatrix result, const Tiling& tiling,
                            Corner corner)
     : b_(b),
-      gemm_(gemm),
-      item_(std::move(item)),
+      result_(std::move(result)),
       tiling_(tiling),
       corner_(std::move(corner)),
-      lanes_(lanes_dividing(gemm.n)),
+      lanes_(lanes_dividing(result_.columns)),
       rounds_(ceil_div(tiling.rows * tiling.columns / lanes_, tiling.threads())),
       batches_(ceil_div(rounds_, vectors_per_batch)) {}
 
@@ -58,14 +61,15 @@ void TileEpilogue::for_vectors(const std::function<void(const Dim&, const Dim&)>
   const int per_row = tiling_.columns / lanes_;
   b_.loop(rounds_, [&](const Dim& round) {
     const Dim row = position(round) / per_row;
-    b_.when_holds(tiling_.rows - 1 - row, [&] { body(row, position(round) % per_row * lanes_); });
+    b_.when_holds(min(tiling_.rows, result_.rows - corner_.row) - 1 - row,
+                  [&] { body(row, position(round) % per_row * lanes_); });
   });
 }
 
 std::vector<TileEpilogue::Vector> TileEpilogue::load_batch(const Dim& batch) {
   const int per_row = tiling_.columns / lanes_;
-  const Dim rows = product(gemm_.m);
-  const Dim row_vectors = gemm_.n / lanes_;
+  const Dim& rows = result_.rows;
+  const Dim row_vectors = result_.columns / lanes_;
   const int64_t count = ceil_div(rounds_, batches_);
   std::vector<Vector> vectors;
   for (int64_t i = 0; i < count; ++i) {
@@ -78,10 +82,13 @@ std::vector<TileEpilogue::Vector> TileEpilogue::load_batch(const Dim& batch) {
          {tiling_.rows - 1 - number / per_row, rows - 1 - row, row_vectors - 1 - vector}) {
       if (!proves_le(0, d)) margin = margin == 0 ? d : min(margin, d);
     }
-    Vector made{clamp_index(b_, number / per_row, tiling_.rows), number % per_row * lanes_,
-                gemm_.point(item_, clamp_index(b_, row, rows), column), margin,
-                Evaluator(b_, {lanes_})};
-    for (const Value x : side_operands(b_.group().body, gemm_.anchor))
+    const Dim within = clamp_index(b_, number / per_row, tiling_.rows);
+    const Dim nearest = proves_le(row, rows - 1)
+                            ? within
+                            : b_.let(min(within, rows - 1 - corner_.row), tiling_.rows);
+    Vector made{nearest, number % per_row * lanes_,
+                result_.point(clamp_index(b_, row, rows), column), margin, Evaluator(b_, {lanes_})};
+    for (const Value x : side_operands(b_.group().body, result_.anchor))
       made.evaluator.value(x, made.index);
     vectors.push_back(std::move(made));
   }
@@ -90,7 +97,7 @@ std::vector<TileEpilogue::Vector> TileEpilogue::load_batch(const Dim& batch) {
 
 void TileEpilogue::finish_batch(std::vector<Vector> vectors, const Sums& sums) {
   for (Vector& vector : vectors)
-    vector.evaluator.provide(gemm_.anchor, sums(vector.row, vector.column));
+    vector.evaluator.provide(result_.anchor, sums(vector.row, vector.column, lanes_));
   for (Vector& vector : vectors)
     b_.when_holds(vector.margin, [&] { vector.evaluator.store_result(vector.index); });
 }

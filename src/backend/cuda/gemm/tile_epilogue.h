@@ -16,16 +16,26 @@ int lanes_dividing(const Dim& length);
 /// `index`, or the last one below `extent` if it is beyond that.
 Dim clamp_index(loop::Builder& b, const Dim& index, const Dim& extent);
 
+/// An anchor's result, as a matrix.
+struct ResultMatrix {
+  Dim rows;
+  Dim columns;
+  Value anchor;
+  std::function<Dims(const Dim& row, const Dim& column)> point;
+};
+
+ResultMatrix result_of(const GpuGemm& gemm, const Dims& item);
+
 class TileEpilogue {
  public:
-  /// Gives the sums for a row and a first column within the tile.
-  using Sums = std::function<loop::Value(const Dim&, const Dim&)>;
+  /// Gives the sums for a row and a first column within the tile, in so many lanes.
+  using Sums = std::function<loop::Value(const Dim&, const Dim&, int)>;
 
-  TileEpilogue(KernelBuilder& b, const GpuGemm& gemm, Dims item, const Tiling& tiling,
-               Corner corner);
+  TileEpilogue(KernelBuilder& b, ResultMatrix result, const Tiling& tiling, Corner corner);
 
   int lanes() const { return lanes_; }
-  /// Visits this thread's vectors, by their row and first column within the tile.
+  /// Visits this thread's vectors in the rows that the result has, by their row and first column
+  /// within the tile.
   void for_vectors(const std::function<void(const Dim&, const Dim&)>& body);
 
   /// Loads biases and residuals now, if they take few registers, so that `finish` need not wait.
@@ -49,8 +59,7 @@ class TileEpilogue {
   void finish_batch(std::vector<Vector> vectors, const Sums& sums);
 
   KernelBuilder& b_;
-  const GpuGemm& gemm_;
-  Dims item_;
+  ResultMatrix result_;
   Tiling tiling_;
   Corner corner_;
   int lanes_;

@@ -17,6 +17,9 @@ constexpr std::array split_counts{1, 2, 3, 4, 8, 16};
 /// 64 registers of sums leave enough of 128 for two blocks to share a multiprocessor.
 constexpr int most_fragments = 16;
 constexpr int most_stages = 12;
+/// Where the tiers of a symbolic number of rows end. The first is for decoding.
+constexpr std::array<int64_t, 2> tier_ends{16, 256};
+constexpr int64_t rows_of_last_tier = 4096;
 /// The shared memory that the driver keeps for each block.
 constexpr int64_t block_reserve = 1024;
 
@@ -47,6 +50,7 @@ struct Plan {
   bool is_static;
   bool has_packed_weights;
   bool has_ragged_rows;
+  bool is_one_of_tiers = false;  ///< Then its blocks must suit those of the others.
 
   int64_t tiles(const Tiling& t) const {
     return items * ceil_div(rows, t.rows) * ceil_div(columns, t.columns);
@@ -69,8 +73,9 @@ int count_stages(const Plan& plan, Tiling t) {
   t.stages = static_cast<int>(std::clamp(plan.steps(t), least, most));
   // A lone block still leaves room for one of a lighter kernel, such as attention.
   const auto fits = [&] {
-    return plan.is_one_wave(t) ? 4 * t.shared_bytes(plan.element_bytes) <= 3 * plan.gpu.shared_bytes
-                               : plan.fits_twice(t);
+    return plan.is_one_wave(t) && !plan.is_one_of_tiers
+               ? 4 * t.shared_bytes(plan.element_bytes) <= 3 * plan.gpu.shared_bytes
+               : plan.fits_twice(t);
   };
   while (t.stages > least && !fits()) --t.stages;
   return t.stages;
@@ -149,6 +154,27 @@ void add_candidates(const Plan& plan, Tiling t, int warps, std::vector<Tiling>& 
   }
 }
 
+Tiling best_tiling(const Plan& plan) {
+  std::vector<Tiling> candidates;
+  for (const int rows : tile_rows) {
+    for (const int columns : tile_columns) {
+      for (const int splits : split_counts) {
+        const Tiling tile{.rows = rows, .columns = columns, .splits = splits};
+        add_candidates(plan, tile, 8, candidates);
+        // Four warps have fewer sums to add up, but cannot keep a busy multiprocessor fed, and
+        // lack the registers for copies without cp.async.
+        if (plan.on_tensor_cores && plan.gpu.capability >= 80 && plan.is_one_wave(tile) &&
+            !plan.is_one_of_tiers)
+          add_candidates(plan, tile, 4, candidates);
+      }
+    }
+  }
+  Tiling best = std::ranges::min(candidates, {}, [&](const Tiling& t) { return cycles(plan, t); });
+  if (plan.is_one_wave(best) && !plan.is_one_of_tiers && cycles(plan, best) > longest_to_share)
+    best.claimed_bytes = plan.gpu.shared_bytes / 2 + block_reserve;
+  return best;
+}
+
 }  // namespace
 
 int64_t Tiling::shared_bytes(int element_bytes) const {
@@ -162,35 +188,33 @@ int64_t likely(const Dim& count) {
   return std::max(estimate(count, 1), count.is_constant() ? 1 : typical::gemm_extent);
 }
 
-Tiling choose_tiling(const Gpu& gpu, const GpuGemm& gemm) {
+std::vector<Tier> choose_tiers(const Gpu& gpu, const GpuGemm& gemm) {
   const Dims sizes{trivet::product(gemm.batch), trivet::product(gemm.m), gemm.n, gemm.k};
-  const Plan plan{.gpu = gpu,
-                  .items = likely(sizes[0]),
-                  .rows = likely(sizes[1]),
-                  .columns = likely(sizes[2]),
-                  .depth = likely(sizes[3]),
-                  .element_bytes = gemm.element_bytes(),
-                  .on_tensor_cores = gemm.suits_tensor_cores(gpu),
-                  .is_static = constants(sizes).has_value(),
-                  .has_packed_weights = gemm.is_packed(),
-                  .has_ragged_rows = gemm.has_ragged_rows()};
-  std::vector<Tiling> candidates;
-  for (const int rows : tile_rows) {
-    for (const int columns : tile_columns) {
-      for (const int splits : split_counts) {
-        const Tiling tile{.rows = rows, .columns = columns, .splits = splits};
-        add_candidates(plan, tile, 8, candidates);
-        // Four warps have fewer sums to add up, but cannot keep a busy multiprocessor fed, and
-        // lack the registers for copies without cp.async.
-        if (plan.on_tensor_cores && gpu.capability >= 80 && plan.is_one_wave(tile))
-          add_candidates(plan, tile, 4, candidates);
-      }
-    }
+  Plan plan{.gpu = gpu,
+            .items = likely(sizes[0]),
+            .rows = likely(sizes[1]),
+            .columns = likely(sizes[2]),
+            .depth = likely(sizes[3]),
+            .element_bytes = gemm.element_bytes(),
+            .on_tensor_cores = gemm.suits_tensor_cores(gpu),
+            .is_static = constants(sizes).has_value(),
+            .has_packed_weights = gemm.is_packed(),
+            .has_ragged_rows = gemm.has_ragged_rows()};
+  const Dim& rows = sizes[1];
+  if (plan.is_static || !plan.has_packed_weights || !sizes[0].is_constant())
+    return {{rows, best_tiling(plan)}};
+  plan.is_one_of_tiers = true;
+  std::vector<Tier> tiers;
+  for (const int64_t end : tier_ends) {
+    if (estimate(rows, 1) > end) continue;
+    plan.rows = end;
+    plan.is_static = true;
+    tiers.push_back({end, best_tiling(plan)});
   }
-  Tiling best = std::ranges::min(candidates, {}, [&](const Tiling& t) { return cycles(plan, t); });
-  if (plan.is_one_wave(best) && cycles(plan, best) > longest_to_share)
-    best.claimed_bytes = gpu.shared_bytes / 2 + block_reserve;
-  return best;
+  plan.rows = std::max(estimate(rows, 1), rows_of_last_tier);
+  plan.is_static = false;
+  tiers.push_back({rows, best_tiling(plan)});
+  return tiers;
 }
 
 }  // namespace trivet::cuda

@@ -41,6 +41,13 @@ struct Tiling {
 /// A count to plan for. It may pick a tile, and must never drop a test of bounds.
 int64_t likely(const Dim& count);
 
-Tiling choose_tiling(const Gpu& gpu, const GpuGemm& gemm);
+/// The tiling for up to so many rows, unless an earlier tier takes them.
+struct Tier {
+  Dim most_rows;
+  Tiling tiling;
+};
+
+/// Several only if the rows alone are symbolic. All have blocks of one size.
+std::vector<Tier> choose_tiers(const Gpu& gpu, const GpuGemm& gemm);
 
 }  // namespace trivet::cuda

@@ -21,8 +21,8 @@
 
 #include "ir/graph/graph.h"
 
-namespace trivet::cpu {
+namespace trivet {
 
 Graph raise_attention(const Graph& graph);
 
-}  // namespace trivet::cpu
+}  // namespace trivet

@@ -18,8 +18,8 @@
 
 #include "ir/graph/graph.h"
 
-namespace trivet::cpu {
+namespace trivet {
 
 Graph group_heads(const Graph& graph);
 
-}  // namespace trivet::cpu
+}  // namespace trivet

@@ -4,7 +4,7 @@
 #include "backend/kernel_builder.h"
 #include "ir/primitives/attention.h"
 
-namespace trivet::cpu {
+namespace trivet {
 
 /// From `begin` up to `end`. It is empty unless that is greater.
 struct Interval {
@@ -16,6 +16,7 @@ class SeenKeys {
  public:
   /// Whether any key of this attention can be hidden by its position.
   static bool has_limits(Value attention);
+  static bool is_paged(Value attention) { return attention->operands.size() == 5; }
   /// How many keys there are to see. With pages, those are the listed ones.
   static Dim count(Value attention);
 
@@ -32,8 +33,8 @@ class SeenKeys {
   /// Only the ragged form makes it as small as can be, and the others may even add keys.
   Sight narrow(const Sight& all) const;
 
-  /// Where the first key of a segment lies among the scores and the values.
-  Dim slot_of(const Dim& segment) const;
+  /// Where the first key of a page lies among the scores and the values.
+  Dim slot_of(const Dim& page) const;
 
   /// The `scores` of the keys from `first` on, with minus infinity for those that are not `seen`.
   loop::Value hide(const loop::Value& scores, const Interval& seen, const Dim& first) const;
@@ -49,4 +50,4 @@ class SeenKeys {
   Dim length_;
 };
 
-}  // namespace trivet::cpu
+}  // namespace trivet

@@ -1,4 +1,4 @@
-#include "backend/cpu/passes/group_heads.h"
+#include "backend/group_heads.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include "ir/reference/known.h"
 #include "passes/analysis/attention_parts.h"
 
-namespace trivet::cpu {
+namespace trivet {
 namespace {
 
 /// How many neighbouring heads of `x` are the very same elements.
@@ -59,4 +59,4 @@ Graph group_heads(const Graph& graph) {
   });
 }
 
-}  // namespace trivet::cpu
+}  // namespace trivet

@@ -1,14 +1,9 @@
-#include "backend/cpu/gemm/seen_keys.h"
+#include "backend/seen_keys.h"
 
-#include "backend/cpu/gemm/blocking.h"
 #include "backend/evaluator.h"
 
-namespace trivet::cpu {
+namespace trivet {
 namespace {
-
-static_assert(keys_per_page == keys_per_segment);
-
-bool is_paged(Value attention) { return attention->operands.size() == 5; }
 
 /// The least interval around some others, which all lie within [0, `most`].
 class Hull {
@@ -85,12 +80,12 @@ SeenKeys::Sight SeenKeys::narrow(const Sight& all) const {
   return {queries.get(), keys.get()};
 }
 
-Dim SeenKeys::slot_of(const Dim& segment) const {
-  if (!is_paged(attention_)) return segment * keys_per_segment;
+Dim SeenKeys::slot_of(const Dim& page) const {
+  if (!is_paged(attention_)) return page * keys_per_page;
   Evaluator evaluator(b_, {});
   const Dim pool = attention_->operands[0].dim(-1) / keys_per_page;
-  const loop::Value page = evaluator.value(attention_->operands[4], {segment});
-  return evaluator.checked_index(*attention_, page, pool) * keys_per_page;
+  const loop::Value listed = evaluator.value(attention_->operands[4], {page});
+  return evaluator.checked_index(*attention_, listed, pool) * keys_per_page;
 }
 
 loop::Value SeenKeys::hide(const loop::Value& scores, const Interval& seen,
@@ -108,4 +103,4 @@ loop::Value SeenKeys::hide(const loop::Value& scores, const Interval& seen,
   return x;
 }
 
-}  // namespace trivet::cpu
+}  // namespace trivet

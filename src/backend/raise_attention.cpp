@@ -1,4 +1,4 @@
-#include "backend/cpu/passes/raise_attention.h"
+#include "backend/raise_attention.h"
 
 #include <limits>
 
@@ -7,7 +7,7 @@
 #include "ir/reference/known.h"
 #include "passes/analysis/attention_parts.h"
 
-namespace trivet::cpu {
+namespace trivet {
 namespace {
 
 bool is_op(Value x, Op op) { return elementwise_op(*x) == op; }
@@ -102,4 +102,4 @@ Graph raise_attention(const Graph& graph) {
   });
 }
 
-}  // namespace trivet::cpu
+}  // namespace trivet
