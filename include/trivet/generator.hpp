@@ -41,7 +41,7 @@ struct GeneratorTotals {
 enum class Finish : uint8_t {
   NotYet,
   Stop,    ///< The last token is one that ends a text.
-  Length,  ///< At `max_new_tokens`, or at the end of the context.
+  Length,  ///< At `max_new_tokens`, or where the context or `cache_bytes` ends.
 };
 
 /// One text that is being generated. It serves one thread at a time. Destroying it ends the text.

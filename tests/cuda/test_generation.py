@@ -53,6 +53,13 @@ def test_tensor_cores_multiply_by_a_float16_cache(precision, bound, tmp_path):
     assert np.linalg.norm(rounded - exact) < bound * np.linalg.norm(exact)
 
 
+def test_a_text_does_not_depend_on_drafts(tmp_path):
+    write_decoder(tmp_path)
+    generator = trivet.Generator(tmp_path, target="cuda")
+    generator.generate([7], max_new_tokens=40, repetition_penalty=1e-3, ignore_eos=True)
+    assert generator.totals.drafted == 0
+
+
 @needs_llvm
 @pytest.mark.parametrize(("cache", "error"), [("fp32", 1e-4), ("fp16", 0.01)])
 def test_a_decoder_generates_while_its_cache_grows(cache, error, tmp_path):

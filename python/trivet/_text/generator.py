@@ -35,8 +35,8 @@ class Generation:
     """What followed a prompt.
 
     `ids` has the new tokens, with the one that ended the text, if one did. `finish_reason` is
-    "stop" after such a token or a stop string, and "length" at `max_new_tokens` or the end of the
-    context. `text` is empty for a checkpoint without a tokenizer.
+    "stop" after such a token or a stop string, and "length" at `max_new_tokens` or where the
+    context or `cache_bytes` ends. `text` is empty for a checkpoint without a tokenizer.
     """
 
     text: str

@@ -3,23 +3,21 @@
 #include <algorithm>
 #include <bit>
 
-#include "support/error.h"
-
 namespace trivet::runtime {
+namespace {
 
-void check_fit(const Decoder& decoder, size_t length, size_t page_limit) {
-  require<InputError>(pages_for(length) <= page_limit,
-                      "the text has {} tokens, and cache_bytes has room for only {}: raise it to "
-                      "{} or more",
-                      length, page_limit * page_length, pages_for(length) * decoder.page_bytes);
-}
+/// So many chats can take turns on one thread.
+constexpr size_t fewest_caches = 8;
+
+}  // namespace
 
 bool CacheKeeper::provide(size_t place) {
   Text& text = *queue_[place];
   const size_t pages = pages_for(text.tokens.size());
   if (text.cache.pages.size() < pages) {
     idle_.reserve(std::bit_ceil(idle_.size() + queue_.size()));
-    enough_caches_ = std::max(enough_caches_, std::min(queue_.size(), most_texts));
+    enough_caches_ =
+        std::max(enough_caches_, std::clamp(2 * queue_.size(), fewest_caches, most_texts));
     if (text.cache.pages.empty()) inherit(text);
     if (!make_room(place, pages - text.cache.pages.size())) return false;
     pool_.grow(text.cache, pages);
@@ -28,22 +26,37 @@ bool CacheKeeper::provide(size_t place) {
   return true;
 }
 
-/// It takes over the idle cache that knows most of it, or shares the pages of any that knows more.
-void CacheKeeper::inherit(Text& text) {
-  const std::span reusable = std::span(text.tokens).first(text.first_wanted());
-  const bool is_long = decoder_.is_long(text.tokens.size());
-  const auto known = [&](const Cache& cache) { return cache.shared_length(reusable, is_long); };
-  const auto best = std::ranges::max_element(idle_, {}, known);
+size_t CacheKeeper::known(const Cache& cache, const Text& text) const {
+  return cache.shared_length(std::span(text.tokens).first(text.first_wanted()),
+                             decoder_.is_long(text.tokens.size()));
+}
+
+std::vector<Cache>::const_iterator CacheKeeper::forerunner(const Text& text) const {
+  const auto best =
+      std::ranges::max_element(idle_, {}, [&](const Cache& cache) { return known(cache, text); });
   // One that would lose most of its tokens is better left for its own text's next turn.
-  if (best != idle_.end() && (2 * known(*best) >= best->ids.size() || has_enough_caches())) {
-    text.cache = std::move(*best);
-    idle_.erase(best);
-    pool_.cut(text.cache, known(text.cache));
+  return best != idle_.end() && 2 * known(*best, text) >= best->ids.size() ? best : idle_.end();
+}
+
+size_t CacheKeeper::inheritance(const Text& text) const {
+  if (!text.cache.pages.empty()) return 0;
+  const auto found = forerunner(text);
+  return found == idle_.end() ? 0 : known(*found, text);
+}
+
+/// It takes over an idle cache, or shares the pages of any that knows more of it.
+void CacheKeeper::inherit(Text& text) {
+  auto taken = forerunner(text);
+  if (taken == idle_.end() && has_enough_caches()) taken = idle_.begin();
+  if (taken != idle_.end()) {
+    text.cache = std::move(idle_[taken - idle_.begin()]);
+    idle_.erase(taken);
+    pool_.cut(text.cache, known(text.cache, text));
   }
-  text.cache.is_long = is_long;
+  text.cache.is_long = decoder_.is_long(text.tokens.size());
   if (!decoder_.is_paged) return;
   const auto consider = [&](const Cache& other) {
-    const size_t pages = known(other) / page_length;
+    const size_t pages = known(other, text) / page_length;
     if (pages * page_length > text.cache.ids.size()) pool_.share(text.cache, other, pages);
   };
   std::ranges::for_each(idle_, consider);

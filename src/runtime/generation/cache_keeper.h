@@ -9,9 +9,6 @@ namespace trivet::runtime {
 /// In one run. More would take more memory, and be no faster.
 inline constexpr size_t most_texts = 64;
 
-/// Throws InputError unless so many pages hold a text of this length.
-void check_fit(const Decoder& decoder, size_t length, size_t page_limit);
-
 class CacheKeeper {
  public:
   /// The `queue` has all texts that may have pages, the oldest first.
@@ -23,6 +20,8 @@ class CacheKeeper {
   /// Gives the text at this place in the queue the pages for all its tokens, unless it must wait.
   /// The oldest that is due never must, so there is no deadlock.
   bool provide(size_t place);
+  /// How many of its tokens a text that has no pages yet would take over from an ended one.
+  size_t inheritance(const Text& text) const;
   /// Drops what the text's cache has of tokens that are to be computed anew.
   void revise(Text& text);
   /// Keeps the cache of a text that has left the queue. It allocates nothing.
@@ -31,6 +30,9 @@ class CacheKeeper {
   void forget_all();
 
  private:
+  size_t known(const Cache& cache, const Text& text) const;
+  /// The idle cache that the text goes on from, or the end of them.
+  std::vector<Cache>::const_iterator forerunner(const Text& text) const;
   void inherit(Text& text);
   bool has_enough_caches() const;
   bool make_room(size_t place, size_t pages);
@@ -43,7 +45,8 @@ class CacheKeeper {
   const std::vector<Text*>& queue_;
   PagePool pool_;
   std::vector<Cache> idle_;  ///< The oldest is first.
-  /// As many as there have been texts at one time. With so many, a new text takes an idle one.
+  /// Twice as many as there have been texts at one time, within limits. With so many, a new text
+  /// takes the oldest idle one, so that unrelated prompts do not fill all the memory.
   size_t enough_caches_ = 0;
 };
 

@@ -44,6 +44,14 @@ void check_prompt(const runtime::Decoder& decoder, std::span<const int64_t> prom
   }
 }
 
+void check_fit(const runtime::Decoder& decoder, size_t length, size_t page_limit) {
+  const size_t pages = runtime::pages_for(length);
+  require<InputError>(pages <= page_limit,
+                      "the text has {} tokens, and cache_bytes has room for only {}: raise it to "
+                      "{} or more",
+                      length, page_limit * runtime::page_length, pages * decoder.page_bytes);
+}
+
 int64_t length_limit(const runtime::Decoder& decoder, int64_t prompt, const Sampling& sampling) {
   if (sampling.max_new_tokens)
     return prompt + std::min(decoder.context - prompt, *sampling.max_new_tokens);
@@ -71,7 +79,7 @@ struct Generation::Core {
   Core(std::shared_ptr<Generator::Core> owner, std::span<const int64_t> prompt)
       : generator(std::move(owner)), text(prompt) {
     check_prompt(generator->decoder, prompt);
-    runtime::check_fit(generator->decoder, prompt.size(), generator->pages);
+    check_fit(generator->decoder, prompt.size(), generator->pages);
   }
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
@@ -123,9 +131,14 @@ Generation Generator::start(std::span<const int64_t> prompt, const Sampling& sam
   auto core = std::make_unique<Generation::Core>(core_, prompt);
   runtime::Text& text = core->text;
   text.sampler = std::make_unique<runtime::Sampler>(sampling);
-  if (sampling.speculate && core_->decoder.is_paged) text.lookup.emplace();
+  // On a GPU, a token's last bits depend on how many others its run has.
+  const bool is_exact =
+      core_->decoder.is_paged && core_->decoder.model->executable.device().is_host();
+  if (sampling.speculate && is_exact) text.lookup.emplace();
   if (!sampling.ignore_eos) text.eos_ids = core_->eos_ids;
-  text.limit = length_limit(core_->decoder, std::ssize(prompt), sampling);
+  // The last token needs no place in the cache.
+  text.limit = std::min<size_t>(length_limit(core_->decoder, std::ssize(prompt), sampling),
+                                core_->pages * runtime::page_length + 1);
   if (text.limit == prompt.size()) text.finish = text.delivered.finish = Finish::Length;
   return Generation(std::move(core));
 }

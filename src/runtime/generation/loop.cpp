@@ -86,7 +86,6 @@ void Loop::lead(Lock& lock, const RunOptions& options) {
   if (!batch_) batch_ = std::make_unique<Batch>(decoder_, page_limit_);
   Batch& batch = *batch_;
   scheduler_.plan(batch);
-  if (batch.tokens() == 0) return;
   std::chrono::duration<double> time{};
   unlocked(lock, [&] {
     const auto start = std::chrono::steady_clock::now();

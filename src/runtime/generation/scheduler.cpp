@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "platform/denormals.h"
-#include "support/error.h"
 
 namespace trivet::runtime {
 namespace {
@@ -72,7 +71,11 @@ void Scheduler::choose_parts() {
   for (size_t place = 0; place < queue_.size() && parts_.size() < most; ++place) {
     Text& text = *queue_[place];
     const auto fits = [&] { return text.pending() <= std::max<size_t>(room, 1); };
-    if (!text.is_due() || (!fits() && (chunked || room == 0))) continue;
+    // A chat's next turn is as short as what it adds. The far end of a long queue is not searched.
+    const auto will_fit = [&] {
+      return place < most_texts && text.pending() - caches_.inheritance(text) <= room;
+    };
+    if (!text.is_due() || (!fits() && (chunked || room == 0) && !will_fit())) continue;
     if (!has_pages(place, others_wait)) continue;
     if (!fits()) chunked = parts_.size();
     parts_.push_back({&text, fits() ? text.pending() : std::min(room, least_chunk)});
@@ -85,14 +88,7 @@ void Scheduler::choose_parts() {
 
 /// Once a text waits for memory, no later one starts, since it would only lose its pages again.
 bool Scheduler::has_pages(size_t place, bool& others_wait) {
-  Text& text = *queue_[place];
-  if (others_wait && text.cache.pages.empty()) return false;
-  try {
-    check_fit(decoder_, text.tokens.size(), caches_.pool().limit());
-  } catch (const InputError&) {
-    text.error = std::current_exception();
-    return false;
-  }
+  if (others_wait && queue_[place]->cache.pages.empty()) return false;
   const bool is_provided = caches_.provide(place);
   others_wait |= !is_provided;
   return is_provided;

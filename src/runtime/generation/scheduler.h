@@ -21,8 +21,7 @@ class Scheduler {
   /// It allocates nothing. A text that ends is removed without a call.
   void remove(Text& text);
 
-  /// Fills the batch. That stays empty only if no text is due, or those that were have an error
-  /// now.
+  /// Fills the batch. Some text must be due.
   void plan(Batch& batch);
   /// Gives the texts what the batch has made in so many `seconds`. A run that failed needs no call.
   void commit(Batch& batch, double seconds);

@@ -64,6 +64,16 @@ TEST_F(Batching, KeepsATextFlowingBesideALongPromptThatAShortOneOvertakes) {
   expect_as_alone(slow, prompt(950, 2));
 }
 
+TEST_F(Batching, LetsAChatsNextTurnOvertakeALongPrompt) {
+  generator.generate(prompt(600, 3), sampling);
+  Generation slow = generator.start(prompt(950, 2), sampling);
+  Generation turn = generator.start(prompt(610, 3), sampling);
+  generator.advance(std::array{&slow, &turn});
+  EXPECT_EQ(turn.ids().size(), 1);
+  EXPECT_TRUE(slow.ids().empty());
+  expect_as_alone(turn, prompt(610, 3));
+}
+
 TEST_F(Batching, RunsAPausedTextOnlyALittleAhead) {
   Generation paused = generator.start(prompt(5, 1), sampling);
   paused.next();

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from decoders import saved, some_ids, tiny
+from gguf_files import Type, from_model
 from numpy.testing import assert_array_equal
 
 import trivet
@@ -40,10 +41,24 @@ def model(tmp_path_factory):
 
 @pytest.fixture(
     scope="module",
-    params=["fp32", "fp16", "bf16", "int8", "int4", "int8 on sse", "longrope", "narrow heads"],
+    params=[
+        "fp32",
+        "fp16",
+        "bf16",
+        "int8",
+        "int4",
+        "int8 on sse",
+        "longrope",
+        "narrow heads",
+        "Q8_0",
+        "Q5_0",
+    ],
 )
 def any_model(request, tmp_path_factory):
     folder, name = tmp_path_factory.mktemp("any"), request.param
+    if name.startswith("Q"):
+        file = from_model(tiny("qwen2", **WIDE), Type[name]).write(folder / "tiny.gguf")
+        return trivet.compile(file, model_options={"entry": "generate"})
     if name == "longrope":
         return compiled(tiny("phi3", **LONGROPE), folder)
     if name == "narrow heads":  # Attention packs these, and does not read them where they lie.
@@ -164,11 +179,20 @@ def test_each_text_of_a_batch_keeps_its_cache_for_its_next_turn(model):
     prompts = [[1, 2, 3, *some_ids(600, seed)] for seed in range(5)]
     generator.generate_batch(prompts, max_new_tokens=1)
     before = generator.totals
-    generator.generate_batch([[*prompt, 7, 8] for prompt in prompts], max_new_tokens=1)
-    assert generator.totals.tokens - before.tokens == 5 * 2
-    for seed in range(5, 20):
+    generator.generate_batch([[9], *([*prompt, 7, 8] for prompt in prompts)], max_new_tokens=1)
+    assert generator.totals.tokens - before.tokens == 1 + 5 * 2
+
+
+def test_chats_that_take_turns_keep_their_caches_and_unrelated_prompts_do_not_pile_up(model):
+    generator = trivet.Generator(model)
+    chats = [[1, 2, 3, *some_ids(600, seed)] for seed in range(8)]
+    for added in ([], [7, 8]):
+        for chat in chats:
+            generator.generate(chat + added, max_new_tokens=1)
+    assert generator.totals.tokens == 8 * (603 + 2)
+    for seed in range(8, 30):
         generator.generate(some_ids(600, seed), max_new_tokens=1)
-    assert generator.totals.cache_bytes == before.cache_bytes
+    assert generator.totals.cache_bytes == 8 * 3 * PAGE_BYTES
 
 
 def test_a_stop_string_ends_its_own_text_early(model):
@@ -196,15 +220,14 @@ def test_one_thread_may_alternate_between_streams_and_abandon_some(model, pages)
     assert generator.totals.cache_bytes <= pages * PAGE_BYTES
 
 
-def test_a_text_that_can_never_fit_is_refused(model):
+def test_a_prompt_that_can_never_fit_is_refused_and_a_text_ends_where_the_cache_does(model):
     generator = pickle.loads(pickle.dumps(trivet.Generator(model, cache_bytes=PAGE_BYTES + 5)))
     message = f"257 tokens, and cache_bytes has room for only 256: raise it to {2 * PAGE_BYTES}"
     for call in (generator.stream, generator.logits):
         with pytest.raises(trivet.InputError, match=message):
             call(some_ids(257))
-    with pytest.raises(trivet.InputError, match=message):
-        generator.generate(some_ids(250), max_new_tokens=8, **ENDLESS)
-    assert len(generator.generate(some_ids(250), max_new_tokens=7, **ENDLESS).ids) == 7
+    found = generator.generate_batch([some_ids(250), [1]], max_new_tokens=20, **ENDLESS)
+    assert [(len(x.ids), x.finish_reason) for x in found] == [(7, "length"), (20, "length")]
     for cache_bytes, cause in ((-1, f"at least {PAGE_BYTES}"), (1e9, "an integer")):
         with pytest.raises(trivet.InputError, match=f"cache_bytes should be {cause}"):
             trivet.Generator(model, cache_bytes=cache_bytes)
