@@ -94,6 +94,20 @@ class Writer {
     return step("Sequence", {{"normalizers", std::move(steps)}});
   }
 
+  auto listed_merges() const {
+    auto merges = setting("merges").texts();
+    for (const std::string_view merge : merges) {
+      const size_t space = merge.find(' ');
+      const std::string first(merge.substr(0, space));
+      const std::string second(space == std::string_view::npos ? "" : merge.substr(space + 1));
+      require(!second.empty() && vocabulary_.find(first) && vocabulary_.find(second) &&
+                  vocabulary_.find(first + second),
+              "{} has {}, which does not join two tokens into a third",
+              quote(setting("merges").key()), quote(merge));
+    }
+    return merges;
+  }
+
   Document byte_level() const {
     const Document bytes = step(
         "ByteLevel", {{"add_prefix_space", false}, {"trim_offsets", true}, {"use_regex", false}});
@@ -108,7 +122,7 @@ class Writer {
                  {"pre_tokenizer", step("Sequence", {{"pretokenizers", cuts}})},
                  {"decoder", bytes},
                  {"model", step("BPE", {{"ignore_merges", rule()->takes_whole_words}})}};
-    all["model"]["merges"] = setting("merges").texts();
+    all["model"]["merges"] = listed_merges();
     return all;
   }
 

@@ -1,6 +1,7 @@
 #include "models/gguf/metadata.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "format/generation.h"
 #include "frontend/gguf/tokenizer.h"
@@ -31,10 +32,21 @@ void refuse_other_methods(const GgufFile& file) {
   refuse_if(sampling(file, "penalty_repeat").number_or(1) != 1 && reach.number_or(-1) != -1, reach);
 }
 
+void check_ranges(const GgufFile& file) {
+  const auto expect = [&](const char* name, double above, double most, const char* range) {
+    const double x = sampling(file, name).number_or(1);
+    if (x <= above || x > most) sampling(file, name).refuse(range);
+  };
+  expect("top_p", 0, 1, "over 0 and at most 1");
+  expect("min_p", -HUGE_VAL, 1, "at most 1");
+  expect("penalty_repeat", 0, HUGE_VAL, "over 0");
+}
+
 /// The converter copies these from generation_config.json, but not its do_sample. So a file that
 /// has any of the four is taken to sample, and the others default as they do there.
 Metadata sampling_defaults(const GgufFile& file) {
   refuse_other_methods(file);
+  check_ranges(file);
   const bool samples =
       std::ranges::any_of(std::array{"temp", "top_k", "top_p", "min_p"},
                           [&](auto name) { return !sampling(file, name).is_null(); });

@@ -73,6 +73,14 @@ TEST_F(Blocks, MeetRoundedRows) {
   }
 }
 
+TEST_F(OnGpu, DecodesBlocksInEachRun) {
+  for (const char* name : {"q8_0", "q4_k", "q6_k", "iq4_nl"}) {
+    check_static([&](Net& net, const Dims&) {
+      return times(ops::round_blocks(net.input({3, 256}), 32), made_up(gguf(name), 9, 256));
+    });
+  }
+}
+
 TEST_F(Blocks, MeetAnyNumberOfRows) {
   const Case layer = [](Net& net, const Dims& s) {
     const Value rows = ops::round_blocks(net.input({1, s[0], 70}), 32);

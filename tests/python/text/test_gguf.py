@@ -151,6 +151,11 @@ def test_the_defaults_for_sampling_come_from_the_file(llama, path):
         ({"tokenizer.ggml.tokens": ["a"] * 259}, '"a" twice'),
         ({"tokenizer.ggml.token_type": [1]}, "token_type"),
         ({"tokenizer.ggml.merges": [b"\xff a"]}, "not UTF-8"),
+        ({"tokenizer.ggml.merges": ["a b"]}, 'merges" has "a b"'),
+        ({"tokenizer.ggml.merges": ["ĀĀ"]}, 'merges" has'),
+        ({"general.sampling.top_p": 0.0}, "top_p"),
+        ({"general.sampling.min_p": 1.5}, "min_p"),
+        ({"general.sampling.penalty_repeat": -1.0}, "penalty_repeat"),
     ],
 )
 def test_a_key_that_cannot_be_obeyed_is_refused(keys, cause, llama, path):
