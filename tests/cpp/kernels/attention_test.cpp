@@ -130,6 +130,19 @@ TEST(Attention, KeepsAnInfiniteValueFromOtherSequences) {
   check_static(two_texts);
 }
 
+TEST(Attention, PassesOnAnInfiniteValueFromAnyPartOfALongRow) {
+  for (const size_t key : {0, 127, 511}) {
+    check_static([&](Net& net, const Dims&) {
+      const Tensor values = Constant(vector_of(DType::F32, {1})).stretched({512}).load();
+      values.values<float>()[key] = INFINITY;
+      const Value query = net.input({1, 1, 1, 4});
+      const Value keys = net.input({1, 1, 512, 4});
+      return ops::attention(query, keys, ops::reshape(net.input(values), {1, 1, 512, 1}), {})
+          .result;
+    });
+  }
+}
+
 TEST(Attention, FindsItsKeysInTheListedPages) {
   const Case paged = [](Net& net, const Dims& n) {
     ops::AttentionOptions options = any_ranges(net, n[0], 3 * keys_per_page);

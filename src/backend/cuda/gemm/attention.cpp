@@ -67,7 +67,7 @@ class AttentionKernel {
     item_ = heads_.second.item(b_, head_);
     corner_ = {b_.let(at[1], grid_[1]) * tiling_.rows, b_.let(at[2], grid_[2]) * tiling_.columns,
                b_.let(task % splits, splits)};
-    split_count_ = splits;
+    bound_splits_ = splits;
   }
 
   Dims point(const Dim& row, const Dim& column) const {
@@ -100,12 +100,12 @@ class AttentionKernel {
     const Dim all_tiles = ceil_div(all_keys_, keys);
     // Short sequences start in different splits.
     const Dim turn =
-        form_.ragged ? (corner_.split + sight.queries.begin) % split_count_ : corner_.split;
+        form_.ragged ? (corner_.split + sight.queries.begin) % bound_splits_ : corner_.split;
     const Dim first = sight.keys.begin / keys + turn;
-    const Dim count = max(ceil_div(ceil_div(sight.keys.end, keys) - first, split_count_), 0);
+    const Dim count = max(ceil_div(ceil_div(sight.keys.end, keys) - first, bound_splits_), 0);
     const Dim steps = count.is_constant() ? count : b_.let(count, all_tiles + 1);
     const auto key_tile = [&](const Dim& step) -> KeyTile {
-      const Dim key = b_.let(first + step * split_count_, all_tiles) * keys;
+      const Dim key = b_.let(first + step * bound_splits_, all_tiles) * keys;
       if (!SeenKeys::is_paged(anchor_)) return {key, key, step % 2};
       const Dim slot = seen_->slot_of(key / keys_per_page) + key % keys_per_page;
       return {key, b_.let(slot / keys, slots_ / keys) * keys, step % 2};
@@ -119,8 +119,8 @@ class AttentionKernel {
     OnlineSoftmax softmax(b_, mixed.row_fragments(), kind_);
     const Interval rows{sight.queries.begin * heads_.run - corner_.row,
                         sight.queries.end * heads_.run - corner_.row};
-    const auto [top, bottom] = mixed.rows_of_warp();
-    const Dim busy = min(rows.end - 1 - top, bottom - 1 - rows.begin);
+    const auto [first_row, end_row] = mixed.rows_of_warp();
+    const Dim busy = min(rows.end - 1 - first_row, end_row - 1 - rows.begin);
     const std::vector<Row> own = rows_of(mixed);
 
     if (form_.ragged) barrier(b_);  // The sequence before may still be using the tiles.
@@ -254,11 +254,11 @@ class AttentionKernel {
     const loop::Value scratch =
         b_.scratch(DType::F32, min(splits_ - 1, 1) * most_split_blocks_ * floats);
     const auto published = [&](const Dim& split, const Dim& row, const Dim& column) {
-      const Dim block = b_.let(tile_ * split_count_ + split, most_split_blocks_);
+      const Dim block = b_.let(tile_ * bound_splits_ + split, most_split_blocks_);
       return b_.offset(scratch, block * floats + row * tiling_.sums_stride() + column);
     };
-    const loop::Value goes_on = b_.variable(b_.holds(1 - split_count_));
-    b_.when_holds(split_count_ - 2, [&] {
+    const loop::Value goes_on = b_.variable(b_.holds(1 - bound_splits_));
+    b_.when_holds(bound_splits_ - 2, [&] {
       b_.comment("Several blocks share the keys. The last to publish its results goes on.");
       epilogue.for_vectors([&](const Dim& row, const Dim& column) {
         const auto publish = [&](const Dim& from, int lanes) {
@@ -268,7 +268,7 @@ class AttentionKernel {
         b_.when_holds(-column, [&] { publish(tiling_.columns, 2); });
       });
       b_.set(goes_on, arrives_last(b_, b_.thread(tiling_.threads()), b_.shared(DType::U32, 1),
-                                   tile_, split_count_));
+                                   tile_, bound_splits_));
       b_.when(b_.get(goes_on), [&] {
         epilogue.for_vectors([&](const Dim& row, const Dim& column) {
           const Partial all = merge_splits(epilogue.lanes(), [&](const Dim& split) -> Partial {
@@ -291,15 +291,17 @@ class AttentionKernel {
     const auto so_far = [&] {
       return Partial{b_.get(all.top), b_.get(all.sum), b_.get(all.mixed)};
     };
-    b_.loop(ceil_div(split_count_, merged_at_once), [&](const Dim& batch) {
+    b_.loop(ceil_div(bound_splits_, merged_at_once), [&](const Dim& batch) {
       std::vector parts{so_far()};
       for (int i = 0; i < merged_at_once; ++i) {
         const Dim split = batch * merged_at_once + i;
-        // Beyond the last split, that one comes again with a weight of 0.
-        Partial part = load(clamp_index(b_, split, split_count_));
-        part.top = b_.apply(Op::Select, {b_.holds(split_count_ - 1 - split), part.top,
-                                         b_.constant(identity(Op::Max, DType::F32))});
-        parts.push_back(part);
+        // Beyond the last split, that one is loaded again, and taken for one of no keys.
+        const Partial part = load(clamp_index(b_, split, bound_splits_));
+        const auto pick = [&](const loop::Value& own, const loop::Value& empty) {
+          return b_.apply(Op::Select, {b_.holds(bound_splits_ - 1 - split), own, empty});
+        };
+        parts.push_back(
+            {pick(part.top, none.top), pick(part.sum, none.sum), pick(part.mixed, none.mixed)});
       }
       const Partial merged = merge(b_, parts, kind_);
       b_.set(all.mixed, merged.mixed);
@@ -333,7 +335,7 @@ class AttentionKernel {
   Dim splits_;
 
   // The block's own.
-  Dim split_count_;  ///< `splits_`, behind a variable.
+  Dim bound_splits_;  ///< The same number, as a variable that keeps indices simple.
   Dim tile_;
   Dim head_;
   Dims item_;

@@ -40,9 +40,8 @@ class BlockGemm {
   bool on_tensor_cores_;
   OperandTile left_;
   OperandTile right_;
-  Dim steps_;   ///< Of one split.
-  int behind_;  ///< How many steps may still be multiplied when the next one begins.
-  int ahead_;   ///< How many steps are on their way at a time.
+  Dim steps_;  ///< Of one split.
+  int ahead_;  ///< How many steps are on their way at a time.
 };
 
 }  // namespace trivet::cuda

@@ -26,7 +26,9 @@ int64_t shared_bytes(const Heads& heads) {
     bytes += tile(scores.rows, scores.depth, heads.query_type) +
              2 * tile(scores.columns, scores.depth, heads.first->weights().dtype());
   }
-  return bytes + mixed.sums_bytes() + 2 * loop::shared_alignment;
+  const bool is_ragged = heads.second.anchor->as<attr::Attention>().ragged;
+  return (is_ragged ? bytes + mixed.sums_bytes() : std::max(bytes, mixed.sums_bytes())) +
+         2 * loop::shared_alignment;
 }
 
 void choose_tilings(Heads& heads, const Gpu& gpu) {

@@ -47,7 +47,7 @@ struct Plan {
   int64_t depth;
   int element_bytes;
   bool on_tensor_cores;
-  bool is_static;
+  bool is_bounded;  ///< Whether no size can be greater than it is planned for.
   bool has_packed_weights;
   bool has_ragged_rows;
   bool is_one_of_tiers = false;  ///< Then its blocks must suit those of the others.
@@ -58,7 +58,7 @@ struct Plan {
   int64_t steps(const Tiling& t) const { return ceil_div(depth, int64_t{t.depth} * t.splits); }
   /// Whether each block can have a multiprocessor to itself.
   bool is_one_wave(const Tiling& t) const {
-    return is_static && tiles(t) * t.splits <= gpu.multiprocessors;
+    return is_bounded && tiles(t) * t.splits <= gpu.multiprocessors;
   }
   /// Whether a second block has room beside it: one of this kernel's, or of the next kernel's.
   bool fits_twice(const Tiling& t) const {
@@ -67,11 +67,11 @@ struct Plan {
 };
 
 int count_stages(const Plan& plan, Tiling t) {
-  const int64_t least = plan.is_static && plan.steps(t) == 1 ? 1 : 2;
+  const int64_t least = plan.is_bounded && plan.steps(t) == 1 ? 1 : 2;
   // Without cp.async, nothing is on its way while a thread multiplies.
   const int64_t most = plan.gpu.capability < 80 ? 2 : most_stages;
   t.stages = static_cast<int>(std::clamp(plan.steps(t), least, most));
-  // A lone block still leaves room for one of a lighter kernel, such as attention.
+  // A lone block still leaves room for one of a lighter kernel.
   const auto fits = [&] {
     return plan.is_one_wave(t) && !plan.is_one_of_tiers
                ? 4 * t.shared_bytes(plan.element_bytes) <= 3 * plan.gpu.shared_bytes
@@ -87,7 +87,7 @@ bool is_possible(const Plan& plan, const Tiling& t) {
     return false;
   const int fragments =
       t.rows / t.row_warps / fragment_rows * (t.columns / t.column_warps / fragment_columns);
-  const bool may_split = plan.is_static && plan.tiles(t) < plan.gpu.multiprocessors;
+  const bool may_split = plan.is_bounded && plan.tiles(t) < plan.gpu.multiprocessors;
   return fragments <= most_fragments && (t.splits == 1 || may_split) &&
          t.depth % (t.depth_warps * fragment_depth) == 0 &&
          t.shared_bytes(plan.element_bytes) <= plan.gpu.shared_bytes;
@@ -197,22 +197,22 @@ std::vector<Tier> choose_tiers(const Gpu& gpu, const GpuGemm& gemm) {
             .depth = likely(sizes[3]),
             .element_bytes = gemm.element_bytes(),
             .on_tensor_cores = gemm.suits_tensor_cores(gpu),
-            .is_static = constants(sizes).has_value(),
+            .is_bounded = constants(sizes).has_value(),
             .has_packed_weights = gemm.is_packed(),
             .has_ragged_rows = gemm.has_ragged_rows()};
   const Dim& rows = sizes[1];
-  if (plan.is_static || !plan.has_packed_weights || !sizes[0].is_constant())
+  if (plan.is_bounded || !plan.has_packed_weights || !sizes[0].is_constant())
     return {{rows, best_tiling(plan)}};
   plan.is_one_of_tiers = true;
   std::vector<Tier> tiers;
   for (const int64_t end : tier_ends) {
     if (estimate(rows, 1) > end) continue;
     plan.rows = end;
-    plan.is_static = true;
+    plan.is_bounded = true;
     tiers.push_back({end, best_tiling(plan)});
   }
   plan.rows = std::max(estimate(rows, 1), rows_of_last_tier);
-  plan.is_static = false;
+  plan.is_bounded = false;
   tiers.push_back({rows, best_tiling(plan)});
   return tiers;
 }
