@@ -72,6 +72,14 @@ def test_narrow_weights_keep_their_values_and_their_rows(case, kind, path):
     assert error < (0.005 if kind in (Type.F16, Type.BF16) else 0.03)
 
 
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_a_half_precision_does_not_round_the_rows_to_8_bits(precision, path):
+    oracle = tiny()
+    file = from_model(oracle, Type.Q4_0).write(path)
+    found = trivet.Generator(file, precision=precision, model_options={"cache": "fp32"}).logits(IDS)
+    assert_allclose(found, logits_of(oracle, IDS), rtol=0, atol=1e-4)
+
+
 def test_the_cache_is_float32_only_if_all_the_weights_are(llama, path):
     def is_half(file, **options):
         graph = trivet.import_model(file.write(path), model_options={"entry": "generate"} | options)
