@@ -158,7 +158,13 @@ def test_the_defaults_for_sampling_come_from_the_file(llama, path):
         ({"tokenizer.ggml.tokens": ["a", "b"]}, "lists 2 tokens"),
         ({"tokenizer.ggml.tokens": ["a"] * 259}, '"a" twice'),
         ({"tokenizer.ggml.token_type": [1]}, "token_type"),
-        ({"tokenizer.ggml.merges": [b"\xff a"]}, "not UTF-8"),
+        (
+            {
+                "tokenizer.ggml.tokens": [b"\xff%d" % i for i in range(258)] + [b"\xff1\xff2"],
+                "tokenizer.ggml.merges": [b"\xff1 \xff2"],
+            },
+            "not UTF-8",
+        ),
         ({"tokenizer.ggml.merges": ["a b"]}, 'merges" has "a b"'),
         ({"tokenizer.ggml.merges": ["ĀĀ"]}, 'merges" has'),
         ({"general.sampling.top_p": 0.0}, "top_p"),
