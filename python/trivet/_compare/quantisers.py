@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.metadata
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +79,8 @@ def _static(source: Path, result: Path, calibration: Calibration) -> None:
 def _four_bits(source: Path, result: Path, accuracy_level: int | None) -> None:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
+    # It would print a line for every node.
+    logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.WARNING)
     quantiser = MatMulNBitsQuantizer(
         _without_inner_shapes(source),
         block_size=32,
