@@ -6,7 +6,8 @@ namespace trivet::cpu {
 namespace {
 
 const CodeGenerator* open_module() try {
-  const auto* module = new SharedLibrary(
+  // It is never closed, since another thread may still compile as the process ends.
+  static const auto* const module = new SharedLibrary(
       file_of_code(reinterpret_cast<void*>(&open_module)).replace_filename("libtrivet_llvm.so"));
   void* entry = module->find("trivet_code_generator");
   require<DeviceError>(entry != nullptr, "libtrivet_llvm.so is not Trivet's");
