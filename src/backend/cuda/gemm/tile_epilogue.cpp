@@ -12,6 +12,8 @@ namespace {
 /// A load cannot pass the store before it, so this many vectors are loaded before any is stored.
 /// With a bias and a residual, they take up to 48 registers.
 constexpr int64_t vectors_per_batch = 6;
+/// More vectors than these, held beside the sums, make a thread spill.
+constexpr int64_t most_preloaded = 18;
 
 }  // namespace
 
@@ -105,7 +107,9 @@ void TileEpilogue::finish_batch(std::vector<Vector> vectors, const Sums& sums) {
 void TileEpilogue::preload() {
   // A thread ends at a bad index, and must not before the multiplying does.
   const auto may_fail = [](const Node& node) { return node.is(prim::gather); };
-  if (batches_ == 1 && std::ranges::none_of(b_.group().body.nodes(), may_fail))
+  const Graph& body = b_.group().body;
+  const int64_t loads = rounds_ * (std::ssize(body.inputs()) - 2);  // Two are multiplied.
+  if (batches_ == 1 && loads <= most_preloaded && std::ranges::none_of(body.nodes(), may_fail))
     preloaded_ = load_batch(0);
 }
 
