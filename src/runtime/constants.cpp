@@ -6,6 +6,7 @@
 #include "platform/thread_pool.h"
 #include "support/coerce.h"
 #include "support/error.h"
+#include "support/join.h"
 
 namespace trivet::runtime {
 namespace {
@@ -48,7 +49,7 @@ Tensor view(const Executable& executable, BufferRegister index, std::shared_ptr<
 Tensor fitted(const std::string& name, const Tensor& given, const Buffer& slot) {
   require<InputError>(given.shape() == slot.shape,
                       "the constant {} has the shape [{}], but the model has [{}]", quote(name),
-                      fmt::join(given.shape(), ","), fmt::join(slot.shape, ","));
+                      join_sizes(given.shape()), join_sizes(slot.shape));
   try {
     return coerce(to_device(given, {}), slot.dtype);
   } catch (const InputError& error) {

@@ -34,7 +34,7 @@ Tensor convert(const Tensor& given, DType dtype) {
   if constexpr ((Integer<From> && Integer<To>) || narrower_float) {
     Tensor copy(dtype, given.shape());
     std::ranges::transform(given.values<From>(), copy.values<To>().begin(), [&](From value) {
-      if (!fits<To>(value)) refuse(fmt::to_string(value), dtype);
+      if (!fits<To>(value)) refuse(fmt::format("{}", value), dtype);
       return static_cast<To>(value);
     });
     return copy;

@@ -3,6 +3,7 @@
 #include "platform/cpu.h"
 #include "runtime/exec/variants.h"
 #include "support/error.h"
+#include "support/join.h"
 
 namespace trivet::runtime {
 namespace {
@@ -19,12 +20,12 @@ std::vector<std::string> missing_features(const Variant& variant) {
                                                  ? missing_features(variant)
                                                  : variant.features;
     needs.push_back(
-        fmt::format("for {} and needs {}", quote(variant.target), fmt::join(lacked, ", ")));
+        fmt::format("for {} and needs {}", quote(variant.target), join_texts(lacked, ", ")));
   }
   fail<DeviceError>(
       "the model was compiled {}, which this CPU lacks: it is {}. Compile the model again for this "
       "machine",
-      fmt::join(needs, "; or "), host_name());
+      join_texts(needs, "; or "), host_name());
 }
 
 bool can_run(Device /*device*/, const Variant& variant, std::span<const std::byte> /*code*/) {

@@ -7,6 +7,7 @@
 
 #include "runtime/exec/signature.h"
 #include "support/dtype.h"
+#include "support/join.h"
 
 namespace trivet::runtime {
 namespace {
@@ -133,7 +134,7 @@ class Interpreter {
       symbols.push_back(fmt::format("{} = {}", printable(program_.sizes[i].name), sizes_[i]));
     }
     if (symbols.empty()) throw InputError(reason);
-    fail<InputError>("{} (with {})", reason, fmt::join(symbols, ", "));
+    fail<InputError>("{} (with {})", reason, join_texts(symbols, ", "));
   }
 
   const Program& program_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/join.h"
 #include "support/text.h"
 
 namespace trivet::runtime {
@@ -36,11 +37,11 @@ std::string type_text(const TensorInfo& info) {
     const auto* name = std::get_if<std::string>(&size);
     sizes.push_back(name != nullptr ? printable(*name) : std::to_string(std::get<int64_t>(size)));
   }
-  return fmt::format("{}[{}]", dtype_name(info.dtype), fmt::join(sizes, ","));
+  return fmt::format("{}[{}]", dtype_name(info.dtype), join_texts(sizes, ","));
 }
 
 std::string type_text(const Tensor& tensor) {
-  return fmt::format("{}[{}]", dtype_name(tensor.dtype()), fmt::join(tensor.shape(), ","));
+  return fmt::format("{}[{}]", dtype_name(tensor.dtype()), join_sizes(tensor.shape()));
 }
 
 std::string printable(std::string_view name) {

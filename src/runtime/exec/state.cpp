@@ -7,6 +7,7 @@
 #include "runtime/exec/run.h"
 #include "support/dtype.h"
 #include "support/error.h"
+#include "support/join.h"
 
 namespace trivet::runtime {
 namespace {
@@ -64,7 +65,7 @@ void State::bind_shape(const StateSlot& form, const Slot& slot, std::span<int64_
     fail<InputError>(
         "the state {} has the shape [{}], but this run needs {} along axis {}: reset the stream, "
         "or use another",
-        quote(form.now.name), fmt::join(slot.shape, ","), wanted, axis);
+        quote(form.now.name), join_sizes(slot.shape), wanted, axis);
   }
 }
 
