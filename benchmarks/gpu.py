@@ -30,6 +30,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import AttentionInterface
 
 import trivet
 from markdown_table import print_heading, print_row
@@ -101,6 +102,10 @@ def as_baseline(network: Any, inputs: list[Any], precision: str) -> tuple[Any, l
     dtype = TYPES[precision]
     baseline = copy.deepcopy(network).to("cuda", dtype)
     if isinstance(network, networks.TextEncoder):
+        # While it is traced or captured, transformers makes a mask for the kinds of attention that
+        # it knows, and PyTorch then cannot use its fastest kernels.
+        AttentionInterface.register("unmasked", AttentionInterface()["sdpa"])
+        baseline.model.set_attn_implementation("unmasked")
         return baseline, [inputs[0].cuda(), None]
     images = inputs[0].to("cuda", dtype)
     if dtype.itemsize > 2 or images.ndim != 4:

@@ -93,7 +93,7 @@ target_link_libraries(report PRIVATE nlohmann_json::nlohmann_json)
 
 # So is what precedes every CUDA kernel.
 set(prelude "")
-foreach(name types intrinsics operations)
+foreach(name types intrinsics operations warpgroups)
   file(READ backend/cuda/codegen/${name}.cuh text)
   string(APPEND prelude "${text}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS backend/cuda/codegen/${name}.cuh)

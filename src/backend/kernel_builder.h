@@ -93,6 +93,11 @@ class KernelBuilder : public loop::Builder {
   /// Runs `body` for each of this call's tasks.
   void for_tasks(const Dim& tasks, const LoopBody& body);
 
+  /// x * p / q in float32, where p and q are far from 0 and from infinity. A back end may set a way
+  /// that is quicker than dividing.
+  loop::Value (*times_ratio)(loop::Builder&, const loop::Value& x, const loop::Value& p,
+                             const loop::Value& q) = nullptr;
+
  private:
   Location locate_argument(size_t number, const Dims& index) const;
   loop::Value least(DType type, int lanes);

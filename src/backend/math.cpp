@@ -170,16 +170,19 @@ Value atan(Builder& b, const Value& x) {
 
 /// x P(x^2) / Q(x^2), for an odd function that levels off at 1. Beyond `limit` the ratio is held,
 /// so that x carries the result on to exactly 1, where it is clamped.
-Value levelling_ratio(Builder& b, const Value& x, double limit, std::span<const double> p,
+Value levelling_ratio(KernelBuilder& b, const Value& x, double limit, std::span<const double> p,
                       std::span<const double> q, decltype(polynomial) evaluate) {
   const Value square =
       b.apply(Op::Min, {b.apply(Op::Mul, {x, x}), b.constant_like(x, limit * limit)});
-  const Value above = b.apply(Op::Mul, {x, evaluate(b, square, p)});
+  const Value numerator = evaluate(b, square, p);
+  if (b.times_ratio != nullptr)
+    return clamp(b, b.times_ratio(b, x, numerator, evaluate(b, square, q)), -1, 1);
+  const Value above = b.apply(Op::Mul, {x, numerator});
   return clamp(b, b.apply(Op::Div, {above, evaluate(b, square, q)}), -1, 1);
 }
 
 /// One division and no exp, since every GELU pays for this.
-Value erf(Builder& b, const Value& x) {
+Value erf(KernelBuilder& b, const Value& x) {
   static constexpr std::array p{1.12837911,    0.189667821,   0.0526682138,
                                 0.00373838935, 0.00028506323, 2.06646655e-06};
   static constexpr std::array q{1.0,          0.501421571,   0.113819368,
@@ -188,14 +191,14 @@ Value erf(Builder& b, const Value& x) {
 }
 
 /// Within 5e-5.
-Value fast_erf(Builder& b, const Value& x) {
+Value fast_erf(KernelBuilder& b, const Value& x) {
   static constexpr std::array p{1.12833226, 0.179965273, 0.0296060927};
   static constexpr std::array q{1.0, 0.492151201, 0.092032887, 0.00350813172};
   return levelling_ratio(b, x, 2.9, p, q, polynomial);
 }
 
 /// Within 8e-5.
-Value fast_tanh(Builder& b, const Value& x) {
+Value fast_tanh(KernelBuilder& b, const Value& x) {
   static constexpr std::array p{0.999928296, 0.10147924, 0.000642219791};
   static constexpr std::array q{1.0, 0.43439275, 0.0125349583};
   return levelling_ratio(b, x, 5.3, p, q, polynomial);

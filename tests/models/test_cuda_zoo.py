@@ -53,7 +53,7 @@ def check(network, gpu, precision, folder, dims=None):
     assert all("EXIT" in found for found in kernels.values())
     assert [name for name, found in kernels.items() if found & {"STL", "LDL"}] == []
     products = {name for name in kernels if name.startswith(("gemm", "attention"))}
-    in_tensor_cores = {name for name, found in kernels.items() if "HMMA" in found}
+    in_tensor_cores = {name for name, found in kernels.items() if found & {"HMMA", "HGMMA"}}
     assert products
     assert in_tensor_cores == (products if precision == "fp16" else set())
 

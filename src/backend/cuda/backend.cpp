@@ -8,6 +8,7 @@
 #include "backend/cuda/downcast_activations.h"
 #include "backend/cuda/gemm/templates.h"
 #include "backend/cuda/kernels/templates.h"
+#include "backend/cuda/pad_channels.h"
 #include "backend/group_heads.h"
 #include "backend/pack_weights.h"
 #include "backend/raise_attention.h"
@@ -53,6 +54,7 @@ class CudaBackend final : public Backend {
     return {
         {"group_heads", 2, group_heads},
         {"raise_attention", 1, raise_attention},
+        {"pad_channels", 2, pad_channels},
         {"pack_weights", 2, [this](const Graph& g) { return pack_weights(g, *this); }},
         // No CSE may follow. It would share the casts that each user is meant to have to itself.
         {"downcast_activations", 0,
@@ -73,6 +75,7 @@ class CudaBackend final : public Backend {
   bool attention_can_gather() const override { return false; }
 
   EmittedKernel emit(KernelBuilder& b) const override {
+    b.times_ratio = times_ratio;
     prefetch_small_constants(b);
     const GroupKind kind = b.group().kind;
     if (kind != GroupKind::Gemm && kind != GroupKind::Attention) {

@@ -5,6 +5,7 @@
 // loop-invariant code motion that a kernel needs. Scalars are broadcast where they meet vectors.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <map>
@@ -39,8 +40,12 @@ class Builder {
   Dim task(const Dim& tasks);
   /// The thread's number in its block. The first call says how many the block has.
   Dim thread(int threads);
+  /// See Kernel::resident_blocks.
+  void leave_registers_for(int blocks) { kernel_.resident_blocks = blocks; }
   /// A new part of the block's shared memory, aligned to `shared_alignment`.
   Value shared(DType element, int64_t count);
+  /// Makes the block take at least so much, whether or not it is used.
+  void claim_shared(int64_t bytes) { kernel_.shared_bytes = std::max(kernel_.shared_bytes, bytes); }
   /// Calls an intrinsic of the target, in its place among the loads and stores. A CPU's go by
   /// LLVM's names.
   Value call(std::string callee, std::vector<Value> args, std::optional<Type> result = {});

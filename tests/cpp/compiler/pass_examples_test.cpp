@@ -9,6 +9,7 @@
 #include "backend/cpu/passes/lower_integer_matmuls.h"
 #include "backend/cpu/passes/skip_zeros.h"
 #include "backend/cuda/downcast_activations.h"
+#include "backend/cuda/pad_channels.h"
 #include "backend/group_heads.h"
 #include "backend/pack_weights.h"
 #include "backend/raise_attention.h"
@@ -59,6 +60,7 @@ const std::map<std::string, PassFunction> passes{
      [](const Graph& g) { return cpu::lower_integer_matmuls(g, find_cpu("cpu:avxvnni").value()); }},
     {"move_pools", move_pools},
     {"pack_weights", [](const Graph& g) { return pack_weights(g, *cpu::make_backend(avx2)); }},
+    {"pad_channels", cuda::pad_channels},
     {"push_down_slices", push_down_slices},
     {"raise_attention", raise_attention},
     {"separate_outputs", separate_outputs},

@@ -54,6 +54,8 @@ inline float upcast_f16(unsigned short bits) { return machine->upcast_f16(bits);
 inline unsigned short downcast_f16(float x) { return machine->downcast_f16(x); }
 
 inline float rough_exp2(float x) { return x < -126 ? 0 : pow(2, x); }
+/// Off by the unit in the last place that a GPU may be.
+inline float rough_reciprocal(float x) { return (1 + 0x1p-24) / x; }
 
 inline void barrier() { machine->barrier(); }
 inline void warp_barrier() { machine->shuffle_xor(0, 0); }
@@ -105,7 +107,6 @@ void start_copy(void* to, const void* from, bool valid) {
 }
 
 inline void prefetch_together(const void*, unsigned) {}
-inline void fence() {}
 
 inline unsigned arrive(unsigned* counter, unsigned count) {
   const unsigned old = *counter;

@@ -42,6 +42,28 @@ TEST_F(TensorCores, TakeAnyNumberOfRows) {
       grid({around({16, 64, 256})}), gemm);
 }
 
+/// On sm_90: one warpgroup or two, a ring that comes round, and several waves of blocks.
+TEST_F(TensorCores, MultiplyInWarpgroups) {
+  const auto layer = [](DType type) -> Case {
+    return [=](Net& net, const Dims& s) {
+      const Value y =
+          ops::matmul(halves(net, {s[0], s[1]}, type), half_weights(net, {s[1], s[2]}, type));
+      return ops::relu(y + net.weights({s[2]})) + halves(net, {s[0], s[2]}, type);
+    };
+  };
+  check_static(layer(DType::F16), {{250, 68, 1000}, {120, 1000, 1000}, {1100, 72, 1000}, {1100, 72, 2000}, {2100, 40, 2100}}, gemm);
+  check_static(layer(DType::BF16), {{250, 72, 1000}}, gemm);
+}
+
+TEST_F(TensorCores, TakeRowsThatAreRoundedOnTheWayIn) {
+  check_static(
+      [](Net& net, const Dims& s) {
+        const Value x = ops::cast(net.input({s[0], s[1]}), DType::F16);
+        return ops::matmul(ops::upcast(x), half_weights(net, {s[1], s[2]}));
+      },
+      {{30, 136, 24}, {250, 72, 1000}}, gemm);
+}
+
 TEST_F(TensorCores, ReadEitherLayoutOfBothOperands) {
   check_static(
       [](Net& net, const Dims& s) {
@@ -62,7 +84,7 @@ TEST_F(TensorCores, Convolve) {
         const Value filters = half_weights(net, {3, 2, s[1], s[0] * s[2]});
         return ops::conv(halves(net, {2, 6, 5, s[0] * s[1]}), filters, taps, s[0].value());
       },
-      {{2, 24, 20}, {1, 3, 232}}, gemm);
+      {{2, 24, 20}, {1, 3, 232}, {2, 3, 24}, {2, 12, 24}}, gemm);
 }
 
 TEST_F(TensorCores, Attend) {

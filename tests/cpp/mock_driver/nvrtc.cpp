@@ -83,10 +83,10 @@ int nvrtcDestroyProgram(Program** program) {
 }
 
 int nvrtcCompileProgram(Program* program, int count, const char* const* options) {
-  constexpr std::string_view flag = "--gpu-architecture=sm_";
+  constexpr std::string_view flag = "--gpu-architecture=";
   bool uses_cache = has_cache;
   for (const std::string_view option : std::span(options, count)) {
-    if (option.starts_with(flag)) program->capability = std::stoi(&option[flag.size()]);
+    if (option.starts_with(flag)) program->capability = std::stoi(&option[option.find('_') + 1]);
     if (option != "--no-cache") continue;
     if (!has_cache) return invalid_option;
     uses_cache = false;

@@ -30,6 +30,13 @@ Value rough_exp(Builder& b, const Value& x) {
                 x.type);
 }
 
+Value times_ratio(Builder& b, const Value& x, const Value& p, const Value& q) {
+  const Value reciprocal = b.call("rough_reciprocal", {q}, q.type);
+  const Value rough = b.apply(Op::Mul, {p, reciprocal});
+  const Value rest = b.mul_add(b.apply(Op::Neg, {q}), rough, p);
+  return b.apply(Op::Mul, {x, b.mul_add(rest, reciprocal, rough)});
+}
+
 Value load_matrices(Builder& b, const Value& row, int count, bool transposed) {
   return b.call(fmt::format("load_matrices<{}, {}>", count, transposed), {row},
                 Type{DType::U32, count});
@@ -39,6 +46,16 @@ Value multiply_matrices(Builder& b, DType half, const Value& rows, const Value& 
                         const Value& sums) {
   return b.call(fmt::format("multiply_{}", half), {rows, columns, sums}, sums.type);
 }
+
+Value start_product(Builder& b, const Value& rows, const Value& columns, const Value& sums) {
+  return b.call("start_product", {rows, columns, sums}, sums.type);
+}
+
+void await_products(Builder& b, int pending) {
+  b.call(fmt::format("await_products<{}>", pending), {});
+}
+Value pin(Builder& b, const Value& sums) { return b.call("pin", {sums}, sums.type); }
+void show_to_products(Builder& b) { b.call("show_to_products", {}); }
 
 void start_copy(Builder& b, const Value& to, const Value& from, int bytes, const Value& valid) {
   b.call(fmt::format("start_copy<{}>", bytes),
@@ -61,8 +78,6 @@ void prefetch_together(Builder& b, const Value& start, const Dim& bytes) {
 Value arrive(Builder& b, const Value& counter, const Dim& count) {
   return b.call("arrive", {counter, b.index(count)}, Type{DType::U32});
 }
-
-void fence(Builder& b) { b.call("fence", {}); }
 
 Value load_fresh(Builder& b, const Value& pointer, int lanes) {
   return b.call(fmt::format("load_fresh<{}>", lanes), {pointer}, Type{DType::F32, lanes});

@@ -2,7 +2,7 @@
 #ifdef __CUDACC__
 namespace trivet {
 
-extern __shared__ __align__(128) u8 shared[];
+extern __shared__ __align__(1024) u8 shared[];
 
 __device__ inline u32 shared_address(const void* p) { return u32(__cvta_generic_to_shared(p)); }
 
@@ -20,6 +20,11 @@ __device__ inline u16 downcast_f16(f32 x) {
 
 __device__ inline f32 rough_exp2(f32 x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline f32 rough_reciprocal(f32 x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 
@@ -121,8 +126,14 @@ __device__ inline void prefetch_together(const void* start, u32 bytes) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(start) + i));
 }
 
-__device__ inline u32 arrive(u32* counter, u32 count) { return atomicInc(counter, count - 1); }
-__device__ inline void fence() { __threadfence(); }
+__device__ inline u32 arrive(u32* counter, u32 count) {
+  u32 earlier;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(earlier)
+               : "l"(__cvta_generic_to_global(counter)), "r"(count - 1)
+               : "memory");
+  return earlier;
+}
 
 template <int N>
 __device__ inline auto load_fresh(const f32* p) {

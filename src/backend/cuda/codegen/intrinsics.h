@@ -2,11 +2,18 @@
 // intrinsics.cuh. All 32 threads of a warp must reach a shuffle or a matrix operation together.
 #pragma once
 
+#include <array>
+
 #include "ir/loop/builder.h"
+#include "target/gpu.h"
 
 namespace trivet::cuda {
 
 inline constexpr int warp_size = 32;
+
+inline bool has_warpgroups(const Gpu& gpu) { return gpu.capability == 90; }
+
+inline constexpr std::array warpgroup_columns{16, 32, 48, 64, 96, 128, 192, 256};
 
 /// The widest load or store, in bytes.
 inline constexpr int widest_access = 16;
@@ -26,6 +33,10 @@ loop::Value fold_threads(loop::Builder& b, Op op, loop::Value x, int threads, in
 /// denormals.
 loop::Value rough_exp(loop::Builder& b, const loop::Value& x);
 
+/// See `KernelBuilder::times_ratio`. A division would branch, for operands that are extreme.
+loop::Value times_ratio(loop::Builder& b, const loop::Value& x, const loop::Value& p,
+                        const loop::Value& q);
+
 /// ldmatrix: two or four 8x8 matrices of 16-bit elements from shared memory, as a uint32 each.
 /// Thread 8i + r gives the address of row r of matrix i.
 loop::Value load_matrices(loop::Builder& b, const loop::Value& row, int count, bool transposed);
@@ -33,6 +44,20 @@ loop::Value load_matrices(loop::Builder& b, const loop::Value& row, int count, b
 /// pairs of `half`. bfloat16 needs sm_80.
 loop::Value multiply_matrices(loop::Builder& b, DType half, const loop::Value& rows,
                               const loop::Value& columns, const loop::Value& sums);
+
+/// wgmma, on sm_90: four warps start to add `rows` times `columns` to `sums`, which lie as the
+/// fragments of mma do, with 16 rows to a warp. Both are 64 elements of 16 bits deep, in shared
+/// memory. There are 64 rows, from a multiple of 1024 bytes on, and chunk c of row r has the place
+/// c xor r % 8 in it. The columns lie in panels of eight, and are any of
+/// `warpgroup_columns`.
+loop::Value start_product(loop::Builder& b, const loop::Value& rows, const loop::Value& columns,
+                          const loop::Value& sums);
+/// Waits for all the products that the warp has started but the latest `pending`.
+void await_products(loop::Builder& b, int pending);
+/// Keeps the compiler from moving any work on `sums` across this place, among the products.
+loop::Value pin(loop::Builder& b, const loop::Value& sums);
+/// Lets the products that follow the next barrier see what this thread has put in shared memory.
+void show_to_products(loop::Builder& b);
 
 /// cp.async: starts to copy 4, 8 or 16 aligned bytes to shared memory. Where `valid` is given and
 /// false, it reads nothing and writes zeros. Before sm_80 the copy is done at once.
@@ -50,9 +75,8 @@ Dim next_weight_bytes(loop::Builder& b);
 /// Has the grid's threads share the work of bringing memory into the second-level cache.
 void prefetch_together(loop::Builder& b, const loop::Value& start, const Dim& bytes);
 /// Counts a uint32 up atomically, and gives what it was. After `count` arrivals it is 0 again.
+/// It releases what was stored before it, and acquires what earlier arrivals released.
 loop::Value arrive(loop::Builder& b, const loop::Value& counter, const Dim& count);
-/// Orders this thread's accesses before and after it, as the whole device sees them.
-void fence(loop::Builder& b);
 /// Loads one, two or four aligned float32 that another block has stored, past the first-level
 /// cache.
 loop::Value load_fresh(loop::Builder& b, const loop::Value& pointer, int lanes);

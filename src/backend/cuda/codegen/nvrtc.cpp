@@ -21,8 +21,8 @@ constexpr int first_with_cache = 12090;
 constexpr int out_of_memory = 1;
 constexpr int wrong_source = 6;
 
-int run(const Nvrtc& nvrtc, Nvrtc::Program program, const Gpu& gpu) {
-  const std::string architecture = fmt::format("--gpu-architecture=sm_{}", gpu.capability);
+int run(const Nvrtc& nvrtc, Nvrtc::Program program, const std::string& target) {
+  const std::string architecture = "--gpu-architecture=" + target;
   // As on a CPU, denormals are kept, and only a MulAdd is fused.
   std::vector options{architecture.c_str(), "--std=c++17",        "--ftz=false",
                       "--fmad=false",       "--disable-warnings", "--ptxas-options=--verbose"};
@@ -30,29 +30,47 @@ int run(const Nvrtc& nvrtc, Nvrtc::Program program, const Gpu& gpu) {
   return nvrtc.compile(program, static_cast<int>(options.size()), options.data());
 }
 
+struct Images {
+  std::string cubin;
+  std::string ptx;
+};
+
+Images build(const Nvrtc& nvrtc, const std::string& name, const std::string& source,
+             const std::string& target) {
+  Nvrtc::Program program = nullptr;
+  nvrtc.check(nvrtc.create(&program, (std::string(prelude()) + source).c_str(),
+                           (name + ".cu").c_str(), 0, nullptr, nullptr));
+  const std::unique_ptr<Nvrtc::Program, int (*)(Nvrtc::Program*)> owner(&program, nvrtc.destroy);
+
+  const int status = run(nvrtc, program, target);
+  const std::string log = nvrtc.read_string(program, nvrtc.log);
+  const bool has_cubin = target.starts_with("sm_");
+  if (has_cubin && debugging(Debug::Code)) debug_print(source + log);
+  if (status == out_of_memory) throw std::bad_alloc();
+  if (status == wrong_source) bug(fmt::format("NVRTC refuses {}: {}", name, log));
+  require<DeviceError>(status == 0, "NVRTC failed with {}: {}", nvrtc.describe(status), log);
+  return {has_cubin ? nvrtc.read(program, nvrtc.cubin) : "", nvrtc.read_string(program, nvrtc.ptx)};
+}
+
 }  // namespace
 
 int nvrtc_version(const Gpu& gpu) { return Nvrtc::open(gpu.capability).version(); }
 
 KernelCode compile(const loop::Kernel& kernel, const Gpu& gpu) {
-  const Nvrtc& nvrtc = Nvrtc::open(gpu.capability);
   const std::string source = source_of(kernel);
-  Nvrtc::Program program = nullptr;
-  nvrtc.check(nvrtc.create(&program, (std::string(prelude()) + source).c_str(),
-                           (kernel.name + ".cu").c_str(), 0, nullptr, nullptr));
-  const std::unique_ptr<Nvrtc::Program, int (*)(Nvrtc::Program*)> owner(&program, nvrtc.destroy);
-
-  const int status = run(nvrtc, program, gpu);
-  const std::string log = nvrtc.read_string(program, nvrtc.log);
-  if (debugging(Debug::Code)) debug_print(source + log);
-  if (status == out_of_memory) throw std::bad_alloc();
-  if (status == wrong_source) bug(fmt::format("NVRTC refuses {}: {}", kernel.name, log));
-  require<DeviceError>(status == 0, "NVRTC failed with {}: {}", nvrtc.describe(status), log);
+  const auto build_for = [&](std::string_view kind, std::string_view suffix) {
+    return build(Nvrtc::open(gpu.capability), kernel.name, source,
+                 fmt::format("{}_{}{}", kind, gpu.capability, suffix));
+  };
+  // PTX with instructions of one architecture alone would serve no newer GPU.
+  const bool is_specific = source.find("start_product(") != std::string::npos;
+  Images images = build_for("sm", is_specific ? "a" : "");
+  if (is_specific) images.ptx = build_for("compute", "").ptx;
   return {.threads = static_cast<uint32_t>(kernel.threads),
           .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes),
           .starts_early = gpu.capability >= first_to_start_early,
-          .cubin = nvrtc.read(program, nvrtc.cubin),
-          .ptx = nvrtc.read_string(program, nvrtc.ptx)};
+          .cubin = std::move(images.cubin),
+          .ptx = std::move(images.ptx)};
 }
 
 }  // namespace trivet::cuda

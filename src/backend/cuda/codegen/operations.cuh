@@ -71,6 +71,17 @@ __device__ inline T shift_right(T a, T b) {
 
 using ::atan, ::cos, ::erf, ::exp, ::log, ::sin, ::tanh;
 
+#if __CUDA_ARCH__ >= 800
+__device__ inline f32 min(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+__device__ inline f32 max(f32 a, f32 b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
 __device__ inline f32 abs(f32 a) { return ::fabsf(a); }
 __device__ inline f64 abs(f64 a) { return ::fabs(a); }
 __device__ inline f32 sqrt(f32 a) { return ::sqrtf(a); }
@@ -143,6 +154,12 @@ __device__ inline Vec<T, N> splat(T x) {
 template <int N>
 __device__ inline Vec<f32, N> rough_exp2(Vec<f32, N> x) {
   EACH_LANE(N) x[l] = rough_exp2(x[l]);
+  return x;
+}
+
+template <int N>
+__device__ inline Vec<f32, N> rough_reciprocal(Vec<f32, N> x) {
+  EACH_LANE(N) x[l] = rough_reciprocal(x[l]);
   return x;
 }
 

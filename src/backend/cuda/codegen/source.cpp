@@ -140,9 +140,14 @@ class StatementWriter {
     const Expression begin = e_.lane(stmt.args[0]);
     const std::string end = e_.lane(stmt.args[1]).as(Rank::Sum);
     const std::string& counter = e_.name(stmt.result);
-    const bool is_pipeline = std::ranges::count(stmt.body, "commit_copies", &Stmt::text) > 0;
+    const auto calls = [&](std::string_view name) {
+      return std::ranges::count(stmt.body, name, &Stmt::text) > 0;
+    };
+    std::string_view prefix = calls("commit_copies") ? "PIPELINE " : "";
+    // Unrolling these gains nothing, and takes registers for addresses.
+    if (calls("start_product")) prefix = "ROLLED ";
     line("{6}for ({0} {1} = {2}; {1} < {3}; {1} += {4}) {5}", e_.lane_type(stmt.result), counter,
-         begin, end, stmt.number, nested(stmt.body), is_pipeline ? "PIPELINE " : "");
+         begin, end, stmt.number, nested(stmt.body), prefix);
   }
 
   void write_branch(const Stmt& stmt) {
@@ -239,13 +244,13 @@ std::string source_of(const loop::Kernel& kernel) {
   return fmt::format(R"(
 namespace trivet {{
 {}
-extern "C" __global__ void __launch_bounds__({}, 1) {}(
+extern "C" __global__ void __launch_bounds__({}, {}) {}(
     {}) {{
   const i32 block = blockIdx.x, thread = threadIdx.x;
 {}}}
 }}
 )",
-                     heading(kernel), kernel.threads, kernel.name,
+                     heading(kernel), kernel.threads, kernel.resident_blocks, kernel.name,
                      fmt::join(parameters(kernel), ",\n    "),
                      StatementWriter(kernel).write(kernel.body));
 }

@@ -39,9 +39,11 @@ struct Vec {
 
 #define EACH_LANE(count) _Pragma("unroll") for (int l = 0; l < (count); ++l)
 
+#define ROLLED _Pragma("unroll 1")
+
 // Where a pipeline's copies pass through registers, unrolling its loop can make them spill.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
-#define PIPELINE _Pragma("unroll 1")
+#define PIPELINE ROLLED
 #else
 #define PIPELINE
 #endif

@@ -8,9 +8,6 @@ namespace {
 /// Without tensor cores, a thread takes this much of K at once: one load for each row.
 constexpr int float_depth = 4;
 
-/// The terms of a block. A second set of sums is dear, and up to here few layers need it.
-constexpr int64_t block_depth = 8192;
-
 /// Where the fragments of one of `warps` begin, along an axis of the tile.
 Dims fragment_starts(const Dim& warp, int warps, int length, int fragment) {
   Dims starts;
@@ -29,14 +26,20 @@ loop::Value sum_address(KernelBuilder& b, const Tiling& tiling, const loop::Valu
 Accumulators::Accumulators(KernelBuilder& b, const Tiling& tiling, bool on_tensor_cores,
                            const Dim& steps)
     : b_(b), tiling_(tiling), on_tensor_cores_(on_tensor_cores) {
-  const Dims shape{tiling.depth_warps, tiling.row_warps, tiling.column_warps, warp_size};
+  const Dims shape{tiling.depth_warps, tiling.column_warps, tiling.row_warps, warp_size};
   Dims place;
   for (const Dim& i : unflatten(b.thread(tiling.threads()), shape))
     place.push_back(b.let(i, shape[place.size()]));
   depth_warp_ = place[0];
-  rows_ = fragment_starts(place[1], tiling.row_warps, tiling.rows, fragment_rows);
-  columns_ = fragment_starts(place[2], tiling.column_warps, tiling.columns, fragment_columns);
+  rows_ = fragment_starts(place[2], tiling.row_warps, tiling.rows, fragment_rows);
+  columns_ = fragment_starts(place[1], tiling.column_warps, tiling.columns, fragment_columns);
   lane_ = place[3];
+  if (tiling.by_warpgroups) {
+    const loop::Value zeros =
+        b.constant(make_scalar(DType::F32, 0), 4 * static_cast<int>(columns_.size()));
+    warpgroup_sums_ = b.variable(pin(b, zeros));
+    return;
+  }
   sums_ = new_sums();
   const int64_t steps_per_block = block_depth * tiling.depth_warps / tiling.depth;
   if (proves_le(steps, steps_per_block)) return;
@@ -53,6 +56,7 @@ Fragments Accumulators::new_sums() {
 }
 
 loop::Value Accumulators::total(size_t row, size_t column) {
+  if (warpgroup_sums_) return b_.extract(b_.get(warpgroup_sums_), 4 * static_cast<int>(column), 4);
   const loop::Value last = b_.get(sums_[row][column]);
   return countdown_ ? b_.apply(Op::Add, {b_.get(earlier_blocks_[row][column]), last}) : last;
 }
@@ -67,6 +71,11 @@ void Accumulators::end_block() {
 }
 
 void Accumulators::multiply(const Staged& left, const Staged& right) {
+  if (warpgroup_sums_) {
+    const loop::Value rows = left.at(rows_[0] / warpgroup_rows * warpgroup_rows, 0);
+    return b_.set(warpgroup_sums_,
+                  start_product(b_, rows, right.at(columns_[0], 0), b_.get(warpgroup_sums_)));
+  }
   const int share = tiling_.depth / tiling_.depth_warps;
   const Dim first = depth_warp_ * share;
   if (on_tensor_cores_) {
@@ -172,6 +181,12 @@ std::vector<loop::Value> Accumulators::column_pairs(const Staged& right, const D
 
 loop::Value Accumulators::load_floats(const loop::Value& from, int count) {
   return b_.convert(b_.load(from, count), DType::F32);
+}
+
+void Accumulators::finish() {
+  if (!warpgroup_sums_) return;
+  await_products(b_, 0);
+  b_.set(warpgroup_sums_, pin(b_, b_.get(warpgroup_sums_)));
 }
 
 void Accumulators::store(const loop::Value& memory) {

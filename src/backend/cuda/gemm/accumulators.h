@@ -24,9 +24,10 @@ class Accumulators {
   /// The sums start from 0, and take up to `steps` steps.
   Accumulators(KernelBuilder& b, const Tiling& tiling, bool on_tensor_cores, const Dim& steps);
 
-  /// Adds one step's matmuls.
+  /// Adds one step's matmuls. Warpgroups only start to, and `finish` waits for them.
   void multiply(const Staged& left, const Staged& right);
-  /// The same on tensor cores, where the left operand is the warp's sums of another matmul.
+  void finish();
+  /// As the above on tensor cores, where the left operand is the warp's sums of another matmul.
   void multiply(const Fragments& left, const Staged& right);
   /// Multiplies the sums of one row of fragments by `factors`, lane by lane.
   void scale(size_t row, const loop::Value& factors);
@@ -61,7 +62,8 @@ class Accumulators {
   Dims rows_;
   Dims columns_;
   Dim depth_warp_;
-  Fragments sums_;  ///< Variables.
+  Fragments sums_;              ///< Variables.
+  loop::Value warpgroup_sums_;  ///< Or else one variable for them all.
   // A long K is summed in blocks. Their total is float32 too, for want of registers.
   Fragments earlier_blocks_;
   std::optional<Countdown> countdown_;

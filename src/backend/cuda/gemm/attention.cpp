@@ -9,11 +9,14 @@
 //
 // In the ragged form a block's rows may be of several sequences, which it takes one after another.
 // Where the blocks would be too few, as in decoding, several share the tiles of keys.
+#include <deque>
+
 #include "backend/cuda/gemm/head_tiles.h"
 #include "backend/cuda/gemm/online_softmax.h"
 #include "backend/cuda/gemm/splits.h"
 #include "backend/cuda/gemm/templates.h"
 #include "backend/cuda/gemm/tile_epilogue.h"
+#include "backend/cuda/kernels/threads.h"
 #include "ir/expr/shape.h"
 
 namespace trivet::cuda {
@@ -29,6 +32,7 @@ class AttentionKernel {
  public:
   AttentionKernel(KernelBuilder& b, const Gpu& gpu)
       : b_(b),
+        gpu_(gpu),
         heads_(b, gpu),
         most_split_blocks_(2 * gpu.multiprocessors),
         grid_{product(heads_.second.batch), ceil_div(heads_.rows(), tiling_.rows),
@@ -54,6 +58,8 @@ class AttentionKernel {
     } else {
       b_.when(join_splits(epilogue), finish);
     }
+    // Two blocks do each other little harm, and their claim leaves room for the next GEMM's.
+    spread_evenly(b_, gpu_, max(product(grid_) * splits_, gpu_.multiprocessors + 1));
     return product(grid_) * splits_;
   }
 
@@ -135,9 +141,10 @@ class AttentionKernel {
       b_.when_holds(steps - 2 - step, [&] { tiles.start(key_tile(step + 1)); });
       const KeyTile tile = key_tile(step);
       Accumulators products(b_, heads_.scores, heads_.scores_on_tensor_cores, 1);
+      const std::deque<Score> scores = prepare_scores(products, own, tile);
       tiles.multiply(tile, products, busy);
       b_.when_holds(busy, [&] {
-        Fragments weights = score(products, own, tile);
+        Fragments weights = score(products, scores, own, tile);
         for (size_t r = 0; r < weights.size(); ++r) softmax.weigh(r, weights[r], mixed);
         tiles.mix(tile, weights, mixed);
       });
@@ -171,37 +178,66 @@ class AttentionKernel {
     return rows;
   }
 
-  Fragments score(Accumulators& products, const std::vector<Row>& rows, const KeyTile& tile) {
-    b_.comment("Turn the products into scores, and those into weights.");
-    Fragments scores = products.totals();
-    for (size_t r = 0; r < scores.size(); ++r) {
-      const std::array seen{within(tile, rows[2 * r].seen), within(tile, rows[2 * r + 1].seen)};
-      for (size_t c = 0; c < scores[r].size(); ++c) {
-        const auto pair = [&](int half) {
-          const loop::Value x =
-              score_pair(b_.extract(scores[r][c], 2 * half, 2), rows[2 * r + half].position,
-                         tile.first_slot + products.column(c));
-          return hide(x, seen[half], products.column(c));
-        };
-        const loop::Value upper = pair(0);
-        scores[r][c] = b_.join_lanes(upper, pair(1));
+  /// One or two neighbouring scores. Beyond the last slot, they are computed as the last.
+  struct Score {
+    Dims index;
+    Evaluator evaluator;
+  };
+
+  /// In the order in which `score` takes them. A mask of keys alone takes few registers, and is
+  /// loaded now, so that the multiplying hides the wait.
+  std::deque<Score> prepare_scores(const Accumulators& products, const std::vector<Row>& rows,
+                                   const KeyTile& tile) {
+    std::deque<Score> scores;
+    for (const Row& row : rows) {
+      for (size_t c = 0; c < tiling_.depth / fragment_columns; ++c) {
+        for (int i = 0; i < 2; i += score_lanes_) {
+          const Dim slot = tile.first_slot + products.column(c) + i;
+          const Dim vector = clamp_index(b_, slot / score_lanes_, slots_ / score_lanes_);
+          scores.push_back({join(row.position, {vector * score_lanes_ + b_.lane(score_lanes_)}),
+                            Evaluator(b_, {score_lanes_})});
+          for (const Value x : key_masks_) scores.back().evaluator.value(x, scores.back().index);
+        }
       }
     }
     return scores;
   }
 
-  /// The scores of `slot` and the next. Beyond the last slot, they are computed as the last.
-  loop::Value score_pair(const loop::Value& products, const Dims& position, const Dim& slot) {
-    const auto evaluate = [&](const loop::Value& product, const Dim& first) {
-      const int lanes = product.type.lanes;
-      Evaluator evaluator(b_, {lanes});
+  Values find_key_masks() const {
+    if (!heads_.first) return {};
+    Values found = side_operands(b_.group().body, heads_.first->anchor);
+    std::erase_if(found, [&](Value x) {
+      return !x->is(prim::broadcast) || x.shape() != anchor_->operands[0].shape() ||
+             (x->operands[0].rank() > 1 && x->operands[0].dim(-2) != 1);
+    });
+    return found;
+  }
+
+  Fragments score(Accumulators& products, std::deque<Score> prepared, const std::vector<Row>& rows,
+                  const KeyTile& tile) {
+    b_.comment("Turn the products into scores, and those into weights.");
+    const auto next = [&](const loop::Value& product) {
+      auto& [index, evaluator] = prepared.front();
       if (heads_.first) evaluator.provide(heads_.first->anchor, product);
-      const Dim at = clamp_index(b_, first / lanes, slots_ / lanes) * lanes + b_.lane(lanes);
-      return b_.broadcast(evaluator.value(anchor_->operands[0], join(position, {at})), lanes);
+      const loop::Value x = evaluator.value(anchor_->operands[0], index);
+      prepared.pop_front();
+      return b_.broadcast(x, score_lanes_);
     };
-    if (slots_ % 2 == 0) return evaluate(products, slot);
-    const loop::Value even = evaluate(b_.extract(products, 0), slot);
-    return b_.join_lanes(even, evaluate(b_.extract(products, 1), slot + 1));
+    Fragments scores = products.totals();
+    for (size_t r = 0; r < scores.size(); ++r) {
+      std::vector<loop::Value> pairs;
+      for (int half = 0; half < 2; ++half) {
+        const Interval seen = within(tile, rows[2 * r + half].seen);
+        for (size_t c = 0; c < scores[r].size(); ++c) {
+          loop::Value x = next(b_.extract(scores[r][c], 2 * half, score_lanes_));
+          if (score_lanes_ == 1) x = b_.join_lanes(x, next(b_.extract(scores[r][c], 2 * half + 1)));
+          pairs.push_back(hide(x, seen, products.column(c)));
+        }
+      }
+      for (size_t c = 0; c < scores[r].size(); ++c)
+        scores[r][c] = b_.join_lanes(pairs[c], pairs[scores[r].size() + c]);
+    }
+    return scores;
   }
 
   /// Counted from the tile's first key, so that it is in 32 bits.
@@ -323,6 +359,7 @@ class AttentionKernel {
   }
 
   KernelBuilder& b_;
+  const Gpu& gpu_;
   Heads heads_;
   const Tiling& tiling_ = heads_.mixed;
   Value anchor_ = heads_.second.anchor;
@@ -330,6 +367,8 @@ class AttentionKernel {
   Weights kind_ = heads_.weight_type == DType::F32 ? Weights::Exact : Weights::Rounded;
   Dim all_keys_ = SeenKeys::count(anchor_);
   Dim slots_ = heads_.second.k;
+  int score_lanes_ = slots_ % 2 == 0 ? 2 : 1;
+  Values key_masks_ = find_key_masks();
   int most_split_blocks_;
   Dims grid_;  ///< Heads of keys, tiles of rows, and tiles of the values' columns.
   Dim splits_;

@@ -9,13 +9,14 @@ BlockGemm::BlockGemm(KernelBuilder& b, const Gpu& gpu, const GpuGemm& gemm, cons
     : b_(b),
       tiling_(tiling),
       on_tensor_cores_(gemm.suits_tensor_cores(gpu)),
-      left_(b, gemm.left(item), OperandTile::Side::Left, tiling.rows, tiling.depth,
-            tiling.threads()),
+      left_(b, gemm.left(item),
+            tiling.by_warpgroups ? OperandTile::Side::Swizzled : OperandTile::Side::Left,
+            tiling.rows, tiling.depth, tiling.threads()),
       right_(b, gemm.right(item), OperandTile::Side::Right, tiling.columns, tiling.depth,
              tiling.threads()),
       steps_(ceil_div(gemm.k, int64_t{tiling.depth} * tiling.splits)),
       // A stage that is used again is refilled only once every warp has left it.
-      ahead_(proves_le(steps_, tiling.stages) ? tiling.stages : tiling.stages - 1) {}
+      ahead_(proves_le(steps_, tiling.stages) ? tiling.stages : tiling.stages - 1 - tiling.steps_behind()) {}
 
 int64_t BlockGemm::bytes() const {
   return std::max(tiling_.stages * (left_.bytes() + right_.bytes()), tiling_.sums_bytes());
@@ -59,21 +60,28 @@ void BlockGemm::start_others(const loop::Value& memory, const Corner& corner) {
 }
 
 void BlockGemm::multiply(const loop::Value& memory, const Corner& corner) {
-  b_.comment(fmt::format("Multiply {} rows by {} columns, {} deep at each step, in {}x{}x{} warps.",
-                         tiling_.rows, tiling_.columns, tiling_.depth, tiling_.row_warps,
-                         tiling_.column_warps, tiling_.depth_warps));
+  b_.comment(fmt::format(
+      "Multiply {} rows by {} columns, {} deep at each step, in {}x{}x{} warps{}.", tiling_.rows,
+      tiling_.columns, tiling_.depth, tiling_.row_warps, tiling_.column_warps, tiling_.depth_warps,
+      tiling_.by_warpgroups ? ", by fours" : ""));
   Accumulators sums(b_, tiling_, on_tensor_cores_, steps_);
   b_.loop(steps_, [&](const Dim& step) {
     await_copies(b_, ahead_ - 1);
+    if (tiling_.by_warpgroups) show_to_products(b_);
     barrier(b_);
+    const auto multiply = [&] { sums.multiply(left(memory, step), right(memory, step)); };
+    // Whichever takes longer to finish is started first.
+    if (tiling_.by_warpgroups) multiply();
     b_.when_holds(steps_ - 1 - (step + ahead_), [&] {
       const Dim later = b_.let(step + ahead_, steps_);
       stage_left(memory, corner, later);
       stage_right(memory, corner, later);
     });
     commit_copies(b_);  // Even an empty group keeps the count that is waited for right.
-    sums.multiply(left(memory, step), right(memory, step));
+    if (!tiling_.by_warpgroups) return multiply();
+    await_products(b_, tiling_.steps_behind());
   });
+  sums.finish();
   barrier(b_);
   sums.store(memory);
   barrier(b_);

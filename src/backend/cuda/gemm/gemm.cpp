@@ -3,8 +3,8 @@
 //   start copying the first weights         while the kernel before this one may still run
 //   wait for that kernel
 //   start copying the first rows, and load what the epilogue needs
-//   multiply, step by step
 //   let the next kernel start
+//   multiply, step by step
 //   if K is split: publish the sums, and end unless they are the tile's last
 //   run the epilogue
 #include <algorithm>
@@ -12,6 +12,7 @@
 #include "backend/cuda/gemm/splits.h"
 #include "backend/cuda/gemm/templates.h"
 #include "backend/cuda/gemm/tile_epilogue.h"
+#include "backend/cuda/kernels/threads.h"
 #include "ir/expr/shape.h"
 
 namespace trivet::cuda {
@@ -38,12 +39,14 @@ class GemmKernel {
     block.start_constants(memory, corner_);
     await_earlier_kernels(b_);
     block.start_others(memory, corner_);
-    b_.comment("Load ahead for the epilogue, and for the next GEMM.");
+    b_.comment("Load ahead for the epilogue.");
     epilogue.preload();
-    prefetch_next_weights();
-    block.multiply(memory, corner_);
-    // Any sooner, the next kernel's blocks crowd onto whichever multiprocessors have room.
     admit_next_kernel(b_);
+    // Weights that were too many to prefetch keep the memory busy until the multiplying ends.
+    const bool streams = !proves_le(gemm_.n * gemm_.k * gemm_.element_bytes(), most_prefetched_);
+    if (!streams) prefetch_next_weights();
+    block.multiply(memory, corner_);
+    if (streams) prefetch_next_weights();
     const auto sums = [&](const Dim& row, const Dim& column, int lanes) {
       return read_sums(b_, tiling_, memory, row, column, lanes);
     };
@@ -56,9 +59,7 @@ class GemmKernel {
 
  private:
   void prefetch_next_weights() {
-    // Well within any GPU's second-level cache: a T4 has 100 KiB for each multiprocessor.
-    const int64_t most_bytes = int64_t{gpu_.multiprocessors} * (36 << 10);
-    prefetch_together(b_, b_.next_weights(DType::U8), min(next_weight_bytes(b_), most_bytes));
+    prefetch_together(b_, b_.next_weights(DType::U8), min(next_weight_bytes(b_), most_prefetched_));
   }
 
   /// Finds the block's tile, and returns its item.
@@ -108,6 +109,8 @@ class GemmKernel {
   const Gpu& gpu_;
   const GpuGemm& gemm_;
   Tiling tiling_;
+  /// Well within any GPU's second-level cache: a T4 has 100 KiB for each multiprocessor.
+  int64_t most_prefetched_ = int64_t{gpu_.multiprocessors} * (36 << 10);
   Dim down_;
   Dim across_ = ceil_div(gemm_.n, tiling_.columns);
   Dim tiles_;
@@ -134,11 +137,12 @@ Dim emit_gemm(KernelBuilder& b, const Gpu& gpu, Value anchor) {
   const GpuGemm gemm(anchor);
   const std::vector<Tier> tiers = choose_tiers(gpu, gemm);
   int64_t bytes = 0;
-  for (const auto& [most_rows, tiling] : tiers) {
-    const BlockGemm block(b, gpu, gemm, variables(gemm.batch), tiling);
-    bytes = std::max({bytes, block.bytes(), tiling.claimed_bytes});
-  }
-  return emit_tiers(b, gpu, gemm, tiers, b.shared(DType::U8, bytes));
+  for (const auto& [most_rows, tiling] : tiers)
+    bytes = std::max(bytes, BlockGemm(b, gpu, gemm, variables(gemm.batch), tiling).bytes());
+  b.leave_registers_for(tiers.back().tiling.resident_blocks);
+  Dim blocks = emit_tiers(b, gpu, gemm, tiers, b.shared(DType::U8, bytes));
+  if (proves_le(blocks, gpu.multiprocessors)) spread_evenly(b, gpu, blocks);
+  return blocks;
 }
 
 }  // namespace trivet::cuda

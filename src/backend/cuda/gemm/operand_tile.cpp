@@ -3,6 +3,7 @@
 #include "backend/cuda/gemm/operand_tile.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backend/cuda/gemm/tiling.h"
 #include "backend/evaluator.h"
@@ -11,6 +12,9 @@
 
 namespace trivet::cuda {
 namespace {
+
+/// A load cannot pass the store before it, so several chunks are computed before any is stored.
+constexpr int64_t most_loaded_at_once = 4;
 
 /// Where the stored value that `x` is mostly made from has the element for `index`.
 std::optional<Location> locate_source(const KernelBuilder& b, Value x, Dims index) {
@@ -34,17 +38,24 @@ OperandTile::OperandTile(KernelBuilder& b, Operand operand, Side side, int lines
       depth_(depth),
       threads_(threads),
       chunk_(widest_access / static_cast<int>(size_of(operand_.type()))),
-      along_depth_(side == Side::Left || way_along(false) <= way_along(true)),
+      is_swizzled_(side == Side::Swizzled),
+      along_depth_(side != Side::Right || way_along(false) <= way_along(true)),
       way_(way_along(along_depth_)),
       panel_(operand_.panel == fragment_columns ? fragment_columns : lines),
       // One more chunk puts the rows of a fragment on different banks.
       panel_stride_(panel_ == fragment_columns ? panel_ : panel_ + chunk_) {}
 
 OperandTile::Way OperandTile::way_along(bool depth) const {
+  const Way whole = way_for(depth, chunk_);
+  const bool has_halves = whole == Way::Elements && depth && way_for(depth, chunk_ / 2) == Way::Copies;
+  return has_halves ? Way::Halves : whole;
+}
+
+OperandTile::Way OperandTile::way_for(bool depth, int elements) const {
   const Dim& length = depth ? operand_.depth : operand_.lines;
-  if (length % chunk_ != 0) return Way::Elements;
-  const Dim lane = Dim::variable(chunk_);
-  const Dim along = Dim::variable(length / chunk_) * chunk_ + lane;
+  if (length % elements != 0) return Way::Elements;
+  const Dim lane = Dim::variable(elements);
+  const Dim along = Dim::variable(length / elements) * elements + lane;
   const Dim across = Dim::variable(depth ? operand_.lines : operand_.depth);
   const auto [index, conditions] =
       depth ? operand_.element(across, along) : operand_.element(along, across);
@@ -55,12 +66,12 @@ OperandTile::Way OperandTile::way_along(bool depth) const {
   if (varies(start)) return Way::Elements;
   const bool is_stored =
       operand_.type() == operand_.value.dtype() && b_.locate(operand_.value, index);
-  return is_stored && start % chunk_ == 0 ? Way::Copies : Way::Vectors;
+  return is_stored && start % elements == 0 ? Way::Copies : Way::Vectors;
 }
 
 int64_t OperandTile::bytes() const {
-  const int elements =
-      along_depth_ ? lines_ * (depth_ + chunk_) : lines_ / panel_ * depth_ * panel_stride_;
+  const int elements = along_depth_ ? lines_ * (is_swizzled_ ? depth_ : depth_ + chunk_)
+                                    : lines_ / panel_ * depth_ * panel_stride_;
   return round_up(elements / chunk_ * int64_t{widest_access}, loop::shared_alignment);
 }
 
@@ -78,49 +89,68 @@ bool OperandTile::is_constant() const {
 }
 
 loop::Value OperandTile::at(const loop::Value& memory, const Dim& line, const Dim& k) const {
-  const Dim position = along_depth_ ? line * (depth_ + chunk_) + k
-                                    : (line / panel_ * depth_ + k) * panel_stride_ + line % panel_;
+  Dim position = along_depth_ ? line * (depth_ + chunk_) + k
+                              : (line / panel_ * depth_ + k) * panel_stride_ + line % panel_;
+  if (is_swizzled_) {
+    const loop::Value place = b_.apply(Op::Xor, {b_.index(k / chunk_), b_.index(line % 8)});
+    position = line * depth_ + b_.bind(place, 8) * chunk_ + k % chunk_;
+  }
   return b_.offset(b_.bitcast(memory, operand_.type()), position);
 }
 
 /// The line and K. Neighbouring threads take what is likely to be adjacent in memory.
 std::pair<Dim, Dim> OperandTile::chunk_start(const Dim& number) const {
   if (way_ == Way::Elements) return {number % lines_, number / lines_ * chunk_};
-  if (along_depth_) return {number / (depth_ / chunk_), number % (depth_ / chunk_) * chunk_};
+  if (along_depth_) return {number / (depth_ / piece()), number % (depth_ / piece()) * piece()};
   const Dims index = unflatten(number, {lines_ / panel_, depth_, panel_ / chunk_});
   return {index[0] * panel_ + index[2] * chunk_, index[1]};
 }
 
 void OperandTile::stage(const loop::Value& memory, const Dim& first_line,
                         const Dim& first_k) const {
-  const int chunks = lines_ * depth_ / chunk_;
+  const int chunks = lines_ * depth_ / piece();
   const int64_t rounds = ceil_div(chunks, threads_);
+  const auto number = [&](const Dim& round) { return round * threads_ + b_.thread(threads_); };
+  const int64_t loaded_at_once = std::gcd(rounds, most_loaded_at_once);
+  if (way_ == Way::Vectors && along_depth_ && chunks % threads_ == 0) {
+    return b_.loop(rounds / loaded_at_once, [&](const Dim& batch) {
+      std::vector<std::pair<loop::Value, loop::Value>> loaded;
+      for (int i = 0; i < loaded_at_once; ++i) {
+        const auto [line, k] = chunk_start(number(batch * loaded_at_once + i));
+        // Lines beyond the last only make sums that are dropped, and a branch would cost a wait.
+        const Dim nearest = b_.let(min(first_line + line, operand_.lines - 1), operand_.lines);
+        loaded.emplace_back(at(memory, line, k), compute_chunk(nearest, first_k + k));
+      }
+      for (const auto& [to, chunk] : loaded) b_.store(to, chunk);
+    });
+  }
   const auto round = [&](const Dim& i) {
-    const Dim number = i * threads_ + b_.thread(threads_);
-    b_.when_holds(chunks - 1 - number, [&] {
-      const auto [line, k] = chunk_start(number);
+    b_.when_holds(chunks - 1 - number(i), [&] {
+      const auto [line, k] = chunk_start(number(i));
       stage_chunk(at(memory, line, k), first_line + line, first_k + k);
     });
   };
-  if (way_ != Way::Copies) return b_.loop(rounds, round);
+  if (!is_copied()) return b_.loop(rounds, round);
   for (int64_t i = 0; i < rounds; ++i) round(i);
 }
 
 void OperandTile::stage_chunk(const loop::Value& to, const Dim& line, const Dim& k) const {
+  if (!is_copied()) return b_.store(to, compute_chunk(line, k));
+  const Element first = element(line, k);
+  const Location from = *b_.locate(operand_.value, first.index);
+  start_copy(b_, to, b_.offset(from.buffer, recombine(from.address)),
+             widest_access * piece() / chunk_, all_hold(first.conditions));
+}
+
+loop::Value OperandTile::compute_chunk(const Dim& line, const Dim& k) const {
   if (way_ == Way::Elements) {
     loop::Value chunk = b_.constant(make_scalar(operand_.type(), 0), chunk_);
     for (int i = 0; i < chunk_; ++i) chunk = b_.insert(chunk, i, compute(element(line, k + i), 1));
-    return b_.store(to, chunk);
-  }
-  const Element first = element(line, k);
-  if (way_ == Way::Copies) {
-    const Location from = *b_.locate(operand_.value, first.index);
-    return start_copy(b_, to, b_.offset(from.buffer, recombine(from.address)), widest_access,
-                      all_hold(first.conditions));
+    return chunk;
   }
   const Dim lane = b_.lane(chunk_);
   const Element all = along_depth_ ? element(line, k + lane) : element(line + lane, k);
-  b_.store(to, compute({all.index, first.conditions}, chunk_));
+  return compute({all.index, element(line, k).conditions}, chunk_);
 }
 
 Element OperandTile::element(const Dim& line, const Dim& k) const {

@@ -10,7 +10,8 @@ namespace trivet::cuda {
 class OperandTile {
  public:
   /// The left operand's chunks always run along K. The right one's run as it is stored.
-  enum class Side : uint8_t { Left, Right };
+  /// `Swizzled` is a left one as `start_product` takes it.
+  enum class Side : uint8_t { Left, Swizzled, Right };
 
   OperandTile(KernelBuilder& b, Operand operand, Side side, int lines, int depth, int threads);
 
@@ -34,14 +35,20 @@ class OperandTile {
   enum class Way : uint8_t {
     Elements,  ///< Each is computed on its own, as for an image of three channels.
     Vectors,   ///< A chunk is computed at once.
+    Halves,    ///< Each half of a chunk is copied, as for an image of four channels of 16 bits.
     Copies,    ///< A chunk lies in memory as it is, and need not pass through registers.
   };
 
   Way way_along(bool depth) const;
+  Way way_for(bool depth, int elements) const;
+  /// The elements that a thread brings at once.
+  int piece() const { return way_ == Way::Halves ? chunk_ / 2 : chunk_; }
+  bool is_copied() const { return way_ >= Way::Halves; }
   std::pair<Dim, Dim> chunk_start(const Dim& number) const;
   Element element(const Dim& line, const Dim& k) const;
   loop::Value all_hold(const Dims& conditions) const;
   loop::Value compute(const Element& element, int lanes) const;
+  loop::Value compute_chunk(const Dim& line, const Dim& k) const;
   void stage_chunk(const loop::Value& to, const Dim& line, const Dim& k) const;
 
   KernelBuilder& b_;
@@ -50,6 +57,7 @@ class OperandTile {
   int depth_;
   int threads_;
   int chunk_;  ///< In elements.
+  bool is_swizzled_;
   bool along_depth_;
   Way way_;
   // Where chunks run across lines: how many lie side by side, and how far apart their rows are.

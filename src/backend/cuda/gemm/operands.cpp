@@ -49,7 +49,7 @@ bool GpuGemm::suits_tensor_cores(const Gpu& gpu) const {
 
 bool GpuGemm::has_ragged_rows() const {
   const auto element = static_cast<int64_t>(size_of(input().dtype()));
-  return anchor->definition->body->extents.back() * element % widest_access != 0;
+  return anchor->definition->body->extents.back() * element % (widest_access / 2) != 0;
 }
 
 int GpuGemm::element_bytes() const {

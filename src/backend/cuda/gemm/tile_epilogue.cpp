@@ -10,10 +10,17 @@ namespace trivet::cuda {
 namespace {
 
 /// A load cannot pass the store before it, so this many vectors are loaded before any is stored.
-/// With a bias and a residual, they take up to 48 registers.
-constexpr int64_t vectors_per_batch = 6;
+/// With a bias and a residual, each takes 8 registers, and more if its splits are to be joined.
+int64_t vectors_per_batch(const Tiling& tiling) {
+  if (tiling.has_all_registers()) return 16;
+  return tiling.resident_blocks > 1 && tiling.splits > 1 ? 2 : 6;
+}
+
 /// More vectors than these, held beside the sums, make a thread spill.
-constexpr int64_t most_preloaded = 18;
+int64_t most_preloaded(const Tiling& tiling) {
+  if (tiling.has_all_registers()) return 0;
+  return tiling.resident_blocks > 1 ? 4 : 18;
+}
 
 }  // namespace
 
@@ -52,7 +59,7 @@ TileEpilogue::TileEpilogue(KernelBuilder& b, ResultMatrix result, const Tiling& 
       corner_(std::move(corner)),
       lanes_(lanes_dividing(result_.columns)),
       rounds_(ceil_div(tiling.rows * tiling.columns / lanes_, tiling.threads())),
-      batches_(ceil_div(rounds_, vectors_per_batch)) {}
+      batches_(ceil_div(rounds_, vectors_per_batch(tiling))) {}
 
 /// Which of the tile's vectors the thread takes in a round.
 Dim TileEpilogue::position(const Dim& round) const {
@@ -109,7 +116,7 @@ void TileEpilogue::preload() {
   const auto may_fail = [](const Node& node) { return node.is(prim::gather); };
   const Graph& body = b_.group().body;
   const int64_t loads = rounds_ * (std::ssize(body.inputs()) - 2);  // Two are multiplied.
-  if (batches_ == 1 && loads <= most_preloaded && std::ranges::none_of(body.nodes(), may_fail))
+  if (batches_ == 1 && loads <= most_preloaded(tiling_) && std::ranges::none_of(body.nodes(), may_fail))
     preloaded_ = load_batch(0);
 }
 

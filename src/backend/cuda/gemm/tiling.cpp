@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cuda/kernels/threads.h"
 #include "ir/expr/shape.h"
 #include "ir/loop/ir.h"
 #include "passes/analysis/estimates.h"
@@ -14,26 +15,24 @@ namespace {
 constexpr std::array tile_rows{16, 32, 64, 128};
 constexpr std::array tile_columns{8, 16, 24, 32, 48, 64, 96, 128};
 constexpr std::array split_counts{1, 2, 3, 4, 8, 16};
-/// 64 registers of sums leave enough of 128 for two blocks to share a multiprocessor.
-constexpr int most_fragments = 16;
 constexpr int most_stages = 12;
 /// Where the tiers of a symbolic number of rows end. The first is for decoding.
 constexpr std::array<int64_t, 2> tier_ends{16, 256};
 constexpr int64_t rows_of_last_tier = 4096;
-/// The shared memory that the driver keeps for each block.
-constexpr int64_t block_reserve = 1024;
 
-// Estimates for one multiprocessor of an H100, in work per cycle and in cycles.
-constexpr double l2_bytes_per_cycle = 40;
+// For one multiprocessor, in work per cycle and in cycles. They are fitted to an H100's times for
+// some 1,500 tilings of the layers of BERT and ResNet-50.
+constexpr double l2_bytes_per_cycle = 56;
 constexpr double shared_bytes_per_cycle = 128;
-constexpr double tensor_products_per_cycle = 2048;
+constexpr double warpgroup_products_per_cycle = 2048;
+constexpr double tensor_products_per_cycle = 1024;
 constexpr double float_products_per_cycle = 110;
 constexpr double load_latency = 600;
-constexpr double barrier_cycles = 80;  // With the wait for the first fragments.
-constexpr double split_cycles = 2000;  // Three trips to the second-level cache, and two fences.
-/// A kernel that takes longer loses more where two of its blocks meet than it gains by starting
-/// early.
-constexpr double longest_to_share = 3000;
+constexpr double barrier_cycles = 60;  // With the wait for the first fragments.
+constexpr double result_cycles = 10;   // For each that a thread's epilogue makes.
+constexpr double split_cycles = 1500;  // Three trips to the second-level cache.
+/// How much of a block's first weights arrives while the kernel before still runs.
+constexpr double early_share = 0.66;
 
 /// Two kinds of work that overlap, but not wholly.
 double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) / 4; }
@@ -62,7 +61,8 @@ struct Plan {
   }
   /// Whether a second block has room beside it: one of this kernel's, or of the next kernel's.
   bool fits_twice(const Tiling& t) const {
-    return 2 * t.shared_bytes(element_bytes) + block_reserve <= gpu.shared_bytes;
+    return !t.has_all_registers() &&
+           2 * t.shared_bytes(element_bytes) + block_reserve <= gpu.shared_bytes;
   }
 };
 
@@ -73,6 +73,8 @@ int count_stages(const Plan& plan, Tiling t) {
   t.stages = static_cast<int>(std::clamp(plan.steps(t), least, most));
   // A lone block still leaves room for one of a lighter kernel.
   const auto fits = [&] {
+    if (t.has_all_registers())
+      return t.shared_bytes(plan.element_bytes) <= plan.gpu.shared_bytes;
     return plan.is_one_wave(t) && !plan.is_one_of_tiers
                ? 4 * t.shared_bytes(plan.element_bytes) <= 3 * plan.gpu.shared_bytes
                : plan.fits_twice(t);
@@ -85,11 +87,9 @@ bool is_possible(const Plan& plan, const Tiling& t) {
   if (t.rows % (t.row_warps * fragment_rows) != 0 ||
       t.columns % (t.column_warps * fragment_columns) != 0)
     return false;
-  const int fragments =
-      t.rows / t.row_warps / fragment_rows * (t.columns / t.column_warps / fragment_columns);
   const bool may_split = plan.is_bounded && plan.tiles(t) < plan.gpu.multiprocessors;
-  return fragments <= most_fragments && (t.splits == 1 || may_split) &&
-         t.depth % (t.depth_warps * fragment_depth) == 0 &&
+  return ((t.by_warpgroups && !plan.is_one_of_tiers) || !t.has_all_registers()) &&
+         (t.splits == 1 || may_split) && t.depth % (t.depth_warps * fragment_depth) == 0 &&
          t.shared_bytes(plan.element_bytes) <= plan.gpu.shared_bytes;
 }
 
@@ -97,35 +97,38 @@ bool is_possible(const Plan& plan, const Tiling& t) {
 struct StepCost {
   double loading;
   double working;
+  double both;
 };
 
 StepCost cost_of_step(const Plan& plan, const Tiling& t) {
   const double line_bytes = t.depth * plan.element_bytes;
-  // Each line is written to shared memory once, and read by each warp that needs it.
-  const int lines = t.rows * (t.column_warps + 1) + t.columns * (t.row_warps + 1);
+  const double loading = (t.rows + t.columns) * line_bytes / l2_bytes_per_cycle;
+  // Each line is written to shared memory once, and read by each warp or warpgroup that needs it.
+  const int row_readers = t.by_warpgroups ? t.rows / warpgroup_rows : t.row_warps;
+  const int lines = t.rows * (t.column_warps + 1) + t.columns * (row_readers + 1);
   const double sharing = lines * line_bytes / shared_bytes_per_cycle;
-  const double multiplying =
-      t.rows * t.columns * t.depth /
-      (plan.on_tensor_cores ? tensor_products_per_cycle : float_products_per_cycle);
-  return {(t.rows + t.columns) * line_bytes / l2_bytes_per_cycle,
-          overlapped(sharing, multiplying) + barrier_cycles};
+  const double products = t.rows * t.columns * t.depth;
+  if (t.by_warpgroups) {
+    const double working = std::max(sharing, products / warpgroup_products_per_cycle);
+    return {loading, working, std::max(loading, working)};
+  }
+  const double rate = plan.on_tensor_cores ? tensor_products_per_cycle : float_products_per_cycle;
+  const double working = overlapped(sharing, products / rate) + barrier_cycles;
+  return {loading, working, overlapped(loading, working)};
 }
 
 /// Roughly how long the busiest multiprocessor takes.
 double cycles(const Plan& plan, const Tiling& t) {
-  const auto [loading, working] = cost_of_step(plan, t);
+  const auto [loading, working, step] = cost_of_step(plan, t);
   const auto steps = static_cast<double>(plan.steps(t));
-  const double step = overlapped(loading, working);
+  const double ahead = steps <= t.stages ? steps : t.stages - 1 - t.steps_behind();
   // With few stages, a step's operands are asked for too late to be there in time.
-  const double pace =
-      steps <= t.stages ? step : std::max(step, (load_latency + loading) / (t.stages - 1));
-  const double summing = 2 * static_cast<double>(t.sums_bytes()) / shared_bytes_per_cycle;
-  double alone = load_latency + loading + (steps - 1) * pace + working + summing;
-  if (plan.has_packed_weights && plan.is_one_wave(t)) {
-    // The first weights arrive, in part, while the kernel before still runs.
-    const double early = steps <= t.stages ? steps : t.stages - 1;
-    alone -= early * loading * t.columns / (t.rows + t.columns) / 4;
-  }
+  const double pace = ahead == steps ? step : std::max(step, (load_latency + loading) / ahead);
+  const double ending = 2 * static_cast<double>(t.sums_bytes()) / shared_bytes_per_cycle +
+                        result_cycles * t.rows * t.columns / t.threads();
+  double alone = load_latency + loading + (steps - 1) * pace + working + ending;
+  if (plan.has_packed_weights && plan.is_one_wave(t))
+    alone -= early_share * ahead * loading * t.columns / (t.rows + t.columns);
   if (plan.has_ragged_rows) {
     // A thread waits for each chunk that it gathers.
     const int chunks = t.rows * t.depth * plan.element_bytes / widest_access;
@@ -136,7 +139,7 @@ double cycles(const Plan& plan, const Tiling& t) {
   const auto blocks =
       static_cast<double>(ceil_div(plan.tiles(t) * t.splits, plan.gpu.multiprocessors));
   // A second block on the multiprocessor works while the first one waits.
-  const double further = plan.fits_twice(t) ? std::max(steps * step + summing, alone / 2) : alone;
+  const double further = plan.fits_twice(t) ? std::max(steps * step + ending, alone / 2) : alone;
   return alone + (blocks - 1) * further + (t.splits > 1 ? split_cycles + joining : 0);
 }
 
@@ -154,8 +157,31 @@ void add_candidates(const Plan& plan, Tiling t, int warps, std::vector<Tiling>& 
   }
 }
 
+/// A block is one warpgroup, or two that halve its rows or its columns.
+void add_warpgroup_candidates(const Plan& plan, std::vector<Tiling>& found) {
+  for (const auto& [down, across] : {std::pair{1, 1}, {2, 1}, {1, 2}}) {
+    if (plan.is_one_of_tiers && down * across == 1) continue;
+    for (const int columns : warpgroup_columns) {
+      for (const int splits : split_counts) {
+        Tiling t{.rows = down * warpgroup_rows,
+                 .columns = across * columns,
+                 .depth = warpgroup_depth,
+                 .row_warps = down * warpgroup_rows / fragment_rows,
+                 .column_warps = across,
+                 .depth_warps = 1,
+                 .splits = splits,
+                 .by_warpgroups = true};
+        t.stages = count_stages(plan, t);
+        if (is_possible(plan, t) && plan.steps(t) * t.depth <= block_depth) found.push_back(t);
+      }
+    }
+  }
+}
+
 Tiling best_tiling(const Plan& plan) {
   std::vector<Tiling> candidates;
+  if (plan.on_tensor_cores && plan.has_packed_weights && has_warpgroups(plan.gpu))
+    add_warpgroup_candidates(plan, candidates);
   for (const int rows : tile_rows) {
     for (const int columns : tile_columns) {
       for (const int splits : split_counts) {
@@ -170,14 +196,17 @@ Tiling best_tiling(const Plan& plan) {
     }
   }
   Tiling best = std::ranges::min(candidates, {}, [&](const Tiling& t) { return cycles(plan, t); });
-  if (plan.is_one_wave(best) && !plan.is_one_of_tiers && cycles(plan, best) > longest_to_share)
-    best.claimed_bytes = plan.gpu.shared_bytes / 2 + block_reserve;
+  if (!plan.is_one_wave(best) && plan.fits_twice(best) && best.by_warpgroups)
+    best.resident_blocks = 2;
   return best;
 }
 
 }  // namespace
 
 int64_t Tiling::shared_bytes(int element_bytes) const {
+  if (by_warpgroups)
+    return std::max(int64_t{stages} * (rows + columns) * depth * element_bytes, sums_bytes()) +
+           2 * loop::shared_alignment;
   // Whichever way an operand's chunks run, each run of them may be padded by one.
   const int64_t stage = int64_t{rows + columns} * (depth * element_bytes + widest_access) +
                         int64_t{depth} * widest_access + 2 * loop::shared_alignment;
@@ -214,6 +243,7 @@ std::vector<Tier> choose_tiers(const Gpu& gpu, const GpuGemm& gemm) {
   plan.rows = std::max(estimate(rows, 1), rows_of_last_tier);
   plan.is_bounded = false;
   tiers.push_back({rows, best_tiling(plan)});
+  for (Tier& tier : tiers) tier.tiling.resident_blocks = tiers.back().tiling.resident_blocks;
   return tiers;
 }
 

@@ -13,6 +13,13 @@ inline constexpr int fragment_rows = 16;
 inline constexpr int fragment_columns = 8;
 inline constexpr int fragment_depth = 16;
 
+/// What one product of a warpgroup multiplies.
+inline constexpr int warpgroup_rows = 64;
+inline constexpr int warpgroup_depth = 64;
+
+/// A longer K is summed in blocks. A second set of sums is dear, and up to here few layers need it.
+inline constexpr int64_t block_depth = 8192;
+
 struct Tiling {
   // A block's tile, and the part of K that one step multiplies.
   int rows;
@@ -26,10 +33,16 @@ struct Tiling {
 
   int stages;      ///< How many steps' operands shared memory holds.
   int splits = 1;  ///< How many blocks share a tile's K.
-  /// A block takes at least this much shared memory, to keep others off its multiprocessor.
-  int64_t claimed_bytes = 0;
+  /// Whether each four warps multiply their rows together, straight from shared memory.
+  bool by_warpgroups = false;
+  int resident_blocks = 1;  ///< How many are meant to share a multiprocessor.
 
   int threads() const { return warp_size * row_warps * column_warps * depth_warps; }
+  int sums_per_thread() const { return rows * columns * depth_warps / threads(); }
+  /// 64 registers of sums leave enough of 128 for two blocks to share a multiprocessor.
+  bool has_all_registers() const { return sums_per_thread() > 64; }
+  /// How many earlier steps may still be being multiplied as one begins. Each costs a stage.
+  int steps_behind() const { return by_warpgroups && stages > 3 ? 1 : 0; }
   /// The floats from one row of sums to the next in shared memory. An odd number of fragments puts
   /// four rows of a fragment on different banks.
   int sums_stride() const { return (columns / fragment_columns | 1) * fragment_columns; }

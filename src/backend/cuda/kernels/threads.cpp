@@ -11,6 +11,12 @@ int lanes_for(const KernelBuilder& b, const Dim& length) {
   return lanes;
 }
 
+void spread_evenly(KernelBuilder& b, const Gpu& gpu, const Dim& blocks) {
+  if (!blocks.is_constant()) return;
+  const int64_t share = ceil_div(blocks.value(), gpu.multiprocessors);
+  b.claim_shared(round_up(gpu.shared_bytes / (share + 1), block_reserve));
+}
+
 Dim for_threads(KernelBuilder& b, const Dim& count, const loop::Builder::LoopBody& body) {
   Dim blocks = ceil_div(count, small_block);
   const Dim item = b.task(blocks) * small_block + b.thread(small_block);
