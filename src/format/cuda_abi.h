@@ -27,6 +27,10 @@ struct Fault {
 
 inline constexpr int64_t counter_count = 1 << 16;
 
+/// This bit of `LaunchContext::site` is set in every second launch, which may then take its tasks
+/// from the last to the first. It so begins with what the one before has left in the cache.
+inline constexpr uint64_t backwards = uint64_t{1} << 63;
+
 struct LaunchContext {
   void* scratch;  ///< The launch's `scratch_bytes`, for all its blocks together.
   /// `counter_count` of them. They are zero when a launch starts, and it must leave them so.

@@ -38,8 +38,8 @@ Graph pad_channels(const Graph& graph) {
     const Value x = operands[0];
     const int64_t channels = operands[1].dim(-2).value();
     const int64_t more = round_up(channels, channels_per_copy) - channels;
-    const Value wide = ops::pad(x, Dims(x.rank(), 0), join(Dims(x.rank() - 1, 0), {more}),
-                                ops::scalar_like(x, 0));
+    const Value wide =
+        ops::pad(x, Dims(x.rank(), 0), join(Dims(x.rank() - 1, 0), {more}), ops::scalar_like(x, 0));
     return out.copy(node, {wide, out.constant(with_zeros(operands[1]->constant, more))});
   });
 }

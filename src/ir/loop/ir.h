@@ -113,7 +113,7 @@ struct Kernel {
   bool flushes_denormals = false;  ///< On a CPU, where they can be a hundred times slower.
   int threads = 1;                 ///< Of each block, on a GPU.
   int64_t shared_bytes = 0;        ///< Likewise.
-  int resident_blocks = 1;         ///< How many a multiprocessor must have the registers for.
+  int resident_blocks = 1;  ///< How many should share a multiprocessor, unless they then spill.
 };
 
 std::string to_text(const Type& type);

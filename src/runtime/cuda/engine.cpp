@@ -86,7 +86,7 @@ class GpuEngine final : public Engine {
   std::vector<Tensor> fetch_unconverted(const std::vector<Tensor>& inputs);
   void bring_inputs(Run& run, const std::vector<Tensor>& inputs);
   void bring_to_host(std::vector<Tensor>& outputs);
-  const GpuLaunch& describe(const Run& run, const Step& step, Scratch scratch);
+  const GpuLaunch& describe(const Run& run, const Step& step, Scratch scratch, size_t number);
   Recording& record(const Run& run, const std::shared_ptr<const Plan>& plan, Scratch scratch);
   void wait();
   void log_profiled_steps();
@@ -106,6 +106,7 @@ class GpuEngine final : public Engine {
   cu::Stream stream_ = nullptr;
   bool is_running_ = false;
   size_t next_passage_ = 0;  ///< For the next output that is bound for the host.
+  size_t launches_ = 0;      ///< Of single kernels.
   RunLog* log_ = nullptr;
   std::vector<Step> profiled_;  ///< Step `i` lies between the stopwatch's marks `i` and `i + 1`.
 };
@@ -132,6 +133,7 @@ std::vector<Tensor> GpuEngine::perform(Run& run, const std::vector<Tensor>& inpu
   stream_ = from_host ? own_stream_.get() : static_cast<cu::Stream>(run.options.stream);
   is_running_ = true;
   next_passage_ = inputs.size();
+  launches_ = 0;
   log_ = run.log;
   profiled_.clear();
   stopwatch_.reset();
@@ -221,7 +223,8 @@ void GpuEngine::bring_to_host(std::vector<Tensor>& outputs) {
   }
 }
 
-const GpuLaunch& GpuEngine::describe(const Run& run, const Step& step, Scratch scratch) {
+const GpuLaunch& GpuEngine::describe(const Run& run, const Step& step, Scratch scratch,
+                                     size_t number) {
   require<InputError>(step.tasks <= std::numeric_limits<int32_t>::max(),
                       "the inputs are too large: a kernel would need {} blocks", step.tasks);
   const std::span<const std::byte> next = executable_.next_weights(step.position)[0];
@@ -231,7 +234,7 @@ const GpuLaunch& GpuEngine::describe(const Run& run, const Step& step, Scratch s
       .next_weights = weights() + (next.empty() ? 0 : next.data() - executable_.weights().data()),
       .next_weight_bytes = std::ssize(next),
       .fault = &mailbox().fault,
-      .site = step.position << check_bits};
+      .site = step.position << check_bits | (number % 2 == 0 ? 0 : cuda::backwards)};
   const auto words = std::bit_cast<std::array<uint64_t, sizeof context / 8>>(context);
   std::vector<uint64_t>& parameters = described_.parameters;
   parameters.assign(words.begin(), words.end());
@@ -250,7 +253,7 @@ void GpuEngine::launch(Run& run, const Step& step, Scratch scratch) {
     driver().call_on_host(stream_, hold_up, nullptr);
     stopwatch_.mark(stream_);
   }
-  describe(run, step, scratch).enqueue(stream_);
+  describe(run, step, scratch, launches_++).enqueue(stream_);
   if (log_ == nullptr) return;
   stopwatch_.mark(stream_);
   profiled_.push_back(step);
@@ -267,7 +270,7 @@ void GpuEngine::launch_all(Run& run, const std::shared_ptr<const Plan>& plan, Sc
   if (recording.buffers != run.workspace.buffers || recording.scratch != scratch.memory) {
     recording.buffers.clear();  // In case an update fails.
     for (size_t i = 0; i < plan->steps.size(); ++i) {
-      recording.graph.update(i, describe(run, plan->steps[i], scratch));
+      recording.graph.update(i, describe(run, plan->steps[i], scratch, i));
     }
     recording.buffers = run.workspace.buffers;
     recording.scratch = scratch.memory;
@@ -282,7 +285,8 @@ Recording& GpuEngine::record(const Run& run, const std::shared_ptr<const Plan>& 
   }
   recordings_.remove_if([](const Recording& recording) { return recording.plan.expired(); });
   std::vector<GpuLaunch> launches;
-  for (const Step& step : plan->steps) launches.push_back(describe(run, step, scratch));
+  for (const Step& step : plan->steps)
+    launches.push_back(describe(run, step, scratch, launches.size()));
   return recordings_.emplace_front(Recording{plan, {model_.gpu, std::move(launches)}});
 }
 
@@ -291,7 +295,8 @@ void GpuEngine::wait() {
   if (!profiled_.empty()) log_profiled_steps();
   const auto [site, index, extent] = mailbox().fault;
   if (site == 0) return;
-  const Instruction& culprit = executable_.program().instructions.at(site >> check_bits);
+  const Instruction& culprit =
+      executable_.program().instructions.at((site & ~cuda::backwards) >> check_bits);
   fail_index(std::get<Launch>(culprit), static_cast<uint32_t>(site), {index, extent});
 }
 

@@ -7,7 +7,7 @@ static const trivet::emulator::Machine* machine;
 #define __device__
 #define __global__
 #define __launch_bounds__(...)
-#define blockIdx (Index{machine->block})
+#define task_of_block(context) (machine->block)
 #define threadIdx (Index{machine->thread})
 #define shared (machine->shared)
 #define memcpy __builtin_memcpy

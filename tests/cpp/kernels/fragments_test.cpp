@@ -86,14 +86,23 @@ TEST_F(Fragments, AreMultipliedAsOnAnH100) {
                                      b.bitcast(own(8, 4), DType::U32),
                                      b.convert(own(12, 4), DType::F32));
     };
-    EXPECT_EQ(summary(run(half, warp_size, multiply)), "320 55 319 -190 78 -380 104 -237 150 -636 104 -358 ... 10496b6d") << fmt::format("{}", half);
+    EXPECT_EQ(summary(run(half, warp_size, multiply)),
+              "320 55 319 -190 78 -380 104 -237 150 -636 104 -358 ... 10496b6d")
+        << fmt::format("{}", half);
   }
 }
 
 TEST_F(Fragments, AreMultipliedByWarpgroupsAsOnAnH100) {
   if (!cuda::has_warpgroups(cuda::resolve_target("cuda", ""))) GTEST_SKIP() << "needs sm_90";
-  const std::map<int, std::string> recorded{{16, "-172 -907 -586 861 283 -1374 -392 1182 80 1035 -461 320 ... e1d23daf"}, {48, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... fff70f0c"}, {32, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... dc106274"},  {64, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... a311d587"},   {96, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... f4c87d9b"},
-                                            {128, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... f1eab88e"}, {192, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... 2e9185cc"}, {256, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... 48409abf"}};
+  const std::map<int, std::string> recorded{
+      {16, "-172 -907 -586 861 283 -1374 -392 1182 80 1035 -461 320 ... e1d23daf"},
+      {48, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... fff70f0c"},
+      {32, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... dc106274"},
+      {64, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... a311d587"},
+      {96, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... f4c87d9b"},
+      {128, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... f1eab88e"},
+      {192, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... 2e9185cc"},
+      {256, "-172 -907 -586 861 283 -1374 -392 1182 972 1242 93 -853 ... 48409abf"}};
   for (const auto& each : recorded) {
     const auto multiply = [&](loop::Builder& b, const loop::Value& memory, const Dim&) {
       cuda::show_to_products(b);
@@ -108,6 +117,22 @@ TEST_F(Fragments, AreMultipliedByWarpgroupsAsOnAnH100) {
       EXPECT_EQ(summary(run(half, 4 * warp_size, multiply)), each.second)
           << fmt::format("{}", half);
   }
+}
+
+TEST_F(Fragments, AreMultipliedBySquaresAsOnAnH100) {
+  if (!cuda::has_warpgroups(cuda::resolve_target("cuda", ""))) GTEST_SKIP() << "needs sm_90";
+  const auto product = [](bool transposed) {
+    return summary(
+        run(DType::F16, 4 * warp_size, [&](auto& b, const auto& memory, const Dim& thread) {
+          cuda::show_to_products(b);
+          cuda::barrier(b);
+          const loop::Value rows = b.bitcast(b.load(b.offset(memory, thread * 32), 32), DType::U32);
+          return cuda::multiply_square(b, rows, b.offset(memory, 8192), transposed,
+                                       b.constant(make_scalar(DType::F32, 1), 32));
+        }));
+  };
+  EXPECT_EQ(product(false), "-1498 710 300 1182 -1044 356 -1041 645 -409 85 778 618 ... 876e5cf3");
+  EXPECT_EQ(product(true), "196 -584 446 608 -1385 -685 -353 -396 -100 912 -288 583 ... a5b79b12");
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "backend/cpu/backend.h"
+#include "backend/cuda/backend.h"
 #include "driver/backends.h"
 #include "driver/compile.h"
 #include "ir/graph/rewrite.h"
@@ -275,6 +276,16 @@ Backends backends(int64_t l2_bytes, bool with_dot_products) {
 
 bool tests_a_gpu() { return backends()[0]->target().architecture == cuda::architecture; }
 
+static Backends backends_for(const Options& options) {
+  if (options.multiprocessors == 0 || !tests_a_gpu())
+    return backends(options.l2_bytes, options.multiplies_codes);
+  Gpu gpu = cuda::resolve_target(std::getenv("TRIVET_TEST_TARGET"), "");
+  gpu.multiprocessors = options.multiprocessors;
+  Backends all;
+  all.push_back(cuda::make_backend(gpu));
+  return all;
+}
+
 bool same_bits(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && std::memcmp(a.data(), b.data(), a.bytes()) == 0;
 }
@@ -370,7 +381,7 @@ void check_symbolic(const Case& build, const std::vector<Ints>& points, const Op
   Net net;
   net.output(build(net, symbols));
   std::vector<Compiled> variants;
-  for (const auto& backend : backends(options.l2_bytes, options.multiplies_codes)) {
+  for (const auto& backend : backends_for(options)) {
     for (const int level : {0, 3}) variants.push_back(compile(net, *backend, level, options));
   }
   for (const Ints& point : sample(points, 7)) {
@@ -380,7 +391,7 @@ void check_symbolic(const Case& build, const std::vector<Ints>& points, const Op
 
 void check_static(const Case& build, const std::vector<Ints>& points, const Options& options) {
   const std::vector<Ints> chosen = sample(points, 2);
-  const Backends all = backends(options.l2_bytes, options.multiplies_codes);
+  const Backends all = backends_for(options);
   for (size_t i = 0; i < chosen.size(); ++i) {
     Net net;
     net.output(build(net, to_dims(chosen[i])));

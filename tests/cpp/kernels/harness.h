@@ -96,6 +96,8 @@ struct Options {
   int64_t l2_bytes = 0;           ///< If given, it replaces each target's own.
   bool multiplies_codes = false;  ///< Then the `dot_product_sets` are tested too.
   Precision precision = Precision::Own;
+  /// If given, a GPU is planned for as if it had so few, so that small shapes get large tiles.
+  int multiprocessors = 0;
 };
 
 /// Builds a case from its sizes, and returns its last output.

@@ -13,6 +13,7 @@ using TensorCores = OnGpu;
 using Tiles = OnGpu;
 
 const Options gemm{.kernel = "gemm"};
+const Options small_gemm{.kernel = "gemm", .multiprocessors = 2};
 
 /// Matmuls of these are exact in float32, so the usual tolerance holds.
 Value halves(Net& net, const Dims& shape, DType type = DType::F16) {
@@ -51,8 +52,10 @@ TEST_F(TensorCores, MultiplyInWarpgroups) {
       return ops::relu(y + net.weights({s[2]})) + halves(net, {s[0], s[2]}, type);
     };
   };
-  check_static(layer(DType::F16), {{250, 68, 1000}, {120, 1000, 1000}, {1100, 72, 1000}, {1100, 72, 2000}, {2100, 40, 2100}}, gemm);
-  check_static(layer(DType::BF16), {{250, 72, 1000}}, gemm);
+  check_static(layer(DType::F16),
+               {{60, 68, 90}, {60, 1000, 30}, {120, 72, 190}, {120, 330, 500}, {300, 40, 250}},
+               small_gemm);
+  check_static(layer(DType::BF16), {{120, 72, 30}}, small_gemm);
 }
 
 TEST_F(TensorCores, TakeRowsThatAreRoundedOnTheWayIn) {
@@ -61,7 +64,7 @@ TEST_F(TensorCores, TakeRowsThatAreRoundedOnTheWayIn) {
         const Value x = ops::cast(net.input({s[0], s[1]}), DType::F16);
         return ops::matmul(ops::upcast(x), half_weights(net, {s[1], s[2]}));
       },
-      {{30, 136, 24}, {250, 72, 1000}}, gemm);
+      {{14, 136, 24}, {120, 72, 90}}, small_gemm);
 }
 
 TEST_F(TensorCores, ReadEitherLayoutOfBothOperands) {
@@ -124,6 +127,27 @@ TEST_F(TensorCores, TakeASoftmaxATileOfKeysAtATime) {
   check_symbolic(masked(DType::F16, 24), {{1, 2}, {17, 128}, {70, 65}, {3, 2400}}, f16_weights);
   check_static(masked(DType::BF16, 64), {{20, 192}}, bf16_weights);
   check_static(masked(DType::F16, 264), {{5, 70}}, f16_weights);
+}
+
+TEST_F(TensorCores, AttendInWarpgroups) {
+  // The sizes are the queries, the keys, and the widths of the keys and of the values.
+  const auto attention = [](DType type, bool transposed) -> Case {
+    return [=](Net& net, const Dims& s) {
+      const auto head = [&](const Dim& length, const Dim& width) {
+        return transposed ? ops::transpose_matrix(halves(net, {1, 2, width, length}, type))
+                          : halves(net, {1, 2, length, width}, type);
+      };
+      const Value query = halves(net, {1, 2, s[0], s[2]}, type);
+      const Value key = head(s[1], s[2]);
+      const Value bias = net.input({1, 1, 1, s[1]}) * 3.0;
+      return ops::attention(query, key, head(s[1], s[3]), {.bias = bias}).result;
+    };
+  };
+  Options few = f16_weights;
+  few.multiprocessors = 1;
+  check_static(attention(DType::F16, false), {{130, 70, 64, 64}, {65, 129, 128, 64}}, few);
+  check_static(attention(DType::F16, true), {{64, 72, 64, 128}}, few);
+  check_static(attention(DType::BF16, false), {{70, 520, 64, 128}}, bf16_weights);
 }
 
 TEST_F(TensorCores, AttendWithTallerTilesWhereTheyFillTheGpu) {

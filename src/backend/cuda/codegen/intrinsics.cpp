@@ -51,6 +51,11 @@ Value start_product(Builder& b, const Value& rows, const Value& columns, const V
   return b.call("start_product", {rows, columns, sums}, sums.type);
 }
 
+Value multiply_square(Builder& b, const Value& rows, const Value& square, bool transposed,
+                      const Value& sums) {
+  return b.call(fmt::format("multiply_square<{}>", transposed), {rows, square, sums}, sums.type);
+}
+
 void await_products(Builder& b, int pending) {
   b.call(fmt::format("await_products<{}>", pending), {});
 }

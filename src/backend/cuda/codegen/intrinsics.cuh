@@ -6,6 +6,13 @@ extern __shared__ __align__(1024) u8 shared[];
 
 __device__ inline u32 shared_address(const void* p) { return u32(__cvta_generic_to_shared(p)); }
 
+/// See `backwards` in format/cuda_abi.h.
+__device__ inline i32 task_of_block(const LaunchContext& context) {
+  const i32 task = context.site >> 63 ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+  __builtin_assume(task >= 0);
+  return task;
+}
+
 __device__ inline f32 upcast_f16(u16 bits) {
   f32 x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));

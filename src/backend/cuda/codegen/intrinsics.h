@@ -45,13 +45,18 @@ loop::Value load_matrices(loop::Builder& b, const loop::Value& row, int count, b
 loop::Value multiply_matrices(loop::Builder& b, DType half, const loop::Value& rows,
                               const loop::Value& columns, const loop::Value& sums);
 
-/// wgmma, on sm_90: four warps start to add `rows` times `columns` to `sums`, which lie as the
-/// fragments of mma do, with 16 rows to a warp. Both are 64 elements of 16 bits deep, in shared
-/// memory. There are 64 rows, from a multiple of 1024 bytes on, and chunk c of row r has the place
-/// c xor r % 8 in it. The columns lie in panels of eight, and are any of
-/// `warpgroup_columns`.
+// wgmma, on sm_90. Four warps, a warpgroup, multiply together, each with 16 rows of sums that lie
+// as the fragments of mma do. A square is 64 rows of 64 elements of 16 bits in shared memory, from
+// a multiple of 1024 bytes on. It is swizzled: chunk c of row r has the place c xor r % 8 in that
+// row.
+
+/// Starts to add the square of `rows` times `columns` to `sums`. The columns lie in panels of
+/// eight, and are any of `warpgroup_columns`.
 loop::Value start_product(loop::Builder& b, const loop::Value& rows, const loop::Value& columns,
                           const loop::Value& sums);
+/// `sums` plus the warp's `rows`, four fragments, times a square of columns, or its transpose.
+loop::Value multiply_square(loop::Builder& b, const loop::Value& rows, const loop::Value& square,
+                            bool transposed, const loop::Value& sums);
 /// Waits for all the products that the warp has started but the latest `pending`.
 void await_products(loop::Builder& b, int pending);
 /// Keeps the compiler from moving any work on `sums` across this place, among the products.

@@ -33,7 +33,14 @@ int run(const Nvrtc& nvrtc, Nvrtc::Program program, const std::string& target) {
 struct Images {
   std::string cubin;
   std::string ptx;
+  bool spills;
 };
+
+/// The assembler reports on the kernel first, and then on any function that it calls.
+bool reports_spills(std::string_view log) {
+  const size_t end = log.find(" bytes spill stores");
+  return end != std::string_view::npos && !log.substr(0, end).ends_with(" 0");
+}
 
 Images build(const Nvrtc& nvrtc, const std::string& name, const std::string& source,
              const std::string& target) {
@@ -49,7 +56,8 @@ Images build(const Nvrtc& nvrtc, const std::string& name, const std::string& sou
   if (status == out_of_memory) throw std::bad_alloc();
   if (status == wrong_source) bug(fmt::format("NVRTC refuses {}: {}", name, log));
   require<DeviceError>(status == 0, "NVRTC failed with {}: {}", nvrtc.describe(status), log);
-  return {has_cubin ? nvrtc.read(program, nvrtc.cubin) : "", nvrtc.read_string(program, nvrtc.ptx)};
+  return {has_cubin ? nvrtc.read(program, nvrtc.cubin) : "", nvrtc.read_string(program, nvrtc.ptx),
+          reports_spills(log)};
 }
 
 }  // namespace
@@ -63,8 +71,13 @@ KernelCode compile(const loop::Kernel& kernel, const Gpu& gpu) {
                  fmt::format("{}_{}{}", kind, gpu.capability, suffix));
   };
   // PTX with instructions of one architecture alone would serve no newer GPU.
-  const bool is_specific = source.find("start_product(") != std::string::npos;
+  const bool is_specific = source.find("show_to_products(") != std::string::npos;
   Images images = build_for("sm", is_specific ? "a" : "");
+  if (images.spills && kernel.resident_blocks > 1) {
+    loop::Kernel alone = kernel;
+    alone.resident_blocks = 1;
+    return compile(alone, gpu);
+  }
   if (is_specific) images.ptx = build_for("compute", "").ptx;
   return {.threads = static_cast<uint32_t>(kernel.threads),
           .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes),

@@ -246,7 +246,7 @@ namespace trivet {{
 {}
 extern "C" __global__ void __launch_bounds__({}, {}) {}(
     {}) {{
-  const i32 block = blockIdx.x, thread = threadIdx.x;
+  const i32 block = task_of_block(context), thread = threadIdx.x;
 {}}}
 }}
 )",

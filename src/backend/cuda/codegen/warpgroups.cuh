@@ -60,6 +60,22 @@ __device__ inline Vec<f32, N> pin(Vec<f32, N> c) {
   return c;
 }
 
+template <bool Transposed, class T>
+__device__ inline Vec<f32, 32> multiply_square(Vec<u32, 16> a, const T* square, Vec<f32, 32> c) {
+  c = pin(c);
+  EACH_LANE(16) asm volatile("" : "+r"(a[l])::"memory");
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  EACH_LANE(4) {
+    u64 b = describe(square, 16, 1) + (Transposed ? 128 : 2) * l;
+#define FROM_REGISTERS(half) asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." half "." half " {" SUMS_64 "}, {%1, %34, %35, %36}, %0, 1, 1, 1, %37;" : "+l"(b), "+r"(a[4 * l]), SIXTEEN(0), SIXTEEN(16) : "r"(a[4 * l + 1]), "r"(a[4 * l + 2]), "r"(a[4 * l + 3]), "n"(int(Transposed)) : "memory")
+    if constexpr (is_bf16<T>) FROM_REGISTERS("bf16");
+    if constexpr (!is_bf16<T>) FROM_REGISTERS("f16");
+  }
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  await_products<0>();
+  return pin(c);
+}
+
 __device__ inline void show_to_products() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
@@ -68,19 +84,38 @@ __device__ inline void show_to_products() {
 
 // The same by mma, for newer GPUs and for the emulator.
 
+template <class T>
+__device__ inline const T* swizzled(const T* square, int row, int chunk) {
+  return square + row * 64 + (chunk ^ row % 8) * 8;
+}
+
 template <class T, int N>
 __device__ inline Vec<f32, N> start_product(const T* rows, const T* columns, Vec<f32, N> c) {
   const int lane = threadIdx.x % 32;
   const int row = threadIdx.x / 32 % 4 * 16 + lane % 16;
   auto sums = bit_cast<Vec<Vec<f32, 4>, N / 4>>(c);
   for (int k = 0; k < 64; k += 16) {
-    const auto a = load_matrices<4, false>(rows + row * 64 + ((k / 8 + lane / 16) ^ row % 8) * 8);
+    const auto a = load_matrices<4, false>(swizzled(rows, row, k / 8 + lane / 16));
     EACH_LANE(N / 4) {
       const auto b = load_matrices<2, true>(columns + (l * 64 + k + lane % 16) * 8);
       sums[l] = is_bf16<T> ? multiply_bf16(a, b, sums[l]) : multiply_f16(a, b, sums[l]);
     }
   }
   return bit_cast<Vec<f32, N>>(sums);
+}
+
+template <bool Transposed, class T>
+__device__ inline Vec<f32, 32> multiply_square(Vec<u32, 16> rows, const T* square, Vec<f32, 32> c) {
+  const int lane = threadIdx.x % 32;
+  auto sums = bit_cast<Vec<Vec<f32, 4>, 8>>(c);
+  for (int k = 0; k < 4; ++k) {
+    const auto a = extract<4>(rows, 4 * k);
+    EACH_LANE(8) {
+      const auto b = load_matrices<2, Transposed>(Transposed ? swizzled(square, 16 * k + lane % 16, l) : swizzled(square, 8 * l + lane % 8, 2 * k + lane / 8 % 2));
+      sums[l] = is_bf16<T> ? multiply_bf16(a, b, sums[l]) : multiply_f16(a, b, sums[l]);
+    }
+  }
+  return bit_cast<Vec<f32, 32>>(sums);
 }
 
 template <int Pending>

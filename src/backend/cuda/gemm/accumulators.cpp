@@ -15,6 +15,14 @@ Dims fragment_starts(const Dim& warp, int warps, int length, int fragment) {
   return starts;
 }
 
+/// The lanes of `count` vectors, which is a power of two.
+loop::Value joined(KernelBuilder& b, int first, int count,
+                   const std::function<loop::Value(int)>& vector) {
+  if (count == 1) return vector(first);
+  const loop::Value low = joined(b, first, count / 2, vector);
+  return b.join_lanes(low, joined(b, first + count / 2, count / 2, vector));
+}
+
 loop::Value sum_address(KernelBuilder& b, const Tiling& tiling, const loop::Value& memory,
                         const Dim& depth_warp, const Dim& row, const Dim& column) {
   return b.offset(b.bitcast(memory, DType::F32),
@@ -72,20 +80,17 @@ void Accumulators::end_block() {
 
 void Accumulators::multiply(const Staged& left, const Staged& right) {
   if (warpgroup_sums_) {
-    const loop::Value rows = left.at(rows_[0] / warpgroup_rows * warpgroup_rows, 0);
+    const loop::Value rows = left.at(rows_[0] / square_side * square_side, 0);
     return b_.set(warpgroup_sums_,
                   start_product(b_, rows, right.at(columns_[0], 0), b_.get(warpgroup_sums_)));
   }
   const int share = tiling_.depth / tiling_.depth_warps;
   const Dim first = depth_warp_ * share;
   if (on_tensor_cores_) {
-    for (int k = 0; k < share; k += fragment_depth) {
-      const auto rows = [&](size_t r) {
-        return load_matrices(b_, left.at(rows_[r] + lane_ % 16, first + k + lane_ / 16 * 8), 4,
-                             false);
-      };
-      multiply_fragments(rows, right, first + k);
-    }
+    multiply_fragments(right, first, share, [&](size_t r, int k) {
+      return load_matrices(b_, left.at(rows_[r] + lane_ % 16, first + k + lane_ / 16 * 8), 4,
+                           false);
+    });
   } else {
     b_.loop(share / float_depth,
             [&](const Dim& i) { multiply_floats(left, right, first + i * float_depth); });
@@ -95,14 +100,11 @@ void Accumulators::multiply(const Staged& left, const Staged& right) {
 
 /// Two fragments of sums lie in the threads as one fragment of a left operand does.
 void Accumulators::multiply(const Fragments& left, const Staged& right) {
-  for (int k = 0; k < tiling_.depth; k += fragment_depth) {
-    const auto rows = [&](size_t r) {
-      const size_t c = k / fragment_columns;
-      return b_.bitcast(b_.convert(b_.join_lanes(left[r][c], left[r][c + 1]), right.tile.type()),
-                        DType::U32);
-    };
-    multiply_fragments(rows, right, k);
-  }
+  multiply_fragments(right, 0, tiling_.depth, [&](size_t r, int k) {
+    const size_t c = k / fragment_columns;
+    return b_.bitcast(b_.convert(b_.join_lanes(left[r][c], left[r][c + 1]), right.tile.type()),
+                      DType::U32);
+  });
 }
 
 void Accumulators::scale(size_t row, const loop::Value& factors) {
@@ -120,14 +122,33 @@ Fragments Accumulators::totals() {
   return all;
 }
 
-void Accumulators::multiply_fragments(const std::function<loop::Value(size_t)>& left,
-                                      const Staged& right, const Dim& k) {
-  const std::vector<loop::Value> columns = column_fragments(right, k);
+void Accumulators::multiply_fragments(const Staged& right, const Dim& first, int depth,
+                                      const LeftFragment& left) {
+  if (right.tile.is_swizzled()) return multiply_squares(right, left);
+  for (int k = 0; k < depth; k += fragment_depth) {
+    const std::vector<loop::Value> columns = column_fragments(right, first + k);
+    for (size_t r = 0; r < rows_.size(); ++r) {
+      const loop::Value rows = left(r, k);
+      for (size_t c = 0; c < columns.size(); ++c) {
+        b_.set(sums_[r][c],
+               multiply_matrices(b_, right.tile.type(), rows, columns[c], b_.get(sums_[r][c])));
+      }
+    }
+  }
+}
+
+void Accumulators::multiply_squares(const Staged& right, const LeftFragment& left) {
+  constexpr int across = square_side / fragment_columns;
   for (size_t r = 0; r < rows_.size(); ++r) {
-    const loop::Value rows = left(r);
-    for (size_t c = 0; c < columns.size(); ++c) {
-      b_.set(sums_[r][c],
-             multiply_matrices(b_, right.tile.type(), rows, columns[c], b_.get(sums_[r][c])));
+    for (int k = 0; k < tiling_.depth; k += square_side) {
+      const loop::Value rows = joined(b_, 0, square_side / fragment_depth,
+                                      [&](int i) { return left(r, k + i * fragment_depth); });
+      for (int c = 0; c < std::ssize(columns_); c += across) {
+        const loop::Value sums =
+            multiply_square(b_, rows, right.at(columns_[c], k), !right.tile.runs_along_depth(),
+                            joined(b_, c, across, [&](int i) { return b_.get(sums_[r][i]); }));
+        for (int i = 0; i < across; ++i) b_.set(sums_[r][c + i], b_.extract(sums, 4 * i, 4));
+      }
     }
   }
 }

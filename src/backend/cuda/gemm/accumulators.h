@@ -44,11 +44,15 @@ class Accumulators {
   Dim column(size_t fragment) const { return columns_[fragment] + lane_ % 4 * 2; }
 
  private:
+  /// By its number among the rows, and where it begins in the warp's part of K.
+  using LeftFragment = std::function<loop::Value(size_t, int)>;
+
   Fragments new_sums();
   loop::Value total(size_t row, size_t column);
   void end_block();
-  void multiply_fragments(const std::function<loop::Value(size_t)>& left, const Staged& right,
-                          const Dim& k);
+  void multiply_fragments(const Staged& right, const Dim& first, int depth,
+                          const LeftFragment& left);
+  void multiply_squares(const Staged& right, const LeftFragment& left);
   void multiply_floats(const Staged& left, const Staged& right, const Dim& k);
   std::vector<loop::Value> column_fragments(const Staged& right, const Dim& k);
   std::vector<loop::Value> column_pairs(const Staged& right, const Dim& column, const Dim& k);

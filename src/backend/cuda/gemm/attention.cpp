@@ -58,9 +58,11 @@ class AttentionKernel {
     } else {
       b_.when(join_splits(epilogue), finish);
     }
-    // Two blocks do each other little harm, and their claim leaves room for the next GEMM's.
-    spread_evenly(b_, gpu_, max(product(grid_) * splits_, gpu_.multiprocessors + 1));
-    return product(grid_) * splits_;
+    Dim blocks = product(grid_) * splits_;
+    // On tensor cores two blocks do each other little harm, and then leave room for the next GEMM.
+    spread_evenly(b_, gpu_,
+                  kind_ == Weights::Rounded ? max(blocks, gpu_.multiprocessors + 1) : blocks);
+    return blocks;
   }
 
  private:
@@ -126,7 +128,8 @@ class AttentionKernel {
     const Interval rows{sight.queries.begin * heads_.run - corner_.row,
                         sight.queries.end * heads_.run - corner_.row};
     const auto [first_row, end_row] = mixed.rows_of_warp();
-    const Dim busy = min(rows.end - 1 - first_row, end_row - 1 - rows.begin);
+    const Dim busy =
+        heads_.in_squares ? 0 : min(rows.end - 1 - first_row, end_row - 1 - rows.begin);
     const std::vector<Row> own = rows_of(mixed);
 
     if (form_.ragged) barrier(b_);  // The sequence before may still be using the tiles.
@@ -137,6 +140,7 @@ class AttentionKernel {
     b_.loop(0, steps, all_tiles, [&](const Dim& step) {
       commit_copies(b_);
       await_copies(b_, 0);
+      if (heads_.in_squares) show_to_products(b_);
       barrier(b_);
       b_.when_holds(steps - 2 - step, [&] { tiles.start(key_tile(step + 1)); });
       const KeyTile tile = key_tile(step);

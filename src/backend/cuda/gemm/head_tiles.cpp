@@ -31,14 +31,26 @@ int64_t shared_bytes(const Heads& heads) {
          2 * loop::shared_alignment;
 }
 
+/// A warpgroup's warps cannot skip rows, of which a batch of sequences may have few.
+bool suits_squares(const Heads& heads, const Gpu& gpu) {
+  const auto is_whole = [](const Dim& width) {
+    return width == square_side || width == 2 * square_side;
+  };
+  return has_warpgroups(gpu) && heads.scores_on_tensor_cores && heads.weight_type != DType::F32 &&
+         is_whole(heads.first->k) && is_whole(heads.second.n) &&
+         !heads.second.anchor->as<attr::Attention>().ragged && likely(heads.rows()) >= square_side;
+}
+
 void choose_tilings(Heads& heads, const Gpu& gpu) {
   const auto cover = [](const Dim& width, int most) {
     return static_cast<int>(std::min<int64_t>(round_up(likely(width), fragment_depth), most));
   };
   // Two fragments of rows share each fragment of keys, if there are the registers and the blocks.
+  // Warpgroups load no such fragments, and gain more from four blocks on a multiprocessor.
   const int64_t tall = 2 * warps * fragment_rows;
   const bool is_tall =
-      heads.weight_type != DType::F32 && proves_le(heads.second.n, most_columns / 2) &&
+      !heads.in_squares && heads.weight_type != DType::F32 &&
+      proves_le(heads.second.n, most_columns / 2) &&
       estimate(product(heads.second.batch), 1) * (estimate(heads.rows(), 1) / tall) >=
           2 * int64_t{gpu.multiprocessors};
   const auto rows = static_cast<int>(is_tall ? tall : tall / 2);
@@ -68,6 +80,7 @@ Heads::Heads(const KernelBuilder& b, const Gpu& gpu)
     scores_on_tensor_cores =
         query_type == first->weights().dtype() && has_tensor_cores(gpu, query_type);
   }
+  in_squares = suits_squares(*this, gpu);
   choose_tilings(*this, gpu);
 }
 
@@ -89,7 +102,7 @@ HeadTiles::HeadTiles(KernelBuilder& b, const Heads& heads, const Dim& head, Dim 
     const Dims item = heads.first->item(b, head);
     queries_.emplace(queries(item));
     keys_.emplace(b, heads.first->right(item), OperandTile::Side::Right, scores.columns,
-                  scores.depth, scores.threads());
+                  scores.depth, scores.threads(), heads.in_squares);
   }
   if (heads.weight_type != DType::F32) return;
   const auto element = [this](const Dim& row, const Dim& slot) {
@@ -122,7 +135,8 @@ OperandTile HeadTiles::values(const Dim& shift) const {
     };
   }
   const Tiling& t = heads_.mixed;
-  return {b_, operand, OperandTile::Side::Right, t.columns, t.depth, t.threads()};
+  return {b_,      operand,     OperandTile::Side::Right, t.columns,
+          t.depth, t.threads(), heads_.in_squares};
 }
 
 bool HeadTiles::is_one_step() const {

@@ -22,6 +22,7 @@ struct Heads {
   DType query_type = DType::F32;
   DType weight_type = DType::F32;
   bool scores_on_tensor_cores = false;
+  bool in_squares = false;  ///< Whether warpgroups multiply by the keys and the values.
 
   // Of the two matmuls. The first one's columns are the second one's K: a tile of keys.
   Tiling scores;

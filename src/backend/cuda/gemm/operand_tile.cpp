@@ -31,15 +31,15 @@ std::optional<Location> locate_source(const KernelBuilder& b, Value x, Dims inde
 }  // namespace
 
 OperandTile::OperandTile(KernelBuilder& b, Operand operand, Side side, int lines, int depth,
-                         int threads)
+                         int threads, bool is_swizzled)
     : b_(b),
       operand_(std::move(operand)),
       lines_(lines),
       depth_(depth),
       threads_(threads),
       chunk_(widest_access / static_cast<int>(size_of(operand_.type()))),
-      is_swizzled_(side == Side::Swizzled),
-      along_depth_(side != Side::Right || way_along(false) <= way_along(true)),
+      is_swizzled_(is_swizzled),
+      along_depth_(side == Side::Left || way_along(false) <= way_along(true)),
       way_(way_along(along_depth_)),
       panel_(operand_.panel == fragment_columns ? fragment_columns : lines),
       // One more chunk puts the rows of a fragment on different banks.
@@ -47,7 +47,8 @@ OperandTile::OperandTile(KernelBuilder& b, Operand operand, Side side, int lines
 
 OperandTile::Way OperandTile::way_along(bool depth) const {
   const Way whole = way_for(depth, chunk_);
-  const bool has_halves = whole == Way::Elements && depth && way_for(depth, chunk_ / 2) == Way::Copies;
+  const bool has_halves =
+      whole == Way::Elements && depth && way_for(depth, chunk_ / 2) == Way::Copies;
   return has_halves ? Way::Halves : whole;
 }
 
@@ -70,8 +71,9 @@ OperandTile::Way OperandTile::way_for(bool depth, int elements) const {
 }
 
 int64_t OperandTile::bytes() const {
-  const int elements = along_depth_ ? lines_ * (is_swizzled_ ? depth_ : depth_ + chunk_)
-                                    : lines_ / panel_ * depth_ * panel_stride_;
+  if (is_swizzled_) return lines_ * depth_ / chunk_ * int64_t{widest_access};
+  const int elements =
+      along_depth_ ? lines_ * (depth_ + chunk_) : lines_ / panel_ * depth_ * panel_stride_;
   return round_up(elements / chunk_ * int64_t{widest_access}, loop::shared_alignment);
 }
 
@@ -89,13 +91,19 @@ bool OperandTile::is_constant() const {
 }
 
 loop::Value OperandTile::at(const loop::Value& memory, const Dim& line, const Dim& k) const {
-  Dim position = along_depth_ ? line * (depth_ + chunk_) + k
-                              : (line / panel_ * depth_ + k) * panel_stride_ + line % panel_;
+  return b_.offset(b_.bitcast(memory, operand_.type()), position(line, k));
+}
+
+Dim OperandTile::position(const Dim& line, const Dim& k) const {
   if (is_swizzled_) {
-    const loop::Value place = b_.apply(Op::Xor, {b_.index(k / chunk_), b_.index(line % 8)});
-    position = line * depth_ + b_.bind(place, 8) * chunk_ + k % chunk_;
+    const Dim& row = along_depth_ ? line : k;
+    const Dim& along = along_depth_ ? k : line;
+    const loop::Value place = b_.apply(Op::Xor, {b_.index(along / chunk_ % 8), b_.index(row % 8)});
+    return (along / square_side * (along_depth_ ? lines_ : depth_) + row) * square_side +
+           b_.bind(place, 8) * chunk_ + along % chunk_;
   }
-  return b_.offset(b_.bitcast(memory, operand_.type()), position);
+  return along_depth_ ? line * (depth_ + chunk_) + k
+                      : (line / panel_ * depth_ + k) * panel_stride_ + line % panel_;
 }
 
 /// The line and K. Neighbouring threads take what is likely to be adjacent in memory.

@@ -10,10 +10,11 @@ namespace trivet::cuda {
 class OperandTile {
  public:
   /// The left operand's chunks always run along K. The right one's run as it is stored.
-  /// `Swizzled` is a left one as `start_product` takes it.
-  enum class Side : uint8_t { Left, Swizzled, Right };
+  enum class Side : uint8_t { Left, Right };
 
-  OperandTile(KernelBuilder& b, Operand operand, Side side, int lines, int depth, int threads);
+  /// A swizzled tile is made of the squares that wgmma takes.
+  OperandTile(KernelBuilder& b, Operand operand, Side side, int lines, int depth, int threads,
+              bool is_swizzled = false);
 
   int64_t bytes() const;
   /// Of any tile of that size.
@@ -21,6 +22,7 @@ class OperandTile {
   DType type() const { return operand_.type(); }
   /// Whether a chunk is part of one line, or else has an element of several.
   bool runs_along_depth() const { return along_depth_; }
+  bool is_swizzled() const { return is_swizzled_; }
   /// Whether no kernel writes what the tile is made from.
   bool is_constant() const;
 
@@ -44,6 +46,7 @@ class OperandTile {
   /// The elements that a thread brings at once.
   int piece() const { return way_ == Way::Halves ? chunk_ / 2 : chunk_; }
   bool is_copied() const { return way_ >= Way::Halves; }
+  Dim position(const Dim& line, const Dim& k) const;
   std::pair<Dim, Dim> chunk_start(const Dim& number) const;
   Element element(const Dim& line, const Dim& k) const;
   loop::Value all_hold(const Dims& conditions) const;

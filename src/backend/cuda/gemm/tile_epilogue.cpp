@@ -116,7 +116,8 @@ void TileEpilogue::preload() {
   const auto may_fail = [](const Node& node) { return node.is(prim::gather); };
   const Graph& body = b_.group().body;
   const int64_t loads = rounds_ * (std::ssize(body.inputs()) - 2);  // Two are multiplied.
-  if (batches_ == 1 && loads <= most_preloaded(tiling_) && std::ranges::none_of(body.nodes(), may_fail))
+  if (batches_ == 1 && loads <= most_preloaded(tiling_) &&
+      std::ranges::none_of(body.nodes(), may_fail))
     preloaded_ = load_batch(0);
 }
 

@@ -73,8 +73,7 @@ int count_stages(const Plan& plan, Tiling t) {
   t.stages = static_cast<int>(std::clamp(plan.steps(t), least, most));
   // A lone block still leaves room for one of a lighter kernel.
   const auto fits = [&] {
-    if (t.has_all_registers())
-      return t.shared_bytes(plan.element_bytes) <= plan.gpu.shared_bytes;
+    if (t.has_all_registers()) return t.shared_bytes(plan.element_bytes) <= plan.gpu.shared_bytes;
     return plan.is_one_wave(t) && !plan.is_one_of_tiers
                ? 4 * t.shared_bytes(plan.element_bytes) <= 3 * plan.gpu.shared_bytes
                : plan.fits_twice(t);
@@ -104,7 +103,7 @@ StepCost cost_of_step(const Plan& plan, const Tiling& t) {
   const double line_bytes = t.depth * plan.element_bytes;
   const double loading = (t.rows + t.columns) * line_bytes / l2_bytes_per_cycle;
   // Each line is written to shared memory once, and read by each warp or warpgroup that needs it.
-  const int row_readers = t.by_warpgroups ? t.rows / warpgroup_rows : t.row_warps;
+  const int row_readers = t.by_warpgroups ? t.rows / square_side : t.row_warps;
   const int lines = t.rows * (t.column_warps + 1) + t.columns * (row_readers + 1);
   const double sharing = lines * line_bytes / shared_bytes_per_cycle;
   const double products = t.rows * t.columns * t.depth;
@@ -163,10 +162,10 @@ void add_warpgroup_candidates(const Plan& plan, std::vector<Tiling>& found) {
     if (plan.is_one_of_tiers && down * across == 1) continue;
     for (const int columns : warpgroup_columns) {
       for (const int splits : split_counts) {
-        Tiling t{.rows = down * warpgroup_rows,
+        Tiling t{.rows = down * square_side,
                  .columns = across * columns,
-                 .depth = warpgroup_depth,
-                 .row_warps = down * warpgroup_rows / fragment_rows,
+                 .depth = square_side,
+                 .row_warps = down * square_side / fragment_rows,
                  .column_warps = across,
                  .depth_warps = 1,
                  .splits = splits,
@@ -196,8 +195,7 @@ Tiling best_tiling(const Plan& plan) {
     }
   }
   Tiling best = std::ranges::min(candidates, {}, [&](const Tiling& t) { return cycles(plan, t); });
-  if (!plan.is_one_wave(best) && plan.fits_twice(best) && best.by_warpgroups)
-    best.resident_blocks = 2;
+  if (!plan.is_one_wave(best) && plan.fits_twice(best)) best.resident_blocks = 2;
   return best;
 }
 

@@ -13,9 +13,8 @@ inline constexpr int fragment_rows = 16;
 inline constexpr int fragment_columns = 8;
 inline constexpr int fragment_depth = 16;
 
-/// What one product of a warpgroup multiplies.
-inline constexpr int warpgroup_rows = 64;
-inline constexpr int warpgroup_depth = 64;
+/// A warpgroup takes so many rows, and so much of K at once.
+inline constexpr int square_side = 64;
 
 /// A longer K is summed in blocks. A second set of sums is dear, and up to here few layers need it.
 inline constexpr int64_t block_depth = 8192;
