@@ -9,24 +9,46 @@ constexpr bool is_bf16<bf16> = true;
 // Only the cubin for sm_90a has wgmma.
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
+// An asm statement has to name each register. The sums are its operands from the third on.
 #define SUMS_16 "%2, %3, %4, %5, %6, %7, %8, %9"
 #define SUMS_32 SUMS_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
 #define SUMS_48 SUMS_32 ", %18, %19, %20, %21, %22, %23, %24, %25"
 #define SUMS_64 SUMS_48 ", %26, %27, %28, %29, %30, %31, %32, %33"
-#define SUMS_96 SUMS_64 ", %34, %35, %36, %37, %38, %39, %40, %41" ", %42, %43, %44, %45, %46, %47, %48, %49"
-#define SUMS_128 SUMS_96 ", %50, %51, %52, %53, %54, %55, %56, %57" ", %58, %59, %60, %61, %62, %63, %64, %65"
-#define SUMS_192 SUMS_128 ", %66, %67, %68, %69, %70, %71, %72, %73" ", %74, %75, %76, %77, %78, %79, %80, %81" ", %82, %83, %84, %85, %86, %87, %88, %89" ", %90, %91, %92, %93, %94, %95, %96, %97"
-#define SUMS_256 SUMS_192 ", %98, %99, %100, %101, %102, %103, %104, %105" ", %106, %107, %108, %109, %110, %111, %112, %113" ", %114, %115, %116, %117, %118, %119, %120, %121" ", %122, %123, %124, %125, %126, %127, %128, %129"
+#define SUMS_96 \
+  SUMS_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
+#define SUMS_128 \
+  SUMS_96 ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
+#define SUMS_192                                                                                \
+  SUMS_128                                                                                      \
+      ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, " \
+      "%83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
+#define SUMS_256                                                                                   \
+  SUMS_192                                                                                         \
+      ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, " \
+      "%113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, " \
+      "%128, %129"
 #define FOUR(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
 #define EIGHT(i) FOUR(i), FOUR(i + 4)
 #define SIXTEEN(i) EIGHT(i), EIGHT(i + 8)
 #define FIRST_64 SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48)
-#define WGMMA(n, half, ...) asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." half "." half " {" SUMS_##n "}, %0, %1, 1, 1, 1, 0, 1;" : "+l"(a), "+l"(b), __VA_ARGS__::"memory")
-#define IF_COLUMNS(n, ...) if constexpr (2 * N == n && is_bf16<T>) WGMMA(n, "bf16", __VA_ARGS__); if constexpr (2 * N == n && !is_bf16<T>) WGMMA(n, "f16", __VA_ARGS__)
+#define WGMMA(n, half, ...)                                                                  \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." half "." half " {" SUMS_##n \
+               "}, %0, %1, 1, 1, 1, 0, 1;"                                                   \
+               : "+l"(a), "+l"(b), __VA_ARGS__::"memory")
+#define IF_COLUMNS(n, ...)                                               \
+  if constexpr (2 * N == n && is_bf16<T>) WGMMA(n, "bf16", __VA_ARGS__); \
+  if constexpr (2 * N == n && !is_bf16<T>) WGMMA(n, "f16", __VA_ARGS__)
+#define FROM_REGISTERS(half)                                                                   \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." half "." half " {" SUMS_64        \
+               "}, {%1, %34, %35, %36}, %0, 1, 1, 1, %37;"                                     \
+               : "+l"(b), "+r"(a[4 * l]), SIXTEEN(0), SIXTEEN(16)                              \
+               : "r"(a[4 * l + 1]), "r"(a[4 * l + 2]), "r"(a[4 * l + 3]), "n"(int(Transposed)) \
+               : "memory")
 
 /// The PTX manual's "matrix descriptor". Groups of eight lines lie 1024 bytes apart.
 __device__ inline u64 describe(const void* tile, u64 leading_bytes, u64 swizzle) {
-  return shared_address(tile) % (1 << 18) / 16 | leading_bytes / 16 << 16 | 1024ULL / 16 << 32 | swizzle << 62;
+  return shared_address(tile) % (1 << 18) / 16 | leading_bytes / 16 << 16 | 1024ULL / 16 << 32 |
+         swizzle << 62;
 }
 
 template <class T, int N>
@@ -67,7 +89,6 @@ __device__ inline Vec<f32, 32> multiply_square(Vec<u32, 16> a, const T* square, 
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   EACH_LANE(4) {
     u64 b = describe(square, 16, 1) + (Transposed ? 128 : 2) * l;
-#define FROM_REGISTERS(half) asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." half "." half " {" SUMS_64 "}, {%1, %34, %35, %36}, %0, 1, 1, 1, %37;" : "+l"(b), "+r"(a[4 * l]), SIXTEEN(0), SIXTEEN(16) : "r"(a[4 * l + 1]), "r"(a[4 * l + 2]), "r"(a[4 * l + 3]), "n"(int(Transposed)) : "memory")
     if constexpr (is_bf16<T>) FROM_REGISTERS("bf16");
     if constexpr (!is_bf16<T>) FROM_REGISTERS("f16");
   }
@@ -111,7 +132,9 @@ __device__ inline Vec<f32, 32> multiply_square(Vec<u32, 16> rows, const T* squar
   for (int k = 0; k < 4; ++k) {
     const auto a = extract<4>(rows, 4 * k);
     EACH_LANE(8) {
-      const auto b = load_matrices<2, Transposed>(Transposed ? swizzled(square, 16 * k + lane % 16, l) : swizzled(square, 8 * l + lane % 8, 2 * k + lane / 8 % 2));
+      const auto b = load_matrices<2, Transposed>(
+          Transposed ? swizzled(square, 16 * k + lane % 16, l)
+                     : swizzled(square, 8 * l + lane % 8, 2 * k + lane / 8 % 2));
       sums[l] = is_bf16<T> ? multiply_bf16(a, b, sums[l]) : multiply_f16(a, b, sums[l]);
     }
   }

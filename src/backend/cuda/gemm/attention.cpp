@@ -44,6 +44,8 @@ class AttentionKernel {
   Dim emit() {
     place_block();
     admit_next_kernel(b_);
+    // A step of decoding leaves the memory idle here.
+    if (form_.ragged) prefetch_next_weights(b_, cached_bytes(gpu_));
     await_earlier_kernels(b_);
     seen_.emplace(b_, anchor_, part(item_, 0, -1));
     for_sequences([&](const SeenKeys::Sight& sight) { attend(sight); });
@@ -208,7 +210,7 @@ class AttentionKernel {
   }
 
   Values find_key_masks() const {
-    if (!heads_.first) return {};
+    if (!heads_.first || may_fail(b_.group().body)) return {};
     Values found = side_operands(b_.group().body, heads_.first->anchor);
     std::erase_if(found, [&](Value x) {
       return !x->is(prim::broadcast) || x.shape() != anchor_->operands[0].shape() ||

@@ -80,7 +80,7 @@ Heads::Heads(const KernelBuilder& b, const Gpu& gpu)
     scores_on_tensor_cores =
         query_type == first->weights().dtype() && has_tensor_cores(gpu, query_type);
   }
-  in_squares = suits_squares(*this, gpu);
+  in_squares = suits_squares(*this, gpu) && !may_fail(b.group().body);
   choose_tilings(*this, gpu);
 }
 

@@ -11,6 +11,13 @@ bool has_tensor_cores(const Gpu& gpu, DType type) {
   return type == DType::F16 || (type == DType::BF16 && gpu.capability >= 80);
 }
 
+bool may_fail(const Graph& body) {
+  return std::ranges::any_of(body.nodes(), [](const Node& node) {
+    return node.is(prim::gather) ||
+           (node.role == Role::Elementwise && node.definition->body->divides_integers());
+  });
+}
+
 GpuGemm::GpuGemm(Value anchor) : Gemm(anchor) {
   if (is_conv()) join_images();
 }

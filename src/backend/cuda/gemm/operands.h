@@ -28,6 +28,10 @@ struct Operand {
 
 bool has_tensor_cores(const Gpu& gpu, DType type);
 
+/// Whether a group checks an index or a divisor. A thread ends at a bad one, and must not while
+/// others wait for it to multiply.
+bool may_fail(const Graph& body);
+
 /// The pixels of all of a convolution's images are rows of one matrix, so only groups are items.
 struct GpuGemm : Gemm {
   explicit GpuGemm(Value anchor);

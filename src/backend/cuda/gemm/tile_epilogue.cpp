@@ -112,12 +112,9 @@ void TileEpilogue::finish_batch(std::vector<Vector> vectors, const Sums& sums) {
 }
 
 void TileEpilogue::preload() {
-  // A thread ends at a bad index, and must not before the multiplying does.
-  const auto may_fail = [](const Node& node) { return node.is(prim::gather); };
   const Graph& body = b_.group().body;
   const int64_t loads = rounds_ * (std::ssize(body.inputs()) - 2);  // Two are multiplied.
-  if (batches_ == 1 && loads <= most_preloaded(tiling_) &&
-      std::ranges::none_of(body.nodes(), may_fail))
+  if (batches_ == 1 && loads <= most_preloaded(tiling_) && !may_fail(body))
     preloaded_ = load_batch(0);
 }
 
