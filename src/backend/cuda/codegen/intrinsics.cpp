@@ -30,6 +30,10 @@ Value rough_exp(Builder& b, const Value& x) {
                 x.type);
 }
 
+Value greater_of(Builder& b, const Value& x, const Value& y) {
+  return b.call("greater_of", {x, y}, x.type);
+}
+
 Value times_ratio(Builder& b, const Value& x, const Value& p, const Value& q) {
   const Value reciprocal = b.call("rough_reciprocal", {q}, q.type);
   const Value rough = b.apply(Op::Mul, {p, reciprocal});
@@ -72,13 +76,12 @@ void await_copies(Builder& b, int pending) { b.call(fmt::format("await_copies<{}
 
 Value counters(Builder& b) { return b.call("context.get_counters", {}, Type{DType::U32, 1, true}); }
 
-void prefetch_together(Builder& b, const Value& start, const Dim& bytes) {
-  b.call("prefetch_together", {start, b.index(bytes)});
+Dim next_weight_bytes(Builder& b) {
+  return b.bind(b.call("context.get_next_weight_bytes", {}, Type{DType::I64}), max_dim);
 }
 
-void prefetch_next_weights(Builder& b, int64_t most_bytes) {
-  const Dim bytes = b.bind(b.call("context.get_next_weight_bytes", {}, Type{DType::I64}), max_dim);
-  prefetch_together(b, b.next_weights(DType::U8), min(bytes, most_bytes));
+void prefetch_together(Builder& b, const Value& start, const Dim& bytes) {
+  b.call("prefetch_together", {start, b.index(bytes)});
 }
 
 Value arrive(Builder& b, const Value& counter, const Dim& count) {

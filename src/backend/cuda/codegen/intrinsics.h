@@ -13,9 +13,6 @@ inline constexpr int warp_size = 32;
 
 inline bool has_warpgroups(const Gpu& gpu) { return gpu.capability == 90; }
 
-/// Well within any GPU's second-level cache: a T4 has 100 KiB for each multiprocessor.
-inline int64_t cached_bytes(const Gpu& gpu) { return int64_t{gpu.multiprocessors} * (72 << 10); }
-
 inline constexpr std::array warpgroup_columns{16, 32, 48, 64, 96, 128, 192, 256};
 
 /// The widest load or store, in bytes.
@@ -35,6 +32,9 @@ loop::Value fold_threads(loop::Builder& b, Op op, loop::Value x, int threads, in
 /// e^x for float32, by the hardware. Its error is 2^-22, and 2^-24 times |x|. It gives no
 /// denormals.
 loop::Value rough_exp(loop::Builder& b, const loop::Value& x);
+
+/// `Op::Max` of float32 in one instruction, where the sign of a zero does not matter.
+loop::Value greater_of(loop::Builder& b, const loop::Value& x, const loop::Value& y);
 
 /// See `KernelBuilder::times_ratio`. A division would branch, for operands that are extreme.
 loop::Value times_ratio(loop::Builder& b, const loop::Value& x, const loop::Value& p,
@@ -78,10 +78,10 @@ void await_copies(loop::Builder& b, int pending);
 
 /// `LaunchContext::counters`, as uint32.
 loop::Value counters(loop::Builder& b);
+/// `LaunchContext::next_weight_bytes`.
+Dim next_weight_bytes(loop::Builder& b);
 /// Has the grid's threads share the work of bringing memory into the second-level cache.
 void prefetch_together(loop::Builder& b, const loop::Value& start, const Dim& bytes);
-/// The same for the first of `LaunchContext::next_weights`.
-void prefetch_next_weights(loop::Builder& b, int64_t most_bytes);
 /// Counts a uint32 up atomically, and gives what it was. After `count` arrivals it is 0 again.
 /// It releases what was stored before it, and acquires what earlier arrivals released.
 loop::Value arrive(loop::Builder& b, const loop::Value& counter, const Dim& count);

@@ -71,15 +71,21 @@ __device__ inline T shift_right(T a, T b) {
 
 using ::atan, ::cos, ::erf, ::exp, ::log, ::sin, ::tanh;
 
+// The hardware takes -0 for less than 0, and these give the first of equals. So where `b` is a
+// constant other than 0, they are one instruction.
 #if __CUDA_ARCH__ >= 800
 __device__ inline f32 min(f32 a, f32 b) {
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
+  f32 less;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(less) : "f"(a), "f"(b));
+  return a == 0 && b == 0 ? a : less;
 }
-__device__ inline f32 max(f32 a, f32 b) {
+__device__ inline f32 greater_of(f32 a, f32 b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+__device__ inline f32 max(f32 a, f32 b) { return a == 0 && b == 0 ? a : greater_of(a, b); }
+#else
+__device__ inline f32 greater_of(f32 a, f32 b) { return max(a, b); }
 #endif
 
 __device__ inline f32 abs(f32 a) { return ::fabsf(a); }
@@ -161,6 +167,12 @@ template <int N>
 __device__ inline Vec<f32, N> rough_reciprocal(Vec<f32, N> x) {
   EACH_LANE(N) x[l] = rough_reciprocal(x[l]);
   return x;
+}
+
+template <int N>
+__device__ inline Vec<f32, N> greater_of(Vec<f32, N> a, Vec<f32, N> b) {
+  EACH_LANE(N) a[l] = greater_of(a[l], b[l]);
+  return a;
 }
 
 template <int N, class T, int M>

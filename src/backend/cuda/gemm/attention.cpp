@@ -44,8 +44,6 @@ class AttentionKernel {
   Dim emit() {
     place_block();
     admit_next_kernel(b_);
-    // A step of decoding leaves the memory idle here.
-    if (form_.ragged) prefetch_next_weights(b_, cached_bytes(gpu_));
     await_earlier_kernels(b_);
     seen_.emplace(b_, anchor_, part(item_, 0, -1));
     for_sequences([&](const SeenKeys::Sight& sight) { attend(sight); });

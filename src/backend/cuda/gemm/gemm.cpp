@@ -42,12 +42,11 @@ class GemmKernel {
     b_.comment("Load ahead for the epilogue.");
     epilogue.preload();
     admit_next_kernel(b_);
-    const int64_t most_prefetched = cached_bytes(gpu_) / 2;
     // Weights that were too many to prefetch keep the memory busy until the multiplying ends.
-    const bool streams = !proves_le(gemm_.n * gemm_.k * gemm_.element_bytes(), most_prefetched);
-    if (!streams) prefetch_next_weights(b_, most_prefetched);
+    const bool streams = !proves_le(gemm_.n * gemm_.k * gemm_.element_bytes(), most_prefetched_);
+    if (!streams) prefetch_next_weights();
     block.multiply(memory, corner_);
-    if (streams) prefetch_next_weights(b_, most_prefetched);
+    if (streams) prefetch_next_weights();
     const auto sums = [&](const Dim& row, const Dim& column, int lanes) {
       return read_sums(b_, tiling_, memory, row, column, lanes);
     };
@@ -59,6 +58,10 @@ class GemmKernel {
   }
 
  private:
+  void prefetch_next_weights() {
+    prefetch_together(b_, b_.next_weights(DType::U8), min(next_weight_bytes(b_), most_prefetched_));
+  }
+
   /// Finds the block's tile, and returns its item.
   Dims place_block() {
     const Dim items = product(gemm_.batch);
@@ -106,6 +109,8 @@ class GemmKernel {
   const Gpu& gpu_;
   const GpuGemm& gemm_;
   Tiling tiling_;
+  /// Well within any GPU's second-level cache: a T4 has 100 KiB for each multiprocessor.
+  int64_t most_prefetched_ = int64_t{gpu_.multiprocessors} * (36 << 10);
   Dim down_;
   Dim across_ = ceil_div(gemm_.n, tiling_.columns);
   Dim tiles_;

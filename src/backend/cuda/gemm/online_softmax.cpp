@@ -51,8 +51,9 @@ OnlineSoftmax::OnlineSoftmax(KernelBuilder& b, size_t row_fragments, Weights kin
 }
 
 loop::Value OnlineSoftmax::by_row(Op op, const std::vector<loop::Value>& fragments) {
-  loop::Value all;
-  for (const loop::Value& x : fragments) all = all ? b_.apply(op, {all, x}) : x;
+  loop::Value all = fragments[0];
+  for (const loop::Value& x : std::span(fragments).subspan(1))
+    all = op == Op::Max ? greater_of(b_, all, x) : b_.apply(op, {all, x});
   return b_.join_lanes(b_.fold_lanes(op, b_.extract(all, 0, 2)),
                        b_.fold_lanes(op, b_.extract(all, 2, 2)));
 }

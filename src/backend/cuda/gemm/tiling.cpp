@@ -31,6 +31,8 @@ constexpr double load_latency = 600;
 constexpr double barrier_cycles = 60;  // With the wait for the first fragments.
 constexpr double result_cycles = 10;   // For each that a thread's epilogue makes.
 constexpr double split_cycles = 1500;  // Three trips to the second-level cache.
+/// Without wgmma, one block's warps are too few to hide each other's waits.
+constexpr double lone_slowness = 1.1;
 /// How much of a block's first weights arrives while the kernel before still runs.
 constexpr double early_share = 0.66;
 
@@ -86,6 +88,8 @@ bool is_possible(const Plan& plan, const Tiling& t) {
   if (t.rows % (t.row_warps * fragment_rows) != 0 ||
       t.columns % (t.column_warps * fragment_columns) != 0)
     return false;
+  // The addresses of all tiers' copies compete for the registers.
+  if (plan.is_one_of_tiers && t.rows * t.depth * plan.element_bytes > (16 << 10)) return false;
   const bool may_split = plan.is_bounded && plan.tiles(t) < plan.gpu.multiprocessors;
   return ((t.by_warpgroups && !plan.is_one_of_tiers) || !t.has_all_registers()) &&
          (t.splits == 1 || may_split) && t.depth % (t.depth_warps * fragment_depth) == 0 &&
@@ -138,7 +142,8 @@ double cycles(const Plan& plan, const Tiling& t) {
   const auto blocks =
       static_cast<double>(ceil_div(plan.tiles(t) * t.splits, plan.gpu.multiprocessors));
   // A second block on the multiprocessor works while the first one waits.
-  const double further = plan.fits_twice(t) ? std::max(steps * step + ending, alone / 2) : alone;
+  const double further = plan.fits_twice(t) ? std::max(steps * step + ending, alone / 2)
+                                            : alone * (t.by_warpgroups ? 1 : lone_slowness);
   return alone + (blocks - 1) * further + (t.splits > 1 ? split_cycles + joining : 0);
 }
 
