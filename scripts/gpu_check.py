@@ -17,7 +17,13 @@ from pathlib import Path
 
 BUNDLE = Path(__file__).resolve().parent
 PARTS = ("kernels", "runtime", "race", "decoding")
-SANITIZER = ("compute-sanitizer", "--error-exitcode=1", "--report-api-errors=no")
+SANITIZER = (
+    "compute-sanitizer",
+    "--error-exitcode=1",
+    "--report-api-errors=no",
+    "--require-cuda-init=no",  # All of a file's tests may be skipped.
+    "--target-processes=application-only",  # In a child it would start CUDA, which tests hide.
+)
 
 
 @dataclass(frozen=True)
