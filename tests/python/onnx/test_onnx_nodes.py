@@ -152,7 +152,8 @@ def with_verdict(name):
 @pytest.mark.parametrize("name", [with_verdict(name) for name in IN_SCOPE])
 def test_gives_the_stored_outputs(name):
     case = CASES[name]
-    prepared = trivet.onnx_backend.prepare(case.model, target=TARGET)
+    # Fresh numbers would now and then match the ten that a Bernoulli case has stored.
+    prepared = trivet.onnx_backend.prepare(case.model, target=TARGET, seed=0)
     assert case.data_sets
     for inputs, outputs in case.data_sets:
         actual = prepared.run(arrays(inputs))
