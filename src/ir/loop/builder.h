@@ -42,6 +42,8 @@ class Builder {
   Dim thread(int threads);
   /// See Kernel::resident_blocks.
   void leave_registers_for(int blocks) { kernel_.resident_blocks = blocks; }
+  /// See Kernel::is_architecture_specific.
+  void mark_architecture_specific() { kernel_.is_architecture_specific = true; }
   /// A new part of the block's shared memory, aligned to `shared_alignment`.
   Value shared(DType element, int64_t count);
   /// Makes the block take at least so much, whether or not it is used.

@@ -114,6 +114,7 @@ struct Kernel {
   int threads = 1;                 ///< Of each block, on a GPU.
   int64_t shared_bytes = 0;        ///< Likewise.
   int resident_blocks = 1;  ///< How many should share a multiprocessor, unless they then spill.
+  bool is_architecture_specific = false;  ///< Whether it has instructions that newer GPUs lack.
 };
 
 std::string to_text(const Type& type);

@@ -52,11 +52,13 @@ Value multiply_matrices(Builder& b, DType half, const Value& rows, const Value& 
 }
 
 Value start_product(Builder& b, const Value& rows, const Value& columns, const Value& sums) {
+  b.mark_architecture_specific();
   return b.call("start_product", {rows, columns, sums}, sums.type);
 }
 
 Value multiply_square(Builder& b, const Value& rows, const Value& square, bool transposed,
                       const Value& sums) {
+  b.mark_architecture_specific();
   return b.call(fmt::format("multiply_square<{}>", transposed), {rows, square, sums}, sums.type);
 }
 

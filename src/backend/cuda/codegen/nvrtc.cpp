@@ -70,15 +70,14 @@ KernelCode compile(const loop::Kernel& kernel, const Gpu& gpu) {
     return build(Nvrtc::open(gpu.capability), kernel.name, source,
                  fmt::format("{}_{}{}", kind, gpu.capability, suffix));
   };
-  // PTX with instructions of one architecture alone would serve no newer GPU.
-  const bool is_specific = source.find("show_to_products(") != std::string::npos;
-  Images images = build_for("sm", is_specific ? "a" : "");
+  Images images = build_for("sm", kernel.is_architecture_specific ? "a" : "");
   if (images.spills && kernel.resident_blocks > 1) {
     loop::Kernel alone = kernel;
     alone.resident_blocks = 1;
     return compile(alone, gpu);
   }
-  if (is_specific) images.ptx = build_for("compute", "").ptx;
+  // PTX with instructions of one architecture alone would serve no newer GPU.
+  if (kernel.is_architecture_specific) images.ptx = build_for("compute", "").ptx;
   return {.threads = static_cast<uint32_t>(kernel.threads),
           .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes),
           .starts_early = gpu.capability >= first_to_start_early,

@@ -9,8 +9,6 @@
 //
 // In the ragged form a block's rows may be of several sequences, which it takes one after another.
 // Where the blocks would be too few, as in decoding, several share the tiles of keys.
-#include <deque>
-
 #include "backend/cuda/gemm/head_tiles.h"
 #include "backend/cuda/gemm/online_softmax.h"
 #include "backend/cuda/gemm/splits.h"
@@ -145,7 +143,7 @@ class AttentionKernel {
       b_.when_holds(steps - 2 - step, [&] { tiles.start(key_tile(step + 1)); });
       const KeyTile tile = key_tile(step);
       Accumulators products(b_, heads_.scores, heads_.scores_on_tensor_cores, 1);
-      const std::deque<Score> scores = prepare_scores(products, own, tile);
+      const Scores scores = prepare_scores(products, own, tile);
       tiles.multiply(tile, products, busy);
       b_.when_holds(busy, [&] {
         Fragments weights = score(products, scores, own, tile);
@@ -188,19 +186,23 @@ class AttentionKernel {
     Evaluator evaluator;
   };
 
-  /// In the order in which `score` takes them. A mask of keys alone takes few registers, and is
-  /// loaded now, so that the multiplying hides the wait.
-  std::deque<Score> prepare_scores(const Accumulators& products, const std::vector<Row>& rows,
-                                   const KeyTile& tile) {
-    std::deque<Score> scores;
+  /// By the thread's rows, and then along each.
+  using Scores = std::vector<std::vector<Score>>;
+
+  /// A mask of keys alone takes few registers, and is loaded now, so that the multiplying hides the
+  /// wait.
+  Scores prepare_scores(const Accumulators& products, const std::vector<Row>& rows,
+                        const KeyTile& tile) {
+    Scores scores;
     for (const Row& row : rows) {
+      std::vector<Score>& line = scores.emplace_back();
       for (size_t c = 0; c < tiling_.depth / fragment_columns; ++c) {
         for (int i = 0; i < 2; i += score_lanes_) {
           const Dim slot = tile.first_slot + products.column(c) + i;
           const Dim vector = clamp_index(b_, slot / score_lanes_, slots_ / score_lanes_);
-          scores.push_back({join(row.position, {vector * score_lanes_ + b_.lane(score_lanes_)}),
-                            Evaluator(b_, {score_lanes_})});
-          for (const Value x : key_masks_) scores.back().evaluator.value(x, scores.back().index);
+          line.push_back({join(row.position, {vector * score_lanes_ + b_.lane(score_lanes_)}),
+                          Evaluator(b_, {score_lanes_})});
+          for (const Value x : key_masks_) line.back().evaluator.value(x, line.back().index);
         }
       }
     }
@@ -217,24 +219,27 @@ class AttentionKernel {
     return found;
   }
 
-  Fragments score(Accumulators& products, std::deque<Score> prepared, const std::vector<Row>& rows,
+  loop::Value evaluate(Score& score, const loop::Value& product) {
+    if (heads_.first) score.evaluator.provide(heads_.first->anchor, product);
+    return b_.broadcast(score.evaluator.value(anchor_->operands[0], score.index), score_lanes_);
+  }
+
+  Fragments score(Accumulators& products, Scores prepared, const std::vector<Row>& rows,
                   const KeyTile& tile) {
     b_.comment("Turn the products into scores, and those into weights.");
-    const auto next = [&](const loop::Value& product) {
-      auto& [index, evaluator] = prepared.front();
-      if (heads_.first) evaluator.provide(heads_.first->anchor, product);
-      const loop::Value x = evaluator.value(anchor_->operands[0], index);
-      prepared.pop_front();
-      return b_.broadcast(x, score_lanes_);
-    };
     Fragments scores = products.totals();
     for (size_t r = 0; r < scores.size(); ++r) {
       std::vector<loop::Value> pairs;
       for (int half = 0; half < 2; ++half) {
         const Interval seen = within(tile, rows[2 * r + half].seen);
+        std::vector<Score>& line = prepared[2 * r + half];
         for (size_t c = 0; c < scores[r].size(); ++c) {
-          loop::Value x = next(b_.extract(scores[r][c], 2 * half, score_lanes_));
-          if (score_lanes_ == 1) x = b_.join_lanes(x, next(b_.extract(scores[r][c], 2 * half + 1)));
+          const auto from_lane = [&](int i) {
+            return evaluate(line[(2 * c + i) / score_lanes_],
+                            b_.extract(scores[r][c], 2 * half + i, score_lanes_));
+          };
+          loop::Value x = from_lane(0);
+          if (score_lanes_ == 1) x = b_.join_lanes(x, from_lane(1));
           pairs.push_back(hide(x, seen, products.column(c)));
         }
       }

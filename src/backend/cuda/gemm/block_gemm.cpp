@@ -14,9 +14,7 @@ BlockGemm::BlockGemm(KernelBuilder& b, const Gpu& gpu, const GpuGemm& gemm, cons
       right_(b, gemm.right(item), OperandTile::Side::Right, tiling.columns, tiling.depth,
              tiling.threads()),
       steps_(ceil_div(gemm.k, int64_t{tiling.depth} * tiling.splits)),
-      // A stage that is used again is refilled only once every warp has left it.
-      ahead_(proves_le(steps_, tiling.stages) ? tiling.stages
-                                              : tiling.stages - 1 - tiling.steps_behind()) {}
+      ahead_(proves_le(steps_, tiling.stages) ? tiling.stages : tiling.steps_ahead()) {}
 
 int64_t BlockGemm::bytes() const {
   return std::max(tiling_.stages * (left_.bytes() + right_.bytes()), tiling_.sums_bytes());

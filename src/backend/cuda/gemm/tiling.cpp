@@ -124,7 +124,7 @@ StepCost cost_of_step(const Plan& plan, const Tiling& t) {
 double cycles(const Plan& plan, const Tiling& t) {
   const auto [loading, working, step] = cost_of_step(plan, t);
   const auto steps = static_cast<double>(plan.steps(t));
-  const double ahead = steps <= t.stages ? steps : t.stages - 1 - t.steps_behind();
+  const double ahead = steps <= t.stages ? steps : t.steps_ahead();
   // With few stages, a step's operands are asked for too late to be there in time.
   const double pace = ahead == steps ? step : std::max(step, (load_latency + loading) / ahead);
   const double ending = 2 * static_cast<double>(t.sums_bytes()) / shared_bytes_per_cycle +

@@ -42,6 +42,9 @@ struct Tiling {
   bool has_all_registers() const { return sums_per_thread() > 64; }
   /// How many earlier steps may still be being multiplied as one begins. Each costs a stage.
   int steps_behind() const { return by_warpgroups && stages > 3 ? 1 : 0; }
+  /// How many steps are on their way at a time, if there are more of them than stages. A stage is
+  /// refilled only once every warp has left it.
+  int steps_ahead() const { return stages - 1 - steps_behind(); }
   /// The floats from one row of sums to the next in shared memory. An odd number of fragments puts
   /// four rows of a fragment on different banks.
   int sums_stride() const { return (columns / fragment_columns | 1) * fragment_columns; }
