@@ -52,6 +52,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name in ("onnx_backend", "ray"):  # They import onnx and Ray, so they wait to be asked for.
+    if name in ("onnx_backend", "ray", "serve"):  # They import large libraries, so they wait.
         return _importlib.import_module(f"trivet.{name}")
     raise AttributeError(f"module 'trivet' has no attribute '{name}'")
