@@ -10,7 +10,9 @@ from trivet._graph import Graph
 from trivet._model import BenchmarkResult, Model, Stream, TensorInfo, load
 from trivet._profile import MachineLimits, Profile, ProfileRow
 from trivet._session import InferenceSession
+from trivet._text.embedder import Embedder
 from trivet._text.generator import Generation, Generator, GeneratorTotals
+from trivet._text.reranker import Reranker
 from trivet._value import Value
 from trivet._verify import Verification, verify
 
@@ -20,6 +22,7 @@ __all__ = [
     "BenchmarkResult",
     "CacheInfo",
     "DeviceError",
+    "Embedder",
     "Error",
     "Generation",
     "Generator",
@@ -33,6 +36,7 @@ __all__ = [
     "ModelError",
     "Profile",
     "ProfileRow",
+    "Reranker",
     "Size",
     "Stream",
     "TensorInfo",

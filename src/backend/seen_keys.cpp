@@ -56,10 +56,17 @@ Dim SeenKeys::read(int operand, const Dims& index, const Dim& least, const Dim& 
   return b_.bind(b_.apply(Op::Sub, {clamped, b_.index(least)}), most - least + 1) + least;
 }
 
-Interval SeenKeys::of(const Dim& query) const {
-  if (form_.ragged) return {read(2, {query}, 0, length_), read(3, {query}, 0, length_)};
-  return {form_.before ? max(min(start_ + query - *form_.before, length_), 0) : 0,
-          form_.after ? max(min(start_ + query + *form_.after + 1, length_), 0) : length_};
+Interval SeenKeys::of(const Dim& query) const { return near(query, range_of(query)); }
+
+Interval SeenKeys::range_of(const Dim& query) const {
+  if (!form_.ragged) return {0, length_};
+  return {read(2, {query}, 0, length_), read(3, {query}, 0, length_)};
+}
+
+Interval SeenKeys::near(const Dim& query, const Interval& range) const {
+  const auto within = [&](const Dim& key) { return max(min(key, range.end), range.begin); };
+  return {form_.before ? within(start_ + query - *form_.before) : range.begin,
+          form_.after ? within(start_ + query + *form_.after + 1) : range.end};
 }
 
 SeenKeys::Sight SeenKeys::narrow(const Sight& all) const {

@@ -24,6 +24,10 @@ class SeenKeys {
   SeenKeys(KernelBuilder& b, Value attention, const Dims& sequence);
 
   Interval of(const Dim& query) const;
+  /// The same, but for `before` and `after`.
+  Interval range_of(const Dim& query) const;
+  /// The part of `range` that those two leave to a query.
+  Interval near(const Dim& query, const Interval& range) const;
 
   struct Sight {
     Interval queries;

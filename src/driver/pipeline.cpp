@@ -44,6 +44,13 @@ bool has_cache(const Graph& graph) {
   return !graph.origin.states.empty() && std::ranges::any_of(graph.nodes(), attends);
 }
 
+/// Its sequences get their neighbours by chance, which must then not show in their answers.
+bool is_packed(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node& node) {
+    return node.is(prim::attention) && node.as<attr::Attention>().ragged;
+  });
+}
+
 Numerics numerics_of(const Settings& settings, const Graph& graph = {}) {
   const Precision precision = settings.precision;
   const bool is_decoder = has_cache(graph);
@@ -51,7 +58,7 @@ Numerics numerics_of(const Settings& settings, const Graph& graph = {}) {
       is_integer(precision) || (is_decoder && std::ranges::any_of(graph.nodes(), rounds_rows));
   // Beside a step of int8, the errors of the cheaper functions are nothing.
   Numerics numerics{.fast_math = settings.fast_math || has_codes,
-                    .batch_invariant = is_integer(precision) || is_decoder,
+                    .batch_invariant = is_integer(precision) || is_decoder || is_packed(graph),
                     .rounds_attention = is_integer(precision)};
   if (precision == Precision::FP16) numerics.half = DType::F16;
   if (precision == Precision::BF16) numerics.half = DType::BF16;

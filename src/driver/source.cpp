@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "format/artifact.h"
+#include "format/text_models.h"
 #include "frontend/mxnet/import.h"
 #include "frontend/onnx/import.h"
 #include "frontend/redeclare.h"
@@ -12,6 +13,7 @@
 #include "io/source_files.h"
 #include "ir/graph/text.h"
 #include "ir/primitives/primitives.h"
+#include "models/checkpoint.h"
 #include "models/gguf/import.h"
 #include "models/zoo.h"
 #include "platform/denormals.h"
@@ -120,8 +122,11 @@ Graph read_source(const Graph& graph, const CompileOptions& options,
                   const std::vector<std::string>& /*inner_values*/) {
   require<InputError>(options.model_options.empty(),
                       "a graph is built already: give model_options to import_model or zoo.get");
-  return import_with_state(options,
-                           [&](const CompileOptions& plain) { return redeclare(graph, plain); });
+  Graph copy = import_with_state(
+      options, [&](const CompileOptions& plain) { return redeclare(graph, plain); });
+  // What was added to it may compare one sentence with another.
+  copy.origin.operators.erase(packing_operator);
+  return copy;
 }
 
 }  // namespace trivet

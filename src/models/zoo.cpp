@@ -1,13 +1,8 @@
 #include "models/zoo.h"
 
-#include <algorithm>
 #include <array>
 #include <variant>
 
-#include "frontend/huggingface/checkpoint.h"
-#include "ir/graph/dim_error.h"
-#include "models/decoders/build.h"
-#include "models/decoders/families.h"
 #include "models/encoders/build.h"
 #include "models/vision/families.h"
 
@@ -105,26 +100,6 @@ Graph build_zoo_network(const std::string& name, const CompileOptions& options) 
   }
   fail<InputError>(R"(the zoo has no network {}: it has "{}")", quote(name),
                    fmt::join(zoo_names(), R"(", ")"));
-}
-
-Graph import_checkpoint(const std::string& folder, const CompileOptions& options) {
-  try {
-    // A model of sentence-transformers says itself what follows its network.
-    if (huggingface::read_modules(folder).empty()) {
-      const Json config = huggingface::read_config(folder);
-      const std::string type = config["model_type"].text();
-      if (std::ranges::count(models::decoder_types(), type) > 0)
-        return models::import_decoder(folder, config, options);
-      if (std::ranges::count(models::encoder_types(), type) == 0) {
-        config["model_type"].refuse(fmt::format(R"(an encoder ("{}") or a decoder ("{}"))",
-                                                fmt::join(models::encoder_types(), R"(", ")"),
-                                                fmt::join(models::decoder_types(), R"(", ")")));
-      }
-    }
-    return models::import_text_model(folder, options);
-  } catch (const DimError& error) {
-    fail<InputError>("{} cannot take these sizes: {}", quote(folder), error.what());
-  }
 }
 
 }  // namespace trivet

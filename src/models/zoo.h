@@ -12,7 +12,4 @@ namespace trivet {
 /// lists them.
 Graph build_zoo_network(const std::string& name, const CompileOptions& options);
 
-/// The text model that a Hugging Face checkpoint describes, with the folder's weights.
-Graph import_checkpoint(const std::string& folder, const CompileOptions& options);
-
 }  // namespace trivet

@@ -11,6 +11,7 @@
 #include "runtime/measure/profiler.h"
 #include "runtime/model_core.h"
 #include "runtime/sample_inputs.h"
+#include "runtime/sentence_blocks.h"
 #include "support/coerce.h"
 #include "support/error.h"
 
@@ -123,6 +124,7 @@ std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, const RunOptio
         "the model has state, such as {}, so it runs in a stream: call stream() for one",
         quote(states()[0].name));
   }
+  if (auto outputs = runtime::run_in_blocks(*core_, inputs, options)) return *std::move(outputs);
   return core_->with_run(options, nullptr,
                          [&](runtime::Run& run) { return core_->perform(*keys_, run, inputs); });
 }
@@ -131,7 +133,10 @@ BenchmarkResult Model::benchmark(const std::vector<Tensor>& inputs,
                                  const BenchmarkOptions& options) const {
   if (!core_->executable.device().is_host()) return benchmark_on_gpu(*core_, inputs, options);
   Trials trials(*core_, options.run);
-  return runtime::benchmark([&] { trials.run(inputs); }, options);
+  const auto run_once = [&] {
+    if (!runtime::run_in_blocks(*core_, inputs, options.run)) trials.run(inputs);
+  };
+  return runtime::benchmark(run_once, options);
 }
 
 Profile Model::profile(const std::vector<Tensor>& inputs, const RunOptions& options) const {

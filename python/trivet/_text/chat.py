@@ -42,11 +42,16 @@ def _compiled(template: str) -> Any:
     return environment.from_string(template)
 
 
-def render(template: str, messages: Sequence[Mapping[str, Any]], tokens: Mapping[str, str]) -> str:
-    """The text of `messages`, up to where the assistant's next turn begins."""
+def render(
+    template: str,
+    messages: Sequence[Mapping[str, Any]],
+    tokens: Mapping[str, str],
+    opens_turn: bool,
+) -> str:
+    """The text of `messages`. With `opens_turn`, the start of the assistant's turn follows."""
     try:
         text = _compiled(template).render(
-            tokens, messages=messages, add_generation_prompt=True, tools=None, documents=None
+            tokens, messages=messages, add_generation_prompt=opens_turn, tools=None, documents=None
         )
     except (jinja2.TemplateSyntaxError, jinja2.exceptions.SecurityError) as error:
         raise ModelError(f"the chat template is invalid: {error}") from error

@@ -26,22 +26,33 @@ def open_model(
     if isinstance(source, Model):
         _refuse_options(options, allowed=("seed",))
         return source
+    path = local_source(source)
+    if not _core.names_artifact(path):
+        if not Path(path).is_dir() and not is_gguf(Path(path)):
+            what = "the folder of a checkpoint, a GGUF file or an artifact"
+            raise InputError(f'"{path}" is not {what}')
+        if isinstance(given := options.model_options or {}, Mapping):
+            options = dataclasses.replace(options, model_options={**choices, **given})
+    return load_or_compile(path, options)
+
+
+def local_source(source: StrPath) -> str:
+    """A name on the hub is downloaded."""
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
         raise InputError(f"the source should be a name on the hub, a path or a model, not {kind}")
-    path = local_path(PREFIX + source if _is_on_hub(source) else os.fsdecode(source))
+    return local_path(PREFIX + source if _is_on_hub(source) else os.fsdecode(source))
+
+
+def load_or_compile(path: str, options: CompileOptions) -> Model:
     if _core.names_artifact(path):
         _refuse_options(options, allowed=_FOR_LOADING)
-        return load(path, executor=options.executor, device=options.device)
-    if not Path(path).is_dir() and not _is_gguf(Path(path)):
-        raise InputError(f'"{path}" is not the folder of a checkpoint, a GGUF file or an artifact')
-    if isinstance(given := options.model_options or {}, Mapping):
-        options = dataclasses.replace(options, model_options={**choices, **given})
+        return load(path, executor=options.executor, device=options.device, seed=options.seed)
     resolved: Any = resolve(path, options)
-    return Model(_core.compile(*resolved), options.executor, options.device)
+    return Model(_core.compile(*resolved), options.executor, options.device, options.seed)
 
 
-def _is_gguf(path: Path) -> bool:
+def is_gguf(path: Path) -> bool:
     """Some stores name their files by a hash."""
     path.stat()
     if not path.is_file():

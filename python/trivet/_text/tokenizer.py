@@ -29,6 +29,16 @@ def read_settings(files: Files, name: str) -> dict[str, Any]:
     return settings
 
 
+def _with_word_pieces(files: Files, words: str) -> Files:
+    """Older checkpoints of BERT have only a list of words."""
+    listed = words.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    numbers = {word: number for number, word in enumerate(listed)}
+    if not {"[CLS]", "[SEP]", "[UNK]"} <= numbers.keys() or "<s>" in numbers:
+        return files
+    made: bytes = text_library("tokenizers").BertWordPieceTokenizer(numbers).to_str().encode()
+    return lambda name: made if name == "tokenizer.json" else files(name)
+
+
 class Tokenizer:
     def __init__(self, files: Files) -> None:
         description = read_text(files, "tokenizer.json")
@@ -45,11 +55,41 @@ class Tokenizer:
         self._files = files
         self._add_tokens(library.AddedToken)
 
+    @classmethod
+    def for_sentences(cls, files: Files, own: Mapping[str, Any]) -> "Tokenizer":
+        """As `sentence-transformers` loads it, with the Transformer module's `own` settings."""
+        for key in ("processing_kwargs", "processor_kwargs", "tokenizer_args", "query_expansion"):
+            if own.get(key):
+                raise ModelError(f"the checkpoint sets {key}, which is not supported: use PyTorch")
+        if files("tokenizer.json") is None and (words := read_text(files, "vocab.txt")):
+            files = _with_word_pieces(files, words)
+        if files("tokenizer.json") is None:
+            raise ModelError("the checkpoint has no tokenizer.json: save its tokenizer beside it")
+        tokenizer = cls(files)
+        tokenizer._normalise(lowers=bool(own.get("do_lower_case")))
+        return tokenizer
+
+    def _normalise(self, lowers: bool) -> None:
+        """`transformers` builds BERT's normaliser from the settings, whatever the file says."""
+        kinds, own = text_library("tokenizers").normalizers, self._library.normalizer
+        if isinstance(own, kinds.BertNormalizer) and "do_lower_case" in self.settings:
+            own.lowercase = bool(self.settings["do_lower_case"])
+            own.strip_accents = self.settings.get("strip_accents")
+            own.handle_chinese_chars = bool(self.settings.get("tokenize_chinese_chars", True))
+        if lowers:
+            self._library.normalizer = kinds.Sequence(
+                [kinds.Lowercase(), *[own] * (own is not None)]
+            )
+
+    @property
+    def size(self) -> int:
+        return int(self._library.get_vocab_size())
+
     def _add_tokens(self, make_token: Any) -> None:
         """Those that only the settings have, as `transformers` adds them."""
         known = self._library.get_added_tokens_decoder()
         try:
-            listed = {int(i): x for i, x in self._settings.get("added_tokens_decoder", {}).items()}
+            listed = {int(i): x for i, x in self.settings.get("added_tokens_decoder", {}).items()}
             new = {i: make_token(**x) for i, x in sorted(listed.items()) if i not in known}
         except (AttributeError, TypeError, ValueError) as error:
             raise ModelError(f"added_tokens_decoder cannot be read: {error}") from error
@@ -65,33 +105,39 @@ class Tokenizer:
             raise InputError(f"the prompt is not valid Unicode: {error}") from error
         return list(self._library.encode(text, add_special_tokens=add_special_tokens).ids)
 
+    def encode_all(self, inputs: Sequence[str | tuple[str, str]]) -> list[Any]:
+        """The library's own results for valid texts or pairs. Other threads may run meanwhile."""
+        return list(self._library.encode_batch_fast(inputs))
+
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._library.decode(ids, skip_special_tokens=True))
 
-    def encode_chat(self, messages: Sequence[Mapping[str, Any]]) -> list[int]:
+    def encode_chat(
+        self, messages: Sequence[Mapping[str, Any]], opens_turn: bool = True
+    ) -> list[int]:
         from trivet._text.chat import render  # Jinja takes a while to import.
 
         if self.chat_template is None:
             raise InputError("the checkpoint has no chat template: give the prompt as a string")
-        text = render(self.chat_template, messages, self._special_tokens())
+        text = render(self.chat_template, messages, self._special_tokens(), opens_turn)
         return self.encode(text, add_special_tokens=False)
 
     @cached_property
     def chat_template(self) -> str | None:
         if template := read_text(self._files, "chat_template.jinja"):
             return template.replace("\r\n", "\n")
-        template = self._settings.get("chat_template")
+        template = self.settings.get("chat_template")
         if isinstance(template, list):
             named = (x for x in template if isinstance(x, dict) and x.get("name") == "default")
             template = next(named, {}).get("template")
         return template if isinstance(template, str) else None
 
     @cached_property
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         special = read_settings(self._files, "special_tokens_map.json")
         return special | read_settings(self._files, "tokenizer_config.json")
 
     def _special_tokens(self) -> dict[str, str]:
-        tokens = {name: x for name, x in self._settings.items() if name.endswith("_token")}
+        tokens = {name: x for name, x in self.settings.items() if name.endswith("_token")}
         texts = {name: x.get("content") if isinstance(x, dict) else x for name, x in tokens.items()}
         return {name: text for name, text in texts.items() if isinstance(text, str)}

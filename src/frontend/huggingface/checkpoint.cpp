@@ -74,6 +74,15 @@ std::optional<std::string> read_whole(const std::string& folder, std::string_vie
   return std::string(reinterpret_cast<const char*>(content.bytes.data()), content.bytes.size());
 }
 
+std::map<std::string, std::string> read_tokenizer_files(const std::string& folder) {
+  std::map<std::string, std::string> files;
+  for (const char* name : {"chat_template.jinja", "special_tokens_map.json", "tokenizer.json",
+                           "tokenizer_config.json"}) {
+    if (auto bytes = read_whole(folder, name)) files[name] = std::move(*bytes);
+  }
+  return files;
+}
+
 Json read_config(const std::string& folder) {
   require(!find_file(folder, "adapter_config.json"),
           "{} has an adapter, such as LoRA, in adapter_config.json: merge it into the weights with "
@@ -91,7 +100,7 @@ StoredTensors read_tensors(const std::string& folder, const Json& config) {
   if (const auto file = find_file(folder, "model.safetensors")) return read_shard(*file);
   if (const auto file = find_file(folder, "model.safetensors.index.json"))
     return read_shards(folder, *file);
-  require(
+  require<Unsupported>(
       !find_file(folder, "pytorch_model.bin") && !find_file(folder, "pytorch_model.bin.index.json"),
       "{} has its weights only as pytorch_model.bin, which is a pickle: load the model with "
       "its own library, whose save_pretrained writes model.safetensors",

@@ -24,7 +24,8 @@ void check_ranges(const Call& call, const attr::Attention& form) {
   }
   const TensorType& pages = call.operands.back();
   require(pages.dtype == DType::I64 && pages.shape.size() == 1, "{} is no list of pages", pages);
-  require(!form.before && !form.after, "ragged attention takes neither before nor after");
+  require(!is_paged(call) || (!form.before && !form.after),
+          "paged attention takes neither before nor after");
 }
 
 void check_operands(const Call& call, const attr::Attention& form) {
@@ -37,14 +38,14 @@ void check_operands(const Call& call, const attr::Attention& form) {
               part(scores.shape, 0, -3) == part(values.shape, 0, -3) &&
               scores.shape.back() == values.shape.end()[-2],
           "the scores {} do not fit the values {}", scores, values);
+  for (const std::optional<int64_t>& reach : {form.before, form.after})
+    require(reach.value_or(0) >= 0 && reach <= max_dim, "a query cannot see {} keys",
+            reach.value_or(0));
   if (form.ragged) return check_ranges(call, form);
   for (const TensorType& each : std::span(call.operands).subspan(2)) {
     require(each == TensorType{DType::I64, part(scores.shape, 0, -3)},
             "{} is not an int64 for each sequence of {}", each, scores);
   }
-  for (const std::optional<int64_t>& reach : {form.before, form.after})
-    require(reach.value_or(0) >= 0 && reach <= max_dim, "a query cannot see {} keys",
-            reach.value_or(0));
 }
 
 /// `seen`, if the query at `index` sees `key`, or else `unseen`.
@@ -53,14 +54,12 @@ Expr if_seen(const Call& call, const Dims& index, const Dim& key, Expr seen, con
   const auto unless_less = [&](const Expr& a, const Expr& b) {
     seen = expr::apply(Op::Select, {expr::apply(Op::Less, {a, b}), unseen, seen});
   };
+  const Dim ahead = key - index.end()[-2];
+  Expr start = expr::dim(0);
   if (form.ragged) {
     unless_less(expr::dim(key), call.load(2, {index.end()[-2]}));
     unless_less(call.load(3, {index.end()[-2]}), expr::dim(key + 1));
-    return seen;
-  }
-  const Dim ahead = key - index.end()[-2];
-  Expr start = expr::dim(0);
-  if (call.operands.size() > 2) {
+  } else if (call.operands.size() > 2) {
     start = call.load(2, part(index, 0, -3));
     unless_less(call.load(3, part(index, 0, -3)), expr::dim(key + 1));
   }
@@ -194,12 +193,12 @@ Value ops::softmax_or_zeros(Value x, int64_t axis) {
 
 Value ops::masked_scores(const Values& operands, const attr::Attention& form) {
   Value scores = operands[0];
-  if (form.ragged)
-    return apply(Op::Select, {ragged_mask(operands), scores, scalar_like(scores, never)});
   const Value keys = iota(scores.graph(), scores.dim(-1));
   Value positions = reshape(iota(scores.graph(), scores.dim(-2)), {scores.dim(-2), 1});
   Values conditions;
-  if (operands.size() > 2) {
+  if (form.ragged) {
+    conditions.push_back(ragged_mask(operands));
+  } else if (operands.size() > 2) {
     positions = positions + by_sequence(operands[2]);
     conditions.push_back(apply(Op::Less, {keys, by_sequence(operands[3])}));
   }

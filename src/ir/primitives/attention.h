@@ -17,7 +17,7 @@ struct Attention {
   /// A query that sees no key, or only scores of minus infinity, gives zeros and not NaNs.
   bool zeros = false;
   bool drops_nans = false;  ///< So does any other whose softmax is NaN.
-  bool ragged = false;      ///< Each query has a range of keys as data, and no `before` or `after`.
+  bool ragged = false;      ///< Each query has a range of keys as data.
   Fields fields() {
     return {{"before", &before},
             {"after", &after},
@@ -37,9 +37,9 @@ namespace prim {
 /// lowered form, the values have 16 bits.
 ///
 /// The ragged form, for sequences that are packed end to end, instead has two int64 [queries]:
-/// where the keys that each sees begin, and where they end. An int64 [pages] may follow those. Then
-/// the scores and the values are of a pool of whole pages, and the ranges count the keys of the
-/// listed pages, one after another. No query may see a page twice.
+/// where the keys that each sees begin, and where they end. A query's position is its number. An
+/// int64 [pages] may follow those. Then the scores and the values are of a pool of whole pages, and
+/// the ranges count the keys of the listed pages, one after another. No query may see a page twice.
 extern const Primitive attention;
 
 }  // namespace prim

@@ -8,7 +8,7 @@
 #include "models/decoders/generate.h"
 #include "models/decoders/generation_config.h"
 #include "models/decoders/network.h"
-#include "models/layers/choices.h"
+#include "models/sentences/packing.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 
@@ -34,7 +34,7 @@ bool has_head(const Json& architectures) {
   for (const char* suffix : {"ForCausalLM", "LMHeadModel", "ForConditionalGeneration"}) {
     if (saved.ends_with(suffix)) return true;
   }
-  require(
+  require<huggingface::Unsupported>(
       saved.ends_with("Model"),
       "config.json names the architecture {}, whose head is not supported: the option head=none "
       "gives the model without it",
@@ -42,7 +42,21 @@ bool has_head(const Json& architectures) {
   return false;
 }
 
-NamedValue forward(Network& net, const Decoder& decoder, bool with_head) {
+std::string chosen_head(const SentenceModel* checkpoint, Choices& choices) {
+  std::vector<std::string> offered{"causal-lm", "none"};
+  if (checkpoint != nullptr) offered.emplace_back(embedding_head);
+  std::string head = choices.pick("head", offered);
+  if (choices.has("head") || checkpoint == nullptr) return head;
+  return checkpoint->embeds() || !has_head(checkpoint->config()["architectures"]) ? "none" : head;
+}
+
+/// The ids and the bools that are false for padding, as [batch, length].
+struct Batch {
+  Value ids;
+  Value kept;
+};
+
+Batch read_batch(Network& net, const Decoder& decoder) {
   // By this name the runtime knows that the mask may be left out: see runtime/exec/text_inputs.h.
   net.layer("inputs", "UntypedTokens");
   const Value given = net.input("input_ids");
@@ -52,16 +66,50 @@ NamedValue forward(Network& net, const Decoder& decoder, bool with_head) {
   net.graph().check({decoder.context - length,
                      "the sequence has {} tokens, and the model takes at most {}",
                      {length, decoder.context}});
-  const Value kept = ops::cast(
-      ops::conform(net.input("attention_mask"), ids.shape(), "attention_mask"), DType::Bool);
+  const Value mask = ops::conform(net.input("attention_mask"), ids.shape(), "attention_mask");
+  return {ids, ops::cast(mask, DType::Bool)};
+}
+
+Value forget(Value x, const std::string& /*name*/) { return x; }
+
+Value decode_padded(Network& net, const Decoder& decoder, const Batch& batch) {
+  const Dim length = batch.ids.dim(1);
+  return decode(net, decoder,
+                {batch.ids,
+                 ops::iota(net.graph(), length),
+                 ops::dim_like(batch.ids, length),
+                 {.visible = ops::unsqueeze(batch.kept, {1, 2})},
+                 forget});
+}
+
+/// With the norm after the last layer.
+Value decode_packed(Network& net, const Decoder& decoder, const Batch& batch) {
+  const Packing packing(net, batch.kept, false);
   const Value states = decode(net, decoder,
-                              {ids,
-                               ops::iota(net.graph(), length),
-                               ops::dim_like(ids, length),
-                               {.visible = ops::unsqueeze(kept, {1, 2})},
-                               [](Value x, const std::string&) { return x; }});
-  if (with_head) return {"logits", logits(net, decoder, states)};
-  return {"last_hidden_state", last_hidden_state(net, decoder, states)};
+                              {packing.pack(batch.ids),
+                               packing.positions,
+                               packing.for_each_token(packing.ends - packing.begins),
+                               {.visible = ops::unsqueeze(packing.pack(batch.kept), {1, 2}),
+                                .begins = packing.for_each_token(packing.begins),
+                                .ends = packing.for_each_token(packing.ends)},
+                               forget});
+  return packing.unpack(last_hidden_state(net, decoder, states));
+}
+
+std::vector<NamedValue> forward(Network& net, const Decoder& decoder,
+                                const DecoderEntries& entries) {
+  const Batch batch = read_batch(net, decoder);
+  if (entries.has_head)
+    return {{"logits", logits(net, decoder, decode_padded(net, decoder, batch))}};
+  const Value states = entries.packs
+                           ? decode_packed(net, decoder, batch)
+                           : last_hidden_state(net, decoder, decode_padded(net, decoder, batch));
+  if (entries.only_embeds) return {entries.modules->embedding(net, states, batch.kept)};
+  std::vector<NamedValue> outputs{{"last_hidden_state", states}};
+  if (entries.modules != nullptr)
+    std::ranges::copy(entries.modules->features(net, states, batch.kept),
+                      std::back_inserter(outputs));
+  return outputs;
 }
 
 /// A cache is as exact as float32 weights are, and otherwise takes half of the memory.
@@ -88,18 +136,22 @@ std::vector<DeclaredInput> DecoderEntries::inputs() const {
   for (const char* name : {"input_ids", "attention_mask"}) {
     if (has_main) all.push_back({name, DType::I64, std::vector<Size>{"batch", "seq"}});
   }
+  if (modules != nullptr) std::ranges::copy(modules->inputs(), std::back_inserter(all));
   if (generates) std::ranges::copy(inputs_of_generate(), std::back_inserter(all));
   return all;
 }
 
-DecoderEntries choose_entries(const CompileOptions& options,
-                              const std::function<bool()>& was_saved_with_head) {
+DecoderEntries choose_entries(const CompileOptions& options, const SentenceModel* checkpoint) {
   Choices choices(options.model_options);
   const std::string entry = choices.pick("entry", {"all", "main", "generate"});
   DecoderEntries entries{.has_main = entry != "generate", .has_head = true};
   if (entries.has_main) {
-    const std::string head = choices.pick("head", {"causal-lm", "none"});
-    entries.has_head = choices.has("head") ? head != "none" : was_saved_with_head();
+    const std::string head = chosen_head(checkpoint, choices);
+    entries.has_head = head == "causal-lm";
+    entries.only_embeds = head == embedding_head;
+    entries.packs = entries.only_embeds && skips_padding(choices, options, true);
+    if (entries.only_embeds || (head == "none" && checkpoint != nullptr && checkpoint->embeds()))
+      entries.modules = checkpoint;
   }
   entries.generates = entry != "main" && entries.has_head;
   if (entries.generates) entries.cache = chosen_cache(options.precision, choices);
@@ -114,15 +166,16 @@ Graph build_decoder(Network&& net, const Decoder& decoder, const DecoderEntries&
     outputs = generate(net, decoder, entries.cache ? *entries.cache : usual_cache(net, decoder));
   if (entries.has_main) {
     net.graph().origin.operators.clear();  // They are the same ones again.
-    outputs.push_back(forward(net, decoder, entries.has_head));
+    std::ranges::copy(forward(net, decoder, entries), std::back_inserter(outputs));
   }
   return std::move(net).finish(outputs);
 }
 
-Graph import_decoder(const std::string& folder, const Json& config, const CompileOptions& options) {
+Graph import_decoder(const SentenceModel& checkpoint, const CompileOptions& options) {
+  const std::string& folder = checkpoint.folder();
+  const Json& config = checkpoint.config();
   const Decoder decoder = read_decoder(config);
-  const DecoderEntries entries =
-      choose_entries(options, [&] { return has_head(config["architectures"]); });
+  const DecoderEntries entries = choose_entries(options, &checkpoint);
   Network net(options, entries.inputs(),
               huggingface::CheckpointWeights(
                   text_tensors(huggingface::read_tensors(folder, config)), decoder.names.body));
@@ -131,6 +184,7 @@ Graph import_decoder(const std::string& folder, const Json& config, const Compil
     graph.origin.metadata =
         std::make_shared<const Metadata>(generation_metadata(folder, config, decoder));
   }
+  if (entries.modules != nullptr) graph.origin.metadata = checkpoint.metadata(decoder.context);
   return graph;
 }
 

@@ -2,8 +2,8 @@
 // the forward pass of `transformers`, and the other is what a generator runs.
 #pragma once
 
-#include "io/json.h"
 #include "models/decoders/decoder.h"
+#include "models/sentences/sentence_model.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet::models {
@@ -13,19 +13,21 @@ struct DecoderEntries {
   bool has_main;
   bool has_head;
   bool generates;
-  std::optional<DType> cache;  ///< Without one, the type of the embeddings decides.
+  std::optional<DType> cache;              ///< Without one, the type of the embeddings decides.
+  const SentenceModel* modules = nullptr;  ///< If they follow the main entry point's states.
+  bool only_embeds = false;                ///< Whether their embedding is its only output.
+  bool packs = false;
 
   std::vector<DeclaredInput> inputs() const;
 };
 
-/// `was_saved_with_head` is asked only where the options leave that open.
-DecoderEntries choose_entries(const CompileOptions& options,
-                              const std::function<bool()>& was_saved_with_head);
+/// Without a `checkpoint`, the model has its head unless the options say otherwise.
+DecoderEntries choose_entries(const CompileOptions& options, const SentenceModel* checkpoint);
 
 /// `net` has the inputs of `entries`. The graph has no metadata yet.
 Graph build_decoder(Network&& net, const Decoder& decoder, const DecoderEntries& entries);
 
-/// A checkpoint. The `model_type` of `config` is one of `decoder_types()`.
-Graph import_decoder(const std::string& folder, const Json& config, const CompileOptions& options);
+/// Its `model_type` is one of `decoder_types()`.
+Graph import_decoder(const SentenceModel& checkpoint, const CompileOptions& options);
 
 }  // namespace trivet::models

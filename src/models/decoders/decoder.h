@@ -1,8 +1,8 @@
 // All that tells one decoder from another. A family is a way to read this from its config.
 #pragma once
 
-#include "models/decoders/rotary.h"
 #include "models/layers/activations.h"
+#include "models/layers/rotary.h"
 
 namespace trivet::models {
 

@@ -53,10 +53,9 @@ Metadata context_metadata(const Decoder& decoder) {
 Metadata generation_metadata(const std::string& folder, const Json& config,
                              const Decoder& decoder) {
   Metadata metadata = context_metadata(decoder);
-  for (const char* name : {"chat_template.jinja", "generation_config.json",
-                           "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json"}) {
-    if (auto bytes = huggingface::read_whole(folder, name)) metadata[name] = std::move(*bytes);
-  }
+  metadata.merge(huggingface::read_tokenizer_files(folder));
+  if (auto bytes = huggingface::read_whole(folder, "generation_config.json"))
+    metadata["generation_config.json"] = std::move(*bytes);
   const Json own = huggingface::read_settings(folder, "generation_config.json");
   const bool has_own = metadata.contains("generation_config.json");
   const Json& settings = has_own ? own : config;

@@ -1,7 +1,5 @@
 #include "models/decoders/network.h"
 
-#include <algorithm>
-
 #include "ir/primitives/block_weights.h"
 #include "ops/math/math.h"
 #include "ops/nn/normalisation.h"
@@ -10,26 +8,9 @@
 namespace trivet::models {
 namespace {
 
-/// The cosines and the sines for each position, as [length, pairs].
-std::pair<Value, Value> turns_of(const Rotary& rotary, const DecoderInputs& inputs) {
-  const auto constant = [&](const std::vector<float>& values) {
-    const Tensor tensor(DType::F32, {std::ssize(values)});
-    std::ranges::copy(values, tensor.values<float>().begin());
-    return ops::constant(inputs.ids.graph(), tensor);
-  };
-  Value frequencies = constant(rotary.frequencies);
-  if (!rotary.long_frequencies.empty()) {
-    const Value lengths = ops::unsqueeze(inputs.text_length, {-1});
-    const Value is_long = ops::less(ops::dim_like(lengths, rotary.short_context), lengths);
-    frequencies = ops::select(is_long, constant(rotary.long_frequencies), frequencies);
-  }
-  const Value angles = ops::unsqueeze(ops::cast(inputs.positions, DType::F32), {1}) * frequencies;
-  return {ops::cos(angles) * rotary.magnitude, ops::sin(angles) * rotary.magnitude};
-}
-
 /// Hides the keys after each query's own, and those before its `window`.
 ops::AttentionOptions causal(ops::AttentionOptions mask, std::optional<int64_t> window) {
-  if (!mask.ends) {
+  if (!mask.pages) {
     mask.after = 0;
     if (window) mask.before = *window - 1;
   } else if (window) {
@@ -60,8 +41,7 @@ class Layer {
         names_(decoder.names),
         number_(number) {}
 
-  Value attend(Value x, const DecoderInputs& inputs,
-               const std::vector<std::pair<Value, Value>>& turns) const {
+  Value attend(Value x, const DecoderInputs& inputs, const std::vector<Turns>& turns) const {
     const DecoderLayer& own = decoder_.layers[number_];
     Values qkv = project(normed(names_.attention_norm, x));
     for (const size_t i : {0, 1}) {
@@ -69,7 +49,7 @@ class Layer {
       module_.layer(i == 0 ? "query" : "key", "Rotary");
       qkv[i] = ops::transpose(qkv[i], {0, 2, 1, 3});
       if (own.rotary)
-        qkv[i] = ops::rope(qkv[i], turns[*own.rotary].first, turns[*own.rotary].second, false);
+        qkv[i] = ops::rope(qkv[i], turns[*own.rotary].cos, turns[*own.rotary].sin, false);
     }
     module_.layer("attention", "Attention");
     const Value keys = inputs.remember(qkv[1], module_.path("keys"));
@@ -148,10 +128,10 @@ Value decode(Network& net, const Decoder& decoder, const DecoderInputs& inputs) 
   if (!decoder.names.positions.empty())
     x = x + ops::take(body.table(decoder.names.positions, decoder.context, decoder.width),
                       inputs.positions, 0);
-  std::vector<std::pair<Value, Value>> turns;
+  std::vector<Turns> turns;
   for (const Rotary& rotary : decoder.rotaries) {
     body.layer("rotary_emb", "Angles");
-    turns.push_back(turns_of(rotary, inputs));
+    turns.push_back(rotary.turns(inputs.positions, inputs.text_length));
   }
   for (int64_t i = 0; i < std::ssize(decoder.layers); ++i) {
     const Layer layer(body, decoder, i);

@@ -12,7 +12,7 @@ struct DecoderInputs {
   Value positions;  ///< [length]
   /// Of each token's whole text, and not only of these tokens. It may be a scalar.
   Value text_length;
-  ops::AttentionOptions mask;  ///< If it is ragged, each token's keys end with its own.
+  ops::AttentionOptions mask;  ///< If it has pages, each token's keys end with its own.
   /// Given the keys or the values of these tokens and a name for them, it gives all that are seen.
   std::function<Value(Value, const std::string&)> remember;
 };

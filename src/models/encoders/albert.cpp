@@ -4,14 +4,16 @@
 namespace trivet::models {
 namespace {
 
-Value apply_group(const TextModel& model, const Module& group, Value x) {
+Value apply_group(const TextModel& model, const Module& group, Value x, bool is_last) {
   const AttentionNames attention{"attention.query", "attention.key", "attention.value",
                                  "attention.dense", "attention.LayerNorm"};
   const FeedForwardNames feed_forward{"ffn", "ffn_output", "full_layer_layer_norm"};
   const LayerSettings settings = bert::read_settings(model.config);
-  for (int64_t i = 0; i < model.count("inner_group_num"); ++i) {
+  const int64_t depth = model.count("inner_group_num");
+  for (int64_t i = 0; i < depth; ++i) {
     const Module layer = group.child("albert_layers", i);
-    x = attention_block(layer, attention, settings, attending_to_itself(x), model.source.mask);
+    x = attention_block(layer, attention, settings, attending_to_itself(x),
+                        model.source.mask_of(is_last && i == depth - 1));
     x = feed_forward_block(layer, feed_forward, settings, x);
   }
   return x;
@@ -27,7 +29,7 @@ Value encode(const TextModel& model) {
       static_cast<double>(depth) / static_cast<double>(model.count("num_hidden_groups"));
   for (int64_t i = 0; i < depth; ++i) {
     const auto group = static_cast<int64_t>(static_cast<double>(i) / run);
-    x = apply_group(model, encoder.child("albert_layer_groups", group), x);
+    x = apply_group(model, encoder.child("albert_layer_groups", group), x, i == depth - 1);
   }
   return x;
 }

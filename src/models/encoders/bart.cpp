@@ -20,12 +20,12 @@ AttentionNames attention_names(const std::string& name) {
           name + "_layer_norm"};
 }
 
-Value embed(const TextModel& model, const Module& side, Value ids) {
+Value embed(const TextModel& model, const Module& side, const Tokens& tokens) {
   const int64_t width = model.count("d_model");
-  Value x = ops::take(side.table("embed_tokens", model.count("vocab_size"), width), ids, 0);
+  Value x = ops::take(side.table("embed_tokens", model.count("vocab_size"), width), tokens.ids, 0);
   if (model.config["scale_embedding"].is_set()) x = x * std::sqrt(static_cast<double>(width));
   const int64_t rows = first_position + model.count("max_position_embeddings");
-  x = x + embed_positions(side.table("embed_positions", rows, width), ids, first_position);
+  x = x + tokens.embed_positions(side.table("embed_positions", rows, width), first_position);
   return side.norm("layernorm_embedding", x, epsilon);
 }
 
@@ -35,7 +35,7 @@ Value stack(const TextModel& model, const std::string& name, const Tokens& token
   const LayerSettings settings{model.count(name + "_attention_heads"),
                                model.count(name + "_ffn_dim"),
                                read_activation(model.config["activation_function"]), epsilon};
-  Value x = embed(model, side, tokens.ids);
+  Value x = embed(model, side, tokens);
   for (int64_t i = 0; i < model.count(name + "_layers"); ++i) {
     const Module layer = side.child("layers", i);
     x = attention_block(layer, attention_names("self_attn"), settings, attending_to_itself(x),
@@ -136,7 +136,9 @@ Family bart_family() {
           .heads = {{Head::None, bare},
                     {Head::SequenceClassification, classify_sentences},
                     {Head::QuestionAnswering, find_decoded_answer},
-                    {Head::ConditionalGeneration, as_logits<predict_words>}}};
+                    {Head::ConditionalGeneration, as_logits<predict_words>}},
+          // Its decoder sees the padding.
+          .classifier_reads = [](const Json&, Head) { return Reads::All; }};
 }
 
 }  // namespace trivet::models

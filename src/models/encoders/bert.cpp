@@ -17,16 +17,19 @@ LayerSettings read_settings(const Json& config) {
           read_activation(config["hidden_act"]), read_norm(config)};
 }
 
+Value word_table(const TextModel& model, int64_t width) {
+  return model.body.table("embeddings.word_embeddings", model.count("vocab_size"), width);
+}
+
 Value embed_words(const TextModel& model, int64_t width) {
-  const Value table =
-      model.body.table("embeddings.word_embeddings", model.count("vocab_size"), width);
-  return ops::take(table, model.source.ids, 0);
+  return ops::take(word_table(model, width), model.source.pack(model.source.ids), 0);
 }
 
 Value embed_types(const TextModel& model, int64_t width) {
   const Value table =
       model.body.table("embeddings.token_type_embeddings", model.count("type_vocab_size"), width);
-  return model.source.types ? ops::take(table, model.source.types, 0) : ops::narrow(table, 0, 0, 1);
+  const Value types = model.source.types;
+  return types ? ops::take(table, model.source.pack(types), 0) : ops::narrow(table, 0, 0, 1);
 }
 
 Value position_table(const TextModel& model, int64_t width) {
@@ -37,16 +40,17 @@ Value position_table(const TextModel& model, int64_t width) {
 Value embed(const TextModel& model, int64_t width) {
   Value x = embed_words(model, width);
   x = x + embed_types(model, width);
-  x = x + embed_positions(position_table(model, width), model.source.ids);
+  x = x + model.source.embed_positions(position_table(model, width));
   return model.body.norm("embeddings.LayerNorm", x, read_norm(model.config));
 }
 
 Value encoder_layers(const TextModel& model, Value x) {
   const LayerSettings settings = read_settings(model.config);
-  for (int64_t i = 0; i < model.count("num_hidden_layers"); ++i) {
+  const int64_t depth = model.count("num_hidden_layers");
+  for (int64_t i = 0; i < depth; ++i) {
     const Module layer = model.body.child("encoder.layer", i);
     x = attention_block(layer, attention_names, settings, attending_to_itself(x),
-                        model.source.mask);
+                        model.source.mask_of(i == depth - 1));
     x = feed_forward_block(layer, feed_forward_names, settings, x);
   }
   return x;

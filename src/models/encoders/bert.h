@@ -11,10 +11,12 @@ extern const FeedForwardNames feed_forward_names;
 Norm read_norm(const Json& config);
 LayerSettings read_settings(const Json& config);
 
+Value word_table(const TextModel& model, int64_t width);
+Value position_table(const TextModel& model, int64_t width);
+
 // The terms of the sum that the first layer is given.
 Value embed_words(const TextModel& model, int64_t width);
 Value embed_types(const TextModel& model, int64_t width);
-Value position_table(const TextModel& model, int64_t width);
 
 /// That sum, normalised.
 Value embed(const TextModel& model, int64_t width);

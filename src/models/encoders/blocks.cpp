@@ -1,8 +1,5 @@
 #include "models/encoders/blocks.h"
 
-#include <limits>
-#include <map>
-
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 
@@ -14,16 +11,6 @@ namespace {
 constexpr double branch_gain = 0.1;
 
 }  // namespace
-
-Mask padding_mask(Value kept) {
-  const Value zero = ops::scalar(kept.graph(), make_scalar(DType::F32, 0));
-  const Value lowest = ops::scalar_like(zero, std::numeric_limits<float>::lowest());
-  return {.bias = ops::unsqueeze(ops::select(kept, zero, lowest), {1, 2})};
-}
-
-Mask causal_mask(Value kept) {
-  return {.visible = kept ? ops::unsqueeze(kept, {1, 2}) : kept, .after = 0};
-}
 
 Value rejoin(const Module& block, const std::string& dense, const std::string& norm, Norm epsilon,
              Value branch, Value residual) {
@@ -40,30 +27,19 @@ Value attention_block(const Module& layer, const AttentionNames& names,
   const auto project = [&](const std::string& name, Value x) {
     return ops::split_heads(layer.dense(name, x, width), settings.heads);
   };
-  const Value query = project(names.query, inputs.query);
+  const Value query = project(names.query, mask.select(inputs.query));
   const Value key = project(names.key, inputs.key);
   const Value value = project(names.value, inputs.value);
   layer.layer(names.query.substr(0, names.query.rfind('.')), "Attention");
-  const Value attended = ops::merge_heads(ops::attention(query, key, value, mask).result);
-  return rejoin(layer, names.output, names.norm, settings.norm, attended, inputs.residual);
+  const Value attended = ops::merge_heads(ops::attention(query, key, value, mask.options).result);
+  return rejoin(layer, names.output, names.norm, settings.norm, attended,
+                mask.select(inputs.residual));
 }
 
 Value feed_forward_block(const Module& layer, const FeedForwardNames& names,
                          const LayerSettings& settings, Value x) {
   const Value inner = layer.dense(names.inner, x, settings.inner_width, settings.activation);
   return rejoin(layer, names.output, names.norm, settings.norm, inner, x);
-}
-
-void limit_length(Value ids, int64_t most) {
-  const Dim& length = ids.dim(1);
-  ids.graph().check({most - length,
-                     "the sequence has {} tokens, and the model takes at most {}",
-                     {length, most}});
-}
-
-Value embed_positions(Value table, Value ids, int64_t first) {
-  limit_length(ids, table.dim(0).value() - first);
-  return ops::narrow(table, 0, first, ids.dim(1));
 }
 
 Value first_token(const Module& head, Value states) {

@@ -1,8 +1,8 @@
-// The blocks that all the families are made of. States are [batch, length, width].
+// The blocks that all the families are made of.
 #pragma once
 
+#include "models/encoders/tokens.h"
 #include "models/layers/activations.h"
-#include "ops/nn/attention.h"
 
 namespace trivet::models {
 
@@ -38,13 +38,6 @@ struct AttentionInputs {
   Value residual;
 };
 
-using Mask = ops::AttentionOptions;
-
-/// Hides the padding. `kept` is a bool for each token.
-Mask padding_mask(Value kept);
-/// Also hides from each token those that follow it. `kept` may be null.
-Mask causal_mask(Value kept);
-
 /// Projects a branch back to the width of `residual`, adds that, and normalises.
 Value rejoin(const Module& block, const std::string& dense, const std::string& norm, Norm epsilon,
              Value branch, Value residual);
@@ -56,11 +49,6 @@ inline AttentionInputs attending_to_itself(Value x) { return {x, x, x, x}; }
 
 Value feed_forward_block(const Module& layer, const FeedForwardNames& names,
                          const LayerSettings& settings, Value x);
-
-/// Requires that the sentences in `ids` have at most `most` tokens.
-void limit_length(Value ids, int64_t most);
-/// A row of `table` for each position in a sentence of `ids`, from row `first` on.
-Value embed_positions(Value table, Value ids, int64_t first = 0);
 
 /// [batch, width]: the state of the token that stands for each sentence.
 Value first_token(const Module& head, Value states);

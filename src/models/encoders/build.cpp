@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "frontend/huggingface/checkpoint.h"
 #include "models/encoders/heads.h"
-#include "models/encoders/sentence_model.h"
 #include "models/layers/choices.h"
 
 namespace trivet::models {
@@ -17,7 +15,7 @@ struct HeadName {
   std::string_view class_suffix;  ///< Empty if `transformers` has no such class.
 };
 
-constexpr std::array<HeadName, 10> head_names{{
+constexpr std::array<HeadName, 11> head_names{{
     {Head::None, "none", "Model"},
     {Head::Encoder, "encoder", ""},
     {Head::MaskedLM, "masked-lm", "ForMaskedLM"},
@@ -28,11 +26,13 @@ constexpr std::array<HeadName, 10> head_names{{
     {Head::TokenClassification, "token-classification", "ForTokenClassification"},
     {Head::QuestionAnswering, "question-answering", "ForQuestionAnswering"},
     {Head::ConditionalGeneration, "conditional-generation", "ForConditionalGeneration"},
+    {Head::SentenceEmbedding, embedding_head, ""},
 }};
 
 std::vector<Family> families() {
-  return {albert_family(),  bart_family(),       bert_family(),    distilbert_family(),
-          electra_family(), mobilebert_family(), roberta_family(), xlm_roberta_family()};
+  return {albert_family(),  bart_family(),       bert_family(),       distilbert_family(),
+          electra_family(), mobilebert_family(), modernbert_family(), mpnet_family(),
+          roberta_family(), xlm_roberta_family()};
 }
 
 Family find_family(const Json& model_type) {
@@ -48,9 +48,13 @@ void refuse_variants(const Json& config) {
   for (const char* key :
        {"is_decoder", "is_causal", "add_cross_attention", "pruned_heads", "quantization_config",
         "auto_map", "per_layer_config", "configuration_files"}) {
-    require(!config[key].is_set(), "config.json sets {}, which is not supported", quote(key));
+    require<huggingface::Unsupported>(!config[key].is_set(),
+                                      "config.json sets {}, which is not supported", quote(key));
   }
-  config["position_embedding_type"].expect_if_given("absolute");
+  const Json positions = config["position_embedding_type"];
+  require<huggingface::Unsupported>(
+      positions.is_null() || positions.text() == "absolute",
+      R"(config.json has a "position_embedding_type" that should be "absolute")");
 }
 
 /// Leaves the config as `transformers` has it after loading.
@@ -69,16 +73,17 @@ Head saved_head(const Family& family, const Json& architectures) {
     classes.push_back(fmt::format("{}{}", family.class_name, suffix));
     if (classes.back() == saved) return head;
   }
-  fail(
+  fail<huggingface::Unsupported>(
       "config.json names the architecture {}, which is not among {}: the option head=none gives "
       "the model without its head",
       quote(saved), list_names(classes));
 }
 
-std::optional<Head> chosen_head(const Family& family, Choices& choices) {
+std::optional<Head> chosen_head(const Family& family, bool is_saved, Choices& choices) {
   std::vector<std::string> offered;
   for (const HeadName& name : head_names) {
-    if (family.heads.contains(name.head)) offered.emplace_back(name.option);
+    if (family.heads.contains(name.head) || (is_saved && name.head == Head::SentenceEmbedding))
+      offered.emplace_back(name.option);
   }
   const std::string chosen = choices.pick("head", offered);
   if (!choices.has("head")) return std::nullopt;
@@ -114,41 +119,88 @@ Value last_states(const Family& family, const TextModel& model, Value states) {
   return model.ports.per_token(family.heads.at(Head::None)(model, states).front().value);
 }
 
-Graph build(Json config, const std::optional<std::string>& folder, const SentenceModel* sentences,
-            const CompileOptions& options) {
+Reads states_read(const Family& family, const Json& config, Head head,
+                  const SentenceModel* checkpoint) {
+  if (head == Head::SentenceEmbedding && family.extra != Extra::Decoder)
+    return checkpoint->reads_first_token() ? Reads::FirstKept : Reads::Kept;
+  const bool classifies = head == Head::SequenceClassification || head == Head::MultipleChoice ||
+                          head == Head::NextSentencePrediction;
+  return classifies ? family.classifier_reads(config, head) : Reads::All;
+}
+
+/// What the options and the files ask for.
+struct Request {
+  Head head;
+  bool has_modules;  ///< Whether those of `sentence-transformers` follow the network.
+  Ports ports;
+  int64_t labels;
+  Reads reads;  ///< `All` unless the batch is packed.
+};
+
+Request read_request(const Family& family, const Json& config, const SentenceModel* checkpoint,
+                     const CompileOptions& options) {
+  const bool is_saved = checkpoint != nullptr;
+  Choices choices(options.model_options);
+  const std::optional<Head> chosen = chosen_head(family, is_saved, choices);
+  Head head = chosen.value_or(Head::None);
+  const bool has_modules =
+      head == Head::SentenceEmbedding || (head == Head::None && is_saved && checkpoint->embeds());
+  if (!chosen && !has_modules) head = saved_head(family, config["architectures"]);
+  const Ports ports = choose_ports(family, head, choices);
+  int64_t labels = head == Head::MultipleChoice ? 1 : saved_labels(family, config);
+  if (!is_saved && (head == Head::SequenceClassification || head == Head::TokenClassification))
+    labels = choices.count("num_labels", labels);
+  Reads reads = states_read(family, config, head, checkpoint);
+  if (reads != Reads::All && !skips_padding(choices, options, is_saved)) reads = Reads::All;
+  choices.finish();
+  return {head, has_modules, ports, labels, reads};
+}
+
+Outputs embed(const SentenceModel& checkpoint, const TextModel& model, Head head, Value states) {
+  Network& net = model.head.net();
+  const Value kept = model.source.last_kept();
+  if (head == Head::SentenceEmbedding) return {checkpoint.embedding(net, states, kept)};
+  Outputs outputs = states_only(model, states);
+  for (const auto& [name, x] : checkpoint.features(net, states, kept))
+    outputs.push_back({name, x.rank() == 3 ? model.ports.per_token(x) : x});
+  return outputs;
+}
+
+/// Without a `checkpoint`, the weights are made up.
+Graph build(Json config, const SentenceModel* checkpoint, const CompileOptions& options) {
   const Family family = find_family(config["model_type"]);
   complete(config, family);
   refuse_variants(config);
-
-  Choices choices(options.model_options);
-  const std::optional<Head> chosen = chosen_head(family, choices);
-  const bool embeds = sentences != nullptr && chosen.value_or(Head::None) == Head::None;
-  Head head = chosen.value_or(Head::None);
-  if (!chosen && !embeds) head = saved_head(family, config["architectures"]);
-  const Ports ports = choose_ports(family, head, choices);
-  int64_t labels = head == Head::MultipleChoice ? 1 : saved_labels(family, config);
-  if (!folder && (head == Head::SequenceClassification || head == Head::TokenClassification))
-    labels = choices.count("num_labels", labels);
-  choices.finish();
+  const auto [head, has_modules, ports, labels, reads] =
+      read_request(family, config, checkpoint, options);
 
   const std::string prefix(family.prefix);
-  std::optional<huggingface::CheckpointWeights> checkpoint;
-  if (folder) checkpoint.emplace(huggingface::read_tensors(*folder, config), prefix);
-  Network net(options, ports.declare(), std::move(checkpoint));
-  const TextModel model{
-      .config = config,
-      .head = Module(net),
-      .body = Module(net, head == Head::None || head == Head::Encoder ? "" : prefix),
-      .ports = ports,
-      .source = ports.source(net),
-      .target = ports.target(net),
-      .labels = labels,
-      .word_scores = family.word_scores};
+  std::optional<huggingface::CheckpointWeights> weights;
+  if (checkpoint != nullptr)
+    weights.emplace(huggingface::read_tensors(checkpoint->folder(), config), prefix);
+  std::vector<DeclaredInput> inputs = ports.declare();
+  if (has_modules) std::ranges::copy(checkpoint->inputs(), std::back_inserter(inputs));
+  Network net(options, std::move(inputs), std::move(weights));
+  const bool is_bare = has_modules || head == Head::None || head == Head::Encoder;
+  TextModel model{.config = config,
+                  .head = Module(net),
+                  .body = Module(net, is_bare ? "" : prefix),
+                  .ports = ports,
+                  .source = ports.source(net),
+                  .target = ports.target(net),
+                  .labels = labels,
+                  .word_scores = family.word_scores};
+  if (reads != Reads::All) model.source.skip_padding(net, reads);
   if (config["tie_word_embeddings"].flag())
     net.tie(family.word_scores + ".weight", model.body.path(family.word_table + ".weight"));
-  const Value states = family.encode(model);
-  const Outputs outputs = embeds ? sentences->embed(model, last_states(family, model, states))
-                                 : family.heads.at(head)(model, states);
+  const Value states = model.source.unpack(family.encode(model));
+  const Outputs outputs = has_modules
+                              ? embed(*checkpoint, model, head, last_states(family, model, states))
+                              : family.heads.at(head)(model, states);
+  if (has_modules || (checkpoint != nullptr && head == Head::SequenceClassification)) {
+    net.graph().origin.metadata = checkpoint->metadata(model.count("max_position_embeddings") -
+                                                       family.first_position(config));
+  }
   return std::move(net).finish(outputs);
 }
 
@@ -161,16 +213,11 @@ std::vector<std::string> encoder_types() {
 }
 
 Graph build_text_model(Json config, const CompileOptions& options) {
-  return build(std::move(config), std::nullopt, nullptr, options);
+  return build(std::move(config), nullptr, options);
 }
 
-Graph import_text_model(const std::string& folder, const CompileOptions& options) {
-  std::vector<huggingface::SavedModule> modules = huggingface::read_modules(folder);
-  if (modules.empty()) return build(huggingface::read_config(folder), folder, nullptr, options);
-  const SentenceModel sentences(folder, std::move(modules));
-  const std::string& body = sentences.transformer_folder();
-  return build(huggingface::read_config(body), body, sentences.embeds() ? &sentences : nullptr,
-               options);
+Graph import_text_model(const SentenceModel& checkpoint, const CompileOptions& options) {
+  return build(checkpoint.config(), &checkpoint, options);
 }
 
 }  // namespace trivet::models

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "io/json.h"
-#include "ir/graph/graph.h"
+#include "models/sentences/sentence_model.h"
 #include "trivet/trivet.hpp"
 
 namespace trivet::models {
@@ -16,6 +16,6 @@ std::vector<std::string> encoder_types();
 Graph build_text_model(Json config, const CompileOptions& options);
 
 /// With the config and the weights of a checkpoint.
-Graph import_text_model(const std::string& folder, const CompileOptions& options);
+Graph import_text_model(const SentenceModel& checkpoint, const CompileOptions& options);
 
 }  // namespace trivet::models

@@ -13,11 +13,13 @@ Value encode(const TextModel& model) {
   const LayerSettings settings{model.count("n_heads"), model.count("hidden_dim"),
                                read_activation(model.config["activation"]), epsilon};
   Value x = bert::embed_words(model, model.count("dim"));
-  x = x + embed_positions(bert::position_table(model, width_of(x)), model.source.ids);
+  x = x + model.source.embed_positions(bert::position_table(model, width_of(x)));
   x = model.body.norm("embeddings.LayerNorm", x, epsilon);
-  for (int64_t i = 0; i < model.count("n_layers"); ++i) {
+  const int64_t depth = model.count("n_layers");
+  for (int64_t i = 0; i < depth; ++i) {
     const Module layer = model.body.child("transformer.layer", i);
-    x = attention_block(layer, attention, settings, attending_to_itself(x), model.source.mask);
+    x = attention_block(layer, attention, settings, attending_to_itself(x),
+                        model.source.mask_of(i == depth - 1));
     x = feed_forward_block(layer, feed_forward, settings, x);
   }
   return x;

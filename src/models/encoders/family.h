@@ -41,6 +41,7 @@ enum class Head : uint8_t {
   TokenClassification,
   QuestionAnswering,
   ConditionalGeneration,
+  SentenceEmbedding,
 };
 
 /// What a family has besides `input_ids` and its mask.
@@ -62,9 +63,16 @@ struct Family {
   Extra extra;
   std::string word_table = "embeddings.word_embeddings";
   std::string word_scores;  ///< The head's layer that may share its weights with that table.
+  /// Gives the last states, in the form that the layers have them.
   Value (*encode)(const TextModel&);
   /// Each is given the encoder's states.
   std::map<Head, Outputs (*)(const TextModel&, Value)> heads;
+  /// Which states the heads that classify sentences read.
+  Reads (*classifier_reads)(const Json& config, Head) = [](const Json&, Head) {
+    return Reads::First;
+  };
+  /// How many of the `max_position_embeddings` serve no token.
+  int64_t (*first_position)(const Json& config) = [](const Json&) { return int64_t{0}; };
 };
 
 Family albert_family();
@@ -73,6 +81,8 @@ Family bert_family();
 Family distilbert_family();
 Family electra_family();
 Family mobilebert_family();
+Family modernbert_family();
+Family mpnet_family();
 Family roberta_family();
 Family xlm_roberta_family();
 

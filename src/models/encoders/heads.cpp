@@ -13,7 +13,10 @@ Outputs classify_tokens(const TextModel& model, Value states) {
 }
 
 Outputs find_answer(const TextModel& model, Value states) {
-  const Value logits = model.ports.per_token(model.head.dense("qa_outputs", states, 2));
+  return split_answer(model.ports.per_token(model.head.dense("qa_outputs", states, 2)));
+}
+
+Outputs split_answer(Value logits) {
   const auto column = [&](int64_t i) { return ops::squeeze(ops::narrow(logits, 2, i, 1), {2}); };
   return {{"start_logits", column(0)}, {"end_logits", column(1)}};
 }

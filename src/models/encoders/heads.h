@@ -14,6 +14,8 @@ Outputs as_logits(const TextModel& model, Value states) {
 Outputs states_only(const TextModel& model, Value states);
 Outputs classify_tokens(const TextModel& model, Value states);
 Outputs find_answer(const TextModel& model, Value states);
+/// The two `logits` of each token, as those of an answer's start and its end.
+Outputs split_answer(Value logits);
 
 /// The first token's state, through the body's dense layer `name` and a tanh.
 Value pool(const TextModel& model, const std::string& name, Value states);

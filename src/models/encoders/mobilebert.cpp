@@ -26,11 +26,11 @@ Value trigrams(Value x) {
 Value embed(const TextModel& model) {
   const int64_t width = model.count("hidden_size");
   const bool by_trigram = model.config["trigram_input"].flag();
-  Value x = bert::embed_words(model, model.count("embedding_size"));
-  if (by_trigram) x = trigrams(x);
+  Value x = ops::take(bert::word_table(model, model.count("embedding_size")), model.source.ids, 0);
+  x = model.source.pack(by_trigram ? trigrams(x) : x);  // A neighbour may be padding.
   if (by_trigram || width_of(x) != width)
     x = model.body.dense("embeddings.embedding_transformation", x, width);
-  x = x + embed_positions(bert::position_table(model, width), model.source.ids);
+  x = x + model.source.embed_positions(bert::position_table(model, width));
   x = x + bert::embed_types(model, width);
   return model.body.norm("embeddings.LayerNorm", x, read_norm(model.config, default_epsilon));
 }
@@ -47,7 +47,7 @@ AttentionInputs narrow_inputs(const Json& config, const Module& layer, Norm norm
   return {shared, shared, x, residual};
 }
 
-Value encoder_layer(const TextModel& model, const Module& layer, Value input) {
+Value encoder_layer(const TextModel& model, const Module& layer, Value input, const Mask& mask) {
   LayerSettings settings = bert::read_settings(model.config);
   settings.norm = read_norm(model.config, settings.norm);
   LayerSettings last = settings;
@@ -56,18 +56,22 @@ Value encoder_layer(const TextModel& model, const Module& layer, Value input) {
   const bool narrows = model.config["use_bottleneck"].flag();
   const AttentionInputs inputs = narrows ? narrow_inputs(model.config, layer, settings.norm, input)
                                          : attending_to_itself(input);
-  Value x = attention_block(layer, bert::attention_names, settings, inputs, model.source.mask);
+  Value x = attention_block(layer, bert::attention_names, settings, inputs, mask);
   for (int64_t i = 0; i < model.count("num_feedforward_networks") - 1; ++i)
     x = feed_forward_block(layer.child("ffn", i), bert::feed_forward_names, settings, x);
   x = feed_forward_block(layer, bert::feed_forward_names, last, x);
   if (!narrows) return x;
-  return rejoin(layer.child("output.bottleneck"), "dense", "LayerNorm", settings.norm, x, input);
+  return rejoin(layer.child("output.bottleneck"), "dense", "LayerNorm", settings.norm, x,
+                mask.select(input));
 }
 
 Value encode(const TextModel& model) {
   Value x = embed(model);
-  for (int64_t i = 0; i < model.count("num_hidden_layers"); ++i)
-    x = encoder_layer(model, model.body.child("encoder.layer", i), x);
+  const int64_t depth = model.count("num_hidden_layers");
+  for (int64_t i = 0; i < depth; ++i) {
+    x = encoder_layer(model, model.body.child("encoder.layer", i), x,
+                      model.source.mask_of(i == depth - 1));
+  }
   return x;
 }
 

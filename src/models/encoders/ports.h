@@ -6,14 +6,6 @@
 
 namespace trivet::models {
 
-/// A batch of sentences.
-struct Tokens {
-  Value ids;
-  Value types;  ///< Null if they are no input.
-  Value kept;   ///< A bool for each token, which is false for padding. Only the source has it.
-  Mask mask;
-};
-
 struct Ports {
   bool time_major = false;   ///< The axis of positions comes first.
   bool by_length = false;    ///< Lengths say where the padding starts, in place of a mask.

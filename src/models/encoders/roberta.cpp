@@ -1,32 +1,31 @@
 // RoBERTa and XLM-R: BERT's layers, with positions that skip the padding.
+#include "models/encoders/roberta.h"
+
 #include "ir/primitives/ordering.h"
-#include "models/encoders/bert.h"
 #include "ops/math/math.h"
 #include "ops/tensor/shaping.h"
 
 namespace trivet::models {
-namespace {
 
-/// Padding takes the row that has its own id, and the other tokens count on from there. Padding is
-/// told by that id, and not by the mask.
-Value embed_counted_positions(const TextModel& model, int64_t width) {
+Value roberta::embed_counted_positions(const TextModel& model, int64_t width, int64_t padding) {
   const Value table = bert::position_table(model, width);
   const Value ids = model.source.ids;
-  const int64_t padding = model.token("pad_token_id");
   require(padding + 1 < table.dim(0).value(),
           "positions count on from pad_token_id, which is {}, but max_position_embeddings is {}",
           padding, table.dim(0));
-  limit_length(ids, table.dim(0).value() - padding - 1);
+  model.source.limit_length(table.dim(0).value() - padding - 1);
   const Value pad = ops::scalar(ids.graph(), make_integer(DType::I64, padding));
   const Value counted = ops::cast(ops::apply(Op::Not, {ops::equal(ids, pad)}), DType::I64);
-  return ops::take(table, ops::scan(Op::Add, counted, 1) * counted + pad, 0);
+  return ops::take(table, model.source.pack(ops::scan(Op::Add, counted, 1) * counted + pad), 0);
 }
+
+namespace {
 
 Value encode(const TextModel& model) {
   const int64_t width = model.count("hidden_size");
   Value x = bert::embed_words(model, width);
   x = x + bert::embed_types(model, width);
-  x = x + embed_counted_positions(model, width);
+  x = x + roberta::embed_counted_positions(model, width, model.token("pad_token_id"));
   x = model.body.norm("embeddings.LayerNorm", x, bert::read_norm(model.config));
   return bert::encoder_layers(model, x);
 }
@@ -61,7 +60,10 @@ Family family(std::string_view model_type, std::string_view class_name, int word
                 {Head::SequenceClassification, classify_sentences},
                 {Head::MultipleChoice, bert::classify_pool},
                 {Head::TokenClassification, classify_tokens},
-                {Head::QuestionAnswering, find_answer}}};
+                {Head::QuestionAnswering, find_answer}},
+      .first_position = [](const Json& config) {
+        return config["pad_token_id"].integer(0, max_dim) + 1;
+      }};
 }
 
 }  // namespace

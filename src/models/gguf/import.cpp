@@ -32,7 +32,7 @@ Graph build(const GgufFile& file, const CompileOptions& options) {
   decoder.rounds_rows = options.precision == Precision::Own ||
                         options.precision == Precision::INT8 ||
                         options.precision == Precision::INT4;
-  DecoderEntries entries = choose_entries(options, [] { return true; });
+  DecoderEntries entries = choose_entries(options, nullptr);
   if (!entries.cache && options.precision == Precision::Own && !is_all_float32(file))
     entries.cache = DType::F16;
 

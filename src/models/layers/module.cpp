@@ -27,6 +27,12 @@ Value Module::dense(const std::string& name, Value x, int64_t width,
   return activation.apply(y);
 }
 
+Value Module::linear(const std::string& name, Value x, int64_t width, bool has_bias) const {
+  if (has_bias) return dense(name, x, width);
+  layer(name, "Dense");
+  return ops::dense(x, weight(name + ".weight", {width, width_of(x)}, shifts), {});
+}
+
 Value Module::norm(const std::string& name, Value x, Norm epsilon) const {
   layer(name, epsilon ? "LayerNorm" : "Scale");
   const Value scale = weight(name + ".weight", {width_of(x)}, scales);

@@ -37,6 +37,7 @@ class Module {
   Value table(const std::string& name, int64_t rows, int64_t width) const;
   /// `gain` is for made-up weights: see `weight_range`.
   Value dense(const std::string& name, Value x, int64_t width, double gain = 1) const;
+  Value linear(const std::string& name, Value x, int64_t width, bool has_bias) const;
   /// A dense layer, and then its activation.
   Value dense(const std::string& name, Value x, int64_t width, const Activation& activation) const;
   Value norm(const std::string& name, Value x, Norm epsilon) const;

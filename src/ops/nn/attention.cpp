@@ -56,7 +56,10 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
   const Value products =
       scale_scores(matmul_by_head(query, transpose_matrix(key)), options.scale, query.dim(3));
   const Value capped = options.cap > 0 ? tanh(products / options.cap) * options.cap : products;
-  Value scores = options.bias ? capped + broadcast_to(options.bias, capped.shape()) : capped;
+  Value scores = capped;
+  for (const Value bias : {options.position_bias, options.bias}) {
+    if (bias) scores = scores + broadcast_to(bias, scores.shape());
+  }
   if (options.visible) {
     const Value visible = broadcast_to(options.visible, scores.shape());
     scores = select(visible, scores, scalar_like(scores, never));

@@ -18,10 +18,11 @@ Value scale_scores(Value x, std::optional<double> scale, const Dim& width);
 /// all zeros.
 Value masked_softmax(Value x, Value visible, int64_t axis);
 
-/// `bias` and `visible` may be null, and broadcast to [batch, heads, queries, keys].
+/// The biases and `visible` may be null, and broadcast to [batch, heads, queries, keys].
 struct AttentionOptions {
-  Value bias;     ///< Added to the scores.
-  Value visible;  ///< Which keys each query sees. A query that sees none gives zeros.
+  Value bias;           ///< Added to the scores.
+  Value position_bias;  ///< Added before that.
+  Value visible;        ///< Which keys each query sees. A query that sees none gives zeros.
   std::optional<double> scale;
   double cap = 0;                  ///< If positive, tanh squeezes the products within it.
   std::optional<DType> precision;  ///< Of the softmax.
@@ -32,7 +33,7 @@ struct AttentionOptions {
   Value starts;   ///< The first query's position, as int64 that broadcasts to [batch]. Else 0.
   Value lengths;  ///< How many of the keys each sequence has, likewise. Else all.
 
-  // In place of those four, the operands of the primitive's ragged form.
+  // In place of those two, the operands of the primitive's ragged form.
   Value begins;
   Value ends;
   Value pages;  ///< May be null even then.

@@ -11,7 +11,7 @@
 // for each segment, in the order of the cache's pages, and the kernel proper only merges them.
 //
 // In the ragged form a block's rows may be of several sequences, so each segment is taken only by
-// the rows that see it.
+// the rows that see it. Without pages, that form usually has a kernel of its own.
 #include <numeric>
 
 #include "backend/cpu/gemm/head_operand.h"
@@ -198,7 +198,10 @@ class AttentionKernel {
       b_.when_holds(rows_ - 1, [&] { emit_segment(segment, first); });
     });
     b_.when_holds(-in_prelude_, [&] {
-      b_.loop(0, block_rows_, blocks_.longest, [&](const Dim& row) { emit_epilogue(row); });
+      b_.loop(0, block_rows_, blocks_.longest, [&](const Dim& row) {
+        store_attended(b_, anchor_, position(row), all_.mixed(row), b_.load(all_.sum(row), 1),
+                       lanes_);
+      });
     });
   }
 
@@ -355,24 +358,6 @@ class AttentionKernel {
     });
   }
 
-  void emit_epilogue(const Dim& row) {
-    const auto& form = anchor_->as<attr::Attention>();
-    const loop::Value sum = b_.load(all_.sum(row), 1);
-    const loop::Value zero = b_.constant_like(sum, 0);
-    const loop::Value factor = b_.apply(Op::Div, {b_.constant_like(sum, 1), sum});
-    loop::Value has_result = b_.holds(all_keys_ - 1);
-    if (form.zeros) has_result = b_.apply(Op::Not, {b_.apply(Op::Equal, {sum, zero})});
-    if (form.drops_nans) has_result = b_.apply(Op::Less, {zero, sum});
-    const Dims at = position(row);
-    const Dim& width = anchor_.dim(-1);
-    b_.for_vectors(0, width, width, lanes_, [&](const Dim& column, const Lanes& lanes) {
-      const loop::Value x = b_.apply(Op::Mul, {b_.read({all_.mixed(row), column}, lanes), factor});
-      Evaluator evaluator(b_, lanes);
-      evaluator.provide(anchor_, b_.apply(Op::Select, {has_result, x, zero}));
-      evaluator.store_result(join(at, {column}));
-    });
-  }
-
   KernelBuilder& b_;
   int lanes_;
   Value anchor_;
@@ -424,7 +409,9 @@ class AttentionKernel {
 }  // namespace
 
 Dim emit_attention(KernelBuilder& b, const Cpu& target) {
-  return AttentionKernel(b, target, b.group().nodes_of(Role::Anchor)).emit();
+  const Values anchors = b.group().nodes_of(Role::Anchor);
+  if (is_packed_attention(b, target, anchors)) return emit_packed_attention(b, target, anchors);
+  return AttentionKernel(b, target, anchors).emit();
 }
 
 }  // namespace trivet::cpu

@@ -2,7 +2,10 @@
 
 #include <limits>
 
+#include "backend/evaluator.h"
 #include "backend/math.h"
+#include "backend/seen_keys.h"
+#include "ir/expr/shape.h"
 
 namespace trivet::cpu {
 namespace {
@@ -134,6 +137,23 @@ void OnlineSoftmax::merge(const Partial& all, const Partial& next, const Dim& fi
       add(b_.offset(all.mixed(row), vector * lanes_), keep,
           b_.load(b_.offset(next.mixed(row), vector * lanes_), lanes_), take);
     });
+  });
+}
+
+void store_attended(KernelBuilder& b, Value attention, const Dims& at, const loop::Value& mixed,
+                    const loop::Value& sum, int lanes) {
+  const auto& form = attention->as<attr::Attention>();
+  const loop::Value zero = b.constant_like(sum, 0);
+  const loop::Value factor = b.apply(Op::Div, {b.constant_like(sum, 1), sum});
+  loop::Value has_result = b.holds(SeenKeys::count(attention) - 1);
+  if (form.zeros) has_result = b.apply(Op::Not, {b.apply(Op::Equal, {sum, zero})});
+  if (form.drops_nans) has_result = b.apply(Op::Less, {zero, sum});
+  const Dim& width = attention.dim(-1);
+  b.for_vectors(0, width, width, lanes, [&](const Dim& column, const Lanes& active) {
+    const loop::Value x = b.apply(Op::Mul, {b.read({mixed, column}, active), factor});
+    Evaluator evaluator(b, active);
+    evaluator.provide(attention, b.apply(Op::Select, {has_result, x, zero}));
+    evaluator.store_result(join(at, {column}));
   });
 }
 

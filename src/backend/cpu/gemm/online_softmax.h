@@ -70,4 +70,9 @@ class OnlineSoftmax {
   loop::Value factors_;
 };
 
+/// Ends the row `at` of the `attention` primitive: divides the `mixed` values by the `sum` of their
+/// weights, and runs the epilogue.
+void store_attended(KernelBuilder& b, Value attention, const Dims& at, const loop::Value& mixed,
+                    const loop::Value& sum, int lanes);
+
 }  // namespace trivet::cpu

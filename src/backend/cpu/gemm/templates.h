@@ -19,6 +19,11 @@ Dim emit_sparse_gemv(KernelBuilder& b, const Cpu& target, Value anchor);
 /// The attention primitive, and the matmul that gives its scores, if that is in the group.
 Dim emit_attention(KernelBuilder& b, const Cpu& target);
 
+/// What `emit_attention` does for sequences that are packed end to end, where
+/// `is_packed_attention`.
+Dim emit_packed_attention(KernelBuilder& b, const Cpu& target, const Values& anchors);
+bool is_packed_attention(const KernelBuilder& b, const Cpu& target, const Values& anchors);
+
 /// Two matmuls, with reductions along the rows between them.
 Dim emit_matmul_chain(KernelBuilder& b, const Cpu& target);
 

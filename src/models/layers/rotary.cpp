@@ -1,11 +1,13 @@
 // The frequencies are rounded where `transformers` rounds them. An angle is a position times one,
 // so far into a text even their last bits show.
-#include "models/decoders/rotary.h"
+#include "models/layers/rotary.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "ops/math/math.h"
+#include "ops/tensor/shaping.h"
 #include "support/error.h"
 
 namespace trivet::models {
@@ -155,6 +157,22 @@ std::vector<float> RotaryBase::frequencies(const Yarn& yarn) const {
         1 - static_cast<float>(std::clamp((static_cast<double>(i) - low) / span, 0.0, 1.0));
     return 1 / (static_cast<float>(yarn.factor) * power) * (1 - kept) + 1 / power * kept;
   });
+}
+
+Turns Rotary::turns(Value positions, Value text_length) const {
+  const auto constant = [&](const std::vector<float>& values) {
+    const Tensor tensor(DType::F32, {std::ssize(values)});
+    std::ranges::copy(values, tensor.values<float>().begin());
+    return ops::constant(positions.graph(), tensor);
+  };
+  Value speeds = constant(frequencies);
+  if (!long_frequencies.empty()) {
+    const Value lengths = ops::unsqueeze(text_length, {-1});
+    const Value is_long = ops::less(ops::dim_like(lengths, short_context), lengths);
+    speeds = ops::select(is_long, constant(long_frequencies), speeds);
+  }
+  const Value angles = ops::unsqueeze(ops::cast(positions, DType::F32), {1}) * speeds;
+  return {ops::cos(angles) * magnitude, ops::sin(angles) * magnitude};
 }
 
 Rotary read_rotary(const RotaryConfig& config) {

@@ -1,4 +1,4 @@
-#include "models/encoders/pooling.h"
+#include "models/sentences/pooling.h"
 
 #include <algorithm>
 #include <array>
@@ -43,7 +43,7 @@ Value weighted_mean(Value x, Value mask) {
 }
 
 struct Mode {
-  const char* name;
+  std::string_view name;
   const char* flag;  ///< Older configs have one of these for each mode, and pool in this order.
   Value (*pool)(Value x, Value mask);
 };
@@ -73,7 +73,7 @@ std::vector<Mode> read_modes(const Json& config) {
     for (const Mode& mode : modes) {
       if (config[mode.flag].is_set()) chosen.push_back(mode);
     }
-    return chosen.empty() ? std::vector{Mode{.pool = mean}} : chosen;
+    return chosen.empty() ? std::vector{Mode{.name = "mean"}} : chosen;
   }
   if (!names.is_list()) return {find_mode(names)};
   if (!names.is_set()) names.refuse("at least one mode");
@@ -87,12 +87,24 @@ Value pool_tokens(const Json& config, Value states, Value kept) {
   // Nothing needs the width, but a config that lacks it is damaged or missing.
   const Json width = config["word_embedding_dimension"];
   (width.is_null() ? config["embedding_dimension"] : width).count();
-  if (const Json prompt = config["include_prompt"]; !prompt.is_null() && !prompt.flag())
-    prompt.refuse("true, since no input says where a prompt ends");
-  const Value mask = ops::cast(ops::unsqueeze(kept, {2}), states.dtype());
   Values parts;
-  for (const Mode& mode : read_modes(config)) parts.push_back(mode.pool(states, mask));
-  return ops::squeeze(ops::concat(parts, 2), {1});
+  for (const Mode& mode : read_modes(config)) parts.push_back(pool_tokens(mode.name, states, kept));
+  return ops::concat(parts, 1);
+}
+
+Value pool_tokens(std::string_view mode, Value states, Value kept) {
+  const Value mask = ops::cast(ops::unsqueeze(kept, {2}), states.dtype());
+  return ops::squeeze(std::ranges::find(modes, mode, &Mode::name)->pool(states, mask), {1});
+}
+
+bool pools_first_token(const Json& config) {
+  const auto is_first = [](const Mode& mode) { return mode.pool == first; };
+  return !skips_prompt(config) && std::ranges::all_of(read_modes(config), is_first);
+}
+
+bool skips_prompt(const Json& config) {
+  const Json includes = config["include_prompt"];
+  return !includes.is_null() && !includes.flag();
 }
 
 }  // namespace trivet::models

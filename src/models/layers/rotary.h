@@ -5,8 +5,15 @@
 #include <vector>
 
 #include "io/json.h"
+#include "ir/graph/graph.h"
 
 namespace trivet::models {
+
+/// For each position, as [length, pairs].
+struct Turns {
+  Value cos;
+  Value sin;
+};
 
 struct Rotary {
   std::vector<float> frequencies;
@@ -16,6 +23,8 @@ struct Rotary {
   int64_t short_context = 0;
 
   bool is_finite() const;
+  /// `text_length` is that of each position's whole text, and may be a scalar.
+  Turns turns(Value positions, Value text_length) const;
 };
 
 /// YaRN slows the long waves down by `factor`, keeps the short ones, and blends those between.
