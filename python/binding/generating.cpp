@@ -43,7 +43,24 @@ void run_to_end(Generation& text) {
   }
 }
 
-/// The new ids of those texts that have any, by their places.
+/// A long prompt takes many runs before it has a token, and meanwhile texts could neither join nor
+/// leave. So the second run is stopped at its first poll, which comes before any of its work.
+void run_once(const Generator& generator, std::span<Generation* const> texts,
+              const RunOptions& options) {
+  struct RunHasEnded : std::exception {};
+  RunOptions once = options;
+  once.poll = [&, runs = generator.totals().runs] {
+    options.poll();
+    if (generator.totals().runs != runs) throw RunHasEnded();
+  };
+  try {
+    generator.advance(texts, once);
+  } catch (const RunHasEnded&) {
+    return;
+  }
+}
+
+/// Makes one run, or all. Gives the new ids of those texts that have any, by their places.
 std::map<size_t, Ids> advance(const Generator& generator, const std::vector<Generation*>& texts,
                               bool to_the_end) {
   const RunOptions options = interruptible();
@@ -52,7 +69,7 @@ std::map<size_t, Ids> advance(const Generator& generator, const std::vector<Gene
   for (size_t i = 0; i < texts.size(); ++i)
     known[i] = texts[i] != nullptr ? texts[i]->ids().size() : 0;
   const auto goes_on = [](const Generation* text) { return text->finish() == Finish::NotYet; };
-  generator.advance(texts, options);
+  run_once(generator, texts, options);
   while (to_the_end && std::ranges::any_of(texts, goes_on)) generator.advance(texts, options);
   std::map<size_t, Ids> news;
   for (size_t i = 0; i < texts.size(); ++i) {

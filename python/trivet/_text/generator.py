@@ -60,7 +60,7 @@ class GeneratorTotals:
     cache_bytes: int
 
 
-class _Text:
+class Text:
     """Decodes the tokens of one text as they come, and ends it at a stop string."""
 
     def __init__(self, core: _core.Generation, characters: Characters, stops: Stops) -> None:
@@ -72,6 +72,11 @@ class _Text:
         self._ids: list[int] = []
         self._pieces: list[str] = []
         self._has_stopped = False
+
+    @property
+    def tokens(self) -> int:
+        """How many it has taken."""
+        return len(self._ids)
 
     def take(self, ids: Iterable[int]) -> str:
         """Gives what those add to the text."""
@@ -159,9 +164,7 @@ class Generator:
             raise InputError("prompts should be a list of prompts, not one string")
         texts = [self._start(prompt, keywords) for prompt in prompts]
         while going := [text for text in texts if not text.has_ended]:
-            news = self._core.advance([text.core for text in going], not going[0].needs_watching)
-            for place, ids in news.items():
-                going[place].take(ids)
+            self._advance(going, to_the_end=not going[0].needs_watching)
         return [text.result() for text in texts]
 
     def stream(self, prompt: Prompt, **keywords: Any) -> Iterator[str]:
@@ -207,7 +210,7 @@ class Generator:
     def _usual_stops(self) -> Any:
         return read_settings(self._model._metadata, "generation_config.json").get("stop_strings")
 
-    def _start(self, prompt: Prompt, keywords: Mapping[str, Any], streams: bool = False) -> _Text:
+    def _start(self, prompt: Prompt, keywords: Mapping[str, Any], streams: bool = False) -> Text:
         given = {name: x for name, x in keywords.items() if x is not None}
         if unknown := sorted(keywords.keys() - {*_KINDS, "seed", "stop"}):
             raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
@@ -221,7 +224,12 @@ class Generator:
         core = self._core.start(ids, sampling)
         decodes = streams or stops or self._has_tokenizer
         decode = self._tokenizer.decode if decodes else lambda _: ""
-        return _Text(core, Characters(decode, ids), Stops(stops))
+        return Text(core, Characters(decode, ids), Stops(stops))
+
+    def _advance(self, texts: Sequence[Text], to_the_end: bool = False) -> dict[int, str]:
+        """Makes one run, or all. Gives the pieces of the texts with new tokens, by their places."""
+        news = self._core.advance([text.core for text in texts], to_the_end)
+        return {place: texts[place].take(ids) for place, ids in news.items()}
 
 
 def _checked_id(position: int, x: Any) -> int:
