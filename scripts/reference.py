@@ -1,5 +1,6 @@
 """Writes the pages of docs/reference that follow from the code, there or in the folder named."""
 
+import argparse
 import ast
 import inspect
 import itertools
@@ -15,7 +16,8 @@ import onnx
 
 import trivet
 from trivet import _core
-from trivet._text.command import make_parser
+from trivet._serve import command as serve_command
+from trivet._text import command as generate_command
 
 NOTE = "<!-- `make docs` writes this page from {}. -->"
 
@@ -73,10 +75,9 @@ def table(rows: Iterable[str]) -> str:
     return "\n".join(["| option | meaning |", "|---|---|", *rows])
 
 
-def generate_section() -> Iterator[str]:
-    parser = make_parser()
+def python_section(parser: argparse.ArgumentParser) -> Iterator[str]:
     _, model, *options = parser._actions
-    yield "## `trivet generate MODEL`"
+    yield f"## `{parser.prog} MODEL`"
     yield f"{parser.description} MODEL is {model.help}. It takes only these options."
     values = (f" {x.metavar or x.dest.upper()}" if x.nargs != 0 else "" for x in options)
     pairs = zip(options, values, strict=True)
@@ -85,7 +86,7 @@ def generate_section() -> Iterator[str]:
 
 def command_page() -> Iterator[str]:
     names = re.findall(r"^  (\w+)", help_of("trivet").partition("Subcommands:")[2], re.MULTILINE)
-    helps = {name: help_of("trivet", name) for name in names if name != "generate"}
+    helps = {name: help_of("trivet", name) for name in names if name not in ("generate", "serve")}
     common = [row for row in option_rows(helps["inspect"]) if row in option_rows(helps["compile"])]
     yield "# The `trivet` command"
     yield NOTE.format("the command's help")
@@ -94,7 +95,8 @@ def command_page() -> Iterator[str]:
         "status is 0 for\nsuccess, 1 for a failure, and 2 for a wrong call. An output file is "
         "written whole or not at all.\n[Measuring](../guide/measuring.md#beside-other-engines) "
         "describes the other command, `trivet-compare`.\n`python -m trivet` is `trivet` too. "
-        "`hf:NAME` and `generate` need the command that pip installs, with the `text` extra."
+        "`hf:NAME` and `generate` need the command that pip installs, with the `text` extra, "
+        "and `serve` needs the `serve` extra."
     )
     yield "## Options of every command that takes a MODEL"
     yield table(common)
@@ -104,7 +106,8 @@ def command_page() -> Iterator[str]:
         yield f"{purpose}."
         if own := [row for row in option_rows(text) if row not in common]:
             yield table(own)
-    yield from generate_section()
+    yield from python_section(generate_command.make_parser())
+    yield from python_section(serve_command.make_parser())
 
 
 def prose(thing: Any) -> str:
@@ -148,9 +151,8 @@ def members_of(owner: Any) -> Iterator[tuple[str, str]]:
 
 
 def describe(name: str, thing: Any) -> Iterator[str]:
-    is_called = not inspect.ismodule(thing) and (
-        not inspect.isclass(thing) or thing in (trivet.InferenceSession, trivet.Generator)
-    )
+    made = trivet.InferenceSession, trivet.Generator, trivet.Embedder, trivet.Reranker
+    is_called = not inspect.ismodule(thing) and (not inspect.isclass(thing) or thing in made)
     yield f"## `trivet.{name}`"
     if is_called:
         yield f"```\n{textwrap.fill(name + parameters(thing), 100, subsequent_indent='    ')}\n```"
@@ -170,14 +172,15 @@ def describe(name: str, thing: Any) -> Iterator[str]:
 
 def python_page() -> Iterator[str]:
     first = ["compile", "load", "Model", "Stream", "verify", "Verification", "InferenceSession"]
-    text = ["Generator", "Generation", "GeneratorTotals"]
+    text = ["Generator", "Generation", "GeneratorTotals", "Embedder", "Reranker"]
     graphs = ["import_model", "Graph", "Value", "Size", "ops", "zoo"]
     profiles = ["BenchmarkResult", "Profile", "ProfileRow", "MachineLimits"]
     yield "# Python"
     yield NOTE.format("the docstrings in python/trivet")
     yield (
         "The guides describe [`trivet.onnx_backend`](../guide/from-onnxruntime.md), "
-        "[`trivet.ray`](../guide/ray.md)\nand [`trivet.tvm`](../guide/from-tvm.md)."
+        "[`trivet.ray`](../guide/ray.md),\n[`trivet.serve`](../guide/serving.md#from-python) "
+        "and [`trivet.tvm`](../guide/from-tvm.md)."
     )
     errors = [name for name in trivet.__all__ if name.endswith("Error")]
     others = [name for name in trivet.__all__ if name not in errors]

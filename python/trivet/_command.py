@@ -1,4 +1,4 @@
-"""The `trivet` command. Text and downloads are Python's, and a program in C++ does the rest."""
+"""The `trivet` command. Text, serving and downloads are Python's, and C++ does the rest."""
 
 import os
 import signal
@@ -11,9 +11,15 @@ from trivet._hub import local_path
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
     arguments = sys.argv[1:]
     try:
+        if arguments[:1] == ["serve"]:
+            from trivet._serve.command import serve
+
+            serve(arguments[1:])
+            sys.exit()
+        # Python ignores it, as a server must, and exec would keep that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         if arguments[:1] == ["generate"]:
             from trivet._text.command import generate
 

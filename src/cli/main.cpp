@@ -16,10 +16,14 @@ constexpr int wrong_call = 2;
 /// Without the description, which would crowd the help.
 CLI::Validator from_to(int least, int most) { return CLI::Range(least, most).description(""); }
 
-/// Python's `trivet` has the tokenizers, and takes this command before it gets here.
+// Python's `trivet` has the tokenizers, and takes these commands before they get here.
 void generate_command(const Arguments& /*arguments*/) {
   fail<UsageError>(
       "generate needs Python: install trivet[text], and run python -m trivet generate");
+}
+
+void serve_command(const Arguments& /*arguments*/) {
+  fail<UsageError>("serve needs Python: install trivet[serve], and run python -m trivet serve");
 }
 
 class CommandLine {
@@ -36,6 +40,7 @@ class CommandLine {
     add("generate", "Generate text with a decoder", generate_command)
         .allow_extras()
         ->set_help_flag();
+    add("serve", "Serve a model over HTTP", serve_command).allow_extras()->set_help_flag();
     add("zoo", "List the built-in models", zoo_command);
   }
 

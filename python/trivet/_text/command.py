@@ -1,4 +1,4 @@
-"""`trivet generate`."""
+"""`trivet generate`, and the flags that `trivet serve` shares with it."""
 
 import argparse
 import sys
@@ -19,7 +19,7 @@ _SAMPLING = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"trivet: error: {message} (see --help)\n")
 
@@ -32,7 +32,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="trivet generate", description="Generate text with a decoder.")
+    parser = Parser(prog="trivet generate", description="Generate text with a decoder.")
     add = parser.add_argument
     add("model", metavar="MODEL", help="hf:NAME, a checkpoint's folder, a GGUF file or an artifact")
     add("-p", "--prompt", help="By default it is standard input, or a chat in a terminal")
@@ -45,12 +45,26 @@ def make_parser() -> argparse.ArgumentParser:
         add(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=meaning)
     add("--stop", action="append", metavar="TEXT", help="End the text before this")
     add("--ignore-eos", action="store_true", help="Go on past the token that ends a text")
+    add_model_flags(parser)
+    return parser
+
+
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--precision", choices=get_args(Precision), help="How the weights are stored")
     add("--target", help="As for compile")
     add("--device", help="The GPU for a CUDA target")
     add("--option", action="append", type=_setting, metavar="KEY=VALUE", help="Such as cache=fp32")
     add("--threads", type=int, metavar="N", help="How many threads to use")
-    return parser
+
+
+def apply_model_flags(given: argparse.Namespace) -> dict[str, Any]:
+    """Sets the number of threads, and gives the other flags as the keywords of `compile`."""
+    if given.threads is not None:
+        trivet.set_num_threads(given.threads)
+    options = {name: getattr(given, name) for name in ("precision", "target", "device")}
+    options["model_options"] = given.option and dict(given.option)
+    return {name: x for name, x in options.items() if x is not None}
 
 
 def _prompts(given: str | None) -> Iterator[str]:
@@ -70,11 +84,7 @@ def _prompts(given: str | None) -> Iterator[str]:
 
 def generate(arguments: Sequence[str]) -> None:
     given = make_parser().parse_args(arguments)
-    if given.threads is not None:
-        trivet.set_num_threads(given.threads)
-    options = {name: getattr(given, name) for name in ("precision", "target", "device")}
-    options["model_options"] = given.option and dict(given.option)
-    generator = trivet.Generator(given.model, **{k: x for k, x in options.items() if x is not None})
+    generator = trivet.Generator(given.model, **apply_model_flags(given))
     keywords = {name: getattr(given, name) for name in (*_SAMPLING, "stop", "ignore_eos")}
     chats = not given.raw and (generator.has_chat_template or given.system is not None)
     messages: list[dict[str, Any]] = []
