@@ -18,7 +18,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import aiohttp
+import httptools
 import psutil  # type: ignore[import-untyped]
+import uvloop
 
 import corpus
 import trivet
@@ -65,18 +67,54 @@ def serving(model: trivet.Embedder | trivet.Generator, *flags: str) -> Iterator[
             yield running
 
 
-def post_all(url: str, bodies: Sequence[Any], connections: int) -> list[bytes]:
-    """The answers are left unread, since this process shares the cores with the server."""
+class Connection(asyncio.Protocol):
+    """Posts one request after another. A full client would take a tenth of the server's cores."""
 
-    async def post(session: aiohttp.ClientSession, body: Any) -> bytes:
-        async with session.post(url, json=body, raise_for_status=True) as response:
-            return await response.read()
+    def __init__(self, requests: Iterator[tuple[int, bytes]], answers: list[bytes]) -> None:
+        self.ended = asyncio.get_running_loop().create_future()
+        self._requests, self._answers = requests, answers
+        self._parser = httptools.HttpResponseParser(self)
 
-    async def main() -> list[bytes]:
-        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=connections)) as pool:
-            return await asyncio.gather(*(post(pool, body) for body in bodies))
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+        self._post()
 
-    return asyncio.run(main())
+    def connection_lost(self, error: Exception | None) -> None:
+        self.ended.set_result(self._number < 0)
+
+    def data_received(self, data: bytes) -> None:
+        self._parser.feed_data(data)
+
+    def on_body(self, data: bytes) -> None:
+        self._answers[self._number] += data
+
+    def on_message_complete(self) -> None:
+        self._post() if self._parser.get_status_code() == 200 else self._transport.close()
+
+    def _post(self) -> None:
+        self._number, request = next(self._requests, (-1, b""))
+        self._transport.write(request) if request else self._transport.close()
+
+
+def encoded(path: str, body: Any) -> bytes:
+    text = json.dumps(body)
+    return f"POST {path} HTTP/1.1\r\nhost: a\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode()
+
+
+def post_all(port: int, requests: Sequence[bytes], connections: int) -> list[bytes]:
+    answers, rest = [b""] * len(requests), enumerate(requests)
+
+    async def post_some() -> Any:
+        connect = asyncio.get_running_loop().create_connection
+        _, connection = await connect(partial(Connection, rest, answers), "127.0.0.1", port)
+        return await connection.ended
+
+    async def main() -> None:
+        if not all(await asyncio.gather(*(post_some() for _ in range(connections)))):
+            raise ConnectionError("a request failed")
+
+    uvloop.run(main())
+    return answers
 
 
 def race(rounds: int, *works: Callable[[], object]) -> list[list[float]]:
@@ -92,11 +130,12 @@ def race(rounds: int, *works: Callable[[], object]) -> list[list[float]]:
     return [own[1:] for own in times]
 
 
-def embedding_bodies(texts: list[str], sizes: Sequence[int]) -> list[dict[str, Any]]:
+def embedding_requests(texts: list[str], sizes: Sequence[int]) -> list[bytes]:
     """They ask for base64, as the `openai` client does."""
     rest = iter(texts)
     parts = (list(itertools.islice(rest, size)) for size in itertools.cycle(sizes))
-    return [{"input": x, "encoding_format": "base64"} for x in itertools.takewhile(bool, parts)]
+    bodies = ({"input": x, "encoding_format": "base64"} for x in itertools.takewhile(bool, parts))
+    return [encoded(EMBEDDINGS, body) for body in bodies]
 
 
 def embeddings(given: argparse.Namespace) -> bool:
@@ -107,8 +146,8 @@ def embeddings(given: argparse.Namespace) -> bool:
     for precision in ("fp32", "int8"):
         embedder = trivet.Embedder(EMBEDDER, precision=precision)
         with serving(embedder) as server:
-            bodies = [embedding_bodies(texts, sizes) for sizes in loads.values()]
-            posts = [partial(post_all, server.url + EMBEDDINGS, x, CONNECTIONS) for x in bodies]
+            requests = [embedding_requests(texts, sizes) for sizes in loads.values()]
+            posts = [partial(post_all, server.port, x, CONNECTIONS) for x in requests]
             own, *served = race(given.rounds, partial(embedder.encode, texts), *posts)
         for load, times in zip(loads, served, strict=True):
             rates = (f"{len(texts) / statistics.median(x):.0f}" for x in (own, times))
@@ -128,20 +167,20 @@ def streamed_text(answer: bytes) -> str:
 def chats(given: argparse.Namespace) -> bool:
     """The same eight streams, one after another and all at once."""
     fields = {"max_tokens": given.tokens, "ignore_eos": True, "stream": True}
-    bodies = [chat_body(f"Tell me a story about {topic}.", **fields) for topic in TOPICS]
+    requests = [encoded(CHATS, chat_body(f"Tell me a story of {x}.", **fields)) for x in TOPICS]
     print_heading("precision", "one chat, tokens/s", "eight chats", "ratio", "the same texts")
     answers: list[list[bytes]] = []
     agree = []
 
-    def turn(url: str, connections: int) -> None:
-        answers.append(post_all(url + CHATS, bodies, connections))
+    def turn(port: int, connections: int) -> None:
+        answers.append(post_all(port, requests, connections))
 
     for precision in ("bf16", "int8", "int4"):
         answers.clear()
         with serving(trivet.Generator(DECODER, precision=precision)) as server:
-            one, eight = race(given.rounds, *(partial(turn, server.url, n) for n in (1, 8)))
+            one, eight = race(given.rounds, *(partial(turn, server.port, n) for n in (1, 8)))
         agree.append(len({tuple(map(streamed_text, x)) for x in answers}) == 1)
-        rates = (f"{len(bodies) * given.tokens / statistics.median(x):.0f}" for x in (one, eight))
+        rates = (f"{len(TOPICS) * given.tokens / statistics.median(x):.0f}" for x in (one, eight))
         ratio = f"**{median_ratio(one, eight):.2f}x**"
         print_row(precision, *rates, ratio, "yes" if agree[-1] else "**no**")
     return all(agree)

@@ -68,6 +68,7 @@ def serve(arguments: Sequence[str]) -> None:
         log_level="warning",
         access_log=False,
         ws="none",
+        proxy_headers=False,
         timeout_keep_alive=_IDLE_SECONDS,
     )
     with _explaining(given):

@@ -49,14 +49,13 @@ class Gate:
     def post(self, path: str, handler: BodyHandler, limit: int | None = None) -> Route:
         """`limit` is for the body, in place of the one for text."""
 
-        async def respond(request: Request, body: bytearray, send: Send) -> int:
-            return await _send(await handler(request, body), request, send)
-
         async def answer(request: Request, send: Send) -> int:
             self._check_client(request)
             with self._place() as body:
                 await self._read(request, body, limit or self.settings.max_body_bytes)
-                return await _until_hang_up(request.receive, respond(request, body, send))
+                with _until_hang_up(request.receive):
+                    return await _send(await handler(request, body), request, send)
+                return _HUNG_UP
 
         return Route(path, _Endpoint(path, answer, self.metrics), methods=["POST"])
 
@@ -126,19 +125,18 @@ async def _send(response: Response, request: Request, send: Send) -> int:
     return response.status_code
 
 
-async def _until_hang_up(receive: Receive, answer: Awaitable[int]) -> int:
-    """Cancels the answer if its client leaves first. The body must have been read."""
+@contextmanager
+def _until_hang_up(receive: Receive) -> Iterator[None]:
+    """Leaves the block early if the client does. The body must have been read."""
 
-    async def hang_up() -> int:
+    async def watch() -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        return _HUNG_UP
+        block.cancel()
 
-    work, watch = asyncio.ensure_future(answer), asyncio.ensure_future(hang_up())
-    try:
-        await asyncio.wait([work, watch], return_when=asyncio.FIRST_COMPLETED)
-        return (work if work.done() else watch).result()
-    finally:
-        work.cancel()
-        watch.cancel()
-        del work  # Its error refers to this frame, and that circle would hold on to the body.
+    with anyio.CancelScope() as block:
+        watcher = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watcher.cancel()

@@ -51,8 +51,9 @@ class Packer(Worker[Encoding]):
     def run(self, batch: list[Encoding]) -> list[Encoding]:
         rows = self._encoder.run([text for job in batch for text in job.parts[0]])
         for job in batch:
-            own, rows = np.split(rows, [len(job.parts.popleft())])
-            job.rows.append(own)
+            count = len(job.parts.popleft())
+            job.rows.append(rows[:count])
+            rows = rows[count:]
             if not job.parts:
                 job.is_over = True
         return [job for job in batch if job.is_over]
