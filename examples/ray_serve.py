@@ -1,16 +1,16 @@
-"""Serves a text model over HTTP with Ray Serve, which gathers concurrent requests into batches.
+"""Serves a text classifier under Ray Serve, with the application of `trivet serve`.
 
-It starts Ray on this machine, sends requests of several lengths, and checks the answers.
-It needs `pip install "ray[serve]"`.
+It starts Ray on this machine, sends texts of several lengths at once, and checks the answers.
+It needs the `serve` extra, and `pip install "ray[serve]"`.
 """
 
 import argparse
-import asyncio
 import os
+import re
 import site
 import tempfile
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,74 +23,45 @@ os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED
 import ray
 import requests
 from ray import serve
-from starlette.responses import PlainTextResponse
 
 VOCABULARY = 30522
-MAX_LENGTH = 512
-THREADS = 1
+LENGTH = 24
 
 
-def logits_of(model, texts):
-    """One artifact serves every batch size and length, so texts are padded to the longest."""
-    ids = np.zeros((len(texts), max(map(len, texts))), np.int64)
-    mask = np.zeros_like(ids)
-    for row, text in enumerate(texts):
-        ids[row, : len(text)], mask[row, : len(text)] = text, 1
-    return model(input_ids=ids, attention_mask=mask)
+def inputs_for(ids):
+    """Requests share a run only if their rows have one shape, so each text is padded."""
+    padding = [0] * (LENGTH - len(ids))
+    return {"input_ids": [ids + padding], "attention_mask": [[1] * len(ids) + padding]}
 
 
-def is_text(text):
-    if not isinstance(text, list) or not 1 <= len(text) <= MAX_LENGTH:
-        return False
-    return all(isinstance(token, int) and 0 <= token < VOCABULARY for token in text)
-
-
-@serve.deployment(
-    max_ongoing_requests=32,  # Room for a batch to form while another runs.
-    ray_actor_options={"num_cpus": THREADS},
-    logging_config={"enable_access_log": False},
-)
-class Classifier:
-    def __init__(self, stored_model):
-        self.model = ray.get(stored_model)
-        trivet.set_num_threads(THREADS)
-
-    @serve.batch(max_batch_size=16, batch_wait_timeout_s=0.1)
-    async def classify(self, texts):
-        # The model releases the GIL, so requests keep arriving meanwhile.
-        logits = await asyncio.to_thread(logits_of, self.model, texts)
-        return [{"logits": row.tolist(), "batch_size": len(texts)} for row in logits]
-
-    async def __call__(self, request):
-        try:
-            text = await request.json()
-        except ValueError:
-            text = None
-        if not is_text(text):  # In a batch, it would fail the other requests too.
-            return PlainTextResponse(f"expected 1 to {MAX_LENGTH} ids below {VOCABULARY}", 400)
-        return await self.classify(text)
+def classify(url, ids):
+    tensors = [
+        {"name": name, "datatype": "INT64", "shape": [1, LENGTH], "data": rows}
+        for name, rows in inputs_for(ids).items()
+    ]
+    return requests.post(f"{url}/v2/models/classifier/infer", json={"inputs": tensors}, timeout=120)
 
 
 def start_ray(home):
     # Ray asks the clouds' metadata servers where it runs, unless it finds this file.
     Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     os.environ.update(PYTHONUSERBASE=site.getuserbase(), HOME=home)
-    ray.init("local", num_cpus=THREADS, include_dashboard=False, object_store_memory=2**28)
+    ray.init("local", num_cpus=1, include_dashboard=False, object_store_memory=2**28)
 
 
 def check(model, url):
     rng = np.random.default_rng(0)
-    texts = [rng.integers(VOCABULARY, size=n).tolist() for n in rng.integers(1, 24, size=48)]
+    texts = [rng.integers(VOCABULARY, size=n).tolist() for n in rng.integers(1, LENGTH, size=48)]
     with ThreadPoolExecutor(32) as clients:
-        refused, *replies = clients.map(
-            lambda text: requests.post(url, json=text, timeout=120), [[VOCABULARY], *texts]
-        )
+        refused, *replies = clients.map(partial(classify, url), [[VOCABULARY], *texts])
     assert refused.status_code == 400
     for text, reply in zip(texts, replies, strict=True):
-        np.testing.assert_allclose(reply.json()["logits"], logits_of(model, [text])[0], atol=1e-5)
+        (logits,) = model(**{name: np.array(x) for name, x in inputs_for(text).items()})
+        np.testing.assert_allclose(reply.json()["outputs"][0]["data"], logits, atol=1e-5)
     print(f"{len(replies)} answers agree with runs of one text each")
-    for size, count in sorted(Counter(reply.json()["batch_size"] for reply in replies).items()):
-        print(f"{count} came in batches of {size}")
+    metrics = requests.get(f"{url}/metrics", timeout=120).text
+    batches = dict(re.findall(r'batch_requests_bucket{le="(.*)"} (\d+)', metrics))
+    print(f"{int(batches['+Inf']) - int(batches['1.0'])} batches had several requests")
 
 
 def main():
@@ -103,9 +74,8 @@ def main():
         start_ray(home)
         try:
             serve.start(http_options={"host": "127.0.0.1", "port": port})
-            # A model pickles as its artifact, so each replica loads it and none compiles.
-            serve.run(Classifier.bind(ray.put(model)))
-            check(model, f"http://127.0.0.1:{port}/")
+            serve.run(trivet.serve.deployment(model, name="classifier", replicas=1, num_cpus=1))
+            check(model, f"http://127.0.0.1:{port}")
         finally:
             serve.shutdown()
             ray.shutdown()
