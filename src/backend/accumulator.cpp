@@ -50,7 +50,9 @@ void Accumulator::add_product(const loop::Value& x, const loop::Value& y) const 
 loop::Value Accumulator::total() const {
   const loop::Value last = folded_block();
   if (!earlier_blocks_) return last;
-  return b_.apply(op_, {b_.convert(b_.get(earlier_blocks_), last.type.element), last});
+  // As a full block is added, so that zeros at the end, which may fill this one, change no bit.
+  const loop::Value wide = b_.convert(last, earlier_blocks_.type.element);
+  return b_.convert(b_.apply(op_, {b_.get(earlier_blocks_), wide}), last.type.element);
 }
 
 void Accumulator::advance(const loop::Value& sum) const {

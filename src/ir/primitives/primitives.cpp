@@ -16,7 +16,7 @@ const Primitive* find_primitive(std::string_view name) {
                      &prim::broadcast,     &prim::slice,        &prim::pad,     &prim::concat,
                      &prim::gather,        &prim::matmul,       &prim::conv,    &prim::pack,
                      &prim::pool(Op::Add), &prim::pool(Op::Max)};
-    list.insert(list.end(), {&prim::sorted_places, &prim::scatter({})});
+    list.insert(list.end(), {&prim::toeplitz, &prim::sorted_places, &prim::scatter({})});
     list.insert(list.end(), {&prim::dequantise, &prim::unpack_bits, &prim::ordered_matmul,
                              &prim::hadamard, &prim::attention});
     list.insert(list.end(), {&prim::unpack_blocks, &prim::round_blocks, &prim::block_matmul});

@@ -20,6 +20,8 @@ extern const Primitive reshape;    ///< attr::Shape
 extern const Primitive transpose;  ///< attr::Transpose
 extern const Primitive broadcast;  ///< attr::Shape: stretches axes of 1, and adds leading ones.
 extern const Primitive slice;      ///< attr::Slice
+/// attr::Iota, whose length is n: [..., 2n + 1] as [..., n, n], where [i, j] is [n + i - j].
+extern const Primitive toeplitz;
 
 // indexing.cpp
 extern const Primitive pad;     ///< attr::Pad: (x, scalar)

@@ -96,6 +96,18 @@ Definition define_slice(const Call& call) {
   return result;
 }
 
+Definition define_toeplitz(const Call& call) {
+  call.expect_operands(1);
+  const TensorType& x = call.operands[0];
+  const Dim& n = call.attributes.as<attr::Iota>().length;
+  require(!x.shape.empty() && x.shape.back() == 2 * n + 1, "{} has no diagonals for {} rows", x, n);
+  const Dims shape = join(part(x.shape, 0, -1), {n, n});
+  const Dims index = variables(shape);
+  return {{x.dtype, shape},
+          index,
+          call.load(0, join(part(index, 0, -2), {n + index.end()[-2] - index.back()}))};
+}
+
 }  // namespace
 
 const Primitive prim::sizes{"sizes", define_sizes, attr::Sizes{}};
@@ -103,6 +115,7 @@ const Primitive prim::iota{"iota", define_iota, attr::Iota{}};
 const Primitive prim::reshape{"reshape", define_reshape, attr::Shape{}};
 const Primitive prim::transpose{"transpose", define_transpose, attr::Transpose{}};
 const Primitive prim::slice{"slice", define_slice, attr::Slice{}};
+const Primitive prim::toeplitz{"toeplitz", define_toeplitz, attr::Iota{}};
 
 namespace ops {
 

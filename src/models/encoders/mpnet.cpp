@@ -32,24 +32,17 @@ Value bias_for(Value table, Value ahead) {
                    ops::take(ops::constant(table.graph(), numbers), near + most, 0), 1);
 }
 
-/// `x[head, i - j + n]` as [heads, n, n], for an `x` of [heads, 2 * n + 1]. It is only a view.
-Value by_difference(Value x, const Dim& n) {
-  const Dim& heads = x.dim(0);
-  const Value copies = ops::broadcast_to(ops::unsqueeze(x, {1}), {heads, n + 1, 2 * n + 1});
-  // Cut into rows that are one shorter, each starts one element earlier in its copy.
-  const Value flat = ops::narrow(ops::flatten(copies, 1), 1, n, 2 * n * n);
-  return ops::transpose_matrix(ops::narrow(ops::reshape(flat, {heads, n, 2 * n}), 2, 0, n));
-}
-
-/// Adds the bias for the distances among `n` rows. A packed batch has too many pairs of rows to
-/// store one for each.
+/// Adds the bias for the distances among `n` rows.
 Mask with_distances(Mask mask, Value table, const Dim& n) {
   Graph& graph = table.graph();
-  const Value rows = ops::iota(graph, n);
-  const Value bias = mask.options.ends && !mask.queries
-                         ? by_difference(bias_for(table, ops::range(graph, n, -n - 1, -1)), n)
-                         : bias_for(table, rows - ops::unsqueeze(mask.select(rows, 0), {1}));
-  mask.options.position_bias = bias;
+  if (mask.options.ends && !mask.queries) {
+    // A packed batch has too many pairs of rows to store a bias for each.
+    const Value diagonals = bias_for(table, ops::range(graph, n, -n - 1, -1));
+    mask.options.position_bias = graph.add(prim::toeplitz, {diagonals}, attr::Iota{n});
+  } else {
+    const Value rows = ops::iota(graph, n);
+    mask.options.position_bias = bias_for(table, rows - ops::unsqueeze(mask.select(rows, 0), {1}));
+  }
   return mask;
 }
 
