@@ -26,7 +26,7 @@ def main() -> NoReturn:
             generate(arguments[1:])
             sys.exit()
         arguments = [local_path(argument) for argument in arguments]
-    except (Error, OSError) as error:
+    except (Error, OSError, ImportError) as error:
         sys.exit(f"trivet: error: {error}")
     except MemoryError:
         sys.exit("trivet: error: out of memory")

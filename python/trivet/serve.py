@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trivet._extras import require_server
+from trivet._model import Model
 
 require_server(ImportError)
 
@@ -31,7 +32,7 @@ def deployment(
     *,
     replicas: int = 1,
     num_cpus: float = 1,
-    num_gpus: float = 0,
+    num_gpus: float | None = None,
     ray_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Any:
@@ -41,7 +42,7 @@ def deployment(
         source, options: as for `app`. The limits hold for each replica.
         replicas: how many copies of the model serve.
         num_cpus: what each replica reserves. It has a thread for each whole CPU, and at least one.
-        num_gpus: what each replica reserves.
+        num_gpus: what each replica reserves; by default one if a target is CUDA's, else none.
         ray_options: more keywords for `ray.serve.deployment`, such as `max_replicas_per_node`.
     """
     import ray.serve
@@ -49,6 +50,9 @@ def deployment(
     from trivet._serve.replica import Trivet
 
     served, settings = open_source(source, options)
+    if num_gpus is None:
+        model = served if isinstance(served, Model) else served._model
+        num_gpus = int(any(target.startswith("cuda") for target in model.targets))
     extra = dict(ray_options or {})
     reserved = {"num_cpus": num_cpus, "num_gpus": num_gpus, **extra.pop("ray_actor_options", {})}
     usual = {

@@ -17,8 +17,9 @@ import ray
 import ray_spy
 import requests
 import small_models
+import text_models
 import tritonclient.http as triton
-from decoders import saved, tiny
+from decoders import WORDS, byte_tokenizer, saved, tiny
 from ray import serve
 from small_models import B, W, X
 
@@ -106,6 +107,16 @@ def test_a_hang_up_frees_the_replicas_place(stream, address, generator):
     connection.close()
     wait_until(lambda: requests.post(url, json=short).status_code == 200)
     assert 'status="499"} 1' in requests.get(f"http://{address}/metrics").text
+
+
+def test_replicas_embed_as_the_caller_does(address, tmp_path):
+    text_models.tiny("Bert", vocab_size=WORDS).save_pretrained(tmp_path)
+    byte_tokenizer().save_pretrained(tmp_path)
+    embedder, texts = trivet.Embedder(tmp_path), ["One", "and another"]
+    serve.run(trivet.serve.deployment(embedder, replicas=2))
+    client = openai.OpenAI(base_url=f"http://{address}/v1", api_key="none", max_retries=0)
+    answer = client.embeddings.create(model="model", input=texts)
+    np.testing.assert_array_equal([x.embedding for x in answer.data], embedder.encode(texts))
 
 
 def infer(address):

@@ -48,7 +48,7 @@ def build(served: Opened, settings: Settings) -> Starlette:
 
     async def refuse(request: Request, error: Any) -> Response:
         message = f"{error.detail}. This model answers POST {', '.join(_posted(own))}"
-        path = request.url.path.removeprefix(request.scope.get("root_path", ""))
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
         response = RequestError(error.status_code, message).response(path)
         response.headers.update(error.headers or {})
         return response

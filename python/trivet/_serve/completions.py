@@ -70,9 +70,11 @@ class _Endpoint(ABC, Generic[_F]):
         """Gives the job, and the tokens of its prompts."""
         given = self.prompts(form)
         check_limit(len(given) * form.n, "choices", self._settings.max_texts)
-        prompts = [self._ids(prompt) for prompt in given]
-        tokens = sum(map(len, prompts))
-        check_limit(tokens * form.n, "tokens", self._settings.max_input_tokens)
+        prompts, tokens = [], 0
+        for ids in map(self._ids, given):
+            prompts.append(ids)
+            tokens += len(ids)
+            check_limit(tokens * form.n, "tokens or more", self._settings.max_input_tokens)
         texts = [
             self._generator._start(
                 ids, {**form.sampling(i), **self._bound(form, ids)}, streams=True

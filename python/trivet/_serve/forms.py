@@ -28,6 +28,8 @@ _SMALL = 8 << 10
 # They are few, because a text takes a hundred times its size while it is being tokenised.
 _helpers = ThreadPoolExecutor(2, "trivet-request")
 
+_MOST_FIELDS = 1000  # Each unknown one makes an error of its own, which is slow.
+
 # Otherwise a long list of wrong items would make as many errors.
 Items = Annotated[list[_T], Field(fail_fast=True)]
 Some = Annotated[Items[_T], Field(min_length=1)]
@@ -43,6 +45,8 @@ class Form(BaseModel):
         """Clients send null for what they leave open."""
         if not isinstance(given, dict):
             raise PydanticCustomError("form", "should be an object")
+        if len(given) > _MOST_FIELDS:
+            raise PydanticCustomError("form", "has more fields than any request needs")
         return {name: x for name, x in given.items() if x is not None}
 
 

@@ -86,7 +86,7 @@ class Gate:
     async def _read(self, request: Request, body: bytearray, limit: int) -> None:
         if request.headers.get("content-encoding", "identity") != "identity":
             raise RequestError(415, "the body should not be compressed")
-        check_limit(int(request.headers.get("content-length", 0)), "bytes", limit)
+        check_limit(int(request.headers.get("content-length", "").lstrip("0") or 0), "bytes", limit)
         with anyio.move_on_after(_BODY_SECONDS) as patience:
             async for chunk in request.stream():
                 check_limit(len(body) + len(chunk), "bytes or more", limit)

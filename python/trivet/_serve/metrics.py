@@ -1,7 +1,7 @@
 """What Prometheus reads. No label takes its value from a request."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.exposition import choose_encoder
+from prometheus_client.exposition import generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -29,5 +29,4 @@ class Metrics:
         self.output_tokens = Counter("trivet_output_tokens", "Tokens generated.", registry=own)
 
     async def report(self, request: Request) -> Response:
-        encode, media_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(self._registry), media_type=media_type)
+        return Response(generate_latest(self._registry), media_type="text/plain; version=0.0.4")

@@ -58,6 +58,7 @@ def test_a_wrong_option_is_refused(options, generator):
         b'{"prompt": "a", "top_p": 1e999}',
         b'{"prompt": "a", "n": ' + b"9" * 5000 + b"}",
         b'{"prompt": ' + b"[" * 100_000,
+        b"{%b}" % b",".join(b'"%d": 1' % i for i in range(2000)),
         gzip.compress(b'{"prompt": "a"}'),
     ],
     ids=lambda body: repr(body[:30]),
@@ -75,6 +76,19 @@ def test_a_wrong_path_method_or_encoding(chat_server):
     status, _, headers = chat_server.ask(PATH)
     assert (status, headers["allow"]) == (405, "POST")
     assert chat_server.ask(PATH, gzip.compress(b"{}"), content_encoding="gzip").status == 415
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "status"),
+    [
+        (PATH, {"content_length": "0" * 5000}, 400),
+        ("/absent", {"host": "[a"}, 404),
+        ("/metrics", {"accept": "application/openmetrics-text;version=x;escaping"}, 200),
+    ],
+    ids=lambda x: str(x)[:30],
+)
+def test_an_odd_header_is_no_fault_of_the_servers(path, headers, status, chat_server):
+    assert chat_server.ask(path, b"" if path == PATH else None, **headers).status == status
 
 
 def test_a_large_body_is_refused_before_it_has_come(generator):

@@ -193,6 +193,18 @@ def test_rows_that_depend_on_each_other_run_alone(body, batches, turnstile):
         np.testing.assert_array_equal(first_output(reply), model(x))
 
 
+@pytest.mark.parametrize("shape", [[2**40, 2**20], [2**62, 2**62], [-1, 1]], ids=str)
+def test_a_size_that_the_model_cannot_make_is_a_4xx(shape):
+    graph = "g (float[1] x, int64[2] to) => (float[a,b] y) { y = Expand(x, to) }"
+    inputs = [in_json("x", X[0, :1]), in_json("to", np.array(shape))]
+    with serving(small_models.model(graph)) as server:
+        assert server.ask(PATH, {"inputs": inputs}).status // 100 == 4
+
+
+def test_no_rows_give_no_rows(linear):
+    assert linear.triton().infer("model", [tensor("x", X[:0])]).as_numpy("y").shape == (0, 3)
+
+
 def test_a_model_with_state_is_refused():
     graph = """g (float[1] x, float[1] old) => (float[1] y, float[1] new) {
         new = Add(x, old)
