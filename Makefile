@@ -54,7 +54,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: demo build test test-emulated test-models test-release fuzz bench bench-text bench-int8 bench-vision bench-models \
-  bench-decoders bench-generate bench-frameworks bench-service wheel lint format docs stubs lock help gpu-bundle configure environment build-packages lint-packages \
+  bench-decoders bench-embed bench-serve bench-generate bench-frameworks bench-service wheel lint format docs stubs lock help gpu-bundle configure environment build-packages lint-packages \
   sanitize fuzz-readers sanitizer-packages corpus-packages
 
 demo: build-packages  ## Build the command; compile and time the built-in BERT-base and ResNet-50
@@ -127,6 +127,12 @@ bench-int8: build corpus-packages  ## Measure int8 and 4-bit encoders; ARGS="own
 
 bench-decoders: build corpus-packages  ## Measure text generation; ARGS="decoding --precisions int4" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/generation.py $(ARGS)
+
+bench-embed: build corpus-packages  ## Measure embeddings beside other engines; ARGS="int8 --models minilm" picks a part
+	$(WITH_TRIVET) $(PYTHON) benchmarks/embedding.py $(ARGS)
+
+bench-serve: build corpus-packages  ## Measure the server under load; ARGS="chats" picks a part
+	$(WITH_TRIVET) $(PYTHON) benchmarks/serving.py $(ARGS)
 
 bench-generate: build corpus-packages $(LLAMA_CPP)/native $(LLAMA_CPP)/conda  ## Measure GGUF files beside llama.cpp; ARGS="batch --types Q4_0" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/beside_llama_cpp.py $(ARGS)

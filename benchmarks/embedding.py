@@ -48,6 +48,7 @@ class Runner:
         """Tries larger ones until one is clearly slower than the best."""
         trials: dict[int, float] = {}
         for size in self.kind.batch_sizes if len(self.kind.batch_sizes) > 1 else ():
+            self.worker.call(self.kind.seconds, size)  # An engine may compile for new shapes.
             trials[size] = self.worker.call(self.kind.seconds, size)
             if trials[size] > 1.1 * min(trials.values()):
                 break

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,12 +16,15 @@ import trivet
 from trivet import _core
 from trivet._errors import InputError
 from trivet._model import Model
-from trivet._ray.columns import Columns
+from trivet._options import StrPath
+from trivet._ray.columns import Columns, checked_keep
 from trivet._ray.independence import check_on_samples
-from trivet._ray.worker import TrivetWorker
+from trivet._ray.texts import TextColumns
+from trivet._ray.worker import TrivetEmbedder, TrivetWorker, Worker
 from trivet._sources import Source
+from trivet._text.embedder import Embedder
 
-__all__ = ["run"]
+__all__ = ["embed", "run"]
 
 _DEFAULT_BATCH_SIZE = 32
 
@@ -58,39 +62,120 @@ def run(
         ray_options: more keywords for `Dataset.map_batches`, such as `memory` or `label_selector`.
         options: the keywords of `trivet.compile` for a source, or `executor` for an artifact.
     """
-    if not isinstance(dataset, ray.data.Dataset):
-        raise InputError(f"expected a ray.data.Dataset first, got {type(dataset).__name__}")
-    pool = _pool(workers)
-    _check_share("num_cpus", num_cpus)
-    _check_share("num_gpus", num_gpus or 0)
-    threads = max(1, math.floor(num_cpus))
+    cluster = _Resources.of(dataset, workers, num_cpus, num_gpus, ray_options)
     compiled = _compiled(model, options)
     if compiled._seed is not None:
         raise InputError("a seed would repeat nothing here, since Ray chooses each row's run")
     columns = Columns.of(compiled, inputs, outputs, keep)
     batch_size = _batch_size(batch_size, columns.fixed_rows)
-    # Asking for columns that Ray does not know yet would run the dataset. The workers check those.
+    _check_known(dataset, columns)
+    check_on_samples(compiled, columns, batch_size)
+    return cluster.map(dataset, TrivetWorker, compiled, (columns,), batch_size, ordered)
+
+
+def embed(
+    dataset: ray.data.Dataset,
+    model: Embedder | Model | StrPath,
+    *,
+    column: str = "text",
+    output: str = "embedding",
+    keep: Sequence[str] | None = None,
+    prompt_name: str | None = None,
+    prompt: str | None = None,
+    normalize_embeddings: bool = False,
+    truncate_dim: int | None = None,
+    ordered: bool = True,
+    batch_size: int = 1024,
+    workers: int | tuple[int, int] | None = None,
+    num_cpus: float = 1,
+    num_gpus: float | None = None,
+    ray_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> ray.data.Dataset:
+    """A lazy dataset with a row for each of `dataset`'s: the kept columns, then a text's vector.
+
+    The keywords that are not listed here are those of `run` and of `Embedder.encode`.
+
+    Args:
+        model: an `Embedder`, or any source of one. A source is compiled here, at once.
+        column: the column that has the texts.
+        output: the name of the new column.
+        batch_size: how many rows a worker takes at a time.
+    """
+    cluster = _Resources.of(dataset, workers, num_cpus, num_gpus, ray_options)
+    if isinstance(model, Embedder):
+        _refuse_options(set(options))
+    embedder = model if isinstance(model, Embedder) else Embedder(model, **options)
+    keywords: dict[str, Any] = {
+        "prompt_name": prompt_name,
+        "prompt": prompt,
+        "normalize_embeddings": normalize_embeddings,
+        "truncate_dim": truncate_dim,
+    }
+    embedder.encode([], **keywords)  # It checks them.
+    columns = TextColumns(column, output, checked_keep(keep))
+    _check_known(dataset, columns)
+    arguments = columns, embedder._changeable(), keywords
+    rows = _batch_size(batch_size, None)
+    return cluster.map(dataset, TrivetEmbedder, embedder._model, arguments, rows, ordered)
+
+
+@dataclass(frozen=True)
+class _Resources:
+    pool: ray.data.ActorPoolStrategy
+    num_cpus: float
+    num_gpus: float | None
+    ray_options: Mapping[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        dataset: ray.data.Dataset,
+        workers: int | tuple[int, int] | None,
+        num_cpus: float,
+        num_gpus: float | None,
+        ray_options: Mapping[str, Any] | None,
+    ) -> "_Resources":
+        """Checks all that can be checked before compiling."""
+        if not isinstance(dataset, ray.data.Dataset):
+            raise InputError(f"expected a ray.data.Dataset first, got {type(dataset).__name__}")
+        _check_share("num_cpus", num_cpus)
+        _check_share("num_gpus", num_gpus or 0)
+        return cls(_pool(workers), num_cpus, num_gpus, ray_options or {})
+
+    def map(
+        self,
+        dataset: ray.data.Dataset,
+        worker: type[Worker],
+        model: Model,
+        arguments: tuple[Any, ...],
+        batch_size: int,
+        ordered: bool,
+    ) -> ray.data.Dataset:
+        kinds = {target.partition(":")[0] for target in model.targets}
+        num_gpus = 1 if self.num_gpus is None and "cuda" in kinds else self.num_gpus
+        # Ray shows a worker only the GPU that it has reserved, but all of them if it reserved none.
+        device = "cpu" if "cpu" in kinds and not num_gpus else None
+        threads = max(1, math.floor(self.num_cpus))
+        artifact = ray.put(model._bytes())
+        result = dataset.map_batches(
+            worker,
+            fn_constructor_args=(artifact, model._executor, device, threads, *arguments),
+            batch_format="pyarrow",  # Kept columns would lose their nulls and types in NumPy.
+            batch_size=batch_size,
+            compute=self.pool,
+            num_cpus=self.num_cpus,
+            num_gpus=num_gpus,
+            udf_modifying_row_count=False,
+            **self.ray_options,
+        )
+        return _in_order(result) if ordered else result
+
+
+def _check_known(dataset: ray.data.Dataset, columns: Columns | TextColumns) -> None:
+    """Asking for columns that Ray does not know yet would run the dataset. Workers check those."""
     if names := dataset.columns(fetch_if_missing=False):
         columns.check(names)
-    kinds = {target.partition(":")[0] for target in compiled.targets}
-    if num_gpus is None and "cuda" in kinds:
-        num_gpus = 1
-    # Ray shows a worker only the GPU that it has reserved, but all of them if it reserved none.
-    device = "cpu" if "cpu" in kinds and not num_gpus else None
-    check_on_samples(compiled, columns, batch_size)
-    artifact = ray.put(compiled._bytes())
-    result = dataset.map_batches(
-        TrivetWorker,
-        fn_constructor_args=(artifact, compiled._executor, device, threads, columns),
-        batch_format="pyarrow",  # Kept columns would lose their nulls and types in NumPy.
-        batch_size=batch_size,
-        compute=pool,
-        num_cpus=num_cpus,
-        num_gpus=num_gpus,
-        udf_modifying_row_count=False,
-        **ray_options or {},
-    )
-    return _in_order(result) if ordered else result
 
 
 def _in_order(dataset: ray.data.Dataset) -> ray.data.Dataset:

@@ -116,8 +116,10 @@ void Json::expect_if_given(std::string_view expected) const {
   if (!is_null() && text() != expected) refuse(quote(expected));
 }
 
-void Json::refuse(std::string_view expected) const {
-  fail("{} is {}, but should be {}", place_, describe(*value_), expected);
+std::string Json::refusal(std::string_view expected) const {
+  return fmt::format("{} is {}, but should be {}", place_, describe(*value_), expected);
 }
+
+void Json::refuse(std::string_view expected) const { throw ModelError(refusal(expected)); }
 
 }  // namespace trivet

@@ -43,7 +43,9 @@ class Json {
 
   /// For a setting of which only the default is supported.
   void expect_if_given(std::string_view expected) const;
-  /// Throws a ModelError that says what this value should be.
+  /// A message that says what this value should be.
+  std::string refusal(std::string_view expected) const;
+  /// Throws a ModelError with that.
   [[noreturn]] void refuse(std::string_view expected) const;
 
  private:

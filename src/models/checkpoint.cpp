@@ -16,12 +16,11 @@ Graph import_by_family(const std::string& folder, const CompileOptions& options)
   const std::string type = checkpoint.config()["model_type"].text();
   if (std::ranges::count(models::decoder_types(), type) > 0)
     return models::import_decoder(checkpoint, options);
-  require<huggingface::Unsupported>(
-      std::ranges::count(models::encoder_types(), type) > 0,
-      R"(config.json has the "model_type" {}, which should be an encoder ("{}") or a decoder ("{}"))",
-      quote(type), fmt::join(models::encoder_types(), R"(", ")"),
-      fmt::join(models::decoder_types(), R"(", ")"));
-  return models::import_text_model(checkpoint, options);
+  if (std::ranges::count(models::encoder_types(), type) > 0)
+    return models::import_text_model(checkpoint, options);
+  throw huggingface::Unsupported(checkpoint.config()["model_type"].refusal(fmt::format(
+      R"(an encoder ("{}") or a decoder ("{}"))", fmt::join(models::encoder_types(), R"(", ")"),
+      fmt::join(models::decoder_types(), R"(", ")"))));
 }
 
 std::string onnx_file_in(const std::filesystem::path& folder) {

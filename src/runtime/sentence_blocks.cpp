@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
-#include <cstring>
 #include <numeric>
 #include <thread>
 
@@ -14,7 +12,7 @@ namespace trivet::runtime {
 namespace {
 
 /// Each block streams all the weights, and its widest values should fit the second-level cache.
-const int64_t tokens_per_block = getenv("TPB") ? atoi(getenv("TPB")) : 384;
+constexpr int64_t tokens_per_block = 256;
 /// With fewer, the threads do better to share the weights than the tokens.
 constexpr int64_t least_tokens = 48;
 

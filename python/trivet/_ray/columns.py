@@ -43,14 +43,12 @@ class Columns:
         read = _own_names(model.inputs) | _checked("input", inputs or {}, model.inputs)
         written = _checked("output", outputs or _own_names(model.outputs), model.outputs)
         if twice := [name for name, count in Counter(written.values()).items() if count > 1]:
-            raise InputError(f"outputs gives several outputs the column {_quoted(twice)}")
-        if isinstance(keep, str):
-            raise InputError(f'keep takes a list of columns, as in ["{keep}"]')
+            raise InputError(f"outputs gives several outputs the column {quoted(twice)}")
+        kept = checked_keep(keep)
         fixed_rows = _fixed_rows(model.inputs)
         for output in model.outputs:
             if output.name in written and not _may_have_rows(output, model.inputs, fixed_rows):
                 raise _not_rows(output.name, output.shape)
-        kept = None if keep is None else list(dict.fromkeys(keep))
         # Not the mask: its column may only have another name, and padding would then count as text.
         optional = {_TOKEN_TYPES} - set(inputs or ()) if model._is_optional(_TOKEN_TYPES) else set()
         return cls(read, written, kept, fixed_rows, optional)
@@ -61,11 +59,9 @@ class Columns:
             if column not in names and name not in self.optional:
                 raise InputError(
                     f'input "{name}" needs a column "{column}", and the dataset has '
-                    f'{_quoted(names)}: name its column, as in inputs={{"{name}": ...}}'
+                    f'{quoted(names)}: name its column, as in inputs={{"{name}": ...}}'
                 )
-        kept = self._kept(names)
-        if missing := [name for name in kept if name not in names]:
-            raise InputError(f"keep names {_quoted(missing)}, and the dataset has {_quoted(names)}")
+        kept = kept_of(names, self.keep)
         for name, column in self.outputs.items():
             if column in kept:
                 raise InputError(
@@ -93,11 +89,7 @@ class Columns:
         for name, column in self.outputs.items():
             array = answers[name][: table.num_rows]
             made[column] = array.astype(np.float32) if is_bfloat16(array) else array
-        kept, new = table.select(self._kept(table.column_names)), BlockAccessor.batch_to_block(made)
-        return pa.table(kept.columns + new.columns, pa.schema([*kept.schema, *new.schema]))
-
-    def _kept(self, names: Sequence[str]) -> list[str]:
-        return list(names) if self.keep is None else self.keep
+        return with_columns(table, self.keep, made)
 
     def _input(self, info: TensorInfo, table: pa.Table) -> NDArray[Any]:
         name = self.inputs[info.name]
@@ -106,11 +98,28 @@ class Columns:
         return array.astype(info.dtype) if is_bfloat16(info) and array.dtype.kind == "f" else array
 
 
+def checked_keep(keep: Sequence[str] | None) -> list[str] | None:
+    if isinstance(keep, str):
+        raise InputError(f'keep takes a list of columns, as in ["{keep}"]')
+    return None if keep is None else list(dict.fromkeys(keep))
+
+
+def kept_of(names: Sequence[str], keep: list[str] | None) -> list[str]:
+    if missing := [name for name in keep or () if name not in names]:
+        raise InputError(f"keep names {quoted(missing)}, and the dataset has {quoted(names)}")
+    return list(names) if keep is None else keep
+
+
+def with_columns(table: pa.Table, keep: list[str] | None, made: Feed) -> pa.Table:
+    kept, new = table.select(kept_of(table.column_names, keep)), BlockAccessor.batch_to_block(made)
+    return pa.table(kept.columns + new.columns, pa.schema([*kept.schema, *new.schema]))
+
+
 def count_rows(feed: Feed) -> int:
     return len(next(iter(feed.values())))
 
 
-def _quoted(names: Iterable[str]) -> str:
+def quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
 
@@ -123,7 +132,7 @@ def _checked(kind: str, columns: Mapping[str, str], tensors: list[TensorInfo]) -
         raise InputError(f"{kind}s takes a dict from the model's names to those of columns")
     known = _own_names(tensors)
     if unknown := [name for name in columns if name not in known]:
-        raise InputError(f"the model has no {kind} {_quoted(unknown)}: it has {_quoted(known)}")
+        raise InputError(f"the model has no {kind} {quoted(unknown)}: it has {quoted(known)}")
     return dict(columns)
 
 

@@ -76,8 +76,10 @@ class Encoder:
         self._model.save(path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        changeable = "_most", "prompts", "default_prompt_name"
-        return type(self), (self._model,), {name: getattr(self, name) for name in changeable}
+        return type(self), (self._model,), self._changeable()
+
+    def _changeable(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("_most", "prompts", "default_prompt_name")}
 
     def _prompt(self, name: str | None = None, prompt: str | None = None) -> str:
         if prompt is not None:

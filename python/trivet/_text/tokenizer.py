@@ -103,7 +103,9 @@ class Tokenizer:
             text.encode()
         except UnicodeEncodeError as error:
             raise InputError(f"the prompt is not valid Unicode: {error}") from error
-        return list(self._library.encode(text, add_special_tokens=add_special_tokens).ids)
+        # Unlike the call for one text, this lets other threads run.
+        [found] = self._library.encode_batch_fast([text], add_special_tokens=add_special_tokens)
+        return list(found.ids)
 
     def encode_all(self, inputs: Sequence[str | tuple[str, str]]) -> list[Any]:
         """The library's own results for valid texts or pairs. Other threads may run meanwhile."""

@@ -85,14 +85,11 @@ Value decode_padded(Network& net, const Decoder& decoder, const Batch& batch) {
 /// With the norm after the last layer.
 Value decode_packed(Network& net, const Decoder& decoder, const Batch& batch) {
   const Packing packing(net, batch.kept, false);
-  const Value states = decode(net, decoder,
-                              {packing.pack(batch.ids),
-                               packing.positions,
-                               packing.for_each_token(packing.ends - packing.begins),
-                               {.visible = ops::unsqueeze(packing.pack(batch.kept), {1, 2}),
-                                .begins = packing.for_each_token(packing.begins),
-                                .ends = packing.for_each_token(packing.ends)},
-                               forget});
+  const Value states = decode(
+      net, decoder,
+      {packing.pack(batch.ids), packing.positions,
+       packing.for_each_token(packing.ends - packing.begins),
+       packing.keep_apart({.visible = ops::unsqueeze(packing.pack(batch.kept), {1, 2})}), forget});
   return packing.unpack(last_hidden_state(net, decoder, states));
 }
 

@@ -1,5 +1,7 @@
 #include "models/decoders/families.h"
 
+#include "frontend/huggingface/checkpoint.h"
+
 #include <algorithm>
 #include <cmath>
 #include <ranges>
@@ -33,7 +35,8 @@ class Config {
 
   void refuse_if_set(std::initializer_list<const char*> keys) const {
     for (const char* key : keys)
-      require(!(*this)[key].is_set(), "config.json sets {}, which is not supported", quote(key));
+      require<huggingface::Unsupported>(!(*this)[key].is_set(),
+                                        "config.json sets {}, which is not supported", quote(key));
   }
 
  private:
@@ -307,8 +310,9 @@ Decoder read_decoder(const Json& config) {
     each.refuse_if_set({"quantization_config", "per_layer_config", "configuration_files",
                         "add_cross_attention", "pruned_heads", "attention_chunk_size",
                         "rope_interleaved"});
-    require(each["is_causal"].is_null() || each["is_causal"].flag(),
-            "config.json turns \"is_causal\" off, which is not supported");
+    require<huggingface::Unsupported>(
+        each["is_causal"].is_null() || each["is_causal"].flag(),
+        "config.json turns \"is_causal\" off, which is not supported");
   }
   Decoder decoder = family.read(text);
   decoder.ties_words = outer["tie_word_embeddings"].flag();

@@ -41,12 +41,10 @@ std::vector<NamedValue> generate(Network& net, const Decoder& decoder, DType cac
     return ops::upcast(outputs.back().value);
   };
   graph.origin.first_sizes.emplace(generation::capacity, generation::page_length);
-  const Value states = decode(net, decoder,
-                              {ops::unsqueeze(net.input("ids"), {0}),
-                               positions,
-                               net.input("lengths"),
-                               {.begins = begins, .ends = keys + 1, .pages = pages},
-                               remember});
+  const ops::AttentionOptions mask{.begins = begins, .ends = keys + 1, .pages = pages};
+  const Value states = decode(
+      net, decoder,
+      {ops::unsqueeze(net.input("ids"), {0}), positions, net.input("lengths"), mask, remember});
   net.layer("wanted", "Gather");
   outputs[0] = {"scores",
                 logits(net, decoder, ops::take(ops::squeeze(states, {0}), net.input("wanted"), 0))};

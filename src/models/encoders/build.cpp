@@ -52,9 +52,8 @@ void refuse_variants(const Json& config) {
                                       "config.json sets {}, which is not supported", quote(key));
   }
   const Json positions = config["position_embedding_type"];
-  require<huggingface::Unsupported>(
-      positions.is_null() || positions.text() == "absolute",
-      R"(config.json has a "position_embedding_type" that should be "absolute")");
+  if (!positions.is_null() && positions.text() != "absolute")
+    throw huggingface::Unsupported(positions.refusal(quote("absolute")));
 }
 
 /// Leaves the config as `transformers` has it after loading.

@@ -1,5 +1,7 @@
 // ModernBERT: norms before each block, rotary positions, a gated feed-forward block, and a window
 // in most layers.
+#include <utility>
+
 #include "models/encoders/heads.h"
 #include "models/layers/rotary.h"
 #include "models/sentences/pooling.h"
@@ -65,6 +67,14 @@ Turns read_turns(const TextModel& model, const std::string& type) {
       ops::dim_like(tokens.ids, length));
 }
 
+Mask mask_of_layer(const TextModel& model, const std::string& type, bool is_last) {
+  Mask mask = model.source.mask_of(is_last);
+  // A window may have only padding, which `transformers` then answers with zeros.
+  const Value bias = std::exchange(mask.options.bias, {});
+  mask.options.visible = ops::equal(bias, ops::scalar_like(bias, 0));
+  return type == full ? mask : mask.within(model.count("local_attention") / 2);
+}
+
 Value attend(const TextModel& model, const Module& block, Value x, const Turns& turns,
              const Mask& mask) {
   const int64_t width = width_of(x);
@@ -105,8 +115,7 @@ Value encode(const TextModel& model) {
   for (int64_t i = 0; i < depth; ++i) {
     const std::string type = type_of_layer(config, i);
     if (!turns.contains(type)) turns[type] = read_turns(model, type);
-    Mask mask = tokens.mask_of(i == depth - 1);
-    if (type == sliding) mask = mask.within(model.count("local_attention") / 2);
+    const Mask mask = mask_of_layer(model, type, i == depth - 1);
     const Module layer = model.body.child("layers", i);
     const Value input = i == 0 ? x : norm(config, layer, "attn_norm", x);
     x = attend(model, layer.child("attn"), input, turns[type], mask) + mask.select(x);

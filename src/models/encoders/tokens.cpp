@@ -34,13 +34,11 @@ Mask causal_mask(Value kept) {
 
 void Tokens::skip_padding(Network& net, Reads reads) {
   packing.emplace(net, kept, reads == Reads::First);
-  mask = padding_mask(packing->pack(kept));
-  if (reads != Reads::Kept) {
-    last_mask = {{.bias = mask.options.bias, .begins = packing->begins, .ends = packing->ends},
-                 packing->begins};
-  }
-  mask.options.begins = packing->for_each_token(packing->begins);
-  mask.options.ends = packing->for_each_token(packing->ends);
+  mask = {packing->keep_apart(padding_mask(packing->pack(kept)).options)};
+  if (reads == Reads::Kept) return;
+  last_mask = {mask.options, packing->begins};
+  last_mask->options.begins = packing->begins;
+  last_mask->options.ends = packing->ends;
 }
 
 Value Tokens::unpack(Value states) const {

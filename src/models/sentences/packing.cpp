@@ -43,4 +43,11 @@ Value Packing::unpack(Value x) const { return ops::take(ops::squeeze(x, {0}), ro
 
 Value Packing::for_each_token(Value x) const { return ops::take(x, owners_, 0); }
 
+ops::AttentionOptions Packing::keep_apart(ops::AttentionOptions options) const {
+  options.begins = for_each_token(begins);
+  options.ends = for_each_token(ends);
+  options.usual_keys = positions.dim(0) / max(begins.dim(0), 1);
+  return options;
+}
+
 }  // namespace trivet::models

@@ -3,6 +3,7 @@
 
 #include "models/layers/choices.h"
 #include "models/layers/network.h"
+#include "ops/nn/attention.h"
 
 namespace trivet::models {
 
@@ -24,6 +25,8 @@ class Packing {
   Value unpack(Value x) const;
   /// [batch] as [total].
   Value for_each_token(Value x) const;
+  /// `options`, with each query kept to its own sentence.
+  ops::AttentionOptions keep_apart(ops::AttentionOptions options) const;
 
   // As int64 [total].
   Value positions;

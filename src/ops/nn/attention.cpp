@@ -70,7 +70,8 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
   const attr::Attention form{.before = options.before,
                              .after = options.after,
                              .zeros = true,
-                             .ragged = static_cast<bool>(options.ends)};
+                             .ragged = static_cast<bool>(options.ends),
+                             .usual_keys = options.usual_keys};
   scores = masked_scores(operands, form);
   const DType type = scores.dtype();
   const Value precise = cast(scores, options.precision.value_or(type));

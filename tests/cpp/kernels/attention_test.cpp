@@ -115,6 +115,40 @@ TEST(Attention, TakesEachQuerysRangeAsData) {
   check_static(packed, {{11, 40}, {5, 520}}, one_kernel);
 }
 
+/// Of sequences that lie end to end, and have `length` keys each, but for the last.
+ops::AttentionOptions end_to_end(Value like, const Dim& total, int64_t length) {
+  const Value rows = ops::iota(like.graph(), total);
+  const Value begins = rows / ops::dim_like(rows, length) * ops::dim_like(rows, length);
+  return {.begins = begins, .ends = begins + ops::dim_like(rows, length)};
+}
+
+TEST(Attention, TakesSequencesThatArePackedEndToEnd) {
+  for (const auto& [length, width] : {std::pair(1, 4), {7, 20}, {33, 32}, {150, 6}}) {
+    const Case packed = [&](Net& net, const Dims& n) {
+      const Value key = heads(net, n[0], 1, width);
+      ops::AttentionOptions options = end_to_end(key, n[0], length);
+      options.bias = net.input({n[0]});
+      return ops::attention(heads(net, n[0], 2, width), key, heads(net, n[0], 1, width), options)
+          .result;
+    };
+    check_symbolic(packed, {{0}, {1}, {17}, {161}}, one_kernel);
+  }
+}
+
+TEST(Attention, TakesWindowsWithinPackedSequences) {
+  using Limit = std::optional<int64_t>;
+  for (const auto& [before, after] : {std::pair<Limit, Limit>({}, 0), {3, 3}, {130, {}}}) {
+    const Case windowed = [&](Net& net, const Dims& n) {
+      const Value key = heads(net, n[0], 1, 4);
+      ops::AttentionOptions options = end_to_end(key, n[0], 171);
+      options.before = before;
+      options.after = after;
+      return ops::attention(heads(net, n[0], 1, 4), key, heads(net, n[0], 1, 5), options).result;
+    };
+    check_symbolic(windowed, {{2}, {190}}, one_kernel);
+  }
+}
+
 TEST(Attention, KeepsAnInfiniteValueFromOtherSequences) {
   const Case two_texts = [](Net& net, const Dims&) {
     const Tensor values = Constant(vector_of(DType::F32, {1})).stretched({512 * 16}).load();

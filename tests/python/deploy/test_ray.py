@@ -11,7 +11,7 @@ import small_models
 from onnx_cases import assert_networks_agree
 from ray.data.block import BlockAccessor
 from small_models import TABLE, B, W, X, run_python
-from text_models import answers, sentences, tiny
+from text_models import answers, save_with_tokenizer, sentences, texts_of_lengths, tiny
 
 import trivet
 
@@ -19,10 +19,10 @@ import trivet
 class Job:
     """Calls `trivet.ray.run` on a mock of a dataset, and makes its worker in this process."""
 
-    def __init__(self, model, columns=None, **options):
+    def __init__(self, model, columns=None, function="run", **options):
         dataset = mock.Mock(ray.data.Dataset)
         dataset.columns.return_value = columns
-        trivet.ray.run(dataset, model, **options)
+        getattr(trivet.ray, function)(dataset, model, **options)
         (kind,), self.options = dataset.map_batches.call_args
         self.worker = kind(*self.options["fn_constructor_args"])
 
@@ -271,3 +271,36 @@ def test_a_workers_error_survives_pickling(linear, columns, message):
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), str(copy)) == (caught.type, str(caught.value))
     assert isinstance(copy, ray.exceptions.UserCodeException)
+
+
+@pytest.fixture(scope="module")
+def embedder(tmp_path_factory):
+    return trivet.Embedder(save_with_tokenizer(tiny("Bert"), tmp_path_factory.mktemp("bert")))
+
+
+def test_a_column_of_texts_is_embedded(embedder):
+    texts = texts_of_lengths(3, 0, 30)
+    embedder.max_seq_length = 9
+    keywords = {"prompt": "7 ", "normalize_embeddings": True, "truncate_dim": 5}
+    job = Job(embedder, function="embed", column="body", output="v", keep=["id"], **keywords)
+    table = job(id=[1, None, 3], body=texts)
+    assert table.column_names == ["id", "v"]
+    assert table["id"].to_pylist() == [1, None, 3]
+    np.testing.assert_array_equal(values(table, "v"), embedder.encode(texts, **keywords))
+
+
+@pytest.mark.parametrize(
+    ("options", "columns", "message"),
+    [
+        ({}, {"body": ["1"]}, 'has "body", and no column "text"'),
+        ({}, {"text": ["1"], "embedding": [1]}, 'would replace the column "embedding"'),
+        ({}, {"text": ["1", None]}, "missing values"),
+        ({}, {"text": [1]}, "holds int64, not texts"),
+        ({"prompt_name": "absent"}, {}, "no prompt 'absent'"),
+        ({"precision": "int8"}, {}, "compiled already"),
+    ],
+    ids=str,
+)
+def test_what_cannot_be_embedded(embedder, options, columns, message):
+    with pytest.raises(trivet.InputError, match=message):
+        Job(embedder, function="embed", **options)(**columns)

@@ -1,6 +1,7 @@
 """Tiny models of `transformers` with random weights, and comparing with them."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,16 @@ SIZES: dict[str, dict[str, Any]] = {
         "intra_bottleneck_size": 12,
         "num_feedforward_networks": 2,
     },
+    "MPNet": _BERT,
+    "ModernBert": {
+        "hidden_size": 24,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 3,
+        "intermediate_size": 40,
+        "norm_eps": 0.05,
+        "local_attention": 4,
+        **dict.fromkeys(("bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), END),
+    },
     "DistilBert": {"dim": 24, "n_layers": 1, "n_heads": 3, "hidden_dim": 40},
     "Bart": {
         "d_model": 24,
@@ -57,6 +68,20 @@ def tiny(family: str, head: str = "Model", **settings: Any) -> Any:
         is_scale = tensor.ndim == 1 and name.endswith("weight")
         tensor.normal_(1 if is_scale else 0, 0.2)
     return oracle
+
+
+def save_with_tokenizer(oracle: Any, folder: Path, **settings: Any) -> str:
+    """Its words are the numbers from 0 to 31."""
+    oracle.save_pretrained(folder)
+    words = ["[UNK]", "[PAD]", "[SEP]", "[CLS]", "[MASK]", *map(str, range(WORDS - 5))]
+    numbers = {word: i for i, word in enumerate(words)}
+    transformers.BertTokenizer(numbers, **settings).save_pretrained(folder)
+    return str(folder)
+
+
+def texts_of_lengths(*lengths: int) -> list[str]:
+    random = np.random.default_rng(len(lengths))
+    return [" ".join(map(str, random.integers(0, WORDS - 5, length))) for length in lengths]
 
 
 def sentences(lengths: Any = (7, 4, 2), prefix: str = "") -> Inputs:

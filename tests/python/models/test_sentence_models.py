@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pytest
 import torch
-import transformers
 from onnx_cases import assert_networks_agree
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
-from text_models import WORDS, answers, assert_agrees, sentences, tiny
+from text_models import answers, assert_agrees, save_with_tokenizer, sentences, tiny
 from torch import nn
 
 import trivet
@@ -20,15 +19,8 @@ WIDTH = 24
 MODES = ["lasttoken", "cls", "weightedmean", "max", "mean_sqrt_len_tokens", "mean"]
 
 
-def save_body(oracle: Any, folder: Path) -> str:
-    oracle.save_pretrained(folder)
-    words = ["[UNK]", "[PAD]", "[SEP]", "[CLS]", "[MASK]", *map(str, range(WORDS - 5))]
-    transformers.BertTokenizer({word: i for i, word in enumerate(words)}).save_pretrained(folder)
-    return str(folder)
-
-
 def saved(tmp_path: Path, *steps: Any, family: str = "Bert", **settings: Any) -> Path:
-    body = modules.Transformer(save_body(tiny(family), tmp_path / "body"))
+    body = modules.Transformer(save_with_tokenizer(tiny(family), tmp_path / "body"))
     model = SentenceTransformer(modules=[body, *steps], device="cpu", **settings)
     model.save(str(tmp_path / "model"), create_model_card=False)
     return tmp_path / "model"
@@ -53,6 +45,8 @@ def assert_embeds(folder: Path, **options: str) -> None:
     )
     assert list(ours) == ["last_hidden_state", "sentence_embedding"]
     assert_networks_agree(ours.values(), [theirs["token_embeddings"], theirs["sentence_embedding"]])
+    packed = trivet.compile(folder, model_options={"head": "sentence-embedding"}).run(inputs)
+    assert_networks_agree(packed.values(), [theirs["sentence_embedding"]])
 
 
 def edit(path: Path, **settings: Any) -> None:
@@ -75,7 +69,7 @@ def test_pooling(mode: Any, tmp_path: Path) -> None:
     assert_embeds(saved(tmp_path, modules.Pooling(WIDTH, mode)))
 
 
-@pytest.mark.parametrize("family", ["Roberta", "DistilBert", "Bart"])
+@pytest.mark.parametrize("family", ["Roberta", "DistilBert", "Bart", "MPNet"])
 def test_other_families(family: str, tmp_path: Path) -> None:
     assert_embeds(saved(tmp_path, modules.Pooling(WIDTH), modules.Normalize(), family=family))
 
@@ -151,7 +145,9 @@ def test_heads(folder: Path) -> None:
 
 def test_a_reranker_keeps_its_head(tmp_path: Path) -> None:
     oracle = tiny("Bert", "ForSequenceClassification", num_labels=1)
-    CrossEncoder(save_body(oracle, tmp_path / "body"), device="cpu").save(str(tmp_path / "model"))
+    CrossEncoder(save_with_tokenizer(oracle, tmp_path / "body"), device="cpu").save(
+        str(tmp_path / "model")
+    )
     assert (tmp_path / "model/modules.json").exists()
     assert_agrees(trivet.compile(tmp_path / "model"), oracle)
 
@@ -179,7 +175,6 @@ def test_bad_module(folder: Path, position: int, entries: dict[str, str], messag
     [
         ("1_Pooling/config.json", "pooling_mode", "median"),
         ("1_Pooling/config.json", "pooling_mode", []),
-        ("1_Pooling/config.json", "include_prompt", False),
         ("2_Dense/config.json", "activation_function", "torch.nn.modules.activation.PReLU"),
         ("2_Dense/config.json", "activation_function", "mine.Tanh"),
         ("sentence_bert_config.json", "config_args", {"hidden_act": "relu"}),

@@ -30,6 +30,8 @@ HEADS = {
     "Electra": [*ENCODER, "ForPreTraining"],
     "DistilBert": ENCODER,
     "Roberta": ENCODER,
+    "MPNet": ENCODER,
+    "ModernBert": ENCODER,
     "XLMRoberta": ["Model", "ForMaskedLM"],  # It shares RoBERTa's code.
     "Bart": [*USUAL, "ForConditionalGeneration"],
 }
@@ -37,6 +39,7 @@ ACTIVATIONS = [
     *("gelu_accurate", "gelu_fast", "gelu_python_tanh", "quick_gelu"),
     *("hardswish", "mish", "silu", "tanh"),
 ]
+BIASES = {f"{part}_bias": True for part in ("norm", "attention", "mlp", "classifier")}
 CHOICES = [(7, 3), (2, 5), (4, 4)]
 
 
@@ -67,6 +70,9 @@ def test_architecture(family: str, head: str, tmp_path: Path) -> None:
         ("MobileBert", "Model", {"normalization_type": "layer_norm", "num_hidden_layers": 2}),
         ("MobileBert", "Model", {"use_bottleneck": False, "classifier_activation": False}),
         ("MobileBert", "Model", {"use_bottleneck_attention": True, "trigram_input": False}),
+        ("ModernBert", "ForMaskedLM", {"decoder_bias": False, "tie_word_embeddings": False}),
+        ("ModernBert", "ForSequenceClassification", {"classifier_pooling": "mean", **BIASES}),
+        ("ModernBert", "Model", {"layer_types": ["sliding_attention", "full_attention"]}),
         ("Bart", "Model", {"scale_embedding": True, "encoder_layers": 2, "decoder_layers": 2}),
         ("Bart", "ForConditionalGeneration", {"tie_word_embeddings": False}),
         *[("Bert", "Model", {"hidden_act": x}) for x in ACTIVATIONS],
