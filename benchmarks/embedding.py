@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import json
 import statistics
 import sys
 import tempfile
@@ -23,6 +24,7 @@ from trivet._compare.command import count
 from trivet._compare.exports import model_file
 from trivet._compare.timing import Rounds, median_ratio
 from trivet._compare.worker import Worker, in_fresh_process
+from trivet._hub import local_path
 
 MODELS = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
@@ -31,6 +33,7 @@ MODELS = {
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
 }
 CALIBRATION_TEXTS = 64
+LARGE_WIDTH = 768
 
 
 @dataclass
@@ -50,7 +53,7 @@ class Runner:
         for size in self.kind.batch_sizes if len(self.kind.batch_sizes) > 1 else ():
             self.worker.call(self.kind.seconds, size)  # An engine may compile for new shapes.
             trials[size] = self.worker.call(self.kind.seconds, size)
-            if trials[size] > 1.1 * min(trials.values()):
+            if trials[size] > 1.05 * min(trials.values()):
                 break
         self.batch_size = min(trials, key=trials.__getitem__, default=0)
 
@@ -92,10 +95,12 @@ def race(job: Job, kinds: Sequence[type[Embedding]], rounds: Rounds) -> Iterator
 
 
 def report_race(kinds: Sequence[type[Embedding]], jobs: Sequence[Job], rounds: Rounds) -> list[str]:
-    print_heading("model", "engine", "batch", "texts a second", "mean cosine", "Trivet's speed")
+    print_heading(
+        "model", "texts", "engine", "batch", "texts a second", "mean cosine", "Trivet's speed"
+    )
     for job in jobs:
         for row in race(job, kinds, rounds):
-            print_row(job.model, *row)
+            print_row(job.model, len(job.texts), *row)
     return []
 
 
@@ -131,6 +136,7 @@ FLOAT32 = (
     engines.OnnxRuntime,
     engines.OpenVino,
     engines.OpenVinoStreams,
+    engines.Fastembed,
 )
 INT8 = (
     engines.TrivetInt8,
@@ -140,10 +146,16 @@ INT8 = (
 )
 SECTIONS = {
     "float32": ("In float32", partial(report_race, FLOAT32)),
-    "fastembed": ("Beside fastembed", partial(report_race, (engines.Trivet, engines.Fastembed))),
     "int8": ("In int8, each with its own quantiser", partial(report_race, INT8)),
     "memory": ("Memory", report_memory),
 }
+
+
+def job_for(model: str, count: int | None) -> Job:
+    config = json.loads(Path(local_path(f"hf:{model}"), "config.json").read_bytes())
+    count = count or (128 if config["hidden_size"] >= LARGE_WIDTH else 256)
+    texts = corpus.paragraphs()
+    return Job(model, texts[:count], texts[-CALIBRATION_TEXTS:], trivet.get_num_threads())
 
 
 def main() -> int:
@@ -151,19 +163,13 @@ def main() -> int:
     add = parser.add_argument
     add("sections", metavar="SECTION", nargs="*", help=f"some of {', '.join(SECTIONS)}")
     add("--models", default=",".join(MODELS), help="some of %(default)s, or names on the hub")
-    add("--texts", type=count, default=256, help="in each turn (default: %(default)s)")
+    add("--texts", type=count, help="in each turn (default: 256, or 128 for a large model)")
     add("--rounds", type=count, default=Rounds.count, help="(default: %(default)s)")
     args = parser.parse_intermixed_args()
     if unknown := set(args.sections) - set(SECTIONS):
         parser.error(f"choose from {', '.join(SECTIONS)}, not {', '.join(sorted(unknown))}")
-    texts, threads = corpus.paragraphs(), trivet.get_num_threads()
-    jobs = [
-        Job(MODELS.get(name, name), texts[: args.texts], texts[-CALIBRATION_TEXTS:], threads)
-        for name in args.models.split(",")
-    ]
-    print(
-        f"Each turn embeds {args.texts} paragraphs on {threads} threads, in {args.rounds} rounds."
-    )
+    jobs = [job_for(MODELS.get(name, name), args.texts) for name in args.models.split(",")]
+    print(f"There are {args.rounds} rounds, on {trivet.get_num_threads()} threads.")
     chosen = [SECTIONS[name] for name in args.sections or SECTIONS]
     sound = [print_section(title, partial(run, jobs, Rounds(args.rounds))) for title, run in chosen]
     return 0 if all(sound) else 1

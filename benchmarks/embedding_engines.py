@@ -124,7 +124,7 @@ class Fastembed(Embedding):
 class _Sorted(Embedding):
     """Tokenises all the texts, and runs them in batches of like lengths."""
 
-    batch_sizes = (1, 2, 4, 8, 16, 32, 64)
+    batch_sizes = (2, 4, 8, 16, 32, 64)
     engine: ClassVar[type[engines.Engine]]
     quantiser: ClassVar[quantisers.Quantiser | None] = None
 

@@ -20,6 +20,7 @@ import small_models
 from manual import run_page
 from manual_models import write_models
 from small_models import TABLE, B, W
+from text_models import save_with_tokenizer, texts_of_lengths, tiny
 
 import trivet
 
@@ -64,6 +65,20 @@ def test_the_manuals_examples(cluster, tmp_path):
     pq.write_table(pa.table(columns), tmp_path / "tokens" / "0.parquet")
     run_page(HERE.parents[1] / "docs" / "guide" / "ray.md", tmp_path)
     assert pq.read_table(tmp_path / "scores")["id"].to_pylist() == [0, 1, 2]
+
+
+def test_both_nodes_embed_a_column_of_texts(cluster, tmp_path):
+    embedder = trivet.Embedder(save_with_tokenizer(tiny("Bert"), tmp_path / "bert"))
+    texts = texts_of_lengths(*np.arange(4000) % 25)
+    rows = ray.data.from_items([{"text": text} for text in texts], override_num_blocks=40)
+    spied = {"runtime_env": {"env_vars": {"SPY_FOLDER": str(tmp_path)}}}
+    done = trivet.ray.embed(
+        rows, embedder, batch_size=100, workers=2, num_cpus=2, ray_options=spied
+    )
+    table = done.materialize().take_batch(len(texts))
+    assert list(table["text"]) == texts
+    np.testing.assert_array_equal(table["embedding"], embedder.encode(texts))
+    assert len({run["node"] for run in ray_spy.events(tmp_path, "run")}) == 2
 
 
 def held_worker(folder, job):

@@ -38,7 +38,8 @@ Mask with_distances(Mask mask, Value table, const Dim& n) {
   if (mask.options.ends && !mask.queries) {
     // A packed batch has too many pairs of rows to store a bias for each.
     const Value diagonals = bias_for(table, ops::range(graph, n, -n - 1, -1));
-    mask.options.position_bias = graph.add(prim::toeplitz, {diagonals}, attr::Iota{n});
+    mask.options.position_bias =
+        graph.add(prim::toeplitz, {ops::unsqueeze(diagonals, {0})}, attr::Iota{n});
   } else {
     const Value rows = ops::iota(graph, n);
     mask.options.position_bias = bias_for(table, rows - ops::unsqueeze(mask.select(rows, 0), {1}));
@@ -61,7 +62,8 @@ Value encode(const TextModel& model) {
       model.body.table("encoder.relative_attention_bias", rows.count(), settings.heads);
   const int64_t depth = model.count("num_hidden_layers");
   const Mask usual = with_distances(model.source.mask, table, x.dim(1));
-  const Mask last = with_distances(model.source.mask_of(true), table, x.dim(1));
+  const std::optional<Mask>& fewer = model.source.last_mask;
+  const Mask last = fewer ? with_distances(*fewer, table, x.dim(1)) : usual;
   for (int64_t i = 0; i < depth; ++i) {
     const Module layer = model.body.child("encoder.layer", i);
     x = attention_block(layer, attention, settings, attending_to_itself(x),

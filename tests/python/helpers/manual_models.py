@@ -10,7 +10,7 @@ from decoders import saved
 from decoders import tiny as tiny_decoder
 from deployment import ROOT
 from gguf_files import Type, from_model
-from text_models import sentences, tiny
+from text_models import save_with_tokenizer, sentences, tiny
 
 from trivet._compare.networks import TextEncoder
 
@@ -40,8 +40,11 @@ def write_models(folder):
             y = ReduceMean <keepdims = 0> (stateN)
         }"""
     onnx.save(onnx.parser.parse_model(vad), folder / "vad.onnx")
-    # A folder of this name spares the download.
+    # Folders of these names spare the downloads.
     saved(tiny_decoder(), folder / "HuggingFaceTB" / "SmolLM2-360M-Instruct")
+    save_with_tokenizer(bert, folder / "sentence-transformers" / "all-MiniLM-L6-v2")
+    scorer = tiny("Bert", "ForSequenceClassification", num_labels=1)
+    save_with_tokenizer(scorer, folder / "cross-encoder" / "ms-marco-MiniLM-L6-v2")
     from_model(tiny_decoder(), Type.Q8_0).write(folder / "SmolLM2-360M-Instruct-Q8_0.gguf")
     for end in ("-symbol.json", "-0000.params"):
         shutil.copy(ROOT / f"tests/fixtures/mxnet/classifier{end}", folder / f"bert{end}")
