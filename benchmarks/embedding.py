@@ -6,7 +6,7 @@ import json
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -144,7 +144,7 @@ INT8 = (
     engines.OpenVinoInt8,
     engines.OpenVinoStreamsInt8,
 )
-SECTIONS = {
+SECTIONS: dict[str, tuple[str, Callable[[Sequence[Job], Rounds], list[str]]]] = {
     "float32": ("In float32", partial(report_race, FLOAT32)),
     "int8": ("In int8, each with its own quantiser", partial(report_race, INT8)),
     "memory": ("Memory", report_memory),
