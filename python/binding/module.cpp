@@ -112,7 +112,9 @@ bool has_borrowed_weights(const Graph& /*graph*/) { return true; }
 template <class Source>
 Graph import_from(const Source& source, const nb::dict& keywords) {
   return watching_sources([&] {
-    Graph graph = first_entry(read_from(source, to_compile_options(keywords)));
+    CompileOptions options = to_compile_options(keywords);
+    options.executor = Executor::Graph;  // It may yet be asked for, so a checkpoint must allow it.
+    Graph graph = first_entry(read_from(source, options));
     graph.origin.metadata.reset();  // It is for the entry points that are left out.
     if (!has_borrowed_weights(source)) return graph;
     const nb::gil_scoped_release released;

@@ -9,7 +9,7 @@ from trivet._extras import text_library
 
 PREFIX = "hf:"
 # A repository often has the same weights in other formats too.
-_CHECKPOINT = ["*.json", "*.jinja", "model*.safetensors", "*/model.safetensors"]
+_CHECKPOINT = ["*.json", "*.jinja", "*vocab.txt", "model*.safetensors", "*/model.safetensors"]
 _PART_NUMBER = re.compile(r"(?<=-)\d{5}(?=-of-\d{5}\.gguf$)")
 
 

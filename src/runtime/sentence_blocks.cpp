@@ -68,15 +68,16 @@ std::vector<int64_t> count_tokens(const Model::Core& core, const std::vector<Ten
 
 /// The longest sentence that is left goes to the lightest block. The heaviest block is first.
 std::vector<Block> deal(const std::vector<int64_t>& tokens, int64_t count) {
-  std::vector<std::pair<int64_t, int64_t>> sentences;
-  for (int64_t i = 0; i < std::ssize(tokens); ++i) sentences.emplace_back(-tokens[i] - 1, i);
-  std::sort(sentences.begin(), sentences.end());
+  std::vector<int64_t> longest_first(tokens.size());
+  std::iota(longest_first.begin(), longest_first.end(), 0);
+  std::sort(longest_first.begin(), longest_first.end(),
+            [&](int64_t a, int64_t b) { return tokens[a] > tokens[b]; });
   std::vector<Block> blocks(std::min(count, std::ssize(tokens)));
   const auto is_heavier = [](const Block& a, const Block& b) { return a.tokens > b.tokens; };
-  for (const auto& [less, number] : sentences) {
+  for (const int64_t number : longest_first) {
     std::pop_heap(blocks.begin(), blocks.end(), is_heavier);
     blocks.back().sentences.push_back(number);
-    blocks.back().tokens -= less;
+    blocks.back().tokens += std::max<int64_t>(tokens[number], 1);  // So that none stays empty.
     std::push_heap(blocks.begin(), blocks.end(), is_heavier);
   }
   std::sort_heap(blocks.begin(), blocks.end(), is_heavier);

@@ -69,7 +69,7 @@ class TrivetEmbedder(Worker):
     def _embedder(self) -> Embedder:
         os.environ["RAYON_NUM_THREADS"] = str(self._threads)  # The tokenizer would take all cores.
         embedder = Embedder(self._model)
-        vars(embedder).update(self._settings)
+        embedder._change(self._settings)
         return embedder
 
     def _apply(self, batch: pa.Table) -> pa.Table:

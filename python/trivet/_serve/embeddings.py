@@ -21,6 +21,7 @@ class _EmbeddingForm(Form):
     input: Texts
     dimensions: Count | None = None
     encoding_format: Literal["float", "base64"] = "float"
+    prompt_name: str | None = None
     user: str = ""
 
 
@@ -49,7 +50,9 @@ class _Endpoint:
         inputs: list[Any] = form.input
         check_limit(len(inputs), "inputs", self._settings.max_texts)
         if isinstance(inputs[0], str):
-            texts = self._embedder.tokenize(inputs)
+            texts = self._embedder.tokenize(inputs, form.prompt_name)
+        elif form.prompt_name is not None:
+            raise RequestError(400, "prompt_name needs texts, not token ids", param="prompt_name")
         else:
             texts = [self._embedder.from_ids(ids) for ids in inputs]
         return form, Encoding(texts, self._settings.max_input_tokens)

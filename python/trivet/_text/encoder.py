@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,11 @@ from trivet._errors import InputError
 from trivet._extras import text_library
 from trivet._model import Model
 from trivet._options import CompileOptions, StrPath, parse
+from trivet._text.similarity import Floats
 from trivet._text.sources import open_model
 from trivet._text.tokenizer import Tokenizer, read_settings
 from trivet._text.tokens import Splitter, Tokens
 
-Floats = NDArray[np.float32]
 Item = TypeVar("Item", str, Sequence[str])
 
 # A run ends with some threads idle, so it should be long. These bound its memory.
@@ -30,9 +30,14 @@ _PADDED_BATCH = 32
 class Encoder:
     """Threads may use one at once."""
 
+    # The attributes that users may set, also as keywords.
+    _SETTINGS: ClassVar[tuple[str, ...]] = ("max_seq_length", "prompts", "default_prompt_name")
+
     def __init__(
         self, source: StrPath | Model, options: Mapping[str, Any], head: str, output: str
     ) -> None:
+        options = dict(options)
+        own = {name: options.pop(name) for name in self._SETTINGS if name in options}
         model = open_model(source, parse(CompileOptions, options), {"head": head})
         _check_ports(model, head, output)
         files = model._metadata
@@ -57,6 +62,11 @@ class Encoder:
             name: text or "" for name, text in (self._saved.get("prompts") or {}).items()
         }
         self.default_prompt_name: str | None = self._saved.get("default_prompt_name")
+        self._read_settings()
+        self._change({name: x for name, x in own.items() if x is not None})
+
+    def _read_settings(self) -> None:
+        """Those that only one class has."""
 
     @property
     def max_seq_length(self) -> int:
@@ -79,7 +89,18 @@ class Encoder:
         return type(self), (self._model,), self._changeable()
 
     def _changeable(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("_most", "prompts", "default_prompt_name")}
+        return {name: getattr(self, name) for name in self._SETTINGS}
+
+    def _change(self, settings: Mapping[str, Any]) -> None:
+        for name, value in settings.items():
+            setattr(self, name, value)
+
+    __setstate__ = _change
+
+    def _check_device(self, device: str | None) -> None:
+        if device is not None and not self._model.device.startswith(str(device)):
+            own = self._model.device
+            raise InputError(f"this model runs on {own}: give its class a target for {device}")
 
     def _prompt(self, name: str | None = None, prompt: str | None = None) -> str:
         if prompt is not None:
@@ -102,7 +123,7 @@ class Encoder:
     def _feed(self, batch: Sequence[Tokens]) -> dict[str, NDArray[np.int64]]:
         lengths = np.array([len(x) for x in batch])
         kept = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-        ids = np.full(kept.shape, self._config.get("pad_token_id") or 0, np.int64)
+        ids = np.full(kept.shape, max(self._config.get("pad_token_id") or 0, 0), np.int64)
         types = np.zeros(kept.shape, np.int64)
         for row, x in enumerate(batch):
             ids[row, : len(x)] = x.ids
@@ -152,12 +173,10 @@ def checked_text(name: str, x: Any) -> str:
 
 
 def as_list(name: str, items: Any) -> list[Any]:
-    try:
-        if not isinstance(items, bytes | Mapping):
-            return list(items)
-    except TypeError:
-        pass
-    raise InputError(f"{name} should be a list, not {type(items).__name__}")
+    is_listed = hasattr(items, "__iter__") or hasattr(items, "__getitem__")
+    if not is_listed or isinstance(items, bytes | Mapping):
+        raise InputError(f"{name} should be a list, not {type(items).__name__}")
+    return list(items)
 
 
 def converted(rows: NDArray[Any], to_numpy: bool, to_tensor: bool) -> Any:

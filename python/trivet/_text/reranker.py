@@ -1,5 +1,7 @@
 """`trivet.Reranker`."""
 
+import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,7 +10,8 @@ import numpy as np
 from trivet._errors import InputError, ModelError
 from trivet._model import Model
 from trivet._options import StrPath
-from trivet._text.encoder import Encoder, Floats, as_list, checked_text, converted
+from trivet._text.encoder import Encoder, as_list, checked_text, converted, positive
+from trivet._text.similarity import Floats
 from trivet._text.tokens import Tokens
 
 Pair = Sequence[str]
@@ -19,6 +22,10 @@ def _sigmoid(x: Floats) -> Any:
     return np.exp(-np.logaddexp(0, -x.astype(np.float64)))
 
 
+def _relu(x: Floats) -> Any:
+    return np.maximum(x, 0)
+
+
 def _softmax(x: Floats) -> Any:
     weights = np.exp(x - x.max(axis=1, keepdims=True))
     return weights / weights.sum(axis=1, keepdims=True)
@@ -26,8 +33,8 @@ def _softmax(x: Floats) -> Any:
 
 # By the names of PyTorch's modules.
 _ACTIVATIONS: dict[str, Activation] = {
-    "Identity": lambda x: x,
-    "ReLU": lambda x: np.maximum(x, 0),
+    "Identity": np.positive,
+    "ReLU": _relu,
     "Sigmoid": _sigmoid,
     "Softmax": _softmax,
     "Tanh": np.tanh,
@@ -37,12 +44,24 @@ _ACTIVATIONS: dict[str, Activation] = {
 class Reranker(Encoder):
     """Scores pairs of texts, as `CrossEncoder` does. Threads may use it at once.
 
-    It takes the sources and the keywords of an `Embedder`, and has the same settings.
+    It takes the sources of an `Embedder`, and the keywords of `compile`. `max_seq_length`, which
+    is also called `max_length`, `prompts`, `default_prompt_name` and `activation_fn` may be set as
+    attributes, or as keywords.
     """
 
+    _SETTINGS = (*Encoder._SETTINGS, "max_length", "activation_fn")
+    max_length = Encoder.max_seq_length
+
     def __init__(self, source: StrPath | Model, **options: Any) -> None:
-        super().__init__(source, options, "sequence-classification", "logits")
-        self._activation = self._saved_activation()
+        try:
+            super().__init__(source, options, "sequence-classification", "logits")
+        except ModelError as error:
+            if not re.search(r'no tensor "\w*classifi', str(error)):
+                raise
+            raise ModelError(f"{error}, so it is no cross-encoder: try Embedder") from None
+
+    def _read_settings(self) -> None:
+        self.activation_fn = self._saved_activation()
 
     @property
     def num_labels(self) -> int:
@@ -51,7 +70,7 @@ class Reranker(Encoder):
 
     def predict(
         self,
-        sentences: Pair | Iterable[Pair],
+        sentences: Pair | Iterable[Pair] | None = None,
         prompt_name: str | None = None,
         prompt: str | None = None,
         batch_size: int | None = None,
@@ -60,13 +79,18 @@ class Reranker(Encoder):
         apply_softmax: bool = False,
         convert_to_numpy: bool = True,
         convert_to_tensor: bool = False,
+        *,
+        inputs: Pair | Iterable[Pair] | None = None,
+        device: str | None = None,
     ) -> Any:
         """A float32 score for each pair, in their order, or one for one pair.
 
-        A model with several labels gives a row for each, which `apply_softmax` makes chances.
-        `activation_fn` replaces the checkpoint's. It is PyTorch's, or a function of arrays.
+        A model with several labels gives a row for each, which `apply_softmax` turns into
+        probabilities. `activation_fn` replaces the checkpoint's. It gets a tensor if PyTorch has
+        been imported, and otherwise an array. `inputs` is another name for `sentences`.
         """
-        given = as_list("the pairs", sentences)
+        self._check_device(device)
+        given = as_list("the pairs", inputs if sentences is None else sentences)
         is_lone = bool(given) and isinstance(given[0], str)
         pairs = _checked_pairs([given] if is_lone else given)
         start = self._prompt(prompt_name, prompt)
@@ -100,6 +124,8 @@ class Reranker(Encoder):
         if isinstance(documents, str):
             raise InputError("documents should be a list of texts, not one string")
         texts = as_list("documents", documents)
+        if top_k not in (None, 0):
+            positive("top_k", top_k)
         scores = self.predict([(query, text) for text in texts], **keywords)
         return [
             {"corpus_id": i, "score": float(scores[i])}
@@ -116,9 +142,10 @@ class Reranker(Encoder):
         return self._scores(self._run(tokens), None)
 
     def _scores(self, logits: Floats, activation: Activation | None) -> Floats:
-        is_torch = getattr(activation, "__module__", "").partition(".")[0] == "torch"
-        x = converted(logits, True, to_tensor=is_torch)
-        scores = np.asarray((activation or self._activation)(x), np.float32)
+        activation = activation or self.activation_fn
+        takes_tensors = "torch" in sys.modules and activation not in _ACTIVATIONS.values()
+        result = activation(converted(logits, True, takes_tensors))
+        scores = np.asarray(result.detach() if hasattr(result, "detach") else result, np.float32)
         return scores.reshape(len(logits)) if self._width == 1 else scores
 
     def _saved_activation(self) -> Activation:

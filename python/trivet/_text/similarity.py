@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trivet._errors import InputError, ModelError
+from trivet._errors import InputError
 
 Floats = NDArray[np.float32]
 
@@ -36,7 +36,9 @@ def of_pairs(measure: str, a: Any, b: Any) -> Floats:
 
 def _operands(measure: str, *both: Any) -> tuple[Floats, Floats]:
     if measure not in ("cosine", "dot", "dot_product", *_ORDERS):
-        raise ModelError(f"the checkpoint's similarity_fn_name, {measure!r}, is not supported")
+        raise InputError(
+            f"similarity_fn_name should be cosine, dot, euclidean or manhattan: {measure!r}"
+        )
     a, b = (np.atleast_2d(np.asarray(x, np.float32)) for x in both)
     if a.ndim != 2 or a.shape[1:] != b.shape[1:]:
         raise InputError(f"vectors of the shapes {a.shape} and {b.shape} cannot be compared")

@@ -58,14 +58,16 @@ class Tokenizer:
     @classmethod
     def for_sentences(cls, files: Files, own: Mapping[str, Any]) -> "Tokenizer":
         """As `sentence-transformers` loads it, with the Transformer module's `own` settings."""
-        for key in ("processing_kwargs", "processor_kwargs", "tokenizer_args", "query_expansion"):
-            if own.get(key):
-                raise ModelError(f"the checkpoint sets {key}, which is not supported: use PyTorch")
+        changes = own.get("processor_kwargs") or own.get("tokenizer_args") or {}
+        others = [key for key in ("processing_kwargs", "query_expansion") if own.get(key)]
+        if refused := [*others, *changes.keys() - {"model_max_length", "padding_side"}]:
+            raise ModelError(f"the checkpoint sets {refused[0]}, which needs sentence-transformers")
         if files("tokenizer.json") is None and (words := read_text(files, "vocab.txt")):
             files = _with_word_pieces(files, words)
         if files("tokenizer.json") is None:
             raise ModelError("the checkpoint has no tokenizer.json: save its tokenizer beside it")
         tokenizer = cls(files)
+        tokenizer.settings.update(changes)
         tokenizer._normalise(lowers=bool(own.get("do_lower_case")))
         return tokenizer
 
@@ -76,10 +78,10 @@ class Tokenizer:
             own.lowercase = bool(self.settings["do_lower_case"])
             own.strip_accents = self.settings.get("strip_accents")
             own.handle_chinese_chars = bool(self.settings.get("tokenize_chinese_chars", True))
+        self._library.encode_special_tokens = bool(self.settings.get("split_special_tokens"))
         if lowers:
-            self._library.normalizer = kinds.Sequence(
-                [kinds.Lowercase(), *[own] * (own is not None)]
-            )
+            steps = [kinds.Lowercase()] if own is None else [kinds.Lowercase(), own]
+            self._library.normalizer = kinds.Sequence(steps)
 
     @property
     def size(self) -> int:

@@ -26,7 +26,8 @@ class Tokens:
 class Splitter:
     """Gives the tokens that `sentence-transformers` does, for texts of at most `most` tokens.
 
-    The library's own truncation keeps all that it cuts off, for a pair in every combination.
+    It cuts them itself, since `tokenizers` would keep all that it cuts off, and for a pair every
+    combination of those pieces.
     """
 
     def __init__(self, tokenizer: Tokenizer, chats: bool) -> None:
@@ -58,15 +59,20 @@ class Splitter:
         ]
 
     def _pair(self, first: str, second: str, most: int) -> tuple[str, str]:
-        """Where both are cut, it matters which is longer."""
-        return first, self._start_of(second, most) if len(first) < most else second
+        """The longer text is shortened, but stays the longer, since that one is cut first."""
+        shorter, longer = sorted((first, second), key=len)
+        if len(longer) <= 32 * most:
+            return first, second
+        start = self._start_of(longer, max(most, len(self._tokenizer.encode(shorter))))
+        return (shorter, start) if len(first) <= len(second) else (start, shorter)
 
     def _start_of(self, text: str, most: int) -> str:
-        """Spares the tokenizer the rest of a book. The cut is too far on to change a kept token."""
+        """Spares the tokenizer the rest of a book. It ends at a space, far past `most` tokens."""
         size = 32 * most
         while size < len(text) and not self._cuts_start:
-            if len(self._tokenizer.encode(text[:size])) > 4 * most:
-                return text[:size]
+            start = text[:size].rpartition(" ")[0]
+            if len(self._tokenizer.encode(start)) > 2 * most:
+                return start
             size *= 4
         return text
 

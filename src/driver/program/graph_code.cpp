@@ -32,8 +32,9 @@ Dim count_flops(const Graph& body) {
     flops = flops + product(overwrites(node) ? node.operands[2].shape() : type.shape) * terms;
   }
   for (const Node& node : body.nodes()) {
-    const Dim usual = node.is(prim::attention) ? node.as<attr::Attention>().usual_keys : 0;
-    if (usual != 0) flops = flops / max(node.operands[0].dim(-1), 1) * usual;
+    if (!node.is(prim::attention)) continue;
+    if (const std::optional<Dim>& usual = node.as<attr::Attention>().usual_keys)
+      flops = flops / max(node.operands[0].dim(-1), 1) * *usual;
   }
   return flops;
 }

@@ -105,7 +105,8 @@ StoredTensors read_tensors(const std::string& folder, const Json& config) {
       "{} has its weights only as pytorch_model.bin, which is a pickle: load the model with "
       "its own library, whose save_pretrained writes model.safetensors",
       quote(folder));
-  fail("{} has neither model.safetensors nor model.safetensors.index.json", quote(folder));
+  fail<Unsupported>("{} has neither model.safetensors nor model.safetensors.index.json",
+                    quote(folder));
 }
 
 std::vector<SavedModule> read_modules(const std::string& folder) {

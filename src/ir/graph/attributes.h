@@ -27,7 +27,7 @@ using Integers = std::vector<int64_t>;
 struct Field {
   std::string_view name;
   std::variant<bool*, int64_t*, std::optional<int64_t>*, Integers*, std::optional<Integers>*, Dim*,
-               Dims*>
+               std::optional<Dim>*, Dims*>
       member;
 };
 

@@ -18,8 +18,8 @@ struct Attention {
   bool zeros = false;
   bool drops_nans = false;  ///< So does any other whose softmax is NaN.
   bool ragged = false;      ///< Each query has a range of keys as data.
-  /// If it is not 0, about how many keys such a range has. It serves only to count the work.
-  Dim usual_keys;
+  /// About how many keys such a range has. It serves only to count the work.
+  std::optional<Dim> usual_keys;
   Fields fields() {
     return {{"before", &before},         {"after", &after},   {"zeros", &zeros},
             {"drops_nans", &drops_nans}, {"ragged", &ragged}, {"usual_keys", &usual_keys}};

@@ -140,6 +140,9 @@ Request read_request(const Family& family, const Json& config, const SentenceMod
                      const CompileOptions& options) {
   const bool is_saved = checkpoint != nullptr;
   Choices choices(options.model_options);
+  require<InputError>(!choices.has("entry"),
+                      "{} is an encoder, which generates no text and has no option \"entry\"",
+                      quote(family.model_type));
   const std::optional<Head> chosen = chosen_head(family, is_saved, choices);
   Head head = chosen.value_or(Head::None);
   const bool has_modules =

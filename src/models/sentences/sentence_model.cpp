@@ -59,7 +59,7 @@ bool is_causal(const Json& config) {
 /// These would change the model as it is loaded.
 void refuse_overrides(const Json& settings) {
   for (const char* key : {"config_args", "config_kwargs", "model_args", "model_kwargs"}) {
-    if (settings[key].is_set()) settings[key].refuse("empty");
+    if (settings[key].is_set()) throw huggingface::Unsupported(settings[key].refusal("empty"));
   }
 }
 

@@ -37,7 +37,7 @@ struct AttentionOptions {
   Value begins;
   Value ends;
   Value pages;  ///< May be null even then.
-  Dim usual_keys;
+  std::optional<Dim> usual_keys;
 };
 
 /// The stages, in order. All but the last are [batch, heads, queries, keys].

@@ -84,7 +84,8 @@ def test_bad_input_in_a_large_batch(bert):
 
 def test_a_graph_that_compares_sentences_gets_its_whole_batch(bert, tmp_path):
     classifier(tmp_path)
-    graph = trivet.import_model(tmp_path)
+    assert not is_packed(trivet.compile(trivet.import_model(tmp_path), executor="graph"))
+    graph = trivet.import_model(tmp_path, model_options={"padding": "skip"})
     graph.output("shares", trivet.ops.softmax(graph.outputs["logits"], axis=0))
     logits, shares = trivet.compile(graph)(**sentences([100] * 40))
     np.testing.assert_array_equal(logits, bert(**sentences([100] * 40)))

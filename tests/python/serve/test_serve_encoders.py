@@ -49,6 +49,13 @@ def test_one_text_or_its_ids(given, embedding, embedder):
     np.testing.assert_array_equal(embed(embedding, given)[0], embedder.encode(["1 2"]))
 
 
+def test_a_prompt_is_picked_by_name(embedding, embedder, monkeypatch):
+    monkeypatch.setitem(embedder.prompts, "query", TEXTS[0])
+    vectors, _ = embed(embedding, TEXTS, extra_body={"prompt_name": "query"})
+    np.testing.assert_array_equal(vectors, embedder.encode_query(TEXTS))
+    assert not np.array_equal(vectors, embedder.encode(TEXTS))
+
+
 def test_fewer_dimensions_keep_a_vectors_length(embedding, embedder):
     whole, (short, _) = embedder.encode(TEXTS), embed(embedding, TEXTS, dimensions=5)
     scales = np.linalg.norm(whole, axis=1) / np.linalg.norm(whole[:, :5], axis=1)
@@ -59,6 +66,7 @@ def test_fewer_dimensions_keep_a_vectors_length(embedding, embedder):
     ("change", "status"),
     [
         ({"input": []}, 400),
+        ({"prompt_name": "absent"}, 400),
         ({"input": ["a", 1]}, 400),
         ({"input": [WORDS]}, 400),
         ({"input": [-1]}, 400),

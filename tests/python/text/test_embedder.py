@@ -121,6 +121,8 @@ def test_similarity(copy, measure):
         ("1_Pooling/config.json", {"include_prompt": False}),
         ("1_Pooling/config.json", {"pooling_mode": "cls"}),
         ("sentence_bert_config.json", {"max_seq_length": 6, "query_length": 4}),
+        ("sentence_bert_config.json", {"tokenizer_args": {"model_max_length": 9}}),
+        ("tokenizer_config.json", {"split_special_tokens": True}),
         ("tokenizer_config.json", {"truncation_side": "left"}),
     ],
     ids=str,
@@ -131,6 +133,20 @@ def test_the_checkpoints_settings(copy, file, settings):
     assert ours.max_seq_length == theirs.max_seq_length
     assert_close(ours.encode(TEXTS), theirs.encode(TEXTS))
     assert_close(ours.encode_query(TEXTS), theirs.encode_query(TEXTS))
+
+
+def test_settings_as_keywords_and_as_attributes(folder):
+    settings = {"truncate_dim": 4, "similarity_fn_name": "dot", "prompts": {"query": "8 "}}
+    ours, theirs = trivet.Embedder(folder, **settings), oracle_of(folder)
+    for name, value in settings.items():
+        setattr(theirs, name, value)
+    vectors = ours.encode_query(inputs=TEXTS, device="cpu")
+    assert_close(vectors, theirs.encode_query(TEXTS))
+    assert_close(ours.similarity(vectors, vectors), theirs.similarity(vectors, vectors))
+    ours.prompts = theirs.prompts = {"passage": "9 "}
+    assert_close(ours.encode_query(TEXTS), theirs.encode_query(TEXTS))
+    assert_close(ours.encode_document(TEXTS), theirs.encode_document(TEXTS))
+    assert ours.get_embedding_dimension() == 4
 
 
 def test_a_checkpoint_with_only_a_list_of_words(copy, embedder):
@@ -248,6 +264,10 @@ def test_bad_settings(folder, embedder):
         trivet.Embedder(folder, dims={"seq": 8})
     with pytest.raises(trivet.InputError, match="the head 'sequence-classification'"):
         trivet.Reranker(embedder._model)
+    with pytest.raises(trivet.ModelError, match="no cross-encoder"):
+        trivet.Reranker(folder)
+    with pytest.raises(trivet.InputError, match="an encoder, which generates no text"):
+        trivet.Generator(folder)
 
 
 def test_an_unknown_family_names_what_does_work(copy):
@@ -270,9 +290,11 @@ def test_scores(side, tmp_path):
     ours, theirs = trivet.Reranker(folder), CrossEncoder(folder, device="cpu")
     assert_close(ours.predict(PAIRS), theirs.predict(PAIRS))
     assert_same_bits_alone(ours.predict, PAIRS)
-    ours.max_seq_length = theirs.max_seq_length = 12
+    ours.max_length = theirs.max_seq_length = 12
     keywords = {"prompt": "3 ", "activation_fn": torch.nn.Tanh()}
     assert_close(ours.predict(PAIRS, **keywords), theirs.predict(PAIRS, **keywords))
+    ours.activation_fn = theirs.activation_fn = lambda x: torch.exp(x)
+    assert_close(ours.predict(PAIRS), theirs.predict(PAIRS))
 
 
 def test_a_saved_activation_and_ranking(tmp_path):
@@ -283,6 +305,7 @@ def test_a_saved_activation_and_ranking(tmp_path):
     ours, best = (x.rank("1 2", TEXTS[:6], 4, return_documents=True) for x in (reranker, theirs))
     assert ours == [x | {"score": pytest.approx(x["score"], abs=1e-5)} for x in best]
     assert reranker.rank("1 2", []) == []
+    assert pickle.loads(pickle.dumps(reranker)).rank("1 2", TEXTS[:6], 4, True) == ours
     with pytest.raises(trivet.InputError, match="pair 1 should have two texts, not 3"):
         reranker.predict([("1", "2"), ("1", "2", "3")])
 

@@ -232,28 +232,41 @@ class PackedAttention {
   /// dropped here, and comes back as the weight.
   loop::Value find_top(const loop::Value& earlier) {
     const int count = earlier.type.lanes;
-    const Lanes lanes{count, b_.holds(count_ - 1 - b_.lane(count))};
-    const loop::Value never = b_.constant(identity(Op::Max, DType::F32), count);
     const loop::Value top = b_.variable(earlier);
     const Dim first_key = range_.begin + 2 * first_pair_;
     const Dim keys =
         b_.let(min(2 * pairs_, range_.end - first_key) * min(pairs_, 1), segment_keys + 1);
-    b_.loop(0, keys, segment_keys, [&](const Dim& row) {
-      const loop::Value at = b_.offset(scores_, row * tile_);
-      const Dim key = b_.let(first_key + row, all_keys_);
-      Evaluator evaluator(b_, lanes);
-      evaluator.provide(first_.gemm.anchor, b_.load(at, count));
-      const Dims index = join(position(b_.lane(count)), {key});
-      loop::Value x = b_.broadcast(evaluator.value(anchor_->operands[0], index), count);
-      if (form_.before) x = b_.apply(Op::Select, {is_up_to(key + *form_.before, count), x, never});
-      if (form_.after)
-        x = b_.apply(Op::Select, {is_up_to(key - *form_.after - 1, count), never, x});
-      b_.store(at, x);
-      b_.set(top, b_.apply(Op::Select, {b_.apply(Op::Less, {b_.get(top), x}), x, b_.get(top)}));
-    });
-    b_.store(b_.offset(scores_, keys * tile_), never);  // The partner of an odd key.
+    const auto sweep = [&](const Lanes& lanes) {
+      b_.loop(0, keys, segment_keys, [&](const Dim& row) {
+        const loop::Value at = b_.offset(scores_, row * tile_);
+        const loop::Value x = score(b_.load(at, count), b_.let(first_key + row, all_keys_), lanes);
+        b_.store(at, x);
+        b_.set(top, b_.apply(Op::Select, {b_.apply(Op::Less, {b_.get(top), x}), x, b_.get(top)}));
+      });
+    };
+    // Masked loads are slow, so spare lanes take the next sequence's queries where there are any.
+    const Dim left = all_queries_ - first_query_;
+    b_.when_holds(
+        left - count, [&] { sweep({count}); },
+        [&] { sweep({count, b_.holds(left - 1 - b_.lane(count))}); });
+    b_.store(b_.offset(scores_, keys * tile_), never(count));  // The partner of an odd key.
     return b_.get(top);
   }
+
+  loop::Value score(const loop::Value& products, const Dim& key, const Lanes& lanes) {
+    const int count = lanes.count;
+    Evaluator evaluator(b_, lanes);
+    evaluator.provide(first_.gemm.anchor, products);
+    const Dims index = join(position(b_.lane(count)), {key});
+    loop::Value x = b_.broadcast(evaluator.value(anchor_->operands[0], index), count);
+    if (form_.before)
+      x = b_.apply(Op::Select, {is_up_to(key + *form_.before, count), x, never(count)});
+    if (form_.after)
+      x = b_.apply(Op::Select, {is_up_to(key - *form_.after - 1, count), never(count), x});
+    return x;
+  }
+
+  loop::Value never(int lanes) { return b_.constant(identity(Op::Max, DType::F32), lanes); }
 
   /// Which lanes have the queries up to this one.
   loop::Value is_up_to(const Dim& query, int count) {

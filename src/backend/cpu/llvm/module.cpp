@@ -1,5 +1,4 @@
 // The entry point of libtrivet_llvm.
-#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -34,10 +33,7 @@ const llvm::Target& back_end(const llvm::Triple& triple) {
 
 void describe_target(llvm::Function& function, const Cpu& target) {
   function.addFnAttr("target-cpu", target.llvm_cpu);
-  std::string features = fmt::format("+{}", fmt::join(target.features, ",+"));
-  // Scalar loads and stores beat those instructions on many cores.
-  if (target.architecture == "x86_64") features += ",+prefer-no-gather,+prefer-no-scatter";
-  function.addFnAttr("target-features", features);
+  function.addFnAttr("target-features", fmt::format("+{}", fmt::join(target.features, ",+")));
   function.addFnAttr("tune-cpu", target.llvm_tuning == "native"
                                      ? llvm::sys::getHostCPUName()
                                      : llvm::StringRef(target.llvm_tuning));
@@ -93,8 +89,6 @@ class LlvmGenerator : public CodeGenerator {
       bug("a kernel is not valid LLVM IR: " + std::string(code));
     // The kernel templates have already vectorised, unrolled and hoisted, so little is left to do.
     KernelPasses passes(triple);
-    // Without this, LLVM takes every masked load or store apart, into a branch for each lane.
-    passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
     passes.add(llvm::createPromoteMemoryToRegisterPass());
     passes.add(llvm::createEarlyCSEPass());
     passes.add(llvm::createCFGSimplificationPass());
