@@ -4,7 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
@@ -39,6 +39,7 @@ class Worker(ABC, Generic[_J]):
         self.metrics = metrics
         self._arrivals: deque[_J] = deque()
         self._thread = ThreadPoolExecutor(1, "trivet-model")
+        self._call: Future[None] | None = None
 
     @abstractmethod
     def choose(self, jobs: list[_J]) -> list[_J]:
@@ -53,7 +54,9 @@ class Worker(ABC, Generic[_J]):
         """Whatever is left of the job at the end of the block is given up."""
         job._loop = asyncio.get_running_loop()
         self._arrivals.append(job)
-        self._thread.submit(self._work)
+        # One call that has yet to start is enough. Under steady load, more would pile up for ever.
+        if self._call is None or self._call.running() or self._call.done():
+            self._call = self._thread.submit(self._work)
         try:
             yield
         finally:
