@@ -134,6 +134,7 @@ FLOAT32 = (
     engines.Trivet,
     engines.SentenceTransformers,
     engines.OnnxRuntime,
+    engines.TunedOnnxRuntime,
     engines.OpenVino,
     engines.OpenVinoStreams,
     engines.Fastembed,
@@ -141,6 +142,7 @@ FLOAT32 = (
 INT8 = (
     engines.TrivetInt8,
     engines.OnnxRuntimeInt8,
+    engines.TunedOnnxRuntimeInt8,
     engines.OpenVinoInt8,
     engines.OpenVinoStreamsInt8,
 )

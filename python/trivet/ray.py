@@ -1,10 +1,9 @@
 """Batch inference on Ray Data."""
 
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 try:
@@ -19,6 +18,7 @@ from trivet._model import Model
 from trivet._options import StrPath
 from trivet._ray.columns import Columns, checked_keep
 from trivet._ray.independence import check_on_samples
+from trivet._ray.share import Share
 from trivet._ray.texts import TextColumns
 from trivet._ray.worker import TrivetEmbedder, TrivetWorker, Worker
 from trivet._sources import Source
@@ -123,8 +123,7 @@ def embed(
 @dataclass(frozen=True)
 class _Resources:
     pool: ray.data.ActorPoolStrategy
-    num_cpus: float
-    num_gpus: float | None
+    share: Share
     ray_options: Mapping[str, Any]
 
     @classmethod
@@ -139,9 +138,7 @@ class _Resources:
         """Checks all that can be checked before compiling."""
         if not isinstance(dataset, ray.data.Dataset):
             raise InputError(f"expected a ray.data.Dataset first, got {type(dataset).__name__}")
-        _check_share("num_cpus", num_cpus)
-        _check_share("num_gpus", num_gpus or 0)
-        return cls(_pool(workers), num_cpus, num_gpus, ray_options or {})
+        return cls(_pool(workers), Share(num_cpus, num_gpus), ray_options or {})
 
     def map(
         self,
@@ -152,20 +149,16 @@ class _Resources:
         batch_size: int,
         ordered: bool,
     ) -> ray.data.Dataset:
-        kinds = {target.partition(":")[0] for target in model.targets}
-        num_gpus = 1 if self.num_gpus is None and "cuda" in kinds else self.num_gpus
-        # Ray shows a worker only the GPU that it has reserved, but all of them if it reserved none.
-        device = "cpu" if "cpu" in kinds and not num_gpus else None
-        threads = max(1, math.floor(self.num_cpus))
+        share = self.share.for_model(model)
         artifact = ray.put(model._bytes())
         result = dataset.map_batches(
             worker,
-            fn_constructor_args=(artifact, model._executor, device, threads, *arguments),
+            fn_constructor_args=(artifact, model._executor, share, *arguments),
             batch_format="pyarrow",  # Kept columns would lose their nulls and types in NumPy.
             batch_size=batch_size,
             compute=self.pool,
-            num_cpus=self.num_cpus,
-            num_gpus=num_gpus,
+            num_cpus=share.num_cpus,
+            num_gpus=share.num_gpus,
             udf_modifying_row_count=False,
             **self.ray_options,
         )
@@ -211,11 +204,6 @@ def _pool(workers: int | tuple[int, int] | None) -> ray.data.ActorPoolStrategy:
         case least, most if _is_count(least) and _is_count(most) and least <= most:
             return ray.data.ActorPoolStrategy(min_size=int(least), max_size=int(most))
     raise InputError(f"workers must be a count or a pair (least, most), from 1 up, not {workers!r}")
-
-
-def _check_share(keyword: str, share: float) -> None:
-    if not isinstance(share, Real) or not 0 <= share < math.inf:
-        raise InputError(f"{keyword} must be a number from 0 up, not {share!r}")
 
 
 def _batch_size(wanted: int | None, fixed: int | None) -> int:

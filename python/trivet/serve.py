@@ -5,6 +5,7 @@ from typing import Any
 
 from trivet._extras import require_server
 from trivet._model import Model
+from trivet._ray.share import Share
 
 require_server(ImportError)
 
@@ -49,12 +50,12 @@ def deployment(
 
     from trivet._serve.replica import Trivet
 
-    served, settings = open_source(source, options)
-    if num_gpus is None:
-        model = served if isinstance(served, Model) else served._model
-        num_gpus = int(any(target.startswith("cuda") for target in model.targets))
     extra = dict(ray_options or {})
     reserved = {"num_cpus": num_cpus, "num_gpus": num_gpus, **extra.pop("ray_actor_options", {})}
+    share = Share(reserved["num_cpus"], reserved["num_gpus"])
+    served, settings = open_source(source, options)
+    share = share.for_model(served if isinstance(served, Model) else served._model)
+    reserved["num_gpus"] = share.num_gpus or 0
     usual = {
         # Ray holds back what is past this, and the replica is to refuse that itself.
         "max_ongoing_requests": 2 * settings.max_requests,
@@ -63,4 +64,4 @@ def deployment(
     }
     replica = ray.serve.deployment(Trivet, ray_actor_options=reserved, **usual | extra)
     # Each pickles as its artifact, which the object store then carries to the nodes.
-    return replica.bind(ray.put(served), settings, max(1, int(reserved["num_cpus"])))
+    return replica.bind(ray.put(served), settings, share)

@@ -16,6 +16,9 @@ struct Numerics {
   bool batch_invariant = false;
   /// Whether attention may round the operands of its matmuls to bfloat16.
   bool rounds_attention = false;
+  /// Whether a matmul may give NaN for a row that has an infinity. In an encoder, the next layer
+  /// norm would anyway.
+  bool may_lose_infinities = false;
 };
 
 }  // namespace trivet

@@ -25,6 +25,8 @@ struct Cpu : Target {
   /// The level that a stream is prefetched into. Intel's first level can wait for few lines at
   /// once.
   int streaming_cache = 2;
+  /// Whether vectors of floats are added by units of their own, beside those that multiply-add.
+  bool has_spare_adders = false;
   VectorUnit vectors = VectorUnit::of(*this);
 
   /// How many elements a vector register holds.

@@ -1,7 +1,6 @@
 """What runs on the cluster."""
 
 import functools
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,13 +9,13 @@ from typing import Any
 import pyarrow as pa  # type: ignore[import-untyped]
 import ray
 
-from trivet._core import set_num_threads
 from trivet._errors import Error
 from trivet._model import Model, _unpickle
 from trivet._options import Executor
 from trivet._ray.columns import Columns, count_rows, with_columns
 from trivet._ray.errors import marked
 from trivet._ray.independence import check_independence
+from trivet._ray.share import Share
 from trivet._ray.texts import TextColumns
 from trivet._text.embedder import Embedder
 
@@ -27,15 +26,13 @@ class Worker(ABC):
 
     artifact: ray.ObjectRef
     executor: Executor
-    device: str | None
-    threads: int
+    share: Share
 
     @functools.cached_property
     def _model(self) -> Model:
         """Loaded at the first batch: Ray reports a constructor's error only as a dead actor."""
-        # The node's environment may hold a thread count, and Ray leaves that as it is.
-        set_num_threads(self.threads)
-        return _unpickle(ray.get(self.artifact), self.executor, self.device)
+        self.share.limit_threads()
+        return _unpickle(ray.get(self.artifact), self.executor, self.share.device)
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
         """A generator, since Ray hides the type of what a plain function raises."""
@@ -56,7 +53,6 @@ class TrivetEmbedder(Worker):
 
     @functools.cached_property
     def _embedder(self) -> Embedder:
-        os.environ["RAYON_NUM_THREADS"] = str(self.threads)  # The tokenizer would take all cores.
         embedder = Embedder(self._model)
         embedder._change(self.settings)
         return embedder

@@ -1,7 +1,8 @@
 """Joining the rows of several requests, and whether a model's answers allow that.
 
 An artifact has no graph to read, so that is found by experiment. A row must give the same bits
-beside other rows, and the same but for rounding as it gives without them.
+beside other rows, and the same but for rounding as it gives without them. Any doubt only
+makes requests run alone, so this is stricter than Ray's test, which refuses a model that fails.
 """
 
 import itertools

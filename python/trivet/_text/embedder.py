@@ -57,7 +57,7 @@ class Embedder(Encoder):
         `prompt` goes before each text, and `prompt_name` picks one of `prompts` for that.
         `truncate_dim` keeps so many elements of each vector, and `normalize_embeddings` then
         gives it a length of 1. A binary `precision` packs the signs, eight to a byte. `batch_size`
-        matters only where the padding is computed, as on a GPU. `inputs` is another name for
+        matters only on a GPU. `inputs` is another name for
         `sentences`.
         """
         sentences = inputs if sentences is None else sentences

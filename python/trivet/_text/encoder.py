@@ -24,7 +24,7 @@ Item = TypeVar("Item", str, Sequence[str])
 # A run ends with some threads idle, so it should be long. These bound its memory.
 _CHARACTERS_PER_THREAD = 1 << 16
 _TEXTS_PER_THREAD = 512
-_PADDED_BATCH = 32
+_GPU_BATCH = 32
 
 
 class Encoder:
@@ -45,7 +45,7 @@ class Encoder:
         self._inputs = {port.name for port in model.inputs}
         self._output = output
         self._width = next(int(x.shape[1]) for x in model.outputs if x.name == output)
-        self._is_packed = "PackTokens" in model._operators()
+        self._operators = set(model._operators())
         self._config = read_settings(files, "config.json")
         self._own = read_settings(files, "sentence_bert_config.json")
         self._saved = read_settings(files, "config_sentence_transformers.json")
@@ -111,14 +111,21 @@ class Encoder:
         return "" if name is None else self.prompts[name]
 
     def _run(self, tokens: Sequence[Tokens], batch_size: int | None = None) -> Floats:
-        """A model that computes its padding gets batches of like lengths."""
         rows = np.empty((len(tokens), self._width), np.float32)
         order = sorted(range(len(tokens)), key=lambda i: len(tokens[i]))
-        size = max(len(tokens), 1) if self._is_packed else batch_size or _PADDED_BATCH
+        size = self._batch_size(len(tokens), batch_size)
         for first in range(0, len(tokens), size):
             batch = order[first : first + size]
             rows[batch] = self._model.run(self._feed([tokens[i] for i in batch]))[self._output]
         return rows
+
+    def _batch_size(self, count: int, wanted: int | None) -> int:
+        """A text runs alone where others would change its numbers, unless a GPU needs them."""
+        if "Trigrams" in self._operators:  # A text's last token would see the padding after it.
+            return 1
+        if "PackTokens" in self._operators:
+            return max(count, 1)
+        return 1 if self._model.device == "cpu" else wanted or _GPU_BATCH
 
     def _feed(self, batch: Sequence[Tokens]) -> dict[str, NDArray[np.int64]]:
         lengths = np.array([len(x) for x in batch])

@@ -1,6 +1,5 @@
 """`trivet.Reranker`."""
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -53,12 +52,7 @@ class Reranker(Encoder):
     max_length = Encoder.max_seq_length
 
     def __init__(self, source: StrPath | Model, **options: Any) -> None:
-        try:
-            super().__init__(source, options, "sequence-classification", "logits")
-        except ModelError as error:
-            if not re.search(r'no tensor "\w*classifi', str(error)):
-                raise
-            raise ModelError(f"{error}, so it is no cross-encoder: try Embedder") from None
+        super().__init__(source, options, "sequence-classification", "logits")
 
     def _read_settings(self) -> None:
         self.activation_fn = self._saved_activation()

@@ -17,6 +17,7 @@
 #include "backend/cpu/passes/lower_integer_matmuls.h"
 #include "backend/cpu/passes/pad_rows.h"
 #include "backend/cpu/passes/pair_matmuls.h"
+#include "backend/cpu/passes/pair_products.h"
 #include "backend/cpu/passes/skip_zeros.h"
 #include "backend/gemm.h"
 #include "backend/group_heads.h"
@@ -26,6 +27,7 @@
 #include "format/kernel_abi.h"
 #include "ir/primitives/attention.h"
 #include "ir/primitives/block_matmul.h"
+#include "ir/primitives/paired_matmul.h"
 #include "platform/cpu.h"
 #include "platform/thread_pool.h"
 #include "support/log.h"
@@ -43,7 +45,8 @@ class CpuBackend final : public Backend {
     return host_lacks(cpu_.architecture, cpu_.features).empty();
   }
   std::string cache_key() const override {
-    return fmt::format("{} {} {}", cpu_.llvm_cpu, cpu_.llvm_tuning, cpu_.l2_bytes);
+    return fmt::format("{} {} {} {}", cpu_.llvm_cpu, cpu_.llvm_tuning, cpu_.l2_bytes,
+                       cpu_.has_spare_adders);
   }
   bool rounds_activations() const override { return false; }
   std::optional<IntegerGemm> integer_gemm() const override {
@@ -63,6 +66,8 @@ class CpuBackend final : public Backend {
         {"choose_winograd", 3, [this](const Graph& g) { return choose_winograd(g, cpu_); }},
         {"skip_zeros", numerics.batch_invariant ? Pass::never : 3,
          [this](const Graph& g) { return skip_zeros(g, cpu_); }},
+        {"pair_products", cpu_.has_spare_adders && numerics.may_lose_infinities ? 3 : Pass::never,
+         [this](const Graph& g) { return pair_products(g, cpu_); }},
         // Last, since those above change the weights, or the width that they want.
         {"pack_weights", 2, [this](const Graph& g) { return pack_weights(g, *this); }},
     };
@@ -136,7 +141,8 @@ class CpuBackend final : public Backend {
   static std::string name_of_gemm(Value anchor) {
     if (is_integer(anchor->operands[0].dtype()) || rounds_rows(*anchor))
       return std::string(integer_gemm_name);
-    return Gemm(anchor).winograd.empty() ? "gemm" : "winograd";
+    const bool is_plain = Gemm(anchor).winograd.empty() && !anchor->is(prim::paired_matmul);
+    return is_plain ? "gemm" : "winograd";
   }
 
   EmittedKernel emit_elements(KernelBuilder& b) const {

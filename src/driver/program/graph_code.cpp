@@ -7,13 +7,14 @@
 #include "ir/primitives/block_matmul.h"
 #include "ir/primitives/control.h"
 #include "ir/primitives/ordering.h"
+#include "ir/primitives/paired_matmul.h"
 #include "ir/primitives/quantised.h"
 
 namespace trivet {
 namespace {
 
-/// A GEMM's multiply-add counts as two, and any other operation on floats as one. Of a Winograd
-/// convolution, only the matmuls that it really does are counted.
+/// A GEMM's multiply-add counts as two, and any other operation on floats as one. Of Winograd's
+/// methods, only the multiply-adds that they really do are counted.
 Dim count_flops(const Graph& body) {
   Dim flops;
   for (const Node& node : body.nodes()) {
@@ -24,7 +25,8 @@ Dim count_flops(const Graph& body) {
       continue;
     if (node.primitive->anchors == GroupKind::Gemm) {
       const Gemm work{Value(&node)};
-      flops = flops + product(work.batch) * product(work.m) * work.n * work.k * 2;
+      const Dim pairs = node.is(prim::paired_matmul) ? work.k / steps_per_pair : 0;
+      flops = flops + product(work.batch) * product(work.m) * work.n * (work.k - pairs) * 2;
       continue;
     }
     Dim terms = is_ordering(node) ? 1 : product(node.definition->body->extents);

@@ -3,6 +3,7 @@
 #include "ir/primitives/builder.h"
 #include "ir/primitives/ordered_matmul.h"
 #include "ir/primitives/ordering.h"
+#include "ir/primitives/paired_matmul.h"
 #include "ir/primitives/weights.h"
 #include "ir/primitives/winograd.h"
 
@@ -185,6 +186,7 @@ attr::Packing packing_of(const Node& node) {
   if (node.is(prim::conv)) return node.as<attr::Conv>().packing;
   if (node.is(prim::block_matmul)) return {node.as<attr::BlockMatmul>().columns};
   if (node.is(prim::ordered_matmul)) return node.as<attr::OrderedMatmul>().packing;
+  if (node.is(prim::paired_matmul)) return node.as<attr::PairedMatmul>().packing;
   return node.is(prim::matmul) ? node.as<attr::Matmul>().packing : attr::Packing{};
 }
 

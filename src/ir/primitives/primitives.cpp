@@ -6,6 +6,7 @@
 #include "ir/primitives/hadamard.h"
 #include "ir/primitives/ordered_matmul.h"
 #include "ir/primitives/ordering.h"
+#include "ir/primitives/paired_matmul.h"
 #include "ir/primitives/quantised.h"
 
 namespace trivet {
@@ -18,7 +19,7 @@ const Primitive* find_primitive(std::string_view name) {
                      &prim::pool(Op::Add), &prim::pool(Op::Max)};
     list.insert(list.end(), {&prim::toeplitz, &prim::sorted_places, &prim::scatter({})});
     list.insert(list.end(), {&prim::dequantise, &prim::unpack_bits, &prim::ordered_matmul,
-                             &prim::hadamard, &prim::attention});
+                             &prim::paired_matmul, &prim::hadamard, &prim::attention});
     list.insert(list.end(), {&prim::unpack_blocks, &prim::round_blocks, &prim::block_matmul});
     for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
       list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});

@@ -89,6 +89,14 @@ std::optional<Head> chosen_head(const Family& family, bool is_saved, Choices& ch
   return std::ranges::find(head_names, chosen, &HeadName::option)->head;
 }
 
+/// `sentence-transformers` saves an embedder's network as the class that has no head.
+void refuse_embedder(const SentenceModel& checkpoint, const Json& config) {
+  const Json classes = config["architectures"];
+  require(!checkpoint.embeds() || !classes.is_set() ||
+              !classes.elements().front().text().ends_with("Model"),
+          "it was saved to embed and has no classifier, so it is no cross-encoder: try Embedder");
+}
+
 Ports choose_ports(const Family& family, Head head, Choices& choices) {
   const auto is_input = [&](const std::string& key, const std::string& otherwise, bool usually) {
     std::vector<std::string> values{"input", otherwise};
@@ -148,6 +156,7 @@ Request read_request(const Family& family, const Json& config, const SentenceMod
   const bool has_modules =
       head == Head::SentenceEmbedding || (head == Head::None && is_saved && checkpoint->embeds());
   if (!chosen && !has_modules) head = saved_head(family, config["architectures"]);
+  if (head == Head::SequenceClassification && is_saved) refuse_embedder(*checkpoint, config);
   const Ports ports = choose_ports(family, head, choices);
   int64_t labels = head == Head::MultipleChoice ? 1 : saved_labels(family, config);
   if (!is_saved && (head == Head::SequenceClassification || head == Head::TokenClassification))

@@ -16,7 +16,8 @@ Norm read_norm(const Json& config, Norm epsilon) {
 }
 
 /// Each token's vector, between those of the next token and the one before.
-Value trigrams(Value x) {
+Value trigrams(const TextModel& model, Value x) {
+  model.body.layer("embeddings.trigrams", "Trigrams");
   const auto moved = [&](int64_t by) {
     return ops::pad(x, {0, by, 0}, {0, -by, 0}, ops::scalar_like(x, 0));
   };
@@ -27,7 +28,7 @@ Value embed(const TextModel& model) {
   const int64_t width = model.count("hidden_size");
   const bool by_trigram = model.config["trigram_input"].flag();
   Value x = ops::take(bert::word_table(model, model.count("embedding_size")), model.source.ids, 0);
-  x = model.source.pack(by_trigram ? trigrams(x) : x);  // A neighbour may be padding.
+  x = model.source.pack(by_trigram ? trigrams(model, x) : x);  // A neighbour may be padding.
   if (by_trigram || width_of(x) != width)
     x = model.body.dense("embeddings.embedding_transformation", x, width);
   x = x + model.source.embed_positions(bert::position_table(model, width));

@@ -71,9 +71,9 @@ Value undo(Graph& out, const Node& node, Values operands) {
   if (attends || operands.size() == 1) return out.copy(node, operands);
   if (node.is(prim::ordered_matmul)) {
     const Dim steps = operands[0].dim(-1) / *packing_of(node).kr;
-    operands = {operands[0], in_plain_order(operands[1], operands[2], steps)};
+    operands[1] = in_plain_order(operands[1], operands[2], steps);
   }
-  operands[1] = unpack(operands[1], packing_of(node));
+  operands = {operands[0], unpack(operands[1], packing_of(node))};
   if (is_widening(node)) {
     for (Value& codes : operands) codes = ops::dequantise({codes});
   }

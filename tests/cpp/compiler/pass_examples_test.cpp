@@ -7,6 +7,7 @@
 #include "backend/cpu/passes/join_groups.h"
 #include "backend/cpu/passes/lower_block_matmuls.h"
 #include "backend/cpu/passes/lower_integer_matmuls.h"
+#include "backend/cpu/passes/pair_products.h"
 #include "backend/cpu/passes/skip_zeros.h"
 #include "backend/cuda/downcast_activations.h"
 #include "backend/cuda/pad_channels.h"
@@ -61,6 +62,8 @@ const std::map<std::string, PassFunction> passes{
     {"move_pools", move_pools},
     {"pack_weights", [](const Graph& g) { return pack_weights(g, *cpu::make_backend(avx2)); }},
     {"pad_channels", cuda::pad_channels},
+    {"pair_products",
+     [](const Graph& g) { return cpu::pair_products(g, find_cpu("cpu:zen4").value()); }},
     {"push_down_slices", push_down_slices},
     {"raise_attention", raise_attention},
     {"separate_outputs", separate_outputs},

@@ -100,6 +100,8 @@ def text_seeds() -> Iterator[bytes]:
     ):
         inputs = f"x = input u8[n,{rows}]  w = input {weights}[1,1,4,16]  {others}"
         yield f"graph {{ {inputs}  y = {step}, columns=[3], kr=[4]) }}".encode()
+    inputs = "x = input f32[n,4]  w = input f32[1,1,4,16]  t = input f32[4]"
+    yield f"graph {{ {inputs}  y = paired_matmul(x, w, t, columns=[3]) }}".encode()
     inputs = "x = input f32[n,32]  w = input u32[1,1,144]"
     form = "columns=[3], bits=[4], block=[32], mantissa=[10], zero=[8]"
     for step in ("block_matmul(x, w, row_block=[32]", "unpack_blocks(w, depth=[32]"):

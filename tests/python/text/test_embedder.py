@@ -203,6 +203,17 @@ def test_the_same_bits_alone_and_in_any_batch(precision, tmp_path, set_threads):
 def test_padding_that_is_computed(folder, embedder):
     padded = trivet.Embedder(folder, model_options={"padding": "compute"})
     assert_close(padded.encode(TEXTS, batch_size=4), embedder.encode(TEXTS))
+    assert_same_bits_alone(padded.encode, TEXTS)
+
+
+@pytest.mark.parametrize("family", ["MobileBert", "Bart"])
+def test_families_that_see_their_padding(family, tmp_path):
+    folder = save_with_tokenizer(tiny(family, **LONG), tmp_path)
+    embedder = trivet.Embedder(folder, max_seq_length=MOST)
+    oracle = oracle_of(folder)
+    oracle.max_seq_length = MOST
+    assert_close(embedder.encode(TEXTS), oracle.encode(TEXTS, batch_size=1))
+    assert_same_bits_alone(embedder.encode, TEXTS)
 
 
 def test_a_long_job_keeps_its_order_and_little_memory(embedder, set_threads, capsys):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/primitives/paired_matmul.h"
 #include "schedule/group.h"
 
 namespace trivet::cpu {
@@ -110,13 +111,18 @@ void Accumulators::store(const loop::Value& to, const Dim& row_stride, const Dim
   b_.when_holds(earlier - 1, [&] { store_all(true); }, [&] { store_all(false); });
 }
 
+std::vector<loop::Value> Accumulators::columns_of(const BOperand& b, const Dim& u) const {
+  std::vector<loop::Value> columns;
+  for (int v = 0; v < microkernel_.vectors; ++v) columns.push_back(b.load(b.pointers, u, v));
+  return columns;
+}
+
 /// The step that starts at element `k` of the rows, is step `u` from where `b` points, and has this
 /// `place` in its turn.
 void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u,
                         int place) {
   const int kr = microkernel_.type.kr;
-  std::vector<loop::Value> columns;
-  for (int v = 0; v < microkernel_.vectors; ++v) columns.push_back(b.load(b.pointers, u, v));
+  const std::vector<loop::Value> columns = columns_of(b, u);
   const Dim at =
       a.order
           ? kr * b_.bind(b_.convert(b_.load(b_.offset(a.order, k / kr), 1), DType::I64), INT16_MAX)
@@ -130,6 +136,13 @@ void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, cons
   for (const loop::Value& variable : ends_streak ? variables_ : streak_sums_)
     values.push_back(b_.get(variable));
   b_.settle(std::move(values));
+}
+
+/// That step and the next.
+void Accumulators::add_pair(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u) {
+  microkernel_.type.pair(
+      b_, {microkernel_.type, a.rows, k, columns_of(b, u), variables_, microkernel_.lanes},
+      columns_of(b, u + 1));
 }
 
 /// From step `first` on.
@@ -161,7 +174,10 @@ void Accumulators::multiply(const AOperand& a, const BOperand& b, const Dim& k,
         const loop::Value line = b_.offset(wanted, u / unroll * lookahead.pace + share);
         lookahead.streams ? b_.stream(line) : b_.prefetch(line);
       }
-      step(a, first + u * kr, here, u, u);
+      if (microkernel_.type.pair == nullptr || u % steps_per_pair >= 2)
+        step(a, first + u * kr, here, u, u);
+      else if (u % steps_per_pair == 0)
+        add_pair(a, first + u, here, u);
     }
   });
   if (a.interleaved == 1) add_last_steps(a, b, k, steps);

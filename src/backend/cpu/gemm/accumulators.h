@@ -59,6 +59,7 @@ class Accumulators {
 
   /// Whether a sum may be taken in several parts.
   static bool may_split(const KernelBuilder& b, const Microkernel& microkernel) {
+    if (microkernel.type.pair != nullptr) return false;
     return !b.numerics().batch_invariant || !is_float(microkernel.type.accumulator);
   }
 
@@ -78,6 +79,8 @@ class Accumulators {
 
  private:
   void step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u, int place);
+  std::vector<loop::Value> columns_of(const BOperand& b, const Dim& u) const;
+  void add_pair(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u);
   void add_streak(const AOperand& a, const BOperand& b, const Dim& first, int place);
   void add_last_steps(const AOperand& a, const BOperand& b, const Dim& k, int per_turn);
   std::span<const loop::Value> variables_of(int way) const {

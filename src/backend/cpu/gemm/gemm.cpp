@@ -4,9 +4,11 @@
 //              +--> microkernel --> output transform --> output stage
 //   B loader --+
 //
-// Winograd's method is an A loader and an output transform. A chained window is an output stage.
+// Winograd's convolution is an A loader and an output transform, and so is his inner product. A
+// chained window is an output stage.
 #include "backend/cpu/gemm/joined_groups.h"
 #include "backend/cpu/gemm/loop_nest.h"
+#include "backend/cpu/gemm/paired_rows.h"
 #include "backend/cpu/gemm/templates.h"
 #include "backend/cpu/gemm/winograd.h"
 #include "ir/expr/shape.h"
@@ -32,20 +34,25 @@ Dim emit_dense_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors) 
                          : make_epilogue(b, target, gemm, panels);
   const RowBlocks rows = stage->blocks();
 
-  const auto emit_with = [&](const std::unique_ptr<ALoader>& a, const auto& make_output) {
-    const KBlocks k_blocks(target, microkernel, *a,
+  const auto emit_with = [&](ALoader& a, const auto& make_output) {
+    const KBlocks k_blocks(target, microkernel, a,
                            gemm.anchor->is(prim::block_matmul) ? BlockLayout::run : 1);
     const PartialSums sums(b, gemm, panels, rows, k_blocks);
     const std::unique_ptr<BLoader> weights = make_b_loader(b, gemm, panels, k_blocks);
     const std::unique_ptr<OutputTransform> output = make_output();
-    return emit_loop_nest(b, target, {gemm, panels, rows, k_blocks, sums, *a, *weights, *output});
+    return emit_loop_nest(b, target, {gemm, panels, rows, k_blocks, sums, a, *weights, *output});
   };
   if (!gemm.winograd.empty()) {
     const Outliers outliers(b, gemm, rows.longest, microkernel.lanes);
-    return emit_with(make_winograd_tiles(b, gemm, rows, outliers, microkernel.lanes),
+    return emit_with(*make_winograd_tiles(b, gemm, rows, outliers, microkernel.lanes),
                      [&] { return make_winograd_output(b, gemm, panels, *stage, outliers); });
   }
-  return emit_with(make_a_loader(b, gemm, min(rows.longest, rows.rows), microkernel), [&] {
+  const Dim most_rows = min(rows.longest, rows.rows);
+  if (microkernel.type.pair != nullptr) {
+    PairedRows a(b, gemm, most_rows, microkernel.lanes);
+    return emit_with(a, [&] { return std::make_unique<PairedOutput>(b, gemm, panels, *stage, a); });
+  }
+  return emit_with(*make_a_loader(b, gemm, most_rows, microkernel), [&] {
     return gemm.has_joined_groups() ? std::make_unique<JoinedGroupsOutput>(b, gemm, panels, *stage)
                                     : std::make_unique<OutputTransform>(b, gemm, panels, *stage);
   });

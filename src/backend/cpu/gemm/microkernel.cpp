@@ -7,6 +7,7 @@
 #include "backend/gemm.h"
 #include "ir/primitives/block_matmul.h"
 #include "ir/primitives/ordered_matmul.h"
+#include "ir/primitives/paired_matmul.h"
 #include "support/memory.h"
 
 namespace trivet::cpu {
@@ -28,6 +29,7 @@ std::optional<int64_t> streak_of(const Node& gemm) {
 
 bool suits(const MicrokernelType& type, const Node& gemm) {
   if (type.has_streaks != streak_of(gemm).has_value()) return false;
+  if ((type.pair != nullptr) != gemm.is(prim::paired_matmul)) return false;
   // Weights in blocks are unpacked to floats.
   const bool takes_weights =
       gemm.is(prim::block_matmul) || compute_type(gemm.operands[1].dtype()) == type.b;
@@ -40,7 +42,8 @@ bool suits(const MicrokernelType& type, const Node& gemm) {
 
 std::vector<const MicrokernelType*>& microkernel_types() {
   static std::vector<const MicrokernelType*> types{
-      &f32_microkernel, &avx512_vnni, &avx_vnni, &neon_dot, &x86_bytes, &x86_words, &plain_words,
+      &f32_microkernel, &f32_pairs, &avx512_vnni, &avx_vnni,
+      &neon_dot,        &x86_bytes, &x86_words,   &plain_words,
   };
   return types;
 }

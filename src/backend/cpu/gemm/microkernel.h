@@ -48,6 +48,8 @@ struct MicrokernelType {
   bool has_streaks = false;
   /// Adds the step's products to the accumulators.
   void (*step)(loop::Builder& b, const KStep& step);
+  /// Only for a `paired_matmul`. Takes the step and the next, whose columns are `second`.
+  void (*pair)(loop::Builder& b, const KStep& step, std::span<const loop::Value> second) = nullptr;
 };
 
 bool runs_on(const MicrokernelType& type, const Cpu& target);

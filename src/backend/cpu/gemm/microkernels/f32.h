@@ -19,4 +19,28 @@ inline void f32_step(loop::Builder& b, const KStep& step) {
 inline const MicrokernelType f32_microkernel{
     .a = DType::F32, .b = DType::F32, .accumulator = DType::F32, .step = f32_step};
 
+/// Two steps in one multiply-add and two additions.
+inline void f32_pair(loop::Builder& b, const KStep& step, std::span<const loop::Value> second) {
+  auto accumulator = step.accumulators.begin();
+  for (const loop::Value& row : step.rows) {
+    const loop::Value x0 = b.broadcast(b.load(b.offset(row, step.k), 1), step.lanes);
+    const loop::Value x1 = b.broadcast(b.load(b.offset(row, step.k + 1), 1), step.lanes);
+    std::vector<loop::Value> sums;
+    for (size_t v = 0; v < second.size(); ++v, ++accumulator) {
+      sums.push_back(b.mul_add(b.apply(Op::Add, {x0, second[v]}),
+                               b.apply(Op::Add, {x1, step.columns[v]}), b.get(*accumulator)));
+      b.set(*accumulator, sums.back());
+    }
+    b.settle(std::move(sums));  // No register is left for the next row's additions.
+  }
+}
+
+/// A pair holds four more columns, two elements of a row, and their two sums.
+inline const MicrokernelType f32_pairs{.a = DType::F32,
+                                       .b = DType::F32,
+                                       .accumulator = DType::F32,
+                                       .temporaries = 8,
+                                       .step = f32_step,
+                                       .pair = f32_pair};
+
 }  // namespace trivet::cpu
