@@ -15,6 +15,8 @@ namespace {
 constexpr int64_t tokens_per_block = 256;
 /// With fewer, the threads do better to share the weights than the tokens.
 constexpr int64_t least_tokens = 48;
+/// Each block of the last turn is cut into so many.
+constexpr int64_t last_cuts = 3;
 
 struct Block {
   std::vector<int64_t> sentences;
@@ -66,15 +68,15 @@ std::vector<int64_t> count_tokens(const Model::Core& core, const std::vector<Ten
   return counts;
 }
 
-/// The longest sentence that is left goes to the lightest block. The heaviest block is first.
-std::vector<Block> deal(const std::vector<int64_t>& tokens, int64_t count) {
-  std::vector<int64_t> longest_first(tokens.size());
-  std::iota(longest_first.begin(), longest_first.end(), 0);
-  std::sort(longest_first.begin(), longest_first.end(),
+/// The longest of the `sentences` that is left goes to the lightest block. The heaviest block is
+/// first.
+std::vector<Block> deal(std::vector<int64_t> sentences, const std::vector<int64_t>& tokens,
+                        int64_t count) {
+  std::sort(sentences.begin(), sentences.end(),
             [&](int64_t a, int64_t b) { return tokens[a] > tokens[b]; });
-  std::vector<Block> blocks(std::min(count, std::ssize(tokens)));
+  std::vector<Block> blocks(std::min(count, std::ssize(sentences)));
   const auto is_heavier = [](const Block& a, const Block& b) { return a.tokens > b.tokens; };
-  for (const int64_t number : longest_first) {
+  for (const int64_t number : sentences) {
     std::pop_heap(blocks.begin(), blocks.end(), is_heavier);
     blocks.back().sentences.push_back(number);
     blocks.back().tokens += std::max<int64_t>(tokens[number], 1);  // So that none stays empty.
@@ -90,6 +92,17 @@ bool keep_busy(const std::vector<Block>& blocks, int threads) {
   for (const Block& block : blocks) *std::ranges::min_element(loads) += block.tokens;
   const int64_t total = std::accumulate(loads.begin(), loads.end(), int64_t{0});
   return total >= threads * least_tokens && 5 * threads * std::ranges::max(loads) <= 6 * total;
+}
+
+/// A thread that starts late, or shares its core with a server's, would leave the others waiting
+/// for up to a block's time. So the last turn has small ones.
+void split_last(std::vector<Block>& blocks, int count, const std::vector<int64_t>& tokens) {
+  const auto first = blocks.end() - count;
+  std::vector<int64_t> sentences;
+  for (auto block = first; block != blocks.end(); ++block)
+    sentences.insert(sentences.end(), block->sentences.begin(), block->sentences.end());
+  blocks.erase(first, blocks.end());
+  std::ranges::move(deal(sentences, tokens, last_cuts * count), std::back_inserter(blocks));
 }
 
 Tensor with_rows(const Tensor& like, int64_t rows) {
@@ -159,9 +172,12 @@ std::optional<std::vector<Tensor>> run_in_blocks(const Model::Core& core,
   const int threads = get_num_threads();
   const int64_t total = std::accumulate(tokens.begin(), tokens.end(), int64_t{0});
   const int64_t turns = (total / (threads * tokens_per_block)) + 1;
-  std::vector<Block> blocks = deal(tokens, threads * turns);
+  std::vector<int64_t> all(tokens.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<Block> blocks = deal(all, tokens, threads * turns);
   const bool apart = keep_busy(blocks, threads);
-  if (!apart) blocks = deal(tokens, turns);
+  if (!apart) blocks = deal(all, tokens, turns);
+  if (apart && turns > 1) split_last(blocks, threads, tokens);
   if (blocks.size() == 1) return std::nullopt;
 
   return core.when_prepared([&] {
