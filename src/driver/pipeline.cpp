@@ -60,7 +60,7 @@ Numerics numerics_of(const Settings& settings, const Graph& graph = {}) {
   Numerics numerics{.fast_math = settings.fast_math || has_codes,
                     .batch_invariant = is_integer(precision) || is_decoder || is_packed(graph),
                     .rounds_attention = is_integer(precision),
-                    .may_lose_infinities = is_packed(graph)};
+                    .may_lose_infinities = is_packed(graph) && !is_decoder};
   if (precision == Precision::FP16) numerics.half = DType::F16;
   if (precision == Precision::BF16) numerics.half = DType::BF16;
   return numerics;

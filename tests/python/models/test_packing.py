@@ -1,5 +1,8 @@
 """Models from checkpoints skip their padding, and give what they would with it."""
 
+import subprocess
+
+import decoders
 import numpy as np
 import pytest
 from onnx_cases import assert_networks_agree
@@ -61,6 +64,19 @@ def test_the_same_bits_in_any_batch(bert, threads, set_threads):
     set_threads(threads)
     for count in (2, 7, 60):
         np.testing.assert_array_equal(bert(*(x[:count] for x in inputs.values())), alone[:count])
+
+
+def test_only_packed_encoders_pair_their_products(tmp_path):
+    def pairs(name, *flags):
+        command = ["trivet", "compile", tmp_path / name, "--target", "cpu:zen4", "--emit", "graph"]
+        return "paired_matmul" in subprocess.check_output([*command, *flags], text=True)
+
+    sizes = {"hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 256}
+    tiny("Bert", "ForSequenceClassification", **sizes).save_pretrained(tmp_path / "encoder")
+    decoders.tiny(**sizes).save_pretrained(tmp_path / "decoder")
+    assert pairs("encoder")
+    assert not pairs("encoder", "-O", "2")
+    assert not pairs("decoder")
 
 
 def test_padding_is_no_work(bert):
