@@ -25,13 +25,14 @@ inline void f32_pair(loop::Builder& b, const KStep& step, std::span<const loop::
   for (const loop::Value& row : step.rows) {
     const loop::Value x0 = b.broadcast(b.load(b.offset(row, step.k), 1), step.lanes);
     const loop::Value x1 = b.broadcast(b.load(b.offset(row, step.k + 1), 1), step.lanes);
-    std::vector<loop::Value> sums;
     for (size_t v = 0; v < second.size(); ++v, ++accumulator) {
-      sums.push_back(b.mul_add(b.apply(Op::Add, {x0, second[v]}),
-                               b.apply(Op::Add, {x1, step.columns[v]}), b.get(*accumulator)));
-      b.set(*accumulator, sums.back());
+      const loop::Value left = b.apply(Op::Add, {x0, second[v]});
+      const loop::Value right = b.apply(Op::Add, {x1, step.columns[v]});
+      const loop::Value sum = b.mul_add(left, right, b.get(*accumulator));
+      b.set(*accumulator, sum);
+      // If a factor ended here, LLVM would give its register to the sum, and then spill.
+      b.settle({sum, left, right});
     }
-    b.settle(std::move(sums));  // No register is left for the next row's additions.
   }
 }
 
