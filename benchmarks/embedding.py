@@ -134,7 +134,6 @@ FLOAT32 = (
     engines.Trivet,
     engines.SentenceTransformers,
     engines.OnnxRuntime,
-    engines.TunedOnnxRuntime,
     engines.OpenVino,
     engines.OpenVinoStreams,
     engines.Fastembed,
@@ -142,7 +141,6 @@ FLOAT32 = (
 INT8 = (
     engines.TrivetInt8,
     engines.OnnxRuntimeInt8,
-    engines.TunedOnnxRuntimeInt8,
     engines.OpenVinoInt8,
     engines.OpenVinoStreamsInt8,
 )

@@ -82,7 +82,7 @@ class SentenceTransformers(Embedding):
     """It sorts the texts by itself."""
 
     title = "sentence-transformers"
-    batch_sizes = (1, 4, 8, 16, 32, 64)
+    batch_sizes = (4, 8, 16, 32, 64)
 
     def start(self) -> None:
         import sentence_transformers
@@ -124,7 +124,7 @@ class Fastembed(Embedding):
 class _Sorted(Embedding):
     """Tokenises all the texts, and runs them in batches of like lengths."""
 
-    batch_sizes = (1, 2, 4, 8, 16, 32, 64)
+    batch_sizes = (2, 4, 8, 16, 32, 64)  # A batch of 1 is slower for each of them.
     engine: ClassVar[type[engines.Engine]]
     quantiser: ClassVar[quantisers.Quantiser | None] = None
 
@@ -167,18 +167,12 @@ class _Sorted(Embedding):
 
 
 class OnnxRuntime(_Sorted):
-    title, engine = "ONNX Runtime", engines.OnnxRuntime
+    """Its defaults are 5% to 15% slower than this."""
 
-
-class TunedOnnxRuntime(_Sorted):
-    title, engine = "ONNX Runtime, tuned", engines.TunedOnnxRuntime
+    title, engine = "ONNX Runtime", engines.TunedOnnxRuntime
 
 
 class OnnxRuntimeInt8(OnnxRuntime):
-    quantiser = quantisers.dynamic_int8
-
-
-class TunedOnnxRuntimeInt8(TunedOnnxRuntime):
     quantiser = quantisers.dynamic_int8
 
 
