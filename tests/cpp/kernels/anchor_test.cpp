@@ -433,6 +433,23 @@ TEST_F(MachineCode, SpillsNoVectorOverInterleavedRows) {
   }
 }
 
+// A vector on the stack is not aligned. Where one straddles two pages, the loop takes half as long
+// again.
+TEST_F(MachineCode, SpillsNoVectorOfAPair) {
+  const auto backend = make_backend({.target = "cpu:zen4"});
+  Net net;
+  const Value y = ops::matmul(net.input({1, 1, Dim::symbol("n"), 384}), net.weights({384, 256}));
+  const Value begins = net.indices({y.dim(2)}, 1);
+  net.output(ops::attention(y, y, y, {.begins = begins, .ends = begins + 2}).result);
+  std::string code;
+  for (const GroupKernel& each : run_pipeline(std::move(net.graph), *backend, {}).kernels) {
+    if (each.kernel.name.starts_with("winograd")) code += backend->assembly(each.kernel);
+  }
+  const std::vector<std::string> loop = hottest_block(code, "vfmadd");
+  EXPECT_THAT(loop, testing::Contains(testing::HasSubstr("vaddps")).Times(40));
+  EXPECT_THAT(loop, testing::Each(testing::Not(testing::HasSubstr("%rsp"))));
+}
+
 TEST_F(MachineCode, UpcastsEachHalfWeightWithOneInstruction) {
   const char* x86_spill = "%rsp.*%.mm|%.mm.*%rsp";
   for (const auto& [name, upcast, fma, spill] :
