@@ -22,7 +22,7 @@ std::vector<Cpu> known_cpus() {
   // Intel's cores multiply bfloat16 more slowly than float32, and only AMD's have SSE4a.
   const std::vector<std::string> zen4 = with(with(vnni, "avx512bf16"), "sse4a");
   return {
-      {{"cpu:zen4", "x86_64", zen4}, "x86-64-v4", "skylake-avx512", 1024 * kib, 1, true},
+      {{"cpu:zen4", "x86_64", zen4}, "x86-64-v4", "znver4", 1024 * kib, 1, true},
       {{"cpu:avx512vnni", "x86_64", vnni}, "x86-64-v4", "skylake-avx512", 1024 * kib},
       {{"cpu:avx512", "x86_64", avx512}, "x86-64-v4", "skylake-avx512", 1024 * kib},
       {{"cpu:avxvnni", "x86_64", with(avx2, "avxvnni")}, "x86-64-v3", "generic", 512 * kib},
