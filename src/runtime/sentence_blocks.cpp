@@ -97,7 +97,7 @@ bool keep_busy(const std::vector<Block>& blocks, int threads) {
 /// A thread that starts late, or shares its core with a server's, would leave the others waiting
 /// for up to a block's time. So the last turn has small ones.
 void split_last(std::vector<Block>& blocks, int count, const std::vector<int64_t>& tokens) {
-  const auto first = blocks.end() - count;
+  const auto first = blocks.end() - std::min<int64_t>(count, std::ssize(blocks));
   std::vector<int64_t> sentences;
   for (auto block = first; block != blocks.end(); ++block)
     sentences.insert(sentences.end(), block->sentences.begin(), block->sentences.end());

@@ -66,6 +66,13 @@ def test_the_same_bits_in_any_batch(bert, threads, set_threads):
         np.testing.assert_array_equal(bert(*(x[:count] for x in inputs.values())), alone[:count])
 
 
+def test_fewer_long_sentences_than_threads(bert, set_threads):
+    inputs = sentences([390] * 7)
+    alone = [bert(ids[None])[0] for ids in inputs["input_ids"]]
+    set_threads(8)
+    np.testing.assert_array_equal(bert(**inputs), alone)
+
+
 def test_only_packed_encoders_pair_their_products(tmp_path):
     def pairs(name, *flags):
         command = ["trivet", "compile", tmp_path / name, "--target", "cpu:zen4", "--emit", "graph"]
