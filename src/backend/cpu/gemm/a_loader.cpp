@@ -55,45 +55,26 @@ class DirectRows : public ALoader {
 };
 
 /// Rows that have to be computed, or gathered.
-class PackedRows : public ALoader {
+class PackedRows : public ScratchRows {
  public:
   PackedRows(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,
              const Microkernel& microkernel)
-      : b_(b),
-        gemm_(gemm),
-        most_rows_(most_rows),
+      : ScratchRows(b, gemm, most_rows, microkernel.type.a),
         lanes_(microkernel.lanes * microkernel.type.kr),
-        type_(microkernel.type.a),
-        // One more cache line keeps rows of a power of two apart in the cache.
-        stride_((ceil_div(gemm.row_length(), per_line(type_)) + 1) * per_line(type_)),
-        scratch_(b.scratch(type_, most_rows * stride_)) {
-    run = gemm.k;
-  }
+        type_(microkernel.type.a) {}
 
-  void pack(const Dim& count) override {
-    b_.loop(0, count, most_rows_, [&](const Dim& r) {
-      const Dim number = b_.let(first() + r, product(gemm_.m));
-      const Dim length = gemm_.row_length();
-      b_.for_vectors(0, length, length, lanes_, [&](const Dim& k, const Lanes& lanes) {
-        const Dims index = row_element(gemm_, item(), number, k);
-        const loop::Value x = Evaluator(b_, lanes).value(gemm_.input(), index);
-        b_.write({scratch_, r * stride_ + k}, b_.convert(x, type_), lanes);
-      });
+ private:
+  void pack_row(const Dim& place, const Dim& number) override {
+    const Dim length = gemm.row_length();
+    b.for_vectors(0, length, length, lanes_, [&](const Dim& k, const Lanes& lanes) {
+      const Dims index = row_element(gemm, item(), number, k);
+      const loop::Value x = Evaluator(b, lanes).value(gemm.input(), index);
+      b.write(element(place, k), b.convert(x, type_), lanes);
     });
   }
 
-  loop::Value row(const Row& row) override {
-    return b_.offset(scratch_, (row.number - first()) * stride_);
-  }
-
- private:
-  KernelBuilder& b_;
-  const Gemm& gemm_;
-  Dim most_rows_;
   int lanes_;
   DType type_;
-  Dim stride_;
-  loop::Value scratch_;
 };
 
 /// The lines of a convolution's padded input that a block of output pixels sees. In it, the taps
@@ -203,6 +184,25 @@ class LineBuffer : public ALoader {
 };
 
 }  // namespace
+
+ScratchRows::ScratchRows(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows, DType type)
+    : b(b),
+      gemm(gemm),
+      most_rows_(most_rows),
+      // One more cache line keeps rows of a power of two apart in the cache.
+      stride_((ceil_div(gemm.row_length(), per_line(type)) + 1) * per_line(type)),
+      rows_(b.scratch(type, most_rows * stride_)) {
+  run = gemm.k;
+}
+
+void ScratchRows::pack(const Dim& count) {
+  b.loop(0, count, most_rows_,
+         [&](const Dim& place) { pack_row(place, b.let(first() + place, product(gemm.m))); });
+}
+
+loop::Value ScratchRows::row(const Row& row) {
+  return b.offset(rows_, (row.number - first()) * stride_);
+}
 
 std::unique_ptr<ALoader> make_a_loader(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,
                                        const Microkernel& microkernel) {

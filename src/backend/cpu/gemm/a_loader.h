@@ -48,6 +48,28 @@ class ALoader {
   Dim first_;
 };
 
+/// Keeps a block's rows in scratch memory, each as a single run.
+class ScratchRows : public ALoader {
+ public:
+  ScratchRows(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows, DType type);
+
+  void pack(const Dim& count) final;
+  loop::Value row(const Row& row) final;
+
+ protected:
+  /// Computes the item's row `number`, which is at `place` in the block.
+  virtual void pack_row(const Dim& place, const Dim& number) = 0;
+  Location element(const Dim& place, const Dim& k) const { return {rows_, place * stride_ + k}; }
+
+  KernelBuilder& b;
+  const Gemm& gemm;
+
+ private:
+  Dim most_rows_;
+  Dim stride_;
+  loop::Value rows_;
+};
+
 /// Reads the first operand where it lies, if it can. Otherwise each block of up to `most_rows` rows
 /// is first computed into scratch memory, with its padding. No element is stored once per tap.
 std::unique_ptr<ALoader> make_a_loader(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,

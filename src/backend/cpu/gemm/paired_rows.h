@@ -7,29 +7,21 @@ namespace trivet::cpu {
 
 /// Scales each row to the size of the weights, in scratch memory, and sums its a0 a1. A row's
 /// numbers depend on no other row.
-class PairedRows : public ALoader {
+class PairedRows : public ScratchRows {
  public:
   PairedRows(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows, int lanes);
 
-  void pack(const Dim& count) override;
-  loop::Value row(const Row& row) override;
-
   /// The row with this number in the block has this sum of a0 a1, and was divided by this scale.
-  loop::Value term(const Dim& number) const { return b_.load(b_.offset(terms_, number), 1); }
-  loop::Value scale(const Dim& number) const { return b_.load(b_.offset(scales_, number), 1); }
+  loop::Value term(const Dim& number) const { return b.load(b.offset(terms_, number), 1); }
+  loop::Value scale(const Dim& number) const { return b.load(b.offset(scales_, number), 1); }
 
  private:
   using Factors = std::function<std::pair<loop::Value, loop::Value>(const Dim&, const Lanes&)>;
 
-  void pack_row(const Dim& number);
+  void pack_row(const Dim& place, const Dim& number) override;
   loop::Value sum_of_products(int lanes_left, const Factors& factors);
 
-  KernelBuilder& b_;
-  const Gemm& gemm_;
-  Dim most_rows_;
   int lanes_;
-  Dim stride_;
-  loop::Value rows_;
   loop::Value terms_;
   loop::Value scales_;
 };

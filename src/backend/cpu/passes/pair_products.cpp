@@ -14,11 +14,13 @@
 namespace trivet::cpu {
 namespace {
 
-/// With fewer columns, scaling the rows takes what the pairs save. With fewer steps, the terms do.
+/// An estimate of where the saving ends. Few columns do not repay scaling the rows, and few steps
+/// do not repay taking the terms away.
 constexpr int64_t least_size = 256;
 
 /// How far under all the weights' root mean square that of a row or a column may lie. The sums that
-/// it takes part in lose at most as many times more. Trained layers stay within about 12.
+/// it takes part in lose at most as many times more. MiniLM's and mpnet's layers stay
+/// within about 12. Some of RoBERTa's do not, and are multiplied as usual.
 constexpr double most_unevenness = 16;
 
 struct Survey {
