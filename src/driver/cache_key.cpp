@@ -44,8 +44,8 @@ std::string describe(const Backends& backends) {
 }
 
 std::string describe(const Origin& origin) {
-  std::string text = fmt::format("{} {} {} {}", origin.operators, origin.frozen_inputs,
-                                 origin.first_sizes, origin.entries);
+  std::string text = fmt::format("{} {} {} {} {}", origin.operators, origin.frozen_inputs,
+                                 origin.first_sizes, origin.entries, origin.encodes_texts);
   for (const StatePair& state : origin.states) {
     text += quote(state.input) + quote(state.output);
     if (state.first) text += fmt::format("{}", state.first->shape());

@@ -51,14 +51,20 @@ bool is_packed(const Graph& graph) {
   });
 }
 
-Numerics numerics_of(const Settings& settings, const Graph& graph = {}) {
+bool is_batch_invariant(const Graph& graph, Precision precision, const Target& target) {
+  // A GPU decodes quickly only if its blocks share each sum.
+  if (target.architecture == "cuda") return graph.origin.encodes_texts;
+  return is_integer(precision) || has_cache(graph) || is_packed(graph);
+}
+
+Numerics numerics_of(const Settings& settings, const Backend& backend, const Graph& graph = {}) {
   const Precision precision = settings.precision;
   const bool is_decoder = has_cache(graph);
   const bool has_codes =
       is_integer(precision) || (is_decoder && std::ranges::any_of(graph.nodes(), rounds_rows));
   // Beside a step of int8, the errors of the cheaper functions are nothing.
   Numerics numerics{.fast_math = settings.fast_math || has_codes,
-                    .batch_invariant = is_integer(precision) || is_decoder || is_packed(graph),
+                    .batch_invariant = is_batch_invariant(graph, precision, backend.target()),
                     .rounds_attention = is_integer(precision),
                     .may_lose_infinities = is_packed(graph) && !is_decoder};
   if (precision == Precision::FP16) numerics.half = DType::F16;
@@ -89,7 +95,7 @@ std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backe
                                   bool keeps_codes) {
   constexpr int never = Pass::never;
   const Precision precision = settings.precision;
-  const std::optional<DType> half = numerics_of(settings).half;
+  const std::optional<DType> half = numerics_of(settings, backend).half;
   const auto downcast = [half](const Graph& g) { return downcast_weights(g, half); };
   const std::optional<Quantisation> how = quantisation_for(precision, backend);
   const auto quantise = [how](const Graph& g) { return quantise_layers(g, how.value()); };
@@ -175,7 +181,7 @@ Scheduled schedule_and_write(Graph graph, const Backend& backend, const Settings
   }();
   verify_scheduled(graph, made);
   Scheduled scheduled{std::move(made), std::move(graph)};
-  write_kernels(scheduled, backend, numerics_of(settings, scheduled.graph));
+  write_kernels(scheduled, backend, numerics_of(settings, backend, scheduled.graph));
   return scheduled;
 }
 
@@ -206,7 +212,7 @@ Graph optimize(Graph graph, const Backend& backend, const Settings& settings) {
 
 Graph run_graph_passes(Graph graph, const Backend& backend, const Settings& settings) {
   graph = optimize(std::move(graph), backend, settings);
-  run(graph, backend.passes(numerics_of(settings, graph)), settings.level);
+  run(graph, backend.passes(numerics_of(settings, backend, graph)), settings.level);
   verify_lowered(graph, backend, settings.level);
   return graph;
 }

@@ -122,6 +122,7 @@ struct Origin {
   /// entries.h.
   std::map<std::string, std::vector<std::string>> entries;
   std::shared_ptr<const std::map<std::string, std::string>> metadata;  ///< For the artifact.
+  bool encodes_texts = false;  ///< Whether an `Embedder` or a `Reranker` can run it.
 };
 
 /// Everything that adds to a graph throws ModelError if the result would be ill-formed.

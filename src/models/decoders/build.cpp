@@ -181,7 +181,10 @@ Graph import_decoder(const SentenceModel& checkpoint, const CompileOptions& opti
     graph.origin.metadata =
         std::make_shared<const Metadata>(generation_metadata(folder, config, decoder));
   }
-  if (entries.modules != nullptr) graph.origin.metadata = checkpoint.metadata(decoder.context);
+  if (entries.modules != nullptr) {
+    graph.origin.encodes_texts = true;
+    graph.origin.metadata = checkpoint.metadata(decoder.context);
+  }
   return graph;
 }
 

@@ -209,6 +209,7 @@ Graph build(Json config, const SentenceModel* checkpoint, const CompileOptions& 
                               ? embed(*checkpoint, model, head, last_states(family, model, states))
                               : family.heads.at(head)(model, states);
   if (has_modules || (checkpoint != nullptr && head == Head::SequenceClassification)) {
+    net.graph().origin.encodes_texts = true;
     net.graph().origin.metadata = checkpoint->metadata(model.count("max_position_embeddings") -
                                                        family.first_position(config));
   }

@@ -35,9 +35,7 @@ class AttentionKernel {
         most_split_blocks_(2 * gpu.multiprocessors),
         grid_{product(heads_.second.batch), ceil_div(heads_.rows(), tiling_.rows),
               ceil_div(heads_.second.n, tiling_.columns)},
-        splits_(max(min(min(most_split_blocks_ / max(product(grid_), 1), most_splits),
-                        ceil_div(all_keys_, keys_per_split)),
-                    1)) {}
+        splits_(count_splits()) {}
 
   Dim emit() {
     place_block();
@@ -64,6 +62,12 @@ class AttentionKernel {
   }
 
  private:
+  Dim count_splits() const {
+    if (b_.numerics().batch_invariant) return 1;
+    const Dim room = min(most_split_blocks_ / max(product(grid_), 1), most_splits);
+    return max(min(room, ceil_div(all_keys_, keys_per_split)), 1);
+  }
+
   void place_block() {
     const Dim task = b_.task(product(grid_) * splits_);
     const Dim splits = splits_.is_constant() ? splits_ : b_.let(splits_ - 1, most_splits) + 1;

@@ -135,7 +135,7 @@ Dim emit_tiers(KernelBuilder& b, const Gpu& gpu, const GpuGemm& gemm, std::span<
 
 Dim emit_gemm(KernelBuilder& b, const Gpu& gpu, Value anchor) {
   const GpuGemm gemm(anchor);
-  const std::vector<Tier> tiers = choose_tiers(gpu, gemm);
+  const std::vector<Tier> tiers = choose_tiers(gpu, gemm, b.numerics().batch_invariant);
   int64_t bytes = 0;
   for (const auto& [most_rows, tiling] : tiers)
     bytes = std::max(bytes, BlockGemm(b, gpu, gemm, variables(gemm.batch), tiling).bytes());

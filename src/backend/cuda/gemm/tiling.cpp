@@ -51,7 +51,9 @@ struct Plan {
   bool is_bounded;  ///< Whether no size can be greater than it is planned for.
   bool has_packed_weights;
   bool has_ragged_rows;
-  bool is_one_of_tiers = false;  ///< Then its blocks must suit those of the others.
+  bool is_one_of_tiers = false;       ///< Then its blocks must suit those of the others.
+  bool keeps_sums_whole = false;      ///< Then neither warps nor blocks share K.
+  std::optional<bool> by_warpgroups;  ///< If another tier has settled that.
 
   int64_t tiles(const Tiling& t) const {
     return items * ceil_div(rows, t.rows) * ceil_div(columns, t.columns);
@@ -88,6 +90,8 @@ bool is_possible(const Plan& plan, const Tiling& t) {
   if (t.rows % (t.row_warps * fragment_rows) != 0 ||
       t.columns % (t.column_warps * fragment_columns) != 0)
     return false;
+  if (plan.keeps_sums_whole && t.depth_warps * t.splits > 1) return false;
+  if (plan.by_warpgroups.value_or(t.by_warpgroups) != t.by_warpgroups) return false;
   // The addresses of all tiers' copies compete for the registers.
   if (plan.is_one_of_tiers && t.rows * t.depth * plan.element_bytes > (16 << 10)) return false;
   const bool may_split = plan.is_bounded && plan.tiles(t) < plan.gpu.multiprocessors;
@@ -220,7 +224,7 @@ int64_t likely(const Dim& count) {
   return std::max(estimate(count, 1), count.is_constant() ? 1 : typical::gemm_extent);
 }
 
-std::vector<Tier> choose_tiers(const Gpu& gpu, const GpuGemm& gemm) {
+std::vector<Tier> choose_tiers(const Gpu& gpu, const GpuGemm& gemm, bool batch_invariant) {
   const Dims sizes{trivet::product(gemm.batch), trivet::product(gemm.m), gemm.n, gemm.k};
   Plan plan{.gpu = gpu,
             .items = likely(sizes[0]),
@@ -236,17 +240,19 @@ std::vector<Tier> choose_tiers(const Gpu& gpu, const GpuGemm& gemm) {
   if (plan.is_bounded || !plan.has_packed_weights || !sizes[0].is_constant())
     return {{rows, best_tiling(plan)}};
   plan.is_one_of_tiers = true;
+  plan.keeps_sums_whole = batch_invariant;
+  plan.rows = std::max(estimate(rows, 1), rows_of_last_tier);
+  const Tiling last = best_tiling(plan);
+  if (batch_invariant) plan.by_warpgroups = last.by_warpgroups;
+  plan.is_bounded = true;
   std::vector<Tier> tiers;
   for (const int64_t end : tier_ends) {
     if (estimate(rows, 1) > end) continue;
     plan.rows = end;
-    plan.is_bounded = true;
     tiers.push_back({end, best_tiling(plan)});
+    tiers.back().tiling.resident_blocks = last.resident_blocks;
   }
-  plan.rows = std::max(estimate(rows, 1), rows_of_last_tier);
-  plan.is_bounded = false;
-  tiers.push_back({rows, best_tiling(plan)});
-  for (Tier& tier : tiers) tier.tiling.resident_blocks = tiers.back().tiling.resident_blocks;
+  tiers.push_back({rows, last});
   return tiers;
 }
 

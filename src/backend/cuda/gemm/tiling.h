@@ -62,7 +62,8 @@ struct Tier {
   Tiling tiling;
 };
 
-/// Several only if the rows alone are symbolic. All have blocks of one size.
-std::vector<Tier> choose_tiers(const Gpu& gpu, const GpuGemm& gemm);
+/// Several only if the rows alone are symbolic. All have blocks of one size. With
+/// `batch_invariant`, all add up a row's products in one order, by one instruction.
+std::vector<Tier> choose_tiers(const Gpu& gpu, const GpuGemm& gemm, bool batch_invariant);
 
 }  // namespace trivet::cuda
