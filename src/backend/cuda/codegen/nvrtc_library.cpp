@@ -87,7 +87,8 @@ Nvrtc::Nvrtc(SharedLibrary library, int capability) : library_(std::move(library
 
 const Nvrtc& Nvrtc::open(int capability) {
   static std::mutex mutex;
-  static std::map<int, const Nvrtc*> opened;
+  // Never destroyed, like what it holds: another thread may still compile as the process ends.
+  static auto& opened = *new std::map<int, const Nvrtc*>;
   const std::scoped_lock lock(mutex);
   if (!opened.contains(capability)) opened.emplace(capability, search(capability));
   return *opened.at(capability);
