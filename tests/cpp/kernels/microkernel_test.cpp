@@ -9,19 +9,24 @@ namespace {
 const cpu::MicrokernelType f64_microkernel{
     .a = DType::F64, .b = DType::F64, .accumulator = DType::F64, .step = cpu::f32_step};
 
-/// One instruction of x86 multiplies pairs of int16, and adds each pair's products.
+/// One instruction of x86 multiplies pairs of int16, and adds each pair's products. The schedules
+/// of every instruction set run on this machine, so this keeps to the width that all of x86 has.
+loop::Value pmaddwd(loop::Builder& b, const loop::Value& x, const loop::Value& y) {
+  const int half = x.type.lanes / 2;
+  if (half == 4) return b.call("llvm.x86.sse2.pmadd.wd", {x, y}, loop::Type{DType::I32, half});
+  const loop::Value low = pmaddwd(b, b.extract(x, 0, half), b.extract(y, 0, half));
+  const loop::Value high = pmaddwd(b, b.extract(x, half, half), b.extract(y, half, half));
+  return b.join_lanes(low, high);
+}
+
 void i16_step(loop::Builder& b, const cpu::KStep& step) {
-  const std::map<int, std::string> pmaddwd{{4, "llvm.x86.sse2.pmadd.wd"},
-                                           {8, "llvm.x86.avx2.pmadd.wd"},
-                                           {16, "llvm.x86.avx512.pmaddw.d.512"}};
   auto accumulator = step.accumulators.begin();
   for (const loop::Value& row : step.rows) {
     const loop::Value pair = b.bitcast(b.load(b.offset(row, step.k), 2), DType::I32);
     const loop::Value x = b.bitcast(b.broadcast(pair, step.lanes), DType::I16);
     for (const loop::Value& column : step.columns) {
       const loop::Value sum = b.get(*accumulator);
-      const loop::Value products = b.call(pmaddwd.at(step.lanes), {x, column}, sum.type);
-      b.set(*accumulator++, b.apply(Op::Add, {sum, products}));
+      b.set(*accumulator++, b.apply(Op::Add, {sum, pmaddwd(b, x, column)}));
     }
   }
 }
