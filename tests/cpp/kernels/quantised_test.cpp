@@ -73,6 +73,15 @@ TEST_F(Codes, StayExactWhereTheirStepsAreReordered) {
   }
 }
 
+TEST_F(Codes, MayBeAsFewAsOneStepOfOneColumn) {
+  // Without VNNI, up to four such weights have an order of one element.
+  const Case layer = [](Net& net, const Dims& s) {
+    const Value weights = ops::constant(net.graph, drawn(I8, {s[0].value(), s[1].value()}, {64}));
+    return integer_product({net.input({7, s[0]}, U8)}, {weights});
+  };
+  check_static(layer, grid({{2, 4, 5}, {1, 3}}), exact);
+}
+
 TEST(OrderedSteps, MakeTheLongestStreaksThatCostLittleMemory) {
   for (const auto& [spread, streak] : {std::pair(13, 4), std::pair(19, 2)}) {
     const Tensor codes = trained_codes({768, 64}, spread, 20000);
