@@ -79,9 +79,10 @@ def qgemm(requantises=False):
 def lstm(by_gate=True):
     shape = (2, 32) if by_gate else (2,)
     weights = {"w": codes(np.int8, 2, 5, 32), "r": codes(np.int8, 2, 8, 32), "b": noise(2, 64) / 4}
-    weights |= {"s": scales(*shape) / 8, "z": np.zeros(shape, np.int8)}
+    # ONNX Runtime cannot make the weights unsigned if they share one tensor of zero points.
+    weights |= {"s": scales(*shape) / 8} | {z: np.zeros(shape, np.int8) for z in ("wz", "rz")}
     operator = 'com.microsoft.DynamicQuantizeLSTM<hidden_size=8, direction="bidirectional">'
-    nodes = f'y = {operator}(x, w, r, b, "", "", "", "", s, z, s, z)'
+    nodes = f'y = {operator}(x, w, r, b, "", "", "", "", s, wz, s, rz)'
     return nodes, {"x": noise(6, 3, 5)}, weights
 
 

@@ -16,8 +16,10 @@ FOUR_BITS = [ml_dtypes.int4, ml_dtypes.uint4]
 
 def theirs(model, feed):
     options = onnxruntime.SessionOptions()
+    # Without VNNI, its products with int8 weights saturate. The cure needs the extended level.
     options.add_session_config_entry("session.x64quantprecision", "1")
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)[0]
 
 
