@@ -56,9 +56,16 @@ def test_weights_are_rounded_to_suit_a_cpu_without_vnni(tmp_path):
     assert "pmaddubsw" in subprocess.check_output(command, text=True)
 
 
-@pytest.mark.parametrize(("precision", "bits"), [("int8", 8.1), ("int4", 4.8)])
-def test_weights_take_their_bits(precision, bits):
-    model = dense(noise(1024, 512), precision=precision)
+@pytest.mark.parametrize(
+    ("precision", "target", "bits"),
+    [
+        ("int8", "cpu:avx512vnni", 8.1),
+        ("int8", "cpu:avx2", 8 * 1.1),  # Ordering the steps into streaks may add a tenth.
+        ("int4", "cpu", 4.8),
+    ],
+)
+def test_weights_take_their_bits(precision, target, bits):
+    model = dense(noise(1024, 512), precision=precision, target=target)
     assert model._cost({"n": 1})["weight_bytes"] < 1024 * 512 * bits / 8 * 1.01
 
 
