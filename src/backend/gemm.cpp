@@ -41,10 +41,7 @@ void Gemm::join_images() {
 }
 
 Value Gemm::order() const {
-  if (!anchor->is(prim::ordered_matmul)) return {};
-  // A lone step is in order as it is, and a constant of one element has no memory to be read from.
-  const Value order = anchor->operands[2];
-  return order.dim(-1) == 1 ? Value() : order;
+  return anchor->is(prim::ordered_matmul) ? anchor->operands[2] : Value();
 }
 
 bool Gemm::is_conv() const { return anchor->is(prim::conv); }

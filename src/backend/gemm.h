@@ -29,7 +29,7 @@ struct Gemm {
   Dim group(const Dims& item) const { return is_conv() ? item[1] : 0; }
   Value input() const { return operands[0]; }
   Value weights() const { return operands[1]; }
-  /// Null but for an `ordered_matmul` of several steps. Its K is that of its weights.
+  /// Null but for an `ordered_matmul`. Its K is that of its weights.
   Value order() const;
   /// How many elements a row of A has.
   Dim row_length() const { return order() ? input().dim(-1) : k; }

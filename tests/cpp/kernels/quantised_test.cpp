@@ -74,7 +74,7 @@ TEST_F(Codes, StayExactWhereTheirStepsAreReordered) {
 }
 
 TEST_F(Codes, MayBeAsFewAsOneStepOfOneColumn) {
-  // Without VNNI, up to four such weights have an order of one element.
+  // Without VNNI, up to four such weights would have an order of one element.
   const Case layer = [](Net& net, const Dims& s) {
     const Value weights = ops::constant(net.graph, drawn(I8, {s[0].value(), s[1].value()}, {64}));
     return integer_product({net.input({7, s[0]}, U8)}, {weights});

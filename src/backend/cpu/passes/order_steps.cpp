@@ -185,7 +185,8 @@ OrderedWeights joined(std::vector<Panel> panels, const Constant& packed, int64_t
 
 std::optional<OrderedWeights> order_steps(const Constant& codes, int64_t width) {
   const int64_t steps = codes.shape()[0] / kr;
-  if (codes.size() == 0 || steps > INT16_MAX) return std::nullopt;
+  // A lone step's order could be a constant of one element, which has no memory to be read from.
+  if (codes.size() == 0 || steps == 1 || steps > INT16_MAX) return std::nullopt;
   const Constant recipe = codes.packed(1, width, kr);
   const Tensor packed = recipe.load();
   const int64_t step_bytes = width * kr;

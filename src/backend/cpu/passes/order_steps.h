@@ -17,7 +17,7 @@ struct OrderedWeights {
 };
 
 /// Packs int8 `codes` of [K, N], for steps of four, in the longest streaks that take at most a
-/// tenth more memory. Gives nothing if too many weights are large for any.
+/// tenth more memory. Gives nothing for a lone step, or if too many weights are large for any.
 std::optional<OrderedWeights> order_steps(const Constant& codes, int64_t width);
 
 }  // namespace trivet::cpu
