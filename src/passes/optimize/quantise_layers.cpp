@@ -67,7 +67,11 @@ Value rounded_rows(Value x, std::optional<int64_t> block, const std::optional<Te
 /// takes nodes of the old graph, and adds to the new.
 class WeightRounder {
  public:
-  explicit WeightRounder(const Quantisation& how) : how(how) {}
+  WeightRounder(const Graph& graph, const Quantisation& how) : how(how) {
+    for (const Node& node : graph.nodes()) {
+      if (looks_up_rows(node)) tables_.insert(node.operands[0]->constant.shape());
+    }
+  }
   virtual ~WeightRounder() = default;
 
   struct Layer {
@@ -85,19 +89,27 @@ class WeightRounder {
   }
 
  protected:
+  /// A head is a layer with a column for each row of a table, as one that scores a vocabulary has.
+  bool is_head(int64_t depth, int64_t columns) const { return tables_.contains({columns, depth}); }
+
   const Quantisation& how;
+
+ private:
+  std::set<Integers> tables_;  ///< Their shapes.
 };
 
 class Int8Rounder : public WeightRounder {
  public:
-  Int8Rounder(const Graph& graph, const Quantisation& how) : WeightRounder(how) {
+  Int8Rounder(const Graph& graph, const Quantisation& how) : WeightRounder(graph, how) {
     find_families(graph);
     std::vector<Family*> all;
     for (auto& [ids, family] : families_) all.push_back(&family);
     // The largest go first, while the others' codes take no memory yet.
     std::ranges::sort(all, {}, [](const Family* x) { return -x->matrices[0].size(); });
+    // The limit makes codes coarser. The scores of a vocabulary suffer from that in every layer.
+    const std::optional<int64_t> pair_limit = has_head() ? std::nullopt : how.pair_limit;
     parallel_for(std::ssize(all), [&](int64_t i) {
-      all[i]->rounded = quantise_to_int8(all[i]->matrices, how.pair_limit, how.after_reading);
+      all[i]->rounded = quantise_to_int8(all[i]->matrices, pair_limit, how.after_reading);
     });
   }
 
@@ -122,6 +134,15 @@ class Int8Rounder : public WeightRounder {
     Values nodes;  ///< In the new graph, once they are needed.
   };
 
+  bool has_head() const {
+    for (const auto& [ids, family] : families_) {
+      for (const Constant& matrix : family.matrices) {
+        if (is_head(matrix.shape()[0], matrix.shape()[1])) return true;
+      }
+    }
+    return false;
+  }
+
   void find_families(const Graph& graph) {
     std::map<size_t, Constant> matrices;
     for (const Node& node : graph.nodes()) {
@@ -144,12 +165,10 @@ class Int8Rounder : public WeightRounder {
   std::map<Ids, Family> families_;
 };
 
-/// A head is a layer with a column for each row of a table, as one that scores a vocabulary has.
 class Int4Rounder : public WeightRounder {
  public:
-  Int4Rounder(const Graph& graph, const Quantisation& how) : WeightRounder(how) {
+  Int4Rounder(const Graph& graph, const Quantisation& how) : WeightRounder(graph, how) {
     for (const Node& node : graph.nodes()) {
-      if (looks_up_rows(node)) tables_.insert(node.operands[0]->constant.shape());
       if (!is_large_layer(node)) continue;
       if (const std::optional<Constant> matrix = as_constant(node.operands[1]))
         matrices_.emplace(node.operands[1]->id, Matrix{matrix->transposed({1, 0})});
@@ -191,13 +210,13 @@ class Int4Rounder : public WeightRounder {
   };
 
   Value rounded(Graph& out, Matrix& matrix) const {
-    const int64_t bits = tables_.contains(matrix.columns.shape()) ? bits_of_head : 4;
+    const Integers& shape = matrix.columns.shape();
+    const int64_t bits = is_head(shape[1], shape[0]) ? bits_of_head : 4;
     if (!matrix.rounded)
       matrix.rounded = quantise_blocks(matrix.columns, bits, how.after_reading).add_to(out);
     return matrix.rounded;
   }
 
-  std::set<Integers> tables_;          ///< Their shapes.
   std::map<size_t, Matrix> matrices_;  ///< By the ids of old nodes.
 };
 

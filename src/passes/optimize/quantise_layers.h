@@ -24,6 +24,7 @@ namespace trivet {
 struct Quantisation {
   int64_t bits = 8;
   /// The most that two neighbouring int8 weights may add up to, if the target gains by a limit.
+  /// A model with a head over a table's rows does without it.
   std::optional<int64_t> pair_limit;
   /// If set, it gives what takes a layer's place, from its exact result and its rounded one.
   std::function<Value(Value exact, Value rounded)> choose;

@@ -56,6 +56,18 @@ def test_weights_are_rounded_to_suit_a_cpu_without_vnni(tmp_path):
     assert "pmaddubsw" in subprocess.check_output(command, text=True)
 
 
+@pytest.mark.skipif(not ON_X86, reason="the target is x86's")
+def test_a_model_that_scores_a_vocabulary_keeps_finer_weights_without_vnni():
+    x, w, table = noise(32, 512), noise(512, 512), noise(2048, 512)
+    nodes = "y = MatMul(x, w)\nrows = Gather(t, ids)\nscores = MatMul(rows, head)"
+    weights = {"w": w, "t": table, "head": table.T.copy()}
+    inputs = {"x": x, "ids": np.array([7])}
+    options = {"precision": "int8", "target": "cpu:sse"}
+    model = trivet.compile(make_model(nodes, inputs, weights, outputs=["y", "scores"]), **options)
+    finer, coarser = model.run(inputs)["y"], dense(w, **options)(x)
+    assert error_of(finer, x @ w) < 0.9 * error_of(coarser, x @ w)
+
+
 @pytest.mark.parametrize(
     ("precision", "target", "bits"),
     [
