@@ -20,7 +20,7 @@ Gemm::Gemm(Value anchor)
       const Dim& dilation = Window::of(*anchor).dilations[i];
       m[i] = ceil_div(m[i], winograd[i].outputs * dilation) * dilation;
       points *= winograd[i].points();
-      k = k / winograd[i].taps * winograd[i].points();
+      k = points * channels();
     }
     return;
   }
@@ -41,7 +41,9 @@ void Gemm::join_images() {
 }
 
 Value Gemm::order() const {
-  return anchor->is(prim::ordered_matmul) ? anchor->operands[2] : Value();
+  const bool is_ordered =
+      is_conv() ? anchor->as<attr::Conv>().streak.has_value() : anchor->is(prim::ordered_matmul);
+  return is_ordered ? anchor->operands.back() : Value();
 }
 
 bool Gemm::is_conv() const { return anchor->is(prim::conv); }
@@ -50,7 +52,8 @@ bool Gemm::has_window() const {
   if (!is_conv()) return false;
   const Window window = Window::of(*anchor);
   const Dims none(window.size.size(), 0);
-  return product(window.size) != 1 || window.before != none || window.after != none;
+  return product(window.size) != 1 || window.before != none || window.after != none ||
+ channels() % kr() != 0;
 }
 
 Dim Gemm::margin(const Dims& pixel) const {

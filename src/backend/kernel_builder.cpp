@@ -1,6 +1,7 @@
 #include "backend/kernel_builder.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/expr/shape.h"
 
@@ -172,6 +173,13 @@ void KernelBuilder::for_long_vectors(const Dim& count, int lanes, const VectorBo
   if (proves_le(count, wide - 1)) return for_vectors(0, count, count, lanes, body);
   loop(count / wide, [&](const Dim& v) { body(v * wide + lane(wide), {wide}); });
   for_vectors(count / wide * wide, count % wide, wide - 1, lanes, body);
+}
+
+void KernelBuilder::for_overlapping_vectors(const Dim& count, int lanes, const VectorBody& body) {
+  if (!count.is_constant() || count == 0) return for_vectors(0, count, count, lanes, body);
+  lanes = static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(count.value(), lanes)));
+  for_vectors(0, count / lanes * lanes, count, lanes, body);
+  if (count % lanes != 0) body(count - lanes + lane(lanes), {lanes});
 }
 
 void KernelBuilder::for_tasks(const Dim& tasks, const LoopBody& body) {

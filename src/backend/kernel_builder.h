@@ -90,6 +90,9 @@ class KernelBuilder : public loop::Builder {
   /// The same for [0, count), with long vectors as far as they go.
   void for_long_vectors(const Dim& count, int lanes, const VectorBody& body);
 
+  /// The same for a copy of bytes, which few CPUs can mask. The last vector overlaps the one before.
+  void for_overlapping_vectors(const Dim& count, int lanes, const VectorBody& body);
+
   /// Runs `body` for each of this call's tasks.
   void for_tasks(const Dim& tasks, const LoopBody& body);
 

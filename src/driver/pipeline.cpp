@@ -14,7 +14,7 @@
 #include "passes/canonicalize/absorb_scales.h"
 #include "passes/canonicalize/choose_layouts.h"
 #include "passes/canonicalize/cse.h"
-#include "passes/canonicalize/find_quantised_matmuls.h"
+#include "passes/canonicalize/find_quantised_layers.h"
 #include "passes/canonicalize/fold_pads.h"
 #include "passes/canonicalize/simplify.h"
 #include "passes/canonicalize/undo_lowering.h"
@@ -32,6 +32,8 @@
 #include "schedule/separate_outputs.h"
 #include "schedule/update_in_place.h"
 #include "support/log.h"
+#include "passes/optimize/merge_scales.h"
+#include "passes/optimize/unsign_codes.h"
 
 namespace trivet {
 namespace {
@@ -72,17 +74,17 @@ Numerics numerics_of(const Settings& settings, const Backend& backend, const Gra
   return numerics;
 }
 
-/// `keeps_codes` says whether the back end will lower quantised matmuls.
-Pass finding_quantised_matmuls(int level, bool keeps_codes) {
-  return {"find_quantised_matmuls", level,
-          [=](const Graph& g) { return find_quantised_matmuls(g, keeps_codes); }};
+/// `keeps_codes` says whether the back end will lower quantised layers.
+Pass finding_quantised_layers(int level, bool keeps_codes) {
+  return {"find_quantised_layers", level,
+          [=](const Graph& g) { return find_quantised_layers(g, keeps_codes); }};
 }
 
 std::vector<Pass> canonicalize_passes(bool keeps_codes) {
   return {
       // First, so that the others need not walk an export's shape arithmetic, which is dead by now.
       {"undo_lowering", 0, undo_lowering},
-      finding_quantised_matmuls(0, keeps_codes),
+      finding_quantised_layers(0, keeps_codes),
       {"absorb_scales", 2, absorb_scales},
       {"choose_layouts", 2, choose_layouts},
       {"simplify", 1, simplify},  // After layouts, so that their transposes cancel.
@@ -103,10 +105,11 @@ std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backe
       // Before fold_constants would upcast 16-bit weights, or fold_batch_norms would scale them.
       {"downcast_weights", precision == Precision::FP32 ? never : 0, downcast},
       {"push_down_slices", 2, push_down_slices},  // After CSE, which shows all users of a value.
-      finding_quantised_matmuls(keeps_codes ? 2 : never, true),  // Past those slices.
+      finding_quantised_layers(keeps_codes ? 2 : never, true),  // Past those slices.
       {"cse", 2, cse},
       {"fold_constants", 1, fold_constants},
       {"downcast_weights", half ? 1 : never, downcast},  // For dequantised weights.
+      {"unsign_codes", keeps_codes ? 2 : never, unsign_codes},
       {"hoist_epilogues", 2, hoist_epilogues},           // So that a scale meets the weights.
       {"fold_batch_norms", 2, fold_batch_norms},
       {"move_pools", 3, move_pools},
@@ -114,7 +117,8 @@ std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backe
       {"absorb_flattens", 2, absorb_flattens},
       {"fold_constants", 2, fold_constants},
       {"quantise_layers", how ? 0 : never, quantise},  // When the weights are final.
-      {"cse", how ? 2 : never, cse},
+      {"merge_scales", keeps_codes ? 2 : never, merge_scales},
+      {"cse", keeps_codes ? 2 : never, cse},
       {"fuse_horizontally", 2, fuse_horizontally},  // Last, when the biases are constants.
   };
 }

@@ -14,6 +14,7 @@
 #include "passes/analysis/patterns.h"
 #include "schedule/attention.h"
 #include "schedule/rules.h"
+#include "passes/analysis/codes.h"
 
 namespace trivet {
 namespace {
@@ -58,7 +59,7 @@ std::vector<bool> find_epilogues(const Graph& graph) {
       return uses[x->id] == 1 && (found[x->id] || has_packed_weights(*x));
     };
     const auto is_plain = [&](Value x) { return x->role != Role::View || x->is(prim::broadcast); };
-    found[node.id] = node.role == Role::Elementwise &&
+    found[node.id] = node.role == Role::Elementwise && !decoded_codes(Value(&node)) &&
                      std::ranges::any_of(node.operands, continues) &&
                      std::ranges::all_of(node.operands, is_plain);
   }
@@ -148,7 +149,10 @@ class Planner {
     // Of a quantised table, only what is looked up is decoded.
     if (decodes_[node.id] && std::ranges::all_of(reads, &Read::looked_up) && are_apart(reads))
       return false;
+    // An image stays in bytes, and each of its readers decodes it.
+    if (decoded_codes(Value(&node)) && are_apart(reads)) return false;
     if (reads.size() != 1) return true;
+    if (are_codes(Value(&node)) && decodes_as_it_sums(reads[0].group)) return true;
     if (in_epilogue_[node.id] && groups_[reads[0].group].rows) return true;
     const Read& read = reads[0];
     const GroupState& group = groups_[read.group];
@@ -158,6 +162,17 @@ class Planner {
     // A value that is read many times can be kept in a register only if it sums up the row at hand.
     const Node* reduction = summarises_[node.id];
     return reduction == nullptr || !claim_rows(*reduction, read);
+  }
+
+  /// Whether the group is a reduction, or is only the decoding that a window will do as it loads.
+  bool decodes_as_it_sums(size_t group) const {
+    return groups_.at(group).rows.has_value() || is_decoded_by_window(group);
+  }
+
+  bool is_decoded_by_window(size_t id) const {
+    const Node* anchor = anchor_of_[id];
+    return anchor != nullptr && has_window(*anchor) && !is_pinned_[id] &&
+           decoded_codes(Value(&graph_.nodes()[id]));
   }
 
   /// Whether each of `reads` is by a different group.
@@ -178,7 +193,8 @@ class Planner {
   /// Whether a group that only feeds anchors is better left to their loads.
   bool loaded_by_anchor(size_t id, const GroupState& group, int uses) const {
     if (anchor_of_[id] == nullptr || is_pinned_[id]) return false;
-    return group.only_views || (group.cheap && uses == 1 && loads_once(*anchor_of_[id], rules_));
+    return group.only_views || is_decoded_by_window(id) ||
+           (group.cheap && uses == 1 && loads_once(*anchor_of_[id], rules_));
   }
 
   bool is_full(const Read& read) {

@@ -31,6 +31,7 @@
 #include "platform/cpu.h"
 #include "platform/thread_pool.h"
 #include "support/log.h"
+#include "backend/cpu/passes/lower_integer_convs.h"
 
 namespace trivet::cpu {
 namespace {
@@ -61,6 +62,7 @@ class CpuBackend final : public Backend {
         {"raise_attention", 1, raise_attention},
         {"lower_integer_matmuls", 2,
          [this](const Graph& g) { return lower_integer_matmuls(g, cpu_); }},
+        {"lower_integer_convs", 2, [this](const Graph& g) { return lower_integer_convs(g, cpu_); }},
         {"lower_block_matmuls", 2, lower_block_matmuls},
         {"join_groups", 3, [this](const Graph& g) { return join_groups(g, cpu_); }},
         {"choose_winograd", 3, [this](const Graph& g) { return choose_winograd(g, cpu_); }},

@@ -18,7 +18,7 @@ const std::map<std::string_view, OperatorTable>& all_operators() {
   static const std::map<std::string_view, OperatorTable> domains{
       {"", standard_operators()},
       {"com.microsoft",
-       joined({&block_quantised_operators, &decoder_operators, &quantised_layer_operators})},
+       joined({&block_quantised_operators, &decoder_operators, &qlinear_operators, &quantised_layer_operators})},
   };
   return domains;
 }

@@ -6,6 +6,7 @@
 #include "ir/primitives/paired_matmul.h"
 #include "ir/primitives/weights.h"
 #include "ir/primitives/winograd.h"
+#include "ir/primitives/widening_conv.h"
 
 namespace trivet {
 namespace {
@@ -79,8 +80,8 @@ Expr load_tap(const Call& call, const Window& window, const Dims& index, const D
 std::vector<WinogradAxis> read_winograd(const Call& call, const attr::Conv& conv) {
   if (!conv.winograd) return {};
   require(conv.winograd->size() == 2 && conv.window.strides == Dims(2, 1) &&
-              call.operands[1].dtype == DType::F32,
-          "Winograd's form needs float32 weights, and two axes with strides of 1");
+              (conv.widening || call.operands[1].dtype == DType::F32),
+          "Winograd's form needs float32 weights or codes, and two axes with strides of 1");
   std::vector<WinogradAxis> axes = winograd_axes(conv);
   for (const WinogradAxis& axis : axes)
     require(axis.exists(), "there is no Winograd form F({},{})", axis.outputs, axis.taps);
@@ -100,10 +101,24 @@ Expr within_own_group(const attr::Conv& conv, const Dims& group, const Dim& chan
   return expr::guard({channel - first, first + depth - 1 - channel}, std::move(term), zero);
 }
 
+Definition define_widening_conv(const Call& call, const attr::Conv& conv) {
+  call.expect_operands(conv.streak ? 4 : 3);
+  check_window(call.operands[0], conv.window);
+  require(conv.groups >= 1 && conv.packing.columns.value_or(0) >= conv.groups,
+          "it needs packed weights, with a column for each group");
+  read_winograd(call, conv);
+  Definition result = slide(call.operands[0], conv.window, *conv.packing.columns);
+  result.type.dtype = DType::I32;
+  result.body = widening_conv_element(call, result.index);
+  return result;
+}
+
 Definition define_conv(const Call& call) {
+  const auto& conv = call.attributes.as<attr::Conv>();
+  if (conv.widening) return define_widening_conv(call, conv);
+  require(!conv.streak, "only a widening convolution has a streak");
   expect_numbers(call);
   const TensorType& x = call.operands[0];
-  const auto& conv = call.attributes.as<attr::Conv>();
   const Window& window = conv.window;
   check_window(x, window);
   const int64_t groups = conv.groups;
@@ -198,6 +213,7 @@ bool has_half_input(const Node& node) {
 }
 
 bool is_widening(const Node& node) {
+  if (node.is(prim::conv)) return node.as<attr::Conv>().widening;
   return node.is(prim::matmul) ? node.as<attr::Matmul>().widening : node.is(prim::ordered_matmul);
 }
 

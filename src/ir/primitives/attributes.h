@@ -133,6 +133,9 @@ struct Conv {
   /// The height and the width of a tile of Winograd's method. See winograd.h.
   std::optional<Integers> winograd;
   bool pruned = false;  ///< Many of the weights of Winograd's method are 0.
+  /// It multiplies bytes, and the sums are int32. See widening_conv.h, also for the streak.
+  bool widening = false;
+  std::optional<int64_t> streak;
 
   Fields fields() {
     Fields all = window.fields();
@@ -141,7 +144,8 @@ struct Conv {
                            {"kr", &packing.kr},
                            {"joined", &joined},
                            {"winograd", &winograd},
-                           {"pruned", &pruned}});
+                           {"pruned", &pruned},
+ {"widening", &widening}, {"streak", &streak}});
     return all;
   }
 };

@@ -61,7 +61,7 @@ bool is_gemm(const Node& node);
 /// weights, a 16-bit input, widened sums, or parts in place. The generic passes never meet one.
 bool is_lowered(const Node& node);
 
-/// Whether `node` is a matmul of narrow integers with int32 sums.
+/// Whether `node` is a matmul or a convolution of narrow integers, with int32 sums.
 bool is_widening(const Node& node);
 
 /// Whether `node` is a matmul, a convolution or a pool whose first operand has 16 bits, or an

@@ -70,6 +70,16 @@ Definition define_unpack_bits(const Call& call) {
   return {{bytes.dtype, shape}, index, shift(Op::ShiftRight, raised, 8 - bits)};
 }
 
+Definition define_scale_and_shift(const Call& call) {
+  call.expect_operands(3);
+  const TensorType& x = call.operands[0];
+  require(x.dtype == DType::F32 && call.operands[1] == x && call.operands[2] == x,
+          "{}, {} and {} are not float32 of one shape", x, call.operands[1], call.operands[2]);
+  const Dims index = variables(x.shape);
+  const Expr scaled = expr::apply(Op::Mul, {call.load(0, index), call.load(1, index)});
+  return {x, index, expr::apply(Op::Add, {scaled, call.load(2, index)})};
+}
+
 Value at_least(Value x, double least) {
   return ops::apply(Op::Max, {x, ops::scalar_like(x, least)});
 }
@@ -78,6 +88,7 @@ Value at_least(Value x, double least) {
 
 const Primitive prim::dequantise{"dequantise", define_dequantise, attr::Dequantise{}};
 const Primitive prim::unpack_bits{"unpack_bits", define_unpack_bits, attr::UnpackBits{}};
+const Primitive prim::scale_and_shift{"scale_and_shift", define_scale_and_shift};
 
 Quantised Quantised::of(const Node& dequantise, const Values& operands) {
   return {operands[0], operands[1], operands.size() > 2 ? operands[2] : Value(),

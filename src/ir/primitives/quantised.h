@@ -34,6 +34,9 @@ extern const Primitive dequantise;
 /// attr::UnpackBits: the 2-bit or 4-bit codes in bytes, low bits first, along the last axis. They
 /// have a sign if the bytes do.
 extern const Primitive unpack_bits;
+/// (x, factor, offset): `x * factor + offset` in float32, rounded once or twice. It is for numbers
+/// that are about to be rounded to codes.
+extern const Primitive scale_and_shift;
 }  // namespace prim
 
 /// The operands of `dequantise`. The zero and the scale are its parameters.

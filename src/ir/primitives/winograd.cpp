@@ -1,5 +1,7 @@
 #include "ir/primitives/winograd.h"
 
+#include <numeric>
+
 namespace trivet {
 namespace {
 
@@ -35,13 +37,14 @@ double spread(const Numbers& roots, size_t skip) {
 
 bool WinogradAxis::exists() const {
   if (outputs == 1 && taps == 1) return true;
-  return outputs > 1 && taps > 1 && outputs < 8 && taps < 8 && points() <= 8 && points() % 2 == 0;
+  return outputs > 1 && taps > 1 && outputs < 8 && taps < 8 && points() <= (is_whole ? 6 : 8) && points() % 2 == 0;
 }
 
 std::vector<double> WinogradAxis::pairs() const {
   switch (points()) {
     case 4: return {1};
-    case 6: return {0.625, 1.5};  // These round half as much as 1 and 2, in as many FMAs.
+    case 6:  // The second two round half as much as the first, in as many FMAs.
+      return is_whole ? Numbers{1, 2} : Numbers{0.625, 1.5};
     case 8: return {0.5, 1, 2};
     default: return {};
   }
@@ -58,17 +61,30 @@ WinogradAxis::Matrix WinogradAxis::weights() const {
   const Numbers roots = finite_points(*this);
   Matrix rows(points(), Numbers(taps));
   for (size_t i = 0; i < roots.size(); ++i) {
-    rows[i][0] = 1 / spread(roots, i);
+    rows[i][0] = is_whole ? 1 : 1 / spread(roots, i);
     for (int64_t tap = 1; tap < taps; ++tap) rows[i][tap] = rows[i][tap - 1] * roots[i];
   }
   rows.back().back() = 1;
   return rows;
 }
 
+std::vector<double> WinogradAxis::divisors() const {
+  const Numbers roots = finite_points(*this);
+  Numbers all(points(), 1);
+  for (size_t i = 0; i < roots.size(); ++i) all[i] = spread(roots, i);
+  return all;
+}
+
+int64_t WinogradAxis::denominator() const {
+  int64_t multiple = 1;
+  for (const double each : divisors()) multiple = std::lcm(multiple, static_cast<int64_t>(each));
+  return multiple;
+}
+
 std::vector<WinogradAxis> winograd_axes(const attr::Conv& conv) {
   std::vector<WinogradAxis> axes;
   for (const int64_t outputs : conv.winograd.value_or(Integers()))
-    axes.push_back({outputs, conv.window.size[axes.size()].value()});
+    axes.push_back({outputs, conv.window.size[axes.size()].value(), conv.widening});
   return axes;
 }
 

@@ -24,12 +24,19 @@ struct WinogradAxis {
   /// [point][tap]
   Matrix weights() const;
 
+  /// What the value at each point is divided by. `weights` has done that, unless it `is_whole`.
+  std::vector<double> divisors() const;
+  /// Their least common multiple, for one that `is_whole`.
+  int64_t denominator() const;
+
   int64_t outputs;
   int64_t taps;
+  bool is_whole = false;  ///< Whether all its numbers are integers, so that it is exact on codes.
 };
 
-/// One for each spatial axis of a convolution whose weights are transformed. Otherwise none. Such
-/// weights are [points + taps, in, out]: the plain ones follow, for the tiles that need them.
+/// One for each spatial axis of a convolution by this method. Otherwise none. Such
+/// weights are [points + taps, in, out]: the plain ones follow, for the tiles that need them. A
+/// widening convolution has only the plain ones, which its kernel transforms.
 std::vector<WinogradAxis> winograd_axes(const attr::Conv& conv);
 
 }  // namespace trivet

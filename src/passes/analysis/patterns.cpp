@@ -27,6 +27,14 @@ bool is_pool(const Node& node) {
 
 bool has_window(const Node& node) { return node.is(prim::conv) || is_pool(node); }
 
+bool always_meets_a_pixel(const Window& window) {
+  for (size_t i = 0; i < window.size.size(); ++i) {
+    const Dim room = window.dilations[i] == 1 ? window.size[i] - 1 : 0;
+    if (!proves_le(window.before[i], room) || !proves_le(window.after[i], room)) return false;
+  }
+  return true;
+}
+
 std::vector<bool> find_layer_results(const Graph& graph) {
   std::vector<bool> found(graph.nodes().size());
   const auto is_found = [&](Value x) -> bool { return found[x->id]; };

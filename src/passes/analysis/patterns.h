@@ -22,6 +22,9 @@ bool is_pool(const Node& node);
 /// Whether the node is a convolution or a pool.
 bool has_window(const Node& node);
 
+/// Whether no position of the window lies wholly in the padding.
+bool always_meets_a_pixel(const Window& window);
+
 /// For each node, whether it is a convolution or a pool, or elementwise work on the result of one.
 std::vector<bool> find_layer_results(const Graph& graph);
 

@@ -5,6 +5,7 @@
 #include "ir/primitives/ordered_matmul.h"
 #include "ir/primitives/ordering.h"
 #include "ir/primitives/quantised.h"
+#include "ir/primitives/widening_conv.h"
 
 namespace trivet {
 namespace {
@@ -58,6 +59,25 @@ Value in_plain_order(Value panels, Value order, const Dim& steps) {
   return ops::scatter(zeros, ops::broadcast_to(places, panels.shape()), panels, 2, Op::Add);
 }
 
+/// The padding's code is taken as the image's zero, and its share of the sums is added again.
+Value undo_widening_conv(const attr::Conv& conv, const Values& operands) {
+  const Value x = operands[0];
+  const int64_t kr = conv.packing.kr.value_or(1);
+  const Dim channels = x.dim(-1) / conv.groups;
+  const Runs runs(conv.window, channels, kr);
+  const Dim count = product(runs.shape);
+  const Value panels =
+      conv.streak ? in_plain_order(operands[1], operands[3], count * runs.padded / kr) : operands[1];
+  const Value matrix = unpack(panels, conv.packing);
+  const Value by_run = ops::reshape(matrix, {count, runs.padded, matrix.dim(1)});
+  const Value weights = ops::dequantise({ops::reshape(ops::slice_axis(by_run, 1, 0, 1, runs.length),
+                                          join(conv.window.size, {channels, matrix.dim(1)}))});
+  const Value zero = ops::reshape(operands[2], join({x.dim(0)}, Dims(x.rank() - 1, 1)));
+  const Value sums = ops::conv(ops::dequantise({x, zero}), weights, conv.window, conv.groups);
+  const Value totals = ops::reduce(Op::Add, weights, axis_range(0, x.rank() - 1));
+  return sums + ops::cast(zero, DType::I32) * totals;
+}
+
 Value undo(Graph& out, const Node& node, Values operands) {
   if (!is_lowered(node)) return {};
   if (node.is(prim::concat))
@@ -66,6 +86,8 @@ Value undo(Graph& out, const Node& node, Values operands) {
     return out.add(*node.primitive, operands, attr::Scatter{node.as<attr::Scatter>().axis});
   if (node.is(prim::block_matmul))
     return undo_blocks(node.as<attr::BlockMatmul>(), operands[0], operands[1]);
+  if (node.is(prim::conv) && is_widening(node))
+    return undo_widening_conv(node.as<attr::Conv>(), operands);
   const bool attends = node.primitive->anchors == GroupKind::Attention;
   operands[attends ? 1 : 0] = ops::upcast(operands[attends ? 1 : 0]);
   if (attends || operands.size() == 1) return out.copy(node, operands);

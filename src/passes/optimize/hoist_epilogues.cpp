@@ -6,6 +6,7 @@
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
 #include "passes/analysis/patterns.h"
+#include "passes/analysis/codes.h"
 
 namespace trivet {
 namespace {
@@ -24,8 +25,11 @@ struct Epilogue {
 /// For each column of a value, the column of an epilogue's source that it ends up in.
 using Columns = std::vector<int64_t>;
 
+/// The id of a node, and the number of one of its operands.
+using Use = std::pair<size_t, size_t>;
+
 struct Layer {
-  Value result;
+  Use use;
   Columns columns;
 };
 
@@ -58,10 +62,17 @@ class Hoister {
     }
   }
 
-  Value operator()(Graph& out, const Node& node, const Values& operands) {
-    if (const auto found = landings_.find(node.id); found != landings_.end())
-      return apply(found->second, out.copy(node, operands));
-    if (epilogues_.contains(node.id)) return made_[node.id] = out.copy(node, operands);
+  Value operator()(Graph& out, const Node& node, Values operands) {
+    // The old form of a node on the way is left dead. The new one may have another type.
+    if (on_the_way_.contains(node.id)) {
+      for (size_t i = 0; i < operands.size(); ++i) {
+        const auto found = landings_.find({node.id, i});
+        operands[i] = found != landings_.end() ? apply(found->second, operands[i])
+                                               : made_.at(node.operands[i]->id);
+      }
+      out.set_source(node.source);
+      made_[node.id] = out.copy(node, operands);
+    }
     const auto found = source_of_.find(node.id);
     return found == source_of_.end() ? Value() : made_.at(found->second);
   }
@@ -75,14 +86,16 @@ class Hoister {
   void plan(Value source) {
     const Epilogue epilogue = find_epilogue(source);
     if (epilogue.steps.empty()) return;
-    const std::vector<Layer> layers = find_layers(source);
+    std::set<size_t> way;
+    const std::vector<Layer> layers = find_layers(source, are_codes(epilogue.steps.back()), way);
     if (layers.empty()) return;
-    for (const auto& [result, columns] : layers) landings_[result->id] = {source->id, columns};
+    on_the_way_.merge(way);
+    for (const auto& [use, columns] : layers) landings_[use] = {source->id, columns};
     source_of_[epilogue.steps.back()->id] = source->id;
     epilogues_[source->id] = epilogue;
   }
 
-  /// The longest one.
+  /// The longest one, or the first that ends in codes.
   Epilogue find_epilogue(Value source) const {
     Epilogue longest{source};
     Values steps;
@@ -97,6 +110,7 @@ class Hoister {
         break;
       steps.push_back(step);
       uses_left -= std::ranges::count_if(step->operands, is_member);
+      if (uses_left == 0 && are_codes(step)) return {source, steps};
       if (uses_left == 0 && step.dtype() == source.dtype()) longest.steps = steps;
       uses_left += uses_[step->id];
       members.insert(step->id);
@@ -105,22 +119,30 @@ class Hoister {
     return longest;
   }
 
-  /// The layers that `source` is put together from. None unless it is their only use.
-  std::vector<Layer> find_layers(Value source) const {
+  /// The layers that `source` is put together from, by the nodes of `way`. None unless it is their
+  /// only use. Where the epilogue `rounds` to codes, decoded ones will do, whatever reads them.
+  std::vector<Layer> find_layers(Value source, bool rounds, std::set<size_t>& way) const {
     std::vector<Layer> layers;
-    std::vector<Layer> open{{source, axis_range(0, source.dim(-1).value())}};
+    std::vector<std::pair<Value, Columns>> open{{source, axis_range(0, source.dim(-1).value())}};
     while (!open.empty()) {
       const auto [x, columns] = open.back();
       open.pop_back();
+      way.insert(x->id);
       const bool side_by_side = x->is(prim::concat) && x->as<attr::Concat>().axis == x.rank() - 1;
-      size_t column = 0;
-      for (const Value operand : x->operands) {
-        const bool fits = is_layer_[operand->id] || keeps_columns(*operand);
-        if (!fits || uses_[operand->id] != 1 || !has_few_columns(operand)) return {};
-        Layer next{operand, Columns(operand.dim(-1).value())};
+      for (size_t i = 0, column = 0; i < x->operands.size(); ++i) {
+        const Value operand = x->operands[i];
+        const bool is_decoded = rounds && operand.rank() > 2 && decoded_codes(operand);
+        const bool lands = is_layer_[operand->id] || is_decoded;
+        const bool fits = (lands || keeps_columns(*operand)) && uses_[operand->id] == 1;
+        if (!(fits || is_decoded) || !has_few_columns(operand)) return {};
+        Columns own(operand.dim(-1).value());
         if (!side_by_side) column = 0;
-        for (int64_t& each : next.columns) each = columns[column++ % columns.size()];
-        (is_layer_[operand->id] ? layers : open).push_back(std::move(next));
+        for (int64_t& each : own) each = columns[column++ % columns.size()];
+        if (lands) {
+          layers.push_back({{x->id, i}, std::move(own)});
+        } else {
+          open.emplace_back(operand, std::move(own));
+        }
       }
     }
     return layers.size() <= max_layers ? layers : std::vector<Layer>();
@@ -157,9 +179,10 @@ class Hoister {
   std::vector<std::set<size_t>> users_;
   std::vector<bool> is_layer_;
   std::map<size_t, Epilogue> epilogues_;  ///< Of a source.
-  std::map<size_t, Value> made_;          ///< The new form of a source.
+  std::set<size_t> on_the_way_;           ///< The sources, and the nodes from the layers to those.
+  std::map<size_t, Value> made_;          ///< The new form of such a node.
   std::map<size_t, size_t> source_of_;    ///< Of an epilogue's last step.
-  std::map<size_t, Landing> landings_;    ///< Of a layer.
+  std::map<Use, Landing> landings_;    ///< Of a layer.
 };
 
 }  // namespace

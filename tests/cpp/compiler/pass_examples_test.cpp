@@ -18,7 +18,7 @@
 #include "passes/canonicalize/absorb_scales.h"
 #include "passes/canonicalize/choose_layouts.h"
 #include "passes/canonicalize/cse.h"
-#include "passes/canonicalize/find_quantised_matmuls.h"
+#include "passes/canonicalize/find_quantised_layers.h"
 #include "passes/canonicalize/fold_pads.h"
 #include "passes/canonicalize/simplify.h"
 #include "passes/canonicalize/undo_lowering.h"
@@ -48,7 +48,7 @@ const std::map<std::string, PassFunction> passes{
     {"downcast_activations",
      [](const Graph& g) { return cuda::downcast_activations(g, DType::F16); }},
     {"downcast_weights", [](const Graph& g) { return downcast_weights(g, DType::F16); }},
-    {"find_quantised_matmuls", [](const Graph& g) { return find_quantised_matmuls(g, true); }},
+    {"find_quantised_layers", [](const Graph& g) { return find_quantised_layers(g, true); }},
     {"fold_batch_norms", fold_batch_norms},
     {"fold_constants", fold_constants},
     {"fold_pads", fold_pads},

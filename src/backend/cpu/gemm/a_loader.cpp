@@ -2,6 +2,7 @@
 
 #include "backend/evaluator.h"
 #include "ir/primitives/builder.h"
+#include "ir/primitives/widening_conv.h"
 
 namespace trivet::cpu {
 namespace {
@@ -13,6 +14,12 @@ Dims row_element(const Gemm& gemm, const Dims& item, const Dim& row, const Dim& 
   const Dims at =
       Window::of(*gemm.anchor).coordinates(part(position, 1), Dims(position.size() - 1, 0));
   return join(join({position[0]}, at), {item[1] * gemm.k + k});
+}
+
+void for_vectors_to_copy(KernelBuilder& b, DType type, const Dim& count, int lanes,
+                         const KernelBuilder::VectorBody& body) {
+  if (is_integer(type)) return b.for_overlapping_vectors(count, lanes, body);
+  b.for_vectors(0, count, count, lanes, body);
 }
 
 /// Rows that a tile can read where they lie.
@@ -65,8 +72,7 @@ class PackedRows : public ScratchRows {
 
  private:
   void pack_row(const Dim& place, const Dim& number) override {
-    const Dim length = gemm.row_length();
-    b.for_vectors(0, length, length, lanes_, [&](const Dim& k, const Lanes& lanes) {
+    for_vectors_to_copy(b, type_, gemm.row_length(), lanes_, [&](const Dim& k, const Lanes& lanes) {
       const Dims index = row_element(gemm, item(), number, k);
       const loop::Value x = Evaluator(b, lanes).value(gemm.input(), index);
       b.write(element(place, k), b.convert(x, type_), lanes);
@@ -81,23 +87,24 @@ class PackedRows : public ScratchRows {
 /// along the last axis are adjacent unless they are dilated, and so make one run.
 class LineBuffer : public ALoader {
  public:
-  LineBuffer(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows, int lanes)
+  LineBuffer(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows, const Microkernel& microkernel)
       : b_(b),
         gemm_(gemm),
         window_(Window::of(*gemm.anchor)),
-        lanes_(lanes),
-        channels_(gemm.k / product(window_.size)),
+        type_(microkernel.type.a),
+        lanes_(microkernel.lanes * microkernel.type.kr),
+        channels_(gemm.channels()),
         pixels_per_line_(product(part(gemm.m, 1))),
-        tap_shape_(window_.size) {
+        runs_(window_, channels_, microkernel.type.kr) {
     for (size_t axis = 0; axis < gemm.m.size(); ++axis)
       shape_.push_back(window_.covered_length(axis, gemm.m[axis]));
     shape_[0] =
         window_.covered_length(0, min(ceil_div(most_rows - 1, pixels_per_line_) + 1, gemm.m[0]));
     strides_ = part(dense_strides(join(shape_, {channels_})), 0, -1);
-    scratch_ = b.scratch(gemm.input().dtype(), shape_[0] * strides_[0]);
-    if (window_.dilations.back() == 1) tap_shape_.back() = 1;
-    taps = product(tap_shape_);
-    run = gemm.k / taps;
+    scratch_ = b.scratch(type_, shape_[0] * strides_[0] + runs_.padded - runs_.length);
+    taps = product(runs_.shape);
+    run = runs_.padded;
+    if (gemm.order()) list_steps(microkernel);
   }
 
   void pack(const Dim& count) override {
@@ -116,10 +123,24 @@ class LineBuffer : public ALoader {
   }
 
   Dim tap_offset(const Dim& tap) const override {
-    return scaled_offset(unflatten(tap, tap_shape_), window_.dilations);
+    return scaled_offset(unflatten(tap, runs_.shape), window_.dilations);
   }
 
  private:
+  void list_steps(const Microkernel& microkernel) {
+    const int kr = microkernel.type.kr;
+    const Dim steps = run / kr;
+    step_offsets = b_.scratch(DType::I64, taps * steps);
+    b_.loop(taps, [&](const Dim& tap) {
+      const Dim start = scaled_offset(unflatten(tap, runs_.shape), window_.dilations);
+      b_.for_overlapping_vectors(steps, microkernel.lanes / 2, [&](const Dim& i, const Lanes& lanes) {
+        b_.write({step_offsets, tap * steps + i}, b_.index(start + i * kr), lanes);
+      });
+    });
+    taps = 1;
+    run = gemm_.k;
+  }
+
   Dim first_line() const { return first() / pixels_per_line_; }
 
   Dim scaled_offset(Dims index, const Dims& steps) const {
@@ -161,12 +182,12 @@ class LineBuffer : public ALoader {
   void fill(const Dims& pixel, bool padding) {
     const auto copy = [&](const Dim& c, const Lanes& lanes) {
       const Dims index = join(join({item()[0]}, coordinates(pixel)), {item()[1] * channels_ + c});
-      const loop::Value x = padding ? b_.constant(make_scalar(gemm_.input().dtype(), 0))
+      const loop::Value x = padding ? padding_of(b_, gemm_, item()[0], type_)
                                     : Evaluator(b_, lanes).value(gemm_.input(), index);
-      b_.write({scratch_, dot(pixel, strides_) + c}, x, lanes);
+      b_.write({scratch_, dot(pixel, strides_) + c}, b_.convert(x, type_), lanes);
     };
     if (!proves_le(channels_, 4) || !channels_.is_constant())
-      return b_.for_vectors(0, channels_, channels_, lanes_, copy);
+      return for_vectors_to_copy(b_, type_, channels_, lanes_, copy);
     // A picture's few channels are written out, since they often lie in planes of their own.
     for (int64_t c = 0; c < channels_.value(); ++c) copy(c, {});
   }
@@ -174,10 +195,11 @@ class LineBuffer : public ALoader {
   KernelBuilder& b_;
   const Gemm& gemm_;
   Window window_;
+  DType type_;
   int lanes_;
   Dim channels_;  ///< Of one group.
   Dim pixels_per_line_;
-  Dims tap_shape_;
+  Runs runs_;
   Dims shape_;  ///< Of the largest buffer, in pixels.
   Dims strides_;
   loop::Value scratch_;
@@ -204,9 +226,14 @@ loop::Value ScratchRows::row(const Row& row) {
   return b.offset(rows_, (row.number - first()) * stride_);
 }
 
+loop::Value padding_of(KernelBuilder& b, const Gemm& gemm, const Dim& image, DType type) {
+  if (!is_widening(*gemm.anchor)) return b.constant(make_scalar(type, 0));
+  return b.convert(Evaluator(b, {}).value(gemm.operands[2], {image}), type);
+}
+
 std::unique_ptr<ALoader> make_a_loader(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,
                                        const Microkernel& microkernel) {
-  if (gemm.has_window()) return std::make_unique<LineBuffer>(b, gemm, most_rows, microkernel.lanes);
+  if (gemm.has_window()) return std::make_unique<LineBuffer>(b, gemm, most_rows, microkernel);
   const std::optional<int64_t> ways = DirectRows::find(b, gemm);
   if (ways && (ways == 1 || microkernel.takes_interleaved_rows()) &&
       gemm.input().dtype() == microkernel.type.a)

@@ -38,6 +38,9 @@ class ALoader {
   Dim run;
   /// How many rows are interleaved in memory, in runs of `interleaved_run` elements.
   int64_t interleaved = 1;
+  /// Where an order takes its steps from several runs, how far from a row's start each step is.
+  /// Such a row counts as one run.
+  loop::Value step_offsets;
 
  protected:
   const Dims& item() const { return item_; }
@@ -69,6 +72,9 @@ class ScratchRows : public ALoader {
   Dim stride_;
   loop::Value rows_;
 };
+
+/// What a convolution takes its input to be beyond the edges of an image, as `type`.
+loop::Value padding_of(KernelBuilder& b, const Gemm& gemm, const Dim& image, DType type);
 
 /// Reads the first operand where it lies, if it can. Otherwise each block of up to `most_rows` rows
 /// is first computed into scratch memory, with its padding. No element is stored once per tap.

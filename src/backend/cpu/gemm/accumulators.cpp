@@ -123,10 +123,14 @@ void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, cons
                         int place) {
   const int kr = microkernel_.type.kr;
   const std::vector<loop::Value> columns = columns_of(b, u);
-  const Dim at =
-      a.order
-          ? kr * b_.bind(b_.convert(b_.load(b_.offset(a.order, k / kr), 1), DType::I64), INT16_MAX)
-          : k;
+  const auto entry = [&](const loop::Value& table, const Dim& i, int64_t extent) {
+    return b_.bind(b_.convert(b_.load(b_.offset(table, i), 1), DType::I64), extent);
+  };
+  Dim at = k;
+  if (a.order) {
+    const Dim number = entry(a.order, k / kr, INT16_MAX);
+    at = a.step_offsets ? entry(a.step_offsets, number, max_dim) : kr * number;
+  }
   const bool ends_streak = (place + 1) % microkernel_.streak == 0;
   microkernel_.type.step(b_, {microkernel_.type, a.rows, at, columns, variables_of(place % ways_),
                               microkernel_.lanes, streak_sums_, ends_streak});

@@ -26,6 +26,7 @@ struct AOperand {
   int64_t interleaved = 1;  ///< As in ALoader. If more than 1, K is whole runs.
   /// If set, it lists the steps of the rows to take, as `ordered_matmul` has them.
   loop::Value order;
+  loop::Value step_offsets;  ///< See ALoader.
 };
 
 /// How a tile reads a panel of B.

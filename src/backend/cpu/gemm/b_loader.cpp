@@ -94,7 +94,7 @@ std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const
 
 BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start,
                     std::optional<int64_t> row_length) {
-  const DType type = microkernel.type.b;
+  const DType type = start.type.element == DType::I16 ? DType::I16 : microkernel.type.b;
   const int count = microkernel.lanes * microkernel.type.kr;
   const int64_t pitch = row_length.value_or(microkernel.nr()) * microkernel.type.kr;
   return {{start}, pitch, [=, &b](const BOperand::Pointers& pointers, const Dim& step, int v) {

@@ -36,7 +36,7 @@ class BLoader {
 std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
                                        const KBlocks& k_blocks);
 
-/// A panel that is read where it lies, and upcast if it is stored in 16 bits. It is packed, unless
+/// A panel that is read where it lies, and upcast if it has 16-bit floats. It is packed, unless
 /// it is some columns of rows of this length.
 BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start,
                     std::optional<int64_t> row_length = {});

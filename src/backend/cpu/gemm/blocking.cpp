@@ -175,6 +175,9 @@ KBlocks::KBlocks(const Cpu& target, const Microkernel& microkernel, const ALoade
   count = ceil_div(all_taps, taps) * chunks;
 }
 
+KBlocks::KBlocks(const ALoader& a, int64_t taps)
+    : count(a.taps / taps), all_taps(a.taps), taps(taps), run(a.run), chunks(1), chunk(run) {}
+
 void for_blocks(loop::Builder& b, const Dim& steps,
                 const std::function<void(const Dim&, const Dim&)>& body) {
   if (proves_le(steps, steps_per_block)) return body(0, steps);

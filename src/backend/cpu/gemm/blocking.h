@@ -70,6 +70,8 @@ void for_row_blocks(loop::Builder& b, const Dim& blocks, const Dim& panels,
 struct KBlocks {
   /// A chunk is a multiple of `span`, which is a power of two.
   KBlocks(const Cpu& target, const Microkernel& microkernel, const ALoader& a, int64_t span);
+  /// Blocks of so many whole taps.
+  KBlocks(const ALoader& a, int64_t taps);
 
   /// Where a block starts, along all of K.
   Dim start(const Dim& block) const { return first_tap(block) * run + start_in_run(block); }

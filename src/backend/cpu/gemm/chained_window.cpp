@@ -28,7 +28,7 @@ class ChainedWindow : public OutputStage {
         height_(choose_height()),
         // Lines that are padded need no clipping.
         line_stride_((window_.before[1] + gemm.anchor.dim(2) + window_.after[1]) * panels.width),
-        lines_(b.scratch(DType::F32, most_row_lines() * row_height_ * line_stride_)),
+        lines_(b.scratch(second.dtype(), most_row_lines() * row_height_ * line_stride_)),
         sums_(b, target, second, [this](const Dims& index, const Lanes& lanes) {
           return b_.read(place(index, index[3] - first_column_), {lanes.count});
         }) {
@@ -55,7 +55,7 @@ class ChainedWindow : public OutputStage {
   bool prefetches() const override { return window_.strides == Dims(2, 1); }
 
   void prefetch(const Dims& pixel, const Dim& panel) override {
-    for (int64_t column = 0; column < panels_.width; column += per_line(DType::F32)) {
+    for (int64_t column = 0; column < panels_.width; column += per_line(b_.result().dtype())) {
       const Location at =
           b_.locate_result(b_.result_index(join(pixel, {panel * panels_.width + column})));
       b_.prefetch(b_.offset(at.buffer, at.address));
@@ -77,9 +77,10 @@ class ChainedWindow : public OutputStage {
     b_.loop(block_ * height_, end_of(block_), second_.dim(1), [&](const Dim& line) {
       sums_.for_strips(second_.dim(2), [&](const Dim& start, int length) {
         const Dims first{image_, line, b_.let(start, max(second_.dim(2) - length, 0) + 1)};
-        panels_.for_vectors(panel, [&](const Dim& column, const Lanes& lanes) {
+        const auto strip = [&](const Dim& column, const Lanes& lanes) {
           sums_.strip(first, length, first_column_ + column, lanes);
-        });
+        };
+        is_float(second_.dtype()) ? panels_.for_vectors(panel, strip) : panels_.for_long_vectors(panel, strip);
       });
     });
   }
@@ -127,7 +128,7 @@ class ChainedWindow : public OutputStage {
   void fill_padding() {
     const int width = static_cast<int>(panels_.width);
     const loop::Value outside =
-        b_.constant(identity(second_->definition->body->op, DType::F32), width);
+        b_.constant(identity(second_->definition->body->op, second_.dtype()), width);
     b_.loop(most_row_lines() * row_height_, [&](const Dim& line) {
       b_.loop(window_.before[1], [&](const Dim& i) {
         b_.store(b_.offset(lines_, line * line_stride_ + i * width), outside);

@@ -35,17 +35,24 @@ Dim emit_dense_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors) 
   const RowBlocks rows = stage->blocks();
 
   const auto emit_with = [&](ALoader& a, const auto& make_output) {
-    const KBlocks k_blocks(target, microkernel, a,
-                           gemm.anchor->is(prim::block_matmul) ? BlockLayout::run : 1);
+    const bool transforms_weights = !gemm.winograd.empty() && is_widening(*gemm.anchor);
+    const int64_t span = gemm.anchor->is(prim::block_matmul) ? BlockLayout::run : 1;
+    const KBlocks k_blocks = transforms_weights ? KBlocks(a, gemm.winograd[1].points())
+                                                : KBlocks(target, microkernel, a, span);
     const PartialSums sums(b, gemm, panels, rows, k_blocks);
-    const std::unique_ptr<BLoader> weights = make_b_loader(b, gemm, panels, k_blocks);
+    const std::unique_ptr<BLoader> weights =
+        (transforms_weights ? make_winograd_weights : make_b_loader)(b, gemm, panels, k_blocks);
     const std::unique_ptr<OutputTransform> output = make_output();
     return emit_loop_nest(b, target, {gemm, panels, rows, k_blocks, sums, a, *weights, *output});
   };
+  if (!gemm.winograd.empty() && is_widening(*gemm.anchor)) {
+    return emit_with(*make_winograd_tiles(b, gemm, rows, nullptr, microkernel),
+                     [&] { return make_exact_winograd_output(b, gemm, panels, *stage); });
+  }
   if (!gemm.winograd.empty()) {
     const Outliers outliers(b, gemm, rows.longest, microkernel.lanes);
-    return emit_with(*make_winograd_tiles(b, gemm, rows, outliers, microkernel.lanes),
-                     [&] { return make_winograd_output(b, gemm, panels, *stage, outliers); });
+    return emit_with(*make_winograd_tiles(b, gemm, rows, &outliers, microkernel),
+                     [&] { return make_checked_winograd_output(b, gemm, panels, *stage, outliers); });
   }
   const Dim most_rows = min(rows.longest, rows.rows);
   if (microkernel.type.pair != nullptr) {

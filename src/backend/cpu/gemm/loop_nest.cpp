@@ -211,6 +211,7 @@ class LoopNest {
     }
     const Location start = *b_.locate(gemm_.order(), {at.panel, k_.start(at.block) / gemm_.kr()});
     rows.order = b_.offset(start.buffer, start.address);
+    rows.step_offsets = a_loader_.step_offsets;
     return rows;
   }
 

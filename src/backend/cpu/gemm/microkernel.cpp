@@ -24,12 +24,16 @@ int rows_that_fit(const Cpu& target, const MicrokernelType& type, int vectors) {
 
 std::optional<int64_t> streak_of(const Node& gemm) {
   if (gemm.is(prim::ordered_matmul)) return gemm.as<attr::OrderedMatmul>().streak;
-  return std::nullopt;
+  return gemm.is(prim::conv) ? gemm.as<attr::Conv>().streak : std::nullopt;
 }
 
 bool suits(const MicrokernelType& type, const Node& gemm) {
   if (type.has_streaks != streak_of(gemm).has_value()) return false;
   if ((type.pair != nullptr) != gemm.is(prim::paired_matmul)) return false;
+  if (gemm.is(prim::conv) && is_widening(gemm)) {  // Its loader widens bytes to 16 bits.
+    const bool takes_codes = type.a == DType::I16 || type.a == gemm.operands[0].dtype();
+    return takes_codes && type.b == DType::I8 && type.kr == packing_of(gemm).kr.value_or(1);
+  }
   // Weights in blocks are unpacked to floats.
   const bool takes_weights =
       gemm.is(prim::block_matmul) || compute_type(gemm.operands[1].dtype()) == type.b;
@@ -72,6 +76,10 @@ const MicrokernelType& integer_microkernel_for(const Cpu& target, bool allow_str
   return **std::ranges::find_if(microkernel_types(), [&](const MicrokernelType* type) {
     return type->b == DType::I8 && runs_on(*type, target) && (allow_streaks || !type->has_streaks);
   });
+}
+
+const MicrokernelType& word_microkernel_for(const Cpu& target) {
+  return runs_on(x86_words, target) ? x86_words : plain_words;
 }
 
 Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type, const Dim& n) {

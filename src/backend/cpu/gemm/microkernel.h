@@ -81,6 +81,9 @@ const MicrokernelType* find_microkernel(const Cpu& target, const Node& node);
 /// The best way to multiply codes by int8 weights. Every CPU has one.
 const MicrokernelType& integer_microkernel_for(const Cpu& target, bool allow_streaks);
 
+/// The best that multiplies 16-bit integers.
+const MicrokernelType& word_microkernel_for(const Cpu& target);
+
 /// The fastest for a result that has this many columns, or for a wide one if that varies.
 Microkernel best_microkernel(const Cpu& target, const MicrokernelType& type, const Dim& n);
 

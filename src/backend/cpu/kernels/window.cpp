@@ -14,11 +14,18 @@ constexpr int vectors_at_once = 4;
 /// A strip unrolls the taps of a line.
 constexpr int64_t widest_strip_window = 11;
 
+/// Bytes fill a register if their channels divide into such. Few CPUs can mask them.
+int lanes_for(Value anchor, const Cpu& target) {
+  int lanes = std::max(target.lanes(anchor.dtype()), target.lanes());
+  while (lanes > target.lanes() && anchor.dim(-1) % lanes != 0) lanes /= 2;
+  return lanes;
+}
+
 class WindowKernel {
  public:
   WindowKernel(KernelBuilder& b, const Cpu& target, Value anchor)
       : b_(b),
-        lanes_(target.lanes()),
+        lanes_(lanes_for(anchor, target)),
         anchor_(anchor),
         channels_(anchor.dim(-1)),
         sums_(b, target, anchor, [&b, anchor](const Dims& index, const Lanes& lanes) {

@@ -7,6 +7,7 @@
 #include "ir/primitives/primitives.h"
 #include "passes/analysis/estimates.h"
 #include "passes/analysis/patterns.h"
+#include "passes/analysis/codes.h"
 
 namespace trivet::cpu {
 namespace {
@@ -22,7 +23,8 @@ bool is_small_window(Value x) {
   const bool is_depthwise = x->is(prim::conv) && !has_packed_weights(*x) &&
                             x.dim(-1) == x->as<attr::Conv>().groups &&
                             x->operands[0].dim(-1) == x.dim(-1);
-  if ((!is_pool(*x) && !is_depthwise) || x.rank() != 4 || x.dtype() != DType::F32) return false;
+  if ((!is_pool(*x) && !is_depthwise) || x.rank() != 4) return false;
+  if (x.dtype() != DType::F32 && !are_codes(x)) return false;
   const Window window = Window::of(*x);
   return window.before[0].is_constant() && std::ranges::all_of(std::array{0, 1}, [&](int axis) {
            const Dim& before = window.before[axis];
@@ -64,7 +66,9 @@ void chain_windows(const Graph& graph, Materialised& materialised) {
   const std::vector<int> uses = count_uses(graph);
   for (const Node& node : graph.nodes()) {
     if (node.role != Role::Anchor || !is_small_window(Value(&node))) continue;
-    const Value image = node.operands[0];
+    Value image = node.operands[0];
+    while (!materialised.contains(image->id) && uses[image->id] == 1 && decoded_codes(image))
+      image = image->operands[0];
     if (!materialised.contains(image->id) || uses[image->id] != 1) continue;
     const Value first = anchor_before(image, materialised);
     if (first && first->is(prim::conv) && has_packed_weights(*first) &&

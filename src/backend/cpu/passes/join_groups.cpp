@@ -6,29 +6,30 @@
 #include "ir/primitives/builder.h"
 
 namespace trivet::cpu {
-namespace {
 
-/// The weights for groups that are `factor` of the old ones each, with zeros between those.
+int64_t groups_to_join(int64_t groups, int64_t columns, const Cpu& target) {
+  int64_t factor = std::max<int64_t>(target.lanes() / (columns / groups), 1);
+  while (groups % factor != 0) --factor;
+  return factor;
+}
+
 Constant joined_weights(const Constant& weights, int64_t groups, int64_t factor) {
   std::vector<int64_t> shape = weights.shape();
   const int64_t depth = shape.end()[-2];
-  const int64_t columns = shape.back();
+  const int64_t width = weights.bytes() / (weights.size() / shape.back()) / groups;  // In bytes.
   shape.end()[-2] *= factor;
-  return {DType::F32, shape, [=](std::byte* destination) {
+  return {weights.dtype(), shape, [=](std::byte* to) {
             const Tensor old = weights.load();
-            auto* to = reinterpret_cast<float*>(destination);
-            std::fill_n(to, old.size() * factor, 0.0F);
-            for (int64_t i = 0; const float weight : old.values<float>()) {
-              const int64_t row = i / columns;
-              const int64_t column = i++ % columns;
-              const int64_t member = column / (columns / groups) % factor;
-              to[((row / depth * factor + member) * depth + row % depth) * columns + column] =
-                  weight;
+            std::fill_n(to, weights.bytes() * factor, std::byte());
+            for (int64_t i = 0; i < weights.bytes() / width; ++i) {
+              const int64_t row = i / groups;
+              const int64_t group = i % groups;
+              const int64_t new_row = (row / depth * factor + group % factor) * depth + row % depth;
+              std::copy_n(static_cast<const std::byte*>(old.data()) + i * width, width,
+                          to + (new_row * groups + group) * width);
             }
           }};
 }
-
-}  // namespace
 
 Graph join_groups(const Graph& graph, const Cpu& target) {
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
@@ -39,9 +40,8 @@ Graph join_groups(const Graph& graph, const Cpu& target) {
         weights->constant.size() == 0)
       return {};
     const int64_t groups = conv.groups;
-    int64_t factor = target.lanes() / (weights.dim(-1).value() / groups);
-    while (factor > 1 && groups % factor != 0) --factor;
-    if (factor <= 1) return {};
+    const int64_t factor = groups_to_join(groups, weights.dim(-1).value(), target);
+    if (factor == 1) return {};
     conv.groups = groups / factor;
     conv.joined = factor;
     return out.add(prim::conv,

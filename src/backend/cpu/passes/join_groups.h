@@ -20,4 +20,10 @@ namespace trivet::cpu {
 
 Graph join_groups(const Graph& graph, const Cpu& target);
 
+/// How many of the groups, which have these `columns` in all, to make one of.
+int64_t groups_to_join(int64_t groups, int64_t columns, const Cpu& target);
+
+/// The weights for groups that are `factor` of the old ones each, with zeros between those.
+Constant joined_weights(const Constant& weights, int64_t groups, int64_t factor);
+
 }  // namespace trivet::cpu

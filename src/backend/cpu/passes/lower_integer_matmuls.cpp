@@ -24,18 +24,6 @@ struct Columns {
   int64_t streak = 1;
 };
 
-Tensor column_sums(const Tensor& codes) {
-  const int64_t columns = codes.shape()[1];
-  Tensor result(DType::I32, {1, columns});
-  const std::span sums = result.values<uint32_t>();  // They may wrap, as the products do.
-  std::ranges::fill(sums, 0);
-  for (int64_t k = 0; k < codes.shape()[0]; ++k) {
-    const std::span row = codes.values<int8_t>().subspan(k * columns, columns);
-    for (int64_t n = 0; n < columns; ++n) sums[n] += row[n];
-  }
-  return result;
-}
-
 Columns constant_columns(Graph& out, const QuantisedWeights& weights, const Cpu& target) {
   const int64_t shift = code_shift(weights.codes.dtype(), DType::I8);
   const auto codes = [&](int64_t depth) { return recoded(weights.codes, DType::I8, shift, depth); };
@@ -59,22 +47,6 @@ Columns computed_columns(Value codes, const Cpu& target) {
   codes = recoded(codes, DType::I8);
   const Value sums = ops::reduce(Op::Add, ops::cast(codes, DType::I32), {-2});
   return {&type, padded(codes, -2, ceil_div(codes.dim(-2), type.kr) * type.kr), sums};
-}
-
-/// `term` of the parameters of rows and columns: a constant if it can be, or else computed for each
-/// element of `like`. That keeps it in the epilogue, and out of a kernel of its own.
-Value in_epilogue(Value like, Values parameters, const std::function<Value(const Values&)>& term) {
-  if (const std::optional<Tensor> known = ops::known_value(term(parameters)))
-    return ops::constant(like.graph(), *known);
-  for (Value& x : parameters) x = ops::broadcast_to(x, like.shape());
-  return term(parameters);
-}
-
-/// The zero of codes that have become `type`, as int32.
-Value shifted_zero(Value zero, DType type) {
-  const int64_t shift = code_shift(zero.dtype(), type);
-  const Value wide = ops::cast(zero, DType::I32);
-  return shift == 0 ? wide : wide + static_cast<double>(shift);
 }
 
 Value multiply(Value rows, const Columns& columns) {

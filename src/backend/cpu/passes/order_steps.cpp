@@ -192,7 +192,7 @@ std::optional<OrderedWeights> order_steps(const Constant& codes, int64_t width) 
   const int64_t step_bytes = width * kr;
   const int64_t with_order = step_bytes + sizeof(int16_t);
   const int64_t most = std::max(steps, steps * step_bytes * 11 / 10 / with_order);
-  for (const int64_t streak : {4, 2, 1}) {
+  for (int64_t streak = longest_streak; streak >= 1; streak /= 2) {
     std::vector<Panel> panels = order_panels(packed, streak, most);
     if (!panels.empty()) return joined(std::move(panels), recipe, streak);
   }

@@ -9,6 +9,8 @@
 
 namespace trivet::cpu {
 
+inline constexpr int64_t longest_streak = 4;
+
 /// The operands and the attribute of an `ordered_matmul`.
 struct OrderedWeights {
   Constant panels;

@@ -7,6 +7,7 @@ namespace trivet::onnx {
 
 extern const OperatorTable block_quantised_operators;
 extern const OperatorTable decoder_operators;
+extern const OperatorTable qlinear_operators;
 extern const OperatorTable quantised_layer_operators;
 
 }  // namespace trivet::onnx

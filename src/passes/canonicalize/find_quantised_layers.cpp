@@ -1,4 +1,4 @@
-#include "passes/canonicalize/find_quantised_matmuls.h"
+#include "passes/canonicalize/find_quantised_layers.h"
 
 #include <algorithm>
 
@@ -6,73 +6,11 @@
 #include "ir/reference/known.h"
 #include "passes/analysis/patterns.h"
 #include "passes/analysis/quantised_weights.h"
+#include "passes/canonicalize/quantised_values.h"
+#include "passes/canonicalize/quantised_convs.h"
 
 namespace trivet {
 namespace {
-
-Value stretched(Value parameter, const Quantised& x, DType type) {
-  return ops::repeat_blocks(ops::cast(parameter, type), x.codes.shape(), x.blocks);
-}
-
-Value centred(const Quantised& x, DType type) {
-  const Value wide = ops::cast(x.codes, type);
-  return ops::is_all_zero(x.zero) ? wide : wide - stretched(x.zero, x, type);
-}
-
-Value written_out(const Quantised& x, DType type) {
-  const Value steps = centred(x, type);
-  if (!x.scale) return steps;
-  const Value real = steps * stretched(x.scale, x, type);
-  return x.rounded ? ops::upcast(ops::cast(real, x.scale.dtype())) : real;
-}
-
-/// The parameters for a slice of the codes, unless it cuts across their blocks.
-Value sliced(Value parameter, const Quantised& x, const Node& slice) {
-  const auto& [starts, steps, shape] = slice.as<attr::Slice>();
-  for (int64_t axis = 0; axis < parameter.rank(); ++axis) {
-    const bool is_whole = starts[axis] == 0 && steps[axis] == 1 && shape[axis] == x.codes.dim(axis);
-    if (is_whole || parameter.dim(axis) == 1) continue;
-    if (x.blocks[axis] != 1) return {};
-    parameter = ops::slice_axis(parameter, axis, starts[axis], steps[axis], shape[axis]);
-  }
-  return parameter;
-}
-
-/// The same for any other view, if it keeps each axis that they vary along. `blocks` gets theirs.
-Value moved(Value parameter, const Quantised& x, const Node& view, Integers& blocks) {
-  const Definition& definition = *view.definition;
-  Dims shape(definition.index.size(), 1);
-  Dims varying;
-  ops::Axes places;
-  for (int64_t axis = 0; axis < parameter.rank(); ++axis) {
-    if (parameter.dim(axis) == 1) continue;
-    const auto found = std::ranges::find(definition.index, definition.body->dims[axis]);
-    const int64_t place = found - definition.index.begin();
-    if (found == definition.index.end() || definition.type.shape[place] != x.codes.dim(axis))
-      return {};
-    shape[place] = parameter.dim(axis);
-    blocks[place] = x.blocks[axis];
-    varying.push_back(parameter.dim(axis));
-    places.push_back(place);
-  }
-  ops::Axes order = axis_range(0, std::ssize(places));
-  std::ranges::sort(order, {}, [&](int64_t i) { return places[i]; });
-  if (std::ranges::is_sorted(order)) return ops::reshape(parameter, shape);
-  return ops::reshape(ops::transpose(ops::reshape(parameter, varying), order), shape);
-}
-
-/// What `view` shows of `x`, if that can be said of its codes.
-std::optional<Quantised> viewed(const Quantised& x, const Node& view) {
-  const bool is_slice = view.is(prim::slice);
-  Integers blocks = is_slice ? x.blocks : Integers(view.definition->index.size(), 1);
-  const auto follow = [&](Value parameter) {
-    return is_slice ? sliced(parameter, x, view) : moved(parameter, x, view, blocks);
-  };
-  const Value zero = follow(x.zero);
-  const Value scale = x.scale ? follow(x.scale) : Value();
-  if (!zero || (x.scale && !scale)) return std::nullopt;
-  return Quantised{x.codes.graph().copy(view, {x.codes}), zero, scale, blocks, x.rounded};
-}
 
 /// Whether `node` casts the numbers that `x` stands for to a type that holds them.
 bool keeps_values(const Node& node, const Quantised& x) {
@@ -118,10 +56,16 @@ class Finder {
       return written_out(found_[node.id] = Quantised::of(node, operands), Value(&node).dtype());
     if (node.is(prim::matmul)) return multiply(out, node, operands);
     const Quantised* x = operands.empty() ? nullptr : find(node.operands[0]);
-    if (x != nullptr && keeps_values(node, *x)) found_[node.id] = *x;
-    if (x != nullptr && views_operand(node)) {
-      if (const std::optional<Quantised> shown = viewed(*x, node)) found_[node.id] = *shown;
+    if (x == nullptr) return {};
+    if (node.is(prim::conv)) {
+      const Quantised* weights = find(node.operands[1]);
+      return weights == nullptr ? Value() : convolve_codes(node, *x, *weights, keeps_codes_);
     }
+    if (const auto pooled = keeps_codes_ ? max_pool_codes(node, *x) : std::nullopt)
+      return written_out(found_[node.id] = *pooled, DType::F32);
+    if (keeps_values(node, *x)) found_[node.id] = *x;
+    if (const auto shown = views_operand(node) ? viewed(*x, node) : std::nullopt)
+      found_[node.id] = *shown;
     return {};
   }
 
@@ -157,7 +101,7 @@ class Finder {
 
 }  // namespace
 
-Graph find_quantised_matmuls(const Graph& graph, bool keeps_codes) {
+Graph find_quantised_layers(const Graph& graph, bool keeps_codes) {
   return rewrite(graph, Finder(keeps_codes));
 }
 
