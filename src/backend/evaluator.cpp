@@ -49,7 +49,7 @@ loop::Value Evaluator::value(Value x, const Dims& index) {
   } else if (x->is(prim::scale_and_shift)) {
     const loop::Value unscaled = value(x->operands[0], index);
     const loop::Value scale = value(x->operands[1], index);
-    result = b_.mul_add(unscaled, scale, value(x->operands[2], index));
+    result = b_.fused_mul_add(unscaled, scale, value(x->operands[2], index));
   } else if (const loop::Value codes = round_to_codes(x, index)) {
     result = codes;
   } else if (x->is(prim::hadamard) && has_whole_blocks(index)) {
@@ -74,7 +74,8 @@ loop::Value Evaluator::round_to_codes(Value x, const Dims& index) {
   const auto with = [&](Op op, const loop::Value& y, double number) {
     return b_.apply(op, {y, b_.constant_like(y, number)});
   };
-  const loop::Value least = b_.constant_like(steps, 0 - zero);  // A NaN becomes this too.
+  // A NaN becomes this too. It rounds to the least code, and x86 compares with 0 itself more slowly.
+  const loop::Value least = b_.constant_like(steps, 0.25 - zero);
   const loop::Value raised = b_.apply(Op::Select, {b_.apply(Op::Less, {least, steps}), steps, least});
   if (x != codes) {
     const loop::Value whole = b_.apply(Op::Round, {with(Op::Min, raised, UINT8_MAX - zero)});

@@ -97,7 +97,8 @@ class Planner {
         summarises_(graph.nodes().size()),
         is_mask_(find_masks(graph)),
         in_epilogue_(find_epilogues(graph)),
-        decodes_(find_decoding(graph)) {
+        decodes_(find_decoding(graph)),
+ is_layer_(find_layer_results(graph)) {
     for (const Node& node : graph.nodes()) note_summary(node);
   }
 
@@ -152,7 +153,7 @@ class Planner {
     // An image stays in bytes, and each of its readers decodes it.
     if (decoded_codes(Value(&node)) && are_apart(reads)) return false;
     if (reads.size() != 1) return true;
-    if (are_codes(Value(&node)) && decodes_as_it_sums(reads[0].group)) return true;
+    if (are_codes(Value(&node)) && is_stored_as_codes(node, reads[0].group)) return true;
     if (in_epilogue_[node.id] && groups_[reads[0].group].rows) return true;
     const Read& read = reads[0];
     const GroupState& group = groups_[read.group];
@@ -164,9 +165,11 @@ class Planner {
     return reduction == nullptr || !claim_rows(*reduction, read);
   }
 
-  /// Whether the group is a reduction, or is only the decoding that a window will do as it loads.
-  bool decodes_as_it_sums(size_t group) const {
-    return groups_.at(group).rows.has_value() || is_decoded_by_window(group);
+  /// Whether the group that reads these `codes` cannot also make them, so that something wider would
+  /// be stored in their place.
+  bool is_stored_as_codes(const Node& codes, size_t reader) const {
+    const GroupState& group = groups_.at(reader);
+    return is_decoded_by_window(reader) || (is_layer_[codes.id] && (group.rows || group.has_anchor));
   }
 
   bool is_decoded_by_window(size_t id) const {
@@ -283,6 +286,7 @@ class Planner {
   std::vector<bool> is_mask_;
   std::vector<bool> in_epilogue_;
   std::vector<bool> decodes_;
+  std::vector<bool> is_layer_;
   std::map<size_t, GroupState> groups_;
 };
 

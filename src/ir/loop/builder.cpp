@@ -131,6 +131,11 @@ Value Builder::mul_add(const Value& a, const Value& b, const Value& c) {
   return pure({Opcode::MulAdd, args}, args[0].type);
 }
 
+Value Builder::fused_mul_add(const Value& a, const Value& b, const Value& c) {
+  const std::vector<Value> args = match_lanes({a, b, c});
+  return pure({.opcode = Opcode::MulAdd, .args = args, .number = 1}, args[0].type);
+}
+
 Value Builder::dot(const Value& sum, const Value& a, const Value& b) {
   return pure({Opcode::Dot, {sum, a, b}}, sum.type);
 }

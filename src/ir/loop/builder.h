@@ -72,6 +72,8 @@ class Builder {
   Value constant_like(const Value& like, double value);
   Value apply(Op op, std::vector<Value> args);
   Value mul_add(const Value& a, const Value& b, const Value& c);
+  /// The same in float32, but alike on all processors.
+  Value fused_mul_add(const Value& a, const Value& b, const Value& c);
   /// See Opcode::Dot.
   Value dot(const Value& sum, const Value& a, const Value& b);
   /// See Opcode::LookUp.

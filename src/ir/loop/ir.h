@@ -44,7 +44,7 @@ enum class Opcode : uint8_t {
   Constant,
   LaneIndex,  ///< 0, 1, 2 and so on.
   Apply,      ///< `op`, on operands with equal numbers of lanes.
-  MulAdd,     ///< a*b + c, rounded once or twice.
+  MulAdd,     ///< a*b + c, rounded once or twice. If `number` is 1, the product is not rounded.
   /// On a CPU, (sum, a, b): adds to each lane the products of its share of the narrower lanes.
   /// Integers must add up to a number that the lane can hold. Floats may lose their denormals.
   Dot,

@@ -76,8 +76,9 @@ Definition define_scale_and_shift(const Call& call) {
   require(x.dtype == DType::F32 && call.operands[1] == x && call.operands[2] == x,
           "{}, {} and {} are not float32 of one shape", x, call.operands[1], call.operands[2]);
   const Dims index = variables(x.shape);
-  const Expr scaled = expr::apply(Op::Mul, {call.load(0, index), call.load(1, index)});
-  return {x, index, expr::apply(Op::Add, {scaled, call.load(2, index)})};
+  const auto wide = [&](int operand) { return expr::cast(call.load(operand, index), DType::F64); };
+  const Expr sum = expr::apply(Op::Add, {expr::apply(Op::Mul, {wide(0), wide(1)}), wide(2)});
+  return {x, index, expr::cast(sum, DType::F32)};
 }
 
 Value at_least(Value x, double least) {

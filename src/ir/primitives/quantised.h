@@ -34,8 +34,8 @@ extern const Primitive dequantise;
 /// attr::UnpackBits: the 2-bit or 4-bit codes in bytes, low bits first, along the last axis. They
 /// have a sign if the bytes do.
 extern const Primitive unpack_bits;
-/// (x, factor, offset): `x * factor + offset` in float32, rounded once or twice. It is for numbers
-/// that are about to be rounded to codes.
+/// (x, factor, offset): `x * factor + offset` in float32, with the product not rounded. So every
+/// processor rounds the result to the same codes.
 extern const Primitive scale_and_shift;
 }  // namespace prim
 

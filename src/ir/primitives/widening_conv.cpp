@@ -19,6 +19,8 @@ void check_operands(const Call& call, const Runs& runs, const Dims& matrix) {
           "{} cannot be convolved with {}", x, packed);
   require(call.operands[2] == TensorType{x.dtype, {x.shape[0]}},
           "{} is not a code for each image of {}", call.operands[2], x);
+  require(!conv.winograd || (!conv.streak && x.shape.back() / conv.groups % conv.packing.kr.value_or(1) == 0),
+          "Winograd's form needs whole steps of channels, in their order");
   if (!conv.streak) return;
   require(conv.groups == 1 && *conv.streak >= 1 && packed.shape[2] % *conv.streak == 0 &&
               call.operands[3] == TensorType{DType::I16, part(packed.shape, 1, 3)},
@@ -57,7 +59,9 @@ Expr widening_conv_element(const Call& call, const Dims& index) {
   const Dim& depth = weights.shape()[0];
   const Dim k = Dim::variable(depth);
   const Dim steps = product(runs.shape) * runs.padded / kr;
-  const Dim step = conv.streak ? Dim::variable(steps) : k / kr;
+  const Dim taps = product(conv.window.size);
+  Dim step = conv.streak ? Dim::variable(steps) : k / kr;
+  if (conv.winograd) step = step % taps * (steps / taps) + step / taps;
   Expr code = load_code(call, runs, index, step * kr + k % kr);
   if (conv.streak) {
     const Dim panel = index.back() / (call.operands[1].shape[3] / kr);

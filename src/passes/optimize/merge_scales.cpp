@@ -110,7 +110,8 @@ class ScaleMerger {
     const Value x(&node);
     if (const std::optional<Rounding> rounding = Rounding::of(x)) {
       const Affine steps = affine(rounding->steps);
-      if (!steps.fits_float32()) return {};
+      // A model's input is divided as its file says. Pixels are few numbers, so a tie would be many.
+      if (!steps.fits_float32() || steps.terms[0].first->is(prim::input)) return {};
       return rounded(steps, static_cast<double>(rounding->zero), x.dtype());
     }
     if (x.dtype() != DType::F32 || operands.size() != 2 || !elementwise_op(node)) return {};

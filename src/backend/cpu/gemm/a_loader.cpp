@@ -160,6 +160,7 @@ class LineBuffer : public ALoader {
   void pack_line(const Dims& line) {
     const Dim& length = shape_.back();
     const auto span = [&](const Dim& begin, const Dim& end, bool padding) {
+      if (!padding && copies_lines_whole(line)) return copy_line(line, begin, end - begin);
       b_.loop(begin, end, length, [&](const Dim& x) { fill(join(line, {x}), padding); });
     };
     const Dim begin = min(max(window_.before.back(), 0), length);
@@ -172,6 +173,28 @@ class LineBuffer : public ALoader {
           span(end, length, true);
         },
         [&] { span(0, length, true); });
+  }
+
+  std::optional<Location> source(const Dims& pixel, const Dim& channel) const {
+    return b_.locate(gemm_.input(), join(join({item()[0]}, coordinates(pixel)), {channel}));
+  }
+
+  /// Whether the pixels are a few codes each, and follow each other as they do in the buffer.
+  bool copies_lines_whole(const Dims& line) const {
+    if (!is_integer(type_) || !proves_le(channels_, lanes_ - 1) || gemm_.batch[1] != 1) return false;
+    const Dim x = Dim::variable(shape_.back());
+    const Dim c = Dim::variable(channels_);
+    const std::optional<Location> at = source(join(line, {x}), c);
+    return at && at->address - source(join(line, {0}), 0)->address == x * channels_ + c;
+  }
+
+  void copy_line(const Dims& line, const Dim& begin, const Dim& pixels) {
+    const Dims first = join(line, {begin});
+    const Location from = source(first, 0).value();
+    b_.for_overlapping_vectors(pixels * channels_, lanes_, [&](const Dim& i, const Lanes& lanes) {
+      const loop::Value x = b_.read({from.buffer, from.address + i}, lanes);
+      b_.write({scratch_, dot(first, strides_) + i}, b_.convert(x, type_), lanes);
+    });
   }
 
   void pack_pixel(const Dims& pixel) {

@@ -79,14 +79,34 @@ Accumulators::Accumulators(KernelBuilder& b, const Microkernel& microkernel, int
   while (microkernel.type.has_streaks && streak_sums_.size() < variables_.size())
     streak_sums_.push_back(
         b.variable(b.constant(make_integer(DType::I16, 0), 2 * microkernel.lanes)));
+  if (microkernel.streak == 1) return;
+  parked_ = b.scratch(microkernel.type.accumulator, std::ssize(variables_) * microkernel.lanes);
+  park();
+}
+
+void Accumulators::park() {
+  for (int64_t i = 0; const loop::Value& variable : variables_)
+    b_.store(b_.offset(parked_, i++ * microkernel_.lanes), b_.get(variable));
+}
+
+void Accumulators::unpark() {
+  for (int64_t i = 0; const loop::Value& variable : variables_)
+    b_.set(variable, b_.load(b_.offset(parked_, i++ * microkernel_.lanes), microkernel_.lanes));
 }
 
 loop::Value Accumulators::total(int64_t row, int64_t vector) {
   const int64_t place = row * microkernel_.vectors + vector;
+  if (parked_) return b_.load(b_.offset(parked_, place * microkernel_.lanes), microkernel_.lanes);
   loop::Value total = b_.get(variables_of(0)[place]);
   for (int way = 1; way < ways_; ++way)
     total = b_.apply(Op::Add, {total, b_.get(variables_of(way)[place])});
   return total;
+}
+
+loop::Value Accumulators::totals(int64_t row, int64_t column, int count) {
+  if (count == microkernel_.lanes) return total(row, column / count);
+  const loop::Value low = totals(row, column, count / 2);
+  return b_.join_lanes(low, totals(row, column + count / 2, count / 2));
 }
 
 std::vector<loop::Value> Accumulators::totals() {
@@ -132,9 +152,10 @@ void Accumulators::step(const AOperand& a, const Dim& k, const BOperand& b, cons
     at = a.step_offsets ? entry(a.step_offsets, number, max_dim) : kr * number;
   }
   const bool ends_streak = (place + 1) % microkernel_.streak == 0;
+  if (ends_streak && parked_) unpark();
   microkernel_.type.step(b_, {microkernel_.type, a.rows, at, columns, variables_of(place % ways_),
                               microkernel_.lanes, streak_sums_, ends_streak});
-  if (ends_streak && microkernel_.streak > 1) return;
+  if (ends_streak && parked_) return park();
   // Left to itself, LLVM loads the next steps' operands early, and spills to make room for them.
   std::vector<loop::Value> values;
   for (const loop::Value& variable : ends_streak ? variables_ : streak_sums_)

@@ -69,6 +69,8 @@ class Accumulators {
   void store(const loop::Value& to, const Dim& row_stride, const Dim& earlier = 0);
 
   loop::Value total(int64_t row, int64_t vector);
+  /// Those of `count` columns, which are a power of two of whole vectors.
+  loop::Value totals(int64_t row, int64_t column, int count);
   std::vector<loop::Value> totals();
 
   /// Adds the products of `k` elements of each row of A with as many rows of B.
@@ -80,6 +82,8 @@ class Accumulators {
 
  private:
   void step(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u, int place);
+  void park();
+  void unpark();
   std::vector<loop::Value> columns_of(const BOperand& b, const Dim& u) const;
   void add_pair(const AOperand& a, const Dim& k, const BOperand& b, const Dim& u);
   void add_streak(const AOperand& a, const BOperand& b, const Dim& first, int place);
@@ -95,6 +99,8 @@ class Accumulators {
   int ways_;  ///< How many sets of accumulators take turns along K.
   std::vector<loop::Value> variables_;
   std::vector<loop::Value> streak_sums_;
+  /// In streaks of several steps, those sums fill the registers, and the accumulators wait here.
+  loop::Value parked_;
 };
 
 }  // namespace trivet::cpu

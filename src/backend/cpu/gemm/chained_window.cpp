@@ -10,6 +10,7 @@
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
 #include "passes/analysis/estimates.h"
+#include "passes/analysis/codes.h"
 
 namespace trivet::cpu {
 namespace {
@@ -80,7 +81,7 @@ class ChainedWindow : public OutputStage {
         const auto strip = [&](const Dim& column, const Lanes& lanes) {
           sums_.strip(first, length, first_column_ + column, lanes);
         };
-        is_float(second_.dtype()) ? panels_.for_vectors(panel, strip) : panels_.for_long_vectors(panel, strip);
+        are_codes(second_) ? panels_.for_long_vectors(panel, strip) : panels_.for_vectors(panel, strip);
       });
     });
   }

@@ -29,16 +29,21 @@ loop::Value Panels::as_words(const loop::Value& x) const {
 }
 
 bool Panels::are_unrolled() const {
-  const auto is_cheap = [](Value x) {
-    return elementwise_op(*x) && !is_costly(*elementwise_op(*x));
+  const bool convolves_codes = gemm_.is_conv() && is_widening(*gemm_.anchor);
+  const auto is_cheap = [&](Value x) {
+    return is_cheap_elementwise(*x) && (convolves_codes || elementwise_op(*x));
   };
+  // Most of the nodes that round to codes and decode them take no instruction of their own.
+  const size_t most = convolves_codes ? 12 : 8;
   const Values work = b_.group().nodes_of(Role::Elementwise);
-  return gemm_.n % width == 0 && work.size() <= 8 && std::ranges::all_of(work, is_cheap) &&
+  return gemm_.n % width == 0 && work.size() <= most && std::ranges::all_of(work, is_cheap) &&
          b_.group().nodes_of(Role::Indexing).empty();
 }
 
 void Panels::for_columns(const Dim& panel, const KernelBuilder::VectorBody& body) const {
-  if (are_unrolled()) {
+  // Several registers are narrowed to bytes in fewer instructions than each by itself.
+  const bool narrows = size_of(b_.result().dtype()) == 1 && std::has_single_bit<uint64_t>(width);
+  if (are_unrolled() && !narrows) {
     for (int64_t first = 0; first < width; first += lanes_) body(first + b_.lane(lanes_), {lanes_});
     return;
   }

@@ -43,26 +43,25 @@ class WinogradWeights : public PanelLoader {
       for (int64_t ahead = 0; ahead < pace; ahead += cache_line)
         b.prefetch(b.offset(panel, taps * per_tap_ + (line * steps + i) * pace + ahead));
       for (int64_t first = 0; first < step; first += count) {
-        const Dim place = i * step + first;
         Vectors columns;
         for (int64_t x = 0; x < across_.taps; ++x)
-          columns.push_back(transform_down(b.offset(panel, x * per_tap_ + place), count)[line]);
+          columns.push_back(transform_down(b.offset(panel, (i * taps + x) * step + first), step, count)[line]);
         for (int64_t x = 0; const loop::Value& point : transform_weights(b, across_, columns))
-          b.store(b.offset(line_, x++ * per_tap_ + place), point);
+          b.store(b.offset(line_, x++ * per_tap_ + i * step + first), point);
       }
     });
   }
 
-  Vectors transform_down(const loop::Value& top, int count) {
+  Vectors transform_down(const loop::Value& top, int64_t step, int count) {
     Vectors column;
     for (int64_t y = 0; y < down_.taps; ++y)
-      column.push_back(b.convert(b.load(b.offset(top, y * across_.taps * per_tap_), count), DType::I16));
+      column.push_back(b.convert(b.load(b.offset(top, y * across_.taps * step), count), DType::I16));
     return transform_weights(b, down_, column);
   }
 
   WinogradAxis down_;
   WinogradAxis across_;
-  Dim per_tap_;  ///< The elements of a panel, and also those for each point.
+  Dim per_tap_;  ///< The weights of a panel for each tap, and so for each point.
   loop::Value line_;
 };
 

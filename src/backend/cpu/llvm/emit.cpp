@@ -145,6 +145,13 @@ class Emitter {
   llvm::Value* mul_add(const Stmt& stmt) {
     if (!is_float(stmt.result.type.element))
       return b_.CreateAdd(b_.CreateMul(arg(stmt, 0), arg(stmt, 1)), arg(stmt, 2));
+    if (stmt.number == 1 && !machine_.has_fma) {
+      const auto wide = [&](size_t i) {
+        return b_.CreateFPExt(arg(stmt, i), type({DType::F64, stmt.result.type.lanes}));
+      };
+      llvm::Value* product = b_.CreateFMul(wide(0), wide(1));
+      return b_.CreateFPTrunc(b_.CreateFAdd(product, wide(2)), type(stmt.result.type));
+    }
     return b_.CreateIntrinsic(type(stmt.result.type), llvm::Intrinsic::fmuladd,
                               {arg(stmt, 0), arg(stmt, 1), arg(stmt, 2)});
   }

@@ -46,6 +46,12 @@ struct Weights {
     return all.reshaped({count * runs.padded.value(), columns});
   }
 
+  /// The same for Winograd's method.
+  Constant by_steps(int64_t kr) const {
+    const int64_t taps = product(window.size).value();
+    return codes.reshaped({taps, channels() / kr, kr * columns}).transposed({1, 0, 2}).reshaped({taps * channels(), columns});
+  }
+
   Window window;
   int64_t groups;
   int64_t columns;
@@ -113,8 +119,10 @@ class MethodChooser {
     }
     const MicrokernelType& plain = integer_microkernel_for(target_, false);
     const std::optional<WinogradForm> form = beats(plain, 1);
-    Method method = packed(form ? word_microkernel_for(target_) : plain);
-    if (form) method.attributes.winograd = {(*form)[0].outputs, (*form)[1].outputs};
+    if (!form) return packed(plain, weights_.matrix(plain.kr));
+    const MicrokernelType& words = word_microkernel_for(target_);
+    Method method = packed(words, weights_.by_steps(words.kr));
+    method.attributes.winograd = {(*form)[0].outputs, (*form)[1].outputs};
     return method;
   }
 
@@ -134,8 +142,8 @@ class MethodChooser {
             .sums = ops::constant(out_, weights_.sums)};
   }
 
-  Method packed(const MicrokernelType& type) const {
-    return with(type, weights_.matrix(type.kr).packed(weights_.groups, width(type), type.kr));
+  Method packed(const MicrokernelType& type, const Constant& matrix) const {
+    return with(type, matrix.packed(weights_.groups, width(type), type.kr));
   }
 
   Method in_streaks(const MicrokernelType& type, const OrderedWeights& ordered) const {

@@ -60,8 +60,7 @@ inline const MicrokernelType avx512_vnni = integer_microkernel(DType::U8, 4, {"a
 inline const MicrokernelType avx_vnni = integer_microkernel(DType::U8, 4, {"avxvnni"}, 1);
 /// `sdot`.
 inline const MicrokernelType neon_dot = integer_microkernel(DType::I8, 4, {"dotprod"}, 1);
-/// `pmaddubsw`, and `pmaddwd` after each streak. In a streak of several steps, the registers hold
-/// its sums, and LLVM keeps the accumulators on the stack.
+/// `pmaddubsw`, and `pmaddwd` after each streak.
 inline const MicrokernelType x86_bytes = integer_microkernel(DType::U8, 4, {"x86_64"}, 3, true);
 /// `pmaddwd` alone, for any weights.
 inline const MicrokernelType x86_words = integer_microkernel(DType::I16, 2, {"x86_64"}, 2);
