@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,18 @@ enum class Precision : uint8_t {
   BF16,
   INT8,
   INT4,
+};
+
+/// Inputs like those that the model will get. Give them in one of the three ways.
+struct Calibration {
+  /// Gives the inputs of one run, or nothing after the last. A lone input needs no name.
+  std::function<std::optional<NamedTensors>()> next;
+  /// An array for each input, with all its samples along the first axis.
+  NamedTensors stacked;
+  /// An .npz file of such arrays.
+  std::string file;
+  /// Called after each sample, with how many are done and how many there are, or 0 if not known.
+  std::function<void(int64_t, int64_t)> progress;
 };
 
 struct CompileOptions {
@@ -48,6 +61,8 @@ struct CompileOptions {
   /// 0 to 3.
   int opt_level = 3;
   Precision precision = Precision::Own;
+  /// With `Precision::INT8`, the ranges of convolutions' inputs are fixed from these.
+  std::optional<Calibration> calibration;
   /// Allows cheaper forms of exp, erf, tanh and their kin, with errors up to 1e-4, and lets a CPU
   /// take denormal numbers for 0.
   bool fast_math = false;

@@ -53,6 +53,29 @@ NamedTensors on_host(nb::handle mapping) {
   return tensors;
 }
 
+/// `samples` is a `trivet._calibration.Samples`, which the caller's options keep alive.
+Calibration to_calibration(nb::handle samples) {
+  Calibration result{.stacked = on_host(samples.attr("stacked")),
+                     .file = nb::cast<std::string>(samples.attr("file"))};
+  result.progress = [samples](int64_t done, int64_t total) {
+    const nb::gil_scoped_acquire held;
+    samples.attr("show")(done, total);
+  };
+  if (samples.attr("iterator").is_none()) return result;
+  result.next = [samples]() -> std::optional<NamedTensors> {
+    const nb::gil_scoped_acquire held;
+    const nb::object sample = samples.attr("next")();
+    if (sample.is_none()) return std::nullopt;
+    try {
+      return on_host(sample);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      throw InputError(nb::str(error.value()).c_str());
+    }
+  };
+  return result;
+}
+
 }  // namespace
 
 CompileOptions to_compile_options(const nb::dict& options) {
@@ -76,6 +99,7 @@ CompileOptions to_compile_options(const nb::dict& options) {
   result.dims = to_dims(options["dims"]);
   result.params = on_host(options["params"]);
   result.precision = to_precision(options["precision"]);
+  if (!options["calibration"].is_none()) result.calibration = to_calibration(options["calibration"]);
   result.executor = to_executor(options["executor"]);
   result.device = to_device_name(options["device"]);
   return result;

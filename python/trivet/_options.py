@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, ParamSpec, Protocol, TypeVar
 
@@ -73,7 +73,7 @@ class CodeOptions:
     precision: Precision | None = _option(
         None,
         'Stores large weights as "fp32", "fp16" or "bf16", or quantises a model to "int8" or '
-        '"int4" with no data. By default the weights keep their type.',
+        '"int4". By default the weights keep their type.',
     )
     fast_math: bool = _option(
         False, "Allows errors up to 1e-4 in exp, erf and tanh, and lets a CPU flush denormals."
@@ -89,6 +89,11 @@ class CodeOptions:
 class CompileOptions(CodeOptions, SourceOptions):
     """All that `trivet.compile` takes."""
 
+    calibration: Iterable[Any] | Arrays | None = _option(
+        None,
+        'For "int8", real inputs that fix the ranges of convolutions: an iterable of dicts, or an '
+        "`.npz` with the samples along the first axis of each array.",
+    )
     device: str | None = _option(
         None, 'The GPU that runs a model for CUDA, such as "cuda:1". By default it is the first.'
     )

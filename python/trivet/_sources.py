@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from trivet import _core
 from trivet._arrays import dtype_name, own_copy
+from trivet._calibration import Samples
 from trivet._errors import InputError, ModelError
 from trivet._graph import Graph
 from trivet._hub import local_path
@@ -157,6 +158,8 @@ def plain_options(given: CompileOptions) -> Options:
         }
     if isinstance(options["cache_dir"], os.PathLike):
         options["cache_dir"] = os.fsdecode(options["cache_dir"])
+    if options["calibration"] is not None:
+        options["calibration"] = Samples(options["calibration"])
     params = read_if_path("params", options["params"])
     return {**options, "params": {} if params is None else params}
 

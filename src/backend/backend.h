@@ -10,6 +10,7 @@
 #include "ir/graph/rewrite.h"
 #include "schedule/rules.h"
 #include "target/target.h"
+#include "passes/analysis/conv_plan.h"
 
 namespace trivet {
 
@@ -24,6 +25,7 @@ struct PanelShape {
 struct IntegerGemm {
   /// If set, it is faster where no two neighbouring weights along K add up to more than this.
   std::optional<int64_t> pair_limit;
+  PlanConv plan_conv;
 };
 
 struct EmittedKernel {

@@ -7,6 +7,7 @@
 #include "driver/cache.h"
 #include "frontend/mxnet/params.h"
 #include "support/error.h"
+#include "cli/progress.h"
 
 namespace trivet::cli {
 namespace {
@@ -122,6 +123,8 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   options.device = arguments.device.value_or(options.device);
   options.opt_level = arguments.opt_level.value_or(options.opt_level);
   options.precision = arguments.precision.value_or(options.precision);
+  if (arguments.calibration)
+ options.calibration = {.file = *arguments.calibration, .progress = show_calibration};
   options.fast_math = arguments.fast_math;
   options.cache = !cache_folder(options).empty();  // A command compiles nothing twice.
   return options;

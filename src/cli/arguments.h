@@ -30,6 +30,7 @@ struct Arguments {
   std::optional<std::string> target;
   std::optional<int> opt_level;
   std::optional<Precision> precision;
+  std::optional<std::string> calibration;
   bool fast_math = false;
 
   std::vector<std::string> dims;

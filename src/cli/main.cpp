@@ -112,6 +112,8 @@ class CommandLine {
     app.add_option("-O", arguments_.opt_level, "How much to optimise; 3 by default")
         ->check(from_to(0, 3));
     add_precision_flag(app);
+    add_text(app, "--calibration", "FILE", arguments_.calibration,
+             "For int8, an .npz of real inputs, from which convolutions get their ranges");
     app.add_flag("--fast-math", arguments_.fast_math,
                  "Allow errors up to 1e-4 in exp, erf and tanh");
     app.add_option("--threads", threads_, "How many threads to use")->check(from_to(1, 1024));

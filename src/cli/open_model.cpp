@@ -59,6 +59,8 @@ void check_outputs(const Arguments& arguments) {
       require<UsageError>(!is_part_of(model, *written),
                           "{} is the model itself: give the output another name", quote(*written));
     }
+    require<UsageError>(!arguments.calibration || !is_part_of(*arguments.calibration, *written),
+                        "{} is the calibration data: give the output another name", quote(*written));
     const fs::path folder = fs::path(*written).parent_path();
     require<Error>(folder.empty() || fs::is_directory(folder, ignored),
                    "cannot write {}: there is no folder {}", quote(*written),
@@ -84,6 +86,7 @@ void check_flags_apply(const std::string& model, const Arguments& arguments) {
   refuse("--target", arguments.target.has_value());
   refuse("-O", arguments.opt_level.has_value());
   refuse("--precision", arguments.precision.has_value());
+  refuse("--calibration", arguments.calibration.has_value());
   refuse("--fast-math", arguments.fast_math);
 }
 

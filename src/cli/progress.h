@@ -5,6 +5,7 @@
 
 #include "platform/process.h"
 #include "support/log.h"
+#include "support/error.h"
 
 namespace trivet::cli {
 
@@ -23,5 +24,14 @@ class Progress {
  private:
   bool visible_ = stderr_is_terminal() && !debugging(Debug::Passes);
 };
+
+/// Draws a bar in place of that word, and the word again after the last sample.
+inline void show_calibration(int64_t done, int64_t total) {
+  if (!stderr_is_terminal()) return;
+  constexpr int width = 30;
+  const std::string bar(done * width / total, '#');
+  std::fputs(fmt::format("\rcalibrating [{:{}}] {}/{}", bar, width, done, total).c_str(), stderr);
+  if (done == total) std::fputs("\r\x1b[Kcompiling...", stderr);
+}
 
 }  // namespace trivet::cli

@@ -16,6 +16,7 @@
 #include "platform/thread_pool.h"
 #include "runtime/model.h"
 #include "support/interrupt.h"
+#include "driver/calibrate.h"
 
 namespace trivet {
 namespace {
@@ -89,6 +90,7 @@ Model compile(Graph graph, const CompileOptions& options) {
   const Interruptible interruptible(options.poll);
   const KeepDenormals keep;
   const Backends backends = make_backends(options, graph);
+  graph = calibrate(std::move(graph), options);
   const CacheEntry entry(graph, backends, options);
   std::optional<SharedBytes> artifact = entry.find();
   if (!artifact) {

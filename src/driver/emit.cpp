@@ -10,6 +10,7 @@
 #include "driver/source.h"
 #include "io/source_files.h"
 #include "ir/graph/text.h"
+#include "driver/calibrate.h"
 
 namespace trivet {
 namespace {
@@ -37,7 +38,7 @@ std::string stage_text(const std::string& source, const CompileOptions& options,
                       "cannot emit {} for the target {}: the stages are {}", quote(stage),
                       quote(options.target), fmt::join(stages, ", "));
   const Scheduled scheduled =
-      run_pipeline(read_source(source, options), backend, Settings::of(options));
+      run_pipeline(calibrate(read_source(source, options), options), backend, Settings::of(options));
   WeightLayout weights;
   if (stage == "graph") return to_text(scheduled.graph);
   if (stage == "program") return to_text(assemble(scheduled, weights));

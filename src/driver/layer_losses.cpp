@@ -8,20 +8,22 @@
 #include "driver/compile.h"
 #include "driver/pipeline.h"
 #include "ir/primitives/builder.h"
+#include "passes/optimize/quantise_convs.h"
 
 namespace trivet {
 namespace {
 
 /// The graph with one more input: the number of the layer to round. `layers` gets their sources.
 Graph with_a_switch(const Graph& graph, Quantisation how, std::vector<LayerLoss>& layers) {
-  Value chosen;
   how.choose = [&](Value exact, Value rounded) {
-    if (!chosen) chosen = exact.graph().input("<rounded layer>", {DType::I64, {}});
+    constexpr const char* name = "<rounded layer>";
+    Value chosen = exact.graph().find_input(name);
+    if (!chosen) chosen = exact.graph().input(name, {DType::I64, {}});
     const Value number = ops::scalar_like(chosen, static_cast<double>(layers.size()));
     layers.push_back({exact->source, 0});
     return ops::apply(Op::Select, {ops::apply(Op::Equal, {chosen, number}), rounded, exact});
   };
-  return quantise_layers(graph, how);
+  return quantise_layers(remove_dead_nodes(quantise_convs(graph, how)), how);
 }
 
 /// Each output counts alike, whatever its size and its scale.

@@ -34,6 +34,7 @@
 #include "support/log.h"
 #include "passes/optimize/merge_scales.h"
 #include "passes/optimize/unsign_codes.h"
+#include "passes/optimize/quantise_convs.h"
 
 namespace trivet {
 namespace {
@@ -101,6 +102,8 @@ std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backe
   const auto downcast = [half](const Graph& g) { return downcast_weights(g, half); };
   const std::optional<Quantisation> how = quantisation_for(precision, backend);
   const auto quantise = [how](const Graph& g) { return quantise_layers(g, how.value()); };
+  // It also takes out what calibration has noted, where no layer is quantised.
+  const auto convs = [how = keeps_codes ? how.value_or(Quantisation()) : Quantisation()](const Graph& g) { return quantise_convs(g, how); };
   return {
       // Before fold_constants would upcast 16-bit weights, or fold_batch_norms would scale them.
       {"downcast_weights", precision == Precision::FP32 ? never : 0, downcast},
@@ -116,6 +119,7 @@ std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backe
       {"cse", 2, cse},
       {"absorb_flattens", 2, absorb_flattens},
       {"fold_constants", 2, fold_constants},
+      {"quantise_convs", precision == Precision::INT8 ? 0 : never, convs},
       {"quantise_layers", how ? 0 : never, quantise},  // When the weights are final.
       {"merge_scales", keeps_codes ? 2 : never, merge_scales},
       {"cse", keeps_codes ? 2 : never, cse},
@@ -200,7 +204,8 @@ StageTimer::~StageTimer() {
 std::optional<Quantisation> quantisation_for(Precision precision, const Backend& backend) {
   const std::optional<IntegerGemm> gemm = backend.integer_gemm();
   if (!gemm || !is_integer(precision)) return std::nullopt;
-  return Quantisation{precision == Precision::INT8 ? 8 : 4, gemm->pair_limit, {}, make_trimmer()};
+  if (precision == Precision::INT4) return Quantisation{.bits = 4, .after_reading = make_trimmer()};
+  return Quantisation{.pair_limit = gemm->pair_limit, .plan_conv = gemm->plan_conv, .after_reading = make_trimmer()};
 }
 
 Graph optimize(Graph graph, const Backend& backend, const Settings& settings) {

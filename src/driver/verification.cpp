@@ -16,6 +16,7 @@
 #include "runtime/random_keys.h"
 #include "support/coerce.h"
 #include "support/interrupt.h"
+#include "driver/calibrate.h"
 
 namespace trivet {
 namespace {
@@ -88,7 +89,7 @@ Verification verify_artifact(const Model& model, const CompileOptions& options,
   const CompileOptions usual;
   require<InputError>(
       options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
-          options.keep_inputs.empty() && options.model_options.empty() && options.state.empty() &&
+          options.keep_inputs.empty() && options.model_options.empty() && options.state.empty() && !options.calibration &&
           options.target == usual.target && Settings::of(options) == Settings::of(usual),
       "the model is compiled already: its only options are dims, executor and device");
   require<InputError>(check.expected || !check.inputs,
@@ -103,6 +104,8 @@ Verification against_expected(const Input& source, const CompileOptions& options
                               const VerifyOptions& check) {
   Trial trial(compile(read_function(source, options), options), {}, check);
   const Names inner = unmatched(*check.expected, trial.names);
+  require<InputError>(inner.empty() || !options.calibration || !options.calibration->next,
+                      "to check {}, calibration must be arrays or a file, which can be read twice", list_names(inner));
   const Graph graph = read_function(source, options, inner);
   if (graph.outputs().size() > trial.outputs.size()) {
     // More outputs mean less fusion, so the model's own are still those of the first run.
@@ -220,9 +223,11 @@ Verification against_interpreter(const Graph& graph, const CompileOptions& optio
   return result;
 }
 
-Verification against_float_model(const Graph& graph, const CompileOptions& options,
+Verification against_float_model(const Graph& graph, CompileOptions options,
                                  const VerifyOptions& check) {
-  const Trial trial(compile(remove_dead_nodes(graph), options), {}, check);
+  const Graph calibrated = calibrate(remove_dead_nodes(graph), options);
+  options.calibration.reset();
+  const Trial trial(compile(remove_dead_nodes(calibrated), options), {}, check);
   CompileOptions plain = options;
   plain.precision = Precision::Own;
   const Tensors exact = run_once(compile(remove_dead_nodes(graph), plain), trial.inputs, check);
@@ -230,7 +235,7 @@ Verification against_float_model(const Graph& graph, const CompileOptions& optio
   for (size_t i = 0; i < exact.size(); ++i)
     result.values.push_back(compare(trial.names[i], trial.outputs[i], exact[i], check.tolerance));
   result.layers = find_layer_losses(
-      remove_dead_nodes(graph), options, trial.inputs,
+      remove_dead_nodes(calibrated), options, trial.inputs,
       [&](const Model& model, const Tensors& inputs) { return run_once(model, inputs, check); });
   return result;
 }

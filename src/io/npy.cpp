@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <utility>
 
 #include "support/dtype.h"
 #include "support/memory.h"
@@ -90,30 +91,47 @@ Tensor to_row_major(const Tensor& columns) {
 
 }  // namespace
 
-Tensor read_npy(uint64_t file_bytes, const std::function<void(std::span<std::byte>)>& read) {
+ArrayStream::ArrayStream(const Tensor& whole)
+    : dtype_(whole.dtype()),
+      shape_(whole.shape()),
+      read_([whole, next = static_cast<const std::byte*>(whole.data())](std::span<std::byte> bytes) mutable {
+        std::copy_n(std::exchange(next, next + bytes.size()), bytes.size(), bytes.begin());
+      }) {}
+
+ArrayStream::ArrayStream(uint64_t file_bytes, const ReadBytes& read) : read_(read) {
   uint64_t left = file_bytes;
-  const auto take = [&](size_t bytes) {
+  const auto text_of = [&](size_t bytes) {
     require<InputError>(bytes <= left, "it is cut off within its header");
     left -= bytes;
     std::string text(bytes, '\0');
-    read(std::as_writable_bytes(std::span(text)));
+    read_(std::as_writable_bytes(std::span(text)));
     return text;
   };
-  require<InputError>(take(magic.size()) == magic, "it is not a NumPy array");
-  const size_t length_bytes = take(2)[0] == 1 ? 2 : 4;  // By the format's major version.
+  require<InputError>(text_of(magic.size()) == magic, "it is not a NumPy array");
+  const size_t length_bytes = text_of(2)[0] == 1 ? 2 : 4;  // By the format's major version.
   uint32_t length = 0;
-  std::memcpy(&length, take(length_bytes).data(), length_bytes);
-  const Header header(take(length));
+  std::memcpy(&length, text_of(length_bytes).data(), length_bytes);
+  const Header header(text_of(length));
 
-  const DType dtype = header.dtype();
-  const std::vector<int64_t> shape = header.shape();
-  require<InputError>(takes_exactly(left, dtype, shape), "it has {} bytes for {}[{}]", left,
-                      dtype_name(dtype), fmt::join(shape, ","));
-  const Tensor tensor(dtype, shape);
+  dtype_ = header.dtype();
+  shape_ = header.shape();
+  is_big_endian_ = header.big_endian();
+  require<InputError>(takes_exactly(left, dtype_, shape_), "it has {} bytes for {}[{}]", left,
+                      dtype_name(dtype_), fmt::join(shape_, ","));
+  if (header.column_major()) *this = ArrayStream(to_row_major(take(shape_)));
+}
+
+Tensor ArrayStream::take(const std::vector<int64_t>& shape) {
+  const Tensor tensor(dtype_, shape);
   const std::span elements(static_cast<std::byte*>(tensor.data()), tensor.bytes());
-  read(elements);
-  if (header.big_endian()) reverse_each(elements, size_of(dtype));
-  return header.column_major() ? to_row_major(tensor) : tensor;
+  read_(elements);
+  if (is_big_endian_) reverse_each(elements, size_of(dtype_));
+  return tensor;
+}
+
+Tensor read_npy(uint64_t file_bytes, const ReadBytes& read) {
+  ArrayStream array(file_bytes, read);
+  return array.take(array.shape());
 }
 
 std::string npy_header(const Tensor& tensor) {

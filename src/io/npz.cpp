@@ -16,7 +16,6 @@ namespace trivet {
 namespace {
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
-using Member = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
 using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
 
 constexpr std::string_view suffix = ".npy";
@@ -36,23 +35,31 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
-Tensor read_member(zip_t* archive, const zip_stat_t& entry, size_t archive_bytes) {
-  require<InputError>(entry.size / max_compression <= archive_bytes,
+/// An archive, and the file that it reads from.
+struct OpenArchive {
+  SharedBytes file;
+  Archive archive;
+};
+
+/// Reads a member from its start.
+ReadBytes member_reader(const std::shared_ptr<const OpenArchive>& open, const zip_stat_t& entry) {
+  require<InputError>(entry.size / max_compression <= open->file.bytes.size(),
                       "it claims {} bytes, more than the file can hold", entry.size);
-  const Member member(zip_fopen_index(archive, entry.index, 0), zip_fclose);
-  if (!member) throw InputError(zip_strerror(archive));
-  const auto read_some = [&](std::span<std::byte> bytes) {
-    const zip_int64_t count = zip_fread(member.get(), bytes.data(), bytes.size());
-    if (count < 0) fail<InputError>("it is damaged: {}", zip_file_strerror(member.get()));
-    return count;
-  };
-  Tensor tensor = read_npy(entry.size, [&](std::span<std::byte> bytes) {
+  zip_file_t* opened = zip_fopen_index(open->archive.get(), entry.index, 0);
+  if (opened == nullptr) throw InputError(zip_strerror(open->archive.get()));
+  const std::shared_ptr<zip_file_t> member(opened, [open](zip_file_t* x) { zip_fclose(x); });
+  return [member, left = entry.size](std::span<std::byte> bytes) mutable {
+    const auto read_some = [&](std::span<std::byte> some) {
+      const zip_int64_t count = zip_fread(member.get(), some.data(), some.size());
+      if (count < 0) fail<InputError>("it is damaged: {}", zip_file_strerror(member.get()));
+      return count;
+    };
     require<InputError>(read_some(bytes) == std::ssize(bytes), "it is cut off");
-  });
-  // libzip compares the checksum when it meets the end.
-  std::array<std::byte, 1> beyond{};
-  require<InputError>(read_some(beyond) == 0, "it is longer than it claims");
-  return tensor;
+    left -= bytes.size();
+    // libzip compares the checksum when it meets the end.
+    std::array<std::byte, 1> beyond{};
+    require<InputError>(left > 0 || read_some(beyond) == 0, "it is longer than it claims");
+  };
 }
 
 std::string array_name(std::string file) {
@@ -60,14 +67,11 @@ std::string array_name(std::string file) {
   return file;
 }
 
-NamedTensors read_lone_array(const std::string& path, std::span<const std::byte> rest) try {
-  const Tensor array = read_npy(rest.size(), [&](std::span<std::byte> bytes) {
+ReadBytes lone_reader(const SharedBytes& file) {
+  return [file, rest = file.bytes](std::span<std::byte> bytes) mutable {
     std::ranges::copy(rest.first(bytes.size()), bytes.begin());
     rest = rest.subspan(bytes.size());
-  });
-  return {{array_name(std::filesystem::path(path).filename()), array}};
-} catch (const InputError& error) {
-  fail<InputError>("{}: {}", quote(path), error.what());
+  };
 }
 
 /// `header` and `tensor` must outlast the archive.
@@ -95,34 +99,45 @@ std::vector<std::byte> content_of(zip_source_t* source) {
   return bytes;
 }
 
-NamedTensors read_arrays(const std::string& path) {
+/// Calls `take` with each array's name, once its header has been read.
+void for_arrays(const std::string& path, const std::function<void(const std::string&, ArrayStream&)>& take) {
   const SharedBytes file = read_source_file(path);
   require<InputError>(!file.bytes.empty(), "{} is empty, not an .npz file", quote(path));
-  const Archive archive = open_archive(
-      own(zip_source_buffer_create(file.bytes.data(), file.bytes.size(), 0, nullptr)), ZIP_RDONLY);
-  if (!archive && has_ending(path, suffix)) return read_lone_array(path, file.bytes);
-  require<InputError>(archive != nullptr,
+  const auto open = std::make_shared<const OpenArchive>(file, open_archive(
+      own(zip_source_buffer_create(file.bytes.data(), file.bytes.size(), 0, nullptr)), ZIP_RDONLY));
+  zip_t* archive = open->archive.get();
+  const bool is_lone = archive == nullptr && has_ending(path, suffix);
+  require<InputError>(archive != nullptr || is_lone,
                       "{} is cut off, or not an .npz file: write one with numpy.savez",
                       quote(path));
-  NamedTensors arrays;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-    zip_stat_t entry{};
-    require<InputError>(zip_stat_index(archive.get(), i, 0, &entry) == 0, "{} is damaged",
+  for (zip_int64_t i = 0; i < (is_lone ? 1 : zip_get_num_entries(archive, 0)); ++i) {
+    zip_stat_t entry{.size = file.bytes.size()};
+    require<InputError>(is_lone || zip_stat_index(archive, i, 0, &entry) == 0, "{} is damaged",
                         quote(path));
-    const std::string name = array_name(entry.name);
+    const std::string name = array_name(is_lone ? std::filesystem::path(path).filename().string() : entry.name);
     try {
-      arrays[name] = read_member(archive.get(), entry, file.bytes.size());
+      ArrayStream array(entry.size, is_lone ? lone_reader(file) : member_reader(open, entry));
+      take(name, array);
     } catch (const InputError& error) {
-      fail<InputError>("{}: array {}: {}", quote(path), quote(name), error.what());
+      fail<InputError>("{}: {}{}", quote(path), is_lone ? "" : fmt::format("array {}: ", quote(name)), error.what());
     }
   }
-  return arrays;
 }
 
 }  // namespace
 
 NamedTensors read_npz(const std::string& path) {
-  return watching_sources([&] { return read_arrays(path); });
+  return watching_sources([&] {
+    NamedTensors arrays;
+    for_arrays(path, [&](const std::string& name, ArrayStream& x) { arrays[name] = x.take(x.shape()); });
+    return arrays;
+  });
+}
+
+std::map<std::string, ArrayStream> stream_npz(const std::string& path) {
+  std::map<std::string, ArrayStream> arrays;
+  for_arrays(path, [&](const std::string& name, const ArrayStream& x) { arrays.insert_or_assign(name, x); });
+  return arrays;
 }
 
 // The archive is made in memory: given a path, libzip would rename over even a pipe or a device.

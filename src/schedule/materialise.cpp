@@ -153,7 +153,7 @@ class Planner {
     // An image stays in bytes, and each of its readers decodes it.
     if (decoded_codes(Value(&node)) && are_apart(reads)) return false;
     if (reads.size() != 1) return true;
-    if (are_codes(Value(&node)) && is_stored_as_codes(node, reads[0].group)) return true;
+    if (are_codes(Value(&node)) && is_stored_as_codes(node, reads[0])) return true;
     if (in_epilogue_[node.id] && groups_[reads[0].group].rows) return true;
     const Read& read = reads[0];
     const GroupState& group = groups_[read.group];
@@ -167,9 +167,10 @@ class Planner {
 
   /// Whether the group that reads these `codes` cannot also make them, so that something wider would
   /// be stored in their place.
-  bool is_stored_as_codes(const Node& codes, size_t reader) const {
-    const GroupState& group = groups_.at(reader);
-    return is_decoded_by_window(reader) || (is_layer_[codes.id] && (group.rows || group.has_anchor));
+  bool is_stored_as_codes(const Node& codes, const Read& read) const {
+    const GroupState& group = groups_.at(read.group);
+    if (is_decoded_by_window(read.group)) return true;
+    return is_layer_[codes.id] && (!read.exact || group.rows || group.has_anchor);
   }
 
   bool is_decoded_by_window(size_t id) const {

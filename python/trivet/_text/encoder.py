@@ -228,5 +228,7 @@ def _one_ahead(
 
 def _progress_bar(total: int, shown: bool | None) -> Any:
     """Unless it is asked for, it shows only in a terminal, and after two seconds."""
-    when = {"disable": None, "delay": 2} if shown is None else {"disable": not shown}
-    return text_library("tqdm").tqdm(total=total, unit=" texts", **when)
+    from tqdm import tqdm
+
+    when: dict[str, Any] = {"disable": None, "delay": 2} if shown is None else {"disable": not shown}
+    return tqdm(total=total, unit=" texts", **when)

@@ -32,6 +32,7 @@
 #include "platform/thread_pool.h"
 #include "support/log.h"
 #include "backend/cpu/passes/lower_integer_convs.h"
+#include "backend/cpu/passes/conv_costs.h"
 
 namespace trivet::cpu {
 namespace {
@@ -53,7 +54,8 @@ class CpuBackend final : public Backend {
   std::optional<IntegerGemm> integer_gemm() const override {
     // A little under the limit, most steps of K find a partner for a streak of two.
     const bool has_streaks = integer_microkernel_for(cpu_, true).has_streaks;
-    return IntegerGemm{has_streaks ? std::optional<int64_t>(streak_limit - 8) : std::nullopt};
+    return IntegerGemm{has_streaks ? std::optional<int64_t>(streak_limit - 8) : std::nullopt,
+ [this](const Node& conv) { return plan_conv(conv, cpu_); }};
   }
 
   std::vector<Pass> passes(const Numerics& numerics) const override {

@@ -81,6 +81,15 @@ Definition define_scale_and_shift(const Call& call) {
   return {x, index, expr::cast(sum, DType::F32)};
 }
 
+Definition define_observed(const Call& call) {
+  call.expect_operands(2);
+  const TensorType& x = call.operands[0];
+  require(!x.shape.empty() && call.operands[1] == TensorType{DType::F32, {statistic_count, x.shape.back()}},
+          "{} are not statistics of the channels of {}", call.operands[1], x);
+  const Dims index = variables(x.shape);
+  return {x, index, call.load(0, index)};
+}
+
 Value at_least(Value x, double least) {
   return ops::apply(Op::Max, {x, ops::scalar_like(x, least)});
 }
@@ -89,6 +98,7 @@ Value at_least(Value x, double least) {
 
 const Primitive prim::dequantise{"dequantise", define_dequantise, attr::Dequantise{}};
 const Primitive prim::unpack_bits{"unpack_bits", define_unpack_bits, attr::UnpackBits{}};
+const Primitive prim::observed{"observed", define_observed};
 const Primitive prim::scale_and_shift{"scale_and_shift", define_scale_and_shift};
 
 Quantised Quantised::of(const Node& dequantise, const Values& operands) {
@@ -152,13 +162,17 @@ std::pair<Value, Value> ops::range_by(Value x, const std::function<Value(Value)>
   return {low, farthest(DType::I32, 0)};
 }
 
-Quantised ops::quantise_rows(Value x) {
-  const auto [low, high] = range_by(x, [](Value bits) { return reduce(Op::Max, bits, {-1}); });
+Quantised ops::quantise_by_range(Value x, const std::function<Value(Value)>& maximum, bool is_never_negative) {
+  const auto [low, high] = range_by(x, maximum);
   // The difference of the two themselves could overflow.
   const Value scale = at_least(high * (1.0 / 255) - low * (1.0 / 255), least_scale);
   const Value inverse = scalar_like(x, 1) / scale;
-  const Value zero = quantise(-low * inverse, {}, DType::U8);
+  const Value zero = is_never_negative ? Value() : quantise(-low * inverse, {}, DType::U8);
   return {quantise(x * inverse, zero, DType::U8), zero, scale};
+}
+
+Quantised ops::quantise_rows(Value x) {
+  return quantise_by_range(x, [](Value bits) { return reduce(Op::Max, bits, {-1}); });
 }
 
 Quantised ops::quantise_symmetrically(Value x) {

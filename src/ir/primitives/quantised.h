@@ -37,7 +37,13 @@ extern const Primitive unpack_bits;
 /// (x, factor, offset): `x * factor + offset` in float32, with the product not rounded. So every
 /// processor rounds the result to the same codes.
 extern const Primitive scale_and_shift;
+/// (x, statistics): `x` itself, with what calibration saw in each of its channels. The statistics are
+/// float32, with a row for each `Statistic`.
+extern const Primitive observed;
 }  // namespace prim
+
+enum class Statistic : uint8_t { Least, Greatest, Mean, MeanSquare };
+inline constexpr int64_t statistic_count = 4;
 
 /// The operands of `dequantise`. The zero and the scale are its parameters.
 struct Quantised {
@@ -77,7 +83,9 @@ Value quantise(Value steps, Value zero, DType type);
 /// The least and the greatest of 0 and the float32 elements that `maximum` reduces together. It is
 /// given integers. A NaN becomes one of the two.
 std::pair<Value, Value> range_by(Value x, const std::function<Value(Value)>& maximum);
-/// Float32 as uint8, with such a range for each row.
+/// Float32 as uint8, with such a range.
+Quantised quantise_by_range(Value x, const std::function<Value(Value)>& maximum, bool is_never_negative = false);
+/// The same, with a range for each row.
 Quantised quantise_rows(Value x);
 /// Float32 as int8, with a zero of 0 and a scale for each row.
 Quantised quantise_symmetrically(Value x);

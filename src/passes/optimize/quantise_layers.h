@@ -18,6 +18,7 @@
 
 #include "ir/graph/graph.h"
 #include "passes/optimize/quantise_weights.h"
+#include "passes/analysis/conv_plan.h"
 
 namespace trivet {
 
@@ -26,6 +27,7 @@ struct Quantisation {
   /// The most that two neighbouring int8 weights may add up to, if the target gains by a limit.
   /// A model with a head over a table's rows does without it.
   std::optional<int64_t> pair_limit;
+  PlanConv plan_conv;  ///< Without it, convolutions stay in float.
   /// If set, it gives what takes a layer's place, from its exact result and its rounded one.
   std::function<Value(Value exact, Value rounded)> choose;
   AfterReading after_reading = [](int64_t) {};

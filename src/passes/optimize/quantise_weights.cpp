@@ -131,12 +131,12 @@ Matrix compensated(const Matrix& matrix, Floats factors) {
   return Matrix(Constant(result));
 }
 
-void find_scales(const Matrix& matrix, std::optional<int64_t> pair_limit,
+void find_scales(const Matrix& matrix, std::optional<int64_t> pair_limit, int64_t spacing,
                  std::span<float> largest) {
   // Rounding two weights can add 1 to their sum.
   const float pair_share = pair_limit ? 127.0F / static_cast<float>(*pair_limit - 1) : 0;
   std::ranges::fill(largest, 0);
-  for (int64_t k = 0; k < matrix.rows; k += 2) {
+  for (int64_t k = 0; k < matrix.rows; k += spacing) {
     const Floats first = matrix.row(k);
     const Floats second = matrix.row(std::min(k + 1, matrix.rows - 1));
     const float share = k + 1 < matrix.rows ? pair_share : 0;
@@ -154,7 +154,7 @@ void round_to_int8(const FloatWeights& source, const Tensor& factors,
   source.for_strips(1, [&](const Matrix& given, int64_t first) {
     const Matrix strip = compensated(given, factors.values<float>());
     const std::span own = scales.subspan(first, strip.columns);
-    find_scales(strip, pair_limit, own);
+    find_scales(strip, pair_limit, 2, own);
     std::vector<float> inverses;
     for (const float scale : own) inverses.push_back(inverse_of(scale));
     for (int64_t k = 0; codes != nullptr && k < strip.rows; ++k) {
@@ -206,6 +206,11 @@ void round_rows(const FloatWeights& table, Floats scales, int8_t* codes) {
 }  // namespace
 
 bool is_tame(const Constant& weights) { return weights.bound() < 1e35; }
+
+void find_int8_scales(const Tensor& weights, std::optional<int64_t> pair_limit, int64_t spacing, std::span<float> scales) {
+  const int64_t columns = std::ssize(scales);
+  find_scales(Matrix(Constant(weights).reshaped({weights.size() / columns, columns})), pair_limit, spacing, scales);
+}
 
 std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& matrices,
                                                 std::optional<int64_t> pair_limit,

@@ -46,6 +46,19 @@ std::vector<WinogradForm> winograd_forms(const Node& conv, bool on_codes) {
   return forms;
 }
 
+ConvPlan plan_conv(const Node& conv, const Cpu& target) {
+  const ConvCosts costs(conv, target);
+  const auto soonest = [&](double direct, bool on_codes) {
+    const auto form = costs.form_that_beats(direct, winograd_forms(conv, on_codes));
+    return form ? costs.by_winograd(*form) : direct;
+  };
+  // Limited pairs mostly allow streaks of two.
+  const double direct = costs.in_codes(integer_microkernel_for(target, true), 2);
+  const double in_codes = soonest(direct, true);
+  if (in_codes + costs.to_round_input() >= soonest(costs.in_floats(), false)) return ConvPlan::Floats;
+  return in_codes < direct ? ConvPlan::Codes : ConvPlan::CodesInLimitedPairs;
+}
+
 ConvCosts::ConvCosts(const Node& conv, const Cpu& target)
     : target_(target),
       dilations_(constants(Window::of(conv).dilations).value()),
@@ -59,6 +72,11 @@ double ConvCosts::in_floats() const { return in_codes(f32_microkernel); }
 double ConvCosts::in_codes(const MicrokernelType& type, int64_t streak) const {
   const int64_t pixels = product(part(to_dims(shape_), 0, -1)).value();
   return products(type, streak, pixels, taps_, taps_);
+}
+
+double ConvCosts::to_round_input() const {
+  const int64_t pixels = product(part(to_dims(shape_), 0, -1)).value();
+  return static_cast<double>(pixels * depth_) / target_.lanes();
 }
 
 double ConvCosts::by_winograd(const WinogradForm& form) const {

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/gemm/microkernel.h"
 #include "ir/primitives/winograd.h"
+#include "passes/analysis/conv_plan.h"
 
 namespace trivet::cpu {
 
@@ -13,6 +14,8 @@ using WinogradForm = std::array<WinogradAxis, 2>;
 
 /// Those that the convolution's window allows, on floats or else `on_codes`.
 std::vector<WinogradForm> winograd_forms(const Node& conv, bool on_codes);
+
+ConvPlan plan_conv(const Node& conv, const Cpu& target);
 
 class ConvCosts {
  public:
@@ -23,6 +26,7 @@ class ConvCosts {
   double in_floats() const;
   double in_codes(const MicrokernelType& type, int64_t streak = 1) const;
 
+  double to_round_input() const;
   double by_winograd(const WinogradForm& form) const;
   /// The cheapest of `forms`, if it saves a tenth of the `cycles`. A smaller gain is not worth the
   /// rounding, the larger weights or the longer code.

@@ -1,0 +1,109 @@
+#include "driver/calibrate.h"
+
+#include <algorithm>
+
+#include "driver/backends.h"
+#include "driver/compile.h"
+#include "driver/samples.h"
+#include "ir/graph/rewrite.h"
+#include "ir/primitives/quantised.h"
+#include "passes/optimize/quantise_convs.h"
+
+namespace trivet {
+namespace {
+
+/// The statistics of one image's channels, over all the samples so far.
+class Tally {
+ public:
+  explicit Tally(Value image) : source_(image->source), channels_(image.dim(-1).value()), totals_(statistic_count * channels_) {}
+
+  /// A row for each statistic, with sums in place of means, and then the number of pixels.
+  static Value summary_of(Value image) {
+    const auto over_pixels = [](Op op, Value x) {
+      return ops::reshape(ops::reduce(op, x, axis_range(0, x.rank() - 1)), {x.dim(-1)});
+    };
+    const Value pixels = ops::sizes(image.graph(), {product(part(image.shape(), 0, -1))}, {1});
+    return ops::concat({over_pixels(Op::Min, image), over_pixels(Op::Max, image), over_pixels(Op::Add, image),
+                        over_pixels(Op::Add, image * image), ops::cast(pixels, DType::F32)}, 0);
+  }
+
+  void add(const Tensor& summary) {
+    const std::span numbers = summary.values<float>();
+    if (numbers.back() == 0) return;
+    require<InputError>(is_finite(summary), "it makes {} overflow", source_.op.empty() ? "an input" : to_text(source_));
+    for (int64_t i = 0; i < std::ssize(totals_); ++i) {
+      const double x = numbers[i];
+      const auto kind = static_cast<Statistic>(i / channels_);
+      if (kind == Statistic::Least) totals_[i] = std::min(totals_[i], x);
+      if (kind == Statistic::Greatest) totals_[i] = std::max(totals_[i], x);
+      if (kind >= Statistic::Mean) totals_[i] += x;
+    }
+    pixels_ += numbers.back();
+  }
+
+  /// The range includes 0.
+  Tensor statistics() const {
+    Tensor result(DType::F32, {statistic_count, channels_});
+    for (int64_t i = 0; i < std::ssize(totals_); ++i) {
+      const bool is_mean = static_cast<Statistic>(i / channels_) >= Statistic::Mean;
+      result.values<float>()[i] = static_cast<float>(totals_[i] / (is_mean ? std::max(pixels_, 1.0) : 1));
+    }
+    return result;
+  }
+
+ private:
+  Source source_;
+  int64_t channels_;
+  std::vector<double> totals_;
+  double pixels_ = 0;
+};
+
+/// By the ids of the images.
+using Tallies = std::map<size_t, Tally>;
+
+/// Its last outputs are the summaries. A state needs the others.
+Graph with_summaries(const Graph& graph, const Tallies& tallies) {
+  Graph probed = remove_dead_nodes(graph);
+  if (probed.origin.states.empty()) probed.remove_outputs();
+  probed.output("<nothing>", ops::scalar(probed, make_scalar(DType::F32, 0)));
+  for (const auto& [id, tally] : tallies)
+    probed.output(fmt::format("<summary {}>", id), Tally::summary_of(Value(&probed.nodes()[id])));
+  return probed;
+}
+
+Tallies gather(const Graph& graph, const Calibration& calibration, const CompileOptions& options) {
+  Tallies tallies;
+  for (const Node& node : graph.nodes()) {
+    if (can_quantise_conv(node)) tallies.try_emplace(node.operands[0]->id, node.operands[0]);
+  }
+  const Model model = compile(with_summaries(graph, tallies), options).with_seed(0);
+  Stream stream = model.stream();
+  for_samples(calibration, model, [&](const std::vector<Tensor>& inputs) {
+    const std::vector<Tensor> outputs = stream.run(inputs, {options.poll});
+    auto summary = outputs.end() - std::ssize(tallies);
+    for (auto& [id, tally] : tallies) tally.add(*summary++);
+  });
+  return tallies;
+}
+
+}  // namespace
+
+Graph calibrate(Graph graph, const CompileOptions& options) {
+  if (!options.calibration) return graph;
+  require<InputError>(options.precision == Precision::INT8, "calibration is only for the precision int8");
+  require<InputError>(graph.origin.entries.empty(), "a model with several entry points takes no calibration");
+  // The samples run on this machine, whatever the target is.
+  const CompileOptions plain{.opt_level = options.opt_level, .cache = false, .poll = options.poll};
+  graph = optimize(std::move(graph), *make_backend(plain), Settings::of(plain));
+  const Tallies tallies = gather(graph, *options.calibration, plain);
+  std::map<size_t, Value> made;
+  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
+    if (!can_quantise_conv(node)) return {};
+    const size_t id = node.operands[0]->id;
+    Value& image = made[id];
+    if (!image) image = out.add(prim::observed, {operands[0], ops::constant(out, tallies.at(id).statistics())});
+    return out.copy(node, {image, operands[1]});
+  });
+}
+
+}  // namespace trivet
