@@ -8,6 +8,8 @@
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/quantised.h"
 #include "passes/optimize/quantise_convs.h"
+#include "driver/sensitive_layers.h"
+#include "io/npy.h"
 
 namespace trivet {
 namespace {
@@ -23,8 +25,7 @@ class Tally {
       return ops::reshape(ops::reduce(op, x, axis_range(0, x.rank() - 1)), {x.dim(-1)});
     };
     const Value pixels = ops::sizes(image.graph(), {product(part(image.shape(), 0, -1))}, {1});
-    return ops::concat({over_pixels(Op::Min, image), over_pixels(Op::Max, image), over_pixels(Op::Add, image),
-                        over_pixels(Op::Add, image * image), ops::cast(pixels, DType::F32)}, 0);
+    return ops::concat({over_pixels(Op::Min, image), over_pixels(Op::Max, image), over_pixels(Op::Add, image), ops::cast(pixels, DType::F32)}, 0);
   }
 
   void add(const Tensor& summary) {
@@ -36,7 +37,7 @@ class Tally {
       const auto kind = static_cast<Statistic>(i / channels_);
       if (kind == Statistic::Least) totals_[i] = std::min(totals_[i], x);
       if (kind == Statistic::Greatest) totals_[i] = std::max(totals_[i], x);
-      if (kind >= Statistic::Mean) totals_[i] += x;
+      if (kind == Statistic::Mean) totals_[i] += x;
     }
     pixels_ += numbers.back();
   }
@@ -45,7 +46,7 @@ class Tally {
   Tensor statistics() const {
     Tensor result(DType::F32, {statistic_count, channels_});
     for (int64_t i = 0; i < std::ssize(totals_); ++i) {
-      const bool is_mean = static_cast<Statistic>(i / channels_) >= Statistic::Mean;
+      const bool is_mean = static_cast<Statistic>(i / channels_) == Statistic::Mean;
       result.values<float>()[i] = static_cast<float>(totals_[i] / (is_mean ? std::max(pixels_, 1.0) : 1));
     }
     return result;
@@ -71,7 +72,32 @@ Graph with_summaries(const Graph& graph, const Tallies& tallies) {
   return probed;
 }
 
-Tallies gather(const Graph& graph, const Calibration& calibration, const CompileOptions& options) {
+/// The samples on which layers are tried. Each is run some dozen times.
+class TrialSamples {
+ public:
+  void offer(const std::vector<Tensor>& inputs, const Model& model) {
+    if (rows_left_ <= 0) return;
+    const auto has_batch = [&](const TensorInfo& input) {
+      return !input.shape.empty() && std::holds_alternative<std::string>(input.shape[0]) &&
+             input.shape[0] == model.inputs()[0].shape.at(0);
+    };
+    const bool can_cut = std::ranges::all_of(model.inputs(), has_batch);
+    std::vector<Tensor>& own = kept.emplace_back();
+    for (const Tensor& input : inputs) {  // Its owner may fill it again.
+      std::vector<int64_t> shape = input.shape();
+      if (can_cut) shape[0] = std::min(shape[0], rows_left_);
+      own.push_back(ArrayStream(input).take(shape));
+    }
+    rows_left_ -= own[0].shape().empty() ? 1 : own[0].shape()[0];
+  }
+
+  std::vector<std::vector<Tensor>> kept;
+
+ private:
+  int64_t rows_left_ = 4;
+};
+
+Tallies gather(const Graph& graph, const Calibration& calibration, const CompileOptions& options, TrialSamples& trials) {
   Tallies tallies;
   for (const Node& node : graph.nodes()) {
     if (can_quantise_conv(node)) tallies.try_emplace(node.operands[0]->id, node.operands[0]);
@@ -82,8 +108,24 @@ Tallies gather(const Graph& graph, const Calibration& calibration, const Compile
     const std::vector<Tensor> outputs = stream.run(inputs, {options.poll});
     auto summary = outputs.end() - std::ssize(tallies);
     for (auto& [id, tally] : tallies) tally.add(*summary++);
+    trials.offer(inputs, model);
   });
   return tallies;
+}
+
+Graph with_statistics(const Graph& graph, const Tallies& tallies) {
+  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
+    if (!can_quantise_conv(node)) return {};
+    const Value statistics = ops::constant(out, tallies.at(node.operands[0]->id).statistics());
+    return out.copy(node, {out.add(prim::observed, {operands[0], statistics}, attr::Observed{}), operands[1]});
+  });
+}
+
+Graph with_marks(const Graph& graph, const std::set<size_t>& sensitive) {
+  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
+    if (!sensitive.contains(node.id)) return {};
+    return out.copy(node, {out.add(prim::observed, operands[0]->operands, attr::Observed{true}), operands[1]});
+  });
 }
 
 }  // namespace
@@ -95,15 +137,9 @@ Graph calibrate(Graph graph, const CompileOptions& options) {
   // The samples run on this machine, whatever the target is.
   const CompileOptions plain{.opt_level = options.opt_level, .cache = false, .poll = options.poll};
   graph = optimize(std::move(graph), *make_backend(plain), Settings::of(plain));
-  const Tallies tallies = gather(graph, *options.calibration, plain);
-  std::map<size_t, Value> made;
-  return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
-    if (!can_quantise_conv(node)) return {};
-    const size_t id = node.operands[0]->id;
-    Value& image = made[id];
-    if (!image) image = out.add(prim::observed, {operands[0], ops::constant(out, tallies.at(id).statistics())});
-    return out.copy(node, {image, operands[1]});
-  });
+  TrialSamples trials;
+  graph = with_statistics(graph, gather(graph, *options.calibration, plain, trials));
+  return with_marks(graph, find_sensitive_layers(graph, plain, std::move(trials.kept)));
 }
 
 }  // namespace trivet

@@ -1,4 +1,5 @@
-// Runs the float model on samples, and notes in its graph what its convolutions were given. That
+// Runs the float model on samples, and notes in its graph what its convolutions were given, and
+// which of them are sensitive. That
 // graph then stands for the samples, in the cache's key too, and no sample is kept.
 #pragma once
 

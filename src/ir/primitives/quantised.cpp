@@ -98,7 +98,7 @@ Value at_least(Value x, double least) {
 
 const Primitive prim::dequantise{"dequantise", define_dequantise, attr::Dequantise{}};
 const Primitive prim::unpack_bits{"unpack_bits", define_unpack_bits, attr::UnpackBits{}};
-const Primitive prim::observed{"observed", define_observed};
+const Primitive prim::observed{"observed", define_observed, attr::Observed{}};
 const Primitive prim::scale_and_shift{"scale_and_shift", define_scale_and_shift};
 
 Quantised Quantised::of(const Node& dequantise, const Values& operands) {

@@ -21,6 +21,11 @@ struct Dequantise {
   Fields fields() { return {{"blocks", &blocks}, {"rounded", &rounded}}; }
 };
 
+struct Observed {
+  bool sensitive = false;  ///< Whether the layer that reads this would lose much by being quantised.
+  Fields fields() { return {{"sensitive", &sensitive}}; }
+};
+
 struct UnpackBits {
   int64_t bits = 4;
   Fields fields() { return {{"bits", &bits}}; }
@@ -37,13 +42,13 @@ extern const Primitive unpack_bits;
 /// (x, factor, offset): `x * factor + offset` in float32, with the product not rounded. So every
 /// processor rounds the result to the same codes.
 extern const Primitive scale_and_shift;
-/// (x, statistics): `x` itself, with what calibration saw in each of its channels. The statistics are
+/// attr::Observed: (x, statistics). It is `x` itself, with what calibration saw in each of its channels. The statistics are
 /// float32, with a row for each `Statistic`.
 extern const Primitive observed;
 }  // namespace prim
 
-enum class Statistic : uint8_t { Least, Greatest, Mean, MeanSquare };
-inline constexpr int64_t statistic_count = 4;
+enum class Statistic : uint8_t { Least, Greatest, Mean };
+inline constexpr int64_t statistic_count = 3;
 
 /// The operands of `dequantise`. The zero and the scale are its parameters.
 struct Quantised {

@@ -1,6 +1,7 @@
 #include "passes/optimize/quantise_convs.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/graph/rewrite.h"
 #include "ir/reference/known.h"
@@ -15,12 +16,6 @@ namespace {
 /// With fewer, an image is a model's raw input.
 constexpr int64_t least_channels_of_features = 8;
 
-// A layer stays in float if it loses this many times as much as the median one, and over 1% in
-// amplitude, for as long as such layers have no more than this share of the work.
-constexpr double outlying_loss = 4;
-constexpr double least_loss = 1e-4;
-constexpr double share_in_float = 0.08;
-
 struct Layer {
   Value conv;
   Value image;
@@ -32,47 +27,29 @@ struct Layer {
 /// By the id of the convolution.
 using Layers = std::map<size_t, Layer>;
 
-double work_of(const Layer& layer) {
-  const std::vector<int64_t> shape = typical_shape(layer.conv);
-  return static_cast<double>(product(part(to_dims(shape), 0, -1)).value()) * static_cast<double>(layer.filters.codes.size());
-}
-
 std::optional<Layer> plan_layer(const Node& conv, const Quantisation& how) {
-  if (!how.plan_conv || !can_quantise_conv(conv)) return std::nullopt;
+  if (!how.plan_conv) return std::nullopt;
   Layer layer{Value(&conv), conv.operands[0], how.plan_conv(conv)};
   if (layer.plan == ConvPlan::Floats || !is_tame(conv.operands[1]->constant)) return std::nullopt;
   if (!layer.image->is(prim::observed)) {
     const bool suits = layer.image.rank() > 3 && layer.image.dim(1) != 1 && proves_le(least_channels_of_features, layer.image.dim(-1));
     return suits ? std::optional(layer) : std::nullopt;
   }
+  if (layer.image->as<attr::Observed>().sensitive) return std::nullopt;
   layer.steps = ImageSteps::of(layer.image->operands[1]->constant.load());
   layer.image = layer.image->operands[0];
   return layer.steps ? std::optional(layer) : std::nullopt;
 }
 
-void spare_the_worst(Layers& layers) {
-  std::vector<const Layer*> ranked;
-  double budget = 0;
-  for (const auto& [id, layer] : layers) {
-    if (layer.steps) ranked.push_back(&layer);
-    budget += work_of(layer) * (getenv("SHARE") ? atof(getenv("SHARE")) : share_in_float);
-    if (getenv("SHOW")) fmt::print("{} {:.2f}%\n", layer.conv->source.name, 100 * std::sqrt(layer.filters.loss));
-  }
-  if (ranked.empty()) return;
-  std::ranges::stable_sort(ranked, std::greater(), [](const Layer* x) { return x->filters.loss; });
-  const double bar = std::max(ranked[ranked.size() / 2]->filters.loss * outlying_loss, least_loss);
-  for (const Layer* layer : ranked) {
-    if (layer->filters.loss <= bar || work_of(*layer) > budget) continue;
-    budget -= work_of(*layer);
-    layers.erase(size_t{layer->conv->id});
-  }
-}
-
 Layers plan_layers(const Graph& graph, const Quantisation& how) {
   Layers layers;
   std::vector<Layer*> all;
+  double left_to_spare = work_to_spare(graph);
   for (const Node& node : graph.nodes()) {
-    if (const std::optional<Layer> layer = plan_layer(node, how))
+    if (!can_quantise_conv(node)) continue;
+    left_to_spare -= work_of_conv(node);
+    const std::optional<Layer> layer = plan_layer(node, how);
+    if (layer && (layer->steps || left_to_spare < 0))
       all.push_back(&layers.emplace(node.id, *layer).first->second);
   }
   parallel_for(std::ssize(all), [&](int64_t i) {
@@ -83,7 +60,6 @@ Layers plan_layers(const Graph& graph, const Quantisation& how) {
                                      is_limited ? how.pair_limit : std::nullopt);
     how.after_reading(weights.bytes());
   });
-  spare_the_worst(layers);
   return layers;
 }
 
@@ -137,7 +113,7 @@ class ConvQuantiser {
     if (node.is(prim::observed)) return operands[0];
     if (const auto found = layers_.find(node.id); found != layers_.end()) {
       const Value rounded = convolve(found->second, operands[0]);
-      made_[node.id] = how_.choose ? how_.choose(out.copy(node, operands), rounded) : rounded;
+      made_[node.id] = how_.choose ? how_.choose(node, out.copy(node, operands), rounded) : rounded;
     } else if (const std::optional<Coded> pooled = pool_codes(node)) {
       made_[node.id] = shared_.emplace(node.id, *pooled).first->second.decoded();
     } else {
@@ -232,6 +208,17 @@ bool can_quantise_conv(const Node& node) {
   const Value weights = node.operands[1];
   const Dim depth = product(part(weights.shape(), 0, -1));
   return weights->is(prim::constant) && weights->constant.size() > 0 && depth != 1 && proves_le(depth, max_exact_depth);
+}
+
+double work_of_conv(const Node& conv) {
+  const std::vector<int64_t> shape = typical_shape(Value(&conv));
+  return std::accumulate(shape.begin(), shape.end() - 1, static_cast<double>(conv.operands[1]->constant.size()), std::multiplies());
+}
+
+double work_to_spare(const Graph& graph) {
+  double total = 0;
+  for (const Node& node : graph.nodes()) total += can_quantise_conv(node) ? work_of_conv(node) : 0;
+  return total / 10;
 }
 
 Graph quantise_convs(const Graph& graph, const Quantisation& how) {

@@ -9,7 +9,16 @@
 namespace trivet {
 namespace {
 
-double knob(const char* name, double usual) { return getenv(name) ? atof(getenv(name)) : usual; }
+// These were chosen on real ResNets, with photographs that calibration had not seen.
+
+/// A channel's step follows its own range only with this power. The samples show the range of a rare
+/// feature poorly, and the weights would be spread as widely as the steps are.
+constexpr double own_share = 0.25;
+constexpr double least_range = 1.0 / 64;  ///< Of the widest channel's.
+/// For values beyond those of the samples. Cutting one off costs far more than coarser steps do.
+constexpr double headroom = 1.25;
+/// Of a weight's rounding error, to the next tap.
+constexpr float carried_share = 0.8F;
 
 /// The weights of one layer, times the steps of the channels that they meet.
 class Filters {
@@ -22,7 +31,7 @@ class Filters {
         elements_(DType::F32, weights.shape()) {
     weights.cast(DType::F32).write(static_cast<std::byte*>(elements_.data()));
     for (int64_t k = 0; image && k < taps_ * channels_; ++k) {
-      for (int64_t n = 0; n < columns_; ++n) row(k)[n] *= image->steps[channel(k, n)];
+      for_groups(k, [&](int64_t n, int64_t channel) { row(k)[n] *= image->steps[channel]; });
     }
   }
 
@@ -39,13 +48,12 @@ class Filters {
     Tensor result(DType::I8, elements_.shape());
     std::vector<float> inverses;
     for (const float scale : scales) inverses.push_back(inverse_of(scale));
-    const float share = knob("DIFF", 0.8);
     for (int64_t c = 0; c < channels_; ++c) {
       std::vector<float> errors(columns_);
       for (int64_t k = c; k < taps_ * channels_; k += channels_) {
         const std::span to = result.values<int8_t>().subspan(k * columns_, columns_);
         for (int64_t n = 0; n < columns_; ++n) {
-          const float wanted = std::clamp(row(k)[n] * inverses[n] + share * errors[n], -127.0F, 127.0F);
+          const float wanted = std::clamp(row(k)[n] * inverses[n] + carried_share * errors[n], -127.0F, 127.0F);
           to[n] = static_cast<int8_t>(nearest_integer(wanted));
           errors[n] = wanted - to[n];
         }
@@ -54,31 +62,28 @@ class Filters {
     return result;
   }
 
-  /// It takes the channels to be independent, and the error of each rounded input to be uniform.
-  void assess(QuantisedFilters& rounded, const ImageSteps& image) const {
-    rounded.offsets = Tensor(DType::F32, {columns_});
-    std::vector<double> offsets(columns_);
-    double signal = 0;
-    double noise = 0;
+  Tensor mean_errors(const QuantisedFilters& rounded, const ImageSteps& image) const {
+    Tensor result(DType::F32, {columns_});
+    const std::span errors = result.values<float>();
+    const std::span scales = rounded.scales.values<float>();
+    std::ranges::fill(errors, 0);
     for (int64_t k = 0; k < taps_ * channels_; ++k) {
-      for (int64_t n = 0; n < columns_; ++n) {
-        const int64_t c = channel(k, n);
-        const double weight = row(k)[n];
-        const double error = weight - rounded.codes.values<int8_t>()[k * columns_ + n] * double{rounded.scales.values<float>()[n]};
-        offsets[n] += error * image.means[c];
-        signal += weight * weight * image.variances[c];
-        noise += weight * weight * std::min(image.variances[c], 1.0F / 12) + error * error * image.variances[c];
-      }
+      const std::span codes = rounded.codes.values<int8_t>().subspan(k * columns_, columns_);
+      for_groups(k, [&](int64_t n, int64_t channel) {
+        errors[n] += (row(k)[n] - codes[n] * scales[n]) * image.means[channel];
+      });
     }
-    for (auto& x : offsets) x *= knob("BIAS", 1);
-    std::ranges::copy(offsets, rounded.offsets.values<float>().begin());
-    rounded.loss = signal > 0 ? noise / signal : 0;
+    return result;
   }
 
  private:
   std::span<float> row(int64_t k) const { return elements_.values<float>().subspan(k * columns_, columns_); }
-  int64_t channel(int64_t k, int64_t column) const {
-    return (per_group_ == columns_ ? 0 : column / per_group_ * channels_) + k % channels_;
+
+  /// Calls `body` with each column, and with the channel of the image that it meets at `k`.
+  void for_groups(int64_t k, const auto& body) const {
+    for (int64_t first = 0, channel = k % channels_; first < columns_; first += per_group_, channel += channels_) {
+      for (int64_t n = first; n < first + per_group_; ++n) body(n, channel);
+    }
   }
 
   int64_t columns_;
@@ -106,14 +111,11 @@ std::optional<ImageSteps> ImageSteps::of(const Tensor& statistics) {
   const double widest = step_for(low, high);
   ImageSteps image{static_cast<int64_t>(zero)};
   for (int64_t c = 0; c < channels; ++c) {
-    // Half way to the widest channel's step, a narrow one has room for what the samples lacked, and
-    // the weights are not spread as widely as the ranges are.
     const double own = step_for(all(Statistic::Least)[c], all(Statistic::Greatest)[c]);
-    const double step = widest * std::min(knob("CAP", 9), std::pow(std::max(own / widest, knob("FLOOR", 1. / 64)), knob("ALPHA", 0.5)) * knob("ROOM", 1));
+    const double step = headroom * widest * std::pow(std::max(own / widest, least_range), own_share);
     const double mean = all(Statistic::Mean)[c] / step;
     image.steps.push_back(static_cast<float>(step));
     image.means.push_back(static_cast<float>(mean));
-    image.variances.push_back(static_cast<float>(std::max(all(Statistic::MeanSquare)[c] / step / step - mean * mean, 0.0)));
   }
   return image;
 }
@@ -122,9 +124,9 @@ QuantisedFilters quantise_filters(const Constant& weights, int64_t groups,
                                   const std::optional<ImageSteps>& image,
                                   std::optional<int64_t> pair_limit) {
   const Filters filters(weights, groups, image);
-  QuantisedFilters rounded{.scales = filters.scales(knob("PAIR", 1) ? pair_limit : std::nullopt)};
+  QuantisedFilters rounded{.scales = filters.scales(pair_limit)};
   rounded.codes = filters.codes(rounded.scales.values<float>());
-  if (image) filters.assess(rounded, *image);
+  if (image) rounded.offsets = filters.mean_errors(rounded, *image);
   return rounded;
 }
 

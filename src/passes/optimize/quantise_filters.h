@@ -17,16 +17,13 @@ struct ImageSteps {
   int64_t zero = 0;
   // By channel.
   std::vector<float> steps;
-  std::vector<float> means;  ///< These two count in steps.
-  std::vector<float> variances;
+  std::vector<float> means;  ///< In steps.
 };
 
 struct QuantisedFilters {
   Tensor codes;
   Tensor scales;  ///< By column. They include the image's steps, if it has any.
-  // Only calibration gives these two.
-  Tensor offsets;   ///< What makes up for the mean error of each column.
-  double loss = 0;  ///< An estimate of the errors' power over that of the results.
+  Tensor offsets;  ///< With calibration, what makes up for the mean error of each column.
 };
 
 /// For float32 weights of [window..., in / groups, out]. `pair_limit` is as for `quantise_to_int8`.

@@ -228,7 +228,7 @@ class Quantiser {
     Value rounded;
     if (looks_up_rows(node)) rounded = look_up(out, node, operands);
     if (is_large_layer(node)) rounded = multiply(out, node, operands);
-    return rounded && how_.choose ? how_.choose(out.copy(node, operands), rounded) : rounded;
+    return rounded && how_.choose ? how_.choose(node, out.copy(node, operands), rounded) : rounded;
   }
 
  private:

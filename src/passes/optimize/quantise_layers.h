@@ -29,7 +29,7 @@ struct Quantisation {
   std::optional<int64_t> pair_limit;
   PlanConv plan_conv;  ///< Without it, convolutions stay in float.
   /// If set, it gives what takes a layer's place, from its exact result and its rounded one.
-  std::function<Value(Value exact, Value rounded)> choose;
+  std::function<Value(const Node& layer, Value exact, Value rounded)> choose;
   AfterReading after_reading = [](int64_t) {};
 };
 
