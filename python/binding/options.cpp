@@ -99,7 +99,8 @@ CompileOptions to_compile_options(const nb::dict& options) {
   result.dims = to_dims(options["dims"]);
   result.params = on_host(options["params"]);
   result.precision = to_precision(options["precision"]);
-  if (!options["calibration"].is_none()) result.calibration = to_calibration(options["calibration"]);
+  if (!options["calibration"].is_none())
+    result.calibration = to_calibration(options["calibration"]);
   result.executor = to_executor(options["executor"]);
   result.device = to_device_name(options["device"]);
   return result;

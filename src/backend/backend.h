@@ -8,9 +8,9 @@
 
 #include "backend/kernel_builder.h"
 #include "ir/graph/rewrite.h"
+#include "passes/analysis/conv_plan.h"
 #include "schedule/rules.h"
 #include "target/target.h"
-#include "passes/analysis/conv_plan.h"
 
 namespace trivet {
 

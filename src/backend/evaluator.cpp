@@ -1,17 +1,17 @@
 #include "backend/evaluator.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "backend/accumulator.h"
+#include "backend/codes.h"
 #include "backend/math.h"
 #include "format/kernel_abi.h"
 #include "ir/expr/shape.h"
 #include "ir/primitives/hadamard.h"
 #include "ir/primitives/primitives.h"
+#include "ir/primitives/quantised.h"
 #include "ir/reference/known.h"
 #include "passes/analysis/codes.h"
-#include "ir/primitives/quantised.h"
 
 namespace trivet {
 namespace {
@@ -46,12 +46,8 @@ loop::Value Evaluator::value(Value x, const Dims& index) {
     const loop::Value unscaled = value(factors[0], index);
     const loop::Value scale = value(factors[1], index);
     result = b_.mul_add(unscaled, scale, value(x->operands[1], index));
-  } else if (x->is(prim::scale_and_shift)) {
-    const loop::Value unscaled = value(x->operands[0], index);
-    const loop::Value scale = value(x->operands[1], index);
-    result = b_.fused_mul_add(unscaled, scale, value(x->operands[2], index));
-  } else if (const loop::Value codes = round_to_codes(x, index)) {
-    result = codes;
+  } else if (const loop::Value shorter = quantised(x, index)) {
+    result = shorter;
   } else if (x->is(prim::hadamard) && has_whole_blocks(index)) {
     result = hadamard(x, index);
   } else {
@@ -64,29 +60,20 @@ loop::Value Evaluator::value(Value x, const Dims& index) {
   return memo_[x->id][index] = result;
 }
 
-/// A shorter way than the definitions' to uint8 codes, or to their float32. Null for any other `x`.
-loop::Value Evaluator::round_to_codes(Value x, const Dims& index) {
+/// The primitives and patterns around codes, by shorter ways than their definitions. Null for any
+/// other `x`.
+loop::Value Evaluator::quantised(Value x, const Dims& index) {
+  if (x->is(prim::scale_and_shift)) {
+    const loop::Value unscaled = value(x->operands[0], index);
+    const loop::Value scale = value(x->operands[1], index);
+    return b_.fused_mul_add(unscaled, scale, value(x->operands[2], index));
+  }
+  if (x->is(prim::map_codes))
+    return map_codes(b_, value(x->operands[0], index), x->as<attr::MapCodes>().table);
   const Value codes = x->is(prim::cast(DType::F32)) ? x->operands[0] : x;
   const std::optional<Rounding> rounding = Rounding::of(codes);
   if (!rounding || codes.dtype() != DType::U8 || provided_.contains(codes->id)) return {};
-  const auto zero = static_cast<double>(rounding->zero);
-  const loop::Value steps = value(rounding->steps, index);
-  const auto with = [&](Op op, const loop::Value& y, double number) {
-    return b_.apply(op, {y, b_.constant_like(y, number)});
-  };
-  // A NaN becomes this too. It rounds to the least code, and x86 compares with 0 itself more slowly.
-  const loop::Value least = b_.constant_like(steps, 0.25 - zero);
-  const loop::Value raised = b_.apply(Op::Select, {b_.apply(Op::Less, {least, steps}), steps, least});
-  if (x != codes) {
-    const loop::Value whole = b_.apply(Op::Round, {with(Op::Min, raised, UINT8_MAX - zero)});
-    return zero == 0 ? whole : with(Op::Add, whole, zero);
-  }
-  // Adding 1.5 * 2^23 rounds to an integer in the low bits, and larger floats have larger bits. The
-  // two bounds then cost nothing, since the instructions that narrow integers saturate.
-  constexpr float rounder = 0x1.8p23;
-  const loop::Value bits = b_.bitcast(with(Op::Add, raised, rounder), DType::I32);
-  const loop::Value whole = with(Op::Sub, bits, std::bit_cast<int32_t>(rounder) - zero);
-  return b_.convert(with(Op::Min, with(Op::Max, whole, 0), UINT8_MAX), DType::U8);
+  return round_to_codes(b_, value(rounding->steps, index), rounding->zero, x.dtype());
 }
 
 /// Whether the lanes at `index` are whole blocks of a Hadamard transform, in their order.

@@ -46,7 +46,7 @@ class Evaluator {
   loop::Value guard(const ExprNode& e, const Context& context);
   loop::Value lookup(const ExprNode& e, const Context& context);
   loop::Value reduce(const ExprNode& e, const Context& context);
-  loop::Value round_to_codes(Value x, const Dims& index);
+  loop::Value quantised(Value x, const Dims& index);
   bool has_whole_blocks(const Dims& index) const;
   loop::Value hadamard(Value x, const Dims& index);
   void check_divisor(const Node& node, const loop::Value& divisor);

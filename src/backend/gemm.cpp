@@ -42,7 +42,7 @@ void Gemm::join_images() {
 
 Value Gemm::order() const {
   const bool is_ordered =
-      is_conv() ? anchor->as<attr::Conv>().streak.has_value() : anchor->is(prim::ordered_matmul);
+      is_conv() ? anchor->operands.size() == 4 : anchor->is(prim::ordered_matmul);
   return is_ordered ? anchor->operands.back() : Value();
 }
 
@@ -53,7 +53,7 @@ bool Gemm::has_window() const {
   const Window window = Window::of(*anchor);
   const Dims none(window.size.size(), 0);
   return product(window.size) != 1 || window.before != none || window.after != none ||
- channels() % kr() != 0;
+         channels() % kr() != 0;
 }
 
 Dim Gemm::margin(const Dims& pixel) const {

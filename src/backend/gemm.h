@@ -29,7 +29,7 @@ struct Gemm {
   Dim group(const Dims& item) const { return is_conv() ? item[1] : 0; }
   Value input() const { return operands[0]; }
   Value weights() const { return operands[1]; }
-  /// Null but for a GEMM in streaks. Its K is that of its weights.
+  /// Null but for a GEMM whose steps have an order. Its K is that of its weights.
   Value order() const;
   /// Of a convolution's input, in one group.
   Dim channels() const { return input().dim(-1) / batch[1]; }
@@ -45,7 +45,8 @@ struct Gemm {
   }
   bool is_conv() const;
   bool has_joined_groups() const { return is_conv() && anchor->as<attr::Conv>().joined; }
-  /// Whether a row is more than one pixel of the input, may lie in its padding, or ends within a step.
+  /// Whether a row is more than one pixel of the input, may lie in its padding, or ends within a
+  /// step.
   bool has_window() const;
   /// Not negative where a convolution's input has `pixel`, which is not padding.
   Dim margin(const Dims& pixel) const;

@@ -90,7 +90,8 @@ class KernelBuilder : public loop::Builder {
   /// The same for [0, count), with long vectors as far as they go.
   void for_long_vectors(const Dim& count, int lanes, const VectorBody& body);
 
-  /// The same for a copy of bytes, which few CPUs can mask. The last vector overlaps the one before.
+  /// The same for a copy of bytes, which few CPUs can mask. The last vector overlaps the one
+  /// before.
   void for_overlapping_vectors(const Dim& count, int lanes, const VectorBody& body);
 
   /// Runs `body` for each of this call's tasks.

@@ -4,10 +4,10 @@
 #include <cctype>
 #include <charconv>
 
+#include "cli/progress.h"
 #include "driver/cache.h"
 #include "frontend/mxnet/params.h"
 #include "support/error.h"
-#include "cli/progress.h"
 
 namespace trivet::cli {
 namespace {
@@ -124,7 +124,7 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   options.opt_level = arguments.opt_level.value_or(options.opt_level);
   options.precision = arguments.precision.value_or(options.precision);
   if (arguments.calibration)
- options.calibration = {.file = *arguments.calibration, .progress = show_calibration};
+    options.calibration = {.file = *arguments.calibration, .progress = show_calibration};
   options.fast_math = arguments.fast_math;
   options.cache = !cache_folder(options).empty();  // A command compiles nothing twice.
   return options;

@@ -60,7 +60,8 @@ void check_outputs(const Arguments& arguments) {
                           "{} is the model itself: give the output another name", quote(*written));
     }
     require<UsageError>(!arguments.calibration || !is_part_of(*arguments.calibration, *written),
-                        "{} is the calibration data: give the output another name", quote(*written));
+                        "{} is the calibration data: give the output another name",
+                        quote(*written));
     const fs::path folder = fs::path(*written).parent_path();
     require<Error>(folder.empty() || fs::is_directory(folder, ignored),
                    "cannot write {}: there is no folder {}", quote(*written),

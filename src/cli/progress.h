@@ -4,8 +4,8 @@
 #include <cstdio>
 
 #include "platform/process.h"
-#include "support/log.h"
 #include "support/error.h"
+#include "support/log.h"
 
 namespace trivet::cli {
 

@@ -5,11 +5,11 @@
 #include "driver/backends.h"
 #include "driver/compile.h"
 #include "driver/samples.h"
+#include "driver/sensitive_layers.h"
+#include "io/npy.h"
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/quantised.h"
 #include "passes/optimize/quantise_convs.h"
-#include "driver/sensitive_layers.h"
-#include "io/npy.h"
 
 namespace trivet {
 namespace {
@@ -17,7 +17,10 @@ namespace {
 /// The statistics of one image's channels, over all the samples so far.
 class Tally {
  public:
-  explicit Tally(Value image) : source_(image->source), channels_(image.dim(-1).value()), totals_(statistic_count * channels_) {}
+  explicit Tally(Value image)
+      : source_(image->source),
+        channels_(image.dim(-1).value()),
+        totals_(statistic_count * channels_) {}
 
   /// A row for each statistic, with sums in place of means, and then the number of pixels.
   static Value summary_of(Value image) {
@@ -25,13 +28,16 @@ class Tally {
       return ops::reshape(ops::reduce(op, x, axis_range(0, x.rank() - 1)), {x.dim(-1)});
     };
     const Value pixels = ops::sizes(image.graph(), {product(part(image.shape(), 0, -1))}, {1});
-    return ops::concat({over_pixels(Op::Min, image), over_pixels(Op::Max, image), over_pixels(Op::Add, image), ops::cast(pixels, DType::F32)}, 0);
+    return ops::concat({over_pixels(Op::Min, image), over_pixels(Op::Max, image),
+                        over_pixels(Op::Add, image), ops::cast(pixels, DType::F32)},
+                       0);
   }
 
   void add(const Tensor& summary) {
     const std::span numbers = summary.values<float>();
     if (numbers.back() == 0) return;
-    require<InputError>(is_finite(summary), "it makes {} overflow", source_.op.empty() ? "an input" : to_text(source_));
+    require<InputError>(is_finite(summary), "it makes {} overflow",
+                        source_.op.empty() ? "an input" : to_text(source_));
     for (int64_t i = 0; i < std::ssize(totals_); ++i) {
       const double x = numbers[i];
       const auto kind = static_cast<Statistic>(i / channels_);
@@ -47,7 +53,8 @@ class Tally {
     Tensor result(DType::F32, {statistic_count, channels_});
     for (int64_t i = 0; i < std::ssize(totals_); ++i) {
       const bool is_mean = static_cast<Statistic>(i / channels_) == Statistic::Mean;
-      result.values<float>()[i] = static_cast<float>(totals_[i] / (is_mean ? std::max(pixels_, 1.0) : 1));
+      result.values<float>()[i] =
+          static_cast<float>(totals_[i] / (is_mean ? std::max(pixels_, 1.0) : 1));
     }
     return result;
   }
@@ -97,7 +104,8 @@ class TrialSamples {
   int64_t rows_left_ = 4;
 };
 
-Tallies gather(const Graph& graph, const Calibration& calibration, const CompileOptions& options, TrialSamples& trials) {
+Tallies gather(const Graph& graph, const Calibration& calibration, const CompileOptions& options,
+               TrialSamples& trials) {
   Tallies tallies;
   for (const Node& node : graph.nodes()) {
     if (can_quantise_conv(node)) tallies.try_emplace(node.operands[0]->id, node.operands[0]);
@@ -117,14 +125,16 @@ Graph with_statistics(const Graph& graph, const Tallies& tallies) {
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
     if (!can_quantise_conv(node)) return {};
     const Value statistics = ops::constant(out, tallies.at(node.operands[0]->id).statistics());
-    return out.copy(node, {out.add(prim::observed, {operands[0], statistics}, attr::Observed{}), operands[1]});
+    return out.copy(
+        node, {out.add(prim::observed, {operands[0], statistics}, attr::Observed{}), operands[1]});
   });
 }
 
 Graph with_marks(const Graph& graph, const std::set<size_t>& sensitive) {
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
     if (!sensitive.contains(node.id)) return {};
-    return out.copy(node, {out.add(prim::observed, operands[0]->operands, attr::Observed{true}), operands[1]});
+    return out.copy(
+        node, {out.add(prim::observed, operands[0]->operands, attr::Observed{true}), operands[1]});
   });
 }
 
@@ -132,8 +142,10 @@ Graph with_marks(const Graph& graph, const std::set<size_t>& sensitive) {
 
 Graph calibrate(Graph graph, const CompileOptions& options) {
   if (!options.calibration) return graph;
-  require<InputError>(options.precision == Precision::INT8, "calibration is only for the precision int8");
-  require<InputError>(graph.origin.entries.empty(), "a model with several entry points takes no calibration");
+  require<InputError>(options.precision == Precision::INT8,
+                      "calibration is only for the precision int8");
+  require<InputError>(graph.origin.entries.empty(),
+                      "a model with several entry points takes no calibration");
   // The samples run on this machine, whatever the target is.
   const CompileOptions plain{.opt_level = options.opt_level, .cache = false, .poll = options.poll};
   graph = optimize(std::move(graph), *make_backend(plain), Settings::of(plain));

@@ -6,6 +6,7 @@
 
 #include "driver/backends.h"
 #include "driver/cache.h"
+#include "driver/calibrate.h"
 #include "driver/program/assemble.h"
 #include "driver/program/merge.h"
 #include "driver/source.h"
@@ -16,7 +17,6 @@
 #include "platform/thread_pool.h"
 #include "runtime/model.h"
 #include "support/interrupt.h"
-#include "driver/calibrate.h"
 
 namespace trivet {
 namespace {

@@ -4,13 +4,13 @@
 #include <array>
 
 #include "driver/backends.h"
+#include "driver/calibrate.h"
 #include "driver/pipeline.h"
 #include "driver/program/assemble.h"
 #include "driver/program/listing.h"
 #include "driver/source.h"
 #include "io/source_files.h"
 #include "ir/graph/text.h"
-#include "driver/calibrate.h"
 
 namespace trivet {
 namespace {
@@ -37,8 +37,8 @@ std::string stage_text(const std::string& source, const CompileOptions& options,
   require<InputError>(std::ranges::count(stages, stage) > 0,
                       "cannot emit {} for the target {}: the stages are {}", quote(stage),
                       quote(options.target), fmt::join(stages, ", "));
-  const Scheduled scheduled =
-      run_pipeline(calibrate(read_source(source, options), options), backend, Settings::of(options));
+  const Scheduled scheduled = run_pipeline(calibrate(read_source(source, options), options),
+                                           backend, Settings::of(options));
   WeightLayout weights;
   if (stage == "graph") return to_text(scheduled.graph);
   if (stage == "program") return to_text(assemble(scheduled, weights));

@@ -8,7 +8,8 @@
 
 namespace trivet {
 std::vector<LayerLoss> find_layer_losses(Graph graph, CompileOptions options,
-                                         std::vector<Tensor> inputs, const LayerSwitch::RunModel& run) {
+                                         std::vector<Tensor> inputs,
+                                         const LayerSwitch::RunModel& run) {
   const std::unique_ptr<Backend> backend = make_backend(options);
   const std::optional<Quantisation> how = quantisation_for(options.precision, *backend);
   if (!how) return {};

@@ -15,6 +15,7 @@ struct LayerLoss {
 /// Rounds one layer at a time as `options.precision` asks, and sees how far the outputs move. All
 /// runs share one compiled model, which has each layer in both forms. The largest come first.
 std::vector<LayerLoss> find_layer_losses(Graph graph, CompileOptions options,
-                                         std::vector<Tensor> inputs, const LayerSwitch::RunModel& run);
+                                         std::vector<Tensor> inputs,
+                                         const LayerSwitch::RunModel& run);
 
 }  // namespace trivet

@@ -42,7 +42,8 @@ double LayerSwitch::loss(int64_t first, int64_t end) const {
   for (size_t sample = 0; sample < samples_.size(); ++sample) {
     const Tensors found = outputs(samples_[sample], first, end);
     for (size_t i = 0; i < found.size(); ++i) {
-      const double error = std::min(compare("", found[i], exact_[sample][i], {}).relative_error, 1e3);
+      const double error =
+          std::min(compare("", found[i], exact_[sample][i], {}).relative_error, 1e3);
       total += error * error;
     }
   }

@@ -23,8 +23,8 @@ class LayerSwitch {
 
   const std::vector<Layer>& layers() const { return layers_; }
 
-  /// The outputs' squared relative error in the mean sample, with the layers from `first` up to `end`
-  /// quantised. Each output counts alike, whatever its size and its scale.
+  /// The outputs' squared relative error in the mean sample, with the layers from `first` up to
+  /// `end` quantised. Each output counts alike, whatever its size and its scale.
   double loss(int64_t first, int64_t end) const;
 
  private:

@@ -24,17 +24,18 @@
 #include "passes/optimize/fold_constants.h"
 #include "passes/optimize/fuse_horizontally.h"
 #include "passes/optimize/hoist_epilogues.h"
+#include "passes/optimize/merge_scales.h"
 #include "passes/optimize/move_pools.h"
 #include "passes/optimize/push_down_slices.h"
+#include "passes/optimize/quantise_convs.h"
+#include "passes/optimize/tabulate_activations.h"
+#include "passes/optimize/unsign_codes.h"
 #include "passes/verify.h"
 #include "platform/thread_pool.h"
 #include "schedule/concat_in_place.h"
 #include "schedule/separate_outputs.h"
 #include "schedule/update_in_place.h"
 #include "support/log.h"
-#include "passes/optimize/merge_scales.h"
-#include "passes/optimize/unsign_codes.h"
-#include "passes/optimize/quantise_convs.h"
 
 namespace trivet {
 namespace {
@@ -103,7 +104,8 @@ std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backe
   const std::optional<Quantisation> how = quantisation_for(precision, backend);
   const auto quantise = [how](const Graph& g) { return quantise_layers(g, how.value()); };
   // It also takes out what calibration has noted, where no layer is quantised.
-  const auto convs = [how = keeps_codes ? how.value_or(Quantisation()) : Quantisation()](const Graph& g) { return quantise_convs(g, how); };
+  const auto convs = [how = keeps_codes ? how.value_or(Quantisation()) : Quantisation()](
+                         const Graph& g) { return quantise_convs(g, how); };
   return {
       // Before fold_constants would upcast 16-bit weights, or fold_batch_norms would scale them.
       {"downcast_weights", precision == Precision::FP32 ? never : 0, downcast},
@@ -113,7 +115,7 @@ std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backe
       {"fold_constants", 1, fold_constants},
       {"downcast_weights", half ? 1 : never, downcast},  // For dequantised weights.
       {"unsign_codes", keeps_codes ? 2 : never, unsign_codes},
-      {"hoist_epilogues", 2, hoist_epilogues},           // So that a scale meets the weights.
+      {"hoist_epilogues", 2, hoist_epilogues},  // So that a scale meets the weights.
       {"fold_batch_norms", 2, fold_batch_norms},
       {"move_pools", 3, move_pools},
       {"cse", 2, cse},
@@ -121,6 +123,7 @@ std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backe
       {"fold_constants", 2, fold_constants},
       {"quantise_convs", precision == Precision::INT8 ? 0 : never, convs},
       {"quantise_layers", how ? 0 : never, quantise},  // When the weights are final.
+      {"tabulate_activations", keeps_codes ? 2 : never, tabulate_activations},
       {"merge_scales", keeps_codes ? 2 : never, merge_scales},
       {"cse", keeps_codes ? 2 : never, cse},
       {"fuse_horizontally", 2, fuse_horizontally},  // Last, when the biases are constants.
@@ -205,7 +208,9 @@ std::optional<Quantisation> quantisation_for(Precision precision, const Backend&
   const std::optional<IntegerGemm> gemm = backend.integer_gemm();
   if (!gemm || !is_integer(precision)) return std::nullopt;
   if (precision == Precision::INT4) return Quantisation{.bits = 4, .after_reading = make_trimmer()};
-  return Quantisation{.pair_limit = gemm->pair_limit, .plan_conv = gemm->plan_conv, .after_reading = make_trimmer()};
+  return Quantisation{.pair_limit = gemm->pair_limit,
+                      .plan_conv = gemm->plan_conv,
+                      .after_reading = make_trimmer()};
 }
 
 Graph optimize(Graph graph, const Backend& backend, const Settings& settings) {

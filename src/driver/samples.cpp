@@ -20,8 +20,10 @@ class Stack {
     for (const auto& [name, array] : arrays_) {
       const std::string& wanted = arrays_.size() == 1 && inputs.size() == 1 ? inputs[0].name : name;
       const auto input = std::ranges::find(inputs, wanted, &TensorInfo::name);
-      require<InputError>(input != inputs.end(), "calibration has {}, which is not an input", quote(name));
-      require<InputError>(!array.shape().empty(), "calibration has no axis of samples in {}", quote(name));
+      require<InputError>(input != inputs.end(), "calibration has {}, which is not an input",
+                          quote(name));
+      require<InputError>(!array.shape().empty(), "calibration has no axis of samples in {}",
+                          quote(name));
       cut(name, array.shape(), *input);
     }
   }
@@ -46,16 +48,19 @@ class Stack {
     if (shape.size() == input.shape.size() + 1) {
       shape.erase(shape.begin());
     } else {
-      const int64_t* fixed = input.shape.empty() ? nullptr : std::get_if<int64_t>(input.shape.data());
+      const int64_t* fixed =
+          input.shape.empty() ? nullptr : std::get_if<int64_t>(input.shape.data());
       shape[0] = fixed != nullptr ? std::max<int64_t>(*fixed, 1) : 1;
-      require<InputError>(count % shape[0] == 0,
-                          "calibration sample {} is incomplete: the {} rows of {} do not divide into batches of {}",
-                          count / shape[0], count, quote(name), shape[0]);
+      require<InputError>(
+          count % shape[0] == 0,
+          "calibration sample {} is incomplete: the {} rows of {} do not divide into batches of {}",
+          count / shape[0], count, quote(name), shape[0]);
       count /= shape[0];
     }
-    require<InputError>(count_.value_or(count) == count,
-                        "calibration sample {} is incomplete: {} has {} samples, and another array {}",
-                        std::min(count, this->count()), quote(name), count, this->count());
+    require<InputError>(
+        count_.value_or(count) == count,
+        "calibration sample {} is incomplete: {} has {} samples, and another array {}",
+        std::min(count, this->count()), quote(name), count, this->count());
     count_ = count;
     cuts_[name] = {input.name, std::move(shape)};
   }
@@ -75,7 +80,8 @@ Streams streams_of(const Calibration& calibration) {
 
 std::vector<Tensor> checked_inputs(NamedTensors sample, const Model& model) {
   if (sample.contains("")) {
-    require<InputError>(model.inputs().size() == 1, "it must be a dict, since the model has {} inputs", model.inputs().size());
+    require<InputError>(model.inputs().size() == 1,
+                        "it must be a dict, since the model has {} inputs", model.inputs().size());
     sample = {{model.inputs()[0].name, sample.at("")}};
   }
   for (const auto& [name, tensor] : sample) {
@@ -100,7 +106,8 @@ void for_samples(const Calibration& calibration, const Model& model,
   int64_t done = 0;
   for (;; ++done) {
     try {
-      const std::optional<NamedTensors> sample = calibration.next ? calibration.next() : stack.next();
+      const std::optional<NamedTensors> sample =
+          calibration.next ? calibration.next() : stack.next();
       if (!sample) break;
       visit(checked_inputs(*sample, model));
     } catch (const InputError& error) {

@@ -13,7 +13,8 @@ namespace {
 
 /// A model whose outputs are within 0.3% needs no layer in float.
 constexpr double negligible_loss = 1e-5;
-/// A sensitive layer has at least this share of the loss, and this many times its share of the work.
+/// A sensitive layer has at least this share of the loss, and this many times its share of the
+/// work.
 constexpr double least_share = 0.025;
 constexpr double least_ratio = 2;
 
@@ -69,7 +70,8 @@ std::set<size_t> find_sensitive_layers(const Graph& graph, const CompileOptions&
   const Quantisation all{.plan_conv = [](const Node&) { return ConvPlan::Codes; }};
   const LayerSwitch model(quantise, all, options, std::move(samples), run);
   std::vector<Suspect> suspects = Search(graph, model).found;
-  std::ranges::stable_sort(suspects, std::greater(), [](const Suspect& x) { return x.loss / x.work; });
+  std::ranges::stable_sort(suspects, std::greater(),
+                           [](const Suspect& x) { return x.loss / x.work; });
   std::set<size_t> sensitive;
   double left = work_to_spare(graph);
   for (const auto& [id, loss, work] : suspects) {

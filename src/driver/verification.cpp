@@ -5,6 +5,7 @@
 #include <set>
 
 #include "driver/backends.h"
+#include "driver/calibrate.h"
 #include "driver/compile.h"
 #include "driver/source.h"
 #include "format/artifact.h"
@@ -16,7 +17,6 @@
 #include "runtime/random_keys.h"
 #include "support/coerce.h"
 #include "support/interrupt.h"
-#include "driver/calibrate.h"
 
 namespace trivet {
 namespace {
@@ -89,8 +89,9 @@ Verification verify_artifact(const Model& model, const CompileOptions& options,
   const CompileOptions usual;
   require<InputError>(
       options.shapes.empty() && options.dtypes.empty() && options.params.empty() &&
-          options.keep_inputs.empty() && options.model_options.empty() && options.state.empty() && !options.calibration &&
-          options.target == usual.target && Settings::of(options) == Settings::of(usual),
+          options.keep_inputs.empty() && options.model_options.empty() && options.state.empty() &&
+          !options.calibration && options.target == usual.target &&
+          Settings::of(options) == Settings::of(usual),
       "the model is compiled already: its only options are dims, executor and device");
   require<InputError>(check.expected || !check.inputs,
                       "an artifact has no graph to interpret, so inputs need expected (--expect)");
@@ -105,7 +106,8 @@ Verification against_expected(const Input& source, const CompileOptions& options
   Trial trial(compile(read_function(source, options), options), {}, check);
   const Names inner = unmatched(*check.expected, trial.names);
   require<InputError>(inner.empty() || !options.calibration || !options.calibration->next,
-                      "to check {}, calibration must be arrays or a file, which can be read twice", list_names(inner));
+                      "to check {}, calibration must be arrays or a file, which can be read twice",
+                      list_names(inner));
   const Graph graph = read_function(source, options, inner);
   if (graph.outputs().size() > trial.outputs.size()) {
     // More outputs mean less fusion, so the model's own are still those of the first run.

@@ -94,7 +94,8 @@ Tensor to_row_major(const Tensor& columns) {
 ArrayStream::ArrayStream(const Tensor& whole)
     : dtype_(whole.dtype()),
       shape_(whole.shape()),
-      read_([whole, next = static_cast<const std::byte*>(whole.data())](std::span<std::byte> bytes) mutable {
+      read_([whole, next = static_cast<const std::byte*>(whole.data())](
+                std::span<std::byte> bytes) mutable {
         std::copy_n(std::exchange(next, next + bytes.size()), bytes.size(), bytes.begin());
       }) {}
 

@@ -100,11 +100,14 @@ std::vector<std::byte> content_of(zip_source_t* source) {
 }
 
 /// Calls `take` with each array's name, once its header has been read.
-void for_arrays(const std::string& path, const std::function<void(const std::string&, ArrayStream&)>& take) {
+void for_arrays(const std::string& path,
+                const std::function<void(const std::string&, ArrayStream&)>& take) {
   const SharedBytes file = read_source_file(path);
   require<InputError>(!file.bytes.empty(), "{} is empty, not an .npz file", quote(path));
-  const auto open = std::make_shared<const OpenArchive>(file, open_archive(
-      own(zip_source_buffer_create(file.bytes.data(), file.bytes.size(), 0, nullptr)), ZIP_RDONLY));
+  const auto open = std::make_shared<const OpenArchive>(
+      file,
+      open_archive(own(zip_source_buffer_create(file.bytes.data(), file.bytes.size(), 0, nullptr)),
+                   ZIP_RDONLY));
   zip_t* archive = open->archive.get();
   const bool is_lone = archive == nullptr && has_ending(path, suffix);
   require<InputError>(archive != nullptr || is_lone,
@@ -114,12 +117,14 @@ void for_arrays(const std::string& path, const std::function<void(const std::str
     zip_stat_t entry{.size = file.bytes.size()};
     require<InputError>(is_lone || zip_stat_index(archive, i, 0, &entry) == 0, "{} is damaged",
                         quote(path));
-    const std::string name = array_name(is_lone ? std::filesystem::path(path).filename().string() : entry.name);
+    const std::string name =
+        array_name(is_lone ? std::filesystem::path(path).filename().string() : entry.name);
     try {
       ArrayStream array(entry.size, is_lone ? lone_reader(file) : member_reader(open, entry));
       take(name, array);
     } catch (const InputError& error) {
-      fail<InputError>("{}: {}{}", quote(path), is_lone ? "" : fmt::format("array {}: ", quote(name)), error.what());
+      fail<InputError>("{}: {}{}", quote(path),
+                       is_lone ? "" : fmt::format("array {}: ", quote(name)), error.what());
     }
   }
 }
@@ -129,14 +134,17 @@ void for_arrays(const std::string& path, const std::function<void(const std::str
 NamedTensors read_npz(const std::string& path) {
   return watching_sources([&] {
     NamedTensors arrays;
-    for_arrays(path, [&](const std::string& name, ArrayStream& x) { arrays[name] = x.take(x.shape()); });
+    for_arrays(path,
+               [&](const std::string& name, ArrayStream& x) { arrays[name] = x.take(x.shape()); });
     return arrays;
   });
 }
 
 std::map<std::string, ArrayStream> stream_npz(const std::string& path) {
   std::map<std::string, ArrayStream> arrays;
-  for_arrays(path, [&](const std::string& name, const ArrayStream& x) { arrays.insert_or_assign(name, x); });
+  for_arrays(path, [&](const std::string& name, const ArrayStream& x) {
+    arrays.insert_or_assign(name, x);
+  });
   return arrays;
 }
 

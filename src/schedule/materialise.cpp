@@ -10,11 +10,11 @@
 #include "ir/primitives/block_matmul.h"
 #include "ir/primitives/ordering.h"
 #include "ir/primitives/quantised.h"
+#include "passes/analysis/codes.h"
 #include "passes/analysis/fixed_nodes.h"
 #include "passes/analysis/patterns.h"
 #include "schedule/attention.h"
 #include "schedule/rules.h"
-#include "passes/analysis/codes.h"
 
 namespace trivet {
 namespace {
@@ -98,7 +98,7 @@ class Planner {
         is_mask_(find_masks(graph)),
         in_epilogue_(find_epilogues(graph)),
         decodes_(find_decoding(graph)),
- is_layer_(find_layer_results(graph)) {
+        is_layer_(find_layer_results(graph)) {
     for (const Node& node : graph.nodes()) note_summary(node);
   }
 
@@ -165,8 +165,8 @@ class Planner {
     return reduction == nullptr || !claim_rows(*reduction, read);
   }
 
-  /// Whether the group that reads these `codes` cannot also make them, so that something wider would
-  /// be stored in their place.
+  /// Whether the group that reads these `codes` cannot also make them, so that something wider
+  /// would be stored in their place.
   bool is_stored_as_codes(const Node& codes, const Read& read) const {
     const GroupState& group = groups_.at(read.group);
     if (is_decoded_by_window(read.group)) return true;

@@ -230,5 +230,7 @@ def _progress_bar(total: int, shown: bool | None) -> Any:
     """Unless it is asked for, it shows only in a terminal, and after two seconds."""
     from tqdm import tqdm
 
-    when: dict[str, Any] = {"disable": None, "delay": 2} if shown is None else {"disable": not shown}
+    when: dict[str, Any] = (
+        {"disable": None, "delay": 2} if shown is None else {"disable": not shown}
+    )
     return tqdm(total=total, unit=" texts", **when)

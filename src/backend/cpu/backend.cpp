@@ -10,10 +10,12 @@
 #include "backend/cpu/passes/choose_blockings.h"
 #include "backend/cpu/passes/choose_pages.h"
 #include "backend/cpu/passes/choose_winograd.h"
+#include "backend/cpu/passes/conv_costs.h"
 #include "backend/cpu/passes/join_groups.h"
 #include "backend/cpu/passes/join_rows.h"
 #include "backend/cpu/passes/keep_maxima.h"
 #include "backend/cpu/passes/lower_block_matmuls.h"
+#include "backend/cpu/passes/lower_integer_convs.h"
 #include "backend/cpu/passes/lower_integer_matmuls.h"
 #include "backend/cpu/passes/pad_rows.h"
 #include "backend/cpu/passes/pair_matmuls.h"
@@ -31,8 +33,6 @@
 #include "platform/cpu.h"
 #include "platform/thread_pool.h"
 #include "support/log.h"
-#include "backend/cpu/passes/lower_integer_convs.h"
-#include "backend/cpu/passes/conv_costs.h"
 
 namespace trivet::cpu {
 namespace {
@@ -55,7 +55,7 @@ class CpuBackend final : public Backend {
     // A little under the limit, most steps of K find a partner for a streak of two.
     const bool has_streaks = integer_microkernel_for(cpu_, true).has_streaks;
     return IntegerGemm{has_streaks ? std::optional<int64_t>(streak_limit - 8) : std::nullopt,
- [this](const Node& conv) { return plan_conv(conv, cpu_); }};
+                       [this](const Node& conv) { return plan_conv(conv, cpu_); }};
   }
 
   std::vector<Pass> passes(const Numerics& numerics) const override {

@@ -17,8 +17,8 @@ const std::map<std::string_view, OperatorTable>& all_operators() {
   // A row for each folder of ops/.
   static const std::map<std::string_view, OperatorTable> domains{
       {"", standard_operators()},
-      {"com.microsoft",
-       joined({&block_quantised_operators, &decoder_operators, &qlinear_operators, &quantised_layer_operators})},
+      {"com.microsoft", joined({&block_quantised_operators, &decoder_operators, &qlinear_operators,
+                                &quantised_layer_operators})},
   };
   return domains;
 }

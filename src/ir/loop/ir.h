@@ -46,7 +46,8 @@ enum class Opcode : uint8_t {
   Apply,      ///< `op`, on operands with equal numbers of lanes.
   MulAdd,     ///< a*b + c, rounded once or twice. If `number` is 1, the product is not rounded.
   /// On a CPU, (sum, a, b): adds to each lane the products of its share of the narrower lanes.
-  /// Integers must add up to a number that the lane can hold. Floats may lose their denormals.
+  /// Integers that the lane cannot hold wrap or saturate, each time alike. Floats may lose their
+  /// denormals.
   Dot,
   /// On a CPU, (table, codes): the one of 16 bytes that each code names. No code is over 15.
   LookUp,

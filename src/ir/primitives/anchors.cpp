@@ -5,8 +5,8 @@
 #include "ir/primitives/ordering.h"
 #include "ir/primitives/paired_matmul.h"
 #include "ir/primitives/weights.h"
-#include "ir/primitives/winograd.h"
 #include "ir/primitives/widening_conv.h"
+#include "ir/primitives/winograd.h"
 
 namespace trivet {
 namespace {
@@ -102,7 +102,8 @@ Expr within_own_group(const attr::Conv& conv, const Dims& group, const Dim& chan
 }
 
 Definition define_widening_conv(const Call& call, const attr::Conv& conv) {
-  call.expect_operands(conv.streak ? 4 : 3);
+  if (call.operands.size() != 4 || !conv.streak) call.expect_operands(3);
+  require(conv.streak.value_or(1) == 1 || call.operands.size() == 4, "a streak needs an order");
   check_window(call.operands[0], conv.window);
   require(conv.groups >= 1 && conv.packing.columns.value_or(0) >= conv.groups,
           "it needs packed weights, with a column for each group");

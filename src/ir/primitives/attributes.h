@@ -145,7 +145,8 @@ struct Conv {
                            {"joined", &joined},
                            {"winograd", &winograd},
                            {"pruned", &pruned},
- {"widening", &widening}, {"streak", &streak}});
+                           {"widening", &widening},
+                           {"streak", &streak}});
     return all;
   }
 };

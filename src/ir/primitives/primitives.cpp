@@ -20,7 +20,8 @@ const Primitive* find_primitive(std::string_view name) {
     list.insert(list.end(), {&prim::toeplitz, &prim::sorted_places, &prim::scatter({})});
     list.insert(list.end(), {&prim::dequantise, &prim::unpack_bits, &prim::ordered_matmul,
                              &prim::paired_matmul, &prim::hadamard, &prim::attention});
-    list.insert(list.end(), {&prim::unpack_blocks, &prim::round_blocks, &prim::block_matmul, &prim::scale_and_shift, &prim::observed});
+    list.insert(list.end(), {&prim::unpack_blocks, &prim::round_blocks, &prim::block_matmul,
+                             &prim::scale_and_shift, &prim::observed, &prim::map_codes});
     for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max}) {
       list.insert(list.end(), {&prim::reduce(op), &prim::scan(op), &prim::scatter(op)});
     }

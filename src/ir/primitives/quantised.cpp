@@ -81,10 +81,31 @@ Definition define_scale_and_shift(const Call& call) {
   return {x, index, expr::cast(sum, DType::F32)};
 }
 
+/// It searches by halves. A lookup would make this indexing, which cannot be a layer's epilogue.
+Expr entry_for(const Expr& code, std::span<const int64_t> entries, size_t first) {
+  if (entries.size() == 1) return expr::constant(make_integer(DType::U8, entries[0]));
+  const size_t half = entries.size() / 2;
+  const Expr middle = expr::constant(make_scalar(DType::U8, static_cast<double>(first + half)));
+  return expr::apply(Op::Select, {expr::apply(Op::Less, {code, middle}),
+                                  entry_for(code, entries.first(half), first),
+                                  entry_for(code, entries.subspan(half), first + half)});
+}
+
+Definition define_map_codes(const Call& call) {
+  call.expect_operands(1);
+  const TensorType& x = call.operands[0];
+  const Integers& table = call.attributes.as<attr::MapCodes>().table;
+  require(x.dtype == DType::U8, "{} does not hold uint8", x);
+  expect_length("table", table.size(), UINT8_MAX + 1);
+  const Dims index = variables(x.shape);
+  return {x, index, entry_for(call.load(0, index), table, 0)};
+}
+
 Definition define_observed(const Call& call) {
   call.expect_operands(2);
   const TensorType& x = call.operands[0];
-  require(!x.shape.empty() && call.operands[1] == TensorType{DType::F32, {statistic_count, x.shape.back()}},
+  require(!x.shape.empty() &&
+              call.operands[1] == TensorType{DType::F32, {statistic_count, x.shape.back()}},
           "{} are not statistics of the channels of {}", call.operands[1], x);
   const Dims index = variables(x.shape);
   return {x, index, call.load(0, index)};
@@ -98,6 +119,7 @@ Value at_least(Value x, double least) {
 
 const Primitive prim::dequantise{"dequantise", define_dequantise, attr::Dequantise{}};
 const Primitive prim::unpack_bits{"unpack_bits", define_unpack_bits, attr::UnpackBits{}};
+const Primitive prim::map_codes{"map_codes", define_map_codes, attr::MapCodes{}};
 const Primitive prim::observed{"observed", define_observed, attr::Observed{}};
 const Primitive prim::scale_and_shift{"scale_and_shift", define_scale_and_shift};
 
@@ -162,7 +184,8 @@ std::pair<Value, Value> ops::range_by(Value x, const std::function<Value(Value)>
   return {low, farthest(DType::I32, 0)};
 }
 
-Quantised ops::quantise_by_range(Value x, const std::function<Value(Value)>& maximum, bool is_never_negative) {
+Quantised ops::quantise_by_range(Value x, const std::function<Value(Value)>& maximum,
+                                 bool is_never_negative) {
   const auto [low, high] = range_by(x, maximum);
   // The difference of the two themselves could overflow.
   const Value scale = at_least(high * (1.0 / 255) - low * (1.0 / 255), least_scale);

@@ -22,8 +22,14 @@ struct Dequantise {
 };
 
 struct Observed {
-  bool sensitive = false;  ///< Whether the layer that reads this would lose much by being quantised.
+  bool sensitive =
+      false;  ///< Whether the layer that reads this would lose much by being quantised.
   Fields fields() { return {{"sensitive", &sensitive}}; }
+};
+
+struct MapCodes {
+  Integers table;  ///< What each of the 256 codes becomes.
+  Fields fields() { return {{"table", &table}}; }
 };
 
 struct UnpackBits {
@@ -39,11 +45,13 @@ extern const Primitive dequantise;
 /// attr::UnpackBits: the 2-bit or 4-bit codes in bytes, low bits first, along the last axis. They
 /// have a sign if the bytes do.
 extern const Primitive unpack_bits;
+/// attr::MapCodes: any function from uint8 to uint8.
+extern const Primitive map_codes;
 /// (x, factor, offset): `x * factor + offset` in float32, with the product not rounded. So every
 /// processor rounds the result to the same codes.
 extern const Primitive scale_and_shift;
-/// attr::Observed: (x, statistics). It is `x` itself, with what calibration saw in each of its channels. The statistics are
-/// float32, with a row for each `Statistic`.
+/// attr::Observed: (x, statistics). It is `x` itself, with what calibration saw in each of its
+/// channels. The statistics are float32, with a row for each `Statistic`.
 extern const Primitive observed;
 }  // namespace prim
 
@@ -89,7 +97,8 @@ Value quantise(Value steps, Value zero, DType type);
 /// given integers. A NaN becomes one of the two.
 std::pair<Value, Value> range_by(Value x, const std::function<Value(Value)>& maximum);
 /// Float32 as uint8, with such a range.
-Quantised quantise_by_range(Value x, const std::function<Value(Value)>& maximum, bool is_never_negative = false);
+Quantised quantise_by_range(Value x, const std::function<Value(Value)>& maximum,
+                            bool is_never_negative = false);
 /// The same, with a range for each row.
 Quantised quantise_rows(Value x);
 /// Float32 as int8, with a zero of 0 and a scale for each row.

@@ -8,6 +8,8 @@
 namespace trivet {
 namespace {
 
+bool is_ordered(const Call& call) { return call.operands.size() == 4; }
+
 void check_operands(const Call& call, const Runs& runs, const Dims& matrix) {
   const auto& conv = call.attributes.as<attr::Conv>();
   const TensorType& x = call.operands[0];
@@ -15,13 +17,14 @@ void check_operands(const Call& call, const Runs& runs, const Dims& matrix) {
   require(is_integer(x.dtype) && size_of(x.dtype) == 1 && packed.dtype == DType::I8 &&
               matrix.size() == 2 && x.shape.back() % conv.groups == 0 &&
               matrix[1] % conv.groups == 0 &&
-              (conv.streak || matrix[0] == product(runs.shape) * runs.padded),
+              (is_ordered(call) || matrix[0] == product(runs.shape) * runs.padded),
           "{} cannot be convolved with {}", x, packed);
   require(call.operands[2] == TensorType{x.dtype, {x.shape[0]}},
           "{} is not a code for each image of {}", call.operands[2], x);
-  require(!conv.winograd || (!conv.streak && x.shape.back() / conv.groups % conv.packing.kr.value_or(1) == 0),
+  require(!conv.winograd ||
+              (!conv.streak && x.shape.back() / conv.groups % conv.packing.kr.value_or(1) == 0),
           "Winograd's form needs whole steps of channels, in their order");
-  if (!conv.streak) return;
+  if (!is_ordered(call)) return;
   require(conv.groups == 1 && *conv.streak >= 1 && packed.shape[2] % *conv.streak == 0 &&
               call.operands[3] == TensorType{DType::I16, part(packed.shape, 1, 3)},
           "{} is not an order for {}", call.operands[3], packed);
@@ -37,9 +40,10 @@ Expr load_code(const Call& call, const Runs& runs, const Dims& index, const Dim&
   Dims tap = unflatten(k / runs.padded, runs.shape);
   tap.back() = tap.back() + place / channels;
   const Dims at = conv.window.coordinates(part(index, 1, -1), tap);
-  return expr::guard(join(inside(at, part(shape, 1, -1)), {runs.length - 1 - place}),
-                     call.load(0, join(join({index[0]}, at), {group * channels + place % channels})),
-                     call.load(2, {index[0]}));
+  return expr::guard(
+      join(inside(at, part(shape, 1, -1)), {runs.length - 1 - place}),
+      call.load(0, join(join({index[0]}, at), {group * channels + place % channels})),
+      call.load(2, {index[0]}));
 }
 
 }  // namespace
@@ -60,10 +64,10 @@ Expr widening_conv_element(const Call& call, const Dims& index) {
   const Dim k = Dim::variable(depth);
   const Dim steps = product(runs.shape) * runs.padded / kr;
   const Dim taps = product(conv.window.size);
-  Dim step = conv.streak ? Dim::variable(steps) : k / kr;
+  Dim step = is_ordered(call) ? Dim::variable(steps) : k / kr;
   if (conv.winograd) step = step % taps * (steps / taps) + step / taps;
   Expr code = load_code(call, runs, index, step * kr + k % kr);
-  if (conv.streak) {
+  if (is_ordered(call)) {
     const Dim panel = index.back() / (call.operands[1].shape[3] / kr);
     code = expr::lookup(step, steps, call.load(3, {panel, k / kr}), code);
   }

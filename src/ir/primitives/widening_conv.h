@@ -2,8 +2,8 @@
 // weights, and the code that each image is padded with. Its sums are exact, in int32.
 //
 // The weights are a matrix whose K is the `Runs` of the window, one after another. With a streak, a
-// fourth operand gives the order of K's steps, as that of an `ordered_matmul` does. For Winograd's
-// method, each step of the channels has its taps one after another instead.
+// fourth operand may give the order of K's steps, as that of an `ordered_matmul` does. For
+// Winograd's method, each step of the channels has its taps one after another instead.
 #pragma once
 
 #include "ir/primitives/attributes.h"

@@ -37,7 +37,8 @@ double spread(const Numbers& roots, size_t skip) {
 
 bool WinogradAxis::exists() const {
   if (outputs == 1 && taps == 1) return true;
-  return outputs > 1 && taps > 1 && outputs < 8 && taps < 8 && points() <= (is_whole ? 6 : 8) && points() % 2 == 0;
+  return outputs > 1 && taps > 1 && outputs < 8 && taps < 8 && points() <= (is_whole ? 6 : 8) &&
+         points() % 2 == 0;
 }
 
 std::vector<double> WinogradAxis::pairs() const {

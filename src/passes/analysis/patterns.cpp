@@ -1,6 +1,7 @@
 #include "passes/analysis/patterns.h"
 
 #include <algorithm>
+#include "ir/primitives/quantised.h"
 
 namespace trivet {
 
@@ -12,7 +13,7 @@ bool is_upcast(const Node& node) {
 
 bool is_cheap_elementwise(const Node& node) {
   const std::optional<Op> op = elementwise_op(node);
-  return node.role == Role::Elementwise && !(op && is_costly(*op));
+  return node.role == Role::Elementwise && !(op && is_costly(*op)) && !node.is(prim::map_codes);
 }
 
 Value main_operand(Value x) {

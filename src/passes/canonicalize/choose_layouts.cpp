@@ -36,7 +36,7 @@ Attributes untransposed(const Node& node, const ops::Axes& order) {
     return attr::Pad{back(pad->before), back(pad->after)};
   if (const auto* slice = node.attributes.find<attr::Slice>())
     return attr::Slice{back(slice->starts), back(slice->steps), back(slice->shape)};
-  if (node.role == Role::Elementwise) return {};
+  if (node.role == Role::Elementwise) return node.attributes;
   ops::Axes axes = node.as<attr::Axes>().axes;
   for (int64_t& axis : axes) axis = axis == -1 ? -1 : order[axis];
   if (node.is(prim::gather)) return attr::Axes{permute(axes, inverse_order(order))};

@@ -6,8 +6,8 @@
 #include "ir/reference/known.h"
 #include "passes/analysis/patterns.h"
 #include "passes/analysis/quantised_weights.h"
-#include "passes/canonicalize/quantised_values.h"
 #include "passes/canonicalize/quantised_convs.h"
+#include "passes/canonicalize/quantised_values.h"
 
 namespace trivet {
 namespace {

@@ -1,8 +1,8 @@
 // Leaves `dequantise` nodes only as the direct operands of the layers that a back end can compute
 // from the codes: matmuls with constant quantised weights or of integers, and the convolutions of
-// quantised_convs.h. For any other user, it writes the node out as elementwise work, which the other
-// passes can move and fold. Where two activations meet, as in attention, their scales are applied
-// after the matmul.
+// quantised_convs.h. For any other user, it writes the node out as elementwise work, which the
+// other passes can move and fold. Where two activations meet, as in attention, their scales are
+// applied after the matmul.
 //
 // Without `keeps_codes` no layer counts, and one of integers is computed exactly in float32.
 //

@@ -13,7 +13,9 @@ namespace {
 
 /// Whether `x` stands for exact multiples of a float32 scale, which may vary only along `axis`.
 bool has_whole_steps(const Quantised& x, int64_t axis) {
-  const auto fits = [&](Value parameter) { return product(parameter.shape()) == parameter.dim(axis); };
+  const auto fits = [&](Value parameter) {
+    return product(parameter.shape()) == parameter.dim(axis);
+  };
   return is_integer(x.zero.dtype()) && fits(x.zero) && x.blocks == Integers(x.blocks.size(), 1) &&
          (!x.scale || (x.scale.dtype() == DType::F32 && fits(x.scale)));
 }

@@ -66,16 +66,18 @@ Value undo_widening_conv(const attr::Conv& conv, const Values& operands) {
   const Dim channels = x.dim(-1) / conv.groups;
   const Runs runs(conv.window, channels, kr);
   const Dim count = product(runs.shape);
-  const Value panels =
-      conv.streak ? in_plain_order(operands[1], operands[3], count * runs.padded / kr) : operands[1];
+  const Value panels = operands.size() == 4
+                           ? in_plain_order(operands[1], operands[3], count * runs.padded / kr)
+                           : operands[1];
   Value matrix = unpack(panels, conv.packing);
   if (conv.winograd) {
     const Dims by_step{channels / kr, product(conv.window.size), kr * matrix.dim(1)};
     matrix = ops::reshape(ops::transpose(ops::reshape(matrix, by_step), {1, 0, 2}), matrix.shape());
   }
   const Value by_run = ops::reshape(matrix, {count, runs.padded, matrix.dim(1)});
-  const Value weights = ops::dequantise({ops::reshape(ops::slice_axis(by_run, 1, 0, 1, runs.length),
-                                          join(conv.window.size, {channels, matrix.dim(1)}))});
+  const Value weights =
+      ops::dequantise({ops::reshape(ops::slice_axis(by_run, 1, 0, 1, runs.length),
+                                    join(conv.window.size, {channels, matrix.dim(1)}))});
   const Value zero = ops::reshape(operands[2], join({x.dim(0)}, Dims(x.rank() - 1, 1)));
   const Value sums = ops::conv(ops::dequantise({x, zero}), weights, conv.window, conv.groups);
   const Value totals = ops::reduce(Op::Add, weights, axis_range(0, x.rank() - 1));

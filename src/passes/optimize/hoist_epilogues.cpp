@@ -5,8 +5,8 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
-#include "passes/analysis/patterns.h"
 #include "passes/analysis/codes.h"
+#include "passes/analysis/patterns.h"
 
 namespace trivet {
 namespace {
@@ -182,7 +182,7 @@ class Hoister {
   std::set<size_t> on_the_way_;           ///< The sources, and the nodes from the layers to those.
   std::map<size_t, Value> made_;          ///< The new form of such a node.
   std::map<size_t, size_t> source_of_;    ///< Of an epilogue's last step.
-  std::map<Use, Landing> landings_;    ///< Of a layer.
+  std::map<Use, Landing> landings_;       ///< Of a layer.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Needs folded constants. Moves elementwise work with constants above the concats and views between
 // it and the convolutions or pools that it follows, which can then do it as they store. Nothing
-// else may read the values on the way. Rounding to codes is such work, so images are joined as bytes.
+// else may read the values on the way. Rounding to codes is such work, so images are joined as
+// bytes.
 //
 // Given
 //   x = input f32[n,8,3]

@@ -49,7 +49,9 @@ Value row_like(Value like, const Row& row) {
 struct Affine {
   explicit Affine(Value x) : terms{{x, {1}}} {}
 
-  bool is_bounded() const { return !lies_within(low, -infinity, -infinity) || !lies_within(high, infinity, infinity); }
+  bool is_bounded() const {
+    return !lies_within(low, -infinity, -infinity) || !lies_within(high, infinity, infinity);
+  }
 
   /// `op` must keep the order of numbers, if this is bounded.
   void move(const Row& by, const std::function<double(double, double)>& op) {
@@ -67,7 +69,8 @@ struct Affine {
   bool fits_float32() const {
     const auto fits = [](double x) { return x == 0 || std::isnormal(static_cast<float>(x)); };
     return lies_within(offset, -max_offset, max_offset) &&
-           std::ranges::all_of(terms, [&](const auto& term) { return std::ranges::all_of(term.second, fits); });
+           std::ranges::all_of(
+               terms, [&](const auto& term) { return std::ranges::all_of(term.second, fits); });
   }
 
   std::vector<std::pair<Value, Row>> terms;
@@ -91,7 +94,8 @@ Value rounded(const Affine& steps, double zero, DType type) {
   const bool needs_high = !lies_within(steps.high, least + UINT8_MAX - 0.25, infinity);
   if (const Value same = same_codes(steps, zero, type); same && !needs_low && !needs_high)
     return same;
-  Value sum = lies_within(steps.offset, 0, 0) ? Value() : row_like(steps.terms[0].first, steps.offset);
+  Value sum =
+      lies_within(steps.offset, 0, 0) ? Value() : row_like(steps.terms[0].first, steps.offset);
   for (const auto& [x, factor] : steps.terms) {
     const Value by = row_like(x, factor);
     sum = sum ? x.graph().add(prim::scale_and_shift, {x, by, sum}) : x * by;
@@ -110,7 +114,8 @@ class ScaleMerger {
     const Value x(&node);
     if (const std::optional<Rounding> rounding = Rounding::of(x)) {
       const Affine steps = affine(rounding->steps);
-      // A model's input is divided as its file says. Pixels are few numbers, so a tie would be many.
+      // A model's input is divided as its file says. Pixels are few numbers, so a tie would be
+      // many.
       if (!steps.fits_float32() || steps.terms[0].first->is(prim::input)) return {};
       return rounded(steps, static_cast<double>(rounding->zero), x.dtype());
     }

@@ -32,7 +32,8 @@ std::optional<Layer> plan_layer(const Node& conv, const Quantisation& how) {
   Layer layer{Value(&conv), conv.operands[0], how.plan_conv(conv)};
   if (layer.plan == ConvPlan::Floats || !is_tame(conv.operands[1]->constant)) return std::nullopt;
   if (!layer.image->is(prim::observed)) {
-    const bool suits = layer.image.rank() > 3 && layer.image.dim(1) != 1 && proves_le(least_channels_of_features, layer.image.dim(-1));
+    const bool suits = layer.image.rank() > 3 && layer.image.dim(1) != 1 &&
+                       proves_le(least_channels_of_features, layer.image.dim(-1));
     return suits ? std::optional(layer) : std::nullopt;
   }
   if (layer.image->as<attr::Observed>().sensitive) return std::nullopt;
@@ -72,7 +73,8 @@ bool is_never_negative(Value x) {
   }
   // Not through nested ones, which could take exponential time.
   const auto is_rectified = [](Value y) { return !y->is(prim::concat) && is_never_negative(y); };
-  return (x->is(prim::pool(Op::Max)) || x->is(prim::concat)) && std::ranges::all_of(x->operands, is_rectified);
+  return (x->is(prim::pool(Op::Max)) || x->is(prim::concat)) &&
+         std::ranges::all_of(x->operands, is_rectified);
 }
 
 Value row_of(Graph& graph, std::span<const float> numbers) {
@@ -96,12 +98,17 @@ struct Coded {
 class ConvQuantiser {
  public:
   ConvQuantiser(const Graph& graph, const Layers& layers, const Quantisation& how)
-      : layers_(layers), how_(how), uses_(count_uses(graph)), needs_floats_(find_escaping(graph)), made_(uses_.size()) {
+      : layers_(layers),
+        how_(how),
+        uses_(count_uses(graph)),
+        needs_floats_(find_escaping(graph)),
+        made_(uses_.size()) {
     for (const auto& [id, layer] : layers) {
       if (layer.steps) steps_[layer.image->id] = &*layer.steps;
     }
     for (const Node& node : graph.nodes()) {
-      const bool takes_codes = layers.contains(node.id) || is_pool(node) || elementwise_op(node) == Op::Add || node.is(prim::observed);
+      const bool takes_codes = layers.contains(node.id) || is_pool(node) ||
+                               elementwise_op(node) == Op::Add || node.is(prim::observed);
       for (const Value x : node.operands) {
         if (!takes_codes) needs_floats_[(x->is(prim::observed) ? x->operands[0] : x)->id] = true;
       }
@@ -144,9 +151,11 @@ class ConvQuantiser {
 
   Value round(Value old, std::span<const float> steps, int64_t zero) const {
     Graph& out = made_[old->id].graph();
-    const bool joins_channels = old->is(prim::concat) && old->as<attr::Concat>().axis == old.rank() - 1;
+    const bool joins_channels =
+        old->is(prim::concat) && old->as<attr::Concat>().axis == old.rank() - 1;
     const auto is_own = [&](Value x) { return uses_[x->id] == 1 && x.dim(-1).is_constant(); };
-    const bool goes_back = (is_max_pool(*old) || joins_channels) && std::ranges::all_of(old->operands, is_own);
+    const bool goes_back =
+        (is_max_pool(*old) || joins_channels) && std::ranges::all_of(old->operands, is_own);
     if (goes_back && !needs_floats_after(old) && !shared_.contains(old->id)) {
       Values parts;
       for (const Value part : old->operands) {
@@ -158,18 +167,22 @@ class ConvQuantiser {
     std::vector<float> inverses;
     for (const float step : steps) inverses.push_back(1 / step);
     const Value x = made_[old->id] * row_of(out, inverses);
-    return ops::quantise(x, zero == 0 ? Value() : ops::scalar_like(x, static_cast<double>(zero)), DType::U8);
+    return ops::quantise(x, zero == 0 ? Value() : ops::scalar_like(x, static_cast<double>(zero)),
+                         DType::U8);
   }
 
   /// Whether the float image is stored in any case, so that rounding its parts would gain nothing.
-  bool needs_floats_after(Value old) const { return steps_.contains(old->id) && needs_floats_[old->id]; }
+  bool needs_floats_after(Value old) const {
+    return steps_.contains(old->id) && needs_floats_[old->id];
+  }
 
   /// By the range of each image.
   Quantised round_as_it_runs(Value old, Value x) {
     const auto [found, is_new] = ranged_.try_emplace(old->id);
-    const auto maximum = [](Value bits) {  // By way of each line's, so that many threads can share the work.
-      return ops::reduce(Op::Max, ops::reduce(Op::Max, bits, axis_range(2, bits.rank())), {1});
-    };
+    const auto maximum =
+        [](Value bits) {  // By way of each line's, so that many threads can share the work.
+          return ops::reduce(Op::Max, ops::reduce(Op::Max, bits, axis_range(2, bits.rank())), {1});
+        };
     if (is_new) found->second = ops::quantise_by_range(x, maximum, is_never_negative(old));
     return found->second;
   }
@@ -184,7 +197,8 @@ class ConvQuantiser {
       x = round_as_it_runs(layer.image, image);
     }
     const Value rows = ops::dequantise({x.codes, x.zero});
-    const Value sums = out.copy(*layer.conv, {rows, ops::dequantise({ops::constant(out, layer.filters.codes)})});
+    const Value sums =
+        out.copy(*layer.conv, {rows, ops::dequantise({ops::constant(out, layer.filters.codes)})});
     const Value y = ops::cast(sums, DType::F32) * ops::constant(out, layer.filters.scales);
     return x.scale ? y * x.scale : y + ops::constant(out, layer.filters.offsets);
   }
@@ -204,15 +218,18 @@ class ConvQuantiser {
 }  // namespace
 
 bool can_quantise_conv(const Node& node) {
-  if (!node.is(prim::conv) || !is_gemm(node) || node.definition->type.dtype != DType::F32) return false;
+  if (!node.is(prim::conv) || !is_gemm(node) || node.definition->type.dtype != DType::F32)
+    return false;
   const Value weights = node.operands[1];
   const Dim depth = product(part(weights.shape(), 0, -1));
-  return weights->is(prim::constant) && weights->constant.size() > 0 && depth != 1 && proves_le(depth, max_exact_depth);
+  return weights->is(prim::constant) && weights->constant.size() > 0 && depth != 1 &&
+         proves_le(depth, max_exact_depth);
 }
 
 double work_of_conv(const Node& conv) {
   const std::vector<int64_t> shape = typical_shape(Value(&conv));
-  return std::accumulate(shape.begin(), shape.end() - 1, static_cast<double>(conv.operands[1]->constant.size()), std::multiplies());
+  return std::accumulate(shape.begin(), shape.end() - 1,
+                         static_cast<double>(conv.operands[1]->constant.size()), std::multiplies());
 }
 
 double work_to_spare(const Graph& graph) {

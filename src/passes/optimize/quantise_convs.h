@@ -2,11 +2,11 @@
 // end would compute sooner so. The weights get a scale for each output channel.
 //
 // An image that calibration has `observed` is rounded by fixed steps, as early as it can be: before
-// the max pools and concats that make it. Residuals and pools then read those codes too. A layer that
-// it has found sensitive stays in float.
+// the max pools and concats that make it. Residuals and pools then read those codes too. A layer
+// that it has found sensitive stays in float.
 //
-// Any other image is rounded as the model runs, by its own range. That suits feature maps, but not a
-// model's raw input, nor a sequence that may be padded. So those layers stay in float. So do the
+// Any other image is rounded as the model runs, by its own range. That suits feature maps, but not
+// a model's raw input, nor a sequence that may be padded. So those layers stay in float. So do the
 // first few, whose errors all the later ones magnify.
 #pragma once
 

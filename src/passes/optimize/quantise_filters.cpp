@@ -11,8 +11,8 @@ namespace {
 
 // These were chosen on real ResNets, with photographs that calibration had not seen.
 
-/// A channel's step follows its own range only with this power. The samples show the range of a rare
-/// feature poorly, and the weights would be spread as widely as the steps are.
+/// A channel's step follows its own range only with this power. The samples show the range of a
+/// rare feature poorly, and the weights would be spread as widely as the steps are.
 constexpr double own_share = 0.25;
 constexpr double least_range = 1.0 / 64;  ///< Of the widest channel's.
 /// For values beyond those of the samples. Cutting one off costs far more than coarser steps do.
@@ -53,7 +53,8 @@ class Filters {
       for (int64_t k = c; k < taps_ * channels_; k += channels_) {
         const std::span to = result.values<int8_t>().subspan(k * columns_, columns_);
         for (int64_t n = 0; n < columns_; ++n) {
-          const float wanted = std::clamp(row(k)[n] * inverses[n] + carried_share * errors[n], -127.0F, 127.0F);
+          const float wanted =
+              std::clamp(row(k)[n] * inverses[n] + carried_share * errors[n], -127.0F, 127.0F);
           to[n] = static_cast<int8_t>(nearest_integer(wanted));
           errors[n] = wanted - to[n];
         }
@@ -77,11 +78,14 @@ class Filters {
   }
 
  private:
-  std::span<float> row(int64_t k) const { return elements_.values<float>().subspan(k * columns_, columns_); }
+  std::span<float> row(int64_t k) const {
+    return elements_.values<float>().subspan(k * columns_, columns_);
+  }
 
   /// Calls `body` with each column, and with the channel of the image that it meets at `k`.
   void for_groups(int64_t k, const auto& body) const {
-    for (int64_t first = 0, channel = k % channels_; first < columns_; first += per_group_, channel += channels_) {
+    for (int64_t first = 0, channel = k % channels_; first < columns_;
+         first += per_group_, channel += channels_) {
       for (int64_t n = first; n < first + per_group_; ++n) body(n, channel);
     }
   }
@@ -104,7 +108,8 @@ std::optional<ImageSteps> ImageSteps::of(const Tensor& statistics) {
   const double high = std::ranges::max(all(Statistic::Greatest));
   if (!(high - low > 1e-30)) return std::nullopt;
   // Each sign that occurs gets a code at least.
-  const double zero = std::clamp<double>(std::round(UINT8_MAX * low / (low - high)), low < 0 ? 1 : 0, UINT8_MAX - (high > 0 ? 1 : 0));
+  const double zero = std::clamp<double>(std::round(UINT8_MAX * low / (low - high)),
+                                         low < 0 ? 1 : 0, UINT8_MAX - (high > 0 ? 1 : 0));
   const auto step_for = [&](double least, double greatest) {
     return std::max(-least / std::max(zero, 1.0), greatest / std::max(UINT8_MAX - zero, 1.0));
   };
@@ -112,7 +117,8 @@ std::optional<ImageSteps> ImageSteps::of(const Tensor& statistics) {
   ImageSteps image{static_cast<int64_t>(zero)};
   for (int64_t c = 0; c < channels; ++c) {
     const double own = step_for(all(Statistic::Least)[c], all(Statistic::Greatest)[c]);
-    const double step = headroom * widest * std::pow(std::max(own / widest, least_range), own_share);
+    const double step =
+        headroom * widest * std::pow(std::max(own / widest, least_range), own_share);
     const double mean = all(Statistic::Mean)[c] / step;
     image.steps.push_back(static_cast<float>(step));
     image.means.push_back(static_cast<float>(mean));

@@ -22,7 +22,7 @@ struct ImageSteps {
 
 struct QuantisedFilters {
   Tensor codes;
-  Tensor scales;  ///< By column. They include the image's steps, if it has any.
+  Tensor scales;   ///< By column. They include the image's steps, if it has any.
   Tensor offsets;  ///< With calibration, what makes up for the mean error of each column.
 };
 

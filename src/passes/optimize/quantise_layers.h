@@ -17,8 +17,8 @@
 #include <optional>
 
 #include "ir/graph/graph.h"
-#include "passes/optimize/quantise_weights.h"
 #include "passes/analysis/conv_plan.h"
+#include "passes/optimize/quantise_weights.h"
 
 namespace trivet {
 

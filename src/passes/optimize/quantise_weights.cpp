@@ -207,9 +207,11 @@ void round_rows(const FloatWeights& table, Floats scales, int8_t* codes) {
 
 bool is_tame(const Constant& weights) { return weights.bound() < 1e35; }
 
-void find_int8_scales(const Tensor& weights, std::optional<int64_t> pair_limit, int64_t spacing, std::span<float> scales) {
+void find_int8_scales(const Tensor& weights, std::optional<int64_t> pair_limit, int64_t spacing,
+                      std::span<float> scales) {
   const int64_t columns = std::ssize(scales);
-  find_scales(Matrix(Constant(weights).reshaped({weights.size() / columns, columns})), pair_limit, spacing, scales);
+  find_scales(Matrix(Constant(weights).reshaped({weights.size() / columns, columns})), pair_limit,
+              spacing, scales);
 }
 
 std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& matrices,

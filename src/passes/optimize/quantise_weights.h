@@ -40,7 +40,8 @@ std::optional<QuantisedLayers> quantise_to_int8(const std::vector<Constant>& mat
                                                 const AfterReading& after_reading);
 
 /// Such scales for the columns of `weights`, where a pair starts at each multiple of `spacing`.
-void find_int8_scales(const Tensor& weights, std::optional<int64_t> pair_limit, int64_t spacing, std::span<float> scales);
+void find_int8_scales(const Tensor& weights, std::optional<int64_t> pair_limit, int64_t spacing,
+                      std::span<float> scales);
 
 /// To int8, with a scale for each row. Gives the codes and the scales.
 std::optional<std::pair<Constant, Constant>> quantise_table(const Constant& table,

@@ -87,7 +87,8 @@ class PackedRows : public ScratchRows {
 /// along the last axis are adjacent unless they are dilated, and so make one run.
 class LineBuffer : public ALoader {
  public:
-  LineBuffer(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows, const Microkernel& microkernel)
+  LineBuffer(KernelBuilder& b, const Gemm& gemm, const Dim& most_rows,
+             const Microkernel& microkernel)
       : b_(b),
         gemm_(gemm),
         window_(Window::of(*gemm.anchor)),
@@ -133,9 +134,10 @@ class LineBuffer : public ALoader {
     step_offsets = b_.scratch(DType::I64, taps * steps);
     b_.loop(taps, [&](const Dim& tap) {
       const Dim start = scaled_offset(unflatten(tap, runs_.shape), window_.dilations);
-      b_.for_overlapping_vectors(steps, microkernel.lanes / 2, [&](const Dim& i, const Lanes& lanes) {
-        b_.write({step_offsets, tap * steps + i}, b_.index(start + i * kr), lanes);
-      });
+      b_.for_overlapping_vectors(
+          steps, microkernel.lanes / 2, [&](const Dim& i, const Lanes& lanes) {
+            b_.write({step_offsets, tap * steps + i}, b_.index(start + i * kr), lanes);
+          });
     });
     taps = 1;
     run = gemm_.k;
@@ -181,7 +183,8 @@ class LineBuffer : public ALoader {
 
   /// Whether the pixels are a few codes each, and follow each other as they do in the buffer.
   bool copies_lines_whole(const Dims& line) const {
-    if (!is_integer(type_) || !proves_le(channels_, lanes_ - 1) || gemm_.batch[1] != 1) return false;
+    if (!is_integer(type_) || !proves_le(channels_, lanes_ - 1) || gemm_.batch[1] != 1)
+      return false;
     const Dim x = Dim::variable(shape_.back());
     const Dim c = Dim::variable(channels_);
     const std::optional<Location> at = source(join(line, {x}), c);

@@ -9,8 +9,8 @@
 #include "backend/cpu/kernels/window_sums.h"
 #include "backend/evaluator.h"
 #include "ir/expr/shape.h"
-#include "passes/analysis/estimates.h"
 #include "passes/analysis/codes.h"
+#include "passes/analysis/estimates.h"
 
 namespace trivet::cpu {
 namespace {
@@ -81,7 +81,8 @@ class ChainedWindow : public OutputStage {
         const auto strip = [&](const Dim& column, const Lanes& lanes) {
           sums_.strip(first, length, first_column_ + column, lanes);
         };
-        are_codes(second_) ? panels_.for_long_vectors(panel, strip) : panels_.for_vectors(panel, strip);
+        are_codes(second_) ? panels_.for_long_vectors(panel, strip)
+                           : panels_.for_vectors(panel, strip);
       });
     });
   }

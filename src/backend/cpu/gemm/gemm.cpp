@@ -9,6 +9,7 @@
 #include "backend/cpu/gemm/joined_groups.h"
 #include "backend/cpu/gemm/loop_nest.h"
 #include "backend/cpu/gemm/paired_rows.h"
+#include "backend/cpu/gemm/saturation.h"
 #include "backend/cpu/gemm/templates.h"
 #include "backend/cpu/gemm/winograd.h"
 #include "ir/expr/shape.h"
@@ -51,13 +52,19 @@ Dim emit_dense_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors) 
   }
   if (!gemm.winograd.empty()) {
     const Outliers outliers(b, gemm, rows.longest, microkernel.lanes);
-    return emit_with(*make_winograd_tiles(b, gemm, rows, &outliers, microkernel),
-                     [&] { return make_checked_winograd_output(b, gemm, panels, *stage, outliers); });
+    return emit_with(*make_winograd_tiles(b, gemm, rows, &outliers, microkernel), [&] {
+      return make_checked_winograd_output(b, gemm, panels, *stage, outliers);
+    });
   }
   const Dim most_rows = min(rows.longest, rows.rows);
   if (microkernel.type.pair != nullptr) {
     PairedRows a(b, gemm, most_rows, microkernel.lanes);
     return emit_with(a, [&] { return std::make_unique<PairedOutput>(b, gemm, panels, *stage, a); });
+  }
+  if (microkernel.type.has_streaks && !gemm.order()) {
+    WatchedRows a(b, gemm, most_rows, microkernel);
+    return emit_with(
+        a, [&] { return std::make_unique<SaturationRepair>(b, gemm, panels, *stage, a); });
   }
   return emit_with(*make_a_loader(b, gemm, most_rows, microkernel), [&] {
     return gemm.has_joined_groups() ? std::make_unique<JoinedGroupsOutput>(b, gemm, panels, *stage)

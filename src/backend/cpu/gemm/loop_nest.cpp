@@ -148,9 +148,11 @@ class LoopNest {
     for_taps(at, [&](const Dim& tap) { add_tap(accumulators, at, tile, a, weights, tap); });
     const auto put = [&] {
       for (int r = 0; r < height; ++r) {
-        stage.put(gemm_.position(item_, rows[r]), at.panel, [&](const Dim& column, const Lanes& lanes) {
-          return b_.convert(accumulators.totals(r, column.offset(), lanes.count), gemm_.anchor.dtype());
-        });
+        stage.put(gemm_.position(item_, rows[r]), at.panel,
+                  [&](const Dim& column, const Lanes& lanes) {
+                    return b_.convert(accumulators.totals(r, column.offset(), lanes.count),
+                                      gemm_.anchor.dtype());
+                  });
       }
     };
     const loop::Value condition = output_.bypass_condition(accumulators);

@@ -8,8 +8,8 @@ namespace {
 
 class CheckedWinogradOutput : public WinogradOutput {
  public:
-  CheckedWinogradOutput(KernelBuilder& b, const Gemm& gemm, const Panels& panels, OutputStage& stage,
-                 const Outliers& outliers)
+  CheckedWinogradOutput(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
+                        OutputStage& stage, const Outliers& outliers)
       : WinogradOutput(b, gemm, panels, stage),
         outliers_(outliers),
         lanes_(panels.microkernel.lanes) {}
@@ -61,7 +61,8 @@ class CheckedWinogradOutput : public WinogradOutput {
 
 }  // namespace
 
-WinogradOutput::WinogradOutput(KernelBuilder& b, const Gemm& gemm, const Panels& panels, OutputStage& stage)
+WinogradOutput::WinogradOutput(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
+                               OutputStage& stage)
     : OutputTransform(b, gemm, panels, stage),
       pixels_(b.scratch(gemm.anchor.dtype(),
                         gemm.winograd[0].outputs * gemm.winograd[1].outputs * panels.width)) {}
@@ -71,23 +72,24 @@ void WinogradOutput::prefetch(const Dims& tile, const Dim& panel) {
 }
 
 void WinogradOutput::for_pixels(const Dims& tile, const PixelBody& body) const {
-    const auto along = [&](int axis, const std::function<void(const Dim&, const Dim&)>& inner) {
-      const TileSpan span(gemm, tile, axis);
-      const int64_t outputs = gemm.winograd[axis].outputs;
-      const Dim& size = gemm.anchor.dim(axis + 1);
-      const bool is_whole = size % (outputs * span.step) == 0;
-      b.loop(0, is_whole ? outputs : min(ceil_div(size - span.first, span.step), outputs), outputs,
-             [&](const Dim& i) { inner(i, span.first + i * span.step); });
-    };
-    along(0, [&](const Dim& i, const Dim& y) {
-      along(1, [&](const Dim& j, const Dim& x) {
-        body({tile[0], y, x}, b.offset(pixels_, (i * gemm.winograd[1].outputs + j) * panels.width));
-      });
+  const auto along = [&](int axis, const std::function<void(const Dim&, const Dim&)>& inner) {
+    const TileSpan span(gemm, tile, axis);
+    const int64_t outputs = gemm.winograd[axis].outputs;
+    const Dim& size = gemm.anchor.dim(axis + 1);
+    const bool is_whole = size % (outputs * span.step) == 0;
+    b.loop(0, is_whole ? outputs : min(ceil_div(size - span.first, span.step), outputs), outputs,
+           [&](const Dim& i) { inner(i, span.first + i * span.step); });
+  };
+  along(0, [&](const Dim& i, const Dim& y) {
+    along(1, [&](const Dim& j, const Dim& x) {
+      body({tile[0], y, x}, b.offset(pixels_, (i * gemm.winograd[1].outputs + j) * panels.width));
     });
-  }
+  });
+}
 
-void WinogradOutput::transform(const loop::Value& sums, const std::function<void(const Vectors&)>& see,
-                 const std::function<loop::Value(const loop::Value&)>& finish) const {
+void WinogradOutput::transform(const loop::Value& sums,
+                               const std::function<void(const Vectors&)>& see,
+                               const std::function<loop::Value(const loop::Value&)>& finish) const {
   const WinogradAxis& down = gemm.winograd[0];
   const WinogradAxis& across = gemm.winograd[1];
   const int lanes = panels.microkernel.lanes;
@@ -115,8 +117,9 @@ void WinogradOutput::pass_pixels_on(const ResultRow& row) const {
 }
 
 std::unique_ptr<OutputTransform> make_checked_winograd_output(KernelBuilder& b, const Gemm& gemm,
-                                                      const Panels& panels, OutputStage& stage,
-                                                      const Outliers& outliers) {
+                                                              const Panels& panels,
+                                                              OutputStage& stage,
+                                                              const Outliers& outliers) {
   return std::make_unique<CheckedWinogradOutput>(b, gemm, panels, stage, outliers);
 }
 

@@ -27,8 +27,8 @@ struct TileSpan {
   Dim first;   ///< The pixel of the result.
 };
 
-/// Transforms each block of tiles into scratch memory. A tap is a point. Each tile of floats is shown
-/// to `outliers`. Codes have none, and become int16.
+/// Transforms each block of tiles into scratch memory. A tap is a point. Each tile of floats is
+/// shown to `outliers`. Codes have none, and become int16.
 std::unique_ptr<ALoader> make_winograd_tiles(KernelBuilder& b, const Gemm& gemm,
                                              const RowBlocks& blocks, const Outliers* outliers,
                                              const Microkernel& microkernel);
@@ -59,8 +59,9 @@ class WinogradOutput : public OutputTransform {
 
 /// For floats. It computes those pixels again that it cannot vouch for.
 std::unique_ptr<OutputTransform> make_checked_winograd_output(KernelBuilder& b, const Gemm& gemm,
-                                                      const Panels& panels, OutputStage& stage,
-                                                      const Outliers& outliers);
+                                                              const Panels& panels,
+                                                              OutputStage& stage,
+                                                              const Outliers& outliers);
 
 // These two are for codes. See winograd_codes.cpp.
 
@@ -68,6 +69,7 @@ std::unique_ptr<OutputTransform> make_checked_winograd_output(KernelBuilder& b, 
 std::unique_ptr<BLoader> make_winograd_weights(KernelBuilder& b, const Gemm& gemm,
                                                const Panels& panels, const KBlocks& k_blocks);
 std::unique_ptr<OutputTransform> make_exact_winograd_output(KernelBuilder& b, const Gemm& gemm,
-                                                            const Panels& panels, OutputStage& stage);
+                                                            const Panels& panels,
+                                                            OutputStage& stage);
 
 }  // namespace trivet::cpu

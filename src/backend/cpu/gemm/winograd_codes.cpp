@@ -1,5 +1,5 @@
-// Winograd's method on codes. With the points 0, 1, -1, 2 and -2, the transforms of the input and of
-// the weights take only small whole factors, and their results fit int16. The sums may wrap, and
+// Winograd's method on codes. With the points 0, 1, -1, 2 and -2, the transforms of the input and
+// of the weights take only small whole factors, and their results fit int16. The sums may wrap, and
 // come out a known number of times too large, which is undone exactly.
 //
 // Transformed weights take eight times the memory. So they stay bytes in the artifact, and the
@@ -45,7 +45,8 @@ class WinogradWeights : public PanelLoader {
       for (int64_t first = 0; first < step; first += count) {
         Vectors columns;
         for (int64_t x = 0; x < across_.taps; ++x)
-          columns.push_back(transform_down(b.offset(panel, (i * taps + x) * step + first), step, count)[line]);
+          columns.push_back(
+              transform_down(b.offset(panel, (i * taps + x) * step + first), step, count)[line]);
         for (int64_t x = 0; const loop::Value& point : transform_weights(b, across_, columns))
           b.store(b.offset(line_, x++ * per_tap_ + i * step + first), point);
       }
@@ -55,7 +56,8 @@ class WinogradWeights : public PanelLoader {
   Vectors transform_down(const loop::Value& top, int64_t step, int count) {
     Vectors column;
     for (int64_t y = 0; y < down_.taps; ++y)
-      column.push_back(b.convert(b.load(b.offset(top, y * across_.taps * step), count), DType::I16));
+      column.push_back(
+          b.convert(b.load(b.offset(top, y * across_.taps * step), count), DType::I16));
     return transform_weights(b, down_, column);
   }
 
@@ -77,7 +79,8 @@ class ExactWinogradOutput : public WinogradOutput {
   using WinogradOutput::WinogradOutput;
 
   void put(const ResultRow& row, const loop::Value& sums) override {
-    const auto excess = static_cast<uint32_t>(gemm.winograd[0].denominator() * gemm.winograd[1].denominator());
+    const auto excess =
+        static_cast<uint32_t>(gemm.winograd[0].denominator() * gemm.winograd[1].denominator());
     const int twos = std::countr_zero(excess);
     const auto inverse = static_cast<int32_t>(inverse_modulo_word(excess >> twos));
     const auto divide = [&](const loop::Value& x) {
@@ -97,7 +100,8 @@ std::unique_ptr<BLoader> make_winograd_weights(KernelBuilder& b, const Gemm& gem
 }
 
 std::unique_ptr<OutputTransform> make_exact_winograd_output(KernelBuilder& b, const Gemm& gemm,
-                                                            const Panels& panels, OutputStage& stage) {
+                                                            const Panels& panels,
+                                                            OutputStage& stage) {
   return std::make_unique<ExactWinogradOutput>(b, gemm, panels, stage);
 }
 

@@ -26,16 +26,17 @@ class WinogradTiles : public ALoader {
     run = gemm.k / taps;
     const int lanes = microkernel.lanes * microkernel.type.kr;
     // Bytes are slow to mask.
-    lanes_ = outliers != nullptr ? outliers->lanes() : static_cast<int>(std::gcd(run.value(), lanes));
+    lanes_ =
+        outliers != nullptr ? outliers->lanes() : static_cast<int>(std::gcd(run.value(), lanes));
     // A vector that is longer than a run would be stored in pieces.
-    if (run % interleaved_run == 0 && lanes <= interleaved_run && is_float(type_)) interleaved = blocks.tile_rows;
+    if (run % interleaved_run == 0 && lanes <= interleaved_run && is_float(type_))
+      interleaved = blocks.tile_rows;
     // One more cache line keeps strides of a power of two apart in the cache.
     pixel_stride_ = ceil_div(run, lanes) * lanes;
     line_stride_ = ring_length_ * pixel_stride_ + per_line(type_);
     row_stride_ = pixel_stride_ + (run % (16 * per_line(type_)) == 0 ? per_line(type_) : 0);
     ring_ = b.scratch(type_, down_.points() * line_stride_);
-    tiles_ =
-        b.scratch(type_, ceil_div(blocks.longest, blocks.tile_rows) * taps * tap_offset(1));
+    tiles_ = b.scratch(type_, ceil_div(blocks.longest, blocks.tile_rows) * taps * tap_offset(1));
   }
 
   void pack(const Dim& count) override {
@@ -108,7 +109,8 @@ class WinogradTiles : public ALoader {
       return b_.broadcast(b_.convert(element, type_), lanes.count);
     };
     const auto edge = [&](const Dim& y, const Dim& channel, const Lanes& lanes) {
-      const loop::Value element = b_.variable(b_.broadcast(padding_of(b_, gemm_, tile[0], type_), lanes.count));
+      const loop::Value element =
+          b_.variable(b_.broadcast(padding_of(b_, gemm_, tile[0], type_), lanes.count));
       b_.when_holds(gemm_.margin({y, x}), [&] { b_.set(element, inner(y, channel, lanes)); });
       return b_.get(element);
     };
@@ -138,7 +140,7 @@ class WinogradTiles : public ALoader {
   const RowBlocks& blocks_;
   const Outliers* outliers_;
   DType type_;
-  int lanes_;  ///< Of channels at a time.
+  int lanes_;            ///< Of channels at a time.
   int64_t ring_length_;  ///< In columns.
   Dim pixel_stride_;
   Dim line_stride_;

@@ -14,10 +14,14 @@ constexpr int64_t task_elements = 4096;
 bool interleaves_channels(const KernelBuilder& b, int64_t first_inner) {
   const Group& group = b.group();
   const Dims& shape = group.domain;
-  if (!are_codes(b.result()) || shape.size() < 3 || first_inner + 1 != std::ssize(shape)) return false;
-  if (!shape.back().is_constant() || shape.back().value() > 4 || !group.maxima.empty()) return false;
+  if (!are_codes(b.result()) || shape.size() < 3 || first_inner + 1 != std::ssize(shape))
+    return false;
+  if (!shape.back().is_constant() || shape.back().value() > 4 || !group.maxima.empty())
+    return false;
   const Dims index = variables(shape);
-  const auto address = [&](const Dims& point) { return b.locate_result(b.result_index(point)).address; };
+  const auto address = [&](const Dims& point) {
+    return b.locate_result(b.result_index(point)).address;
+  };
   return address(index) - address(join(part(index, 0, -2), {0, 0})) ==
          index.end()[-2] * shape.back() + index.back();
 }

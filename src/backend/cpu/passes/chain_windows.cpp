@@ -5,9 +5,9 @@
 #include "ir/expr/shape.h"
 #include "ir/primitives/builder.h"
 #include "ir/primitives/primitives.h"
+#include "passes/analysis/codes.h"
 #include "passes/analysis/estimates.h"
 #include "passes/analysis/patterns.h"
-#include "passes/analysis/codes.h"
 
 namespace trivet::cpu {
 namespace {

@@ -18,14 +18,15 @@ constexpr int64_t tiles_per_weights = 48;
 /// What one core gets from memory, where a whole network's weights lie.
 constexpr double bytes_per_cycle = 4;
 
-/// For one step of one accumulator. Two multiplications start in each cycle, and as many additions
-/// beside them, unless the vectors have 64 bytes.
+/// For one step of one accumulator. Two multiplications start in each cycle. With the additions
+/// that wait for them, a core keeps up about 3.2 operations, or 2 on vectors of 64 bytes.
 double cycles_per_step(const MicrokernelType& type, int64_t streak, const Cpu& target) {
   const bool adds_apart = is_integer(type.a) && target.architecture == "x86_64" &&
                           !target.has("avx512vnni") && !target.has("avxvnni");
   if (!adds_apart) return 0.5;
   const double multiplications = type.has_streaks ? 1 + 1 / static_cast<double>(streak) : 1;
-  return (multiplications + (target.vectors.bytes == cache_line ? 1 : 0)) / 2;
+  const double per_cycle = target.vectors.bytes == cache_line ? 2 : 3.2;
+  return std::max(multiplications / 2, (multiplications + 1) / per_cycle);
 }
 
 }  // namespace
@@ -55,7 +56,8 @@ ConvPlan plan_conv(const Node& conv, const Cpu& target) {
   // Limited pairs mostly allow streaks of two.
   const double direct = costs.in_codes(integer_microkernel_for(target, true), 2);
   const double in_codes = soonest(direct, true);
-  if (in_codes + costs.to_round_input() >= soonest(costs.in_floats(), false)) return ConvPlan::Floats;
+  if (in_codes + costs.to_round_input() >= soonest(costs.in_floats(), false))
+    return ConvPlan::Floats;
   return in_codes < direct ? ConvPlan::Codes : ConvPlan::CodesInLimitedPairs;
 }
 
@@ -92,11 +94,12 @@ double ConvCosts::by_winograd(const WinogradForm& form) const {
                         static_cast<double>(tiles * points * vectors) * cycles_per_transform;
   if (!on_codes) return cycles;
   const int64_t weights = points * depth_ * columns_for(type) / lanes;
-  return cycles + static_cast<double>(weights * ceil_div(tiles, tiles_per_weights)) * cycles_per_weights;
+  return cycles +
+         static_cast<double>(weights * ceil_div(tiles, tiles_per_weights)) * cycles_per_weights;
 }
 
-std::optional<WinogradForm> ConvCosts::form_that_beats(double cycles,
-                                                       const std::vector<WinogradForm>& forms) const {
+std::optional<WinogradForm> ConvCosts::form_that_beats(
+    double cycles, const std::vector<WinogradForm>& forms) const {
   const auto cost = [this](const WinogradForm& form) { return by_winograd(form); };
   const auto best = std::ranges::min_element(forms, {}, cost);
   return best != forms.end() && cost(*best) < 0.9 * cycles ? std::optional(*best) : std::nullopt;
@@ -111,8 +114,10 @@ double ConvCosts::products(const MicrokernelType& type, int64_t streak, int64_t 
                            int64_t stored_taps) const {
   const auto per_tap = static_cast<double>(depth_ * columns_for(type));
   const double steps = per_tap * static_cast<double>(taps) / (target_.lanes() * type.kr);
-  const double multiplying = steps * static_cast<double>(rows) * cycles_per_step(type, streak, target_);
-  const double fetching = per_tap * static_cast<double>(stored_taps * size_of(type.b)) / bytes_per_cycle;
+  const double multiplying =
+      steps * static_cast<double>(rows) * cycles_per_step(type, streak, target_);
+  const double fetching =
+      per_tap * static_cast<double>(stored_taps * size_of(type.b)) / bytes_per_cycle;
   return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4;
 }
 

@@ -21,9 +21,12 @@ namespace {
 /// A convolution's weights, in int8 and with narrow groups joined.
 struct Weights {
   Weights(const Node& conv, const Constant& given, const Cpu& target)
-      : window(Window::of(conv)), groups(conv.as<attr::Conv>().groups), columns(given.shape().back()) {
+      : window(Window::of(conv)),
+        groups(conv.as<attr::Conv>().groups),
+        columns(given.shape().back()) {
     const int64_t depth = given.size() / columns;
-    codes = recoded(given.reshaped({depth, columns}), DType::I8, code_shift(given.dtype(), DType::I8), depth);
+    codes = recoded(given.reshaped({depth, columns}), DType::I8,
+                    code_shift(given.dtype(), DType::I8), depth);
     summarise(codes.load());
     codes = codes.reshaped(given.shape());
     if (const int64_t factor = groups_to_join(groups, columns, target); factor > 1) {
@@ -40,7 +43,9 @@ struct Weights {
     const int64_t count = product(runs.shape).value();
     Constant all = codes.reshaped({count, runs.length.value(), columns});
     if (const int64_t lacking = (runs.padded - runs.length).value(); lacking > 0) {
-      const auto clear = [size = count * lacking * columns](std::byte* to) { std::fill_n(to, size, std::byte()); };
+      const auto clear = [size = count * lacking * columns](std::byte* to) {
+        std::fill_n(to, size, std::byte());
+      };
       all = Constant::concatenated({all, {DType::I8, {count, lacking, columns}, clear}}, 1);
     }
     return all.reshaped({count * runs.padded.value(), columns});
@@ -49,7 +54,9 @@ struct Weights {
   /// The same for Winograd's method.
   Constant by_steps(int64_t kr) const {
     const int64_t taps = product(window.size).value();
-    return codes.reshaped({taps, channels() / kr, kr * columns}).transposed({1, 0, 2}).reshaped({taps * channels(), columns});
+    return codes.reshaped({taps, channels() / kr, kr * columns})
+        .transposed({1, 0, 2})
+        .reshaped({taps * channels(), columns});
   }
 
   Window window;
@@ -69,7 +76,8 @@ struct Weights {
     }
     // That is the total of the positive weights, or of the negative ones.
     for (int64_t n = 0; n < columns; ++n)
-      largest_sum = std::max<int64_t>(largest_sum, (sizes[n] + std::abs(sums.values<int32_t>()[n])) / 2 * UINT8_MAX);
+      largest_sum = std::max<int64_t>(
+          largest_sum, (sizes[n] + std::abs(sums.values<int32_t>()[n])) / 2 * UINT8_MAX);
   }
 };
 
@@ -110,12 +118,19 @@ class MethodChooser {
     std::erase_if(forms_, [&](const WinogradForm& form) { return !is_exact(form, weights_); });
   }
 
-  Method choose() const {
+  Method choose(bool has_small_codes) const {
     const MicrokernelType& best = integer_microkernel_for(target_, true);
     // The search for an order is slow, and is spared where even the longest streaks would lose.
     if (best.has_streaks && weights_.groups == 1 && !beats(best, longest_streak)) {
-      const std::optional<OrderedWeights> ordered = order_steps(weights_.matrix(best.kr), width(best));
+      const std::optional<OrderedWeights> ordered =
+          order_steps(weights_.matrix(best.kr), width(best));
       if (ordered && !beats(best, ordered->streak)) return in_streaks(best, *ordered);
+    }
+    if (best.has_streaks && has_small_codes && weights_.channels() % best.kr == 0 &&
+        !beats(best, 1)) {
+      Method method = packed(best, weights_.matrix(best.kr));
+      method.attributes.streak = 1;
+      return method;
     }
     const MicrokernelType& plain = integer_microkernel_for(target_, false);
     const std::optional<WinogradForm> form = beats(plain, 1);
@@ -136,7 +151,10 @@ class MethodChooser {
   }
 
   Method with(const MicrokernelType& type, const Constant& panels) const {
-    return {.attributes = {.window = weights_.window, .groups = weights_.groups, .packing = {weights_.columns, type.kr}, .widening = true},
+    return {.attributes = {.window = weights_.window,
+                           .groups = weights_.groups,
+                           .packing = {weights_.columns, type.kr},
+                           .widening = true},
             .codes = type.a,
             .panels = out_.constant(panels),
             .sums = ops::constant(out_, weights_.sums)};
@@ -165,11 +183,21 @@ Value window_totals(const Node& conv, Value centred) {
   const Dim groups = conv.as<attr::Conv>().groups;
   const Dims pixels = part(centred.shape(), 0, -1);
   const Value by_group = ops::reshape(centred, join(pixels, {groups, centred.dim(-1) / groups}));
-  const Value of_pixels = ops::reshape(ops::reduce(Op::Add, by_group, {-1}), join(pixels, {groups}));
+  const Value of_pixels =
+      ops::reshape(ops::reduce(Op::Add, by_group, {-1}), join(pixels, {groups}));
   const Value totals = ops::pool(Op::Add, of_pixels, Window::of(conv));
   const Dims& shape = Value(&conv).shape();
   const Value apart = ops::reshape(totals, join(totals.shape(), {1}));
-  return ops::reshape(ops::broadcast_to(apart, join(totals.shape(), {shape.back() / groups})), shape);
+  return ops::reshape(ops::broadcast_to(apart, join(totals.shape(), {shape.back() / groups})),
+                      shape);
+}
+
+/// Whether the zero is so low that the image follows a ReLU or the like. Most of its codes are then
+/// small.
+bool is_rectified(Value centred) {
+  constexpr int64_t highest_zero = 24;
+  const std::optional<Scalar> zero = ops::present_scalar(centred->operands[1]);
+  return zero && zero->integer + code_shift(zero->dtype, DType::U8) <= highest_zero;
 }
 
 Value convolve(const Node& conv, const Values& operands, const Method& method) {
@@ -189,7 +217,8 @@ Value convolve(const Node& conv, const Values& operands, const Method& method) {
   const Value zeros = Quantised::of(*operands[1]).zero;
   if (ops::is_all_zero(shifted_zero(zeros, DType::I8))) return sums;
   const Value totals = window_totals(conv, operands[0]);
-  return sums - totals * in_epilogue(sums, {zeros}, [](const Values& y) { return shifted_zero(y[0], DType::I8); });
+  return sums - totals * in_epilogue(sums, {zeros},
+                                     [](const Values& y) { return shifted_zero(y[0], DType::I8); });
 }
 
 }  // namespace
@@ -197,13 +226,17 @@ Value convolve(const Node& conv, const Values& operands, const Method& method) {
 Graph lower_integer_convs(const Graph& graph, const Cpu& target) {
   // Layers that share weights share their method too, if they slide alike.
   std::map<std::pair<size_t, std::string>, Method> made;
+  // Such networks use ReLU6, which leaves many codes large.
+  const bool has_depthwise = std::ranges::any_of(
+      graph.nodes(), [](const Node& node) { return node.is(prim::conv) && !is_gemm(node); });
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
     if (!is_integer_conv(node) || !is_gemm(node)) return {};
     std::pair key(operands[1]->id, std::string());
     for (const WrittenAttribute& each : node.attributes.written()) key.second += to_text(each);
     if (!made.contains(key)) {
       const Constant codes = as_constant(operands[1]->operands[0]).value();
-      made.emplace(key, MethodChooser(out, node, codes, target).choose());
+      made.emplace(key, MethodChooser(out, node, codes, target)
+                            .choose(!has_depthwise && is_rectified(operands[0])));
     }
     return convolve(node, operands, made.at(key));
   });

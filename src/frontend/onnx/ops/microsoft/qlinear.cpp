@@ -70,7 +70,8 @@ Values sigmoid(NodeReader& node) { return of_one_input(node, ops::sigmoid); }
 Values softmax(NodeReader& node) {
   const bool has_one_axis = required(node.integer("opset"), "opset") >= 13;
   return of_one_input(node, [&](Value x) {
-    const int64_t first = ops::checked_axis(node.integer("axis").value_or(has_one_axis ? -1 : 1), x.rank());
+    const int64_t first =
+        ops::checked_axis(node.integer("axis").value_or(has_one_axis ? -1 : 1), x.rank());
     return ops::softmax(x, axis_range(first, has_one_axis ? first + 1 : x.rank()));
   });
 }
