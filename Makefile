@@ -122,7 +122,7 @@ bench: build  ## Measure BERT-base and ResNet-50 against ONNX Runtime, OpenVINO 
 bench-text: build  ## Measure five text encoders at many sizes; ARGS="grid --cells 1x32" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/text.py --csv $(BUILD)/text.csv --plot $(BUILD)/text.svg $(ARGS)
 
-bench-int8: build corpus-packages  ## Measure int8 and 4-bit encoders; ARGS="own --models minilm" picks a part
+bench-int8: build corpus-packages  ## Measure int8 and 4-bit encoders, and int8 vision; ARGS="own --models minilm" picks a part
 	$(WITH_TRIVET) $(PYTHON) benchmarks/int8.py --csv $(BUILD)/int8.csv $(ARGS)
 
 bench-decoders: build corpus-packages  ## Measure text generation; ARGS="decoding --precisions int4" picks a part

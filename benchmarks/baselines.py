@@ -23,6 +23,14 @@ class TrivetVm(Trivet):
         self.model = trivet.compile(setup.path, executor="vm", **setup.options)
 
 
+class FloatTrivet(Trivet):
+    name, title = "trivet-float32", "Trivet, float32"
+
+    def __init__(self, setup: Setup) -> None:
+        trivet.set_num_threads(setup.threads)
+        self.model = trivet.compile(setup.path, target=setup.options["target"])
+
+
 class StaticTrivet(Trivet):
     name, title = "trivet-static", "Trivet, static"
 

@@ -1,4 +1,4 @@
-"""Measures quantised text encoders against other engines, and prints the tables as Markdown."""
+"""Measures quantised encoders and vision networks beside other engines, and prints Markdown."""
 
 import argparse
 import dataclasses
@@ -12,11 +12,12 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
+import int8_vision
 import trivet
 from baselines import AT_THEIR_BEST
 from corpus import sentences
 from markdown_table import print_heading, print_row
-from sections import failures, parse_arguments, print_section, print_table
+from sections import failures, parse_arguments, print_errors, print_section, print_table
 from text import grid_sizes
 from trivet._compare import quantisers
 from trivet._compare.answers import rough_disagreement
@@ -38,8 +39,9 @@ PREFACE = """\
 Threads: {threads}. Target: {target}.
 Speed is the best baseline's time over Trivet's, in the median round.
 
-- The inputs are real text. A static quantiser is calibrated on other text from the same source.
-- Trivet runs one compilation with symbolic sizes. "static" OpenVINO is compiled for each size.
+- Encoders get real text, trained ResNets photographs, and other vision networks normal noise.
+- A static quantiser is calibrated on other inputs of the same kind.
+- Trivet runs one compilation of an encoder. "static" OpenVINO is compiled for each size.
 - An error is the length of the difference from the float model's outputs, over their length."""
 
 
@@ -106,13 +108,6 @@ class Plan:
             yield from dataclasses.replace(
                 sweep, calibration=calibration_for(model)
             ).configurations(model)
-
-
-def print_errors(configs: Sequence[Configuration]) -> None:
-    print()
-    print_heading("model", "sizes", *(f"{it.engine.title}, error" for it in configs[0].results))
-    for config in configs:
-        print_row(config.model, config.sizes, *(f"{it.error:.1%}" for it in config.results))
 
 
 def file_from(quantiser: quantisers.Quantiser, calibrates: bool = False) -> Callable[[str], Path]:
@@ -195,17 +190,24 @@ SECTIONS = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--models", default=",".join(MODELS), help="some of %(default)s, or any hf:NAME")
+    usual = ",".join([*MODELS, *int8_vision.USUAL])
+    add("--models", default=usual, help="some of %(default)s, other vision networks, or hf:NAME")
     add("--cells", dest="grid", type=grid_sizes, default="1x32,1x128,8x128", help="%(default)s")
     add("--target", default="cpu", help="Trivet's; cpu:avx2 also holds OpenVINO to AVX2")
-    args, rounds = parse_arguments(parser, SECTIONS, seconds=3600)
+    args, rounds = parse_arguments(parser, [*SECTIONS, *int8_vision.SECTIONS], seconds=3600)
     print(PREFACE.format(threads=trivet.get_num_threads(), target=args.target))
-    models, sound = [MODELS.get(name, name) for name in args.models.split(",")], True
+    names, sound = args.models.split(","), True
+    networks = [name for name in names if name in int8_vision.NETWORKS]
+    encoders = [MODELS.get(name, name) for name in names if name not in networks]
     with csv_writer(args.csv) as write:
-        plan = Plan(models, args.grid, rounds, args.target, write)
-        for name in args.sections or SECTIONS:
-            title, report = SECTIONS[name]
-            sound &= print_section(title, partial(report, plan))
+        text = Plan(encoders, args.grid, rounds, args.target, write)
+        images = int8_vision.Plan(networks, rounds, args.target, write)
+        for name in args.sections or [*SECTIONS, *int8_vision.SECTIONS]:
+            if name in SECTIONS and encoders:
+                sound &= print_section(SECTIONS[name][0], partial(SECTIONS[name][1], text))
+            if name in int8_vision.SECTIONS and networks:
+                title, report = int8_vision.SECTIONS[name]
+                sound &= print_section(title, partial(report, images))
     return 0 if sound else 1
 
 

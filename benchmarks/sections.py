@@ -68,6 +68,13 @@ def _figures(
         yield f"{limits.share('tile_flops', config.flops, ours.times):.0%}"
 
 
+def print_errors(configs: Sequence[Configuration]) -> None:
+    print()
+    print_heading("model", "sizes", *(f"{it.engine.title}, error" for it in configs[0].results))
+    for config in configs:
+        print_row(config.model, config.sizes, *(f"{it.error:.1%}" for it in config.results))
+
+
 def failures(configs: Iterable[Configuration]) -> list[str]:
     return [
         f"{config.model}, {config.sizes}, {result.engine.title}: {result.failure}"

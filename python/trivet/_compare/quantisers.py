@@ -51,7 +51,9 @@ def _dynamic(source: Path, result: Path, _: Calibration) -> None:
     )
 
 
-def _static(source: Path, result: Path, calibration: Calibration) -> None:
+def _quantise_static(
+    model: Any, result: Path, calibration: Calibration, **options: Any
+) -> None:
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -60,20 +62,36 @@ def _static(source: Path, result: Path, calibration: Calibration) -> None:
         def get_next(self) -> Inputs | None:
             return next(self.left, None)
 
-    # Rounding a transformer's residuals, masks and norms too would ruin its answers.
-    layers = ["Conv", "Gemm", "MatMul"]
+    # Neither has an integer kernel to gain by, and OpenVINO crashes on a quantised batch norm.
+    kinds = ("BatchNormalization", "Softmax")
+    in_float = [node.name for node in model.graph.node if node.op_type in kinds]
+    quantization.quantize_static(model, result, Reader(), nodes_to_exclude=in_float, **options)
+
+
+def _by_channel(source: Path, result: Path, calibration: Calibration, **options: Any) -> None:
+    from onnxruntime import quantization
+
     model = _without_inner_shapes(source)
-    is_transformer = all(node.op_type != "Conv" for node in model.graph.node)
-    quantization.quantize_static(
-        model,
-        result,
-        Reader(),
-        per_channel=True,
-        reduce_range=saturates_int8(),
-        activation_type=quantization.QuantType.QUInt8,
-        op_types_to_quantize=layers if is_transformer else None,
-        extra_options={"OpTypesToExcludeOutputQuantization": layers if is_transformer else []},
+    if all(node.op_type != "Conv" for node in model.graph.node):
+        # Rounding a transformer's residuals, masks and norms too would ruin its answers.
+        options["op_types_to_quantize"] = layers = ["Gemm", "MatMul"]
+        options["extra_options"] = {"OpTypesToExcludeOutputQuantization": layers}
+    unsigned = quantization.QuantType.QUInt8
+    _quantise_static(
+        model, result, calibration, per_channel=True, activation_type=unsigned, **options
     )
+
+
+def _static(source: Path, result: Path, calibration: Calibration) -> None:
+    _by_channel(source, result, calibration, reduce_range=saturates_int8())
+
+
+def _full_range(source: Path, result: Path, calibration: Calibration) -> None:
+    _by_channel(source, result, calibration)
+
+
+def _defaults(source: Path, result: Path, calibration: Calibration) -> None:
+    _quantise_static(_without_inner_shapes(source), result, calibration)
 
 
 def _four_bits(source: Path, result: Path, accuracy_level: int | None) -> None:
@@ -104,7 +122,7 @@ def _nncf(source: Path, result: Path, calibration: Calibration) -> None:
     import openvino
 
     model = openvino.Core().read_model(source)
-    is_transformer = any(op.get_type_name() == "Softmax" for op in model.get_ops())
+    is_transformer = all(op.get_type_name() != "Convolution" for op in model.get_ops())
     quantised = nncf.quantize(
         model,
         nncf.Dataset([dict(inputs) for inputs in calibration]),
@@ -122,6 +140,8 @@ def _ctranslate2(checkpoint: Path, result: Path, _: Calibration) -> None:
 
 dynamic_int8 = Quantiser("onnxruntime", _dynamic)
 static_int8 = Quantiser("onnxruntime", _static)
+full_range_int8 = Quantiser("onnxruntime", _full_range)
+default_int8 = Quantiser("onnxruntime", _defaults)
 int4_with_int8_inputs = Quantiser("onnxruntime", _w4a8)
 int4_with_float_inputs = Quantiser("onnxruntime", _w4a32)
 nncf_int8 = Quantiser("nncf", _nncf, "model.xml")

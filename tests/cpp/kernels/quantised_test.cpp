@@ -6,7 +6,7 @@
 #include "ir/primitives/block_matmul.h"
 #include "ir/primitives/hadamard.h"
 #include "ir/reference/interpreter.h"
-#include "kernels/harness.h"
+#include "kernels/codes.h"
 
 namespace trivet::test {
 namespace {
@@ -16,19 +16,6 @@ using Codes = OnCpu;
 
 const Options exact{.kernel = "integer_gemm", .tolerance = 0, .multiplies_codes = true};
 const Options scaled{.kernel = "integer_gemm", .l2_bytes = 4096, .multiplies_codes = true};
-
-/// Drawn from `choices`.
-Tensor drawn(DType type, const Ints& shape, const Ints& choices) {
-  Random random(shape.back());
-  Tensor codes(type, shape);
-  for (int64_t i = 0; i < codes.size(); ++i)
-    write_element(codes, i, make_integer(type, random.pick(choices)));
-  return codes;
-}
-
-Value constant_codes(Net& net, DType type, const Ints& shape, int64_t least, int64_t greatest) {
-  return ops::constant(net.graph, drawn(type, shape, axis_range(least, greatest + 1)));
-}
 
 Value small_scales(Net& net, const Dims& shape) { return net.weights(shape) * (1.0 / 64); }
 

@@ -34,6 +34,12 @@ def write_models(folder):
     noise = """<ir_version: 10, opset_import: ["": 21]>
         g () => (float[8] y) { y = RandomNormal<shape=[8]>() }"""
     onnx.save(onnx.parser.parse_model(noise), folder / "noise.onnx")
+    resnet = torch.nn.Sequential(torch.nn.Conv2d(3, 16, 3), torch.nn.Conv2d(16, 16, 3)).eval()
+    np.savez(folder / "images.npz", image=torch.rand(4, 3, 16, 16).numpy())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        image = (torch.zeros(1, 3, 16, 16),)
+        torch.onnx.export(resnet, image, folder / "resnet.onnx", input_names=["image"], dynamo=False)
     vad = """<ir_version: 10, opset_import: ["": 21]>
         g (float[batch,512] x, float[batch,512] state) => (float y, float[batch,512] stateN) {
             stateN = Add(state, x)
