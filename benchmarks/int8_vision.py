@@ -46,7 +46,9 @@ PEERS = (TunedOnnxRuntime, OpenVino)
 
 
 def float_file(name: str) -> Path:
-    return exported(TRAINED[name], 1, dynamo=False) if name in TRAINED else vision.onnx_file(name, 1)
+    return (
+        exported(TRAINED[name], 1, dynamo=False) if name in TRAINED else vision.onnx_file(name, 1)
+    )
 
 
 @cache
@@ -104,7 +106,10 @@ class Plan:
         return failures(configs)
 
     def _measure(
-        self, baselines: Sequence[type[Engine]], file: Callable[[str], Path], calibrates: bool | None
+        self,
+        baselines: Sequence[type[Engine]],
+        file: Callable[[str], Path],
+        calibrates: bool | None,
     ) -> Iterator[Configuration]:
         rules = Rules(baselines, self.rounds, rough_disagreement)
         for name in self.networks:

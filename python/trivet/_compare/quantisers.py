@@ -51,9 +51,7 @@ def _dynamic(source: Path, result: Path, _: Calibration) -> None:
     )
 
 
-def _quantise_static(
-    model: Any, result: Path, calibration: Calibration, **options: Any
-) -> None:
+def _quantise_static(model: Any, result: Path, calibration: Calibration, **options: Any) -> None:
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]

@@ -1,7 +1,7 @@
 // What `precision="int8"` and `"int4"` do. It rounds the constant weights of matmuls to codes, and
 // has their rows rounded as the model runs, each by itself. Layers too small to gain stay in float.
-// So does all between the layers: residuals, norms, activations and attention. For convolutions, see
-// quantise_convs.h.
+// So does all between the layers: residuals, norms, activations and attention. For convolutions,
+// see quantise_convs.h.
 //
 //   int8   weights with a scale for each column, and rows with a scale each
 //   int4   weights with a zero and a scale for each 32 of a column, and int8 rows in such blocks

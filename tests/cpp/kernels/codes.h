@@ -14,7 +14,8 @@ inline Tensor drawn(DType type, const Ints& shape, const Ints& choices) {
   return codes;
 }
 
-inline Value constant_codes(Net& net, DType type, const Ints& shape, int64_t least, int64_t greatest) {
+inline Value constant_codes(Net& net, DType type, const Ints& shape, int64_t least,
+                            int64_t greatest) {
   return ops::constant(net.graph, drawn(type, shape, axis_range(least, greatest + 1)));
 }
 

@@ -22,10 +22,13 @@ Value sums(const Quantised& x, const Quantised& weights, const Window& window, i
 }
 
 Value filters(Net& net, const Window& window, int64_t in, int64_t out, const Ints& choices) {
-  return ops::constant(net.graph, drawn(I8, constants(join(window.size, {in, out})).value(), choices));
+  return ops::constant(net.graph,
+                       drawn(I8, constants(join(window.size, {in, out})).value(), choices));
 }
 
-Value code(Net& net, DType type, int64_t value) { return ops::scalar(net.graph, make_integer(type, value)); }
+Value code(Net& net, DType type, int64_t value) {
+  return ops::scalar(net.graph, make_integer(type, value));
+}
 
 Graph lowered(const Case& build, const std::string& target) {
   Net net;
@@ -39,15 +42,18 @@ attr::Conv method_for(const Case& build, const std::string& target = "cpu:avx2")
 }
 
 TEST_F(IntegerConv, TakesAnyWindowAndAnyChannels) {
-  const std::vector<Window> windows{square(2, 1),       square(2, 1, 2),       square(2, 3, 2, 1),
-                                    square(2, 2, 1, 3), square(2, 3, 2, 2, 2), square(1, 5, 1, 2),
-                                    square(3, 2, 1, 1), {{1, 7}, {1, 1}, {1, 1}, {0, 3}, {0, 2}}};
+  const std::vector<Window> windows{
+      square(2, 1),          square(2, 1, 2),
+      square(2, 3, 2, 1),    square(2, 2, 1, 3),
+      square(2, 3, 2, 2, 2), square(1, 5, 1, 2),
+      square(3, 2, 1, 1),    {{1, 7}, {1, 1}, {1, 1}, {0, 3}, {0, 2}}};
   for (int64_t i = 0; const Window& window : windows) {
     // Small weights go in streaks, and a zero of 0 has large ones multiplied in bytes.
     const Case layer = [&](Net& net, const Dims& s) {
       const Value x = net.input(join(join({2}, Dims(window.size.size(), 5)), {s[0]}), U8);
       const Ints weights = s[1] == 0 ? axis_range(-9, 10) : any_weight;
-      return sums({x, code(net, U8, s[2].value())}, {filters(net, window, s[0].value(), 19, weights)}, window);
+      return sums({x, code(net, U8, s[2].value())},
+                  {filters(net, window, s[0].value(), 19, weights)}, window);
     };
     const int64_t odd = std::array{3, 1, 7, 18}[i++ % 4];
     check_static(layer, {{odd, 1, 77}, {odd + 2, 0, 200}, {12, 1, 0}}, exact);
@@ -69,7 +75,8 @@ TEST_F(IntegerConv, RepairsWhatSaturates) {
   for (const Ints& codes : std::vector<Ints>{{255}, {128, 129}, {0, 0, 1, 3, 9, 20, 60, 255}}) {
     const Case layer = [&](Net& net, const Dims&) {
       const Window window = square(2, 3, 2, 1);
-      return sums({net.input(drawn(U8, {1, 13, 11, 100}, codes))}, {filters(net, window, 100, 16, {-128, 127, 127})}, window);
+      return sums({net.input(drawn(U8, {1, 13, 11, 100}, codes))},
+                  {filters(net, window, 100, 16, {-128, 127, 127})}, window);
     };
     const attr::Conv method = method_for(layer);
     EXPECT_EQ(method.streak, 1);
@@ -83,7 +90,8 @@ TEST_F(IntegerConv, IsExactByWinogradsMethod) {
     const Case layer = [&](Net& net, const Dims& s) {
       const Dims space = s.empty() ? Dims{56, 56} : s;
       const Value x = net.input(join(join({2}, space), {36 * groups}), U8);
-      return sums({x, code(net, U8, 131)}, {filters(net, window, 36, 30 * groups, any_weight)}, window, groups);
+      return sums({x, code(net, U8, 131)}, {filters(net, window, 36, 30 * groups, any_weight)},
+                  window, groups);
     };
     EXPECT_EQ(method_for(layer).winograd, (Integers{4, 4}));
     check_symbolic(layer, {{1, 1}, {5, 8}, {14, 11}}, exact);
@@ -96,7 +104,8 @@ TEST_F(IntegerConv, TakesSmallerTilesWhereLargeOnesWouldOverflow) {
     for (const Ints& codes : std::vector<Ints>{{255}, {0, 255}}) {
       const Case layer = [&](Net& net, const Dims&) {
         const Window window = square(2, 3, 1, 1);
-        return sums({net.input(drawn(U8, {1, 12, 12, channels}, codes))}, {filters(net, window, channels, 16, {-128})}, window);
+        return sums({net.input(drawn(U8, {1, 12, 12, channels}, codes))},
+                    {filters(net, window, channels, 16, {-128})}, window);
       };
       const Integers outputs = method_for(layer).winograd.value();
       EXPECT_EQ(outputs[0] * outputs[1], tile);
@@ -125,7 +134,8 @@ TEST_F(IntegerConv, MeansTheSameOnceLoweredAndOnceThatIsUndone) {
 /// Powers of two for scales keep all arithmetic exact, and make many ties.
 struct Network {
   Value decoded(Value codes, int64_t zero, double scale) const {
-    return ops::dequantise({codes, code(net, type, zero + shift()), ops::scalar(net.graph, make_scalar(F32, scale))});
+    return ops::dequantise(
+        {codes, code(net, type, zero + shift()), ops::scalar(net.graph, make_scalar(F32, scale))});
   }
   Value rounded(Value x, int64_t zero, double scale) const {
     return decoded(ops::quantise(x / scale, code(net, type, zero + shift()), type), zero, scale);
@@ -162,7 +172,8 @@ TEST_F(IntegerConv, KeepsANetworkInBytes) {
     if (type == U8) check_symbolic(network, {{2, 2}, {7, 35}}, exact);
     Net net;
     net.output(network(net, {32, 32}));
-    const Scheduled made = run_pipeline(std::move(net.graph), *make_backend({.target = "cpu:avx2"}), {});
+    const Scheduled made =
+        run_pipeline(std::move(net.graph), *make_backend({.target = "cpu:avx2"}), {});
     for (const Group& group : std::span(made.groups).first(made.groups.size() - 1))
       EXPECT_EQ(group.result.dtype(), U8) << to_text(group);
   }
@@ -172,7 +183,8 @@ TEST_F(IntegerConv, LooksACostlyActivationUp) {
   const Case layer = [](Net& net, const Dims& s) {
     const Network n{net, U8};
     const Value image = n.decoded(net.input({1, 6, 7, 8}, U8), 120, 0.125);
-    const Value x = n.rounded(n.conv(image, square(2, 1), s.empty() ? 8 : s[0].value()), 128, 0.125);
+    const Value x =
+        n.rounded(n.conv(image, square(2, 1), s.empty() ? 8 : s[0].value()), 128, 0.125);
     return n.rounded(n.rounded(ops::apply(Op::Tanh, {x}), 128, 0x1p-7) * x, 0, 0.125);
   };
   const Graph graph = lowered(layer, "cpu:avx2");

@@ -1,6 +1,7 @@
 """`precision="int8"` for convolutions, with calibration data and without."""
 
 import os
+import platform
 import pty
 import subprocess
 import sys
@@ -25,7 +26,9 @@ UNSEEN = noise(3, 3, 20, 20)
 
 
 def source(batch="n"):
-    weights = {name: noise(*shape) / f32(np.prod(shape[1:]) ** 0.5) for name, shape in SHAPES.items()}
+    weights = {
+        name: noise(*shape) / f32(np.prod(shape[1:]) ** 0.5) for name, shape in SHAPES.items()
+    }
     return make_model(NODES, {"x": ("f", [batch, 3, 20, 20])}, weights | {"b": noise(64)})
 
 
@@ -95,8 +98,7 @@ def test_the_cache_tells_data_apart(calibrated):
 
 
 def test_data_that_can_be_read_once_serves_several_targets(calibrated):
-    here = calibrated.info.target
-    other = "cpu:sse" if here in ("cpu:neon", "cpu:dotprod") else "cpu:neon"
+    other = "cpu:neon" if platform.machine() == "x86_64" else "cpu:sse"
     assert_array_equal(int8(feeds(), target=["cpu", other])(UNSEEN), calibrated(UNSEEN))
 
 
@@ -104,7 +106,9 @@ def test_a_layer_that_would_lose_most_stays_in_float():
     # The second layer takes small differences of large inputs, and is a small part of the work.
     nodes = "a = Conv(x, same)  b = Conv(a, apart)  c = Conv<pads=[1,1,1,1]>(b, w)  y = Relu(c)"
     eye = np.eye(32, dtype=np.float32)
-    same = np.concatenate([np.ones((32, 32), np.float32) * 8 + eye, np.ones((32, 32), np.float32) * 8])
+    same = np.concatenate(
+        [np.ones((32, 32), np.float32) * 8 + eye, np.ones((32, 32), np.float32) * 8]
+    )
     weights = {"same": same[..., None, None], "apart": np.hstack([eye, -eye])[..., None, None]}
     model = make_model(nodes, {"x": ("f", [1, 32, 16, 16])}, weights | {"w": noise(256, 32, 3, 3)})
     x = noise(1, 32, 16, 16)
@@ -173,7 +177,12 @@ def test_verify_names_the_convolutions():
 
 def on_a_terminal(*command):
     ours, theirs = pty.openpty()
-    subprocess.run(command, stderr=theirs, check=True, env={**os.environ, "TQDM_NCOLS": "80", "TQDM_NROWS": "24"})
+    subprocess.run(
+        command,
+        stderr=theirs,
+        check=True,
+        env={**os.environ, "TQDM_NCOLS": "80", "TQDM_NROWS": "24"},
+    )
     os.close(theirs)
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours)
@@ -187,6 +196,10 @@ def test_the_command_calibrates_and_both_show_their_progress(calibrated, tmp_pat
     command = ["trivet", "compile", model, "--precision", "int8", "--calibration", data, "-o"]
     assert "12/12" in on_a_terminal(*command, artifact)
     assert_array_equal(trivet.load(artifact)(UNSEEN), calibrated(UNSEEN))
-    assert b"is the calibration data" in subprocess.run([*command, data], capture_output=True).stderr
-    program = "import sys, trivet; trivet.compile(sys.argv[1], precision='int8', calibration=sys.argv[2])"
+    assert (
+        b"is the calibration data" in subprocess.run([*command, data], capture_output=True).stderr
+    )
+    program = (
+        "import sys, trivet; trivet.compile(sys.argv[1], precision='int8', calibration=sys.argv[2])"
+    )
     assert "calibrating" in on_a_terminal(sys.executable, "-c", program, model, data)

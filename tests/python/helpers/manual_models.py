@@ -39,7 +39,9 @@ def write_models(folder):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         image = (torch.zeros(1, 3, 16, 16),)
-        torch.onnx.export(resnet, image, folder / "resnet.onnx", input_names=["image"], dynamo=False)
+        torch.onnx.export(
+            resnet, image, folder / "resnet.onnx", input_names=["image"], dynamo=False
+        )
     vad = """<ir_version: 10, opset_import: ["": 21]>
         g (float[batch,512] x, float[batch,512] state) => (float y, float[batch,512] stateN) {
             stateN = Add(state, x)

@@ -40,7 +40,6 @@ def assert_within_a_step(found, expected):
     "node",
     [
         "QLinearAdd(a, as, az, b, bs, bz, ys, yz)",
-        'QLinearAdd(a, as, "", b, bs, "", ys)',
         "QLinearMul(a, as, az, b, bs, bz, ys, yz)",
         "QLinearSigmoid(a, as, az, ps, bz)",
         "QLinearLeakyRelu<alpha=0.2>(a, as, az, bs, yz)",
@@ -61,6 +60,14 @@ def test_an_operator_gives_what_onnx_runtime_does(node, dtype):
     feed |= {"c": noise(6, 7) > 0, "x": noise(40)}
     model = with_domain(f"y = com.microsoft.{node}", feed, parameters(dtype))
     assert_within_a_step(trivet.compile(model).run(feed)["y"], theirs(model, feed))
+
+
+def test_a_zero_point_that_is_left_out_is_zero():
+    feed, given = {"a": codes(np.int8, 9, 6), "b": codes(np.int8, 6)}, parameters(np.int8)
+    model = with_domain('y = com.microsoft.QLinearAdd(a, as, "", b, bs, "", ys)', feed, given)
+    total = (feed["a"] * given["as"] + feed["b"] * given["bs"]) / given["ys"]
+    expected = np.rint(total).clip(-128, 127).astype(np.int8)
+    assert_within_a_step(trivet.compile(model).run(feed)["y"], expected)
 
 
 def test_a_mean_and_a_decoding_are_as_defined():

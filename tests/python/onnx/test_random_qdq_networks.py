@@ -64,7 +64,9 @@ class Network:
         return y, out, 10 * len(self.nodes) + halvings
 
     def step(self, values):
-        x, channels, halvings = values[-1] if self.random.random() < 0.7 else self.random.choice(values)
+        x, channels, halvings = (
+            values[-1] if self.random.random() < 0.7 else self.random.choice(values)
+        )
         other, others, _ = self.random.choice([v for v in values if v[2] == halvings])
         kind = self.random.choice(["conv"] * 4 + ["pool", "mean", "join", "join", "up"])
         if kind == "pool":
@@ -77,7 +79,9 @@ class Network:
             return self.node("Add", x, other), channels, halvings
         if kind == "join":
             return self.node("Concat<axis=1>", x, other), channels + others, halvings
-        return (self.upsample if kind == "up" and halvings < 10 else self.conv)(x, channels, halvings)
+        return (self.upsample if kind == "up" and halvings < 10 else self.conv)(
+            x, channels, halvings
+        )
 
     def build(self, channels):
         values = [(self.rounded("x"), channels, 0)]
