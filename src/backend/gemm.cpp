@@ -46,6 +46,10 @@ Value Gemm::order() const {
   return is_ordered ? anchor->operands.back() : Value();
 }
 
+Value Gemm::weight_zeros() const {
+  return is_conv() && !is_widening(*anchor) && operands.size() == 3 ? operands[2] : Value();
+}
+
 bool Gemm::is_conv() const { return anchor->is(prim::conv); }
 
 bool Gemm::has_window() const {

@@ -31,6 +31,8 @@ struct Gemm {
   Value weights() const { return operands[1]; }
   /// Null but for a GEMM whose steps have an order. Its K is that of its weights.
   Value order() const;
+  /// Null but for a float convolution by int8 weights that have zeros.
+  Value weight_zeros() const;
   /// Of a convolution's input, in one group.
   Dim channels() const { return input().dim(-1) / batch[1]; }
   /// How many elements a row of A has.

@@ -68,12 +68,12 @@ Graph pack_weights(const Graph& graph, const Backend& backend) {
     }
     if (!can_pack(node, backend)) return {};
     const Value weights = operands[1];
-    const Value packed = panels_of(out, node);
+    operands[1] = panels_of(out, node);
     const bool is_conv = node.is(prim::conv);
     const int64_t kr = backend.panel_shape(node).kr;
     const attr::Packing packing{weights.dim(-1).value(),
                                 kr == 1 ? std::nullopt : std::optional(kr)};
-    return out.add(*node.primitive, {operands[0], packed},
+    return out.add(*node.primitive, operands,
                    is_conv ? with_packing<attr::Conv>(node, packing)
                            : with_packing<attr::Matmul>(node, packing));
   });

@@ -76,17 +76,21 @@ Numerics numerics_of(const Settings& settings, const Backend& backend, const Gra
   return numerics;
 }
 
-/// `keeps_codes` says whether the back end will lower quantised layers.
-Pass finding_quantised_layers(int level, bool keeps_codes) {
-  return {"find_quantised_layers", level,
-          [=](const Graph& g) { return find_quantised_layers(g, keeps_codes); }};
+KeptCodes kept_codes(const Settings& settings, const Backend& backend) {
+  if (settings.level < 2 || !backend.integer_gemm()) return KeptCodes::None;
+  return settings.precision == Precision::INT8 ? KeptCodes::NotOfFloatConvs : KeptCodes::All;
 }
 
-std::vector<Pass> canonicalize_passes(bool keeps_codes) {
+Pass finding_quantised_layers(int level, KeptCodes kept) {
+  return {"find_quantised_layers", level,
+          [=](const Graph& g) { return find_quantised_layers(g, kept); }};
+}
+
+std::vector<Pass> canonicalize_passes(KeptCodes kept) {
   return {
       // First, so that the others need not walk an export's shape arithmetic, which is dead by now.
       {"undo_lowering", 0, undo_lowering},
-      finding_quantised_layers(0, keeps_codes),
+      finding_quantised_layers(0, kept),
       {"absorb_scales", 2, absorb_scales},
       {"choose_layouts", 2, choose_layouts},
       {"simplify", 1, simplify},  // After layouts, so that their transposes cancel.
@@ -96,7 +100,8 @@ std::vector<Pass> canonicalize_passes(bool keeps_codes) {
 }
 
 std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backend,
-                                  bool keeps_codes) {
+                                  KeptCodes kept) {
+  const bool keeps_codes = kept != KeptCodes::None;
   constexpr int never = Pass::never;
   const Precision precision = settings.precision;
   const std::optional<DType> half = numerics_of(settings, backend).half;
@@ -110,7 +115,7 @@ std::vector<Pass> optimize_passes(const Settings& settings, const Backend& backe
       // Before fold_constants would upcast 16-bit weights, or fold_batch_norms would scale them.
       {"downcast_weights", precision == Precision::FP32 ? never : 0, downcast},
       {"push_down_slices", 2, push_down_slices},  // After CSE, which shows all users of a value.
-      finding_quantised_layers(keeps_codes ? 2 : never, true),  // Past those slices.
+      finding_quantised_layers(keeps_codes ? 2 : never, kept),  // Past those slices.
       {"cse", 2, cse},
       {"fold_constants", 1, fold_constants},
       {"downcast_weights", half ? 1 : never, downcast},  // For dequantised weights.
@@ -216,10 +221,10 @@ std::optional<Quantisation> quantisation_for(Precision precision, const Backend&
 Graph optimize(Graph graph, const Backend& backend, const Settings& settings) {
   const int level = settings.level;
   require<InputError>(level >= 0 && level <= 3, "opt_level is {}, and must be 0, 1, 2 or 3", level);
-  const bool keeps_codes = level >= 2 && backend.integer_gemm();
-  run(graph, canonicalize_passes(keeps_codes), level);
+  const KeptCodes kept = kept_codes(settings, backend);
+  run(graph, canonicalize_passes(kept), level);
   verify_canonical(graph);
-  run(graph, optimize_passes(settings, backend, keeps_codes), level);
+  run(graph, optimize_passes(settings, backend, kept), level);
   verify_optimized(graph, level);
   return graph;
 }

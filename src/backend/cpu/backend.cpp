@@ -14,6 +14,7 @@
 #include "backend/cpu/passes/join_groups.h"
 #include "backend/cpu/passes/join_rows.h"
 #include "backend/cpu/passes/keep_maxima.h"
+#include "backend/cpu/passes/keep_weights_narrow.h"
 #include "backend/cpu/passes/lower_block_matmuls.h"
 #include "backend/cpu/passes/lower_integer_convs.h"
 #include "backend/cpu/passes/lower_integer_matmuls.h"
@@ -65,6 +66,7 @@ class CpuBackend final : public Backend {
         {"lower_integer_matmuls", 2,
          [this](const Graph& g) { return lower_integer_matmuls(g, cpu_); }},
         {"lower_integer_convs", 2, [this](const Graph& g) { return lower_integer_convs(g, cpu_); }},
+        {"keep_weights_narrow", 2, keep_weights_narrow},
         {"lower_block_matmuls", 2, lower_block_matmuls},
         {"join_groups", 3, [this](const Graph& g) { return join_groups(g, cpu_); }},
         {"choose_winograd", 3, [this](const Graph& g) { return choose_winograd(g, cpu_); }},

@@ -80,7 +80,7 @@ Expr load_tap(const Call& call, const Window& window, const Dims& index, const D
 std::vector<WinogradAxis> read_winograd(const Call& call, const attr::Conv& conv) {
   if (!conv.winograd) return {};
   require(conv.winograd->size() == 2 && conv.window.strides == Dims(2, 1) &&
-              (conv.widening || call.operands[1].dtype == DType::F32),
+              (conv.widening || !is_half(call.operands[1].dtype)),
           "Winograd's form needs float32 weights or codes, and two axes with strides of 1");
   std::vector<WinogradAxis> axes = winograd_axes(conv);
   for (const WinogradAxis& axis : axes)
@@ -114,11 +114,27 @@ Definition define_widening_conv(const Call& call, const attr::Conv& conv) {
   return result;
 }
 
+/// Floats may be convolved by int8 weights, which a third operand may give a zero for each column.
+bool has_byte_weights(const Call& call) {
+  return call.operands.size() >= 2 && call.operands[0].dtype == DType::F32 &&
+         call.operands[1].dtype == DType::I8;
+}
+
+Expr widened(const Call& call, const Expr& code, const Dim& column, const Dim& columns) {
+  const Expr weight = expr::cast(code, DType::F32);
+  if (call.operands.size() == 2) return weight;
+  call.expect_operands(3);
+  require(call.operands[2] == TensorType{DType::F32, {columns}}, "{} are not zeros for {} columns",
+          call.operands[2], columns);
+  return expr::apply(Op::Sub, {weight, call.load(2, {column})});
+}
+
 Definition define_conv(const Call& call) {
   const auto& conv = call.attributes.as<attr::Conv>();
   if (conv.widening) return define_widening_conv(call, conv);
   require(!conv.streak, "only a widening convolution has a streak");
-  expect_numbers(call);
+  const bool has_bytes = has_byte_weights(call);
+  if (!has_bytes) expect_numbers(call);
   const TensorType& x = call.operands[0];
   const Window& window = conv.window;
   check_window(x, window);
@@ -126,7 +142,8 @@ Definition define_conv(const Call& call) {
   require(groups >= 1, "groups is {}", groups);
   const Weights weights(call, groups, conv.packing);
   const Dims& w = weights.shape();
-  const std::vector<WinogradAxis> winograd = read_winograd(call, conv);
+  std::vector<WinogradAxis> winograd = read_winograd(call, conv);
+  if (has_bytes) winograd.clear();  // Its kernel transforms them.
   const Dim points = winograd.empty() ? 0 : winograd[0].points() * winograd[1].points();
   const Dims stored = winograd.empty() ? window.size : Dims{points + product(window.size)};
   require(w.size() == stored.size() + 2 && part(w, 0, -2) == stored &&
@@ -143,8 +160,9 @@ Definition define_conv(const Call& call) {
       load_tap(call, window, result.index, tap, column / group[1] * group[0] + along.back(),
                make_scalar(result.type.dtype, 0));
   const Dims place = winograd.empty() ? tap : Dims{points + dot(tap, dense_strides(window.size))};
+  const Expr weight = weights.load(join(place, {along.back()}), column);
   const Expr term =
-      expr::apply(Op::Mul, {input, weights.load(join(place, {along.back()}), column)});
+      expr::apply(Op::Mul, {input, has_bytes ? widened(call, weight, column, w.back()) : weight});
   result.body = expr::reduce(Op::Add, along, extents,
                              within_own_group(conv, group, along.back(), column, term));
   return result;
@@ -224,7 +242,8 @@ bool is_lowered(const Node& node) {
     return true;
   if (node.is(prim::matmul)) return node.as<attr::Matmul>().sparse.has_value();
   const auto* conv = node.attributes.find<attr::Conv>();
-  return conv != nullptr && (conv->joined || conv->winograd || conv->pruned);
+  return conv != nullptr && (conv->joined || conv->winograd || conv->pruned ||
+                             node.operands[0].dtype() != compute_type(node.operands[1].dtype()));
 }
 
 bool is_gemm(const Node& node) {

@@ -35,8 +35,8 @@ struct WinogradAxis {
 };
 
 /// One for each spatial axis of a convolution by this method. Otherwise none. Such
-/// weights are [points + taps, in, out]: the plain ones follow, for the tiles that need them. A
-/// widening convolution has only the plain ones, which its kernel transforms.
+/// weights are [points + taps, in, out]: the plain ones follow, for the tiles that need them. Int8
+/// weights are only the plain ones, which the kernel transforms.
 std::vector<WinogradAxis> winograd_axes(const attr::Conv& conv);
 
 }  // namespace trivet

@@ -49,19 +49,16 @@ Value scaled_afterwards(const Node& matmul, const Quantised& a, const Quantised&
 
 class Finder {
  public:
-  explicit Finder(bool keeps_codes) : keeps_codes_(keeps_codes) {}
+  explicit Finder(KeptCodes kept) : kept_(kept) {}
 
   Value operator()(Graph& out, const Node& node, const Values& operands) {
     if (node.is(prim::dequantise))
       return written_out(found_[node.id] = Quantised::of(node, operands), Value(&node).dtype());
     if (node.is(prim::matmul)) return multiply(out, node, operands);
+    if (node.is(prim::conv)) return convolve(node, operands[0]);
     const Quantised* x = operands.empty() ? nullptr : find(node.operands[0]);
     if (x == nullptr) return {};
-    if (node.is(prim::conv)) {
-      const Quantised* weights = find(node.operands[1]);
-      return weights == nullptr ? Value() : convolve_codes(node, *x, *weights, keeps_codes_);
-    }
-    if (const auto pooled = keeps_codes_ ? max_pool_codes(node, *x) : std::nullopt)
+    if (const auto pooled = keeps_codes() ? max_pool_codes(node, *x) : std::nullopt)
       return written_out(found_[node.id] = *pooled, DType::F32);
     if (keeps_values(node, *x)) found_[node.id] = *x;
     if (const auto shown = views_operand(node) ? viewed(*x, node) : std::nullopt)
@@ -76,6 +73,16 @@ class Finder {
     return is_known ? &found->second : nullptr;
   }
 
+  bool keeps_codes() const { return kept_ != KeptCodes::None; }
+
+  Value convolve(const Node& node, Value image) const {
+    const Quantised* x = find(node.operands[0]);
+    const Quantised* weights = find(node.operands[1]);
+    if (weights == nullptr) return {};
+    const Value exact = x == nullptr ? Value() : convolve_codes(node, *x, *weights, keeps_codes());
+    return exact || kept_ != KeptCodes::All ? exact : convolve_floats(node, image, *weights);
+  }
+
   Value multiply(Graph& out, const Node& node, const Values& operands) const {
     const Quantised* a = find(node.operands[0]);
     const Quantised* b = find(node.operands[1]);
@@ -83,8 +90,8 @@ class Finder {
     if (b == nullptr || b->codes.dim(-2) == 1) return {};
     if (!b->scale) {
       if (a == nullptr || !a->is_uniform_along(-1) || !b->is_uniform_along(-2)) return {};
-      if (!keeps_codes_) return exact_matmul(*a, *b);
-    } else if (!keeps_codes_) {
+      if (!keeps_codes()) return exact_matmul(*a, *b);
+    } else if (!keeps_codes()) {
       return {};
     } else if (!QuantisedWeights::of(*b)) {
       const bool can_wait = a != nullptr && sums_integers(*a, -1) && sums_integers(*b, -2);
@@ -95,14 +102,14 @@ class Finder {
     return out.copy(node, {rows, ops::dequantise(*b)});
   }
 
-  bool keeps_codes_;
+  KeptCodes kept_;
   std::map<size_t, Quantised> found_;  ///< By the id of the old node, in terms of the new graph.
 };
 
 }  // namespace
 
-Graph find_quantised_layers(const Graph& graph, bool keeps_codes) {
-  return rewrite(graph, Finder(keeps_codes));
+Graph find_quantised_layers(const Graph& graph, KeptCodes kept) {
+  return rewrite(graph, Finder(kept));
 }
 
 }  // namespace trivet

@@ -4,8 +4,6 @@
 // other passes can move and fold. Where two activations meet, as in attention, their scales are
 // applied after the matmul.
 //
-// Without `keeps_codes` no layer counts, and one of integers is computed exactly in float32.
-//
 // Given
 //   x = input f32[n,2]
 //   c = constant i8[3,2] {1, 2, 3, 4, 5, 6}
@@ -26,6 +24,13 @@
 
 namespace trivet {
 
-Graph find_quantised_layers(const Graph& graph, bool keeps_codes);
+enum class KeptCodes : uint8_t {
+  None,  ///< No layer counts, and one of integers is computed exactly in float32.
+  /// The weights of a convolution of floats are written out too, to be quantised afresh.
+  NotOfFloatConvs,
+  All,
+};
+
+Graph find_quantised_layers(const Graph& graph, KeptCodes kept);
 
 }  // namespace trivet

@@ -71,6 +71,15 @@ Value convolve_codes(const Node& conv, const Quantised& x, const Quantised& weig
   return products * (x.scale * weights.scale);
 }
 
+Value convolve_floats(const Node& conv, Value image, const Quantised& weights) {
+  constexpr int64_t least_weights = 1024;
+  if (!is_gemm(conv) || !weights.scale || !has_whole_steps(weights, -1)) return {};
+  const std::optional<Constant> codes = as_constant(weights.codes);
+  if (!codes || codes->size() < least_weights || !as_constant(weights.zero)) return {};
+  const Value decoded = ops::dequantise(weights);
+  return decoded->role == Role::Elementwise ? Value() : image.graph().copy(conv, {image, decoded});
+}
+
 std::optional<Quantised> max_pool_codes(const Node& node, const Quantised& x) {
   if (!node.is(prim::pool(Op::Max)) || !x.scale || !has_whole_steps(x, 0)) return std::nullopt;
   const double scale = ops::present_scalar(x.scale).value_or(Scalar()).real;

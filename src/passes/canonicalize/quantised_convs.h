@@ -14,6 +14,10 @@ namespace trivet {
 Value convolve_codes(const Node& conv, const Quantised& x, const Quantised& weights,
                      bool keeps_codes);
 
+/// `conv` of a float `image` by a `dequantise` node, if a kernel can read those weights as they are
+/// and that saves memory. Otherwise null.
+Value convolve_floats(const Node& conv, Value image, const Quantised& weights);
+
 /// The result of `node`, if that is a max pool that can pick among the codes of `x`.
 std::optional<Quantised> max_pool_codes(const Node& node, const Quantised& x);
 

@@ -84,6 +84,17 @@ Value undo_widening_conv(const attr::Conv& conv, const Values& operands) {
   return sums + ops::cast(zero, DType::I32) * totals;
 }
 
+Value undo_conv(Graph& out, const attr::Conv& conv, const Values& operands) {
+  Value weights = unpack(operands[1], conv.packing);
+  const bool has_bytes = weights.dtype() != operands[0].dtype() && !is_half(weights.dtype());
+  if (conv.winograd && !has_bytes) weights = plain_weights(weights, conv.window);
+  if (conv.joined) weights = split_groups(weights, conv.groups, *conv.joined);
+  if (has_bytes) weights = ops::cast(weights, DType::F32);
+  if (operands.size() == 3) weights = weights - operands[2];
+  return out.add(prim::conv, {operands[0], weights},
+                 attr::Conv{conv.window, conv.groups * conv.joined.value_or(1)});
+}
+
 Value undo(Graph& out, const Node& node, Values operands) {
   if (!is_lowered(node)) return {};
   if (node.is(prim::concat))
@@ -101,16 +112,12 @@ Value undo(Graph& out, const Node& node, Values operands) {
     const Dim steps = operands[0].dim(-1) / *packing_of(node).kr;
     operands[1] = in_plain_order(operands[1], operands[2], steps);
   }
+  if (node.is(prim::conv)) return undo_conv(out, node.as<attr::Conv>(), operands);
   operands = {operands[0], unpack(operands[1], packing_of(node))};
   if (is_widening(node)) {
     for (Value& codes : operands) codes = ops::dequantise({codes});
   }
-  if (!node.is(prim::conv)) return out.add(prim::matmul, operands, attr::Matmul{});
-  const auto& conv = node.as<attr::Conv>();
-  if (conv.winograd) operands[1] = plain_weights(operands[1], conv.window);
-  if (conv.joined) operands[1] = split_groups(operands[1], conv.groups, *conv.joined);
-  return out.add(prim::conv, operands,
-                 attr::Conv{conv.window, conv.groups * conv.joined.value_or(1)});
+  return out.add(prim::matmul, operands, attr::Matmul{});
 }
 
 }  // namespace

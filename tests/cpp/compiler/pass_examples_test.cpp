@@ -5,6 +5,7 @@
 #include "backend/cpu/backend.h"
 #include "backend/cpu/passes/choose_winograd.h"
 #include "backend/cpu/passes/join_groups.h"
+#include "backend/cpu/passes/keep_weights_narrow.h"
 #include "backend/cpu/passes/lower_block_matmuls.h"
 #include "backend/cpu/passes/lower_integer_matmuls.h"
 #include "backend/cpu/passes/pair_products.h"
@@ -48,7 +49,8 @@ const std::map<std::string, PassFunction> passes{
     {"downcast_activations",
      [](const Graph& g) { return cuda::downcast_activations(g, DType::F16); }},
     {"downcast_weights", [](const Graph& g) { return downcast_weights(g, DType::F16); }},
-    {"find_quantised_layers", [](const Graph& g) { return find_quantised_layers(g, true); }},
+    {"find_quantised_layers",
+     [](const Graph& g) { return find_quantised_layers(g, KeptCodes::All); }},
     {"fold_batch_norms", fold_batch_norms},
     {"fold_constants", fold_constants},
     {"fold_pads", fold_pads},
@@ -56,6 +58,7 @@ const std::map<std::string, PassFunction> passes{
     {"group_heads", group_heads},
     {"hoist_epilogues", hoist_epilogues},
     {"join_groups", [](const Graph& g) { return cpu::join_groups(g, avx2); }},
+    {"keep_weights_narrow", cpu::keep_weights_narrow},
     {"lower_block_matmuls", cpu::lower_block_matmuls},
     {"lower_integer_matmuls",
      [](const Graph& g) { return cpu::lower_integer_matmuls(g, find_cpu("cpu:avxvnni").value()); }},

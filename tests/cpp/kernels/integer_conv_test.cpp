@@ -36,6 +36,10 @@ Graph lowered(const Case& build, const std::string& target) {
   return run_graph_passes(std::move(net.graph), *make_backend({.target = target}), {});
 }
 
+Graph read_back(const Graph& graph) {
+  return parse_graph(to_text(graph, {.max_elements = max_dim}), find_primitive);
+}
+
 attr::Conv method_for(const Case& build, const std::string& target = "cpu:avx2") {
   const Graph graph = lowered(build, target);
   return std::ranges::find_if(graph.nodes(), is_widening)->as<attr::Conv>();
@@ -125,10 +129,48 @@ TEST_F(IntegerConv, MeansTheSameOnceLoweredAndOnceThatIsUndone) {
     net.output(layer(net, {}));
     const std::vector<Tensor> inputs = net.sample_inputs();
     const Tensor expected = interpret(net.graph, inputs)[0];
-    const Graph listing = parse(to_text(lowered(layer, "cpu:avx2"), {.max_elements = -1}));
+    const Graph listing = read_back(lowered(layer, "cpu:avx2"));
     EXPECT_TRUE(same_bits(interpret(listing, inputs)[0], expected));
     EXPECT_TRUE(Compiled(listing, *backends().front(), 3).gives(inputs, {expected}, 0));
   }
+}
+
+TEST_F(IntegerConv, ConvolvesFloatsByWeightsThatStayBytes) {
+  const Window wide{{1, 7}, {1, 1}, {1, 1}, {0, 3}, {0, 3}};
+  for (const auto& [window, groups, kernel] : {std::tuple(square(2, 3, 1, 1), 1, "winograd"),
+                                               {square(2, 5, 1, 4, 2), 2, "winograd"},
+                                               {wide, 1, "winograd"},
+                                               {square(2, 3, 2, 1), 18, "gemm"},
+                                               {square(2, 1), 1, "gemm"}}) {
+    for (const DType type : {I8, U8}) {
+      const Case layer = [&](Net& net, const Dims& s) {
+        const Ints shape = constants(join(window.size, {72 / groups, 54})).value();
+        Quantised weights{ops::constant(net.graph, drawn(type, shape, axis_range(0, 128)))};
+        if (type == U8) weights.zero = constant_codes(net, U8, {54}, 40, 90);
+        weights.scale = ops::cast(constant_codes(net, I8, {54}, 1, 9), F32) / 999;
+        const Value x = net.input(join(join({1}, s.empty() ? Dims{28, 28} : s), {72}));
+        return ops::conv(x, ops::dequantise(weights), window, groups);
+      };
+      const Graph graph = lowered(layer, "cpu:avx2");
+      EXPECT_EQ(std::ranges::find_if(graph.nodes(), is_gemm)->operands[1].dtype(), I8);
+      check_symbolic(layer, {{1, 1}, {9, 14}}, {.kernel = kernel});
+    }
+  }
+}
+
+TEST_F(IntegerConv, UndoesAConvolutionOfFloatsByBytes) {
+  const Case layer = [](Net& net, const Dims&) {
+    const Value weights =
+        ops::dequantise({constant_codes(net, U8, {3, 3, 32, 32}, 0, 255), code(net, U8, 100),
+                         ops::scalar(net.graph, make_scalar(F32, 0.01))});
+    return ops::conv(net.input({1, 16, 16, 32}), weights, square(2, 3, 1, 1), 1);
+  };
+  Net net;
+  net.output(layer(net, {}));
+  const std::vector<Tensor> inputs = net.sample_inputs();
+  const Graph listing = read_back(lowered(layer, "cpu:avx2"));
+  EXPECT_TRUE(Compiled(listing, *backends().front(), 3)
+                  .gives(inputs, interpret(net.graph, inputs), rounding));
 }
 
 /// Powers of two for scales keep all arithmetic exact, and make many ties.

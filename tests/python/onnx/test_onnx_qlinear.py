@@ -116,6 +116,20 @@ def test_conv_integer_takes_a_zero_that_is_found_as_it_runs():
     assert any(row.kernel.startswith("integer_gemm") for row in compiled.profile(feed).kernels)
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+def test_weights_that_are_quantised_alone_stay_bytes(dtype, tmp_path):
+    feed = {"x": noise(1, 256, 14, 14)}
+    weights = {"w": codes(dtype, 256, 256, 3, 3), "s": scales(256) / 64, "z": codes(dtype, 256)}
+    nodes = "d = DequantizeLinear<axis=0>(w, s, z)  y = Conv<pads=[1,1,1,1]>(x, d)"
+    model = with_domain(nodes, feed, weights)
+    compiled, expected = trivet.compile(model), theirs(model, feed)
+    assert abs(compiled.run(feed)["y"] - expected).max() < 1e-5 * abs(expected).max()
+    compiled.save(tmp_path / "a.trivet")
+    assert (tmp_path / "a.trivet").stat().st_size < 1.2 * model.ByteSize()
+    rounded = trivet.compile(model, precision="int8")
+    assert any(row.kernel.startswith("integer_gemm") for row in rounded.profile(feed).kernels)
+
+
 class Blocks(nn.Module):
     def __init__(self, up):
         super().__init__()

@@ -1,6 +1,7 @@
 #include "backend/cpu/gemm/b_loader.h"
 
 #include "backend/cpu/gemm/block_loader.h"
+#include "backend/evaluator.h"
 #include "ir/expr/shape.h"
 #include "ir/primitives/block_matmul.h"
 
@@ -25,20 +26,31 @@ class PackedWeights : public PanelLoader {
   }
 };
 
-/// Packed weights of 16 bits, which are upcast once for all the tiles. The first does it as it
-/// multiplies, and leaves them in scratch memory for the others. One that is alone stores nothing.
-class HalfWeights : public PackedWeights {
+/// Packed weights of 8 or 16 bits, which become floats once for all the tiles. The first does it as
+/// it multiplies, and leaves them in scratch memory for the others. One that is alone stores
+/// nothing.
+class NarrowWeights : public PackedWeights {
  public:
-  HalfWeights(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
+  NarrowWeights(KernelBuilder& b, const Gemm& gemm, const Panels& panels, const KBlocks& k_blocks)
       : PackedWeights(b, gemm, panels, k_blocks),
+        zeros_(b, gemm, panels),
         upcast_(
             b.scratch(panels.microkernel.type.b, k_blocks.taps * k_blocks.chunk * panels.width)) {}
 
   bool copies() const override { return true; }
 
+  loop::Value load(const BBlock& at, const Dim& /*length*/) override {
+    zeros_.load(at);
+    return stored(at);
+  }
+
   void serve(const loop::Value& start, const RowTile& tile, bool is_alone,
              const Multiply& multiply) override {
-    const BOperand narrow = panel_at(start);
+    BOperand narrow = panel_at(start);
+    narrow.load = [this, plain = narrow.load](const BOperand::Pointers& pointers, const Dim& step,
+                                              int v) {
+      return zeros_.centre(plain(pointers, step, v), int64_t{v} * panels.microkernel.lanes);
+    };
     if (is_alone) return multiply(narrow);
     const auto load_and_keep = [&](const BOperand::Pointers& pointers, const Dim& step, int v) {
       const loop::Value vector = narrow.load(pointers, step, v);
@@ -51,6 +63,7 @@ class HalfWeights : public PackedWeights {
   }
 
  private:
+  WeightZeros zeros_;
   loop::Value upcast_;
 };
 
@@ -87,9 +100,32 @@ std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const
                                        const KBlocks& k_blocks) {
   if (!gemm.is_packed()) return std::make_unique<PackedOnDemand>(b, gemm, panels, k_blocks);
   if (gemm.anchor->is(prim::block_matmul)) return make_block_loader(b, gemm, panels, k_blocks);
-  if (is_half(gemm.weights().dtype()))
-    return std::make_unique<HalfWeights>(b, gemm, panels, k_blocks);
+  if (is_float(panels.microkernel.type.b) && gemm.weights().dtype() != panels.microkernel.type.b)
+    return std::make_unique<NarrowWeights>(b, gemm, panels, k_blocks);
   return std::make_unique<PackedWeights>(b, gemm, panels, k_blocks);
+}
+
+WeightZeros::WeightZeros(KernelBuilder& b, const Gemm& gemm, const Panels& panels)
+    : b_(b),
+      gemm_(gemm),
+      panels_(panels),
+      row_(gemm.weight_zeros() ? b.scratch(DType::F32, panels.width) : loop::Value()) {}
+
+void WeightZeros::load(const BBlock& block) const {
+  if (!row_) return;
+  const int count = panels_.microkernel.lanes;
+  for (int64_t column = 0; column < panels_.width; column += count)
+    b_.store(b_.offset(row_, column), b_.constant(make_scalar(DType::F32, 0), count));
+  const Dim first = gemm_.group(block.item) * gemm_.n + block.panel * panels_.width;
+  panels_.for_vectors(block.panel, [&](const Dim& column, const Lanes& lanes) {
+    b_.write({row_, column}, Evaluator(b_, lanes).value(gemm_.weight_zeros(), {first + column}),
+             lanes);
+  });
+}
+
+loop::Value WeightZeros::centre(const loop::Value& weights, int64_t column) const {
+  if (!row_) return weights;
+  return b_.apply(Op::Sub, {weights, b_.load(b_.offset(row_, column), weights.type.lanes)});
 }
 
 BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start,

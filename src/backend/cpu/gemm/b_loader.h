@@ -36,10 +36,26 @@ class BLoader {
 std::unique_ptr<BLoader> make_b_loader(KernelBuilder& b, const Gemm& gemm, const Panels& panels,
                                        const KBlocks& k_blocks);
 
-/// A panel that is read where it lies, and upcast if it has 16-bit floats. It is packed, unless
-/// it is some columns of rows of this length.
+/// A panel that is read where it lies, and widened if it is narrower than the microkernel's type.
+/// It is packed, unless it is some columns of rows of this length.
 BOperand read_panel(loop::Builder& b, const Microkernel& microkernel, const loop::Value& start,
                     std::optional<int64_t> row_length = {});
+
+/// The zeros of one panel's weights, if they have any.
+class WeightZeros {
+ public:
+  WeightZeros(KernelBuilder& b, const Gemm& gemm, const Panels& panels);
+
+  void load(const BBlock& block) const;
+  /// `weights`, which start at this column of the panel, less their zeros.
+  loop::Value centre(const loop::Value& weights, int64_t column) const;
+
+ private:
+  KernelBuilder& b_;
+  const Gemm& gemm_;
+  const Panels& panels_;
+  loop::Value row_;
+};
 
 /// A loader whose blocks end up as panels, which each tile reads as they are.
 class PanelLoader : public BLoader {

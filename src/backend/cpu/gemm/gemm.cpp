@@ -36,7 +36,7 @@ Dim emit_dense_gemm(KernelBuilder& b, const Cpu& target, const Values& anchors) 
   const RowBlocks rows = stage->blocks();
 
   const auto emit_with = [&](ALoader& a, const auto& make_output) {
-    const bool transforms_weights = !gemm.winograd.empty() && is_widening(*gemm.anchor);
+    const bool transforms_weights = !gemm.winograd.empty() && gemm.weights().dtype() == DType::I8;
     const int64_t span = gemm.anchor->is(prim::block_matmul) ? BlockLayout::run : 1;
     const KBlocks k_blocks = transforms_weights ? KBlocks(a, gemm.winograd[1].points())
                                                 : KBlocks(target, microkernel, a, span);

@@ -34,9 +34,10 @@ bool suits(const MicrokernelType& type, const Node& gemm) {
     const bool takes_codes = type.a == DType::I16 || type.a == gemm.operands[0].dtype();
     return takes_codes && type.b == DType::I8 && type.kr == packing_of(gemm).kr.value_or(1);
   }
-  // Weights in blocks are unpacked to floats.
-  const bool takes_weights =
-      gemm.is(prim::block_matmul) || compute_type(gemm.operands[1].dtype()) == type.b;
+  // Weights in blocks are unpacked to floats, and so are a convolution's bytes.
+  const DType weights = gemm.operands[1].dtype();
+  const bool takes_weights = gemm.is(prim::block_matmul) || compute_type(weights) == type.b ||
+                             (gemm.is(prim::conv) && weights == DType::I8 && type.b == DType::F32);
   // No step may straddle two of a convolution's taps, or the end of a row.
   const Dim& channels = gemm.definition->body->extents.back();
   return gemm.operands[0].dtype() == type.a && takes_weights && channels % type.kr == 0;

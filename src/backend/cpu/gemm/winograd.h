@@ -63,11 +63,11 @@ std::unique_ptr<OutputTransform> make_checked_winograd_output(KernelBuilder& b, 
                                                               OutputStage& stage,
                                                               const Outliers& outliers);
 
-// These two are for codes. See winograd_codes.cpp.
-
-/// A block of K must be one line of points.
+/// For int8 weights. A block of K must be one line of points.
 std::unique_ptr<BLoader> make_winograd_weights(KernelBuilder& b, const Gemm& gemm,
                                                const Panels& panels, const KBlocks& k_blocks);
+
+/// For codes. See winograd_codes.cpp.
 std::unique_ptr<OutputTransform> make_exact_winograd_output(KernelBuilder& b, const Gemm& gemm,
                                                             const Panels& panels,
                                                             OutputStage& stage);

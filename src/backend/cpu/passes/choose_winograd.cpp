@@ -47,8 +47,8 @@ Constant transformed(const Constant& weights, const WinogradForm& form) {
 bool is_eligible(const Node& node) {
   if (!node.is(prim::conv) || !is_gemm(node)) return false;
   const Value weights = node.operands[1];
-  return Window::of(node).strides == Dims(2, 1) && weights->is(prim::constant) &&
-         weights.dtype() == DType::F32 && weights->constant.size() > 0;
+  return Value(&node).dtype() == DType::F32 && Window::of(node).strides == Dims(2, 1) &&
+         weights->is(prim::constant) && !is_half(weights.dtype()) && weights->constant.size() > 0;
 }
 
 bool are_whole(const Constant& weights) {
@@ -78,12 +78,17 @@ Graph choose_winograd(const Graph& graph, const Cpu& target) {
   return rewrite(graph, [&](Graph& out, const Node& node, const Values& operands) -> Value {
     if (!is_eligible(node)) return {};
     const std::optional<WinogradForm> form = cheapest_form(node, target);
-    if (!form || must_be_exact(operands[1]->constant)) return {};
+    if (!form) return {};
     const auto& [down, across] = *form;
-    Value& weights = made[{operands[1]->id, down.outputs, across.outputs}];
-    if (!weights) weights = out.constant(transformed(operands[1]->constant, *form));
     attr::Conv conv = node.as<attr::Conv>();
     conv.winograd = {down.outputs, across.outputs};
+    if (operands[1].dtype() == DType::I8) {
+      conv.pruned = true;  // Rounding to bytes leaves many zeros.
+      return out.add(prim::conv, operands, std::move(conv));
+    }
+    if (must_be_exact(operands[1]->constant)) return {};
+    Value& weights = made[{operands[1]->id, down.outputs, across.outputs}];
+    if (!weights) weights = out.constant(transformed(operands[1]->constant, *form));
     conv.pruned = are_pruned(operands[1]->constant);
     return out.add(prim::conv, {operands[0], weights}, std::move(conv));
   });

@@ -67,7 +67,8 @@ ConvCosts::ConvCosts(const Node& conv, const Cpu& target)
       shape_(typical_shape(Value(&conv))),
       taps_(product(Window::of(conv).size).value()),
       depth_(conv.operands[1].dim(-2).value()),
-      columns_(shape_.back() / conv.as<attr::Conv>().groups) {}
+      columns_(shape_.back() / conv.as<attr::Conv>().groups),
+      has_bytes_(conv.operands[1].dtype() == DType::I8) {}
 
 double ConvCosts::in_floats() const { return in_codes(f32_microkernel); }
 
@@ -90,9 +91,10 @@ double ConvCosts::by_winograd(const WinogradForm& form) const {
   const int64_t points = form[0].points() * form[1].points();
   const int64_t lanes = target_.lanes(type.a);
   const int64_t vectors = ceil_div(depth_, lanes) + columns_for(type) / target_.lanes();
-  const double cycles = products(type, 1, tiles, points, on_codes ? taps_ : points) +
+  const bool transforms_weights = on_codes || has_bytes_;
+  const double cycles = products(type, 1, tiles, points, transforms_weights ? taps_ : points) +
                         static_cast<double>(tiles * points * vectors) * cycles_per_transform;
-  if (!on_codes) return cycles;
+  if (!transforms_weights) return cycles;
   const int64_t weights = points * depth_ * columns_for(type) / lanes;
   return cycles +
          static_cast<double>(weights * ceil_div(tiles, tiles_per_weights)) * cycles_per_weights;
@@ -116,8 +118,9 @@ double ConvCosts::products(const MicrokernelType& type, int64_t streak, int64_t 
   const double steps = per_tap * static_cast<double>(taps) / (target_.lanes() * type.kr);
   const double multiplying =
       steps * static_cast<double>(rows) * cycles_per_step(type, streak, target_);
-  const double fetching =
-      per_tap * static_cast<double>(stored_taps * size_of(type.b)) / bytes_per_cycle;
+  const double fetching = per_tap *
+                          static_cast<double>(stored_taps * (has_bytes_ ? 1 : size_of(type.b))) /
+                          bytes_per_cycle;
   return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4;
 }
 

@@ -44,6 +44,7 @@ class ConvCosts {
   int64_t taps_;
   int64_t depth_;    ///< Of one tap, in one group.
   int64_t columns_;  ///< Of one group.
+  bool has_bytes_;   ///< Its weights are stored so, even if it multiplies floats.
 };
 
 }  // namespace trivet::cpu

@@ -36,8 +36,10 @@ Graph join_groups(const Graph& graph, const Cpu& target) {
     if (!node.is(prim::conv) || !is_gemm(node)) return {};
     attr::Conv conv = node.as<attr::Conv>();
     const Value weights = operands[1];
-    if (!weights->is(prim::constant) || weights.dtype() != DType::F32 ||
-        weights->constant.size() == 0)
+    const bool can_hold_zeros =
+        operands.size() == 2 && (weights.dtype() == DType::F32 || weights.dtype() == DType::I8);
+    if (!weights->is(prim::constant) || node.definition->type.dtype != DType::F32 ||
+        !can_hold_zeros || weights->constant.size() == 0)
       return {};
     const int64_t groups = conv.groups;
     const int64_t factor = groups_to_join(groups, weights.dim(-1).value(), target);
