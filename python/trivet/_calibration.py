@@ -17,6 +17,7 @@ class Samples:
         self.stacked: Mapping[str, Any] = {}
         self.iterator: Iterator[Any] | None = None
         self._count = 0
+        self._taken = 0
         self._bar: Any = None
         if isinstance(given, str | os.PathLike):
             self.file = os.fsdecode(given)
@@ -33,7 +34,8 @@ class Samples:
         assert self.iterator is not None
         sample = next(self.iterator, _END)
         if sample is not _END:
-            return _named(sample)
+            self._taken += 1
+            return _named(_unwrapped(sample, self._taken - 1))
         if self._bar is not None:
             self._bar.close()
         return None
@@ -48,6 +50,18 @@ class Samples:
         self._bar.update()
         if done == total:
             self._bar.close()
+
+
+def _unwrapped(sample: Any, number: int) -> Any:
+    """PyTorch's loaders put even a lone tensor in a list, and often its label beside it."""
+    found = f"a {type(sample).__name__}"
+    if isinstance(sample, tuple | list) and sample and hasattr(sample[0], "shape"):
+        if len(sample) == 1:
+            return sample[0]
+        found += f" of {len(sample)}: name the inputs, and leave out any labels"
+    elif isinstance(sample, Mapping | list) or hasattr(sample, "shape"):
+        return sample
+    raise InputError(f"calibration sample {number} should be a dict or an array, not {found}")
 
 
 def _named(sample: Any) -> Mapping[str, Any]:

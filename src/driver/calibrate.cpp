@@ -33,9 +33,11 @@ class Tally {
                        0);
   }
 
+  static bool has_pixels(const Tensor& summary) { return summary.values<float>().back() != 0; }
+
   void add(const Tensor& summary) {
     const std::span numbers = summary.values<float>();
-    if (numbers.back() == 0) return;
+    if (!has_pixels(summary)) return;
     require<InputError>(is_finite(summary), "it makes {} overflow",
                         source_.op.empty() ? "an input" : to_text(source_));
     for (int64_t i = 0; i < std::ssize(totals_); ++i) {
@@ -115,6 +117,8 @@ Tallies gather(const Graph& graph, const Calibration& calibration, const Compile
   for_samples(calibration, model, [&](const std::vector<Tensor>& inputs) {
     const std::vector<Tensor> outputs = stream.run(inputs, {options.poll});
     auto summary = outputs.end() - std::ssize(tallies);
+    require<InputError>(tallies.empty() || std::any_of(summary, outputs.end(), Tally::has_pixels),
+                        "its images are empty");
     for (auto& [id, tally] : tallies) tally.add(*summary++);
     trials.offer(inputs, model);
   });
@@ -147,7 +151,8 @@ Graph calibrate(Graph graph, const CompileOptions& options) {
   require<InputError>(graph.origin.entries.empty(),
                       "a model with several entry points takes no calibration");
   // The samples run on this machine, whatever the target is.
-  const CompileOptions plain{.opt_level = options.opt_level, .cache = false, .poll = options.poll};
+  CompileOptions plain{.opt_level = options.opt_level, .cache = false, .poll = options.poll};
+  plain.precision = Precision::FP32;
   graph = optimize(std::move(graph), *make_backend(plain), Settings::of(plain));
   TrialSamples trials;
   graph = with_statistics(graph, gather(graph, *options.calibration, plain, trials));

@@ -78,7 +78,9 @@ Numerics numerics_of(const Settings& settings, const Backend& backend, const Gra
 
 KeptCodes kept_codes(const Settings& settings, const Backend& backend) {
   if (settings.level < 2 || !backend.integer_gemm()) return KeptCodes::None;
-  return settings.precision == Precision::INT8 ? KeptCodes::NotOfFloatConvs : KeptCodes::All;
+  const bool wants_floats =
+      settings.precision == Precision::FP32 || settings.precision == Precision::INT8;
+  return wants_floats ? KeptCodes::NotOfFloatConvs : KeptCodes::All;
 }
 
 Pass finding_quantised_layers(int level, KeptCodes kept) {

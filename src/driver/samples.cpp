@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "io/npz.h"
+#include "io/source_files.h"
 #include "ir/graph/constant.h"
 
 namespace trivet {
@@ -103,6 +104,7 @@ bool is_finite(const Tensor& tensor) {
 void for_samples(const Calibration& calibration, const Model& model,
                  const std::function<void(const std::vector<Tensor>&)>& visit) {
   Stack stack(streams_of(calibration), model);
+  const auto after_reading = make_trimmer();
   int64_t done = 0;
   for (;; ++done) {
     try {
@@ -110,6 +112,8 @@ void for_samples(const Calibration& calibration, const Model& model,
           calibration.next ? calibration.next() : stack.next();
       if (!sample) break;
       visit(checked_inputs(*sample, model));
+      for (const auto& [name, tensor] : *sample)
+        after_reading(static_cast<int64_t>(tensor.bytes()));
     } catch (const InputError& error) {
       fail<InputError>("calibration sample {}: {}", done, error.what());
     }

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from trivet import _core
 from trivet._errors import InputError
-from trivet._extras import text_library
 from trivet._model import Model
 from trivet._options import CompileOptions, StrPath, parse
 from trivet._text.similarity import Floats

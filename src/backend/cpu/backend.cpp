@@ -83,7 +83,8 @@ class CpuBackend final : public Backend {
     return {microkernel.nr(), microkernel.type.kr};
   }
   bool takes(const Node& node) const override {
-    return !has_half_input(node) && (has_packed_weights(node) || is_widening(node));
+    const bool is_depthwise = node.is(prim::conv) && !is_gemm(node);
+    return !has_half_input(node) && (has_packed_weights(node) || is_widening(node) || is_depthwise);
   }
 
   bool has_gemm_for(const Node& node) const override {

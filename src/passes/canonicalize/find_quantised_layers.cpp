@@ -8,6 +8,7 @@
 #include "passes/analysis/quantised_weights.h"
 #include "passes/canonicalize/quantised_convs.h"
 #include "passes/canonicalize/quantised_values.h"
+#include "passes/canonicalize/rounded_weights.h"
 
 namespace trivet {
 namespace {
@@ -52,8 +53,11 @@ class Finder {
   explicit Finder(KeptCodes kept) : kept_(kept) {}
 
   Value operator()(Graph& out, const Node& node, const Values& operands) {
-    if (node.is(prim::dequantise))
-      return written_out(found_[node.id] = Quantised::of(node, operands), Value(&node).dtype());
+    if (node.is(prim::dequantise)) {
+      Quantised& x = found_[node.id] = Quantised::of(node, operands);
+      x.codes = with_rounding_done(x.codes);
+      return written_out(x, Value(&node).dtype());
+    }
     if (node.is(prim::matmul)) return multiply(out, node, operands);
     if (node.is(prim::conv)) return convolve(node, operands[0]);
     const Quantised* x = operands.empty() ? nullptr : find(node.operands[0]);

@@ -26,7 +26,8 @@ namespace trivet {
 
 enum class KeptCodes : uint8_t {
   None,  ///< No layer counts, and one of integers is computed exactly in float32.
-  /// The weights of a convolution of floats are written out too, to be quantised afresh.
+  /// The weights of a convolution of floats are written out too, as they must be to be quantised
+  /// afresh.
   NotOfFloatConvs,
   All,
 };

@@ -6,6 +6,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/primitives/builder.h"
+#include "passes/analysis/codes.h"
 #include "passes/analysis/patterns.h"
 
 namespace trivet {
@@ -42,6 +43,12 @@ Tensor combine(Op op, const Tensor& a, const Tensor& b) {
   return result;
 }
 
+/// Whether it is a depthwise layer on codes that have not been scaled.
+bool sums_codes(const Node& layer) {
+  const Value x = layer.operands[0];
+  return !is_gemm(layer) && decoded_codes(x) && elementwise_op(*x) != Op::Mul;
+}
+
 /// A matmul or convolution with constant weights, plus a bias for each column.
 struct Layer {
   Value anchor;
@@ -65,6 +72,7 @@ class ScaleFolder {
   std::optional<Layer> start(Graph& out, const Node& node, const Values& operands) const {
     if (!node.is(prim::matmul) && !node.is(prim::conv)) return std::nullopt;
     if (!operands[1]->is(prim::constant) || operands[1].dtype() != DType::F32) return std::nullopt;
+    if (sums_codes(node)) return std::nullopt;  // Scaled weights would round its exact sums.
     // Each layer that shares these weights would get a scaled copy of its own.
     if (uses_[node.operands[1]->id] != 1) return std::nullopt;
     return Layer{out.copy(node, operands)};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <ranges>
 #include "ir/graph/rewrite.h"
 #include "ir/reference/known.h"
 #include "passes/analysis/estimates.h"
@@ -106,11 +107,19 @@ class ConvQuantiser {
     for (const auto& [id, layer] : layers) {
       if (layer.steps) steps_[layer.image->id] = &*layer.steps;
     }
-    for (const Node& node : graph.nodes()) {
-      const bool takes_codes = layers.contains(node.id) || is_pool(node) ||
-                               elementwise_op(node) == Op::Add || node.is(prim::observed);
+    std::vector<bool> is_read_unrounded(uses_.size());
+    for (const NamedValue& output : graph.outputs()) is_read_unrounded[output.value->id] = true;
+    for (const Node& node : std::views::reverse(graph.nodes())) {
+      // A residual may come from codes if the sum is rounded or pooled in any case.
+      const bool blurs = layers.contains(node.id) || is_pool(node) ||
+                         ((node.role == Role::Elementwise || node.is(prim::observed)) &&
+                          !is_read_unrounded[node.id]);
+      const bool takes_codes =
+          blurs && (node.role != Role::Elementwise || elementwise_op(node) == Op::Add ||
+                    node.is(prim::observed));
       for (const Value x : node.operands) {
-        if (!takes_codes) needs_floats_[(x->is(prim::observed) ? x->operands[0] : x)->id] = true;
+        if (!blurs) is_read_unrounded[x->id] = true;
+        if (!takes_codes) needs_floats_[x->id] = true;
       }
     }
   }

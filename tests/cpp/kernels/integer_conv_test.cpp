@@ -221,6 +221,23 @@ TEST_F(IntegerConv, KeepsANetworkInBytes) {
   }
 }
 
+TEST_F(IntegerConv, LeavesTheScalesOutOfDepthwiseWeights) {
+  const auto layers = [](double scale) -> Case {
+    return [scale](Net& net, const Dims&) {
+      const Network n{net, U8};
+      const Value x = n.conv(n.decoded(net.input({1, 7, 9, 8}, U8), 120, 0.125), square(2, 1), 21);
+      const Value weights = ops::dequantise({constant_codes(net, U8, {5, 5, 1, 21}, 0, 255),
+                                             constant_codes(net, U8, {21}, 0, 255),
+                                             ops::scalar(net.graph, make_scalar(F32, scale))});
+      return ops::conv(n.rounded(x, 9, 0.5), weights, square(2, 5, 1, 2), 21);
+    };
+  };
+  const Graph graph = lowered(layers(0.3), "cpu:avx2");
+  const auto is_depthwise = [](const Node& node) { return node.is(prim::conv) && !is_gemm(node); };
+  EXPECT_EQ(std::ranges::find_if(graph.nodes(), is_depthwise)->operands[1].dtype(), I8);
+  check_static(layers(0.25), {{}}, exact);
+}
+
 TEST_F(IntegerConv, LooksACostlyActivationUp) {
   const Case layer = [](Net& net, const Dims& s) {
     const Network n{net, U8};

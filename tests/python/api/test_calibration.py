@@ -15,7 +15,8 @@ from onnx_cases import f32, make_model, noise
 import trivet
 
 NODES = """
-    a = Conv<pads=[1,1,1,1]>(x, w1, b)  r = Relu(a)  p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(r)
+    a = Conv<pads=[1,1,1,1]>(x, w1, b)  r = Relu(a)
+    p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(r)
     c = Conv<pads=[1,1,1,1]>(p, w2)  d = Add(c, p)  e = Relu(d)
     f = Conv(e, w3)  g = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(e)  h = Concat<axis=1>(f, g)
     y = Conv(h, w4)
@@ -117,6 +118,26 @@ def test_a_layer_that_would_lose_most_stays_in_float():
     assert integer_layers(quantised, x) == 1
 
 
+def test_a_lone_array_may_come_in_a_list(calibrated):
+    assert_array_equal(int8([[image[None]] for image in IMAGES])(UNSEEN), calibrated(UNSEEN))
+
+
+def test_a_skip_to_the_output_is_not_rounded():
+    nodes = "a = Conv(x, up)  r = Relu(a)  z = Conv(r, down)  y = Add(x, z)"
+    weights = {"up": noise(64, 64, 1, 1), "down": noise(64, 64, 1, 1) / 1e5}
+    model, x = make_model(nodes, {"x": ("f", [1, 64, 16, 16])}, weights), noise(1, 64, 16, 16)
+    quantised = int8(noise(8, 64, 16, 16), model)
+    assert integer_layers(quantised, x) == 2
+    assert error_of(quantised(x) - x, trivet.compile(model)(x) - x) < 0.05
+
+
+def test_empty_images_are_refused_beside_other_inputs():
+    inputs = {"x": ("f", ["n", 3, 20, 20]), "s": ("f", [])}
+    model = make_model("a = Conv(x, w)  y = Mul(a, s)", inputs, {"w": noise(64, 3, 3, 3)})
+    with pytest.raises(trivet.InputError, match="sample 1: its images are empty"):
+        int8([{"x": IMAGES[:count], "s": f32(2)} for count in (1, 0)], model)
+
+
 def with_element(value):
     images = IMAGES.copy()
     images[5, 1, 2, 3] = value
@@ -139,6 +160,8 @@ def with_element(value):
         ([{"image": IMAGES[:1]}], r'sample 0: .*"image"'),
         ([IMAGES[:1], {"x": "cat.png"}], "sample 1: "),
         ({"x": IMAGES, "labels": np.arange(12)}, '"labels", which is not an input'),
+        ([(IMAGES[:2], np.arange(2))], "sample 0 should be .* leave out any labels"),
+        ([IMAGES[:1], "cat.png"], "sample 1 should be a dict or an array, not a str"),
         (7, "should be an iterable"),
     ],
 )

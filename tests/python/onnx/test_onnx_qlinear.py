@@ -126,8 +126,24 @@ def test_weights_that_are_quantised_alone_stay_bytes(dtype, tmp_path):
     assert abs(compiled.run(feed)["y"] - expected).max() < 1e-5 * abs(expected).max()
     compiled.save(tmp_path / "a.trivet")
     assert (tmp_path / "a.trivet").stat().st_size < 1.2 * model.ByteSize()
-    rounded = trivet.compile(model, precision="int8")
+    rounded = trivet.compile(model, precision="int8", calibration=[feed])
+    assert not np.array_equal(
+        rounded(feed["x"]), trivet.compile(model, precision="int8")(feed["x"])
+    )
     assert any(row.kernel.startswith("integer_gemm") for row in rounded.profile(feed).kernels)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_float_weights_that_the_file_rounds_are_convolved_in_integers(dtype):
+    feed = {"a": codes(dtype, 1, 32, 9, 9)}
+    # Some are ties, and some lie beyond the codes.
+    weights = {"w": np.rint(noise(48, 32, 3, 3) * 200) / 64, "s": np.full(48, 1 / 32, np.float32)}
+    nodes = """q = QuantizeLinear<axis=0>(w, s, z)  d = DequantizeLinear<axis=0>(q, s, z)
+               x = DequantizeLinear(a, ps, az)  y = Conv<strides=[2,2]>(x, d)"""
+    model = with_domain(nodes, feed, weights | parameters(dtype) | {"z": codes(dtype, 48)})
+    compiled = trivet.compile(model)
+    assert_array_equal(compiled.run(feed)["y"], theirs(model, feed), strict=True)
+    assert any(row.kernel.startswith("integer_gemm") for row in compiled.profile(feed).kernels)
 
 
 class Blocks(nn.Module):
@@ -160,7 +176,8 @@ def test_a_qdq_file_is_convolved_in_integers(up, options, tmp_path):
     feed, source, path = {"x": noise(1, 3, 24, 24)}, tmp_path / "a.onnx", tmp_path / "b.onnx"
     example = (torch.from_numpy(feed["x"]),)
     torch.onnx.export(Blocks(up).eval(), example, source, input_names=["x"], dynamo=False)
-    reader = type("Reader", (), {"get_next": lambda _, left=[None, feed]: left.pop()})  # noqa: B006
+    samples = iter([feed])
+    reader = type("Reader", (), {"get_next": lambda _: next(samples, None)})
     quantization.quantize_static(source, path, reader(), **options)
     model, expected = trivet.compile(path), theirs(onnx.load(path), feed)
     step = np.diff(np.unique(expected)).min()

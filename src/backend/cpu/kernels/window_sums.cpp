@@ -96,8 +96,12 @@ loop::Value WindowSums::input(const Dims& at, const Dim& channel, const Lanes& l
 /// A pool has none.
 loop::Value WindowSums::weight(const Dims& tap, const Dim& channel, const Lanes& lanes) const {
   if (!anchor_->is(prim::conv)) return {};
-  return b_.convert(Evaluator(b_, lanes).value(anchor_->operands[1], join(tap, {0, channel})),
-                    anchor_.dtype());
+  Evaluator evaluator(b_, lanes);
+  const Values& operands = anchor_->operands;
+  const loop::Value code =
+      b_.convert(evaluator.value(operands[1], join(tap, {0, channel})), anchor_.dtype());
+  if (operands.size() == 2) return code;
+  return b_.apply(Op::Sub, {code, evaluator.value(operands[2], {channel})});
 }
 
 void WindowSums::finish(const Dims& point, const Accumulator& total, const Lanes& lanes) const {

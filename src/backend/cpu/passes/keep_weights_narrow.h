@@ -2,6 +2,9 @@
 // goes. Their scales move to the epilogue. Any zeros become a third operand, which is taken off
 // each weight before it multiplies.
 //
+// A depthwise layer on codes is a little quicker with float32 weights. The first layers, which have
+// few weights and many pixels, keep those until they add 4% to the model. The rest get int8.
+//
 // Given
 //   x = input f32[1,8,8,2]
 //   c = constant i8[1,1,2,2] {1, 2, 3, 4}
