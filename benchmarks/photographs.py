@@ -14,7 +14,7 @@ FOR_CALIBRATION = (
 )
 UNSEEN = ("chelsea.png", "coffee.png", "rocket.jpg", "china.jpg", "camera.png", "retina.jpg")
 # Of ImageNet's red, green and blue.
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 @cache

@@ -60,8 +60,10 @@ def _quantise_static(model: Any, result: Path, calibration: Calibration, **optio
         def get_next(self) -> Inputs | None:
             return next(self.left, None)
 
-    # Neither has an integer kernel to gain by, and OpenVINO crashes on a quantised batch norm.
-    kinds = ("BatchNormalization", "Softmax")
+    # Neither has an integer kernel to gain by.
+    kinds = {"BatchNormalization", "Softmax"}
+    if any(node.op_type == "BatchNormalization" for node in model.graph.node):
+        kinds.add("Concat")  # OpenVINO crashes on DenseNet's, if they are quantised.
     in_float = [node.name for node in model.graph.node if node.op_type in kinds]
     quantization.quantize_static(model, result, Reader(), nodes_to_exclude=in_float, **options)
 

@@ -121,7 +121,7 @@ bool has_byte_weights(const Call& call) {
 }
 
 Expr widened(const Call& call, const Expr& code, const Dim& column, const Dim& columns) {
-  const Expr weight = expr::cast(code, DType::F32);
+  Expr weight = expr::cast(code, DType::F32);
   if (call.operands.size() == 2) return weight;
   call.expect_operands(3);
   require(call.operands[2] == TensorType{DType::F32, {columns}}, "{} are not zeros for {} columns",

@@ -32,6 +32,11 @@ class Cursor {
   loop::Value variable_;
 };
 
+/// Without a dot product, a large tile's step is so long that unrolling it only adds code.
+bool has_long_steps(const MicrokernelType& type, size_t accumulators) {
+  return (type.has_streaks || type.a == DType::I16) && accumulators >= 20;
+}
+
 /// A loop of a few turns, which is written out if their number is known.
 void unrolled(loop::Builder& b, const Dim& count, const loop::Builder::LoopBody& body) {
   if (!count.is_constant()) return b.loop(count, body);
@@ -180,23 +185,26 @@ void Accumulators::add_streak(const AOperand& a, const BOperand& b, const Dim& f
 // over 1% of the time. So the counter indexes the rows as it is, and each other pointer takes one
 // addition.
 void Accumulators::multiply(const AOperand& a, const BOperand& b, const Dim& k,
-                            const Lookahead& lookahead) {
+                            Lookahead lookahead) {
+  const int period = has_long_steps(microkernel_.type, variables_.size()) ? unroll / 2 : unroll;
+  lookahead.pace = ceil_div(lookahead.pace, unroll / period);
+  lookahead.requests = ceil_div(lookahead.requests, unroll / period);
   std::vector<Cursor> cursors;
   for (const loop::Value& pointer : b.pointers) cursors.emplace_back(b_, pointer);
   Cursor ahead(b_, lookahead.start);
   const int64_t kr = microkernel_.type.kr;
-  const int steps = a.interleaved > 1 ? interleaved_run : std::max(unroll, microkernel_.streak);
+  const int steps = a.interleaved > 1 ? interleaved_run : std::max(period, microkernel_.streak);
   const int64_t turn = steps * kr;
-  const int per_step = ceil_div(lookahead.requests, unroll);
+  const int per_step = ceil_div(lookahead.requests, period);
   b_.loop_by(turn * a.interleaved, k / turn * turn * a.interleaved, [&](const Dim& first) {
     BOperand here{{}, b.pitch, b.load};
     for (Cursor& cursor : cursors) here.pointers.push_back(cursor.advance(steps * b.pitch));
-    const loop::Value wanted = ahead.advance(lookahead.pace * (steps / unroll));
+    const loop::Value wanted = ahead.advance(lookahead.pace * (steps / period));
     for (int u = 0; u < steps; ++u) {
-      const int before = u % unroll * per_step;
+      const int before = u % period * per_step;
       for (int i = before; wanted && i < std::min(before + per_step, lookahead.requests); ++i) {
         const Dim share = i * (lookahead.pace / lookahead.requests);
-        const loop::Value line = b_.offset(wanted, u / unroll * lookahead.pace + share);
+        const loop::Value line = b_.offset(wanted, u / period * lookahead.pace + share);
         lookahead.streams ? b_.stream(line) : b_.prefetch(line);
       }
       if (microkernel_.type.pair == nullptr || u % steps_per_pair >= 2)

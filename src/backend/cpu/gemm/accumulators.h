@@ -74,8 +74,7 @@ class Accumulators {
   std::vector<loop::Value> totals();
 
   /// Adds the products of `k` elements of each row of A with as many rows of B.
-  void multiply(const AOperand& a, const BOperand& b, const Dim& k,
-                const Lookahead& lookahead = {});
+  void multiply(const AOperand& a, const BOperand& b, const Dim& k, Lookahead lookahead = {});
   /// The same, but each step of a turn has its own part of K. The hardware then follows several
   /// streams of weights, which come from memory sooner than one.
   void multiply_in_streams(const AOperand& a, const BOperand& b, const Dim& k);
