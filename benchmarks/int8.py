@@ -17,7 +17,11 @@ import trivet
 from baselines import AT_THEIR_BEST
 from corpus import sentences
 from markdown_table import print_heading, print_row
-from sections import failures, parse_arguments, print_errors, print_section, print_table
+from sections import (
+    parse_arguments,
+    print_section,
+    report_table,
+)
 from text import grid_sizes
 from trivet._compare import quantisers
 from trivet._compare.answers import rough_disagreement
@@ -89,13 +93,8 @@ class Plan:
         file: Callable[[str], Path] = model_file,
         precision: str | None = None,
     ) -> list[str]:
-        """`label` tells this table's rows from the others in the CSV file."""
-        configs = list(print_table(self._measure(baselines, file, precision), baselines))
-        for config in configs:
-            self.write(dataclasses.replace(config, model=f"{config.model} ({label})"))
-        if precision:
-            print_errors(configs)
-        return failures(configs)
+        measured = self._measure(baselines, file, precision)
+        return report_table(label, measured, baselines, self.write, with_errors=bool(precision))
 
     def _measure(
         self, baselines: Sequence[type[Engine]], file: Callable[[str], Path], precision: str | None

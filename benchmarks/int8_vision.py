@@ -15,7 +15,7 @@ import vision
 from baselines import FloatTrivet
 from markdown_table import print_heading, print_row
 from other_exports import exported
-from sections import failures, print_errors, print_table
+from sections import report_table
 from trivet._compare import quantisers
 from trivet._compare.answers import relative_error, rough_disagreement
 from trivet._compare.benchmark import Rules
@@ -98,12 +98,8 @@ class Plan:
         calibrates: bool | None = None,
     ) -> list[str]:
         """With `calibrates` either way, Trivet quantises the file itself."""
-        configs = list(print_table(self._measure(baselines, file, calibrates), baselines))
-        for config in configs:
-            self.write(dataclasses.replace(config, model=f"{config.model} ({label})"))
-        if calibrates is not None and FloatTrivet in baselines:
-            print_errors(configs)
-        return failures(configs)
+        measured = self._measure(baselines, file, calibrates)
+        return report_table(label, measured, baselines, self.write, FloatTrivet in baselines)
 
     def _measure(
         self,

@@ -1,6 +1,7 @@
 """What the benchmarks that print a table to a section have in common."""
 
 import argparse
+import dataclasses
 import os
 import statistics
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -94,6 +95,22 @@ def print_section(title: str, report: Callable[[], list[str]]) -> bool:
     for fault in faults:
         print(f"\n**Failed:** {fault}", flush=True)
     return not faults
+
+
+def report_table(
+    label: str,
+    measured: Iterable[Configuration],
+    baselines: Sequence[type[Engine]],
+    write: Callable[[Configuration], None],
+    with_errors: bool,
+) -> list[str]:
+    """Returns the failures. `label` tells this table's rows from the others in the CSV file."""
+    configs = list(print_table(measured, baselines))
+    for config in configs:
+        write(dataclasses.replace(config, model=f"{config.model} ({label})"))
+    if with_errors:
+        print_errors(configs)
+    return failures(configs)
 
 
 def parse_arguments(

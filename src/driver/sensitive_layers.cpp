@@ -70,8 +70,8 @@ std::set<size_t> find_sensitive_layers(const Graph& graph, const CompileOptions&
   const Quantisation all{.plan_conv = [](const Node&) { return ConvPlan::Codes; }};
   const LayerSwitch model(quantise, all, options, std::move(samples), run);
   std::vector<Suspect> suspects = Search(graph, model).found;
-  std::ranges::stable_sort(suspects, std::greater(),
-                           [](const Suspect& x) { return x.loss / x.work; });
+  std::ranges::sort(suspects, std::greater(),
+                    [](const Suspect& x) { return std::pair(x.loss / x.work, x.id); });
   std::set<size_t> sensitive;
   double left = work_to_spare(graph);
   for (const auto& [id, loss, work] : suspects) {
