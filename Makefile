@@ -78,7 +78,7 @@ test: build $(OLD_ONNX)  ## Run the C++ and Python tests
 
 test-emulated: export TRIVET_TEST_TARGET ?= cuda
 test-emulated: build  ## Run all kernel cases, the fuzzer and whole networks on an emulated GPU
-	$(MOCK) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R '^(kernels|fuzz)$$'
+	$(MOCK) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R '^(kernels_.|fuzz)$$'
 	$(MOCK) $(WITH_TRIVET) $(PYTHON) -m pytest -q -n $(JOBS) --maxprocesses 4 tests/emulated
 
 test-models: build corpus-packages $(EXPORTERS) $(LLAMA_CPP)/native  ## Check real models against ONNX Runtime; downloads them from Hugging Face

@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
 
-# One program per folder.
+# One program per folder. A slow one runs in as many shards as a third argument says.
 function(trivet_tests folder library)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${sources})
@@ -8,7 +8,16 @@ function(trivet_tests folder library)
   target_link_libraries(test_${folder} PRIVATE ${library} fmt::fmt GTest::gmock GTest::gtest_main)
   # Optimising the tests would only make them slower to build.
   target_compile_options(test_${folder} PRIVATE -O0)
-  add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1)
+  if(ARGC EQUAL 2)
+    add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1)
+    return()
+  endif()
+  math(EXPR last "${ARGV2} - 1")
+  foreach(shard RANGE ${last})
+    add_test(NAME ${folder}_${shard} COMMAND test_${folder} --gtest_brief=1)
+    set_property(TEST ${folder}_${shard} PROPERTY ENVIRONMENT GTEST_TOTAL_SHARDS=${ARGV2}
+                 GTEST_SHARD_INDEX=${shard})
+  endforeach()
 endfunction()
 
 trivet_tests(runtime trivet_runtime)
@@ -24,7 +33,7 @@ add_dependencies(test_runtime sample_kernels)
 trivet_tests(compiler trivet)
 add_dependencies(test_compiler trivet_llvm)
 target_compile_definitions(test_compiler PRIVATE SOURCES="${PROJECT_SOURCE_DIR}/src")
-trivet_tests(kernels trivet)
+trivet_tests(kernels trivet 4)
 add_dependencies(test_kernels trivet_llvm)
 
 trivet_tests(fuzz trivet)
