@@ -1,5 +1,6 @@
 """The application behind `trivet serve`, for any ASGI server and for Ray Serve."""
 
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -56,6 +57,7 @@ def deployment(
     served, settings = open_source(source, options)
     share = share.for_model(served if isinstance(served, Model) else served._model)
     reserved["num_gpus"] = share.num_gpus or 0
+    reserved["runtime_env"] = _made_unique(reserved.get("runtime_env") or {})
     usual = {
         # Ray holds back what is past this, and the replica is to refuse that itself.
         "max_ongoing_requests": 2 * settings.max_requests,
@@ -65,3 +67,13 @@ def deployment(
     replica = ray.serve.deployment(Trivet, ray_actor_options=reserved, **usual | extra)
     # Each pickles as its artifact, which the object store then carries to the nodes.
     return replica.bind(ray.put(served), settings, share)
+
+
+def _made_unique(runtime_env: Mapping[str, Any]) -> dict[str, Any]:
+    """An environment that no running replica has, so that Ray replaces them all.
+
+    Ray tells deployments apart by a version that it draws from `random`. A program that seeds that
+    draws the same one each time, and the replicas of its last model would go on answering.
+    """
+    variables = {**runtime_env.get("env_vars", {}), "TRIVET_DEPLOYMENT": uuid.uuid4().hex}
+    return {**runtime_env, "env_vars": variables}

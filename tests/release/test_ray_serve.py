@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import random
 import re
 import socket
 import subprocess
@@ -130,6 +131,14 @@ def test_tensors_under_a_prefix_on_the_replicas_own_threads(address, tmp_path):
     np.testing.assert_array_equal(infer(f"{address}/linear"), X @ W + B)
     assert {(x["threads"], x["has_llvm"]) for x in ray_spy.events(tmp_path, "run")} == {(2, False)}
     assert isinstance(requests.get(f"http://{address}/linear/v2/absent").json()["error"], str)
+
+
+def test_a_seeded_program_replaces_the_model_that_it_deployed_before(address, generator):
+    for model in (generator, small_models.linear()):
+        deployment = trivet.serve.deployment(model)
+        random.seed(1)
+        serve.run(deployment)
+    np.testing.assert_array_equal(infer(address), X @ W + B)
 
 
 def test_replicas_may_open_an_artifact_themselves(address, tmp_path):
