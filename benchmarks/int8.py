@@ -17,11 +17,7 @@ import trivet
 from baselines import AT_THEIR_BEST
 from corpus import sentences
 from markdown_table import print_heading, print_row
-from sections import (
-    parse_arguments,
-    print_section,
-    report_table,
-)
+from sections import parse_arguments, print_section, report_table
 from text import grid_sizes
 from trivet._compare import quantisers
 from trivet._compare.answers import rough_disagreement
